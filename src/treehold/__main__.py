@@ -1,0 +1,3 @@
+from treehold._cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Plans, the gate that they pass, and the one writer."""

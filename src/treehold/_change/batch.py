@@ -1,0 +1,96 @@
+"""Putting a plan's actions in an order that can be taken back from any point, by renames alone."""
+
+import os
+from collections.abc import Collection
+
+import msgspec
+
+from treehold._change.pairing import Relocation
+from treehold._change.plan import Plan
+from treehold._paths.names import TEMPORARY_PREFIX, depth, enclosing, join, parent, upward
+from treehold._store.entries import Move
+from treehold._store.journal import Action, Batch, Op
+
+OWNER_ALL = 0o700
+
+
+def make_batch(plan: Plan, title: str) -> Batch:
+    """Everything that leaves goes first, deepest first. Then everything arrives, shallowest first."""
+    id = os.urandom(8).hex()
+    leaving = {action.path for action in plan.actions if action.op is Op.REMOVE}
+    leaving |= {move.source for move in plan.moves}
+    arriving = {action.path for action in plan.actions if action.op in (Op.CREATE, Op.MOVE)}
+    filled = {above for action in plan.actions if action.op is not Op.REMOVE for above in upward(action.path)}
+    departures: list[Action] = []
+    arrivals: list[Action] = []
+    for number, planned in enumerate(plan.actions):
+        action = msgspec.structs.replace(planned)
+        name = f"{TEMPORARY_PREFIX}{id}-{number}.tmp"
+        if action.op in (Op.MOVE, Op.CHMOD):
+            action.inode = plan.source.stats[action.source].inode
+        if action.op is Op.REMOVE:
+            action.temporary = join(_anchor(action.path, leaving), name)
+        elif action.op in (Op.CREATE, Op.REPLACE):
+            action.temporary = join(_anchor(action.path, arriving), name)
+        elif action.op is Op.MOVE and not _is_direct(action, leaving, filled):
+            temporary = join(_anchor(action.source, leaving), name)
+            departures.append(
+                Action(Op.DETACH, action.source, action.before, None, "", temporary, action.inode)
+            )
+            action.source = action.temporary = temporary
+        (departures if action.op is Op.REMOVE else arrivals).append(action)
+    departures.sort(key=lambda action: (-depth(action.path), action.path))
+    arrivals.sort(key=lambda action: (depth(action.path), action.path, action.op is not Op.MOVE))
+    return Batch(id, title, departures + arrivals, *_read_only_directories(plan, leaving))
+
+
+def _anchor(path: str, unstable: Collection[str]) -> str:
+    """The nearest directory above `path` that stays where it is: the place for a temporary name."""
+    return parent([above for above in upward(path) if above in unstable or above == path][-1])
+
+
+def _is_direct(move: Action, leaving: Collection[str], filled: Collection[str]) -> bool:
+    """Whether the source can stay where it is until its destination is ready."""
+    if move.source in filled or enclosing(parent(move.source), leaving) is not None:
+        return False
+    # A disk that folds names would find the destination taken, by the source itself.
+    return _folded(move.source) != _folded(move.path)
+
+
+def _folded(path: str) -> str:
+    import unicodedata
+
+    return unicodedata.normalize("NFD", path).casefold()
+
+
+def _read_only_directories(plan: Plan, leaving: Collection[str]) -> tuple[dict[str, int], dict[str, int]]:
+    """The modes of the directories that must be writable while the batch runs: before it, and after."""
+    forward = Relocation(plan.moves)
+    backward = Relocation(Move(destination, source) for source, destination in plan.moves)
+    created = {action.path for action in plan.actions if action.op is Op.CREATE}
+    removed = {action.path for action in plan.actions if action.op is Op.REMOVE}
+    arriving = created | backward.destinations.keys()
+    needed: set[str | None] = {*leaving, *map(parent, leaving)}
+    for action in plan.actions:
+        if action.op is Op.CHMOD:
+            needed.add(action.source)
+        elif action.op is not Op.REMOVE:
+            holder = parent(action.path)
+            if enclosing(holder, arriving) not in created:
+                needed.add(backward.forward(holder))
+    before: dict[str, int] = {}
+    after: dict[str, int] = {}
+    for path in filter(None, needed):
+        entry = plan.source.entry(path)
+        if entry is not None and entry.is_directory and entry.mode & OWNER_ALL != OWNER_ALL:
+            before[path] = entry.mode
+            if enclosing(path, leaving) not in removed and (moved := forward.forward(path)):
+                after[moved] = entry.mode
+    for path, _, entry in plan.deltas:
+        if (
+            entry is not None
+            and entry.is_directory
+            and (path in after or entry.mode & OWNER_ALL != OWNER_ALL)
+        ):
+            after[path] = entry.mode
+    return before, {path: mode for path, mode in after.items() if mode & OWNER_ALL != OWNER_ALL}

@@ -1,0 +1,156 @@
+"""What a draft differs in from its source: as deltas for history, and as actions for the writer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from treehold._change.draft import Draft, Node
+from treehold._change.pairing import Relocation
+from treehold._errors import NotPermittedError
+from treehold._observe.live import Live
+from treehold._paths.names import ROOT, enclosing, join, relocate
+from treehold._store.compare import flatten
+from treehold._store.entries import UNSEEN, Cover, Delta, Entry, Kind, Move, same_content
+from treehold._store.journal import Action, Op
+
+_WHY_NOT = {
+    Cover.REPOSITORY: "it is a repository's own data, which treehold never writes",
+    Cover.STORE: "it is treehold's store",
+    Cover.SPECIAL: "it is a device, a socket or a FIFO, which cannot be saved",
+}
+
+
+@dataclass
+class Plan:
+    source: Live
+    deltas: list[Delta] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
+    actions: list[Action] = field(default_factory=list)
+    """Removals name paths as they are before the batch, the rest as they are after it. In no order."""
+
+
+def make_plan(draft: Draft) -> Plan:
+    return _Planner(draft).plan()
+
+
+class _Planner:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._source = draft.source
+        self._plan = Plan(draft.source, moves=list(_moves(draft.root)))
+        self._relocation = Relocation(self._plan.moves)
+        self._before: dict[str, Entry] = {}
+        self._after: dict[str, Entry] = {}
+        self._removed: set[str] = set()
+
+    def plan(self) -> Plan:
+        stack: list[tuple[str, Node | None, str | None]] = [(ROOT, self._draft.root, ROOT)]
+        while stack:
+            stack += self._visit(*stack.pop())
+        for move in self._plan.moves:
+            self._carry(move.source)
+        paths = sorted(self._before.keys() | self._after.keys())
+        self._plan.deltas = [Delta(path, self._before.get(path), self._after.get(path)) for path in paths]
+        return self._plan
+
+    def _visit(
+        self, path: str, node: Node | None, place: str | None
+    ) -> Iterator[tuple[str, Node | None, str | None]]:
+        """Plan one path, and yield its children. `place` is where the source has what this path had."""
+        old = None if place is None else self._source.entry(place)
+        if place in self._relocation.destinations:
+            old = None
+        if node is not None and path in self._relocation.sources:
+            if place is not None and old is not None:
+                self._remove(place)
+            place = self._relocation.sources[path]
+            old = self._source.entry(place)
+            self._plan.actions.append(Action(Op.MOVE, path, old, source=place))
+        is_kept = node is not None and old is not None and node.entry.is_directory == old.is_directory
+        if place is not None and old is not None and not is_kept:
+            self._remove(place)
+        if node is None:
+            return
+        if place is None or old is None or not is_kept:
+            yield from self._create(path, node)
+            return
+        self._change(path, node, place, old)
+        if old.is_directory:
+            # A directory that was removed and made again stays, but keeps none of its old children.
+            names = node.children.keys() | (self._source.names(place) if node.origin is None else ())
+            for name in names:
+                yield join(path, name), node.children.get(name), join(place, name)
+
+    def _change(self, path: str, node: Node, place: str, old: Entry) -> None:
+        new = node.entry
+        if new.id and not old.id:
+            old = self._saved(place)
+        if not same_content(old, new):
+            self._plan.actions.append(Action(Op.REPLACE, path, old, new, place))
+        elif old.mode != new.mode and new.kind is not Kind.SYMLINK:
+            self._plan.actions.append(Action(Op.CHMOD, path, old, new, place))
+        else:
+            return
+        if old.is_directory and old.cover is not Cover.UNREADABLE:
+            old, new = Entry(old.kind, old.mode), Entry(new.kind, new.mode)
+        self._before[place], self._after[path] = old, self._classified(path, new)
+
+    def _create(self, path: str, node: Node) -> Iterator[tuple[str, Node | None, str | None]]:
+        """New entries are staged as one subtree. What is moved into it comes afterwards."""
+        entries: dict[str, Entry] = {}
+        stack = [(path, node)]
+        while stack:
+            inner, each = stack.pop()
+            if inner in self._relocation.sources and inner != path:
+                yield inner, each, None
+                continue
+            entries[relocate(inner, path, ROOT)] = each.entry.with_cover(None)
+            self._after[inner] = self._classified(inner, each.entry)
+            stack += [(join(inner, name), child) for name, child in each.children.items() if child]
+        # Grafting onto a file makes every directory a whole one, with no unseen children.
+        staged = self._draft.trees.graft(UNSEEN.with_cover(Cover.SPECIAL), entries)
+        self._plan.actions.append(Action(Op.CREATE, path, after=staged))
+
+    def _remove(self, place: str) -> None:
+        covered = self._source.deep(place)
+        saved = self._saved(place)
+        self._plan.actions.append(Action(Op.REMOVE, place, saved))
+        self._removed.add(place)
+        covers = {} if covered is None else dict(flatten(self._draft.trees, covered, place))
+        for path, entry in flatten(self._draft.trees, saved, place):
+            cover = covers[path].cover if path in covers else Cover.IGNORED
+            self._before[path] = entry if entry.is_directory else entry.with_cover(cover)
+
+    def _saved(self, place: str) -> Entry:
+        saved = self._source.saved(place, self._relocation.destinations)
+        for path, entry in flatten(self._draft.trees, saved, place):
+            if not entry.is_saved:
+                why = _WHY_NOT.get(
+                    entry.cover or Cover.UNREADABLE, "it cannot be read, so it cannot be saved"
+                )
+                holder = "" if path == place else f"it holds {path}, and "
+                raise NotPermittedError(f"cannot be removed or replaced: {holder}{why}.", path=place)
+        return saved
+
+    def _carry(self, source: str) -> None:
+        """History lists every path that a move takes along."""
+        ends = self._removed | self._relocation.destinations.keys()
+        for path, entry in flatten(self._draft.trees, self._source.deep(source) or UNSEEN, source):
+            if enclosing(path, ends) == source:
+                self._before.setdefault(path, entry)
+                moved = relocate(path, source, self._relocation.destinations[source])
+                self._after.setdefault(moved, entry)
+
+    def _classified(self, path: str, entry: Entry) -> Entry:
+        return entry.with_cover(self._source.cover_for(path, entry)) if entry.id else entry
+
+
+def _moves(root: Node) -> Iterator[Move]:
+    """The nodes that are not where their parents' origins would put them."""
+    stack: list[tuple[str, Node, str | None]] = [(ROOT, root, ROOT)]
+    while stack:
+        path, node, place = stack.pop()
+        if node.origin is not None and node.origin != place:
+            yield Move(node.origin, path)
+        for name, child in node.children.items():
+            if child is not None:
+                stack.append((join(path, name), child, node.origin and join(node.origin, name)))

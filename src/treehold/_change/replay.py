@@ -1,0 +1,214 @@
+"""The three-way merge: making a recorded change on a draft that may have moved on since."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from treehold._change.draft import Draft, Node
+from treehold._change.pairing import Relocation
+from treehold._change.skipped import Reason
+from treehold._errors import ConflictKind
+from treehold._paths.names import depth, enclosing, join, parent, upward
+from treehold._store.entries import Cover, Delta, Entry, Kind, Move, same, same_content
+
+_NEW_DIRECTORY = Entry(Kind.DIRECTORY, 0o755)
+
+
+class Replay:
+    """Collects `conflicts` and `skipped`. With a conflict, the draft is good for nothing more."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.conflicts: dict[str, ConflictKind] = {}
+        self.skipped: dict[str, Reason] = {}
+        self._draft = draft
+        self._blocked: set[str] = set()
+
+    def possible(self, moves: Sequence[Move], deltas: Sequence[Delta]) -> list[Move]:
+        """The moves whose entries are still there, with nothing unsaved in their way."""
+        sides = {delta.path: delta for delta in deltas}
+        sources = {move.source for move in moves}
+        kept = []
+        for move in moves:
+            if move.source not in sides or move.destination not in sides:
+                continue
+            node, wanted = self._draft.node(move.source), sides[move.destination].after
+            if node is None or wanted is None or node.entry.kind is not wanted.kind:
+                continue
+            if (
+                wanted.identity
+                and node.origin
+                and self._draft.source.identify(node.origin) != wanted.identity
+            ):
+                continue
+            occupant = self._draft.entry(move.destination)
+            if occupant is None or occupant.is_saved or enclosing(move.destination, sources):
+                kept.append(move)
+        return kept
+
+    def apply(
+        self,
+        deltas: Sequence[Delta],
+        moves: Sequence[Move] = (),
+        *,
+        keep: Collection[str] = (),
+        directories: Mapping[str, Entry] | None = None,
+    ) -> None:
+        """Take each path from its `before` to its `after`, but remove nothing in `keep`.
+
+        `directories` says what to make a missing parent like.
+        """
+        base = {path: before for path, before, _ in deltas if before is not None}
+        wanted = {path: after for path, _, after in deltas if after is not None}
+        relocation = Relocation(moves)
+        self._blocked = set()
+        continued: dict[str, Entry] = {}
+        carried: dict[str, Node] = {}
+        unknown = {path for path, entry in wanted.items() if entry.is_directory and not entry.is_saved}
+        for path in sorted(base, key=depth, reverse=True):
+            moved = relocation.forward(path)
+            if moved in wanted and wanted[moved].kind is base[path].kind:
+                continued[moved] = base[path]
+                if path in relocation.destinations:
+                    carried[moved] = self._draft.detach(path)
+            elif moved not in (None, path) and enclosing(parent(moved or path), unknown):
+                continue  # it goes along, into a directory whose children were never known
+            elif path in keep and self._draft.entry(path) is not None:
+                self._skip(path, Reason.ONLY_COPY)
+            else:
+                self._remove(path, base[path], wanted.get(path))
+        for path in sorted(wanted, key=depth):
+            if path in carried:
+                self._attach(path, carried[path], directories or {})
+            if self._blocked and enclosing(path, self._blocked):
+                continue
+            if path in continued:
+                self._modify(path, continued[path], wanted[path])
+            else:
+                self._create(path, wanted[path], directories or {})
+
+    def _remove(self, path: str, old: Entry, replacement: Entry | None) -> None:
+        current = self._current(path, old, replacement)
+        if current is None:
+            return
+        if not old.is_saved:
+            self._skip(path, None if old.is_internal else Reason(old.cover or ""))
+        elif old.is_directory and current.is_directory:
+            self._remove_directory(path, is_replaced=replacement is not None)
+        elif same(current, old):
+            if self._is_free(path, old):
+                self._draft.detach(path)
+        elif not same_content(current, replacement):
+            self._clash(path, ConflictKind.MODIFIED_AND_DELETED, old)
+
+    def _remove_directory(self, path: str, *, is_replaced: bool) -> None:
+        current = self._draft.entry(path)
+        if current is not None and current.cover is Cover.UNREADABLE:
+            return self._skip(path, Reason.UNREADABLE)
+        left = [join(path, name) for name in self._draft.names(path)]
+        if not left:
+            self._draft.detach(path)
+        elif is_replaced and any(self._is_somebodys_work(child) for child in left):
+            self._clash(path, ConflictKind.STRUCTURAL)
+        else:
+            self._skip(path, Reason.NOT_EMPTY)
+
+    def _is_somebodys_work(self, path: str) -> bool:
+        entry = self._draft.entry(path)
+        return entry is not None and entry.cover is None and path not in self._blocked
+
+    def _create(self, path: str, new: Entry, directories: Mapping[str, Entry]) -> None:
+        current = self._current(path, new)
+        if not new.is_saved:
+            if current is None and new.cover is not Cover.STORE:
+                self._skip(path, Reason.SPECIAL if new.kind is Kind.SPECIAL else Reason.UNRECOVERABLE)
+        elif current is None:
+            if self._make_parents(path, directories):
+                self._draft.put(path, new)
+        elif not (same(current, new) or (current.is_directory and new.is_directory)):
+            self._clash(path, ConflictKind.BOTH_CREATED, new)
+
+    def _attach(self, path: str, node: Node, directories: Mapping[str, Entry]) -> None:
+        if self._draft.entry(path) is None and self._make_parents(path, directories):
+            self._draft.attach(path, node)
+        else:
+            self._clash(path, ConflictKind.BOTH_CREATED)
+
+    def _modify(self, path: str, old: Entry, new: Entry) -> None:
+        if not (old.is_saved and new.is_saved):
+            return self._modify_omitted(path, old, new)
+        if same(old, new):
+            return None
+        current = self._current(path, old, new)
+        if current is None or current.kind is not new.kind:
+            if not new.is_directory:
+                kind = ConflictKind.BOTH_MODIFIED if current else ConflictKind.MODIFIED_AND_DELETED
+                self._clash(path, kind, old, new)
+            return None
+        merged = (
+            current
+            if same_content(old, new) or same_content(current, new)
+            else self._merge(current, old, new)
+        )
+        if merged is None or len({old.mode, new.mode, current.mode}) == 3:
+            return self._clash(path, ConflictKind.BOTH_MODIFIED, old, new)
+        if same_content(merged, current) or self._is_free(path, old):
+            self._draft.put(path, merged.with_mode(new.mode if current.mode == old.mode else current.mode))
+        return None
+
+    def _merge(self, current: Entry, old: Entry, new: Entry) -> Entry | None:
+        return new if same_content(current, old) else None
+
+    def _modify_omitted(self, path: str, old: Entry, new: Entry) -> None:
+        """Its content is left alone. But a `chmod` that made it unreadable can be taken back."""
+        current = self._draft.entry(path)
+        covers = [side.cover for side in (old, new) if not side.is_saved and side.cover]
+        if Delta(path, old, new).is_lockout and current is not None and current.mode == old.mode:
+            self._draft.put(path, current.with_mode(new.mode))
+        elif old == new or old.is_internal:
+            return
+        self.skipped[path] = Reason(covers[0])
+
+    def _current(self, path: str, *compared: Entry | None) -> Entry | None:
+        """What is there now. If it is ignored or oversize, it is read only if it could be equal."""
+        current = self._draft.entry(path)
+        if current is None or current.id or current.is_directory:
+            return current
+        could_match = any(other and other.id and other.size == current.size for other in compared)
+        return self._draft.saved(path) if could_match or current.kind is Kind.SYMLINK else current
+
+    def _make_parents(self, path: str, directories: Mapping[str, Entry]) -> bool:
+        missing = []
+        for above in upward(parent(path)):
+            entry = self._draft.entry(above)
+            if entry is not None and not entry.is_directory:
+                self._clash(above, ConflictKind.STRUCTURAL)
+                return False
+            if entry is not None:
+                break
+            missing.append(above)
+        for above in reversed(missing):
+            self._draft.put(above, directories.get(above, _NEW_DIRECTORY))
+        return True
+
+    def _is_free(self, path: str, old: Entry) -> bool:
+        """What a program writes to a file that it has open would be lost if the file were replaced."""
+        node = self._draft.node(path)
+        if old.kind is not Kind.FILE or node is None or node.origin is None:
+            return True
+        if not self._draft.source.is_being_written(node.origin):
+            return True
+        if old.cover is Cover.KEPT_ASIDE:
+            self._skip(path, Reason.IN_USE)
+        else:
+            self._clash(path, ConflictKind.IN_USE)
+        return False
+
+    def _clash(self, path: str, kind: ConflictKind, *sides: Entry) -> None:
+        if any(side.cover is Cover.KEPT_ASIDE for side in sides):
+            self._skip(path, Reason.CHANGED_SINCE)
+        else:
+            self.conflicts.setdefault(path, kind)
+            self._blocked.add(path)
+
+    def _skip(self, path: str, reason: Reason | None) -> None:
+        self._blocked.add(path)
+        if reason is not None:
+            self.skipped[path] = reason

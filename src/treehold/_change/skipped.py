@@ -1,0 +1,68 @@
+"""What an operation passed over, and why."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from treehold._paths.names import enclosing
+from treehold._store.entries import Cover, Delta, Kind, Move
+
+
+class Reason(StrEnum):
+    IGNORED = "ignored"
+    OVERSIZE = "oversize"
+    UNREADABLE = "unreadable"
+    SPECIAL = "special"
+    NOT_REACHED = "not_reached"
+    KEPT_ASIDE = "kept_aside"
+    REPOSITORY = "repository"
+    STORE = "store"
+    UNRECOVERABLE = "unrecoverable"
+    """It was omitted, and now it is gone."""
+    ONLY_COPY = "only_copy"
+    """It was added while something omitted vanished, and may be all that is left of that."""
+    CHANGED_SINCE = "changed_since"
+    NOT_EMPTY = "not_empty"
+    IN_USE = "in_use"
+    CONFLICT = "conflict"
+    UNCERTAIN = "uncertain"
+    RESCUED = "rescued"
+    """A crash left somebody's content in a temporary file. It is in the state before the recovery step."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: Reason
+
+
+def as_skipped(reasons: Mapping[str, Reason]) -> tuple[Skipped, ...]:
+    return tuple(Skipped(path, reasons[path]) for path in sorted(reasons, key=os.fsencode))
+
+
+def has_vanished(delta: Delta) -> bool:
+    """Whether something that was never saved is no longer at this path."""
+    _, before, after = delta
+    if before is None or before.is_saved or before.kind is Kind.SPECIAL or before.cover is Cover.STORE:
+        return False
+    return after is None or (after.kind is not before.kind and after.cover is not Cover.NOT_REACHED)
+
+
+def gaps(deltas: Iterable[Delta], moves: Iterable[Move]) -> dict[str, Reason]:
+    """The omitted entries that differ between two states."""
+    deltas = [delta for delta in deltas if not delta.is_known and delta.before != delta.after]
+    ends = {end for move in moves for end in move}
+    arrived = {delta.after.identity for delta in deltas if delta.after is not None and delta.after.identity}
+    reasons = {}
+    for delta in deltas:
+        side = delta.after if delta.after is not None and not delta.after.is_saved else delta.before
+        assert side is not None and side.cover is not None
+        was_carried = enclosing(delta.path, ends) is not None
+        if was_carried and (delta.path in ends or side.identity in arrived):
+            continue
+        if has_vanished(delta):
+            reasons[delta.path] = Reason.UNRECOVERABLE
+        elif not side.is_internal:
+            reasons[delta.path] = Reason(side.cover)
+    return reasons

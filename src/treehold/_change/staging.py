@@ -1,0 +1,100 @@
+"""Making a batch's new content durable under temporary names, before anything in the tree changes."""
+
+import os
+from collections.abc import Collection, Iterable
+from stat import S_IMODE, S_ISDIR
+
+from treehold._change.batch import OWNER_ALL
+from treehold._errors import CorruptStoreError, about
+from treehold._fs.protocol import FileSystem
+from treehold._observe.capture import GONE, stat_or_none
+from treehold._observe.progress import Meter
+from treehold._paths.names import ROOT, depth, parent, relocate
+from treehold._store.compare import flatten
+from treehold._store.entries import Entry, Kind
+from treehold._store.journal import Action, Batch, Op
+from treehold._store.trees import Trees
+
+_SYNC_THREADS = 8
+
+
+def new_entries(trees: Trees, action: Action) -> Iterable[tuple[str, Entry]]:
+    """What an action brings, by its final path."""
+    if action.after is None or action.op not in (Op.CREATE, Op.REPLACE):
+        return ()
+    return flatten(trees, action.after, action.path)
+
+
+def check_content(trees: Trees, actions: list[Action]) -> int:
+    """Make sure that all the new content is in the store and intact. Returns the number of new entries."""
+    intact, count = {b""}, 0
+    for action in actions:
+        for path, entry in new_entries(trees, action):
+            if entry.id not in intact and not trees.objects.is_intact(entry.id):
+                raise CorruptStoreError(
+                    "its saved content is missing or damaged. Nothing was written.",
+                    path=path,
+                    hint="Name the other paths to bring back those alone.",
+                )
+            intact.add(entry.id)
+            count += 1
+    return count
+
+
+def stage(filesystem: FileSystem, trees: Trees, batch: Batch, meter: Meter) -> None:
+    for path in sorted(batch.modes_before, key=depth):
+        with about(path):
+            filesystem.chmod(path, batch.modes_before[path] | OWNER_ALL)
+    unsynced = set()
+    for action in batch.actions:
+        for path, entry in new_entries(trees, action):
+            temporary = relocate(path, action.path, action.temporary)
+            with about(path):
+                if entry.is_directory:
+                    filesystem.mkdir(temporary, entry.mode | OWNER_ALL)
+                elif entry.kind is Kind.SYMLINK:
+                    filesystem.symlink(temporary, os.fsdecode(trees.objects.read(entry.id)))
+                else:
+                    filesystem.create(
+                        temporary, trees.objects.chunks(entry.id), entry.mode, action.source or None
+                    )
+            unsynced.add(parent(temporary) if entry.kind is Kind.SYMLINK else temporary)
+            meter.advance()
+        # Recovery reads a missing temporary name as one that has landed. Alone, it could mislead nothing.
+        if action.op is Op.CREATE and len(batch.actions) > 1:
+            unsynced.add(parent(action.temporary))
+    sync_all(filesystem, unsynced)
+
+
+def set_modes(filesystem: FileSystem, modes: dict[str, int]) -> None:
+    """Make directories read-only again, unless somebody has changed them since."""
+    for path in sorted(modes, key=depth, reverse=True):
+        try:
+            found = stat_or_none(filesystem, path)
+        except PermissionError:
+            continue  # an earlier try has closed the directory above, so it got past this one
+        if found is not None and S_ISDIR(found.mode) and S_IMODE(found.mode) == modes[path] | OWNER_ALL:
+            filesystem.chmod(path, modes[path])
+            filesystem.sync(path)
+
+
+def sync_all(filesystem: FileSystem, paths: Collection[str]) -> None:
+    """Sync what is there of `paths`. A disk commits many waiting syncs at once, so they wait together."""
+
+    def sync(path: str) -> None:
+        try:
+            filesystem.sync(path)
+        except OSError as error:
+            if error.errno not in GONE or path == ROOT:
+                raise
+
+    if len(paths) < 2 * _SYNC_THREADS:
+        for path in sorted(paths):
+            sync(path)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    ordered = sorted(paths)
+    with ThreadPoolExecutor(_SYNC_THREADS, "treehold-sync") as pool:
+        shares = [ordered[start::_SYNC_THREADS] for start in range(_SYNC_THREADS)]
+        list(pool.map(lambda share: list(map(sync, share)), shares))

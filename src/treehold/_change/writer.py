@@ -1,0 +1,161 @@
+"""The one writer. Everything that treehold changes in a tree goes through `write`.
+
+The order of writes, each durable before the next:
+
+1. What will be displaced, what will arrive, and the journal go into the store.
+2. New content is made under temporary names.
+3. The journal says LANDING. The actions are carried out.
+4. One transaction adds the batch to history and says COMMITTED.
+5. Temporary files are removed, and then the journal.
+
+Whatever stops it, the journal's phase decides: before 4 the batch is taken back, after 4 it stands.
+"""
+
+import contextlib
+from collections.abc import Callable
+
+from treehold._change.batch import make_batch
+from treehold._change.landing import Landing
+from treehold._change.plan import Plan
+from treehold._change.staging import check_content, set_modes, stage
+from treehold._change.sweeping import Sweeper
+from treehold._errors import DiskFullError, RollbackError, TreeholdError, about
+from treehold._fs.protocol import FileSystem
+from treehold._observe.progress import Meter, ProgressHandler
+from treehold._paths.names import parent, upward
+from treehold._store.entries import Entry, Kind
+from treehold._store.journal import Batch, Op, Phase
+from treehold._store.records import Body, RecordKind, RecordRow
+from treehold._store.steps import StepKind, StepRow
+from treehold._store.store import Store
+from treehold._store.trees import TreeBuilder
+
+
+class Writer:
+    """The turn must be held for each method."""
+
+    def __init__(self, filesystem: FileSystem, store: Store, progress: ProgressHandler | None) -> None:
+        self.recoveries: list[RecordRow] = []
+        self._filesystem = filesystem
+        self._store = store
+        self._progress = progress
+
+    def write(self, plan: Plan, title: str, commit: Callable[[], None]) -> None:
+        """Carry out a plan, all or nothing. `commit` adds it to history, in the deciding transaction."""
+        store, trees = self._store, plan.source.trees
+        meter = Meter(self._progress, "writing", check_content(trees, plan.actions))
+        batch = make_batch(plan, title)
+        landing = Landing(self._filesystem, trees, batch)
+        trees.intake.settle()
+        with contextlib.ExitStack() as alive, contextlib.ExitStack() as exclusive, about(None):
+            alive.callback(store.locks.claim(batch.id))
+            is_exclusive = False
+            try:
+                with store.transaction(durable=True):
+                    trees.intake.flush()
+                    store.journal.begin(batch)
+                stage(self._filesystem, trees, batch, meter)
+                meter.finish()
+                exclusive.enter_context(store.tree_lock(shared=False))
+                is_exclusive = True
+                store.journal.advance(batch, Phase.LANDING)
+                landing.land(plan.source.stats)
+                with store.transaction(durable=True):
+                    commit()
+                    store.journal.advance(batch, Phase.COMMITTED)
+            except BaseException as cause:
+                if not is_exclusive:
+                    exclusive.enter_context(store.tree_lock(shared=False))
+                self._abort(batch, cause)
+                raise
+            if not batch.modes_after:
+                exclusive.close()
+            # The batch stands. If its temporary files cannot be removed now, the next operation will try.
+            with contextlib.suppress(OSError, TreeholdError):
+                self._end(batch, Phase.COMMITTED, landing)
+
+    def recover(self) -> None:
+        """End every batch that was cut off."""
+        for id, phase in self._store.journal.phases().items():
+            batch = self._store.journal.get(id)
+            try:
+                with self._store.tree_lock(shared=False):
+                    self._end(batch, phase, Landing(self._filesystem, self._store.trees, batch), crashed=True)
+            except (OSError, TreeholdError) as error:
+                if self._store.journal.phases().get(id) is Phase.LANDING:
+                    raise _rollback_error(f"an earlier {batch.title} was cut off", None, error) from error
+
+    def _abort(self, batch: Batch, cause: BaseException) -> None:
+        try:
+            # The journal knows whether the deciding transaction went through; an error from it does not.
+            phase = self._store.journal.phases().get(batch.id)
+            if phase is not None:
+                self._end(batch, phase, Landing(self._filesystem, self._store.trees, batch))
+        except (OSError, TreeholdError) as error:
+            what = f"the {batch.title} failed ({str(cause) or type(cause).__name__})"
+            raise _rollback_error(what, cause, error) from cause
+
+    def _end(self, batch: Batch, phase: Phase, landing: Landing, *, crashed: bool = False) -> None:
+        left_alone: list[str] = []
+        if phase is Phase.LANDING:
+            left_alone = landing.take_back()
+            self._even_if_full(lambda: self._end_landing(batch, left_alone, crashed))
+        sweeper = Sweeper(self._filesystem, self._store.trees, landing.inspector, batch)
+        strangers = sweeper.sweep(has_displaced=phase is not Phase.STAGING)
+        if strangers:
+            trees = self._store.builder(mend=True)
+            rescued = sweeper.save(self._store, trees, strangers)
+            self._report(f"saved what another program wrote during the {batch.title}", [], rescued, trees)
+        sweeper.finish(strangers)
+        set_modes(self._filesystem, batch.modes_after if phase is Phase.COMMITTED else batch.modes_before)
+        self._even_if_full(lambda: self._forget(batch))
+
+    def _end_landing(self, batch: Batch, left_alone: list[str], crashed: bool) -> None:
+        with self._store.transaction(durable=True):
+            if crashed or left_alone:
+                self._report(f"took back an unfinished {batch.title}", left_alone, {}, self._store.builder())
+            self._store.journal.advance(batch, Phase.ROLLED_BACK)
+
+    def _forget(self, batch: Batch) -> None:
+        moved = (action.source for action in batch.actions if action.op is Op.MOVE and not action.temporary)
+        with self._store.transaction():
+            self._store.state.touch({*batch.modes_before, *moved, *(action.path for action in batch.actions)})
+            self._store.journal.end(batch)
+
+    def _report(
+        self, label: str, left_alone: list[str], rescued: dict[str, Entry], trees: TreeBuilder
+    ) -> None:
+        latest = self._store.state.get().latest
+        way = {above: Entry(Kind.DIRECTORY, 0o755) for path in rescued for above in upward(parent(path))}
+        missing = {path: entry for path, entry in way.items() if not _is_whole(trees.lookup(latest, path))}
+        before = trees.graft(latest, missing | rescued)
+        trees.intake.flush()
+        with self._store.transaction(durable=True):
+            step = self._store.steps.add(
+                StepRow(StepKind.RECOVERY, None, label, None, before, latest, {}, {})
+            )
+            files = [path for path, entry in rescued.items() if not entry.is_directory]
+            row = RecordRow(
+                RecordKind.RECOVERY, step.number, None, False, left_alone=left_alone, rescued=files
+            )
+            self.recoveries.append(self._store.records.add(row, Body([], [])))
+
+    @staticmethod
+    def _even_if_full(write: Callable[[], None]) -> None:
+        try:
+            write()
+        except DiskFullError:
+            write()  # the store has given up its reserve
+
+
+def _is_whole(entry: Entry | None) -> bool:
+    return entry is not None and entry.is_directory and bool(entry.id)
+
+
+def _rollback_error(what: str, cause: BaseException | None, rollback_cause: BaseException) -> RollbackError:
+    error = RollbackError(
+        f"{what}, and taking it back failed too ({rollback_cause}).",
+        hint="Nothing is lost. Mend the cause, and the next operation will finish taking it back.",
+    )
+    error.cause, error.rollback_cause = cause, rollback_cause
+    return error

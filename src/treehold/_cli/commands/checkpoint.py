@@ -1,0 +1,19 @@
+import click
+
+from treehold._cli import jsonable, report, terminal
+from treehold._cli.session import Session, session_command
+
+
+@click.command("checkpoint")
+@click.argument("label", required=False)
+@session_command()
+def command(session: Session, label: str | None) -> None:
+    """Save the tree as it is now."""
+    checkpoint = session.open().checkpoint(label)
+    if session.json:
+        terminal.print_json(
+            jsonable.checkpoint(checkpoint) | {"omitted": jsonable.skipped(checkpoint.omitted)}
+        )
+        return
+    title = f"{report.checkpoint_title(checkpoint)}: {report.counts(checkpoint.summary)}"
+    terminal.say((title, "bold"), *report.skipped_lines(checkpoint.omitted))

@@ -1,0 +1,42 @@
+import click
+
+from treehold._cli import diffs, jsonable, report, terminal
+from treehold._cli.session import CommandWithPaths, Session, session_command
+
+
+@click.command("diff", cls=CommandWithPaths)
+@click.argument("old", metavar="[FROM", required=False)
+@click.argument("new", metavar="[TO]]", required=False)
+@click.option("--step", metavar="STEP", help="Show what this step changed.")
+@click.option("--stat", is_flag=True, help="Count lines instead of showing them.")
+@click.option(
+    "--max-text-bytes",
+    type=click.IntRange(0, 1 << 60),
+    default=1_000_000,
+    show_default=True,
+    help="Larger files are named, not compared.",
+)
+@session_command()
+def command(
+    session: Session,
+    old: str | None,
+    new: str | None,
+    step: str | None,
+    stat: bool,
+    max_text_bytes: int,
+    paths: tuple[str, ...],
+) -> None:
+    """Print a patch that `git apply` accepts.
+
+    FROM defaults to the latest checkpoint or the start of the latest step, whichever is newer, and TO to now.
+    """
+    if step is not None and old is not None:
+        raise click.UsageError("Give either --step or revisions.")
+    workspace = session.open(needs_history=True, is_going_back=True)
+    revisions = () if old is None else (old, new)
+    changes = workspace.diff(*revisions, step=step, paths=session.paths(paths), max_text_bytes=max_text_bytes)
+    if session.json:
+        terminal.print_json(jsonable.changes(changes, with_diffs=True))
+        return
+    diffs.print_statistics(changes) if stat else diffs.print_patch(changes)
+    terminal.note(*report.skipped_lines(changes.skipped))

@@ -1,0 +1,35 @@
+import click
+
+from treehold import store_for
+from treehold._cli import jsonable, report, terminal
+from treehold._cli.session import Session, session_command
+
+
+@click.command("status")
+@session_command()
+def command(session: Session) -> None:
+    """Say what has changed lately, and what is not covered."""
+    status, store = session.open().status(), store_for(session.root)
+    if session.json:
+        fields = {
+            "root": session.root,
+            "store": str(store),
+            "since": status.since,
+            "recording": [step.id for step in status.recording],
+            "omitted": jsonable.skipped(status.omitted),
+        }
+        terminal.print_json(fields | jsonable.changes(status.changes))
+        return
+    title = (
+        f"Since {status.since}: {report.tally(status.changes)}"
+        if status.since
+        else "No checkpoint or step yet."
+    )
+    terminal.say(
+        f"Root:  {session.root}",
+        f"Store: {store}",
+        *(f"Recording: {report.step_title(step)}" for step in status.recording),
+        (title, "bold"),
+        *report.change_lines(status.changes, complete=True),
+        *report.skipped_lines([*status.changes.skipped, *status.omitted]),
+    )

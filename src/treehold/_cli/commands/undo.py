@@ -1,0 +1,48 @@
+import click
+
+from treehold._cli import going_back, report
+from treehold._cli.session import CommandWithPaths, Session
+
+
+@click.command("undo", cls=CommandWithPaths)
+@click.argument("step", required=False)
+@click.option("--by", metavar="AUTHOR", help="Take back everything that this author did.")
+@click.option(
+    "--since", metavar="REV", help="Take back every step since this revision; with --by, that author's."
+)
+@going_back.skip_conflicts_option
+@going_back.dry_run_option
+@going_back.going_back_command
+def command(
+    session: Session,
+    step: str | None,
+    by: str | None,
+    since: str | None,
+    skip_conflicts: bool,
+    dry_run: bool,
+    paths: tuple[str, ...],
+) -> None:
+    """Take back a step, by default the latest that is still in effect.
+
+    Run it again to take back the step before. Later changes by others are kept.
+    """
+    workspace = session.open(needs_history=True, is_going_back=True)
+    result = workspace.undo(
+        step,
+        by=by,
+        since=since,
+        paths=session.paths(paths),
+        skip_conflicts=skip_conflicts,
+        dry_run=dry_run,
+        force=session.force,
+    )
+    where = " at those paths" if paths else ""
+    going_back.require_reverted(
+        result, f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
+    )
+    steps = (
+        report.step_title(result.reverted[0])
+        if len(result.reverted) == 1
+        else report.plural(len(result.reverted), "step")
+    )
+    going_back.announce(session, result, f"{'Would undo' if dry_run else 'Undid'} {steps}", dry_run)

@@ -1,0 +1,40 @@
+"""What `undo`, `redo` and `restore` have in common."""
+
+import click
+
+from treehold import Applied, TreeholdError
+from treehold._cli import jsonable, report, terminal
+from treehold._cli.session import Session, session_command
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
+skip_conflicts_option = click.option(
+    "--skip-conflicts",
+    is_flag=True,
+    help="Leave the files that conflict with later changes, and do the rest.",
+)
+going_back_command = session_command(
+    force="Go back even across a move of git's HEAD; and allow / or the home directory as the root."
+)
+
+
+class NothingToDoError(TreeholdError):
+    code = "nothing_to_undo"
+
+
+def require_reverted(result: Applied, message: str) -> None:
+    if not result.reverted:
+        hint = "`treehold log` shows what there is."
+        if result.skipped:
+            hint = "An uncertain step changed files. `treehold log` shows it; `treehold undo STEP` takes it back."
+        raise NothingToDoError(message, hint=hint)
+
+
+def announce(session: Session, result: Applied, title: str, dry_run: bool) -> None:
+    if session.json:
+        terminal.print_json(jsonable.applied(result, dry_run))
+        return
+    terminal.say(
+        (f"{title}: {report.tally(result)}", "bold"),
+        *report.change_lines(result, complete=dry_run),
+        *report.skipped_lines(result.skipped),
+    )

@@ -1,0 +1,132 @@
+"""One invocation: finding the root, opening it, and reading paths as a shell means them."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from treehold import TreeholdError, UnavailableError, Workspace, store_for
+from treehold._cli import report, terminal
+from treehold._cli.config import ConfigError, read_options
+from treehold._cli.progress import ProgressBar
+
+F = TypeVar("F", bound=Callable[..., Any])
+_REPOSITORY_NAMES = (".git", ".hg", ".svn", ".jj")
+
+
+class Session:
+    def __init__(self) -> None:
+        self.directory: str | None = None
+        self.force = self.accept_root = self.json = False
+        self.root = self._current = ""
+        self._workspace: Workspace | None = None
+        self._bar = ProgressBar() if sys.stderr.isatty() else None
+
+    def open(self, *, needs_history: bool = False, is_going_back: bool = False) -> Workspace:
+        self._find_root()
+        has_history = store_for(self.root).exists()
+        if not has_history and not os.path.isdir(self.root):
+            raise UnavailableError("there is no such directory.", path=self.root)
+        if not has_history and needs_history:
+            raise TreeholdError(
+                f"{self.root} has no history yet.",
+                hint="`treehold run -- COMMAND` or `treehold checkpoint` starts one.",
+            )
+        try:
+            options = read_options(self.root)
+        except ConfigError as error:
+            if not is_going_back:
+                raise
+            # The damage to that file may be the very thing that is to be taken back.
+            terminal.note(f"treehold: {error.path}: {error.message} Going on with the stored options.")
+            options = {}
+        self._workspace = Workspace.open(self.root, progress=self._bar, **options)
+        if self.accept_root:
+            self._workspace.accept_root()
+        return self._workspace
+
+    def path(self, argument: str) -> Path:
+        if not argument:
+            raise click.UsageError("A path cannot be empty.")
+        return Path(self._current, argument)
+
+    def paths(self, arguments: Iterable[str]) -> list[Path] | None:
+        return [self.path(argument) for argument in arguments] or None
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        if self._workspace is not None:
+            with self._workspace as workspace:
+                for record in workspace.recoveries:
+                    terminal.note(*report.recovery(record))
+
+    def _find_root(self) -> None:
+        try:
+            self.root = self._current = os.path.realpath(self.directory or os.getcwd())
+        except FileNotFoundError:
+            raise UnavailableError(
+                "the current directory no longer exists.", hint="cd to the root again."
+            ) from None
+        if self.directory is None:
+            self.root = _nearest_root(self._current)
+        elif os.path.isdir(self.root):
+            os.chdir(self.root)
+            os.environ["PWD"] = self.root
+        if self.root in _too_large() and not self.force:
+            raise TreeholdError(
+                f"{self.root} is your home directory or /, and saving all of it is rarely what is meant.",
+                hint="Go to a project, name one with -C DIR, or pass --force.",
+            )
+        if self.root != self._current:
+            terminal.note((f"treehold: the root is {self.root}", "dim"))
+
+
+def _too_large() -> tuple[str, str]:
+    return "/", os.path.realpath(os.path.expanduser("~"))
+
+
+def _nearest_root(start: str) -> str:
+    for directory in (Path(start), *Path(start).parents):
+        is_repository = any(os.path.lexists(directory / name) for name in _REPOSITORY_NAMES)
+        if is_repository or store_for(directory).exists():
+            return str(directory)
+    return start
+
+
+def _flag(name: str, attribute: str, help: str) -> Callable[[F], F]:
+    def remember(context: click.Context, _: click.Parameter, value: bool) -> None:
+        if value:
+            setattr(context.obj, attribute, True)
+
+    return click.option(name, is_flag=True, expose_value=False, callback=remember, help=help)
+
+
+def session_command(*, force: str = "Allow / or the home directory as the root.") -> Callable[[F], Any]:
+    """Add the flags that every command has, and pass it the session."""
+
+    def decorate(function: F) -> Any:
+        decorated: Any = click.pass_obj(function)
+        decorated = _flag("--accept-root", "accept_root", "Go on with a root that has been replaced.")(
+            decorated
+        )
+        decorated = _flag("--force", "force", force)(decorated)
+        return _flag("--json", "json", "Print the result as JSON.")(decorated)
+
+    return decorate
+
+
+class CommandWithPaths(click.Command):
+    """What follows `--` is passed as `paths`, so that a path is never taken for a revision."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["paths"] = tuple(args[end + 1 :])
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PATH...]"]

@@ -1,0 +1,1 @@
+"""The FileSystem protocol and its backends. Every system call on the tree is made here."""

@@ -1,0 +1,80 @@
+"""What a backend provides."""
+
+from collections.abc import Iterable
+from typing import Protocol, runtime_checkable
+
+import msgspec
+
+
+class Stat(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An entry's fingerprint. `mode` is `st_mode`: the kind and the permission bits."""
+
+    mode: int
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    inode: int
+    links: int = 1
+
+
+@runtime_checkable
+class FileSystem(Protocol):
+    """A tree of files, directories and symlinks. `treehold.testing` checks an implementation.
+
+    Paths are normalised and relative to the root, which is `.`. No method follows a symlink, at
+    any place in a path: treehold resolves links itself. Failures are `OSError`s with an `errno`.
+    Methods may be called from several threads.
+    """
+
+    def attach(self, expected: str | None) -> str:
+        """Look the root up afresh and return its identity; `FileNotFoundError` if it is missing.
+
+        Later calls go to the root just found, unless `expected` is given and is not its identity.
+        """
+
+    def settled_ns(self) -> int:
+        """A time that is earlier than the `ctime_ns` of any write that is under way or yet to come."""
+
+    def stat(self, path: str) -> Stat: ...
+
+    def identify(self, path: str) -> str:
+        """A token that follows the entry through renames, and is unlikely to be given to another."""
+
+    def scan(self, path: str) -> dict[str, Stat]:
+        """Every entry of a directory. One that cannot be examined has the mode 0."""
+
+    def read(self, path: str, offset: int, length: int) -> bytes:
+        """`length` bytes of a regular file, or fewer only at its end. Never blocks on a FIFO."""
+
+    def read_link(self, path: str) -> str: ...
+
+    def is_being_written(self, path: str) -> bool:
+        """Whether a program has this file open for writing. False where that cannot be known."""
+
+    def create(self, path: str, chunks: Iterable[bytes], mode: int, like: str | None = None) -> None:
+        """Make a new file, with the owner and extended attributes of `like` where permitted."""
+
+    def mkdir(self, path: str, mode: int) -> None: ...
+
+    def symlink(self, path: str, target: str) -> None: ...
+
+    def hardlink(self, path: str, existing: str) -> None: ...
+
+    def rename(self, source: str, destination: str) -> None:
+        """Move an entry. `FileExistsError` if the destination exists: nothing is ever replaced."""
+
+    def exchange(self, first: str, second: str) -> None:
+        """Swap two entries atomically. A backend that cannot raises `ENOTSUP`."""
+
+    def remove(self, path: str) -> None:
+        """Remove an entry that is not a directory, or an empty directory."""
+
+    def chmod(self, path: str, mode: int) -> None: ...
+
+    def sync(self, path: str) -> None:
+        """Make a file's content, or a directory's names, survive a loss of power."""
+
+
+def host_roots(filesystem: FileSystem) -> tuple[str, ...]:
+    """The spellings of a backend's root on this machine, the real one first; none if it has no place here."""
+    return getattr(filesystem, "host_roots", ())

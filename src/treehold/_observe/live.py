@@ -1,0 +1,159 @@
+"""The disk as one plan sees it: each path is looked at when it is first needed, and only once."""
+
+import time
+from collections.abc import Collection
+
+from treehold._errors import Conflict, ConflictError, ConflictKind, about
+from treehold._fs.protocol import FileSystem, Stat
+from treehold._observe.capture import Capture
+from treehold._observe.progress import Meter
+from treehold._observe.rules import Coverage, Rules, Verdict
+from treehold._observe.views import DiskView
+from treehold._observe.walk import Walk
+from treehold._paths.names import ROOT, parent, split, upward
+from treehold._store.compare import flatten
+from treehold._store.entries import Cover, Entry, Kind, same
+from treehold._store.state import CaptureOptions
+from treehold._store.store import Store
+from treehold._store.trees import TreeBuilder
+
+_EVERYTHING = CaptureOptions(gitignore=False, max_file_size=None)
+_PATIENCE = 0.5
+
+
+def stale(path: str) -> ConflictError:
+    return ConflictError(
+        "another program changed it while treehold was working. Nothing was written.",
+        [Conflict(path, ConflictKind.STALE)],
+        path=path,
+        hint="Try again.",
+    )
+
+
+def save_everything(
+    filesystem: FileSystem,
+    store: Store,
+    trees: TreeBuilder,
+    path: str,
+    found: Stat,
+    stores: frozenset[str] = frozenset(),
+    without: Collection[str] = (),
+) -> Entry | None:
+    """Read an entry and all beneath it, with no ignore rule, size limit or fingerprint."""
+    coverage = Coverage(filesystem, _EVERYTHING, stores)
+    entry = Capture(filesystem, coverage, trees.intake).entry(path, found, coverage.above_root)[0]
+    if entry is None or not entry.is_directory or entry.cover:
+        return entry
+    walk = Walk(
+        filesystem, store, coverage, trees, Meter(None, ""), trust=False, remember=False, without=without
+    )
+    return walk.run(path, found, coverage.above_root)
+
+
+class Live:
+    def __init__(self, filesystem: FileSystem, store: Store, coverage: Coverage) -> None:
+        # What a plan reads may be about to be overwritten, so a damaged copy of it is replaced.
+        self.trees = store.builder(mend=True)
+        self.coverage = coverage
+        self.seen: dict[str, Entry | None] = {}
+        """What has been looked at, as a walk would have recorded it."""
+        self.stats: dict[str, Stat] = {}
+        self.filesystem = filesystem
+        self._store = store
+        self._disk = DiskView(filesystem)
+        self._capture = Capture(filesystem, coverage, self.trees.intake)
+        self._listed: dict[str, Collection[str]] = {}
+        self._saved: dict[str, Entry] = {}
+        self._patience = _PATIENCE
+
+    def entry(self, path: str) -> Entry | None:
+        """Directories are shallow. Ignored ones can be looked into."""
+        if path not in self.seen:
+            unseen = []
+            for ancestor in upward(path):
+                if ancestor in self.seen:
+                    break
+                unseen.append(ancestor)
+            for ancestor in reversed(unseen):
+                with about(ancestor):
+                    self.seen[ancestor] = self._look(ancestor)
+        entry = self.seen[path]
+        return entry and entry.shallow()
+
+    def names(self, path: str) -> Collection[str]:
+        with about(path):
+            return self._listed.setdefault(path, self._disk.listing(path).keys())
+
+    def deep(self, path: str) -> Entry | None:
+        """The entry with all that is covered beneath it."""
+        entry = self.entry(path)
+        if entry is not None and entry.is_directory and entry.cover is None and self.seen[path] is entry:
+            walk = Walk(self.filesystem, self._store, self.coverage, self.trees, Meter(None, ""))
+            with about(path):
+                self.seen[path] = walk.run(path, self.stats[path], self._inherited(path))
+        return self.seen[path]
+
+    def saved(self, path: str, without: Collection[str] = ()) -> Entry:
+        """The entry and all beneath it, saved whatever the options say. What cannot be is still omitted."""
+        entry = self.entry(path)
+        assert entry is not None
+        if entry.id or entry.is_internal:
+            return entry
+        if path not in self._saved or entry.is_directory:
+            with about(path):
+                self._saved[path] = self._save(path, entry, without)
+        return self._saved[path]
+
+    def cover_for(self, path: str, entry: Entry) -> Cover | None:
+        """The cover of an entry that is about to be written."""
+        verdict = self.coverage.judge(self.coverage.rules_in(parent(path)), path, entry.is_directory)
+        if verdict.is_covered or entry.is_directory:
+            return None
+        return Cover.KEPT_ASIDE if verdict is Verdict.ASIDE and entry.kind is Kind.FILE else Cover.IGNORED
+
+    def identify(self, path: str) -> str:
+        with about(path):
+            return self.filesystem.identify(path)
+
+    def is_being_written(self, path: str) -> bool:
+        """Whether a program keeps the file open for writing. One that is just saving it is waited for."""
+        with about(path):
+            while self.filesystem.is_being_written(path):
+                if self._patience <= 0:
+                    return True
+                self._patience -= 0.005
+                time.sleep(0.005)
+        return False
+
+    def _look(self, path: str) -> Entry | None:
+        if path != ROOT and not ((holder := self.seen[parent(path)]) and holder.is_directory):
+            return None
+        found = self._disk.stat(path)
+        if found is None:
+            return None
+        self.stats[path] = found
+        if path == ROOT:
+            return Entry(Kind.DIRECTORY, found.mode & 0o7777)
+        return self._capture.entry(path, found, self.coverage.rules_in(parent(path)))[0]
+
+    def _inherited(self, path: str) -> Rules:
+        if path == ROOT:
+            return self.coverage.above_root
+        rules = self.coverage.rules_in(parent(path))
+        return rules.under(self.coverage.judge(rules, path, True))
+
+    def _save(self, path: str, entry: Entry, without: Collection[str]) -> Entry:
+        found, stores = self.stats[path], self.coverage.stores
+        forced = save_everything(self.filesystem, self._store, self.trees, path, found, stores, without)
+        if forced is None or forced.kind is not entry.kind:
+            raise stale(path)
+        if not entry.is_directory:
+            return forced.with_cover(entry.cover) if forced.id else forced
+        # The plan was made on what had been seen, so this second look must agree with it.
+        for inner, now in flatten(self.trees, forced, path):
+            directory, name = split(inner)
+            earlier = self.seen.get(inner, now)
+            is_new = inner != path and name not in self._listed.get(directory, (name,))
+            if is_new or earlier is None or (earlier.id and not same(earlier, now)):
+                raise stale(inner)
+        return forced

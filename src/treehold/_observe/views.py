@@ -1,0 +1,173 @@
+"""Reading a state by path, whether it is the disk or a stored tree, and resolving links in it."""
+
+import errno
+import os
+from stat import S_IMODE
+from typing import Protocol
+
+from treehold._errors import (
+    DeniedError,
+    InvalidPathError,
+    NotDirectoryError,
+    SymlinkLoopError,
+    UnavailableError,
+)
+from treehold._fs.protocol import FileSystem, Stat
+from treehold._observe.capture import stat_or_none
+from treehold._paths.names import ROOT, beneath_host, is_temporary_name, join, parent, parts, split
+from treehold._store.entries import LINK_MODE, Cover, Entry, Kind, kind_of
+from treehold._store.trees import Trees
+
+MAX_LINKS = 40
+
+
+class View(Protocol):
+    """No method follows a link. Each expects that the path's parent has been looked up."""
+
+    def entry(self, path: str) -> Entry | None: ...
+
+    def read_link(self, path: str) -> str: ...
+
+
+class DiskView:
+    """The disk now. Its entries have no ids: nothing is read until it is asked for."""
+
+    def __init__(self, filesystem: FileSystem) -> None:
+        self._filesystem = filesystem
+        self._listings: dict[str, dict[str, Stat]] = {}
+
+    def stat(self, path: str) -> Stat | None:
+        found = stat_or_none(self._filesystem, path)
+        return found if found is not None and (path == ROOT or self._is_spelled_so(path)) else None
+
+    def entry(self, path: str) -> Entry | None:
+        found = self.stat(path)
+        return None if found is None else _unread(found)
+
+    def children(self, path: str) -> dict[str, Entry]:
+        return {name: _unread(found) for name, found in self.listing(path).items()}
+
+    def listing(self, path: str) -> dict[str, Stat]:
+        if path not in self._listings:
+            scanned = self._filesystem.scan(path).items()
+            self._listings[path] = {name: found for name, found in scanned if not is_temporary_name(name)}
+        return self._listings[path]
+
+    def read(self, path: str, offset: int, length: int) -> bytes:
+        return self._filesystem.read(path, offset, length)
+
+    def read_link(self, path: str) -> str:
+        return self._filesystem.read_link(path)
+
+    def _is_spelled_so(self, path: str) -> bool:
+        """A disk that folds case or Unicode forms also answers to names that it does not hold."""
+        directory, name = split(path)
+        if is_temporary_name(name):
+            return False
+        try:
+            if directory not in self._listings and not any(
+                stat_or_none(self._filesystem, join(directory, other)) for other in _other_spellings(name)
+            ):
+                return True
+            return name in self.listing(directory)
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.ENAMETOOLONG, errno.EILSEQ):
+                return True
+            raise
+
+
+def _other_spellings(name: str) -> set[str]:
+    if name.isascii():
+        return {name.swapcase()} - {name}
+    import unicodedata
+
+    swapped = "".join(other if len(other := letter.swapcase()) == 1 else letter for letter in name)
+    return {swapped, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)} - {name}
+
+
+def _unread(found: Stat) -> Entry:
+    kind = kind_of(found.mode)
+    mode = LINK_MODE if kind is Kind.SYMLINK else S_IMODE(found.mode)
+    return Entry(kind, mode, 0 if kind is Kind.DIRECTORY else found.size)
+
+
+class TreeView:
+    """A stored state. Asking about something that it did not save is an error, never an absence."""
+
+    def __init__(self, trees: Trees, root: Entry) -> None:
+        self.trees = trees
+        self._entries: dict[str, Entry | None] = {ROOT: root}
+
+    def entry(self, path: str) -> Entry | None:
+        if path not in self._entries:
+            directory, name = split(path)
+            holder = self.entry(directory)
+            if holder is not None and holder.is_directory:
+                self._saved(directory)
+            self._entries[path] = self.trees.child(holder, name)
+        entry = self._entries[path]
+        if entry is not None and entry.cover is Cover.NOT_REACHED:
+            raise not_saved(path, entry)
+        return entry
+
+    def children(self, path: str) -> dict[str, Entry]:
+        return self.trees.read(self._saved(path).id).entries
+
+    def is_partial(self, path: str) -> bool:
+        return self.trees.read(self._saved(path).id).absent is not None
+
+    def read(self, path: str, offset: int, length: int) -> bytes:
+        return self.trees.objects.read_range(self._saved(path).id, offset, length)
+
+    def read_link(self, path: str) -> str:
+        return os.fsdecode(self.trees.objects.read(self._saved(path).id))
+
+    def _saved(self, path: str) -> Entry:
+        entry = self.entry(path)
+        assert entry is not None
+        if not entry.id:
+            raise not_saved(path, entry)
+        return entry
+
+
+def not_saved(path: str, entry: Entry) -> UnavailableError:
+    reason = (entry.cover or Cover.NOT_REACHED).replace("_", " ")
+    return UnavailableError(f"this revision did not save it ({reason}).", path=path)
+
+
+def resolve(
+    view: View, path: str, host_roots: tuple[str, ...], *, follow_last: bool, allow_links: bool = True
+) -> str:
+    """`path` with its links expanded. What it names need not exist, nor the directories above that."""
+    resolved, waiting, links = ROOT, parts(path)[::-1], 0
+    while waiting:
+        name = waiting.pop()
+        if name == "..":
+            if resolved == ROOT:
+                raise _outward(path)
+            resolved = parent(resolved)
+            continue
+        candidate = join(resolved, name)
+        if not waiting and not follow_last:
+            return candidate
+        entry = view.entry(candidate)
+        if entry is None or entry.kind is not Kind.SYMLINK:
+            if waiting and entry is not None and not entry.is_directory:
+                raise NotDirectoryError("a name on the way to it is not a directory.", path=path)
+            resolved = candidate
+            continue
+        if not allow_links:
+            raise DeniedError("this path goes through a symlink, and follow_symlinks is off.", path=path)
+        if (links := links + 1) > MAX_LINKS:
+            raise SymlinkLoopError(f"this path goes through more than {MAX_LINKS} symlinks.", path=path)
+        target: str | None = view.read_link(candidate)
+        if target is not None and target.startswith("/"):
+            resolved, target = ROOT, beneath_host(target, host_roots)
+        if target is None:
+            raise _outward(path)
+        waiting += [name for name in reversed(target.split("/")) if name not in ("", ".")]
+    return resolved
+
+
+def _outward(path: str) -> InvalidPathError:
+    return InvalidPathError("this path goes through a symlink that leads outside the workspace.", path=path)

@@ -1,0 +1,223 @@
+"""The walk: one `stat` for each entry, and a read only where a fingerprint has changed."""
+
+from collections.abc import Container, Generator
+from stat import S_IMODE
+
+import msgspec
+
+from treehold._errors import CorruptStoreError, TreeholdError
+from treehold._fs.protocol import FileSystem, Stat
+from treehold._observe.capture import GONE, OUR_FAULT, Capture, stat_or_none
+from treehold._observe.progress import Meter
+from treehold._observe.rules import Coverage, Rules, Verdict
+from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join
+from treehold._store.codec import pack_names, unpack_names
+from treehold._store.entries import Cover, Entry
+from treehold._store.fingerprints import Fingerprints
+from treehold._store.store import Store
+from treehold._store.trees import Tree, TreeBuilder
+
+_Visit = Generator["_Visit", Entry | None, Entry | None]
+"""Yields a visit for each subdirectory and is sent its entry, so that depth costs no Python stack."""
+
+_Listing = dict[str, Stat]
+_listing_decoder = msgspec.msgpack.Decoder(tuple[bytes, list[Stat]])
+_TEMPORARY = TEMPORARY_PREFIX.encode()
+_UNSETTLED = Stat(0, -1, 0, 0, 0)
+_NEAR_NS = 4_000_000_000
+_SAVE_AFTER_BYTES = 8 << 20
+
+
+class Walk:
+    def __init__(
+        self,
+        filesystem: FileSystem,
+        store: Store,
+        coverage: Coverage,
+        trees: TreeBuilder,
+        meter: Meter,
+        *,
+        trust: bool = True,
+        remember: bool = True,
+        without: Container[str] = (),
+    ) -> None:
+        """Unless `trust`, every file is read. Unless `remember`, no fingerprint is stored."""
+        self._filesystem = filesystem
+        self._store = store
+        self._coverage = coverage
+        self._trees = trees
+        self._meter = meter
+        self._capture = Capture(filesystem, coverage, trees.intake)
+        self._trust = trust and not store.fingerprints.is_empty()
+        self._remember = remember
+        self._without = without
+        self._rows: dict[str, Fingerprints] = {}
+        self._row_bytes = 0
+        self._gone: list[str] = []
+
+    def run(self, path: str, found: Stat, inherited: Rules) -> Entry | None:
+        """The directory at `path` with all beneath it; None if it has gone."""
+        stack = [self._visit(path, found, inherited)]
+        entry: Entry | None = None
+        try:
+            while stack:
+                try:
+                    stack.append(stack[-1].send(entry))
+                    entry = None
+                except StopIteration as finished:
+                    stack.pop()
+                    entry = finished.value
+            self._save()
+        except BaseException:
+            self._trees.intake.abandon()
+            raise
+        return entry
+
+    def _visit(self, path: str, found: Stat, inherited: Rules) -> _Visit:
+        settled = self._filesystem.settled_ns()
+        try:
+            listing = self._filesystem.scan(path)
+        except OSError as error:
+            if path == ROOT or isinstance(error, TreeholdError) or error.errno in OUR_FAULT:
+                raise
+            return None if error.errno in GONE else self._capture.omitted(path, found, Cover.UNREADABLE)
+        names = pack_names(listing)
+        if _TEMPORARY in names or self._without:
+            listing = {
+                name: each
+                for name, each in listing.items()
+                if not is_temporary_name(name) and join(path, name) not in self._without
+            }
+            names = pack_names(listing)
+        if ".git" in listing:
+            inherited = self._coverage.entering_repository(inherited, path)
+        row = self._store.fingerprints.get(path) if self._trust else None
+        entered: dict[str, Entry | None] = {}
+        if row is not None and _same_rules(row, inherited) and row.listing == _encode(names, listing):
+            rules = inherited.adding(path, row.gitignore)
+            for name, verdict in zip(unpack_names(row.subdirectories), row.verdicts, strict=True):
+                entered[name] = yield self._visit(
+                    join(path, name), listing[name], rules.under(Verdict(verdict))
+                )
+            if list(entered.values()) == row.subtrees:
+                self._meter.advance(len(listing))
+                return row.entry.with_mode(S_IMODE(found.mode))
+        return (yield from self._rebuild(path, found, inherited, listing, settled, row, entered))
+
+    def _rebuild(
+        self,
+        path: str,
+        found: Stat,
+        inherited: Rules,
+        listing: _Listing,
+        settled: int,
+        row: Fingerprints | None,
+        entered: dict[str, Entry | None],
+    ) -> _Visit:
+        unchanged = self._unchanged(row, listing)
+        if row is not None and ".gitignore" in unchanged and row.rules == inherited.digest:
+            gitignore = row.gitignore
+        else:
+            gitignore = self._coverage.gitignore(path, listing.get(".gitignore"))
+        rules = inherited.adding(path, gitignore)
+        same_verdicts = row is not None and _same_rules(row, inherited) and row.gitignore == gitignore
+        asked_index = same_verdicts and row is not None and bool(row.index)
+        entries: dict[str, Entry] = {}
+        subdirectories: dict[str, Verdict] = {}
+        vouched = dict(listing)
+        for name, each in listing.items():
+            self._meter.advance()
+            if same_verdicts and name in unchanged:
+                entries[name] = unchanged[name]
+                continue
+            entry, verdict = self._capture.entry(join(path, name), each, rules, unchanged.get(name))
+            asked_index |= Verdict.FORCED <= verdict <= Verdict.IGNORED
+            if entry is not None and entry.is_directory and entry.cover is None:
+                subdirectories[name] = verdict
+            elif entry is not None:
+                entries[name] = entry
+            if entry is None or not _vouches(each, entry, verdict, settled):
+                vouched[name] = _UNSETTLED
+        # The files were read by path. If another directory has taken this one's place, they were its.
+        again = stat_or_none(self._filesystem, path)
+        is_same_directory = again is not None and again.inode == found.inode
+        for name, verdict in subdirectories.items():
+            if name not in entered:
+                entered[name] = yield self._visit(join(path, name), listing[name], rules.under(verdict))
+            if (subtree := entered[name]) is None:
+                vouched[name] = _UNSETTLED
+            else:
+                entries[name] = subtree
+        directory = self._trees.write(Tree(entries), S_IMODE(found.mode))
+        if self._remember and is_same_directory:
+            kept = {name: verdict for name, verdict in subdirectories.items() if name in entries}
+            index = rules.repository.index_stamp if asked_index and rules.repository else ""
+            self._gone += [
+                join(path, n) for n in unpack_names(row.subdirectories if row else b"") if n not in kept
+            ]
+            self._keep(
+                path,
+                Fingerprints(
+                    _encode(pack_names(vouched), vouched),
+                    inherited.digest,
+                    index,
+                    gitignore,
+                    directory,
+                    pack_names(kept),
+                    [int(verdict) for verdict in kept.values()],
+                    [entries[name] for name in kept],
+                ),
+            )
+        return directory
+
+    def _unchanged(self, row: Fingerprints | None, listing: _Listing) -> dict[str, Entry]:
+        """The entries, other than directories, whose fingerprints are as they were."""
+        if row is None:
+            return {}
+        try:
+            names, stats = _listing_decoder.decode(row.listing)
+            entries = self._store.trees.read(row.entry.id).entries
+        except (CorruptStoreError, msgspec.DecodeError):
+            return {}
+        return {
+            name: entries[name]
+            for name, old in zip(unpack_names(names), stats, strict=False)
+            if listing.get(name) == old and name in entries and not entries[name].is_directory
+        }
+
+    def _keep(self, path: str, row: Fingerprints) -> None:
+        self._rows[path] = row
+        self._row_bytes += len(row.listing) + 500
+        if self._row_bytes > _SAVE_AFTER_BYTES:
+            self._save()
+
+    def _save(self) -> None:
+        if self._rows:
+            self._trees.intake.flush()
+            with self._store.transaction():
+                for path in self._gone:
+                    self._store.fingerprints.forget(path)
+                self._store.fingerprints.put(self._rows)
+        self._rows, self._row_bytes, self._gone = {}, 0, []
+
+
+def _encode(names: bytes, listing: _Listing) -> bytes:
+    return msgspec.msgpack.encode((names, list(listing.values())))
+
+
+def _same_rules(row: Fingerprints, inherited: Rules) -> bool:
+    if row.rules != inherited.digest:
+        return False
+    return not row.index or (
+        inherited.repository is not None and inherited.repository.index_stamp == row.index
+    )
+
+
+def _vouches(found: Stat, entry: Entry, verdict: Verdict, settled: int) -> bool:
+    """Whether seeing this fingerprint again will prove that the entry is still right."""
+    if entry.cover is Cover.UNREADABLE:
+        return False
+    if entry.is_directory or not (entry.id or verdict is Verdict.ASIDE):
+        return True
+    # The file could change again before the clock moves, so recent times cannot vouch for it yet.
+    return found.ctime_ns <= settled and not settled < found.mtime_ns <= settled + _NEAR_NS

@@ -1,0 +1,1 @@
+"""Workspace paths and ignore rules."""

@@ -1,0 +1,1 @@
+"""Objects, trees, checkpoints, history, the journal and locks. All SQL is here."""

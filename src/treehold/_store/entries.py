@@ -1,0 +1,124 @@
+"""What a tree says about one path."""
+
+import stat
+from enum import StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+
+class Kind(StrEnum):
+    FILE = "file"
+    DIRECTORY = "directory"
+    SYMLINK = "symlink"
+    SPECIAL = "special"
+
+
+class Cover(StrEnum):
+    """Why an entry is not an ordinary part of its tree."""
+
+    KEPT_ASIDE = "kept_aside"
+    IGNORED = "ignored"
+    OVERSIZE = "oversize"
+    UNREADABLE = "unreadable"
+    SPECIAL = "special"
+    NOT_REACHED = "not_reached"
+    REPOSITORY = "repository"
+    STORE = "store"
+
+
+class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A directory without an `id` and without a `cover` is *shallow*: it says nothing of its children."""
+
+    kind: Kind
+    mode: int
+    size: int = 0
+    """For a directory, the bytes covered beneath it."""
+    id: bytes = b""
+    """The content, link target or tree. Empty if it was not saved."""
+    cover: Cover | None = None
+    totals: tuple[int, int, int] | None = None
+    """For a directory: the files and links, the directories and the omitted entries beneath it."""
+    identity: str = ""
+    """For an omitted entry: what it can be recognised by under another name."""
+    modified: int = 0
+    """For an omitted file: its mtime, the only sign that it has changed."""
+
+    @property
+    def is_directory(self) -> bool:
+        return self.kind is Kind.DIRECTORY
+
+    @property
+    def is_saved(self) -> bool:
+        return bool(self.id) or self.cover is None
+
+    @property
+    def is_internal(self) -> bool:
+        """A `.git` or our own store: never saved, never written, and no news to anyone."""
+        return self.cover in (Cover.REPOSITORY, Cover.STORE)
+
+    def shallow(self) -> "Entry":
+        return Entry(self.kind, self.mode) if self.kind is Kind.DIRECTORY and self.id else self
+
+    def with_mode(self, mode: int) -> "Entry":
+        return msgspec.structs.replace(self, mode=mode)
+
+    def with_cover(self, cover: Cover | None) -> "Entry":
+        return msgspec.structs.replace(self, cover=cover)
+
+
+UNSEEN = Entry(Kind.SPECIAL, 0, cover=Cover.NOT_REACHED)
+LINK_MODE = 0o777
+_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
+
+
+class Delta(NamedTuple):
+    """One path before and after. None is absent; directories are shallow."""
+
+    path: str
+    before: Entry | None
+    after: Entry | None
+
+    @property
+    def is_known(self) -> bool:
+        """Whether neither side is omitted."""
+        return (self.before is None or self.before.is_saved) and (self.after is None or self.after.is_saved)
+
+    @property
+    def is_change(self) -> bool:
+        return self.is_known and not same(self.before, self.after)
+
+    @property
+    def is_lockout(self) -> bool:
+        """Whether a `chmod` made it unreadable, or readable again."""
+        before, after = self.before, self.after
+        if before is None or after is None or before.kind is not after.kind or before.mode == after.mode:
+            return False
+        return Cover.UNREADABLE in (before.cover, after.cover)
+
+    @property
+    def is_aside(self) -> bool:
+        return any(side is not None and side.cover is Cover.KEPT_ASIDE for side in (self.before, self.after))
+
+
+class Move(NamedTuple):
+    """An entry that was really renamed, so that it can be renamed back with all that it holds."""
+
+    source: str
+    destination: str
+
+
+def kind_of(mode: int) -> Kind:
+    return _KINDS.get(mode & 0o170000, Kind.SPECIAL)
+
+
+def same_content(one: Entry | None, other: Entry | None) -> bool:
+    """Equal in kind and content. Children are not a directory's content."""
+    if one is None or other is None:
+        return one is other
+    return one.kind is other.kind and (one.kind is Kind.DIRECTORY or one.id == other.id)
+
+
+def same(one: Entry | None, other: Entry | None) -> bool:
+    """Equal in kind, content and mode, whatever their cover."""
+    return same_content(one, other) and (one is None or other is None or one.mode == other.mode)

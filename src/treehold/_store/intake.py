@@ -1,0 +1,100 @@
+"""New objects on their way into the store."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from blake3 import blake3
+
+from treehold._store.database import Database
+from treehold._store.objects import CHUNK, Objects, object_id
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+_BATCH_BYTES = 12 << 20
+_WORKERS = 2
+
+
+class Intake(Objects):
+    """Holds objects until `flush`, and reads them back meanwhile. For one thread and one operation.
+
+    A large intake does not wait: full batches are compressed and stored in the background.
+    """
+
+    def __init__(self, database: Database, *, mend: bool = False) -> None:
+        super().__init__(database)
+        self._objects = Objects(database)
+        self._mend = mend
+        self._waiting: dict[bytes, bytes] = {}
+        self._waiting_bytes = 0
+        self._chunked: dict[bytes, tuple[int, list[bytes]]] = {}
+        self._pool: ThreadPoolExecutor | None = None
+        self._running: deque[Future[None]] = deque()
+
+    def add(self, data: bytes) -> bytes:
+        if len(data) > CHUNK:
+            return self.add_chunks(data[at : at + CHUNK] for at in range(0, len(data), CHUNK))[0]
+        id = object_id(data)
+        if id not in self._waiting:
+            self._waiting[id] = data
+            self._waiting_bytes += len(data) + 200
+            if self._waiting_bytes >= _BATCH_BYTES:
+                self._hand_over()
+        return id
+
+    def add_chunks(self, chunks: Iterable[bytes]) -> tuple[bytes, int]:
+        """Add content that comes in pieces of `CHUNK` bytes. Returns its id and its size."""
+        whole, size, ids = blake3(), 0, []
+        for chunk in chunks:
+            whole.update(chunk)
+            size += len(chunk)
+            ids.append(self.add(chunk))
+        if len(ids) < 2:
+            return ids[0] if ids else self.add(b""), size
+        self._chunked[whole.digest()] = size, ids
+        return whole.digest(), size
+
+    def flush(self) -> None:
+        """Store everything. Inside a transaction, `settle` must have come first."""
+        self.settle()
+        self._objects.store(self._waiting, mend=self._mend)
+        for id, (size, chunk_ids) in self._chunked.items():
+            self._objects.store_chunked(id, size, chunk_ids)
+        self._waiting, self._waiting_bytes, self._chunked = {}, 0, {}
+
+    def settle(self) -> None:
+        """Wait for the background batches."""
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.shutdown()
+        while self._running:
+            self._running.popleft().result()
+
+    def abandon(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+        self._pool = None
+        self._running.clear()
+
+    def _hand_over(self) -> None:
+        batch, self._waiting, self._waiting_bytes = self._waiting, {}, 0
+        if self._database.is_in_transaction():
+            # A worker would wait for the transaction, which would wait for the worker.
+            self._objects.store(batch, mend=self._mend)
+            return
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool = ThreadPoolExecutor(_WORKERS, "treehold-intake")
+        while len(self._running) > _WORKERS:
+            self._running.popleft().result()
+        self._running.append(self._pool.submit(self._objects.store, batch, mend=self._mend))
+
+    def _load(self, id: bytes) -> bytes | list[bytes]:
+        if id in self._waiting:
+            return self._waiting[id]
+        if id in self._chunked:
+            return self._chunked[id][1]
+        self.settle()
+        return super()._load(id)

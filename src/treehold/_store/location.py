@@ -1,0 +1,21 @@
+"""Where stores live."""
+
+import os
+import re
+
+from treehold._store.objects import object_id
+
+
+def stores_directory() -> str:
+    home = os.environ.get("TREEHOLD_HOME")
+    if not home:
+        import platformdirs
+
+        home = platformdirs.user_data_dir("treehold", appauthor=False)
+    return os.path.join(os.path.abspath(os.path.expanduser(home)), "stores")
+
+
+def default_store(root: str) -> str:
+    """The store of a root, given by its real path."""
+    name = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(root))[:40].lstrip(".")
+    return os.path.join(stores_directory(), f"{name or 'root'}-{object_id(os.fsencode(root)).hex()[:16]}")

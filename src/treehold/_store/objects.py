@@ -1,0 +1,145 @@
+"""Content, named by its BLAKE3 hash. Whatever is read is checked against its name."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from blake3 import blake3
+
+from treehold._errors import CorruptStoreError
+from treehold._store.codec import damaged
+from treehold._store.database import Database
+
+if TYPE_CHECKING:
+    import zstandard
+
+CHUNK = 2 << 20
+"""Content longer than this is stored as a list of objects of this size."""
+ID_SIZE = 32
+
+
+class Form(IntEnum):
+    RAW = 0
+    ZSTD = 1
+    CHUNKS = 2
+
+
+def object_id(data: bytes) -> bytes:
+    return blake3(data).digest()
+
+
+class _Codecs(threading.local):
+    def __init__(self) -> None:
+        self._pair: tuple[zstandard.ZstdCompressor, zstandard.ZstdDecompressor] | None = None
+
+    def get(self) -> "tuple[zstandard.ZstdCompressor, zstandard.ZstdDecompressor]":
+        if self._pair is None:
+            import zstandard
+
+            self._pair = zstandard.ZstdCompressor(level=1), zstandard.ZstdDecompressor()
+        return self._pair
+
+
+_codecs = _Codecs()
+
+
+def compress(data: bytes) -> bytes:
+    return _codecs.get()[0].compress(data)
+
+
+def decompress(data: bytes, size: int | None = None) -> bytes:
+    import zstandard
+
+    try:
+        # A damaged header could otherwise ask for any amount of memory.
+        if size is None or zstandard.frame_content_size(data) == size:
+            return _codecs.get()[1].decompress(data)
+    except (zstandard.ZstdError, MemoryError):
+        pass
+    raise damaged("compressed data cannot be decoded")
+
+
+class Objects:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def read(self, id: bytes) -> bytes:
+        return b"".join(self.chunks(id))
+
+    def read_range(self, id: bytes, offset: int, length: int) -> bytes:
+        content = self._load(id)
+        if isinstance(content, bytes):
+            return content[offset : offset + length]
+        wanted = content[offset // CHUNK : (offset + length + CHUNK - 1) // CHUNK]
+        return b"".join(map(self.read, wanted))[offset % CHUNK :][:length]
+
+    def chunks(self, id: bytes) -> Iterator[bytes]:
+        content = self._load(id)
+        if isinstance(content, bytes):
+            yield content
+            return
+        whole = blake3()
+        for chunk in map(self.read, content):
+            whole.update(chunk)
+            yield chunk
+        if whole.digest() != id:
+            raise damaged(f"object {id.hex()[:16]} does not match its name")
+
+    def is_intact(self, id: bytes) -> bool:
+        try:
+            for _ in self.chunks(id):
+                pass
+        except CorruptStoreError:
+            return False
+        return True
+
+    def _load(self, id: bytes) -> bytes | list[bytes]:
+        """An object's content, or the ids of its chunks."""
+        rows = self._database.query("SELECT size, form, CAST(data AS BLOB) FROM objects WHERE id = ?", (id,))
+        if not rows:
+            raise damaged(f"object {id.hex()[:16]} is missing")
+        size, form, data = rows[0]
+        if form == Form.CHUNKS:
+            return [data[at : at + ID_SIZE] for at in range(0, len(data), ID_SIZE)]
+        content: bytes = decompress(data, size) if form == Form.ZSTD else data
+        if object_id(content) != id:
+            raise damaged(f"object {id.hex()[:16]} does not match its name")
+        return content
+
+    def store(self, contents: Mapping[bytes, bytes], *, mend: bool = False) -> None:
+        """Store what is not there yet. With `mend`, what is there is checked, and replaced if damaged."""
+        present = self._present(list(contents))
+        rows = []
+        for id, data in contents.items():
+            if id not in present or (mend and not self.is_intact(id)):
+                packed = compress(data)
+                form, stored = (Form.ZSTD, packed) if len(packed) < len(data) else (Form.RAW, data)
+                rows.append((id, len(data), int(form), stored))
+        self._insert(rows)
+
+    def store_chunked(self, id: bytes, size: int, chunk_ids: list[bytes]) -> None:
+        """The chunks must be stored already."""
+        self._insert([(id, size, int(Form.CHUNKS), b"".join(chunk_ids))])
+
+    def _insert(self, rows: list[tuple[bytes, int, int, bytes]]) -> None:
+        if not rows:
+            return
+        if self._database.space is not None:
+            self._database.space.require(sum(len(row[3]) for row in rows))
+        with self._database.transaction():
+            # Many rows to a statement: each statement gives up the interpreter lock and waits for it.
+            for at in range(0, len(rows), 200):
+                some = rows[at : at + 200]
+                self._database.execute(
+                    "INSERT OR REPLACE INTO objects VALUES " + ",".join(["(?,?,?,?)"] * len(some)),
+                    [value for row in some for value in row],
+                )
+
+    def _present(self, ids: list[bytes]) -> set[bytes]:
+        present: set[bytes] = set()
+        for at in range(0, len(ids), 500):
+            some = ids[at : at + 500]
+            sql = f"SELECT id FROM objects WHERE id IN ({','.join('?' * len(some))})"
+            present.update(id for (id,) in self._database.query(sql, some))
+        return present

@@ -1,0 +1,123 @@
+"""History: records of paths before and after, and which records have been reversed."""
+
+import time
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+from treehold._store.codec import damaged, pack, pack_names, unpack, unpack_names
+from treehold._store.database import Database
+from treehold._store.entries import Delta, Entry, Move
+from treehold._store.objects import compress, decompress
+
+_PAGE = 200
+_Encoded = tuple[bytes, list[Entry | None], list[Entry | None], bytes]
+
+
+class RecordKind(StrEnum):
+    OUTSIDE = "outside"
+    APPLY = "apply"
+    RESTORE = "restore"
+    UNDO = "undo"
+    REDO = "redo"
+    RECOVERY = "recovery"
+
+
+class RecordRow(msgspec.Struct):
+    kind: str
+    step: int | None
+    author: str | None
+    changed: bool
+    """False if it only tells of omitted entries."""
+    uncertain: bool = False
+    overlapping: bool = False
+    left_alone: list[str] = []
+    """For a recovery: the paths that somebody else had changed since."""
+    rescued: list[str] = []
+    """For a recovery: the paths whose displaced content is only in the state before its step."""
+    time: float = msgspec.field(default_factory=time.time)
+    sequence: int = 0
+
+
+class Body(NamedTuple):
+    deltas: list[Delta]
+    moves: list[Move]
+
+
+class Reversal(msgspec.Struct):
+    """The record `by` took back a record: at `paths` (None for all), but not at `left`."""
+
+    by: int
+    paths: list[str] | None
+    left: list[str]
+
+
+class RecordTable:
+    """Readers pass over kinds of record that they do not know."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, row: RecordRow, body: Body) -> RecordRow:
+        encoded: _Encoded = (
+            pack_names(delta.path for delta in body.deltas),
+            [delta.before for delta in body.deltas],
+            [delta.after for delta in body.deltas],
+            pack_names(path for move in body.moves for path in move),
+        )
+        row.sequence = self._database.execute(
+            "INSERT INTO records (step, data, body) VALUES (?, ?, ?)",
+            (row.step, pack(row), compress(msgspec.msgpack.encode(encoded))),
+        )
+        return row
+
+    def body(self, sequence: int) -> Body:
+        rows = self._database.query("SELECT body FROM records WHERE sequence = ?", (sequence,))
+        try:
+            paths, before, after, moved = msgspec.msgpack.decode(decompress(rows[0][0]), type=_Encoded)
+        except (IndexError, TypeError, msgspec.DecodeError) as error:
+            raise damaged(f"record {sequence} cannot be read") from error
+        ends = unpack_names(moved)
+        return Body(
+            list(map(Delta, unpack_names(paths), before, after)), list(map(Move, ends[::2], ends[1::2]))
+        )
+
+    def last_sequence(self) -> int:
+        rows = self._database.query("SELECT seq FROM sqlite_sequence WHERE name = 'records'")
+        return int(rows[0][0]) if rows else 0
+
+    def of_steps(self, steps: list[int]) -> list[RecordRow]:
+        """Oldest first."""
+        rows = [row for step in steps for row in self._select("WHERE step = ?", step) if _is_known(row)]
+        return sorted(rows, key=lambda row: row.sequence)
+
+    def scan(
+        self, after: int | None = None, before: int | None = None, *, backward: bool
+    ) -> Iterator[RecordRow]:
+        low, high = after or 0, (1 << 62) if before is None else before
+        condition = f"WHERE sequence > ? AND sequence < ? ORDER BY 1 {'DESC' * backward} LIMIT {_PAGE}"
+        while page := self._select(condition, low, high):
+            yield from filter(_is_known, page)
+            low, high = (low, page[-1].sequence) if backward else (page[-1].sequence, high)
+
+    def add_reversal(self, record: int, reversal: Reversal) -> None:
+        self._database.execute(
+            "INSERT INTO reversals VALUES (?, ?, ?)", (record, reversal.by, pack(reversal))
+        )
+
+    def reversals(self, record: int) -> list[Reversal]:
+        rows = self._database.query("SELECT data FROM reversals WHERE record = ?", (record,))
+        return [unpack(data, Reversal) for (data,) in rows]
+
+    def _select(self, condition: str, *parameters: object) -> list[RecordRow]:
+        rows = self._database.query("SELECT sequence, data FROM records " + condition, parameters)
+        return [msgspec.structs.replace(unpack(data, RecordRow), sequence=number) for number, data in rows]
+
+
+_KINDS = frozenset(RecordKind)
+
+
+def _is_known(row: RecordRow) -> bool:
+    return row.kind in _KINDS

@@ -1,0 +1,70 @@
+"""One workspace's store: its tables and its locks."""
+
+import contextlib
+import os
+
+from treehold._errors import about
+from treehold._store.checkpoints import CheckpointTable
+from treehold._store.database import Database
+from treehold._store.fingerprints import FingerprintTable
+from treehold._store.intake import Intake
+from treehold._store.journal import JournalTable
+from treehold._store.locks import FileLocks, Locks, ThreadLocks
+from treehold._store.objects import Objects
+from treehold._store.records import RecordTable
+from treehold._store.state import StateTable
+from treehold._store.steps import StepTable
+from treehold._store.trees import TreeBuilder, TreeCache, Trees
+
+_BASE_MOUNT = "."
+
+
+class Store:
+    """Locks are taken in this order: the turn, the tree, the database."""
+
+    def __init__(self, directory: str | None) -> None:
+        self.directory = directory
+        self.locks: Locks = ThreadLocks() if directory is None else FileLocks(_make_private(directory))
+        self.database = database = Database(directory, self.locks)
+        self.transaction = database.transaction
+        self._cache = TreeCache()
+        self.objects = Objects(database)
+        self.trees = Trees(self.objects, self._cache)
+        self.checkpoints = CheckpointTable(database)
+        self.steps = StepTable(database)
+        self.records = RecordTable(database)
+        self.state = StateTable(database, _BASE_MOUNT)
+        self.fingerprints = FingerprintTable(database, _BASE_MOUNT)
+        self.journal = JournalTable(database, _BASE_MOUNT)
+
+    def builder(self, *, mend: bool = False) -> TreeBuilder:
+        return TreeBuilder(Intake(self.database, mend=mend), self._cache)
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        """Held by whoever plans and writes a batch, or moves the last known tree."""
+        return self.locks.hold("turn")
+
+    def tree_lock(self, *, shared: bool) -> contextlib.AbstractContextManager[None]:
+        """Shared by readers of the disk; exclusive only while a batch lands or is taken back."""
+        return self.locks.hold("tree", shared=shared)
+
+    def close(self) -> None:
+        self.database.close()
+
+
+def _make_private(directory: str) -> str:
+    """Make the store's directory, and return the one for its locks."""
+    locks = os.path.join(directory, "locks")
+    if not os.path.isdir(locks):
+        with about(directory):
+            os.makedirs(directory, 0o700, exist_ok=True)
+            os.chmod(directory, 0o700)
+            os.makedirs(locks, 0o700, exist_ok=True)
+            # Without this, a loss of power could take the new store's name, and so its first checkpoint.
+            with contextlib.suppress(OSError):
+                fd = os.open(os.path.dirname(directory), os.O_RDONLY)
+                try:
+                    os.fsync(fd)
+                finally:
+                    os.close(fd)
+    return locks

@@ -1,0 +1,186 @@
+"""Directories as objects: reading them, writing them, and replacing paths in them."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from treehold._paths.names import ROOT, depth, parts, split, upward
+from treehold._store.codec import damaged, pack_names, unpack_names
+from treehold._store.entries import UNSEEN, Cover, Entry, Kind
+from treehold._store.intake import Intake
+from treehold._store.objects import Objects
+
+_CACHED_ENTRIES = 150_000
+_Encoded = tuple[bytes, list[Entry], bytes | None]
+_decoder = msgspec.msgpack.Decoder(_Encoded)
+
+
+class Tree(NamedTuple):
+    entries: dict[str, Entry]
+    absent: set[str] | None = None
+    """None if the directory was listed whole. Otherwise only these names are known to be absent."""
+
+    def get(self, name: str) -> Entry | None:
+        entry = self.entries.get(name)
+        if entry is None and self.absent is not None and name not in self.absent:
+            return UNSEEN
+        return entry
+
+
+class TreeCache:
+    """The trees that were decoded last. They are shared, so nobody may change one."""
+
+    def __init__(self) -> None:
+        self._trees: OrderedDict[bytes, Tree] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def get(self, id: bytes) -> Tree | None:
+        with self._lock:
+            if id in self._trees:
+                self._trees.move_to_end(id)
+            return self._trees.get(id)
+
+    def put(self, id: bytes, tree: Tree) -> None:
+        with self._lock:
+            if self._trees.setdefault(id, tree) is tree:
+                self._size += len(tree.entries) + 1
+            while self._size > _CACHED_ENTRIES and len(self._trees) > 1:
+                self._size -= len(self._trees.popitem(last=False)[1].entries) + 1
+
+
+class Trees:
+    def __init__(self, objects: Objects, cache: TreeCache) -> None:
+        self.objects = objects
+        self._cache = cache
+
+    def read(self, id: bytes) -> Tree:
+        tree = self._cache.get(id)
+        if tree is None:
+            try:
+                names, entries, absent = _decoder.decode(self.objects.read(id))
+                named = dict(zip(unpack_names(names), entries, strict=True))
+            except (msgspec.DecodeError, ValueError) as error:
+                raise damaged(f"object {id.hex()[:16]} is not a tree") from error
+            tree = Tree(named, None if absent is None else set(unpack_names(absent)))
+            self._cache.put(id, tree)
+        return tree
+
+    def child(self, directory: Entry | None, name: str) -> Entry | None:
+        """What is beneath an omitted directory is omitted for the same reason."""
+        if directory is None:
+            return None
+        if directory.cover is Cover.NOT_REACHED or (directory.is_directory and not directory.id):
+            return UNSEEN.with_cover(directory.cover or Cover.NOT_REACHED)
+        return self.read(directory.id).get(name) if directory.is_directory else None
+
+    def lookup(self, root: Entry, path: str) -> Entry | None:
+        entry: Entry | None = root
+        for name in parts(path):
+            entry = self.child(entry, name)
+        return entry
+
+
+class TreeBuilder(Trees):
+    def __init__(self, intake: Intake, cache: TreeCache) -> None:
+        super().__init__(intake, cache)
+        self.intake = intake
+
+    def write(self, tree: Tree, mode: int, *, cache: bool = False) -> Entry:
+        names = sorted(tree.entries)
+        if not "".join(names).isascii():
+            names.sort(key=os.fsencode)
+        entries = [tree.entries[name] for name in names]
+        size = files = directories = omitted = 0
+        for entry in entries:
+            if entry.cover is not None:
+                omitted += not (entry.id or entry.is_internal)
+            elif entry.totals is None:
+                size, files = size + entry.size, files + 1
+            else:
+                size, files = size + entry.size, files + entry.totals[0]
+                directories, omitted = directories + entry.totals[1] + 1, omitted + entry.totals[2]
+        absent = None if tree.absent is None else pack_names(sorted(tree.absent, key=os.fsencode))
+        id = self.intake.add(msgspec.msgpack.encode((pack_names(names), entries, absent)))
+        if cache:
+            self._cache.put(id, Tree(dict(zip(names, entries, strict=True)), tree.absent))
+        return Entry(
+            Kind.DIRECTORY, mode, size, id, None, (files, directories, omitted + (absent is not None))
+        )
+
+    def graft(self, root: Entry, changes: Mapping[str, Entry | None]) -> Entry:
+        """`root` with some paths replaced. A shallow directory keeps the children that it had.
+
+        Paths beneath an omitted directory, or beneath something that is not a directory, are dropped.
+        """
+        opened: dict[str, tuple[int, Tree]] = {}
+        top = Tree({ROOT: root})
+
+        def holder(path: str) -> tuple[Tree | None, str]:
+            if path == ROOT:
+                return top, ROOT
+            directory, name = split(path)
+            return (opened[directory][1] if directory in opened else None), name
+
+        def current(path: str) -> Entry | None:
+            names: list[str] = []
+            for ancestor in upward(path):
+                tree, name = holder(ancestor)
+                if tree is not None:
+                    entry = tree.get(name)
+                    break
+                names.append(name)
+            for name in reversed(names):
+                entry = self.child(entry, name)
+            return entry
+
+        def open_up_to(directory: str) -> bool:
+            closed = []
+            for ancestor in upward(directory):
+                if ancestor in opened:
+                    break
+                closed.append(ancestor)
+            for ancestor in reversed(closed):
+                entry = current(ancestor)
+                if entry is not None and entry.cover is Cover.NOT_REACHED:
+                    opened[ancestor] = 0o755, Tree({}, set())
+                elif entry is not None and entry.is_directory and entry.id:
+                    entries, absent = self.read(entry.id)
+                    opened[ancestor] = (
+                        entry.mode,
+                        Tree(dict(entries), None if absent is None else set(absent)),
+                    )
+                else:
+                    return False
+            return True
+
+        for path in sorted(changes, key=depth):
+            old, new = current(path), changes[path]
+            is_shallow = new is not None and new.is_directory and new.cover is None and not new.id
+            if new is not None and is_shallow and old is not None and old.is_directory and old.id:
+                new, is_shallow = old.with_mode(new.mode), False
+            if new == old or not (path == ROOT or open_up_to(split(path)[0])):
+                continue
+            if new is not None and is_shallow:
+                # Where there was known to be no directory, whatever is found in it later is new.
+                was_unknown = old is not None and (old.is_directory or old.cover is Cover.NOT_REACHED)
+                opened[path] = new.mode, Tree({}, set() if was_unknown else None)
+            _put(*holder(path), new)
+        for path in sorted(opened, key=depth, reverse=True):
+            mode, tree = opened[path]
+            _put(*holder(path), self.write(tree, mode, cache=True))
+        return top.entries[ROOT]
+
+
+def _put(tree: Tree | None, name: str, entry: Entry | None) -> None:
+    assert tree is not None
+    if entry is None:
+        tree.entries.pop(name, None)
+    else:
+        tree.entries[name] = entry
+    if tree.absent is not None:
+        (tree.absent.add if entry is None else tree.absent.discard)(name)

@@ -1,0 +1,1 @@
+"""The public facade. It checks arguments and delegates."""

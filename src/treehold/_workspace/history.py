@@ -1,0 +1,193 @@
+"""Checkpoints, diffs, steps and history: the methods that leave the tree as it is."""
+
+import contextlib
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator
+
+from treehold._change.changeset import ChangeSet
+from treehold._change.filechange import MAX_TEXT_BYTES
+from treehold._errors import InvalidArgumentError
+from treehold._observe.observer import Observation
+from treehold._paths.names import ROOT, PathArgument, is_within, outermost
+from treehold._store.checkpoints import Origin
+from treehold._store.compare import differences
+from treehold._store.entries import Entry
+from treehold._store.records import RecordKind, RecordRow
+from treehold._store.steps import Interval, StepKind, StepRow
+from treehold._workspace.core import Core
+from treehold._workspace.options import check_count, check_text
+from treehold._workspace.presenter import Presenter
+from treehold._workspace.results import Checkpoint, Record, Revision, Status, Step
+from treehold._workspace.revisions import check_label, find_state, find_step, latest_revision
+
+Paths = PathArgument | Iterable[PathArgument] | None
+_LATEST = "\0latest"
+
+
+class History:
+    _core: Core
+    _present: Presenter
+
+    def checkpoint(self, label: str | None = None, /) -> Checkpoint:
+        """Save the tree as it is now. The checkpoint is durable when this returns."""
+        check_label(label)
+        with self._core.observer.observed() as now:
+            row = self._core.ledger.checkpoint(now, label, Origin.MANUAL, self._core.author)
+        checkpoint = self._present.checkpoint(row)
+        _ = checkpoint.omitted  # now, so that it outlives the workspace
+        return checkpoint
+
+    def checkpoints(self, *, limit: int | None = None) -> list[Checkpoint]:
+        """All of them or the newest `limit`, oldest first."""
+        check_count("limit", limit)
+        return [self._present.checkpoint(row) for row in self._core.store.checkpoints.all(limit)]
+
+    def diff(
+        self,
+        old: Revision = _LATEST,
+        new: Revision = None,
+        /,
+        *,
+        step: str | Step | None = None,
+        paths: Paths = None,
+        max_text_bytes: int = MAX_TEXT_BYTES,
+    ) -> ChangeSet:
+        """From `old` to `new`, or else what one `step` changed.
+
+        `old` defaults to the latest checkpoint or the start of the latest step, whichever is newer.
+        """
+        check_count("max_text_bytes", -1 if max_text_bytes is None else max_text_bytes)
+        store, named = self._core.store, self._core.paths(paths)
+        if step is not None:
+            if old != _LATEST:
+                raise InvalidArgumentError("give either a step or revisions.")
+            self._core.observer.settle()
+            return self._present.step_changes(find_step(store, step).number, named, max_text_bytes)
+        revisions = latest_revision(store) if old == _LATEST else old, new
+        stored = [None if revision is None else find_state(store, revision).tree for revision in revisions]
+        before, after = stored
+        if before is None or after is None:
+            now = self._core.observer.observe().tree
+            before, after = before or now, after or now
+        return self._diff(before, after, named, max_text_bytes)
+
+    def status(self) -> Status:
+        """What has changed lately, what is not covered, and which steps are recording."""
+        store, now = self._core.store, self._core.observer.observe().tree
+        since = latest_revision(store)
+        changes = self._diff(
+            now if since is None else find_state(store, since).tree, now, None, MAX_TEXT_BYTES
+        )
+        recording = (store.steps.get(number) for number in {each.step: 0 for each in store.steps.intervals()})
+        return Status(
+            since,
+            changes,
+            self._present.omitted(now),
+            tuple(map(self._present.step, filter(None, recording))),
+        )
+
+    @contextlib.contextmanager
+    def record(
+        self, *, author: str | None = None, label: str | None = None, step: str | Step | None = None
+    ) -> Iterator[Step]:
+        """Make everything that changes in the tree meanwhile one step, or more of the given `step`."""
+        check_text("author", author)
+        check_text("label", label)
+        store = self._core.store
+        claim = "interval-" + os.urandom(8).hex()
+        with contextlib.ExitStack() as alive:
+            alive.callback(store.locks.claim(claim))
+            with self._core.observer.observed() as now, store.transaction(durable=True):
+                row = (
+                    self._new_step(author, label, now) if step is None else self._step_to_extend(step, author)
+                )
+                interval = store.steps.open_interval(Interval(row.number, claim, now.heads))
+            mine = threading.get_ident(), interval
+            self._core.recording.append(mine)
+            result = self._present.step(row)
+            try:
+                yield result
+            finally:
+                self._core.recording.remove(mine)
+                with self._core.observer.observed() as now, store.transaction(durable=True):
+                    store.steps.close_interval(interval, *now, uncertain=False)
+                self._present.complete(result, row.number)
+
+    def steps(self, *, limit: int | None = None) -> list[Step]:
+        """All of them or the newest `limit`, oldest first. A step that is part of another names its `parent`."""
+        check_count("limit", limit)
+        self._core.observer.settle()
+        kinds = frozenset(StepKind)
+        return [self._present.step(row) for row in self._core.store.steps.all(limit) if row.kind in kinds]
+
+    def history(
+        self,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int | None = None,
+        path: PathArgument | None = None,
+        by: str | None = None,
+        step: str | Step | None = None,
+        kinds: Iterable[RecordKind | str] | None = None,
+    ) -> list[Record]:
+        """Records, oldest first. With a `limit`: the first ones past `after`, or else the last ones."""
+        for name, value in (("after", after), ("before", before), ("limit", limit)):
+            check_count(name, value)
+        check_text("by", by)
+        store, wanted = self._core.store, _record_kinds(kinds)
+        named = None if path is None else self._core.path(path)
+        family = None if step is None else set(store.steps.family(find_step(store, step).number))
+        self._core.observer.settle()
+
+        def matches(row: RecordRow) -> bool:
+            if (
+                row.kind not in wanted
+                or by not in (None, row.author)
+                or not (family is None or row.step in family)
+            ):
+                return False
+            return named is None or any(
+                is_within(each.path, named) for each in store.records.body(row.sequence).deltas
+            )
+
+        rows = itertools.islice(
+            filter(matches, store.records.scan(after, before, backward=after is None)), limit
+        )
+        return [self._present.record(row) for row in sorted(rows, key=lambda row: row.sequence)]
+
+    def _diff(self, old: Entry, new: Entry, paths: set[str] | None, max_text_bytes: int) -> ChangeSet:
+        trees = self._core.store.trees
+        deltas = [
+            delta
+            for path in outermost({ROOT} if paths is None else paths)
+            for delta in differences(trees, trees.lookup(old, path), trees.lookup(new, path), path)
+        ]
+        return self._present.changes(deltas, max_text_bytes=max_text_bytes)
+
+    def _new_step(self, author: str | None, label: str | None, now: Observation) -> StepRow:
+        store, parent = self._core.store, self._core.enclosing_step()
+        outer = None if parent is None else store.steps.get(parent)
+        author = author or self._core.author or (outer.author if outer else None)
+        return store.steps.add(
+            StepRow(StepKind.RECORDING, author, label, parent, now.tree, now.tree, now.heads, now.heads)
+        )
+
+    def _step_to_extend(self, step: str | Step, author: str | None) -> StepRow:
+        row = find_step(self._core.store, step)
+        if row.kind != StepKind.RECORDING:
+            raise InvalidArgumentError(f"{step} was not made by record() or run, so it cannot be extended.")
+        if (author or self._core.author) not in (None, row.author):
+            raise InvalidArgumentError(f"{step} belongs to another author.")
+        return row
+
+
+def _record_kinds(kinds: Iterable[RecordKind | str] | None) -> frozenset[RecordKind]:
+    try:
+        return frozenset(
+            map(RecordKind, RecordKind if kinds is None else [kinds] if isinstance(kinds, str) else kinds)
+        )
+    except (ValueError, TypeError):
+        raise InvalidArgumentError(f"kinds must be among {', '.join(RecordKind)}, not {kinds!r}.") from None

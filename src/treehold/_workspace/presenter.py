@@ -1,0 +1,140 @@
+"""From rows of the store to results."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from treehold._change.changeset import ChangeSet, describe
+from treehold._change.effect import Effects
+from treehold._change.filechange import MAX_TEXT_BYTES, Contents
+from treehold._change.pairing import compose
+from treehold._change.skipped import Reason, Skipped, as_skipped
+from treehold._paths.names import enclosing
+from treehold._store.checkpoints import CheckpointRow
+from treehold._store.compare import omissions
+from treehold._store.entries import Delta, Entry, Move
+from treehold._store.objects import Objects
+from treehold._store.records import RecordKind, RecordRow
+from treehold._store.steps import StepKind, StepRow
+from treehold._workspace.core import Core
+from treehold._workspace.results import Applied, Checkpoint, Record, Step
+
+
+class Presenter:
+    def __init__(self, core: Core) -> None:
+        self._store = core.store
+        self._gate = core.gate
+
+    def changes(
+        self,
+        deltas: Sequence[Delta],
+        moves: Sequence[Move] = (),
+        skipped: Mapping[str, Reason] | None = None,
+        *,
+        show_aside: bool = False,
+        objects: Objects | None = None,
+        max_text_bytes: int = MAX_TEXT_BYTES,
+    ) -> ChangeSet:
+        contents = Contents(objects or self._store.objects, max_text_bytes)
+        return describe(contents, self._gate.shown(deltas), moves, skipped, show_aside=show_aside)
+
+    def omitted(self, tree: Entry) -> tuple[Skipped, ...]:
+        return as_skipped({path: Reason(cover) for path, cover in omissions(self._store.trees, tree)})
+
+    def checkpoint(self, row: CheckpointRow) -> Checkpoint:
+        parent = None if row.parent is None else f"c{row.parent}"
+        omitted = functools.partial(self.omitted, row.tree)
+        return Checkpoint(
+            f"c{row.number}", row.label, row.origin, row.summary, parent, row.author, _when(row.time), omitted
+        )
+
+    def step(self, row: StepRow, changes: ChangeSet | None = None) -> Step:
+        """Given its `changes`, the step is a mutation that has only just been made."""
+        is_undone = is_recording = False
+        if changes is None:
+            records = [record for record in self._records(row.number) if record.changed]
+            is_undone = bool(records) and not any(map(Effects(self._store).is_in_effect, records))
+            is_recording = any(interval.step == row.number for interval in self._store.steps.intervals())
+        return Step(
+            f"s{row.number}",
+            StepKind(row.kind),
+            row.label,
+            row.author,
+            None if row.parent is None else f"s{row.parent}",
+            _when(row.time),
+            row.uncertain,
+            is_undone,
+            is_recording,
+            lambda: self.step_changes(row.number) if changes is None else changes,
+            functools.partial(self.omitted, row.after),
+        )
+
+    def complete(self, step: Step, number: int) -> None:
+        """Bring the step that `record()` handed out up to its end, in a form that outlives the workspace."""
+        row = self._store.steps.get(number)
+        assert row is not None
+        vars(step).update(
+            vars(self.step(row)), changes=self.step_changes(number), omitted=self.omitted(row.after)
+        )
+
+    def step_changes(
+        self, number: int, paths: set[str] | None = None, max_text_bytes: int = MAX_TEXT_BYTES
+    ) -> ChangeSet:
+        records = self._records(number)
+        if records and records[0].kind == RecordKind.RECOVERY:
+            return self.record(records[0]).changes
+        bodies = [self._store.records.body(record.sequence) for record in records]
+        deltas = [
+            each
+            for each in compose(body.deltas for body in bodies)
+            if paths is None or enclosing(each.path, paths)
+        ]
+        return self.changes(
+            deltas,
+            [move for body in bodies for move in body.moves],
+            show_aside=all(record.kind == RecordKind.APPLY for record in records),
+            max_text_bytes=max_text_bytes,
+        )
+
+    def record(self, row: RecordRow) -> Record:
+        skipped = None
+        if row.kind == RecordKind.RECOVERY:
+            skipped = dict.fromkeys(row.left_alone, Reason.CHANGED_SINCE) | dict.fromkeys(
+                row.rescued, Reason.RESCUED
+            )
+        deltas, moves = self._store.records.body(row.sequence)
+        changes = self.changes(deltas, moves, skipped, show_aside=row.kind == RecordKind.APPLY)
+        step = None if row.step is None else f"s{row.step}"
+        return Record(
+            row.sequence,
+            step,
+            _when(row.time),
+            RecordKind(row.kind),
+            row.author,
+            changes,
+            row.uncertain,
+            row.overlapping,
+        )
+
+    def applied(
+        self,
+        changes: ChangeSet,
+        step: StepRow | None = None,
+        checkpoint: CheckpointRow | None = None,
+        reverted: tuple[Step, ...] = (),
+    ) -> Applied:
+        return Applied(
+            changes._changes,
+            changes.kept_aside,
+            changes.skipped,
+            None if step is None else self.step(step, changes),
+            None if checkpoint is None else self.checkpoint(checkpoint),
+            reverted=reverted,
+        )
+
+    def _records(self, step: int) -> list[RecordRow]:
+        return self._store.records.of_steps(self._store.steps.family(step))
+
+
+def _when(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)

@@ -1,0 +1,194 @@
+"""The read methods."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from blake3 import blake3
+
+from treehold._change.gate import Operation
+from treehold._change.skipped import Reason, as_skipped
+from treehold._errors import (
+    EncodingError,
+    InvalidArgumentError,
+    IsDirectoryError,
+    NotDirectoryError,
+    NotFoundError,
+    TreeholdError,
+    UnsupportedError,
+    about,
+)
+from treehold._observe.capture import GONE, read_chunks
+from treehold._observe.rules import Coverage, Verdict
+from treehold._observe.views import DiskView, TreeView, resolve
+from treehold._paths.names import PathArgument, join, relocate
+from treehold._store.entries import Cover, Entry, Kind
+from treehold._store.objects import object_id
+from treehold._text.encoding import decode
+from treehold._workspace.core import Core
+from treehold._workspace.options import check_count
+from treehold._workspace.results import Content, Info, Page, Revision
+from treehold._workspace.revisions import find_state
+
+_ALL = 1 << 62
+_View = DiskView | TreeView
+_REASONS = {Verdict.REPOSITORY: Reason.REPOSITORY, Verdict.STORE: Reason.STORE}
+
+
+class Reading:
+    """Each method reads the tree as it is now, ignored files included, or as it was `at` a revision."""
+
+    _core: Core
+
+    def read(self, path: PathArgument, *, at: Revision = None) -> Content:
+        data = self.read_bytes(path, at=at)
+        decoded = decode(data)
+        text, encoding = (None, None) if decoded is None else (decoded.text, decoded.encoding)
+        return Content(data, text, encoding, object_id(data).hex())
+
+    def read_bytes(
+        self, path: PathArgument, *, offset: int = 0, length: int | None = None, at: Revision = None
+    ) -> bytes:
+        check_count("offset", -1 if offset is None else offset)
+        check_count("length", length)
+        with self._finding(Operation.READ, path, at) as (view, real, entry):
+            if entry.is_directory:
+                raise IsDirectoryError("it is a directory.", path=real)
+            if entry.kind is not Kind.FILE:
+                raise UnsupportedError("it is a device, a socket or a FIFO, not a file.", path=real)
+            return view.read(real, offset, _ALL if length is None else length)
+
+    def read_text(self, path: PathArgument, *, at: Revision = None) -> str:
+        """The text without its byte order mark, and with its own line endings."""
+        decoded = decode(self.read_bytes(path, at=at))
+        if decoded is None:
+            raise EncodingError("it is a binary file.", path=os.fspath(path), hint="Read it as bytes.")
+        return decoded.text
+
+    def read_json(self, path: PathArgument, *, at: Revision = None) -> Any:
+        text = self.read_text(path, at=at)
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InvalidArgumentError(f"it is not valid JSON: {error}.", path=os.fspath(path)) from error
+
+    def read_link(self, path: PathArgument, *, at: Revision = None) -> str:
+        with self._finding(Operation.READ_LINK, path, at) as (view, real, entry):
+            if entry.kind is not Kind.SYMLINK:
+                raise InvalidArgumentError("it is not a symlink.", path=real)
+            return view.read_link(real)
+
+    def exists(self, path: PathArgument, *, at: Revision = None) -> bool:
+        """Whether there is an entry of this name. A broken link is one."""
+        try:
+            with self._finding(Operation.STAT, path, at):
+                return True
+        except (NotFoundError, NotDirectoryError):
+            return False
+
+    def info(self, path: PathArgument, *, at: Revision = None) -> Info:
+        """The entry itself: a link is described as a link."""
+        with self._finding(Operation.STAT, path, at) as (view, real, entry):
+            return _info(self._core.path(path), entry, self._version(view, real))
+
+    def list(self, path: PathArgument = ".", *, at: Revision = None) -> Page[Info]:
+        """A directory's entries, ignored ones too, in the order of their names."""
+        return self._listing(path, at, recursive=False)
+
+    def tree(self, path: PathArgument = ".", *, at: Revision = None) -> Page[Info]:
+        """Everything beneath a directory. Ignored directories are listed but not entered."""
+        return self._listing(path, at, recursive=True)
+
+    @contextlib.contextmanager
+    def _viewing(self, at: Revision) -> Iterator[_View]:
+        core = self._core
+        if at is not None:
+            yield TreeView(core.store.trees, find_state(core.store, at).tree)
+            return
+        with core.observer.reading():
+            yield DiskView(core.filesystem)
+
+    @contextlib.contextmanager
+    def _finding(
+        self, operation: Operation, path: PathArgument, at: Revision
+    ) -> Iterator[tuple[_View, str, Entry]]:
+        """The road of every read: resolve the path, pass the gate, find the entry."""
+        named = self._core.path(path)
+        with self._viewing(at) as view, about(os.fspath(path)):
+            real = self._resolve(view, named, follow_last=operation in (Operation.READ, Operation.LIST))
+            self._core.gate.check_read(operation, named, real)
+            entry = view.entry(real)
+            if entry is None:
+                raise NotFoundError("no such file or directory" + (f" at {at}." if at else "."), path=named)
+            yield view, real, entry
+
+    def _resolve(self, view: _View, path: str, *, follow_last: bool) -> str:
+        core = self._core
+        return resolve(view, path, core.host_roots, follow_last=follow_last, allow_links=core.follow_symlinks)
+
+    def _version(self, view: _View, path: str) -> str | None:
+        with contextlib.suppress(TreeholdError, PermissionError):
+            real = self._resolve(view, path, follow_last=True)
+            self._core.gate.check_read(Operation.READ, path, real)
+            entry = view.entry(real)
+            if entry is not None and entry.kind is Kind.FILE:
+                if isinstance(view, TreeView):
+                    return entry.id.hex() or None
+                whole = blake3()
+                for chunk in read_chunks(self._core.filesystem, real, entry.size):
+                    whole.update(chunk)
+                return whole.hexdigest()
+        return None
+
+    def _listing(self, path: PathArgument, at: Revision, *, recursive: bool) -> Page[Info]:
+        items, named = [], self._core.path(path)
+        incomplete: dict[str, Reason] = {}
+        with self._finding(Operation.LIST, path, at) as (view, top, entry):
+            if not entry.is_directory:
+                raise NotDirectoryError("it is not a directory.", path=top)
+            coverage, waiting = self._core.observer.coverage(), [top]
+            while waiting:
+                directory = waiting.pop()
+                try:
+                    children = view.children(directory)
+                except OSError as error:
+                    if directory == top:
+                        raise
+                    if error.errno not in GONE:
+                        incomplete[relocate(directory, top, named)] = Reason.UNREADABLE
+                    continue
+                if isinstance(view, TreeView) and view.is_partial(directory):
+                    incomplete[relocate(directory, top, named)] = Reason.NOT_REACHED
+                for name, child in children.items():
+                    real = join(directory, name)
+                    if not self._core.gate.may_show(real):
+                        continue
+                    items.append(_info(relocate(real, top, named), child))
+                    if recursive and child.is_directory:
+                        reason = _why_not_entered(view, coverage, top, directory, real, child)
+                        if reason is None:
+                            waiting.append(real)
+                        else:
+                            incomplete[items[-1].path] = reason
+        return Page(
+            tuple(sorted(items, key=lambda item: os.fsencode(item.path))), incomplete=as_skipped(incomplete)
+        )
+
+
+def _why_not_entered(
+    view: _View, coverage: Coverage, top: str, directory: str, path: str, entry: Entry
+) -> Reason | None:
+    if isinstance(view, TreeView):
+        return None if entry.cover is None else Reason(entry.cover)
+    verdict = coverage.judge(coverage.rules_in(directory), path, True)
+    # Whoever names an ignored directory wants to see into it.
+    if verdict.is_covered or (verdict not in _REASONS and verdict == coverage.rules_in(top).verdict):
+        return None
+    return _REASONS.get(verdict, Reason.IGNORED)
+
+
+def _info(path: str, entry: Entry, version: str | None = None) -> Info:
+    omitted = None if entry.is_saved else Reason(entry.cover or Cover.NOT_REACHED)
+    return Info(path, entry.kind, 0 if entry.is_directory else entry.size, entry.mode, version, omitted)

@@ -1,0 +1,145 @@
+"""What the library returns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from treehold._change.changeset import ChangeSet
+from treehold._change.skipped import Reason, Skipped
+from treehold._store.checkpoints import Origin, Summary
+from treehold._store.entries import Kind
+from treehold._store.records import RecordKind
+from treehold._store.steps import StepKind
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Content:
+    """A file at one moment. `text` and `encoding` are None if it is binary."""
+
+    data: bytes
+    text: str | None
+    encoding: str | None
+    version: str
+
+
+@dataclass(frozen=True)
+class Info:
+    path: str
+    kind: Kind
+    size: int
+    mode: int
+    version: str | None = None
+    """Of the content that `read` would give. Listings leave it out, so that they read nothing."""
+    omitted: Reason | None = None
+    """Why the revision holds no content for it."""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: tuple[T, ...]
+    next_cursor: str | None = None
+    truncated: bool = False
+    skipped: tuple[Skipped, ...] = ()
+    incomplete: tuple[Skipped, ...] = ()
+    """The regions that were not looked into."""
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: int) -> T:
+        return self.items[index]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    id: str
+    label: str | None
+    origin: Origin
+    summary: Summary
+    """Against its parent."""
+    parent: str | None
+    author: str | None
+    time: datetime
+    _omitted: Callable[[], tuple[Skipped, ...]] = field(repr=False, compare=False)
+
+    @cached_property
+    def omitted(self) -> tuple[Skipped, ...]:
+        return self._omitted()
+
+    def __str__(self) -> str:
+        return self.id
+
+
+@dataclass(frozen=True)
+class Step:
+    id: str
+    kind: StepKind
+    label: str | None
+    author: str | None
+    parent: str | None
+    time: datetime
+    uncertain: bool = field(compare=False)
+    """Nobody saw the end of one of its intervals, so it may hold later changes by others."""
+    undone: bool = field(compare=False)
+    recording: bool = field(compare=False)
+    _changes: Callable[[], ChangeSet] = field(repr=False, compare=False)
+    _omitted: Callable[[], tuple[Skipped, ...]] = field(repr=False, compare=False)
+
+    @cached_property
+    def changes(self) -> ChangeSet:
+        """Its own and its children's, from first to last."""
+        return self._changes()
+
+    @cached_property
+    def omitted(self) -> tuple[Skipped, ...]:
+        """What was not covered at its end. Changes inside these are not part of the step."""
+        return self._omitted()
+
+    def __str__(self) -> str:
+        return self.id
+
+
+@dataclass(frozen=True)
+class Record:
+    sequence: int
+    step: str | None
+    time: datetime
+    kind: RecordKind
+    author: str | None
+    changes: ChangeSet
+    uncertain: bool
+    overlapping: bool
+    """Several steps were recording, and the newest was given this change."""
+
+
+@dataclass(frozen=True, repr=False)
+class Applied(ChangeSet):
+    step: Step | None = None
+    """None if nothing was written."""
+    checkpoint: Checkpoint | None = None
+    failures: tuple[object, ...] = ()
+    reverted: tuple[Step, ...] = ()
+    """The steps that an undo or a redo took back."""
+
+
+@dataclass(frozen=True)
+class Status:
+    since: str | None
+    """The newer of the latest checkpoint and the start of the latest step."""
+    changes: ChangeSet
+    omitted: tuple[Skipped, ...]
+    recording: tuple[Step, ...]
+
+
+Revision = str | Checkpoint | Step | None
