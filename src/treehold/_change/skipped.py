@@ -49,10 +49,10 @@ def has_vanished(delta: Delta) -> bool:
     return after is None or (after.kind is not before.kind and after.cover is not Cover.NOT_REACHED)
 
 
-def gaps(deltas: Iterable[Delta], moves: Iterable[Move]) -> dict[str, Reason]:
-    """The omitted entries that differ between two states."""
+def gaps(deltas: Iterable[Delta], moves: Iterable[Move] | None) -> dict[str, Reason]:
+    """The omitted entries that differ between two states. With `moves` unknown, none is called lost."""
     deltas = [delta for delta in deltas if not delta.is_known and delta.before != delta.after]
-    ends = {end for move in moves for end in move}
+    ends = {end for move in moves or () for end in move}
     arrived = {delta.after.identity for delta in deltas if delta.after is not None and delta.after.identity}
     reasons = {}
     for delta in deltas:
@@ -61,7 +61,7 @@ def gaps(deltas: Iterable[Delta], moves: Iterable[Move]) -> dict[str, Reason]:
         was_carried = enclosing(delta.path, ends) is not None
         if was_carried and (delta.path in ends or side.identity in arrived):
             continue
-        if has_vanished(delta):
+        if moves is not None and has_vanished(delta):
             reasons[delta.path] = Reason.UNRECOVERABLE
         elif not side.is_internal:
             reasons[delta.path] = Reason(side.cover)

@@ -52,7 +52,9 @@ def change_lines(changes: ChangeSet, *, complete: bool = False) -> Iterator[Line
     shown = [
         each
         for each in changes
-        if each.path not in holders or each.kind is not Kind.DIRECTORY or each.effect is Effect.MODIFIED
+        if (each.moved_from or each.path) not in holders
+        or each.kind is not Kind.DIRECTORY
+        or each.effect is Effect.MODIFIED
     ]
     lines = [_change_line(change, "") for change in shown]
     aside = [_change_line(change, " (ignored, but saved)") for change in changes.kept_aside]

@@ -25,6 +25,11 @@ _SETTLE_NS = 2_000_000_000
 _UNEXAMINED = Stat(0, 0, 0, 0, 0)
 
 
+class _Held(threading.local):
+    directory: str | None = None
+    fd = -1
+
+
 class LocalFileSystem:
     """Reaches every path from an open handle on the root, a name at a time, and follows no link.
 
@@ -40,6 +45,7 @@ class LocalFileSystem:
         self._spelled = os.path.abspath(root)
         self.host_roots = tuple(dict.fromkeys([os.path.realpath(root), self._spelled]))
         self._fd = -1
+        self._held = _Held()
         self._attaching = threading.Lock()
 
     def __repr__(self) -> str:
@@ -60,6 +66,18 @@ class LocalFileSystem:
             return identity
         finally:
             os.close(fd)
+
+    @contextlib.contextmanager
+    def working_in(self, directory: str) -> Iterator[None]:
+        """Keep the handle on one directory meanwhile, instead of reaching it again for each entry."""
+        held = self._held
+        with contextlib.ExitStack() as stack:
+            if directory != "." and held.directory is None:
+                with contextlib.suppress(OSError):  # each call will then say what is wrong
+                    held.fd = stack.enter_context(self._opened(directory, os.O_DIRECTORY))
+                    stack.callback(vars(held).clear)
+                    held.directory = directory
+            yield
 
     def settled_ns(self) -> int:
         return time.time_ns() - _SETTLE_NS
@@ -182,6 +200,9 @@ class LocalFileSystem:
         """A handle on the directory that holds `path`, to be given to `_leave`, and the last name."""
         if self._fd < 0:
             self.attach(None)
+        parent, _, name = path.rpartition("/")
+        if parent == self._held.directory and name not in ("", ".."):
+            return self._held.fd, name
         *directories, name = names = path.split("/")
         if ".." in names or "" in names:
             raise OSError(errno.EINVAL, "the path is not normalised")
@@ -196,7 +217,7 @@ class LocalFileSystem:
         return fd, name
 
     def _leave(self, fd: int) -> None:
-        if fd != self._fd:
+        if fd != self._fd and fd != self._held.fd:
             os.close(fd)
 
     def _open(self, path: str, flags: int = 0) -> int:
@@ -215,8 +236,8 @@ class LocalFileSystem:
             self._leave(fd)
 
     @contextlib.contextmanager
-    def _opened(self, path: str) -> Iterator[int]:
-        fd = self._open(path)
+    def _opened(self, path: str, flags: int = 0) -> Iterator[int]:
+        fd = self._open(path, flags)
         try:
             yield fd
         finally:

@@ -1,6 +1,7 @@
 """What a backend provides."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol, runtime_checkable
 
 import msgspec
@@ -73,6 +74,12 @@ class FileSystem(Protocol):
 
     def sync(self, path: str) -> None:
         """Make a file's content, or a directory's names, survive a loss of power."""
+
+
+def working_in(filesystem: FileSystem, directory: str) -> AbstractContextManager[None]:
+    """Tell a backend that cares that this thread is about to read many entries of one directory."""
+    hint = getattr(filesystem, "working_in", None)
+    return nullcontext() if hint is None else hint(directory)
 
 
 def host_roots(filesystem: FileSystem) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from stat import S_IMODE
 import msgspec
 
 from treehold._errors import CorruptStoreError, TreeholdError
-from treehold._fs.protocol import FileSystem, Stat
+from treehold._fs.protocol import FileSystem, Stat, working_in
 from treehold._observe.capture import GONE, OUR_FAULT, Capture, stat_or_none
 from treehold._observe.progress import Meter
 from treehold._observe.rules import Coverage, Rules, Verdict
@@ -24,6 +24,7 @@ _Listing = dict[str, Stat]
 _listing_decoder = msgspec.msgpack.Decoder(tuple[bytes, list[Stat]])
 _TEMPORARY = TEMPORARY_PREFIX.encode()
 _UNSETTLED = Stat(0, -1, 0, 0, 0)
+_INDEX_DECIDES = frozenset({Verdict.FORCED, Verdict.ASIDE, Verdict.IGNORED})
 _NEAR_NS = 4_000_000_000
 _SAVE_AFTER_BYTES = 8 << 20
 
@@ -122,22 +123,23 @@ class Walk:
         rules = inherited.adding(path, gitignore)
         same_verdicts = row is not None and _same_rules(row, inherited) and row.gitignore == gitignore
         asked_index = same_verdicts and row is not None and bool(row.index)
-        entries: dict[str, Entry] = {}
+        entries = dict(unchanged) if same_verdicts else {}
+        self._meter.advance(len(entries))
         subdirectories: dict[str, Verdict] = {}
         vouched = dict(listing)
-        for name, each in listing.items():
-            self._meter.advance()
-            if same_verdicts and name in unchanged:
-                entries[name] = unchanged[name]
-                continue
-            entry, verdict = self._capture.entry(join(path, name), each, rules, unchanged.get(name))
-            asked_index |= Verdict.FORCED <= verdict <= Verdict.IGNORED
-            if entry is not None and entry.is_directory and entry.cover is None:
-                subdirectories[name] = verdict
-            elif entry is not None:
-                entries[name] = entry
-            if entry is None or not _vouches(each, entry, verdict, settled):
-                vouched[name] = _UNSETTLED
+        with working_in(self._filesystem, path):
+            for name in [name for name in listing if name not in entries]:
+                self._meter.advance()
+                entry, verdict = self._capture.entry(
+                    join(path, name), listing[name], rules, unchanged.get(name)
+                )
+                asked_index |= verdict in _INDEX_DECIDES
+                if entry is not None and entry.is_directory and entry.cover is None:
+                    subdirectories[name] = verdict
+                elif entry is not None:
+                    entries[name] = entry
+                if entry is None or not _vouches(listing[name], entry, verdict, settled):
+                    vouched[name] = _UNSETTLED
         # The files were read by path. If another directory has taken this one's place, they were its.
         again = stat_or_none(self._filesystem, path)
         is_same_directory = again is not None and again.inode == found.inode

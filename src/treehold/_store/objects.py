@@ -48,6 +48,18 @@ def compress(data: bytes) -> bytes:
     return _codecs.get()[0].compress(data)
 
 
+def _compress_all(contents: list[bytes]) -> list[bytes]:
+    """In one call where zstandard can, so that a worker does not keep asking for the interpreter lock."""
+    if len(contents) > 8:
+        import zstandard
+
+        if "multi_compress_to_buffer" in zstandard.backend_features:
+            # It refuses empty input, which is stored raw whatever comes back.
+            frames = _codecs.get()[0].multi_compress_to_buffer([data or b"\0" for data in contents])
+            return [frames[at].tobytes() for at in range(len(frames))]
+    return list(map(compress, contents))
+
+
 def decompress(data: bytes, size: int | None = None) -> bytes:
     import zstandard
 
@@ -110,12 +122,15 @@ class Objects:
     def store(self, contents: Mapping[bytes, bytes], *, mend: bool = False) -> None:
         """Store what is not there yet. With `mend`, what is there is checked, and replaced if damaged."""
         present = self._present(list(contents))
+        new = {
+            id: data
+            for id, data in contents.items()
+            if id not in present or (mend and not self.is_intact(id))
+        }
         rows = []
-        for id, data in contents.items():
-            if id not in present or (mend and not self.is_intact(id)):
-                packed = compress(data)
-                form, stored = (Form.ZSTD, packed) if len(packed) < len(data) else (Form.RAW, data)
-                rows.append((id, len(data), int(form), stored))
+        for (id, data), packed in zip(new.items(), _compress_all(list(new.values())), strict=True):
+            form, stored = (Form.ZSTD, packed) if len(packed) < len(data) else (Form.RAW, data)
+            rows.append((id, len(data), int(form), stored))
         self._insert(rows)
 
     def store_chunked(self, id: bytes, size: int, chunk_ids: list[bytes]) -> None:

@@ -37,6 +37,6 @@ def prepare(connection: sqlite3.Connection) -> None:
         )
     if found == 0:
         # These two are ignored once the database is in WAL mode.
-        connection.executescript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = incremental;")
+        connection.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = incremental;")
         connection.execute("PRAGMA journal_mode = wal")
         connection.executescript(_TABLES)

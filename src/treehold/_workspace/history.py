@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from treehold._change.changeset import ChangeSet
 from treehold._change.filechange import MAX_TEXT_BYTES
+from treehold._change.skipped import gaps
 from treehold._errors import InvalidArgumentError
 from treehold._observe.observer import Observation
 from treehold._paths.names import ROOT, PathArgument, is_within, outermost
@@ -165,7 +166,7 @@ class History:
             for path in outermost({ROOT} if paths is None else paths)
             for delta in differences(trees, trees.lookup(old, path), trees.lookup(new, path), path)
         ]
-        return self._present.changes(deltas, max_text_bytes=max_text_bytes)
+        return self._present.changes(deltas, skipped=gaps(deltas, None), max_text_bytes=max_text_bytes)
 
     def _new_step(self, author: str | None, label: str | None, now: Observation) -> StepRow:
         store, parent = self._core.store, self._core.enclosing_step()

@@ -1,0 +1,90 @@
+import os
+
+import pytest
+
+from support.processes import cli, cli_json, on_a_terminal
+from support.trees import contents, git, make
+
+
+def test_checkpoint_status_diff_show_and_restore(root):
+    make(root, {"a": b"one\r\n", "d/b": b"\0\xff"})
+    assert cli(root, "checkpoint", "start").stdout == b"c1 (start): 2 added\n"
+    make(root, {"a": b"caf\xe9\r\n", "c": b"new\n"})
+    assert b"Since c1: 1 added, 1 modified" in cli(root, "status").stdout
+    assert b" a | +1 -1\n" in cli(root, "diff", "--stat").stdout
+    assert [each["path"] for each in cli_json(root, "diff", "start", "--", "c")["changes"]] == ["c"]
+    git(root, "apply", "--check", "--reverse", input=cli(root, "diff").stdout)
+    assert cli(root, "show", "start", "d/b").stdout == b"\0\xff"
+    assert cli_json(root, "show", "c1", ".")["entries"] == ["a", "d/"]
+    assert cli_json(root, "restore", "start", "a")["checkpoint"] == "c2"
+    assert contents(root) == {"a": b"one\r\n", "d/b": b"\0\xff", "c": b"new\n"}
+    assert b"+one\r\n" in cli(root, "diff", "--step", "s1").stdout
+    assert [line.split()[0] for line in cli(root, "log").stdout.splitlines()] == [b"c2", b"s1", b"c1"]
+
+
+def test_the_root_is_found_from_below_and_paths_start_at_the_current_directory(root):
+    make(root, {".git/HEAD": b"", "d/a": b"inner", "a": b"outer"})
+    assert f"the root is {root}".encode() in cli(root / "d", "checkpoint").stderr
+    for path, data in (("a", b"inner"), ("../a", b"outer"), (root / "a", b"outer")):
+        assert cli(root / "d", "show", "c1", path).stdout == data
+    assert cli_json(root / "d", "show", "c1", "/a", status=1)["error"]["code"] == "invalid_path"
+    cli(root.parent, "-C", root / "d", "run", "touch", "made")
+    assert (root / "d/made").exists() and cli_json(root / "d", "status")["root"] == str(root / "d")
+
+
+def test_the_home_directory_needs_force_and_a_missing_root_is_not_made(tmp_path):
+    assert b"--force" in cli(tmp_path / "home", "checkpoint", status=1).stderr
+    cli(tmp_path / "home", "checkpoint", "--force")
+    cli(tmp_path, "-C", "missing", "checkpoint", status=1)
+    assert not (tmp_path / "missing").exists()
+
+
+def test_stores_inside_the_tree_are_not_captured(root, monkeypatch):
+    monkeypatch.setenv("TREEHOLD_HOME", str(root / "state"))
+    cli(root, "checkpoint")
+    assert cli_json(root, "checkpoint")["summary"] == dict.fromkeys(
+        ["added", "modified", "deleted", "moved", "directories"], 0
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_options_come_from_the_configuration_however_it_was_saved(root, encoding):
+    text = '# café\r\nignore = ["a"]\r\nmax_file_size = "1 KiB"'
+    make(root, {"treehold.toml": text.encode(encoding), "a": b"", "b": b"x" * 1025})
+    assert cli_json(root, "checkpoint")["omitted"] == [
+        {"path": "a", "reason": "ignored"},
+        {"path": "b", "reason": "oversize"},
+    ]
+    make(root, {"treehold.toml": b""})
+    assert cli_json(root, "checkpoint")["omitted"] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (b"ignroe = []", b"ignroe"),
+        (b'ignore = "a"', b"ignore must"),
+        (b"max_file_size = -1", b"max_file_size"),
+        (b"gitignore = 1", b"gitignore"),
+        (b"=", b"line 1"),
+    ],
+)
+def test_a_wrong_key_is_named(root, text, named):
+    make(root, {"treehold.toml": text})
+    assert named in cli(root, "run", "touch", "ran", status=1).stderr
+    assert not (root / "ran").exists()
+
+
+def test_usage_errors_exit_2(root):
+    for arguments in (["nope"], ["run"], ["show", "c1"], ["diff", "a", "b", "c"]):
+        cli(root, *arguments, status=2)
+
+
+def test_colour_appears_only_on_a_terminal_and_content_never_acts_on_it(root, monkeypatch):
+    cli(root, "checkpoint")
+    make(root, {"evil\x1b[2J": b"\x1b]0;title\x07\n"})
+    shown = on_a_terminal(root, "diff") + on_a_terminal(root, "status")
+    assert b"\x1b[32m+\\x1b]0;title\\x07" in shown and b"\x1b[2J" not in shown
+    assert b"\x1b" not in cli(root, "status").stdout
+    monkeypatch.setitem(os.environ, "NO_COLOR", "1")
+    assert b"\x1b" not in on_a_terminal(root, "diff")

@@ -1,0 +1,96 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from treehold import LocalFileSystem, MemoryFileSystem, TreeholdError, Workspace
+from treehold.testing import FileSystemConformance
+
+from support.filesystems import Watched, once
+from support.trees import Link, contents, make, snapshot
+
+
+class TestMemory(FileSystemConformance):
+    @pytest.fixture
+    def filesystem(self):
+        return MemoryFileSystem()
+
+
+class TestLocal(FileSystemConformance):
+    @pytest.fixture
+    def filesystem(self, root):
+        return LocalFileSystem(root)
+
+
+def test_the_suite_fails_a_backend_whose_rename_replaces(root):
+    class Careless(LocalFileSystem):
+        def rename(self, source, destination):
+            os.rename(root / source, root / destination)
+
+    with pytest.raises(AssertionError, match="EEXIST"):
+        FileSystemConformance().test_nothing_is_made_over_something(Careless(root))
+
+
+@pytest.mark.parametrize("call", ["create", "exchange"])
+def test_a_directory_swapped_for_a_link_does_not_lead_a_write_outside(root, tmp_path, call):
+    make(tmp_path, {"root/d/a": b"old", "outside/a": b"new"})
+    filesystem, outside = Watched(root), snapshot(tmp_path / "outside")
+    with Workspace(filesystem) as ws:
+        checkpoint = ws.checkpoint()
+        make(root, {"d/a": b"new"})
+
+        def swap():
+            (root / "d").rename(root / "aside")
+            (root / "d").symlink_to(tmp_path / "outside")
+
+        filesystem.before = once(lambda name, *_: name == call, swap)
+        try:
+            ws.restore(checkpoint)
+        except TreeholdError as error:
+            assert error.code in ("conflict", "not_a_directory")
+    assert snapshot(tmp_path / "outside") == outside
+
+
+def test_outward_links_are_kept_as_links_and_never_gone_through(root, tmp_path, ws):
+    make(tmp_path, {"outside/secret": b"s"})
+    make(root, {"relative": Link("../outside"), "absolute": Link(str(tmp_path / "outside/secret"))})
+    before, checkpoint = snapshot(root), ws.checkpoint()
+    for at in (None, checkpoint):
+        assert [each.kind for each in ws.list(at=at)] == ["symlink", "symlink"]
+        for path in ("relative/secret", "absolute"):
+            with pytest.raises(TreeholdError) as caught:
+                ws.read_bytes(path, at=at)
+            assert (caught.value.code, caught.value.path) == ("invalid_path", path)
+    (root / "relative").unlink()
+    ws.restore(checkpoint)
+    assert snapshot(root) == before
+    assert contents(tmp_path / "outside") == {"secret": b"s"}
+
+
+def test_forty_links_are_followed_and_no_more(root, ws):
+    make(root, {"0": b"end", **{str(n): Link(str(n - 1)) for n in range(1, 42)}})
+    assert ws.read_bytes("40") == b"end"
+    with pytest.raises(TreeholdError) as caught:
+        ws.read_bytes("41")
+    assert caught.value.code == "symlink_loop"
+
+
+def test_a_walk_leaks_no_descriptor(root, ws):
+    make(root, {f"d{n}/e/f": b"x" for n in range(20)})
+    ws.checkpoint()
+    before = len(os.listdir("/dev/fd"))
+    ws.checkpoint()
+    assert len(os.listdir("/dev/fd")) == before
+
+
+def test_without_posix_modules_the_package_imports_and_points_to_wsl():
+    code = """
+import sys, click, msgspec, blake3, sqlite3, zstandard, json, pathlib, concurrent.futures.thread
+sys.platform = "win32"
+sys.modules["fcntl"] = None
+import treehold
+treehold.Workspace().checkpoint()
+treehold.Workspace.open(".")
+"""
+    assert "WSL" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import pytest
+
+from treehold import TreeholdError
+from treehold._paths.names import normalize
+
+ROOTS = ("/work/project",)
+
+
+@pytest.mark.parametrize(
+    ("spelled", "normal"),
+    [
+        ("/src//a.py/", "src/a.py"),
+        ("./src/x/../a.py", "src/a.py"),
+        ("/", "."),
+        ("a/..", "."),
+        ("/work/project2/a", "work/project2/a"),
+        ("back\\slash", "back\\slash"),
+        ("\udcc3\udca9", "é"),
+        (Path("/work/project/src/a.py"), "src/a.py"),
+        (Path("/work/project"), "."),
+        (Path("src/a.py"), "src/a.py"),
+    ],
+)
+def test_spellings_are_normalised(spelled, normal):
+    assert normalize(spelled, ROOTS) == normal
+
+
+@pytest.mark.parametrize(
+    "spelled", ["..", "a/../../b", "/../a", "", "a\0b", "\ud800", Path("/work/project2/a")]
+)
+def test_bad_paths_are_refused(spelled):
+    with pytest.raises(TreeholdError) as caught:
+        normalize(spelled, ROOTS)
+    assert caught.value.code == "invalid_path"
+
+
+def test_a_string_that_starts_with_the_host_root_is_ambiguous():
+    with pytest.raises(TreeholdError, match=r"'src/a\.py'"):
+        normalize("/work/project/src/a.py", ROOTS)
