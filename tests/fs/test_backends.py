@@ -68,6 +68,22 @@ def test_outward_links_are_kept_as_links_and_never_gone_through(root, tmp_path, 
     assert contents(tmp_path / "outside") == {"secret": b"s"}
 
 
+def test_no_link_is_followed_at_any_depth(root, tmp_path):
+    make(
+        tmp_path,
+        {
+            "root/a/b/c/real/d/f": b"1",
+            "root/a/b/c/in": Link("real"),
+            "root/a/b/c/out": Link(str(root / "a/b/c/real")),
+        },
+    )
+    filesystem = LocalFileSystem(root)
+    assert filesystem.read("a/b/c/real/d/f", 0, 9) == b"1"
+    for path in ("a/b/c/in/d/f", "a/b/c/out/d/f", "a/b/c/in/d"):
+        with pytest.raises(NotADirectoryError):
+            filesystem.stat(path)
+
+
 def test_forty_links_are_followed_and_no_more(root, ws):
     make(root, {"0": b"end", **{str(n): Link(str(n - 1)) for n in range(1, 42)}})
     assert ws.read_bytes("40") == b"end"

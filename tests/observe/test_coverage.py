@@ -1,4 +1,5 @@
 import contextlib
+import inspect
 import os
 import shutil
 import socket
@@ -149,17 +150,14 @@ def test_a_store_inside_the_tree_is_never_captured_read_or_restored(root):
 
 
 def test_a_tree_deeper_than_the_python_stack_comes_back(root, ws):
-    def descend():
-        fd = os.open(root, os.O_RDONLY)
-        for _ in range(1100):
-            with contextlib.suppress(FileExistsError):
-                os.mkdir("d", dir_fd=fd)
-            fd, outer = os.open("d", os.O_RDONLY, dir_fd=fd), fd
-            os.close(outer)
-        os.close(fd)
-
-    with ws.record() as step:
-        descend()
-    assert len(step.changes) == 1100
-    ws.undo()
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(len(inspect.stack(0)) + 150)
+    try:
+        with ws.record() as step:
+            for depth in range(1, 300):
+                os.mkdir(root / ("d/" * depth))
+        assert len(step.changes) == 299 and ws.exists("d/" * 299, at=step)
+        ws.undo()
+    finally:
+        sys.setrecursionlimit(limit)
     assert snapshot(root) == {}

@@ -207,6 +207,9 @@ class LocalFileSystem:
         if ".." in names or "" in names:
             raise OSError(errno.EINVAL, "the path is not normalised")
         root = fd = self._fd
+        # Linux can take the same steps, under the same rules, in one call.
+        if len(directories) > 2 and (reached := syscalls.descend(root, parent)) >= 0:
+            return reached, name
         for directory in directories:
             outer = fd
             try:
