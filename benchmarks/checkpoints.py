@@ -1,7 +1,5 @@
 """Scenarios: checkpoints, diff and restore."""
 
-import os
-
 from benchmarks import trees
 from benchmarks.measure import Samples, append, versus
 from treehold import Workspace
@@ -11,9 +9,9 @@ def first_checkpoint(bench):
     ours, git = Samples(), Samples()
     for _ in range(min(bench.repeats, 3)):
         bench.forget()
-        os.sync()
+        trees.warm(bench.root)
         bench.treehold("checkpoint", samples=ours)
-        os.sync()
+        trees.warm(bench.root)
         bench.git_checkpoint(git)
     size, git_size = trees.disk_usage(bench.store), trees.disk_usage(bench.git_directory)
     sizes = {"size_mb": round(size / 1e6, 1), "peer_size_mb": round(git_size / 1e6, 1)}

@@ -35,23 +35,33 @@ def settle():
     time.sleep(2.1)
 
 
+def warm(root):
+    """Read everything, so that each contestant finds it in the page cache: some machines evict idle pages."""
+    for directory, _, files in os.walk(root):
+        for name in files:
+            if stat.S_ISREG(os.lstat(path := os.path.join(directory, name)).st_mode):
+                Path(path).read_bytes()
+    os.sync()
+
+
 def source_files(root):
     return sorted(path for path in root.rglob("*.c") if not path.is_symlink() and path.is_file())
 
 
-def digest(root):
-    """Of every name, mode, link target and byte."""
-    whole = hashlib.sha1()
+def digest(root, known=None):
+    """Of every name, mode, link target and byte. `known` remembers files by inode and ctime, to save reading."""
+    whole, known = hashlib.sha1(), {} if known is None else known
     for directory, directories, files in os.walk(root):
         directories.sort()
         for name in sorted(directories + files):
-            path = Path(directory, name)
-            mode = path.lstat().st_mode
-            whole.update(repr((str(path.relative_to(root)), mode)).encode())
-            if stat.S_ISLNK(mode):
+            found = os.lstat(path := f"{directory}/{name}")
+            whole.update(b"%s\0%d\0" % (os.fsencode(path), found.st_mode))
+            if stat.S_ISLNK(found.st_mode):
                 whole.update(os.fsencode(os.readlink(path)))
-            elif stat.S_ISREG(mode):
-                whole.update(path.read_bytes())
+            elif stat.S_ISREG(found.st_mode):
+                if (key := (found.st_ino, found.st_ctime_ns, found.st_size)) not in known:
+                    known[key] = hashlib.sha1(Path(path).read_bytes()).digest()
+                whole.update(known[key])
     return whole.hexdigest()
 
 

@@ -55,6 +55,7 @@ def killed_undo(bench):
     done, whole = trees.digest(bench.root), Samples()
     bench.treehold("undo", samples=whole)
     bench.treehold("redo")
+    known = {}
     counts = dict.fromkeys(["between_first_and_last_write", "half_landed", "left_before", "left_after"], 0)
     for kill in range(_KILLS):
         with subprocess.Popen([*TREEHOLD, "-C", bench.root, "undo"], stdout=subprocess.DEVNULL) as process:
@@ -63,10 +64,10 @@ def killed_undo(bench):
             time.sleep(rng.uniform(0, 0.05 if kill % 2 else whole.median))
             process.kill()
         phase = _phase(bench)
-        counts["between_first_and_last_write"] += trees.digest(bench.root) not in (done, undone)
+        counts["between_first_and_last_write"] += trees.digest(bench.root, known) not in (done, undone)
         counts["half_landed"] += phase == "landing"
         bench.treehold("status")
-        state = trees.digest(bench.root)
+        state = trees.digest(bench.root, known)
         assert state in (done, undone), f"a kill while {phase} left a mixed tree"
         counts["left_before" if state == done else "left_after"] += 1
         if state == undone:

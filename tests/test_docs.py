@@ -26,7 +26,9 @@ def examples(language):
 def test_the_first_example_of_the_readme(tmp_path):
     script = examples("sh")[0].values[0].replace("scripts/treehold", shlex.join(TREEHOLD))
     environment = os.environ | {"TMPDIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run(["sh", "-ec", script], cwd=REPOSITORY, env=environment, capture_output=True, check=True)
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=REPOSITORY, env=environment, capture_output=True, check=True
+    )
     assert done.stdout.endswith(b"every byte is back\n") and b"deleted  docs/cli.md" in done.stderr
 
 
@@ -45,4 +47,6 @@ def test_links_between_pages_lead_somewhere():
     for page in PAGES:
         for name, anchor in re.findall(r"\]\(([\w./-]*\.md)#?([\w-]*)\)", page.read_text()):
             headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(), re.M)
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+            ]

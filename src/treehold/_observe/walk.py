@@ -13,7 +13,7 @@ from treehold._observe.rules import Coverage, Rules, Verdict
 from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join
 from treehold._store.codec import pack_names, unpack_names
 from treehold._store.entries import Cover, Entry
-from treehold._store.fingerprints import Fingerprints
+from treehold._store.fingerprints import Fingerprints, decode
 from treehold._store.store import Store
 from treehold._store.trees import Tree, TreeBuilder
 
@@ -49,7 +49,8 @@ class Walk:
         self._trees = trees
         self._meter = meter
         self._capture = Capture(filesystem, coverage, trees.intake)
-        self._trust = trust and not store.fingerprints.is_empty()
+        self._trust = trust
+        self._stored: dict[str, bytes] = {}
         self._remember = remember
         self._without = without
         self._rows: dict[str, Fingerprints] = {}
@@ -58,6 +59,7 @@ class Walk:
 
     def run(self, path: str, found: Stat, inherited: Rules) -> Entry | None:
         """The directory at `path` with all beneath it; None if it has gone."""
+        self._stored = self._store.fingerprints.beneath(path) if self._trust else {}
         stack = [self._visit(path, found, inherited)]
         entry: Entry | None = None
         try:
@@ -92,7 +94,7 @@ class Walk:
             names = pack_names(listing)
         if ".git" in listing:
             inherited = self._coverage.entering_repository(inherited, path)
-        row = self._store.fingerprints.get(path) if self._trust else None
+        row = decode(self._stored.pop(path, None))
         entered: dict[str, Entry | None] = {}
         if row is not None and _same_rules(row, inherited) and row.listing == _encode(names, listing):
             rules = inherited.adding(path, row.gitignore)

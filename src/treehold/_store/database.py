@@ -23,6 +23,7 @@ from treehold._store.space import Space
 FILE_NAME = "store.db"
 _SETTINGS = """
 PRAGMA journal_size_limit = 16777216;
+PRAGMA wal_autocheckpoint = 3000;
 PRAGMA secure_delete = 0;
 PRAGMA fullfsync = 1;
 PRAGMA checkpoint_fullfsync = 1;

@@ -29,21 +29,26 @@ class Fingerprints(msgspec.Struct, array_like=True, gc=False):
 _decoder = msgspec.msgpack.Decoder(Fingerprints)
 
 
+def decode(data: bytes | None) -> Fingerprints | None:
+    try:
+        return None if data is None else _decoder.decode(data)
+    except (msgspec.DecodeError, TypeError):
+        return None
+
+
 class FingerprintTable:
     def __init__(self, database: Database, mount: str) -> None:
         self._database = database
         self._mount = mount
 
-    def is_empty(self) -> bool:
-        return not self._database.query("SELECT 1 FROM fingerprints WHERE mount = ? LIMIT 1", (self._mount,))
-
-    def get(self, path: str) -> Fingerprints | None:
-        sql = "SELECT data FROM fingerprints WHERE mount = ? AND path = ?"
-        rows = self._database.query(sql, (self._mount, os.fsencode(path)))
-        try:
-            return _decoder.decode(rows[0][0]) if rows else None
-        except (msgspec.DecodeError, TypeError):
-            return None
+    def beneath(self, path: str) -> dict[str, bytes]:
+        """The rows of a directory and all beneath it, for `decode`. One query is far quicker than one each."""
+        rows = [
+            row
+            for condition, parameters in self._within(path)
+            for row in self._database.query(f"SELECT path, data {condition}", parameters)
+        ]
+        return {os.fsdecode(name): data for name, data in rows}
 
     def put(self, rows: dict[str, Fingerprints]) -> None:
         """The objects that the rows name must be stored already."""
@@ -54,11 +59,14 @@ class FingerprintTable:
 
     def forget(self, path: str = ROOT) -> None:
         """Drop a directory and all beneath it."""
-        sql, name = "DELETE FROM fingerprints WHERE mount = ?", os.fsencode(path)
+        for condition, parameters in self._within(path):
+            self._database.execute(f"DELETE {condition}", parameters)
+
+    def _within(self, path: str) -> list[tuple[str, tuple[object, ...]]]:
+        rows, name = "FROM fingerprints WHERE mount = ?", os.fsencode(path)
         if path == ROOT:
-            self._database.execute(sql, (self._mount,))
-        else:
-            self._database.execute(sql + " AND path = ?", (self._mount, name))
-            self._database.execute(
-                sql + " AND path > ? AND path < ?", (self._mount, name + b"/", name + b"0")
-            )
+            return [(rows, (self._mount,))]
+        return [
+            (rows + " AND path = ?", (self._mount, name)),
+            (rows + " AND path > ? AND path < ?", (self._mount, name + b"/", name + b"0")),
+        ]

@@ -12,7 +12,7 @@ from treehold._store.objects import CHUNK, Objects, object_id
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-_BATCH_BYTES = 12 << 20
+_BATCH_BYTES = 24 << 20
 _WORKERS = 2
 
 
