@@ -1,8 +1,11 @@
 """The file layer of a coding agent: atomic edits, checkpoints and undo on a real directory."""
 
+from treehold._change.archive import Archive
 from treehold._change.changeset import ChangeSet, Statistics
+from treehold._change.edit_batch import OnError
+from treehold._change.edits import ABSENT, Edit, Failure
 from treehold._change.filechange import Effect, FileChange, Omission
-from treehold._change.skipped import Reason, Skipped
+from treehold._change.skipped import Note, NoteKind, Reason, Skipped
 from treehold._errors import (
     Conflict,
     ConflictError,
@@ -17,21 +20,32 @@ from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._observe.progress import Progress
 from treehold._store.checkpoints import Origin, Summary
+from treehold._store.compaction import Compaction
 from treehold._store.entries import Kind
-from treehold._store.records import RecordKind
+from treehold._store.records import Recording, RecordKind
 from treehold._store.steps import StepKind
+from treehold._store.verification import Verification
+from treehold._workspace.asynchronous import AsyncWorkspace
+from treehold._workspace.care import Storage
 from treehold._workspace.results import Applied, Checkpoint, Content, Info, Page, Record, Status, Step
-from treehold._workspace.workspace import Workspace, store_for
+from treehold._workspace.stores import StoreInfo, store_for, stores
+from treehold._workspace.workspace import Workspace
 
 __all__ = [
+    "ABSENT",
     "Applied",
+    "Archive",
+    "AsyncWorkspace",
     "ChangeSet",
     "Checkpoint",
+    "Compaction",
     "Conflict",
     "ConflictError",
     "ConflictKind",
     "Content",
+    "Edit",
     "Effect",
+    "Failure",
     "FileChange",
     "FileSystem",
     "HeadMovedError",
@@ -39,13 +53,17 @@ __all__ = [
     "Kind",
     "LocalFileSystem",
     "MemoryFileSystem",
+    "Note",
+    "NoteKind",
     "Omission",
+    "OnError",
     "Origin",
     "Page",
     "Progress",
     "Reason",
     "Record",
     "RecordKind",
+    "Recording",
     "RollbackError",
     "Skipped",
     "Stat",
@@ -53,9 +71,13 @@ __all__ = [
     "Status",
     "Step",
     "StepKind",
+    "Storage",
+    "StoreInfo",
     "Summary",
     "TreeholdError",
     "UnavailableError",
+    "Verification",
     "Workspace",
     "store_for",
+    "stores",
 ]

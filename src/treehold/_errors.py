@@ -13,6 +13,8 @@ class TreeholdError(Exception):
     """Every error that treehold raises. `code` is stable; the wording is not."""
 
     code = "io_error"
+    edit: int | None = None
+    """In a batch of several edits: the index of the one that failed."""
 
     def __init__(self, message: str, *, path: str | None = None, hint: str | None = None) -> None:
         super().__init__(message)
@@ -22,6 +24,8 @@ class TreeholdError(Exception):
 
     def __str__(self) -> str:
         cause = self.message if self.path is None else f"{self.path}: {self.message}"
+        if self.edit is not None:
+            cause = f"edit {self.edit + 1}: {cause}"
         return cause if self.hint is None else f"{cause}\n{self.hint}"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -38,6 +42,14 @@ class InvalidPathError(TreeholdError, ValueError):
 
 class EncodingError(TreeholdError, ValueError):
     code = "illegal_byte_sequence"
+
+
+class NoMatchError(TreeholdError, ValueError):
+    code = "no_match"
+
+
+class AmbiguousMatchError(TreeholdError, ValueError):
+    code = "ambiguous_match"
 
 
 class RevisionNotFoundError(TreeholdError, LookupError):
@@ -144,6 +156,14 @@ class ConflictError(TreeholdError):
         self.conflicts = tuple(conflicts)
 
 
+class RaceError(ConflictError):
+    """Another program changed a path between our plan and our write. Planning again may well succeed."""
+
+
+class NotAbsentError(ConflictError, FileExistsError):
+    code = "already_exists"
+
+
 class RollbackError(TreeholdError):
     """A batch failed (`cause`) and so did taking it back (`rollback_cause`)."""
 
@@ -176,12 +196,15 @@ def translate(error: OSError, path: str | None) -> TreeholdError:
 
 
 @contextmanager
-def about(path: str | None) -> Iterator[None]:
-    """Translate system errors inside, and have every error about a path name it as `path`."""
+def about(path: str | None, *, keep_named: bool = False) -> Iterator[None]:
+    """Translate system errors inside, and have every error about a path name it as `path`.
+
+    Code that does not know the path gives its errors the path "". `keep_named` changes only those.
+    """
     try:
         yield
     except TreeholdError as error:
-        if path is not None and error.path is not None:
+        if path is not None and error.path is not None and not (keep_named and error.path):
             error.path = path
         raise
     except OSError as error:

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from treehold import ConflictError, HeadMovedError, TreeholdError, Workspace
+from treehold import ConflictError, Edit, HeadMovedError, TreeholdError, Workspace
 
 from support.processes import as_ordinary_user, die, start, wait, was_killed
 from support.trees import (
@@ -304,3 +304,49 @@ def test_bad_arguments_are_named(ws):
         with pytest.raises(TreeholdError) as caught:
             ws.restore(revision)
         assert caught.value.code == "checkpoint_not_found"
+
+
+def test_undo_keeps_a_later_edit_to_the_same_file(root, ws):
+    make(root, {"s.ini": b"a=1\nb=1\nc=1\nd=1\ne=1\n"})
+    ws.replace("s.ini", "a=1", "a=2")
+    make(root, {"s.ini": (b"a=2\nb=1\nc=1\nd=1\ne=9\n", 0o600)})
+    ws.undo()
+    assert snapshot(root) == {"s.ini": (b"a=1\nb=1\nc=1\nd=1\ne=9\n", 0o600)}
+    ws.redo()
+    make(root, {"s.ini": b"a=3\nb=1\nc=1\nd=1\ne=9\n"})
+    with pytest.raises(ConflictError):
+        ws.undo()
+    assert contents(root) == {"s.ini": b"a=3\nb=1\nc=1\nd=1\ne=9\n"}
+
+
+def test_all_that_one_author_did_is_taken_out_from_among_the_work_of_others(root, ws):
+    make(root, {"f": b"".join(b"line %d\r\n" % n for n in range(20))})
+    expected = (root / "f").read_bytes().replace(b"line 7", b"person").replace(b"line 15", b"other")
+    with Workspace.open(root, author="agent") as agent:
+        agent.replace("f", "line 3", "agent\nwas here")
+        make(root, {"f": (root / "f").read_bytes().replace(b"line 7", b"person")})
+        with agent.record():
+            make(root, {"f": (root / "f").read_bytes().replace(b"line 11", b"shell"), "extra": b""})
+        ws.apply(Edit.replace("f", "line 15", "other"), author="other")
+        agent.replace("f", "was here", "twice")
+    assert len(ws.undo(by="agent").reverted) == 3
+    assert contents(root) == {"f": expected}
+
+
+@pytest.mark.parametrize("mover", ["shell", "edit"])
+def test_a_moved_file_goes_back_with_its_later_edits(root, ws, mover):
+    make(root, {"a": b"text\n"})
+    run(ws, root, "mkdir d; mv a d/b") if mover == "shell" else ws.move("a", "d/b")
+    make(root, {"d/b": b"text\nmine\n"})
+    ws.undo()
+    assert snapshot(root) == {"a": (b"text\nmine\n", 0o644)}
+
+
+@pytest.mark.parametrize("mover", ["shell", "edit"])
+def test_undo_follows_a_file_that_was_moved_later(root, ws, mover):
+    make(root, {"d/a": b"1\n2\n3\n"})
+    ws.checkpoint()
+    step = ws.replace("d/a", "1", "one").step
+    sh(root, "mv d e") if mover == "shell" else ws.move("d", "e")
+    ws.undo(step)
+    assert contents(root) == {"e/a": b"1\n2\n3\n"}

@@ -2,8 +2,10 @@ import os
 
 import pytest
 
+from treehold import Workspace
+
 from support.processes import cli, cli_json, on_a_terminal
-from support.trees import contents, git, make
+from support.trees import contents, git, make, sql
 
 
 def test_checkpoint_status_diff_show_and_restore(root):
@@ -88,3 +90,55 @@ def test_colour_appears_only_on_a_terminal_and_content_never_acts_on_it(root, mo
     assert b"\x1b" not in cli(root, "status").stdout
     monkeypatch.setitem(os.environ, "NO_COLOR", "1")
     assert b"\x1b" not in on_a_terminal(root, "diff")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_apply_takes_a_patch_however_it_was_saved(root, encoding):
+    make(root, {"a": "é\n".encode()})
+    patch = "--- a/a\r\n+++ b/a\r\n@@ -1 +1 @@\r\n-é\r\n+è\r\n".encode(encoding)
+    cli(root, "apply", "--dry-run", input=patch)
+    assert b"Applied as s1: 1 modified" in cli(root, "apply", input=patch).stdout
+    assert contents(root) == {"a": "è\n".encode()}
+    assert b"already" in cli(root, "apply", input=patch, status=1).stderr
+
+
+def test_replace_starts_at_the_current_directory(root):
+    make(
+        root,
+        {".git/HEAD": b"", "top.py": b"old", "[d]/a.py": b"old", "[d]/e/b.py": b"old", "[d]/c.txt": b"old"},
+    )
+
+    def paths(*arguments):
+        return [
+            each["path"]
+            for each in cli_json(root / "[d]", "replace", "--dry-run", "old", "new", *arguments)["changes"]
+        ]
+
+    assert paths() == ["[d]/a.py", "[d]/c.txt", "[d]/e/b.py"]
+    assert paths("**/*.py", "--exclude", "e") == ["[d]/a.py"]
+    assert paths("../*.py", "c.txt") == ["[d]/c.txt", "top.py"]
+    cli(root, "replace", "--regex", "o(l)d", r"\1", "top.py")
+    assert contents(root)["top.py"] == b"l"
+    cli(root, "replace", "absent", "x", status=1)
+
+
+def test_compact_verify_and_stores(root):
+    for n in range(3):
+        make(root, {"a": b"content %d" % n})
+        cli(root, "checkpoint")
+    assert cli_json(root, "compact", "--keep-latest", "1")["checkpoints"] == ["c1", "c2"]
+    assert b"sound" in cli(root, "verify").stdout
+    sql(root, "DELETE FROM objects WHERE size = 9")
+    assert b"Checkpoints affected: c3" in cli(root, "verify", status=1).stdout
+    assert [each["root"] for each in cli_json(root, "stores")["stores"]] == [str(root)]
+    cli(root, "stores", "--delete", ".")
+    assert cli(root, "stores").stdout == b""
+
+
+def test_a_large_store_is_compacted_unasked_but_not_below_the_retention(root):
+    with Workspace.open(root) as ws:
+        ws.write_text("treehold.toml", 'compact_above = "1 KiB"')
+        for _ in range(52):
+            ws.checkpoint()
+    assert b"Dropped 3 checkpoints, 0 steps" in cli(root, "checkpoint").stderr
+    assert cli(root, "checkpoint").stderr == b""

@@ -1,7 +1,6 @@
 import contextlib
 import os
 import random
-import sqlite3
 import stat
 
 import pytest
@@ -11,12 +10,7 @@ from treehold._store.objects import CHUNK, object_id
 
 from support.filesystems import Watched, mounted, once
 from support.processes import die, start, wait, was_killed
-from support.trees import contents, make, snapshot
-
-
-def sql(root, statement, *parameters):
-    with contextlib.closing(sqlite3.connect(store_for(root) / "store.db")) as connection, connection:
-        return connection.execute(statement, parameters).fetchall()
+from support.trees import contents, make, snapshot, sql
 
 
 def test_the_store_is_private_and_outside_the_tree(root, ws):

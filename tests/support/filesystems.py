@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+import unicodedata
 
 import pytest
 
@@ -91,3 +92,22 @@ def mounted(directory, kind, options="defaults"):
         yield directory
     finally:
         subprocess.run(["umount", "--lazy", directory], check=True)
+
+
+class Folding(LocalFileSystem):
+    """As HFS+ is: it finds a name in any case or Unicode form, and stores new ones decomposed."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self._directory = root
+
+    def _enter(self, path):
+        real = []
+        for name in path.split("/"):
+            try:
+                present = os.listdir(os.path.join(self._directory, *real))
+            except OSError:
+                present = []
+            name = unicodedata.normalize("NFD", name)
+            real.append(next((other for other in present if other.lower() == name.lower()), name))
+        return super()._enter("/".join(real))

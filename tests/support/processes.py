@@ -16,7 +16,15 @@ import warnings
 TREEHOLD = [sys.executable, "-P", "-m", "treehold"]
 NOBODY = 65534
 # The interpreter may live where an ordinary user cannot read, so what is imported lazily is imported first.
-_LAZY = ["zstandard", "rapidfuzz.distance", "concurrent.futures.thread", "unicodedata", "encodings.cp1252"]
+_LAZY = [
+    "zstandard",
+    "rapidfuzz.distance",
+    "concurrent.futures.thread",
+    "unicodedata",
+    "encodings.cp1252",
+    "regex",
+    "hashlib",
+]
 
 
 def start(function):

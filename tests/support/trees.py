@@ -1,12 +1,16 @@
 """Making trees, and describing them without any of treehold's code."""
 
+import contextlib
 import os
 import shutil
+import sqlite3
 import stat
 import subprocess
 from dataclasses import dataclass
 
 import pytest
+
+from treehold import store_for
 
 
 @dataclass(frozen=True)
@@ -116,3 +120,9 @@ def commit_all(root):
         git(root, "init")
     git(root, "add", "-A")
     git(root, "-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "--allow-empty", "-m", "commit")
+
+
+def sql(root, statement, *parameters):
+    """Reach into a root's store, as damage would."""
+    with contextlib.closing(sqlite3.connect(store_for(root) / "store.db")) as connection, connection:
+        return connection.execute(statement, parameters).fetchall()

@@ -53,5 +53,6 @@ def test_decoded_text_encodes_to_the_same_bytes(mark, rest):
     if decoded is None:
         assert 0 in rest
     else:
-        assert decoded.mark + decoded.text.encode(decoded.codec) == mark + rest
-        assert (mark + rest).decode(decoded.encoding) == decoded.text
+        assert decoded.encode(decoded.exact) == mark + rest
+        assert (mark + rest).decode(decoded.encoding, "surrogateescape") == decoded.exact
+        assert len(decoded.text.encode().decode()) == len(decoded.exact)

@@ -7,6 +7,7 @@ import msgspec
 
 from treehold._change.pairing import Relocation
 from treehold._change.plan import Plan
+from treehold._paths.lookalikes import folded
 from treehold._paths.names import TEMPORARY_PREFIX, depth, enclosing, join, parent, upward
 from treehold._store.entries import Move
 from treehold._store.journal import Action, Batch, Op
@@ -54,13 +55,7 @@ def _is_direct(move: Action, leaving: Collection[str], filled: Collection[str]) 
     if move.source in filled or enclosing(parent(move.source), leaving) is not None:
         return False
     # A disk that folds names would find the destination taken, by the source itself.
-    return _folded(move.source) != _folded(move.path)
-
-
-def _folded(path: str) -> str:
-    import unicodedata
-
-    return unicodedata.normalize("NFD", path).casefold()
+    return folded(move.source) != folded(move.path)
 
 
 def _read_only_directories(plan: Plan, leaving: Collection[str]) -> tuple[dict[str, int], dict[str, int]]:

@@ -90,7 +90,7 @@ def describe(
     shown = [delta for delta in deltas if not delta.is_aside] if aside else deltas
     return ChangeSet(
         _file_changes(contents, shown, moves),
-        _file_changes(contents._replace(is_hidden=True), aside, moves),
+        _file_changes(contents._replace(withheld=Omission.KEPT_ASIDE), aside, moves),
         as_skipped(gaps(deltas, moves) if skipped is None else skipped),
     )
 

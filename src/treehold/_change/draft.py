@@ -1,11 +1,14 @@
 """A tree being changed in memory, over a source that is looked at only where it is needed."""
 
+import contextlib
+import functools
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from treehold._observe.live import Live
 from treehold._paths.names import ROOT, join, parts, split
-from treehold._store.entries import Entry
+from treehold._store.entries import Entry, same_content
 
 
 @dataclass(eq=False, slots=True)
@@ -16,6 +19,10 @@ class Node:
     """Where this very entry is in the source. None for a new one."""
     children: dict[str, "Node | None"] = field(default_factory=dict)
     """Those that have been looked at or changed."""
+    twins: "list[Node] | None" = None
+    """The nodes that the draft has hard-linked together, itself among them. They share this list."""
+    is_split: bool = False
+    """It is to be written anew even if its content is the same, so that its other hard links do not change."""
 
 
 class Draft:
@@ -27,6 +34,18 @@ class Draft:
         root = source.entry(ROOT)
         assert root is not None
         self.root = Node(root, ROOT)
+        self._undo: list[Callable[[], object]] = []
+
+    @contextlib.contextmanager
+    def atomically(self) -> Iterator[None]:
+        """If the block fails, the draft is as it was."""
+        self._undo.clear()
+        try:
+            yield
+        except Exception:
+            while self._undo:
+                self._undo.pop()()
+            raise
 
     def entry(self, path: str) -> Entry | None:
         node = self.node(path)
@@ -49,17 +68,44 @@ class Draft:
     def names(self, path: str) -> list[str]:
         node = self.node(path)
         assert node is not None
-        on_disk = () if node.origin is None else self.source.names(node.origin)
-        untouched = [name for name in on_disk if name not in node.children]
-        return untouched + [name for name, child in node.children.items() if child is not None]
+        listed = () if node.origin is None else self.source.names(node.origin)
+        return [name for name in {**dict.fromkeys(listed), **node.children} if node.children.get(name, node)]
+
+    def children(self, path: str) -> dict[str, Entry]:
+        """Those that have not been looked at have only a kind, a mode and a size."""
+        node = self.node(path)
+        assert node is not None
+        listed = {} if node.origin is None else self.source.children(node.origin)
+        untouched = {name: entry for name, entry in listed.items() if name not in node.children}
+        return untouched | {name: child.entry for name, child in node.children.items() if child is not None}
+
+    def peek(self, path: str, length: int) -> bytes:
+        """The start of a file that `children` listed, without making it part of the plan or saving it."""
+        directory, name = split(path)
+        holder = self.node(directory)
+        assert holder is not None
+        node = holder.children.get(name)
+        if node is not None and node.entry.id:
+            return self.trees.objects.read_range(node.entry.id, 0, length)
+        origin = node.origin if node is not None else holder.origin and join(holder.origin, name)
+        assert origin is not None
+        return self.source.peek(origin, length)
 
     def put(self, path: str, entry: Entry) -> None:
         """Change what is there if it is of the same kind, else make a new entry."""
         node = self.node(path)
-        if node is not None and node.entry.kind is entry.kind:
-            node.entry = entry
-        else:
+        if node is None or node.entry.kind is not entry.kind:
             self.attach(path, Node(entry))
+        elif node.twins is not None and same_content(node.entry, entry):
+            for twin in [each for each in node.twins if each.twins is node.twins]:
+                self.set(twin, entry=twin.entry.with_mode(entry.mode))
+        else:
+            self.set(node, entry=entry, twins=None)
+
+    def set(self, node: Node, **fields: object) -> None:
+        for name, value in fields.items():
+            self._undo.append(functools.partial(setattr, node, name, getattr(node, name)))
+            setattr(node, name, value)
 
     def detach(self, path: str) -> Node:
         """Take an entry out, with all beneath it. It is removed unless it is attached again."""
@@ -72,6 +118,7 @@ class Draft:
         directory, name = split(path)
         holder = self.node(directory)
         assert holder is not None and holder.entry.is_directory and path != ROOT
+        self._undo.append(functools.partial(holder.children.__setitem__, name, self.node(path)))
         holder.children[name] = node
 
     def node(self, path: str) -> Node | None:

@@ -1,14 +1,16 @@
 """One path's change, and its diff."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from treehold._errors import CorruptStoreError, UnavailableError
 from treehold._store.entries import Entry, Kind, same_content
 from treehold._store.objects import Objects
-from treehold._text.encoding import decode
-from treehold._text.unified import Unified, quote_name, unified
+from treehold._text.encoding import decode, is_text
+from treehold._text.unified import Unified, blob_id, quote_name, unified
 
 MAX_TEXT_BYTES = 1_000_000
 _NO_HUNKS = Unified("", 0, 0)
@@ -28,6 +30,7 @@ class Omission(StrEnum):
     TOO_LARGE = "too_large"
     METADATA_ONLY = "metadata_only"
     KEPT_ASIDE = "kept_aside"
+    NOT_RECORDED = "not_recorded"
 
 
 class Contents(NamedTuple):
@@ -35,7 +38,9 @@ class Contents(NamedTuple):
 
     objects: Objects
     max_text_bytes: int = MAX_TEXT_BYTES
-    is_hidden: bool = False
+    withheld: Omission | None = None
+    was_swept: Callable[[], bool] = bool
+    """Whether the store has been compacted since the change was described."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,8 @@ class FileChange:
 
     def _render(self, *, exact: bool) -> tuple[str, Omission | None, int, int]:
         """The diff, its omission, and the lines added and removed. An `exact` diff holds the files' bytes."""
-        if self._contents.is_hidden:
-            return "", Omission.KEPT_ASIDE, 0, 0
+        if self._contents.withheld:
+            return "", self._contents.withheld, 0, 0
         old, new = (
             None if side is None or side.is_directory else side for side in (self._before, self._after)
         )
@@ -86,24 +91,36 @@ class FileChange:
             return _section(source, self.path, old, new, _NO_HUNKS), Omission.METADATA_ONLY, 0, 0
         if max(side.size for side in (old, new) if side) > self._contents.max_text_bytes:
             return "", Omission.TOO_LARGE, 0, 0
-        old_text, new_text = self._text(old, exact), self._text(new, exact)
+        old_data, new_data = self._data(old), self._data(new)
+        old_text, new_text = _text(old_data, exact), _text(new_data, exact)
+        blobs = f"{blob_id(old_data)[:12]}..{blob_id(new_data)[:12]}" if exact and old and new else ""
         if old_text is None or new_text is None:
             return "", Omission.BINARY, 0, 0
         if old is None or new is None or old.kind is new.kind:
             hunks = unified(old_text, new_text)
             if old is not None and new is not None and not hunks.text:
                 return self._render(exact=True)  # only the encoding changed
-            return _section(source, self.path, old, new, hunks), None, hunks.added, hunks.removed
+            return _section(source, self.path, old, new, hunks, blobs), None, hunks.added, hunks.removed
         going, coming = unified(old_text, ""), unified("", new_text)
         text = _section(source, source, old, None, going) + _section(self.path, self.path, None, new, coming)
         return text, None, coming.added, going.removed
 
-    def _text(self, entry: Entry | None, exact: bool) -> str | None:
-        data = b"" if entry is None else self._contents.objects.read(entry.id)
-        decoded = decode(data)
-        if decoded is None:
-            return None
-        return data.decode("utf-8", "surrogateescape") if exact else decoded.text
+    def _data(self, entry: Entry | None) -> bytes:
+        try:
+            return b"" if entry is None else self._contents.objects.read(entry.id)
+        except CorruptStoreError:
+            if not self._contents.was_swept():
+                raise
+            raise UnavailableError(
+                "its diff is gone: the store has been compacted since.", path=self.path
+            ) from None
+
+
+def _text(data: bytes, exact: bool) -> str | None:
+    if exact:
+        return data.decode("utf-8", "surrogateescape") if is_text(data) else None
+    decoded = decode(data)
+    return None if decoded is None else decoded.text
 
 
 def _git_mode(entry: Entry) -> str:
@@ -112,7 +129,9 @@ def _git_mode(entry: Entry) -> str:
     return "100755" if entry.mode & 0o100 else "100644"
 
 
-def _section(source: str, path: str, old: Entry | None, new: Entry | None, hunks: Unified) -> str:
+def _section(
+    source: str, path: str, old: Entry | None, new: Entry | None, hunks: Unified, blobs: str = ""
+) -> str:
     a, b = quote_name("a/" + source), quote_name("b/" + path)
     lines = []
     if old is None and new is not None:
@@ -124,6 +143,8 @@ def _section(source: str, path: str, old: Entry | None, new: Entry | None, hunks
     if source != path:
         lines += [] if hunks.text else ["similarity index 100%"]
         lines += [f"rename from {quote_name(source)}", f"rename to {quote_name(path)}"]
+    if blobs and old is not None and new is not None:
+        lines.append(f"index {blobs}" + f" {_git_mode(new)}" * (_git_mode(old) == _git_mode(new)))
     if hunks.text:
         # A tab ends a name that holds a space.
         lines.append("--- " + (a + "\t" * (" " in a) if old else "/dev/null"))

@@ -27,6 +27,10 @@ class Gate:
         if operation is not Operation.STAT and enclosing(resolved, self._stores) is not None:
             raise DeniedError("this is treehold's own store.", path=named)
 
+    def check_source(self, named: str, resolved: str) -> None:
+        """An edit takes content from here, without changing it."""
+        self.check_read(Operation.READ, named, resolved)
+
     def may_show(self, path: str) -> bool:
         """Whether a path may appear in a listing, a diff or history."""
         return enclosing(path, self._stores) is None
@@ -35,8 +39,6 @@ class Gate:
         return [delta for delta in deltas if self.may_show(delta.path)] if self._stores else deltas
 
     def check_plan(self, plan: Plan) -> None:
-        if self._read_only and plan.actions:
-            raise DeniedError("the workspace is read-only.", path=plan.actions[0].path)
         # What a move only carries along is not written, so it may be a repository.
         written = [action.path for action in plan.actions] + [move.source for move in plan.moves]
         created = {action.path for action in plan.actions if action.op is Op.CREATE}
@@ -49,6 +51,8 @@ class Gate:
                 raise NotPermittedError("it holds treehold's own store.", path=source)
 
     def check_writable(self, path: str) -> None:
+        if self._read_only:
+            raise DeniedError("the workspace is read-only.", path=path)
         for name in parts(path):
             if is_repository_name(name):
                 raise NotPermittedError(f"treehold never writes a repository's {name}.", path=path)

@@ -10,14 +10,14 @@ from stat import S_IMODE, S_ISDIR
 from treehold._change.batch import OWNER_ALL
 from treehold._change.inspector import Inspector
 from treehold._change.pairing import Relocation
-from treehold._change.staging import sync_all
+from treehold._change.staging import check_spelling, sync_all
 from treehold._change.sweeping import prune
-from treehold._errors import TreeholdError, about
+from treehold._errors import EncodingError, ExistsError, TreeholdError, about
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._observe.capture import GONE
 from treehold._observe.live import stale
 from treehold._paths.names import join, parent
-from treehold._store.entries import Entry, Kind, Move, kind_of
+from treehold._store.entries import Entry, Kind, Move, kind_of, same_content
 from treehold._store.journal import Action, Batch, Op
 from treehold._store.trees import Trees
 
@@ -54,7 +54,7 @@ class Landing:
     def _land(self, action: Action, seen: Stat | None) -> None:
         filesystem = self._filesystem
         if action.op is Op.CREATE:
-            filesystem.rename(action.temporary, action.path)
+            self._arrive(action.temporary, action.path)
             return
         place = action.source if action.op is Op.MOVE else action.path
         if not self._is_as_planned(place, action, seen):
@@ -62,7 +62,7 @@ class Landing:
         if action.op is Op.CHMOD:
             filesystem.chmod(action.path, _working_mode(action.after))
         elif action.op is Op.MOVE:
-            filesystem.rename(action.source, action.path)
+            self._arrive(action.source, action.path)
         elif action.op is Op.REPLACE:
             self._replace(action)
         else:
@@ -71,6 +71,19 @@ class Landing:
                 action.temporary, action.before, strictly=True
             ):
                 raise stale(action.path)
+
+    def _arrive(self, source: str, path: str) -> None:
+        try:
+            self._filesystem.rename(source, path)
+        except FileExistsError:
+            if self.inspector.stat(path) and not self.inspector.exact_stat(path):
+                raise ExistsError("this disk takes the name for another that exists.", path=path) from None
+            raise
+        try:
+            check_spelling(self._filesystem, path)
+        except EncodingError:
+            self._filesystem.rename(path, source)
+            raise
 
     def _is_as_planned(self, path: str, action: Action, seen: Stat | None) -> bool:
         """A first, cheap look. What is displaced is checked again once nobody else can reach it."""
@@ -113,7 +126,7 @@ class Landing:
             if stat(action.displaced):
                 self._withdraw(action)
                 self._put_back(action.displaced, action.path)
-            elif stat(action.temporary) and not holds(action.temporary, action.after):
+            elif (waiting := stat(action.temporary)) and not self._is_staged(action, waiting):
                 if holds(action.path, action.after):
                     self._filesystem.exchange(action.temporary, action.path)
                 elif not holds(action.path, action.before):
@@ -123,6 +136,12 @@ class Landing:
                 self._take_back_mode(action, found)
             elif found.inode == action.inode or not (action.temporary or stat(action.source)):
                 self._rename_if_free(action.path, action.source)
+
+    def _is_staged(self, action: Action, waiting: Stat) -> bool:
+        """Whether the temporary file is still the new one, not yet exchanged for the old."""
+        if action.after is not None and same_content(action.before, action.after):
+            return S_IMODE(waiting.mode) == action.after.mode
+        return self.inspector.holds(action.temporary, action.after)
 
     def _take_back_mode(self, action: Action, found: Stat) -> None:
         if found.inode == action.inode or action.source == action.path:

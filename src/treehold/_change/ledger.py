@@ -13,7 +13,7 @@ from treehold._observe.observer import Observation, Observer
 from treehold._store.checkpoints import CheckpointRow, Origin, Summary
 from treehold._store.compare import differences
 from treehold._store.entries import Entry
-from treehold._store.records import Body, RecordKind, RecordRow
+from treehold._store.records import Body, Recording, RecordKind, RecordRow
 from treehold._store.steps import StepRow
 from treehold._store.store import Store
 
@@ -23,6 +23,7 @@ class Attribution(NamedTuple):
     label: str | None
     author: str | None
     parent: int | None
+    recording: Recording
 
 
 class Ledger:
@@ -41,15 +42,17 @@ class Ledger:
     ) -> StepRow:
         """Write a plan as one step. `also` stores whatever must stand or fall with it."""
         store, trees = self._store, plan.source.trees
-        kind, label, author, parent = attribution
+        kind, label, author, parent, recording = attribution
         before = self._observer.accept_seen(plan.source)
-        after = trees.graft(before.tree, {delta.path: delta.after for delta in plan.deltas})
-        step = StepRow(kind, author, label, parent, before.tree, after, before.heads, before.heads)
+        after = trees.graft(before.tree, {delta.path: delta.after for delta in plan.deltas} | plan.unentered)
+        step = StepRow(
+            kind, author, label, parent, before.tree, after, before.heads, before.heads, recording=recording
+        )
 
         def commit() -> None:
             store.state.update(latest=after)
             store.steps.add(step)
-            row = RecordRow(kind, step.number, author, bool(plan.actions))
+            row = RecordRow(kind, step.number, author, bool(plan.actions), recording=recording)
             store.records.add(row, Body(plan.deltas, plan.moves))
             if parent is not None:
                 store.steps.reach(parent, after, before.heads)
@@ -74,13 +77,13 @@ class Ledger:
     ) -> CheckpointRow:
         store = self._store
         parent = store.checkpoints.newest()
-        summary = self._summary(None if parent is None else parent.tree, state.tree)
+        summary = self.summary(None if parent is None else parent.tree, state.tree)
         number, sequence = None if parent is None else parent.number, store.records.last_sequence()
         row = CheckpointRow(state.tree, label, origin, summary, state.heads, number, sequence, author, source)
         with store.transaction(durable=True):
             return store.checkpoints.add(row)
 
-    def _summary(self, old: Entry | None, new: Entry) -> Summary:
+    def summary(self, old: Entry | None, new: Entry) -> Summary:
         if old is not None:
             # Damage to an old checkpoint must not stand in the way of a new one.
             with contextlib.suppress(CorruptStoreError):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from treehold._change.draft import Draft, Node
 from treehold._change.pairing import Relocation
+from treehold._change.skipped import Note, NoteKind
 from treehold._errors import NotPermittedError
 from treehold._observe.live import Live
 from treehold._paths.names import ROOT, enclosing, join, relocate
@@ -26,10 +27,23 @@ class Plan:
     moves: list[Move] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
     """Removals name paths as they are before the batch, the rest as they are after it. In no order."""
+    twins: list[tuple[str | None, list[str]]] = field(default_factory=list)
+    """Paths that are to be hard links to one file: that which is there already, or None; then the new ones."""
+    unentered: dict[str, Entry] = field(default_factory=dict)
+    """Ignored directories whose modes change. The deltas show them as saved, but their children are unknown."""
+    notes: list[Note] = field(default_factory=list)
 
 
 def make_plan(draft: Draft) -> Plan:
     return _Planner(draft).plan()
+
+
+def refuse_unsaved(top: str, path: str, entry: Entry) -> None:
+    """`path`, which is `top` or lies beneath it, is about to go."""
+    if not entry.is_saved:
+        why = _WHY_NOT.get(entry.cover or Cover.UNREADABLE, "it cannot be read, so it cannot be saved")
+        holder = "" if path == top else f"it holds {relocate(path, top, ROOT)}, and "
+        raise NotPermittedError(f"cannot be removed or replaced: {holder}{why}.", path=top)
 
 
 class _Planner:
@@ -41,6 +55,8 @@ class _Planner:
         self._before: dict[str, Entry] = {}
         self._after: dict[str, Entry] = {}
         self._removed: set[str] = set()
+        self._twins: dict[int, list[str]] = {}
+        self._linked_to: dict[int, str] = {}
 
     def plan(self) -> Plan:
         stack: list[tuple[str, Node | None, str | None]] = [(ROOT, self._draft.root, ROOT)]
@@ -50,6 +66,7 @@ class _Planner:
             self._carry(move.source)
         paths = sorted(self._before.keys() | self._after.keys())
         self._plan.deltas = [Delta(path, self._before.get(path), self._after.get(path)) for path in paths]
+        self._plan.twins = [(self._linked_to.get(group), paths) for group, paths in self._twins.items()]
         return self._plan
 
     def _visit(
@@ -84,13 +101,24 @@ class _Planner:
         new = node.entry
         if new.id and not old.id:
             old = self._saved(place)
-        if not same_content(old, new):
+        is_new_link = node.twins is not None and node.origin is None
+        is_replaced = is_new_link or not same_content(old, new) or (node.is_split and old.mode != new.mode)
+        if node.twins is not None:
+            if is_replaced:
+                self._twins.setdefault(id(node.twins), []).append(path)
+            else:
+                self._linked_to[id(node.twins)] = place
+        if is_replaced:
             self._plan.actions.append(Action(Op.REPLACE, path, old, new, place))
+            if self._source.stats[place].links > 1:
+                self._plan.notes.append(Note(path, NoteKind.HARD_LINK_SPLIT))
         elif old.mode != new.mode and new.kind is not Kind.SYMLINK:
             self._plan.actions.append(Action(Op.CHMOD, path, old, new, place))
         else:
             return
         if old.is_directory and old.cover is not Cover.UNREADABLE:
+            if old.cover is not None:
+                self._plan.unentered[path] = old.with_mode(new.mode)
             old, new = Entry(old.kind, old.mode), Entry(new.kind, new.mode)
         self._before[place], self._after[path] = old, self._classified(path, new)
 
@@ -103,6 +131,8 @@ class _Planner:
             if inner in self._relocation.sources and inner != path:
                 yield inner, each, None
                 continue
+            if each.twins is not None:
+                self._twins.setdefault(id(each.twins), []).append(inner)
             entries[relocate(inner, path, ROOT)] = each.entry.with_cover(None)
             self._after[inner] = self._classified(inner, each.entry)
             stack += [(join(inner, name), child) for name, child in each.children.items() if child]
@@ -123,12 +153,7 @@ class _Planner:
     def _saved(self, place: str) -> Entry:
         saved = self._source.saved(place, self._relocation.destinations)
         for path, entry in flatten(self._draft.trees, saved, place):
-            if not entry.is_saved:
-                why = _WHY_NOT.get(
-                    entry.cover or Cover.UNREADABLE, "it cannot be read, so it cannot be saved"
-                )
-                holder = "" if path == place else f"it holds {path}, and "
-                raise NotPermittedError(f"cannot be removed or replaced: {holder}{why}.", path=place)
+            refuse_unsaved(place, path, entry)
         return saved
 
     def _carry(self, source: str) -> None:

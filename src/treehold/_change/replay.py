@@ -5,11 +5,30 @@ from collections.abc import Collection, Mapping, Sequence
 from treehold._change.draft import Draft, Node
 from treehold._change.pairing import Relocation
 from treehold._change.skipped import Reason
-from treehold._errors import ConflictKind
+from treehold._errors import Conflict, ConflictError, ConflictKind
 from treehold._paths.names import depth, enclosing, join, parent, upward
 from treehold._store.entries import Cover, Delta, Entry, Kind, Move, same, same_content
+from treehold._text.merge import MAX_MERGE_BYTES, merge_bytes
 
 _NEW_DIRECTORY = Entry(Kind.DIRECTORY, 0o755)
+_EXPLANATIONS = {
+    ConflictKind.BOTH_MODIFIED: "was changed again since",
+    ConflictKind.BOTH_CREATED: "was made again since, differently",
+    ConflictKind.MODIFIED_AND_DELETED: "was changed or deleted since",
+    ConflictKind.STRUCTURAL: "has become a file or a directory that is in the way",
+    ConflictKind.IN_USE: "is open for writing in another program",
+}
+
+
+def conflict_error(action: str, conflicts: Mapping[str, ConflictKind], hint: str) -> ConflictError:
+    paths = sorted(conflicts)
+    named = "; ".join(f"{path} {_EXPLANATIONS[conflicts[path]]}" for path in paths[:10])
+    more = f"; and {len(paths) - 10} more" if len(paths) > 10 else ""
+    return ConflictError(
+        f"cannot {action}: {named}{more}. Nothing was written.",
+        [Conflict(path, conflicts[path]) for path in paths],
+        hint=hint,
+    )
 
 
 class Replay:
@@ -38,8 +57,13 @@ class Replay:
                 and self._draft.source.identify(node.origin) != wanted.identity
             ):
                 continue
-            occupant = self._draft.entry(move.destination)
-            if occupant is None or occupant.is_saved or enclosing(move.destination, sources):
+            occupant, recorded = self._draft.entry(move.destination), sides[move.destination].before
+            if (
+                occupant is None
+                or occupant.is_saved
+                or (recorded and recorded.is_saved)
+                or enclosing(move.destination, sources)
+            ):
                 kept.append(move)
         return kept
 
@@ -61,15 +85,12 @@ class Replay:
         self._blocked = set()
         continued: dict[str, Entry] = {}
         carried: dict[str, Node] = {}
-        unknown = {path for path, entry in wanted.items() if entry.is_directory and not entry.is_saved}
         for path in sorted(base, key=depth, reverse=True):
             moved = relocation.forward(path)
             if moved in wanted and wanted[moved].kind is base[path].kind:
                 continued[moved] = base[path]
                 if path in relocation.destinations:
                     carried[moved] = self._draft.detach(path)
-            elif moved not in (None, path) and enclosing(parent(moved or path), unknown):
-                continue  # it goes along, into a directory whose children were never known
             elif path in keep and self._draft.entry(path) is not None:
                 self._skip(path, Reason.ONLY_COPY)
             else:
@@ -145,7 +166,7 @@ class Replay:
         merged = (
             current
             if same_content(old, new) or same_content(current, new)
-            else self._merge(current, old, new)
+            else self._merge(path, current, old, new)
         )
         if merged is None or len({old.mode, new.mode, current.mode}) == 3:
             return self._clash(path, ConflictKind.BOTH_MODIFIED, old, new)
@@ -153,8 +174,20 @@ class Replay:
             self._draft.put(path, merged.with_mode(new.mode if current.mode == old.mode else current.mode))
         return None
 
-    def _merge(self, current: Entry, old: Entry, new: Entry) -> Entry | None:
-        return new if same_content(current, old) else None
+    def _merge(self, path: str, current: Entry, old: Entry, new: Entry) -> Entry | None:
+        if same_content(current, old):
+            return new
+        # Two versions of a settings file may merge cleanly and still be wrong, and nobody would see the diff.
+        if current.kind is not Kind.FILE or Cover.KEPT_ASIDE in (old.cover, new.cover):
+            return None
+        if (
+            max(current.size, old.size, new.size) > MAX_MERGE_BYTES
+            or not (current := self._draft.saved(path) or current).id
+        ):
+            return None
+        intake = self._draft.trees.intake
+        data = merge_bytes(*(intake.read(side.id) for side in (old, current, new)))
+        return None if data is None else Entry(Kind.FILE, current.mode, len(data), intake.add(data))
 
     def _modify_omitted(self, path: str, old: Entry, new: Entry) -> None:
         """Its content is left alone. But a `chmod` that made it unreadable can be taken back."""

@@ -18,6 +18,7 @@ class Reason(StrEnum):
     KEPT_ASIDE = "kept_aside"
     REPOSITORY = "repository"
     STORE = "store"
+    BINARY = "binary"
     UNRECOVERABLE = "unrecoverable"
     """It was omitted, and now it is gone."""
     ONLY_COPY = "only_copy"
@@ -35,6 +36,19 @@ class Reason(StrEnum):
 class Skipped:
     path: str
     reason: Reason
+
+
+class NoteKind(StrEnum):
+    INEXACT_MATCH = "inexact_match"
+    """The text was found only by forgiving indentation or trailing whitespace."""
+    HARD_LINK_SPLIT = "hard_link_split"
+    """The file had other names. They keep what it held."""
+
+
+@dataclass(frozen=True)
+class Note:
+    path: str
+    kind: NoteKind
 
 
 def as_skipped(reasons: Mapping[str, Reason]) -> tuple[Skipped, ...]:

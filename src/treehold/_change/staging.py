@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterable
 from stat import S_IMODE, S_ISDIR
 
 from treehold._change.batch import OWNER_ALL
-from treehold._errors import CorruptStoreError, about
+from treehold._change.plan import Plan
+from treehold._errors import CorruptStoreError, EncodingError, about
 from treehold._fs.protocol import FileSystem
 from treehold._observe.capture import GONE, stat_or_none
 from treehold._observe.progress import Meter
-from treehold._paths.names import ROOT, depth, parent, relocate
+from treehold._observe.views import DiskView
+from treehold._paths.names import ROOT, depth, parent, relocate, split
 from treehold._store.compare import flatten
 from treehold._store.entries import Entry, Kind
 from treehold._store.journal import Action, Batch, Op
@@ -41,7 +43,10 @@ def check_content(trees: Trees, actions: list[Action]) -> int:
     return count
 
 
-def stage(filesystem: FileSystem, trees: Trees, batch: Batch, meter: Meter) -> None:
+def stage(filesystem: FileSystem, plan: Plan, batch: Batch, meter: Meter) -> None:
+    trees = plan.source.trees
+    group_of = {path: group for group, (_, paths) in enumerate(plan.twins) for path in paths}
+    originals = [original for original, _ in plan.twins]
     for path in sorted(batch.modes_before, key=depth):
         with about(path):
             filesystem.chmod(path, batch.modes_before[path] | OWNER_ALL)
@@ -52,18 +57,34 @@ def stage(filesystem: FileSystem, trees: Trees, batch: Batch, meter: Meter) -> N
             with about(path):
                 if entry.is_directory:
                     filesystem.mkdir(temporary, entry.mode | OWNER_ALL)
+                elif path in group_of and (original := originals[group_of[path]]):
+                    filesystem.hardlink(temporary, original)
                 elif entry.kind is Kind.SYMLINK:
                     filesystem.symlink(temporary, os.fsdecode(trees.objects.read(entry.id)))
                 else:
                     filesystem.create(
                         temporary, trees.objects.chunks(entry.id), entry.mode, action.source or None
                     )
+                if path != action.path:
+                    check_spelling(filesystem, temporary)
+            if path in group_of:
+                originals[group_of[path]] = temporary
             unsynced.add(parent(temporary) if entry.kind is Kind.SYMLINK else temporary)
             meter.advance()
         # Recovery reads a missing temporary name as one that has landed. Alone, it could mislead nothing.
         if action.op is Op.CREATE and len(batch.actions) > 1:
             unsynced.add(parent(action.temporary))
     sync_all(filesystem, unsynced)
+
+
+def check_spelling(filesystem: FileSystem, path: str) -> None:
+    """Some disks store a name in another Unicode form than it was given. It could then never be found."""
+    if not split(path)[1].isascii() and DiskView(filesystem).stat(path) is None:
+        raise EncodingError(
+            "this disk would store the name in another Unicode form.",
+            path=path,
+            hint="Give it in the disk's form (NFD).",
+        )
 
 
 def set_modes(filesystem: FileSystem, modes: dict[str, int]) -> None:

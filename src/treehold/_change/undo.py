@@ -1,13 +1,14 @@
 """Planning an undo: each record is replayed backwards, newest first."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from treehold._change.draft import Draft
-from treehold._change.pairing import Relocation
+from treehold._change.pairing import Relocation, pair_moves
 from treehold._change.replay import Replay
 from treehold._change.skipped import has_vanished
+from treehold._change.tracing import is_edit
 from treehold._paths.names import enclosing
-from treehold._store.entries import Delta, Entry, Kind, Move
+from treehold._store.entries import Delta, Entry, Kind, Move, same
 from treehold._store.objects import CHUNK
 from treehold._store.records import Body
 from treehold._text.encoding import is_text
@@ -22,8 +23,13 @@ def with_moves(paths: Collection[str], bodies: Sequence[Body]) -> set[str]:
 
 
 def plan_undo(
-    draft: Draft, newest_first: Sequence[Body], paths: Collection[str] | None, excluded: Collection[str]
+    draft: Draft,
+    newest_first: Sequence[Body],
+    paths: Collection[str] | None,
+    excluded: Collection[str],
+    moved: Mapping[str, str],
 ) -> Replay:
+    """`moved` says where files have gone since, so that their edits can be taken back there."""
     replay = Replay(draft)
     # Something that vanished late in a step may have been copied early in it.
     lost = [each for body in newest_first for each in _lost(body, body.moves)]
@@ -33,15 +39,39 @@ def plan_undo(
             for path, before, after in body.deltas
             if (paths is None or enclosing(path, paths)) and not (excluded and enclosing(path, excluded))
         ]
+        deltas = [
+            each._replace(path=moved[each.path])
+            if each.path in moved and is_edit(each) and draft.entry(each.path) is None
+            else each
+            for each in deltas
+        ]
         moves = replay.possible([Move(new, old) for old, new in body.moves], deltas)
         stranded = _lost(body, [Move(old, new) for new, old in moves]) if len(moves) < len(body.moves) else []
         gone = [each for each in lost + stranded if not _is_back(draft, each)]
+        moves += _edited_since(draft, deltas, moves)
         directories = {path: before for path, before, _ in body.deltas if before and before.is_directory}
         keep = _only_copies(draft, body, gone, moves) if gone else set()
         replay.apply(
             deltas, moves, keep=keep, directories={p: Entry(e.kind, e.mode) for p, e in directories.items()}
         )
     return replay
+
+
+def _edited_since(draft: Draft, deltas: list[Delta], moves: list[Move]) -> list[Move]:
+    """Files that a record moved, going by their content, and that have changed since. They go back as they are."""
+    ends = {end for move in moves for end in move}
+    recorded = {delta.path: delta.before for delta in deltas}
+    return [
+        Move(source, destination)
+        for destination, source in pair_moves(deltas).items()
+        if not (enclosing(source, ends) or enclosing(destination, ends))
+        and (current := draft.entry(source)) is not None
+        and current.kind is Kind.FILE
+        and (then := recorded[source]) is not None
+        and then.kind is Kind.FILE
+        and not same(current, then)
+        and draft.entry(destination) is None
+    ]
 
 
 def _lost(body: Body, moves: Sequence[Move]) -> list[Delta]:

@@ -54,7 +54,7 @@ class Writer:
                 with store.transaction(durable=True):
                     trees.intake.flush()
                     store.journal.begin(batch)
-                stage(self._filesystem, trees, batch, meter)
+                stage(self._filesystem, plan, batch, meter)
                 meter.finish()
                 exclusive.enter_context(store.tree_lock(shared=False))
                 is_exclusive = True

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from typing import Any
+from typing import Any, NamedTuple
 
 from treehold import TreeholdError
 
@@ -29,14 +29,22 @@ class ConfigError(TreeholdError):
         super().__init__(message, path=FILE_NAME, hint=hint)
 
 
-def read_options(root: str) -> dict[str, Any]:
-    """The options for `Workspace.open`. A file gives all four; with none, the store's stay in force."""
+class Config(NamedTuple):
+    options: dict[str, Any]
+    """For `Workspace.open`. A file gives all four; with none, the store's stay in force."""
+    compact_above: int | None = 2 << 30
+
+
+def read_config(root: str) -> Config:
     table = _read_table(os.path.join(root, FILE_NAME))
     if table is None:
-        return {}
+        return Config({})
+    limit = parse_size("compact_above", table.pop("compact_above", Config({}).compact_above))
     for key, value in table.items():
         if key not in _DEFAULTS:
-            raise ConfigError(f"unknown key {key!r}.", f"The keys are {', '.join(_DEFAULTS)}.")
+            raise ConfigError(
+                f"unknown key {key!r}.", f"The keys are {', '.join(_DEFAULTS)} and compact_above."
+            )
         if key == "gitignore" and not isinstance(value, bool):
             raise ConfigError(f"gitignore must be true or false, not {value!r}.")
         if key in ("ignore", "unignore") and not _is_pattern_list(value):
@@ -44,7 +52,7 @@ def read_options(root: str) -> dict[str, Any]:
                 f"{key} must be a list of patterns, not {value!r}.", f'For example: {key} = ["data/"]'
             )
     options = _DEFAULTS | table
-    return options | {"max_file_size": parse_size("max_file_size", options["max_file_size"])}
+    return Config(options | {"max_file_size": parse_size("max_file_size", options["max_file_size"])}, limit)
 
 
 def parse_size(key: str, value: object) -> int | None:

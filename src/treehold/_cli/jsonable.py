@@ -52,6 +52,7 @@ def applied(value: Applied, dry_run: bool) -> Json:
         "step": value.step and value.step.id,
         "checkpoint": value.checkpoint and value.checkpoint.id,
         "reverted": [each.id for each in value.reverted],
+        "notes": [{"path": each.path, "kind": each.kind} for each in value.notes],
         "dry_run": dry_run,
     } | changes(value)
 

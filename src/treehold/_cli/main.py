@@ -12,7 +12,22 @@ from treehold import ConflictError, TreeholdError
 from treehold._cli import jsonable, terminal
 from treehold._cli.session import Session
 
-_COMMANDS = ("run", "undo", "redo", "checkpoint", "log", "status", "show", "diff", "restore")
+_COMMANDS = (
+    "run",
+    "undo",
+    "redo",
+    "checkpoint",
+    "log",
+    "status",
+    "show",
+    "diff",
+    "restore",
+    "apply",
+    "replace",
+    "compact",
+    "verify",
+    "stores",
+)
 FAILED, CONFLICT, INTERRUPTED, BROKEN_PIPE = 1, 3, 130, 141
 
 

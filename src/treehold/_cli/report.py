@@ -2,7 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-from treehold import ChangeSet, Checkpoint, Effect, FileChange, Kind, Reason, Record, Skipped, Step, Summary
+from treehold import (
+    ChangeSet,
+    Checkpoint,
+    Compaction,
+    Effect,
+    FileChange,
+    Kind,
+    Reason,
+    Record,
+    Skipped,
+    Step,
+    Summary,
+)
 from treehold._cli.terminal import Line
 
 _MAX_LISTED = 40
@@ -15,6 +27,7 @@ _REASONS = {
     Reason.SPECIAL: "not covered (a device, socket or FIFO)",
     Reason.NOT_REACHED: "not covered (not looked at then)",
     Reason.KEPT_ASIDE: "kept aside, so left alone unless named",
+    Reason.BINARY: "passed over (binary)",
     Reason.UNRECOVERABLE: "gone and never saved, so it cannot be recovered",
     Reason.ONLY_COPY: "kept, as it may be the only copy of something that was never saved",
     Reason.CHANGED_SINCE: "left alone, as it has changed since",
@@ -97,3 +110,23 @@ def recovery(record: Record) -> Iterator[Line]:
     else:
         yield f"treehold: a write had been cut off, and has been taken back ({record.step})."
     yield from skipped_lines(skipped)
+
+
+def size(count: int) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if count < 10_000 or unit == "GiB":
+            break
+        count //= 1024
+    return f"{count:,} {unit}"
+
+
+def compaction(result: Compaction) -> str:
+    dropped = plural(len(result.checkpoints), "checkpoint"), plural(len(result.steps), "step")
+    ends = [
+        f"{ids[0]} to {ids[-1]}" if len(ids) > 1 else ids[0]
+        for ids in (result.checkpoints, result.steps)
+        if ids
+    ]
+    return f"{dropped[0]}, {dropped[1]} and {size(result.bytes)}" + (
+        f" (among {'; '.join(ends)})" if ends else ""
+    )

@@ -10,7 +10,7 @@ import click
 
 from treehold import TreeholdError, UnavailableError, Workspace, store_for
 from treehold._cli import report, terminal
-from treehold._cli.config import ConfigError, read_options
+from treehold._cli.config import Config, ConfigError, read_config
 from treehold._cli.progress import ProgressBar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,6 +22,7 @@ class Session:
         self.directory: str | None = None
         self.force = self.accept_root = self.json = False
         self.root = self._current = ""
+        self.config = Config({})
         self._workspace: Workspace | None = None
         self._bar = ProgressBar() if sys.stderr.isatty() else None
 
@@ -36,14 +37,13 @@ class Session:
                 hint="`treehold run -- COMMAND` or `treehold checkpoint` starts one.",
             )
         try:
-            options = read_options(self.root)
+            self.config = read_config(self.root)
         except ConfigError as error:
             if not is_going_back:
                 raise
             # The damage to that file may be the very thing that is to be taken back.
             terminal.note(f"treehold: {error.path}: {error.message} Going on with the stored options.")
-            options = {}
-        self._workspace = Workspace.open(self.root, progress=self._bar, **options)
+        self._workspace = Workspace.open(self.root, progress=self._bar, **self.config.options)
         if self.accept_root:
             self._workspace.accept_root()
         return self._workspace

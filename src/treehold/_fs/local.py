@@ -131,6 +131,10 @@ class LocalFileSystem:
         with self._beside(path) as (fd, name):
             return os.readlink(name, dir_fd=fd)
 
+    def may_write(self, path: str) -> bool:
+        with self._beside(path) as (fd, name):
+            return os.access(name, os.W_OK, dir_fd=fd, effective_ids=True, follow_symlinks=False)
+
     def is_being_written(self, path: str) -> bool:
         with contextlib.suppress(PermissionError), self._opened(path) as fd:
             return syscalls.has_writer(fd)

@@ -67,6 +67,9 @@ class MemoryFileSystem:
             raise _error(errno.EINVAL)
         return os.fsdecode(inode.data)
 
+    def may_write(self, path: str) -> bool:
+        return True
+
     def is_being_written(self, path: str) -> bool:
         return False
 

@@ -1,10 +1,14 @@
 """What a backend provides."""
 
+import os
+import threading
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Protocol, runtime_checkable
 
 import msgspec
+
+_setting_umask = threading.Lock()
 
 
 class Stat(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -49,6 +53,9 @@ class FileSystem(Protocol):
 
     def read_link(self, path: str) -> str: ...
 
+    def may_write(self, path: str) -> bool:
+        """Whether its permissions let us write this file, or make and remove entries in this directory."""
+
     def is_being_written(self, path: str) -> bool:
         """Whether a program has this file open for writing. False where that cannot be known."""
 
@@ -85,3 +92,16 @@ def working_in(filesystem: FileSystem, directory: str) -> AbstractContextManager
 def host_roots(filesystem: FileSystem) -> tuple[str, ...]:
     """The spellings of a backend's root on this machine, the real one first; none if it has no place here."""
     return getattr(filesystem, "host_roots", ())
+
+
+def umask(filesystem: FileSystem) -> int:
+    """The process's, for a backend on this machine."""
+    if not host_roots(filesystem):
+        return 0o022
+    with suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
+        return int(status.read().split(b"Umask:")[1].split()[0], 8)
+    # Elsewhere it can only be read by setting it. What another thread makes meanwhile is merely too private.
+    with _setting_umask:
+        mask = os.umask(0o077)
+        os.umask(mask)
+    return mask

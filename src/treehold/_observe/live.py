@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Collection
+from stat import S_IWUSR
 
-from treehold._errors import Conflict, ConflictError, ConflictKind, about
+from treehold._errors import Conflict, ConflictKind, RaceError, about
 from treehold._fs.protocol import FileSystem, Stat
-from treehold._observe.capture import Capture
+from treehold._observe.capture import Capture, stat_or_none
 from treehold._observe.progress import Meter
 from treehold._observe.rules import Coverage, Rules, Verdict
 from treehold._observe.views import DiskView
@@ -21,8 +22,8 @@ _EVERYTHING = CaptureOptions(gitignore=False, max_file_size=None)
 _PATIENCE = 0.5
 
 
-def stale(path: str) -> ConflictError:
-    return ConflictError(
+def stale(path: str) -> RaceError:
+    return RaceError(
         "another program changed it while treehold was working. Nothing was written.",
         [Conflict(path, ConflictKind.STALE)],
         path=path,
@@ -83,6 +84,26 @@ class Live:
     def names(self, path: str) -> Collection[str]:
         with about(path):
             return self._listed.setdefault(path, self._disk.listing(path).keys())
+
+    def children(self, path: str) -> dict[str, Entry]:
+        """With a kind, a mode and a size each, and nothing read."""
+        self.names(path)
+        return self._disk.children(path)
+
+    def peek(self, path: str, length: int) -> bytes:
+        with about(path):
+            return self.filesystem.read(path, 0, length)
+
+    def answers_to(self, path: str) -> bool:
+        """Whether the disk finds something under this name, though it holds none that is spelled so."""
+        with about(path):
+            return self.entry(path) is None and stat_or_none(self.filesystem, path) is not None
+
+    def may_write(self, path: str, mode: int) -> bool:
+        """`mode` is the one that it will have by then."""
+        with about(path):
+            is_opened = bool(mode & ~self.stats[path].mode & S_IWUSR)
+            return is_opened or self.filesystem.may_write(path)
 
     def deep(self, path: str) -> Entry | None:
         """The entry with all that is covered beneath it."""

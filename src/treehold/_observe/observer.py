@@ -1,25 +1,26 @@
 """Bringing the last known tree up to date, and recording what changed and whose change it was."""
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from treehold._errors import UnavailableError, about
+from treehold._errors import CorruptStoreError, UnavailableError, about
 from treehold._fs.protocol import FileSystem
 from treehold._observe.live import Live
 from treehold._observe.progress import Meter, ProgressHandler
-from treehold._observe.renames import find_renames
+from treehold._observe.renames import find_renames, without_unveiled
 from treehold._observe.root import Root
 from treehold._observe.rules import Coverage
 from treehold._observe.walk import Walk
 from treehold._paths.names import ROOT, outermost
 from treehold._store.compare import differences
-from treehold._store.entries import Cover, Delta, Entry
+from treehold._store.entries import UNSEEN, Cover, Delta, Entry
 from treehold._store.journal import Phase
-from treehold._store.records import Body, RecordKind, RecordRow
+from treehold._store.records import Body, Recording, RecordKind, RecordRow
 from treehold._store.state import Heads
 from treehold._store.store import Store
-from treehold._store.trees import TreeBuilder
+from treehold._store.trees import TreeBuilder, TreeCache, Trees
 
 _MAX_CATCH_UP = 500
 
@@ -38,6 +39,7 @@ class Observer:
         stores: frozenset[str],
         recover: Callable[[], None],
         verify_contents: bool,
+        recording: Recording,
         progress: ProgressHandler | None,
     ) -> None:
         """`stores` are the paths of stores inside the tree. `recover` ends batches that were cut off."""
@@ -47,6 +49,7 @@ class Observer:
         self._stores = stores
         self._recover = recover
         self._verify_contents = verify_contents
+        self._recording = recording
         self._progress = progress
 
     @contextlib.contextmanager
@@ -93,7 +96,12 @@ class Observer:
                     live.deep(path)
                 tree, trees = live.trees.graft(tree, live.seen), live.trees
             now = Observation(tree, coverage.heads())
-            self._accept(now, trees)
+            try:
+                self._accept(now, trees)
+            except CorruptStoreError:
+                self._distrust()
+                tree, coverage, trees = self._walk()
+                self._accept(now := Observation(tree, coverage.heads()), trees)
             for interval in self._store.steps.intervals():
                 if not self._store.locks.is_claimed(interval.claim):
                     with self._store.transaction():
@@ -115,24 +123,53 @@ class Observer:
 
     def accept_seen(self, live: Live) -> Observation:
         """Record the outside changes among the paths that a plan looked at. The turn must be held."""
-        now = Observation(live.trees.graft(self._store.state.get().latest, live.seen), live.coverage.heads())
-        self._accept(now, live.trees)
+        try:
+            tree = live.trees.graft(self._store.state.get().latest, live.seen)
+        except CorruptStoreError:
+            self._store.state.update(latest=UNSEEN, is_suspect=True)
+            tree = live.trees.graft(UNSEEN, live.seen)
+        self._accept(now := Observation(tree, live.coverage.heads()), live.trees)
         return now
+
+    def distrust(self) -> None:
+        """Have the next walk read every file, and replace each damaged object that it comes upon."""
+        with self._store.turn():
+            self._distrust()
+
+    def _distrust(self) -> None:
+        self._store.state.update(is_suspect=True)
 
     def _has_abandoned_batch(self) -> bool:
         return any(not self._store.locks.is_claimed(batch) for batch in self._store.journal.phases())
 
     def _walk(self) -> tuple[Entry, Coverage, TreeBuilder]:
-        coverage, trees = self.coverage(), self._store.builder(mend=self._verify_contents)
-        totals = self._store.state.get().latest.totals
-        meter = Meter(self._progress, "scanning", sum(totals) if totals else None)
-        walk = Walk(self._filesystem, self._store, coverage, trees, meter, trust=not self._verify_contents)
+        state = self._store.state.get()
+        is_thorough = self._verify_contents or state.is_suspect
+        coverage, trees = self.coverage(), self._store.builder(mend=is_thorough)
+        meter = Meter(self._progress, "scanning", sum(state.latest.totals) if state.latest.totals else None)
+        walk = Walk(self._filesystem, self._store, coverage, trees, meter, trust=not is_thorough)
         with about(None):
             tree = walk.run(ROOT, self._filesystem.stat(ROOT), coverage.above_root)
         assert tree is not None
         trees.intake.flush()
         meter.finish()
+        if state.is_suspect:
+            self._mended(tree)
         return tree, coverage, trees
+
+    def _mended(self, tree: Entry) -> None:
+        """If the last known tree is still damaged, what changed since cannot be told: this look is a first one."""
+        with self._store.transaction():
+            try:
+                deque(
+                    differences(
+                        Trees(self._store.objects, TreeCache()), self._store.state.get().latest, tree
+                    ),
+                    0,
+                )
+            except CorruptStoreError:
+                self._store.state.update(latest=UNSEEN)
+            self._store.state.update(is_suspect=False)
 
     def _accept(self, now: Observation, trees: TreeBuilder) -> None:
         latest = self._store.state.get().latest
@@ -153,11 +190,14 @@ class Observer:
         if step is None:
             if changed:
                 body = Body([delta for delta in deltas if delta.is_change], [])
-                self._store.records.add(RecordRow(RecordKind.OUTSIDE, None, None, changed), body)
+                self._store.records.add(
+                    RecordRow(RecordKind.OUTSIDE, None, None, changed, recording=self._recording), body
+                )
         elif deltas:
-            body = Body(deltas, find_renames(self._filesystem, deltas))
+            moves = find_renames(self._filesystem, deltas)
+            body = Body(without_unveiled(deltas, moves), moves)
             changed = changed or bool(body.moves) or any(delta.is_lockout for delta in deltas)
-            row = RecordRow(RecordKind.OUTSIDE, step.number, step.author, changed)
+            row = RecordRow(RecordKind.OUTSIDE, step.number, step.author, changed, recording=step.recording)
             row.uncertain = not self._store.locks.is_claimed(intervals[-1].claim)
             row.overlapping = any(interval.step != step.number for interval in intervals)
             self._store.records.add(row, body)

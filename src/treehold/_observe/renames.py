@@ -3,8 +3,31 @@
 import contextlib
 
 from treehold._fs.protocol import FileSystem
-from treehold._paths.names import ROOT, is_repository_name, split
+from treehold._paths.names import ROOT, enclosing, is_repository_name, is_within, parent, relocate, split
 from treehold._store.entries import Delta, Move
+
+
+def without_unveiled(deltas: list[Delta], moves: list[Move]) -> list[Delta]:
+    """What an omitted directory held is not new just because a rename has brought it into view."""
+    omitted = {
+        path
+        for path, before, _ in deltas
+        if before is not None and before.is_directory and not before.is_saved
+    }
+    unveiled = {
+        relocate(path, source, destination)
+        for source, destination in moves
+        for path in omitted
+        if is_within(path, source)
+    }
+    ends = {move.destination for move in moves}
+    if not unveiled:
+        return deltas
+    return [
+        each
+        for each in deltas
+        if each.before or each.path in ends or not enclosing(parent(each.path), unveiled)
+    ]
 
 
 def find_renames(filesystem: FileSystem, deltas: list[Delta]) -> list[Move]:

@@ -14,7 +14,7 @@ from treehold._errors import (
 )
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._observe.capture import stat_or_none
-from treehold._paths.names import ROOT, beneath_host, is_temporary_name, join, parent, parts, split
+from treehold._paths.names import ROOT, beneath_host, enclosing, is_temporary_name, join, parent, parts, split
 from treehold._store.entries import LINK_MODE, Cover, Entry, Kind, kind_of
 from treehold._store.trees import Trees
 
@@ -34,11 +34,17 @@ class DiskView:
 
     def __init__(self, filesystem: FileSystem) -> None:
         self._filesystem = filesystem
+        self._misspelled: set[str] = set()
         self._listings: dict[str, dict[str, Stat]] = {}
 
     def stat(self, path: str) -> Stat | None:
+        if self._misspelled and enclosing(path, self._misspelled):
+            return None
         found = stat_or_none(self._filesystem, path)
-        return found if found is not None and (path == ROOT or self._is_spelled_so(path)) else None
+        if found is not None and path != ROOT and not self._is_spelled_so(path):
+            self._misspelled.add(path)
+            return None
+        return found
 
     def entry(self, path: str) -> Entry | None:
         found = self.stat(path)

@@ -51,6 +51,7 @@ class Walk:
         self._capture = Capture(filesystem, coverage, trees.intake)
         self._trust = trust
         self._stored: dict[str, bytes] = {}
+        self._sweeps = 0
         self._remember = remember
         self._without = without
         self._rows: dict[str, Fingerprints] = {}
@@ -59,7 +60,9 @@ class Walk:
 
     def run(self, path: str, found: Stat, inherited: Rules) -> Entry | None:
         """The directory at `path` with all beneath it; None if it has gone."""
-        self._stored = self._store.fingerprints.beneath(path) if self._trust else {}
+        with self._store.sweep_lock(shared=True):
+            self._sweeps = self._store.state.get().sweeps
+            self._stored = self._store.fingerprints.beneath(path) if self._trust else {}
         stack = [self._visit(path, found, inherited)]
         entry: Entry | None = None
         try:
@@ -201,7 +204,9 @@ class Walk:
             with self._store.transaction():
                 for path in self._gone:
                     self._store.fingerprints.forget(path)
-                self._store.fingerprints.put(self._rows)
+                # A compaction since the walk began may have taken objects that these rows vouch for.
+                if self._store.state.get().sweeps == self._sweeps:
+                    self._store.fingerprints.put(self._rows)
         self._rows, self._row_bytes, self._gone = {}, 0, []
 
 

@@ -107,10 +107,10 @@ def _path_expression(names: list[str | None]) -> str:
         else:
             stretches[-1] += name + "/"
     stretches[-1] = stretches[-1].removesuffix("/")
-    return _join_wildcards(stretches, _ANY_DIRECTORIES)
+    return join_wildcards(stretches, _ANY_DIRECTORIES)
 
 
-def _join_wildcards(stretches: list[str], wildcard: str) -> str:
+def join_wildcards(stretches: list[str], wildcard: str) -> str:
     # The earliest place is as good as any for a middle stretch, so it is never tried again. That
     # keeps a pattern with many wildcards from taking exponential time.
     if len(stretches) == 1:
@@ -152,7 +152,7 @@ def _name_expression(tokens: list[str]) -> str | None:
             stretches.append("")
         else:
             stretches[-1] += token
-    return _join_wildcards(stretches, "[^/]*")
+    return join_wildcards(stretches, "[^/]*")
 
 
 def _tokens(pattern: str) -> list[str] | None:

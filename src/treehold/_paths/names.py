@@ -5,11 +5,12 @@ import re
 from collections.abc import Collection, Container, Iterator
 from pathlib import PurePath
 
-from treehold._errors import InvalidArgumentError, InvalidPathError
+from treehold._errors import InvalidArgumentError, InvalidPathError, LimitError
 
 PathArgument = str | os.PathLike[str]
 
 ROOT = "."
+MAX_PATH = 16_384
 TEMPORARY_PREFIX = ".treehold-"
 
 _TEMPORARY = re.compile(r"\.treehold-[0-9a-f]{16}-\d+\.(?:tmp|old)\Z")
@@ -106,6 +107,8 @@ def normalize(path: PathArgument, host_roots: tuple[str, ...] = ()) -> str:
         raise InvalidArgumentError(f"a path must be a str or a Path, not {type(path).__name__}.")
     if not spelled or "\0" in spelled:
         raise InvalidPathError("a path cannot be empty or hold a NUL character.", path=spelled)
+    if len(spelled) > MAX_PATH:
+        raise LimitError(f"a path cannot be longer than {MAX_PATH:,} characters.", path=spelled[:80] + "...")
     try:
         # Two spellings of the same bytes must be one path.
         text = spelled if spelled.isascii() else os.fsdecode(os.fsencode(spelled))

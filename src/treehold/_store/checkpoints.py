@@ -54,6 +54,17 @@ class CheckpointTable:
         row.number = self._database.execute(sql, (pack(row.label), pack(row)))
         return row
 
+    def save(self, row: CheckpointRow) -> None:
+        self._database.execute("UPDATE checkpoints SET data = ? WHERE number = ?", (pack(row), row.number))
+
+    def drop(self, numbers: list[int]) -> None:
+        self._database.execute_many(
+            "DELETE FROM checkpoints WHERE number = ?", [(number,) for number in numbers]
+        )
+
+    def count(self) -> int:
+        return int(self._database.query("SELECT count(*) FROM checkpoints")[0][0])
+
     def get(self, number: int) -> CheckpointRow | None:
         return next(iter(self._select("WHERE number = ?", number)), None)
 

@@ -87,6 +87,40 @@ class Database:
         with self.transaction():
             self._connection().executemany(sql, rows)
 
+    def size(self) -> int:
+        return int(self.query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
+
+    def check(self) -> list[str]:
+        """What SQLite finds wrong with its own file."""
+        return [problem for (problem,) in self.query("PRAGMA integrity_check(20)") if problem != "ok"]
+
+    def shrink(self) -> None:
+        """Give the pages that hold nothing back to the disk."""
+        while free := self.query("PRAGMA freelist_count")[0][0]:
+            # `execute` would free one page. Moving pages needs room in the log, so a tight disk takes few.
+            is_tight = self.space is not None and self.space.is_tight()
+            self._maintain(f"PRAGMA incremental_vacuum({16 if is_tight else 2000})")
+            self.relieve()
+            if self.query("PRAGMA freelist_count")[0][0] >= free:
+                break
+        self._maintain("PRAGMA wal_checkpoint(truncate)")
+        if self.space is not None:
+            self.space.keep_reserve()
+
+    def relieve(self) -> None:
+        """On a disk that is nearly full, empty the log so that its room can be used again."""
+        if self.space is not None and self.space.is_tight():
+            self._maintain("PRAGMA wal_checkpoint(truncate)")
+
+    def _maintain(self, script: str) -> None:
+        with self._link.mutex:
+            try:
+                connection = self._connection()
+                with self._link.locks.hold("database"):
+                    connection.executescript(script)
+            except sqlite3.Error as error:
+                raise self._translate(error) from error
+
     def is_in_transaction(self) -> bool:
         return self._writer == threading.get_ident()
 

@@ -57,9 +57,10 @@ class FingerprintTable:
             ((self._mount, os.fsencode(path), msgspec.msgpack.encode(row)) for path, row in rows.items()),
         )
 
-    def forget(self, path: str = ROOT) -> None:
+    def forget(self, path: str = ROOT, *, recursive: bool = True) -> None:
         """Drop a directory and all beneath it."""
-        for condition, parameters in self._within(path):
+        alone = "FROM fingerprints WHERE mount = ? AND path = ?", (self._mount, os.fsencode(path))
+        for condition, parameters in self._within(path) if recursive else [alone]:
             self._database.execute(f"DELETE {condition}", parameters)
 
     def _within(self, path: str) -> list[tuple[str, tuple[object, ...]]]:

@@ -72,6 +72,10 @@ def decompress(data: bytes, size: int | None = None) -> bytes:
     raise damaged("compressed data cannot be decoded")
 
 
+def _split_ids(data: bytes) -> list[bytes]:
+    return [data[at : at + ID_SIZE] for at in range(0, len(data), ID_SIZE)]
+
+
 class Objects:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -113,7 +117,7 @@ class Objects:
             raise damaged(f"object {id.hex()[:16]} is missing")
         size, form, data = rows[0]
         if form == Form.CHUNKS:
-            return [data[at : at + ID_SIZE] for at in range(0, len(data), ID_SIZE)]
+            return _split_ids(data)
         content: bytes = decompress(data, size) if form == Form.ZSTD else data
         if object_id(content) != id:
             raise damaged(f"object {id.hex()[:16]} does not match its name")
@@ -136,6 +140,24 @@ class Objects:
     def store_chunked(self, id: bytes, size: int, chunk_ids: list[bytes]) -> None:
         """The chunks must be stored already."""
         self._insert([(id, size, int(Form.CHUNKS), b"".join(chunk_ids))])
+
+    def inventory(self) -> list[tuple[bytes, int]]:
+        """Every object, with the bytes that it takes."""
+        return self._database.query("SELECT id, length(data) FROM objects")
+
+    def chunk_lists(self) -> dict[bytes, list[bytes]]:
+        rows = self._database.query(
+            "SELECT id, CAST(data AS BLOB) FROM objects WHERE form = ?", (int(Form.CHUNKS),)
+        )
+        return {id: _split_ids(data) for id, data in rows}
+
+    def drop(self, ids: list[bytes]) -> None:
+        # A few at a time, because even deleting needs room in the log, and the disk may be full.
+        for at in range(0, len(ids), 200):
+            self._database.execute_many(
+                "DELETE FROM objects WHERE id = ?", [(id,) for id in ids[at : at + 200]]
+            )
+            self._database.relieve()
 
     def _insert(self, rows: list[tuple[bytes, int, int, bytes]]) -> None:
         if not rows:

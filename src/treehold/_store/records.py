@@ -1,7 +1,7 @@
 """History: records of paths before and after, and which records have been reversed."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -25,6 +25,14 @@ class RecordKind(StrEnum):
     RECOVERY = "recovery"
 
 
+class Recording(StrEnum):
+    """How much history a workspace keeps of its own steps. All is stored until a compaction, whichever it is."""
+
+    FULL = "full"
+    PATHS = "paths"
+    OFF = "off"
+
+
 class RecordRow(msgspec.Struct):
     kind: str
     step: int | None
@@ -33,6 +41,7 @@ class RecordRow(msgspec.Struct):
     """False if it only tells of omitted entries."""
     uncertain: bool = False
     overlapping: bool = False
+    recording: str = Recording.FULL
     left_alone: list[str] = []
     """For a recovery: the paths that somebody else had changed since."""
     rescued: list[str] = []
@@ -101,6 +110,18 @@ class RecordTable:
         while page := self._select(condition, low, high):
             yield from filter(_is_known, page)
             low, high = (low, page[-1].sequence) if backward else (page[-1].sequence, high)
+
+    def all(self) -> list[RecordRow]:
+        return self._select("ORDER BY sequence")
+
+    def drop(self, sequences: Iterable[int]) -> None:
+        rows = [(sequence,) for sequence in sequences]
+        self._database.execute_many("DELETE FROM records WHERE sequence = ?", rows)
+        self._database.execute_many("DELETE FROM reversals WHERE record = ?", rows)
+
+    def all_reversals(self) -> list[tuple[int, int]]:
+        """Each record, in order, with one that took it back."""
+        return self._database.query("SELECT record, by FROM reversals ORDER BY record")
 
     def add_reversal(self, record: int, reversal: Reversal) -> None:
         self._database.execute(

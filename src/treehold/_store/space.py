@@ -38,6 +38,9 @@ class Space:
             if free < 2 * size + min(total // 50, _MAX_MARGIN):
                 raise self.full()
 
+    def is_tight(self) -> bool:
+        return self._free()[0] < 32 << 20
+
     def is_exhausted(self) -> bool:
         with contextlib.suppress(OSError):
             return self._free()[0] < _RESERVE

@@ -28,6 +28,12 @@ class MountState(msgspec.Struct, frozen=True):
     location: str | None = None
     options: CaptureOptions = CaptureOptions()
     latest: Entry = UNSEEN
+    is_suspect: bool = False
+    """Damage has been found, so the next walk trusts neither fingerprints nor stored objects."""
+    sweeps: int = 0
+    """How many compactions there have been. Objects may have gone at each."""
+    swept_at: float = 0
+    swept_size: int = 0
 
 
 class StateTable:

@@ -10,7 +10,7 @@ from treehold._fs.git import Head
 from treehold._store.codec import pack, unpack
 from treehold._store.database import Database
 from treehold._store.entries import Entry
-from treehold._store.records import RecordTable
+from treehold._store.records import Recording, RecordTable
 from treehold._store.state import Heads
 
 
@@ -35,6 +35,7 @@ class StepRow(msgspec.Struct):
     head_moves: dict[str, tuple[Head, Head]] = {}
     """The repositories whose HEAD moved while the step was recording: from where, and to where."""
     uncertain: bool = False
+    recording: str = Recording.FULL
     sequence: int = 0
     """The last record before it began."""
     time: float = msgspec.field(default_factory=time.time)
@@ -62,6 +63,12 @@ class StepTable:
     def save(self, row: StepRow) -> None:
         self._database.execute("UPDATE steps SET data = ? WHERE number = ?", (pack(row), row.number))
 
+    def drop(self, numbers: list[int]) -> None:
+        self._database.execute_many("DELETE FROM steps WHERE number = ?", [(number,) for number in numbers])
+
+    def count(self) -> int:
+        return int(self._database.query("SELECT count(*) FROM steps")[0][0])
+
     def get(self, number: int) -> StepRow | None:
         return next(iter(self._select("WHERE number = ?", number)), None)
 
@@ -70,7 +77,14 @@ class StepTable:
         return self._select("ORDER BY number DESC LIMIT ?", -1 if limit is None else limit)[::-1]
 
     def latest_outermost(self) -> StepRow | None:
-        return next(iter(self._select("WHERE parent IS NULL ORDER BY number DESC LIMIT 1")), None)
+        return next(
+            iter(
+                self._select(
+                    "WHERE parent IS NULL AND json_extract(data, '$.recording') = 'full' ORDER BY number DESC LIMIT 1"
+                )
+            ),
+            None,
+        )
 
     def lineage(self, number: int | None) -> Iterator[StepRow]:
         """A step, then each step that it is part of."""

@@ -48,6 +48,10 @@ class Store:
         """Shared by readers of the disk; exclusive only while a batch lands or is taken back."""
         return self.locks.hold("tree", shared=shared)
 
+    def sweep_lock(self, *, shared: bool) -> contextlib.AbstractContextManager[None]:
+        """Exclusive while a compaction runs. It is taken after the turn, if that is held."""
+        return self.locks.hold("sweep", shared=shared)
+
     def close(self) -> None:
         self.database.close()
 

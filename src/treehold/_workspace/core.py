@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 
 from treehold._change.gate import Gate
 from treehold._change.ledger import Attribution, Ledger
@@ -13,13 +13,14 @@ from treehold._fs.protocol import FileSystem, host_roots
 from treehold._observe.observer import Observer
 from treehold._paths.names import PathArgument, beneath_host, collapse, normalize
 from treehold._store.location import default_store, stores_directory
-from treehold._store.records import RecordKind
+from treehold._store.records import Recording, RecordKind
 from treehold._store.steps import Interval
 from treehold._store.store import Store
 from treehold._workspace.options import Options, capture_options
 
 IN_MEMORY = ":memory:"
 STEP_VARIABLE = "TREEHOLD_STEP"
+_inside: "ContextVar[tuple[tuple[Core, str], ...]]" = ContextVar("treehold_inside", default=())
 
 
 class Core:
@@ -30,8 +31,7 @@ class Core:
         self.host_roots = host_roots(filesystem)
         self.author = options.get("author")
         self.follow_symlinks = options.get("follow_symlinks", True)
-        self.recording: list[tuple[int, Interval]] = []
-        """This handle's open intervals, each with the thread that opened it."""
+        self.recording = Recording(options.get("recording", Recording.FULL))
         directory = _store_directory(store, self.host_roots)
         stores = _stores_inside(directory, self.host_roots)
         self.store = Store(directory)
@@ -43,6 +43,7 @@ class Core:
             stores=stores,
             recover=self.writer.recover,
             verify_contents=options.get("verify_contents", False),
+            recording=self.recording,
             progress=options.get("progress"),
         )
         self.ledger = Ledger(self.store, self.observer, self.writer)
@@ -64,16 +65,24 @@ class Core:
             raise InvalidArgumentError(f"paths must be a list of paths, not {paths!r}.")
         return set(map(self.path, paths))
 
+    @contextlib.contextmanager
+    def inside(self, step: str) -> Iterator[None]:
+        """Note that the code of this thread or task is running within a step."""
+        mine = self, step
+        _inside.set((*_inside.get(), mine))
+        try:
+            yield
+        finally:
+            # Not `reset`: a block may be left in another context than it was entered in.
+            _inside.set(tuple(each for each in _inside.get() if each is not mine))
+
     def enclosing_step(self) -> int | None:
         """The step that this code runs inside: a `record()` of this handle, or a parent process's `run`."""
-        own = list(self.recording)
-        if own:
-            in_this_thread = [interval for thread, interval in own if thread == threading.get_ident()]
-            return (in_this_thread or [own[-1][1]])[-1].step
+        names = [step for core, step in reversed(_inside.get()) if core is self]
         step, _, root = os.environ.get(STEP_VARIABLE, "").partition(":")
-        if root in self.host_roots:
-            return next((each.step for each in self._live_intervals() if f"s{each.step}" == step), None)
-        return None
+        names += [step] if root in self.host_roots else []
+        recording = {f"s{each.step}": each.step for each in self._live_intervals()} if names else {}
+        return next((recording[name] for name in names if name in recording), None)
 
     def attribution(self, kind: RecordKind, label: str | None, author: str | None = None) -> Attribution:
         """A mutation is part of the step that it runs inside, or else of a recording that may be its author's."""
@@ -83,7 +92,7 @@ class Core:
             parent = next((step.number for step in steps if step and author in (None, step.author)), None)
         if author is None and parent is not None and (outer := self.store.steps.get(parent)):
             author = outer.author
-        return Attribution(kind, label, author, parent)
+        return Attribution(kind, label, author, parent, self.recording)
 
     def _live_intervals(self) -> list[Interval]:
         return [each for each in self.store.steps.intervals() if self.store.locks.is_claimed(each.claim)]

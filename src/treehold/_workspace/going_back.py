@@ -1,53 +1,40 @@
 """Restore, undo and redo."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable
 from typing import TypeVar
 
-from treehold._change.changeset import ChangeSet
 from treehold._change.draft import Draft
-from treehold._change.heads import check_restore, check_undo
-from treehold._change.plan import Plan, make_plan
+from treehold._change.heads import check_restore
+from treehold._change.plan import make_plan
+from treehold._change.replay import conflict_error
 from treehold._change.restore import plan_restore
 from treehold._change.selection import Selection, Selector
-from treehold._change.skipped import Reason
-from treehold._change.staging import check_content
-from treehold._change.undo import plan_undo, with_moves
 from treehold._errors import (
-    Conflict,
-    ConflictError,
-    ConflictKind,
     InvalidArgumentError,
     NotPermittedError,
+    RaceError,
 )
 from treehold._observe.observer import Observation
 from treehold._store.checkpoints import CheckpointRow, Origin
-from treehold._store.records import RecordKind, RecordRow, Reversal
+from treehold._store.records import RecordKind, RecordRow
 from treehold._workspace.core import Core
 from treehold._workspace.history import Paths
 from treehold._workspace.options import check_text
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Applied, Checkpoint, Revision, Step
-from treehold._workspace.revisions import State, find_state, find_step
+from treehold._workspace.reversing import Reversing
+from treehold._workspace.revisions import find_state, find_step
 
 T = TypeVar("T")
-_ATTEMPTS = 4
-_EXPLANATIONS = {
-    ConflictKind.BOTH_MODIFIED: "was changed again since",
-    ConflictKind.BOTH_CREATED: "was made again since, differently",
-    ConflictKind.MODIFIED_AND_DELETED: "was changed or deleted since",
-    ConflictKind.STRUCTURAL: "has become a file or a directory that is in the way",
-    ConflictKind.IN_USE: "is open for writing in another program",
-}
+_ATTEMPTS = 10
 
 
 def retrying(attempt: Callable[[], T]) -> T:
     """Plan again if another program changed a path between our plan and our write."""
     for _ in range(_ATTEMPTS - 1):
-        try:
+        with contextlib.suppress(RaceError):
             return attempt()
-        except ConflictError as error:
-            if any(conflict.kind is not ConflictKind.STALE for conflict in error.conflicts):
-                raise
     return attempt()
 
 
@@ -64,8 +51,8 @@ class GoingBack:
         force: bool = False,
     ) -> Applied:
         """Make the tree, or `paths`, match a revision. It is a step, so it can be undone."""
-        named, target = self._core.paths(paths), find_state(self._core.store, revision)
-        return retrying(lambda: self._restore(target, named, dry_run, force))
+        named, name = self._core.paths(paths), find_state(self._core.store, revision).name
+        return retrying(lambda: self._restore(name, named, dry_run, force))
 
     def undo(
         self,
@@ -99,7 +86,9 @@ class GoingBack:
                 return selector.latest(core.author, core.enclosing_step())
             return selector.all_by(by or core.author, sequence)
 
-        return retrying(lambda: self._reverse(RecordKind.UNDO, select, named, skip_conflicts, dry_run, force))
+        return retrying(
+            Reversing(core, self._present, RecordKind.UNDO, select, named, skip_conflicts, dry_run, force).run
+        )
 
     def redo(
         self, *, paths: Paths = None, skip_conflicts: bool = False, dry_run: bool = False, force: bool = False
@@ -110,15 +99,20 @@ class GoingBack:
         def select(selector: Selector) -> Selection:
             return selector.latest_undo(self._core.author)
 
-        return retrying(lambda: self._reverse(RecordKind.REDO, select, named, skip_conflicts, dry_run, force))
+        return retrying(
+            Reversing(
+                self._core, self._present, RecordKind.REDO, select, named, skip_conflicts, dry_run, force
+            ).run
+        )
 
-    def _restore(self, target: State, paths: set[str] | None, dry_run: bool, force: bool) -> Applied:
+    def _restore(self, revision: str, paths: set[str] | None, dry_run: bool, force: bool) -> Applied:
         core = self._core
         with core.observer.observed() as now:
-            draft = Draft(core.observer.live())
+            # Found again under the turn, which keeps compaction away from it.
+            target, draft = find_state(core.store, revision), Draft(core.observer.live())
             replay = plan_restore(draft, now.tree, target.tree, paths)
             if replay.conflicts:
-                raise _conflict_error(
+                raise conflict_error(
                     "restore", replay.conflicts, "Close that program, or name the other paths."
                 )
             plan = make_plan(draft)
@@ -126,7 +120,7 @@ class GoingBack:
             if not force:
                 check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
             if dry_run:
-                return self._present.applied(self._preview(plan, replay.skipped))
+                return self._present.planned(plan, replay.skipped)
             made: list[CheckpointRow] = []
 
             def take_checkpoint(_: RecordRow | None, after: Observation) -> None:
@@ -142,83 +136,4 @@ class GoingBack:
                 )
             else:
                 take_checkpoint(None, now)
-        return self._present.applied(
-            self._present.changes(plan.deltas, plan.moves, replay.skipped), step, made[0]
-        )
-
-    def _reverse(
-        self,
-        kind: RecordKind,
-        select: Callable[[Selector], Selection],
-        paths: set[str] | None,
-        skip_conflicts: bool,
-        dry_run: bool,
-        force: bool,
-    ) -> Applied:
-        core, store = self._core, self._core.store
-        # A step that is still recording has changes that only a walk will find.
-        with core.observer.observed() if store.steps.intervals() else core.observer.turn():
-            selection = select(Selector(store, paths))
-            skipped = dict.fromkeys(selection.uncertain, Reason.UNCERTAIN)
-            if not selection.records:
-                return self._present.applied(self._present.changes([], [], skipped))
-            if not force:
-                for step, body in selection.bodies_by_step():
-                    check_undo(core.filesystem, step, (delta.path for delta in body.deltas))
-            paths = None if paths is None else with_moves(paths, selection.bodies)
-            plan, left = self._plan_reversal(kind, selection, paths, skip_conflicts, skipped)
-            if dry_run:
-                changes, step_row = self._preview(plan, skipped), None
-            else:
-
-                def mark_reversed(by: RecordRow, _: Observation) -> None:
-                    reversal = Reversal(by.sequence, None if paths is None else sorted(paths), sorted(left))
-                    for record in selection.records:
-                        store.records.add_reversal(record.sequence, reversal)
-
-                step_row = core.ledger.write(
-                    plan, core.attribution(kind, selection.label(kind)), mark_reversed
-                )
-                changes = self._present.changes(plan.deltas, plan.moves, skipped)
-            return self._present.applied(
-                changes, step_row, reverted=tuple(map(self._present.step, selection.steps))
-            )
-
-    def _plan_reversal(
-        self,
-        kind: RecordKind,
-        selection: Selection,
-        paths: set[str] | None,
-        skip_conflicts: bool,
-        skipped: dict[str, Reason],
-    ) -> tuple[Plan, set[str]]:
-        """The plan, and the paths that it leaves as conflicts. Adds to `skipped`."""
-        live, left = self._core.observer.live(), set[str]()
-        while True:
-            draft = Draft(live)
-            replay = plan_undo(draft, selection.bodies, paths, left)
-            if not replay.conflicts:
-                break
-            if not skip_conflicts or replay.conflicts.keys() <= left:
-                hint = "Pass --skip-conflicts (skip_conflicts=True) to take back the rest and leave these."
-                raise _conflict_error(kind, replay.conflicts, hint)
-            left = with_moves(left | replay.conflicts.keys(), selection.bodies)
-        skipped |= replay.skipped | dict.fromkeys(left, Reason.CONFLICT)
-        plan = make_plan(draft)
-        self._core.gate.check_plan(plan)
-        return plan, left
-
-    def _preview(self, plan: Plan, skipped: Mapping[str, Reason]) -> ChangeSet:
-        check_content(plan.source.trees, plan.actions)
-        return self._present.changes(plan.deltas, plan.moves, skipped, objects=plan.source.trees.objects)
-
-
-def _conflict_error(action: str, conflicts: Mapping[str, ConflictKind], hint: str) -> ConflictError:
-    paths = sorted(conflicts)
-    named = "; ".join(f"{path} {_EXPLANATIONS[conflicts[path]]}" for path in paths[:10])
-    more = f"; and {len(paths) - 10} more" if len(paths) > 10 else ""
-    return ConflictError(
-        f"cannot {action}: {named}{more}. Nothing was written.",
-        [Conflict(path, conflicts[path]) for path in paths],
-        hint=hint,
-    )
+            return self._present.planned(plan, replay.skipped, step, made[0])

@@ -3,19 +3,18 @@
 import contextlib
 import itertools
 import os
-import threading
 from collections.abc import Iterable, Iterator
 
 from treehold._change.changeset import ChangeSet
 from treehold._change.filechange import MAX_TEXT_BYTES
 from treehold._change.skipped import gaps
-from treehold._errors import InvalidArgumentError
+from treehold._errors import CorruptStoreError, InvalidArgumentError
 from treehold._observe.observer import Observation
 from treehold._paths.names import ROOT, PathArgument, is_within, outermost
 from treehold._store.checkpoints import Origin
 from treehold._store.compare import differences
 from treehold._store.entries import Entry
-from treehold._store.records import RecordKind, RecordRow
+from treehold._store.records import Recording, RecordKind, RecordRow
 from treehold._store.steps import Interval, StepKind, StepRow
 from treehold._workspace.core import Core
 from treehold._workspace.options import check_count, check_text
@@ -34,11 +33,17 @@ class History:
     def checkpoint(self, label: str | None = None, /) -> Checkpoint:
         """Save the tree as it is now. The checkpoint is durable when this returns."""
         check_label(label)
+        try:
+            return self._checkpoint(label)
+        except CorruptStoreError:
+            self._core.observer.distrust()
+            return self._checkpoint(label)
+
+    def _checkpoint(self, label: str | None) -> Checkpoint:
         with self._core.observer.observed() as now:
+            omitted = self._present.omitted(now.tree)  # now, so that it outlives the workspace
             row = self._core.ledger.checkpoint(now, label, Origin.MANUAL, self._core.author)
-        checkpoint = self._present.checkpoint(row)
-        _ = checkpoint.omitted  # now, so that it outlives the workspace
-        return checkpoint
+        return self._present.checkpoint(row, omitted)
 
     def checkpoints(self, *, limit: int | None = None) -> list[Checkpoint]:
         """All of them or the newest `limit`, oldest first."""
@@ -94,6 +99,11 @@ class History:
         self, *, author: str | None = None, label: str | None = None, step: str | Step | None = None
     ) -> Iterator[Step]:
         """Make everything that changes in the tree meanwhile one step, or more of the given `step`."""
+        with self._recording(author, label, step) as recorded, self._core.inside(recorded.id):
+            yield recorded
+
+    @contextlib.contextmanager
+    def _recording(self, author: str | None, label: str | None, step: str | Step | None) -> Iterator[Step]:
         check_text("author", author)
         check_text("label", label)
         store = self._core.store
@@ -105,13 +115,10 @@ class History:
                     self._new_step(author, label, now) if step is None else self._step_to_extend(step, author)
                 )
                 interval = store.steps.open_interval(Interval(row.number, claim, now.heads))
-            mine = threading.get_ident(), interval
-            self._core.recording.append(mine)
             result = self._present.step(row)
             try:
                 yield result
             finally:
-                self._core.recording.remove(mine)
                 with self._core.observer.observed() as now, store.transaction(durable=True):
                     store.steps.close_interval(interval, *now, uncertain=False)
                 self._present.complete(result, row.number)
@@ -121,7 +128,11 @@ class History:
         check_count("limit", limit)
         self._core.observer.settle()
         kinds = frozenset(StepKind)
-        return [self._present.step(row) for row in self._core.store.steps.all(limit) if row.kind in kinds]
+        return [
+            self._present.step(row)
+            for row in self._core.store.steps.all(limit)
+            if row.kind in kinds and row.recording != Recording.OFF
+        ]
 
     def history(
         self,
@@ -144,6 +155,8 @@ class History:
         self._core.observer.settle()
 
         def matches(row: RecordRow) -> bool:
+            if row.recording == Recording.OFF:
+                return False
             if (
                 row.kind not in wanted
                 or by not in (None, row.author)
@@ -173,7 +186,17 @@ class History:
         outer = None if parent is None else store.steps.get(parent)
         author = author or self._core.author or (outer.author if outer else None)
         return store.steps.add(
-            StepRow(StepKind.RECORDING, author, label, parent, now.tree, now.tree, now.heads, now.heads)
+            StepRow(
+                StepKind.RECORDING,
+                author,
+                label,
+                parent,
+                now.tree,
+                now.tree,
+                now.heads,
+                now.heads,
+                recording=self._core.recording,
+            )
         )
 
     def _step_to_extend(self, step: str | Step, author: str | None) -> StepRow:

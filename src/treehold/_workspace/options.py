@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from treehold._errors import InvalidArgumentError
 from treehold._observe.progress import ProgressHandler
+from treehold._store.records import Recording
 from treehold._store.state import CaptureOptions
 
 
@@ -17,6 +18,7 @@ class Options(TypedDict, total=False):
     follow_symlinks: bool
     read_only: bool
     author: str | None
+    recording: Recording | str
     verify_contents: bool
     progress: ProgressHandler | None
 
@@ -59,6 +61,9 @@ def check_options(options: Mapping[str, Any]) -> None:
             check_count(name, value)
         elif name == "author":
             check_text(name, value)
+        elif name == "recording":
+            if value not in list(Recording):
+                raise InvalidArgumentError(f"recording must be one of {', '.join(Recording)}, not {value!r}.")
         elif name == "progress":
             if value is not None and not callable(value):
                 raise InvalidArgumentError(f"progress must be a function, not {value!r}.")

@@ -1,20 +1,24 @@
 """From rows of the store to results."""
 
 import functools
+import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from treehold._change.changeset import ChangeSet, describe
+from treehold._change.edit_batch import EditBatch
 from treehold._change.effect import Effects
-from treehold._change.filechange import MAX_TEXT_BYTES, Contents
+from treehold._change.filechange import MAX_TEXT_BYTES, Contents, Omission
 from treehold._change.pairing import compose
+from treehold._change.plan import Plan
 from treehold._change.skipped import Reason, Skipped, as_skipped
+from treehold._change.staging import check_content
 from treehold._paths.names import enclosing
 from treehold._store.checkpoints import CheckpointRow
 from treehold._store.compare import omissions
 from treehold._store.entries import Delta, Entry, Move
 from treehold._store.objects import Objects
-from treehold._store.records import RecordKind, RecordRow
+from treehold._store.records import Recording, RecordKind, RecordRow
 from treehold._store.steps import StepKind, StepRow
 from treehold._workspace.core import Core
 from treehold._workspace.results import Applied, Checkpoint, Record, Step
@@ -34,16 +38,20 @@ class Presenter:
         show_aside: bool = False,
         objects: Objects | None = None,
         max_text_bytes: int = MAX_TEXT_BYTES,
+        withheld: Omission | None = None,
     ) -> ChangeSet:
-        contents = Contents(objects or self._store.objects, max_text_bytes)
+        state, now = self._store.state, time.time()
+        contents = Contents(
+            objects or self._store.objects, max_text_bytes, withheld, lambda: state.get().swept_at >= now
+        )
         return describe(contents, self._gate.shown(deltas), moves, skipped, show_aside=show_aside)
 
     def omitted(self, tree: Entry) -> tuple[Skipped, ...]:
         return as_skipped({path: Reason(cover) for path, cover in omissions(self._store.trees, tree)})
 
-    def checkpoint(self, row: CheckpointRow) -> Checkpoint:
+    def checkpoint(self, row: CheckpointRow, known: tuple[Skipped, ...] | None = None) -> Checkpoint:
         parent = None if row.parent is None else f"c{row.parent}"
-        omitted = functools.partial(self.omitted, row.tree)
+        omitted = functools.partial(self.omitted, row.tree) if known is None else lambda: known
         return Checkpoint(
             f"c{row.number}", row.label, row.origin, row.summary, parent, row.author, _when(row.time), omitted
         )
@@ -103,7 +111,13 @@ class Presenter:
                 row.rescued, Reason.RESCUED
             )
         deltas, moves = self._store.records.body(row.sequence)
-        changes = self.changes(deltas, moves, skipped, show_aside=row.kind == RecordKind.APPLY)
+        changes = self.changes(
+            deltas,
+            moves,
+            skipped,
+            show_aside=row.kind == RecordKind.APPLY,
+            withheld=None if row.recording == Recording.FULL else Omission.NOT_RECORDED,
+        )
         step = None if row.step is None else f"s{row.step}"
         return Record(
             row.sequence,
@@ -116,20 +130,35 @@ class Presenter:
             row.overlapping,
         )
 
-    def applied(
+    def nothing_applied(self, skipped: Mapping[str, Reason]) -> Applied:
+        return Applied((), (), as_skipped(skipped))
+
+    def planned(
         self,
-        changes: ChangeSet,
+        plan: Plan,
+        skipped: Mapping[str, Reason],
         step: StepRow | None = None,
         checkpoint: CheckpointRow | None = None,
+        *,
         reverted: tuple[Step, ...] = (),
+        edits: EditBatch | None = None,
     ) -> Applied:
+        """The result of a plan. Without a `step` it was not written, and its new content is only in the plan."""
+        if step is None:
+            check_content(plan.source.trees, plan.actions)
+        objects = plan.source.trees.objects if step is None else None
+        changes = self.changes(
+            plan.deltas, plan.moves, skipped, show_aside=edits is not None, objects=objects
+        )
         return Applied(
             changes._changes,
             changes.kept_aside,
             changes.skipped,
             None if step is None else self.step(step, changes),
             None if checkpoint is None else self.checkpoint(checkpoint),
-            reverted=reverted,
+            () if edits is None else tuple(edits.failures),
+            reverted,
+            (*(() if edits is None else edits.editor.notes), *plan.notes),
         )
 
     def _records(self, step: int) -> list[RecordRow]:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from blake3 import blake3
@@ -23,6 +23,7 @@ from treehold._errors import (
 from treehold._observe.capture import GONE, read_chunks
 from treehold._observe.rules import Coverage, Verdict
 from treehold._observe.views import DiskView, TreeView, resolve
+from treehold._paths.lookalikes import missing_hint
 from treehold._paths.names import PathArgument, join, relocate
 from treehold._store.entries import Cover, Entry, Kind
 from treehold._store.objects import object_id
@@ -83,7 +84,7 @@ class Reading:
     def exists(self, path: PathArgument, *, at: Revision = None) -> bool:
         """Whether there is an entry of this name. A broken link is one."""
         try:
-            with self._finding(Operation.STAT, path, at):
+            with self._finding(Operation.STAT, path, at, explain=False):
                 return True
         except (NotFoundError, NotDirectoryError):
             return False
@@ -112,7 +113,7 @@ class Reading:
 
     @contextlib.contextmanager
     def _finding(
-        self, operation: Operation, path: PathArgument, at: Revision
+        self, operation: Operation, path: PathArgument, at: Revision, *, explain: bool = True
     ) -> Iterator[tuple[_View, str, Entry]]:
         """The road of every read: resolve the path, pass the gate, find the entry."""
         named = self._core.path(path)
@@ -121,8 +122,21 @@ class Reading:
             self._core.gate.check_read(operation, named, real)
             entry = view.entry(real)
             if entry is None:
-                raise NotFoundError("no such file or directory" + (f" at {at}." if at else "."), path=named)
+                hint = missing_hint(real, lambda directory: self._names(view, directory)) if explain else None
+                raise NotFoundError(
+                    "no such file or directory" + (f" at {at}." if at else "."), path=named, hint=hint
+                )
             yield view, real, entry
+
+    def _names(self, view: _View, directory: str) -> Collection[str] | None:
+        with contextlib.suppress(TreeholdError):
+            if (entry := view.entry(directory)) is not None and entry.is_directory:
+                return [
+                    name
+                    for name in view.children(directory)
+                    if self._core.gate.may_show(join(directory, name))
+                ]
+        return None
 
     def _resolve(self, view: _View, path: str, *, follow_last: bool) -> str:
         core = self._core

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from treehold._change.changeset import ChangeSet
-from treehold._change.skipped import Reason, Skipped
+from treehold._change.edits import Failure
+from treehold._change.skipped import Note, Reason, Skipped
 from treehold._store.checkpoints import Origin, Summary
 from treehold._store.entries import Kind
 from treehold._store.records import RecordKind
@@ -125,12 +126,13 @@ class Record:
 
 @dataclass(frozen=True, repr=False)
 class Applied(ChangeSet):
-    step: Step | None = None
+    step: Step | None = field(default=None, compare=False)
     """None if nothing was written."""
     checkpoint: Checkpoint | None = None
-    failures: tuple[object, ...] = ()
+    failures: tuple[Failure, ...] = ()
     reverted: tuple[Step, ...] = ()
     """The steps that an undo or a redo took back."""
+    notes: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
-from treehold._errors import InvalidArgumentError, RevisionNotFoundError
+from treehold._errors import InvalidArgumentError, RevisionNotFoundError, UnsupportedError
 from treehold._store.entries import Entry
+from treehold._store.records import Recording
 from treehold._store.state import Heads
 from treehold._store.steps import StepRow
 from treehold._store.store import Store
@@ -35,6 +36,10 @@ def find_state(store: Store, revision: str | Checkpoint | Step) -> State:
     match = _ID.fullmatch(name)
     if match is not None and match["step"]:
         step = find_step(store, "s" + match["step"])
+        if step.recording != Recording.FULL:
+            raise UnsupportedError(
+                f"{name} was made with recording={step.recording!r}, so its states were not kept."
+            )
         sequences = [each.sequence for each in store.records.of_steps(store.steps.family(step.number))]
         if match["before"]:
             return State(name, step.before, step.heads_before, step.sequence)

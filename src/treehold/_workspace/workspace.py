@@ -1,7 +1,6 @@
 """`Workspace`: opening and closing. Its methods are in the classes that it is made of."""
 
 import os
-from pathlib import Path
 from types import TracebackType
 from typing import Self, Unpack
 
@@ -10,8 +9,9 @@ from treehold._fs.local import LocalFileSystem
 from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.protocol import FileSystem
 from treehold._paths.names import PathArgument
-from treehold._store.location import default_store
+from treehold._workspace.care import Care
 from treehold._workspace.core import Core
+from treehold._workspace.editing import Editing
 from treehold._workspace.going_back import GoingBack
 from treehold._workspace.history import History
 from treehold._workspace.options import Options, check_options
@@ -22,7 +22,7 @@ from treehold._workspace.results import Record
 _EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
 
 
-class Workspace(Reading, History, GoingBack):
+class Workspace(Reading, Editing, History, GoingBack, Care):
     """A tree and its history. It is safe to share between threads, and its store between processes."""
 
     def __init__(
@@ -80,8 +80,3 @@ class Workspace(Reading, History, GoingBack):
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.close()
-
-
-def store_for(root: PathArgument) -> Path:
-    """Where the store of a directory is, or would be, unless another is asked for."""
-    return Path(default_store(os.path.realpath(root)))

@@ -39,7 +39,7 @@ class FileSystemConformance:
         filesystem.sync(".")
         assert _content(filesystem, "a") == b"\0\r\n\xff"
         assert (filesystem.stat("a").mode, filesystem.stat("a").size) == (stat.S_IFREG | 0o666, 4)
-        assert not filesystem.is_being_written("a")
+        assert filesystem.may_write("a") and not filesystem.is_being_written("a")
 
     def test_a_read_takes_a_range(self, filesystem: FileSystem) -> None:
         filesystem.create("a", [b"0123456789"], 0o644)

@@ -2,6 +2,7 @@ import click
 
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.session import Session, session_command
+from treehold._cli.upkeep import compact_if_large
 
 
 @click.command("checkpoint")
@@ -9,11 +10,13 @@ from treehold._cli.session import Session, session_command
 @session_command()
 def command(session: Session, label: str | None) -> None:
     """Save the tree as it is now."""
-    checkpoint = session.open().checkpoint(label)
+    workspace = session.open()
+    checkpoint = workspace.checkpoint(label)
     if session.json:
         terminal.print_json(
             jsonable.checkpoint(checkpoint) | {"omitted": jsonable.skipped(checkpoint.omitted)}
         )
-        return
-    title = f"{report.checkpoint_title(checkpoint)}: {report.counts(checkpoint.summary)}"
-    terminal.say((title, "bold"), *report.skipped_lines(checkpoint.omitted))
+    else:
+        title = f"{report.checkpoint_title(checkpoint)}: {report.counts(checkpoint.summary)}"
+        terminal.say((title, "bold"), *report.skipped_lines(checkpoint.omitted))
+    compact_if_large(session, workspace)

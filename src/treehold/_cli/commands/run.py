@@ -8,6 +8,7 @@ from treehold import Reason, Skipped, Step, UnavailableError
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
+from treehold._cli.upkeep import compact_if_large
 
 _MAX_LABEL = 200
 
@@ -36,6 +37,7 @@ def command(session: Session, author: str | None, label: str | None, arguments: 
             error.hint = f"Make that directory again, then: treehold restore '{step.id}^' --accept-root"
         raise
     _summarize(session, step, status)
+    compact_if_large(session, workspace)
     return status
 
 

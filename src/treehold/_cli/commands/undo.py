@@ -1,6 +1,6 @@
 import click
 
-from treehold._cli import going_back, report
+from treehold._cli import changing, report
 from treehold._cli.session import CommandWithPaths, Session
 
 
@@ -10,9 +10,9 @@ from treehold._cli.session import CommandWithPaths, Session
 @click.option(
     "--since", metavar="REV", help="Take back every step since this revision; with --by, that author's."
 )
-@going_back.skip_conflicts_option
-@going_back.dry_run_option
-@going_back.going_back_command
+@changing.skip_conflicts_option
+@changing.dry_run_option
+@changing.going_back_command
 def command(
     session: Session,
     step: str | None,
@@ -37,7 +37,7 @@ def command(
         force=session.force,
     )
     where = " at those paths" if paths else ""
-    going_back.require_reverted(
+    changing.require_reverted(
         result, f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
     )
     steps = (
@@ -45,4 +45,4 @@ def command(
         if len(result.reverted) == 1
         else report.plural(len(result.reverted), "step")
     )
-    going_back.announce(session, result, f"{'Would undo' if dry_run else 'Undid'} {steps}", dry_run)
+    changing.announce(session, result, f"{'Would undo' if dry_run else 'Undid'} {steps}", dry_run)

@@ -1,8 +1,8 @@
-"""What `undo`, `redo` and `restore` have in common."""
+"""What the commands that change the tree have in common."""
 
 import click
 
-from treehold import Applied, TreeholdError
+from treehold import Applied, NoteKind, TreeholdError
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.session import Session, session_command
 
@@ -15,6 +15,12 @@ skip_conflicts_option = click.option(
 going_back_command = session_command(
     force="Go back even across a move of git's HEAD; and allow / or the home directory as the root."
 )
+
+
+_NOTES = {
+    NoteKind.INEXACT_MATCH: "matched only by forgiving whitespace",
+    NoteKind.HARD_LINK_SPLIT: "split from its other hard links",
+}
 
 
 class NothingToDoError(TreeholdError):
@@ -37,4 +43,9 @@ def announce(session: Session, result: Applied, title: str, dry_run: bool) -> No
         (f"{title}: {report.tally(result)}", "bold"),
         *report.change_lines(result, complete=dry_run),
         *report.skipped_lines(result.skipped),
+        *((f"  {_NOTES[note.kind]}: {note.path}", "dim") for note in result.notes),
     )
+
+
+def done(verb: str, result: Applied) -> str:
+    return verb if result.step is None else f"{verb} as {result.step.id}"

@@ -1,0 +1,69 @@
+"""Between archives and trees."""
+
+from treehold._change.archive import Archive
+from treehold._change.draft import Node
+from treehold._change.editor import Editor
+from treehold._change.entry_edits import discard, link_entry
+from treehold._change.gate import Gate
+from treehold._change.skipped import Reason
+from treehold._errors import ExistsError, InvalidArgumentError, about
+from treehold._paths.names import ROOT, PathArgument, depth, relocate
+from treehold._store.compare import flatten, omissions
+from treehold._store.entries import Entry, Kind
+from treehold._store.trees import Trees
+
+
+def make_archive(trees: Trees, gate: Gate, top: str, entry: Entry) -> Archive:
+    """Its paths start at `top`. What is kept aside stays out, as it does out of diffs."""
+    archive = Archive()
+    for path, each in flatten(trees, entry, top):
+        inner = relocate(path, top, ROOT)
+        if not gate.may_show(path):
+            continue
+        if each.cover is None or (path == top and each.id):
+            archive._add(inner, each.kind, each.mode, trees.objects.chunks(each.id) if each.id else ())
+        else:
+            archive._skipped[inner] = Reason(each.cover)
+    archive._skipped |= {path: Reason(cover) for path, cover in omissions(trees, entry)}
+    return archive
+
+
+def import_archive(editor: Editor, archive: Archive, path: PathArgument, overwrite: bool) -> None:
+    if not isinstance(archive, Archive):
+        raise InvalidArgumentError(
+            f"{archive!r} is not an Archive.", hint="Archive.load(file) reads a tar file."
+        )
+    with editor.at(path, follow=True) as top:
+        pass
+    # No link is followed beneath the top, so nothing can arrive outside it.
+    for inner in sorted(archive._members, key=depth):
+        member, place = archive._members[inner], relocate(inner, ROOT, top) if inner != ROOT else top
+        with about(place):
+            editor.gate.check_writable(place)
+            if member.kind is Kind.DIRECTORY:
+                entry = Entry(member.kind, member.mode)
+            elif member.kind is Kind.SYMLINK:
+                entry = link_entry(editor, b"".join(archive._chunks(member)))
+            else:
+                entry = Entry(
+                    member.kind,
+                    member.mode,
+                    member.size,
+                    editor.draft.trees.intake.add_chunks(archive._chunks(member))[0],
+                )
+            _place(editor, place, entry, overwrite)
+    editor.skipped |= {
+        relocate(inner, ROOT, top): reason for inner, reason in archive._skipped.items() if inner != ROOT
+    }
+
+
+def _place(editor: Editor, path: str, entry: Entry, overwrite: bool) -> None:
+    occupant = editor.draft.entry(path)
+    if occupant is not None:
+        if occupant.is_directory and entry.is_directory:
+            return
+        if occupant.is_directory or not overwrite:
+            hint = None if occupant.is_directory else "Pass overwrite=True to replace it."
+            raise ExistsError("it already exists.", path=path, hint=hint)
+        discard(editor, path)
+    editor.add(path, Node(entry))

@@ -1,0 +1,192 @@
+"""The edits of entries: their bytes, places and modes."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+
+from treehold._change.draft import Node
+from treehold._change.editor import Editor
+from treehold._change.edits import Expect
+from treehold._change.plan import refuse_unsaved
+from treehold._change.skipped import Reason
+from treehold._errors import (
+    ExistsError,
+    InvalidArgumentError,
+    InvalidPathError,
+    IsDirectoryError,
+    NotDirectoryError,
+    NotEmptyError,
+    NotPermittedError,
+)
+from treehold._paths.names import ROOT, PathArgument, is_within, join, parent
+from treehold._store.entries import LINK_MODE, Cover, Entry, Kind
+from treehold._store.objects import CHUNK
+
+_MAX_TARGET = 4095
+
+
+def write_bytes(editor: Editor, path: PathArgument, data: bytes, expect: Expect) -> None:
+    with editor.at(path, follow=True, expect=expect) as real:
+        editor.write(real, data)
+
+
+def append_bytes(editor: Editor, path: PathArgument, data: bytes, expect: Expect) -> None:
+    with editor.at(path, follow=True, expect=expect) as real:
+        intake = editor.draft.trees.intake
+        old = () if editor.draft.entry(real) is None else intake.chunks(editor.saved(real).id)
+        editor.write_object(real, *intake.add_chunks(in_chunks(itertools.chain(old, [data]))))
+
+
+def in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for piece in pieces:
+        rest += piece
+        whole = len(rest) - len(rest) % CHUNK
+        yield from (rest[at : at + CHUNK] for at in range(0, whole, CHUNK))
+        rest = rest[whole:]
+    if rest:
+        yield rest
+
+
+def mkdir(editor: Editor, path: PathArgument, expect: Expect) -> None:
+    with editor.at(path, follow=True, expect=expect) as real:
+        entry = editor.draft.entry(real)
+        if entry is None or not entry.is_directory:
+            editor.add(real, Node(editor.new_directory(real)))
+
+
+def remove(editor: Editor, path: PathArgument, recursive: bool, expect: Expect) -> None:
+    with editor.at(path, follow=False, expect=expect) as real:
+        if editor.existing(real).is_directory and not recursive and real != ROOT and editor.draft.names(real):
+            raise NotEmptyError(
+                "the directory is not empty.", path=real, hint="Pass recursive=True to remove all in it."
+            )
+        discard(editor, real)
+
+
+def discard(editor: Editor, path: str) -> None:
+    """Remove an entry and all beneath it, if every byte can be saved."""
+    if path == ROOT:
+        raise NotPermittedError("the root cannot be removed or replaced.", path=path)
+    for inner, entry in _everything(editor, path):
+        refuse_unsaved(path, inner, entry)
+        editor.check_not_in_use(inner)
+    editor.take(path)
+
+
+def _everything(editor: Editor, path: str) -> Iterator[tuple[str, Entry]]:
+    """An entry and all beneath it, ignored or not, parents first; each saved if it can be."""
+    waiting = [path]
+    while waiting:
+        path = waiting.pop()
+        entry = editor.draft.saved(path)
+        if entry is not None and entry.is_directory and not entry.is_internal:
+            try:
+                waiting += [join(path, name) for name in editor.draft.names(path)]
+                entry = Entry(entry.kind, entry.mode)
+            except PermissionError:
+                entry = entry.with_cover(Cover.UNREADABLE)
+        if entry is not None:
+            yield path, entry
+
+
+def copy(
+    editor: Editor, source: PathArgument, destination: PathArgument, overwrite: bool, expect: Expect
+) -> None:
+    with editor.at(source, follow=False, expect=expect, writing=False) as old:
+        if not editor.existing(old).is_directory:
+            editor.saved(old)
+        nodes: dict[str, Node] = {}
+        for path, entry in _everything(editor, old):
+            if entry.is_saved:
+                nodes[path] = Node(entry.with_cover(None))
+                if path != old:
+                    nodes[parent(path)].children[path.rpartition("/")[2]] = nodes[path]
+            elif path == old:
+                raise NotPermittedError(f"it cannot be copied ({entry.cover}).", path=path)
+            else:
+                editor.skipped[path] = Reason(entry.cover or Cover.UNREADABLE)
+    with editor.at(destination, follow=False) as new:
+        _clear_the_way(editor, old, new, overwrite)
+        editor.add(new, nodes[old])
+
+
+def move(
+    editor: Editor, source: PathArgument, destination: PathArgument, overwrite: bool, expect: Expect
+) -> None:
+    with editor.at(source, follow=False, expect=expect) as old:
+        editor.existing(old)
+        if old == ROOT:
+            raise NotPermittedError("the root cannot be moved.", path=old)
+        editor.check_may_write(parent(old))
+    with editor.at(destination, follow=False) as new:
+        if new != old or not overwrite:
+            _clear_the_way(editor, old, new, overwrite)
+            editor.add(new, editor.take(old))
+
+
+def _clear_the_way(editor: Editor, old: str, new: str, overwrite: bool) -> None:
+    occupant = editor.draft.entry(new)
+    if occupant is not None and not overwrite:
+        hint = (
+            "Name the new path itself, not its directory."
+            if occupant.is_directory
+            else "Pass overwrite=True to replace it."
+        )
+        raise ExistsError("it already exists.", path=new, hint=hint)
+    if is_within(new, old) or is_within(old, new):
+        raise InvalidPathError("the source and the destination cannot be, or hold, each other.", path=new)
+    if occupant is not None:
+        if occupant.is_directory and not editor.existing(old).is_directory:
+            raise IsDirectoryError(
+                "a file cannot replace a directory.", path=new, hint="Name the new path itself."
+            )
+        if editor.existing(old).is_directory and not occupant.is_directory:
+            raise NotDirectoryError("a directory cannot replace a file.", path=new)
+        discard(editor, new)
+
+
+def link_entry(editor: Editor, target: bytes) -> Entry:
+    if not 0 < len(target) <= _MAX_TARGET or b"\0" in target:
+        raise InvalidArgumentError(f"a link's target must be 1 to {_MAX_TARGET} bytes, with no NUL.", path="")
+    return Entry(Kind.SYMLINK, LINK_MODE, len(target), editor.draft.trees.intake.add(target))
+
+
+def symlink(editor: Editor, path: PathArgument, target: PathArgument, expect: Expect) -> None:
+    with editor.at(path, follow=False, expect=expect) as real:
+        try:
+            raw = os.fsencode(target)
+        except UnicodeError:
+            raw = b""
+        editor.add(real, Node(link_entry(editor, raw)))
+
+
+def hardlink(editor: Editor, path: PathArgument, existing: PathArgument, expect: Expect) -> None:
+    # As a path that is written: the new name would let later edits reach it.
+    with editor.at(existing, follow=False) as old:
+        entry, node = editor.saved(old), editor.draft.node(old)
+    with editor.at(path, follow=False, expect=expect) as new:
+        assert node is not None
+        twins = node.twins or [node]
+        editor.add(new, twin := Node(entry, twins=twins))
+        editor.draft.set(node, twins=twins)
+        twins.append(twin)
+
+
+def chmod(editor: Editor, path: PathArgument, mode: int, expect: Expect) -> None:
+    with editor.at(path, follow=True, expect=expect) as real:
+        if mode > 0o7777:
+            raise InvalidArgumentError(
+                f"{mode:#o} is not a set of permission bits, such as 0o755.", path=real
+            )
+        set_mode(editor, real, mode)
+
+
+def set_mode(editor: Editor, path: str, mode: int) -> None:
+    entry, node = editor.existing(path), editor.draft.node(path)
+    assert node is not None
+    if not entry.is_directory and entry.cover is not Cover.UNREADABLE:
+        entry = editor.saved(path)
+    if entry.id and node.origin and entry.mode != mode and editor.draft.source.stats[node.origin].links > 1:
+        editor.draft.set(node, is_split=True)
+    editor.draft.put(path, entry.with_mode(mode))

@@ -1,0 +1,171 @@
+"""Applying a patch to a draft."""
+
+import os
+from pathlib import PurePath
+
+from treehold._change.draft import Node
+from treehold._change.editor import Editor
+from treehold._change.entry_edits import discard, link_entry, set_mode
+from treehold._change.skipped import Note, NoteKind, Reason
+from treehold._errors import ExistsError, NoMatchError, TreeholdError
+from treehold._paths.names import ROOT, PathArgument, beneath_host, join, normalize, parent, upward
+from treehold._store.entries import Kind
+from treehold._text.patch_format import FilePatch
+from treehold._text.patch_parser import parse_patch
+from treehold._text.patching import patched
+
+_LINK = 0o120000
+
+
+def patch(editor: Editor, text: str, root: PathArgument) -> None:
+    _Patcher(editor, normalize(root, editor.host_roots)).apply(parse_patch(text))
+
+
+class _Patcher:
+    def __init__(self, editor: Editor, root: str) -> None:
+        self._editor = editor
+        self._draft = editor.draft
+        self._root = root
+        self._emptied: set[str] = set()
+
+    def apply(self, patches: list[FilePatch]) -> None:
+        # A git patch describes one moment, so what leaves goes first: a file may give way to a directory.
+        written: set[str | None] = set()
+        early: dict[int, Node | None] = {}
+        # Copies come before even that: they are of the file as it was.
+        for number, each in sorted(enumerate(patches), key=lambda pair: not pair[1].is_copy):
+            leaves = each.style == "git" and each.old_path not in (None, each.new_path)
+            if (
+                leaves
+                and each.old_path not in written
+                and (not each.is_copy or self._exists(each.old_path or ""))
+            ):
+                early[number] = self._leave(each)
+            elif not each.is_copy:
+                written.add(each.new_path)
+        self._remove_emptied(before_creating={self._path(each.new_path) for each in patches if each.new_path})
+        for number, each in enumerate(patches):
+            if each.is_binary:
+                self._editor.skipped[
+                    normalize(self._path(each.new_path or each.old_path or ""), self._editor.host_roots)
+                ] = Reason.BINARY
+            elif number in early:
+                self._arrive(each, early[number])
+            else:
+                self._one(self._settled(each))
+        self._remove_emptied(before_creating=None)
+
+    def _path(self, name: str) -> PathArgument:
+        is_host_path = beneath_host(name, self._editor.host_roots) is not None
+        return PurePath(name) if is_host_path else join(self._root, name)
+
+    def _exists(self, name: str) -> bool:
+        try:
+            with self._editor.at(self._path(name), follow=False, writing=False) as real:
+                return self._draft.entry(real) is not None
+        except TreeholdError:
+            return False
+
+    def _settled(self, patch: FilePatch) -> FilePatch:
+        """A plain diff renames nothing: its two names are two copies of the file, and either may be ours."""
+        if patch.style == "unified" and patch.old_path is not None and patch.new_path is not None:
+            names = [patch.new_path, patch.old_path]
+            tops, rests = zip(*(name.partition("/")[::2] for name in names), strict=True)
+            names += [rests[0]] if rests[0] == rests[1] != "" and tops[0] != tops[1] else []
+            patch.old_path = patch.new_path = next(filter(self._exists, names), names[0])
+            if not any(hunk.old for hunk in patch.hunks) and not self._exists(patch.new_path):
+                patch.old_path = None
+        return patch
+
+    def _one(self, patch: FilePatch) -> None:
+        if patch.old_path is None:
+            self._arrive(patch, None)
+        elif patch.old_path != patch.new_path:
+            self._arrive(patch, self._leave(patch))
+        else:
+            self._change(patch)
+
+    def _leave(self, patch: FilePatch) -> Node | None:
+        """Delete the file; or take it out, or a copy of it, to be put elsewhere."""
+        editor = self._editor
+        with editor.at(self._path(patch.old_path or ""), follow=False, writing=not patch.is_copy) as real:
+            entry = editor.saved(real)
+            if patch.is_copy:
+                return Node(entry.with_cover(None))
+            if patch.style == "git":
+                self._emptied.add(parent(real))
+            if patch.new_path is not None:
+                return editor.take(real)
+            if patch.hunks and _holds_text(patched(editor.read(real), patch)[0]):
+                raise NoMatchError("the patch deletes it, but it holds more than the patch shows.", path=real)
+            discard(editor, real)
+        return None
+
+    def _arrive(self, patch: FilePatch, node: Node | None) -> None:
+        if patch.new_path is None:
+            return
+        editor = self._editor
+        with editor.at(self._path(patch.new_path), follow=False) as real:
+            occupant = self._draft.entry(real)
+            if (
+                occupant is not None
+                and occupant.is_directory
+                and patch.style == "git"
+                and not self._draft.names(real)
+            ):
+                discard(editor, real)
+            elif occupant is not None:
+                raise ExistsError("the patch creates it, but it already exists.", path=real)
+            if node is not None:
+                editor.add(real, node)
+            elif patch.mode == _LINK:
+                editor.add(real, Node(link_entry(editor, patched(b"", patch)[0])))
+            else:
+                editor.write(real, patched(b"", patch)[0])
+                self._set_executable(real, patch)
+        if node is not None:
+            self._change(patch)
+
+    def _change(self, patch: FilePatch) -> None:
+        editor = self._editor
+        with editor.at(
+            self._path(patch.new_path or ""), follow=bool(patch.hunks) and patch.mode != _LINK
+        ) as real:
+            entry = editor.saved(real)
+            if patch.hunks:
+                data, is_exact = patched(editor.read(real), patch)
+                if entry.kind is Kind.SYMLINK:
+                    self._draft.put(real, link_entry(editor, data))
+                else:
+                    editor.write(real, data)
+                editor.notes += [] if is_exact else [Note(real, NoteKind.INEXACT_MATCH)]
+            self._set_executable(real, patch)
+
+    def _set_executable(self, path: str, patch: FilePatch) -> None:
+        """git's modes say only whether a file is executable. Whoever may read it gets that right."""
+        entry = self._editor.existing(path)
+        if patch.mode not in (None, _LINK) and entry.kind is Kind.FILE:
+            is_executable = bool((patch.mode or 0) & 0o100)
+            if is_executable != bool(entry.mode & 0o100):
+                mode = entry.mode | (entry.mode & 0o444) >> 2 if is_executable else entry.mode & ~0o111
+                set_mode(self._editor, path, mode)
+
+    def _remove_emptied(self, before_creating: set[PathArgument] | None) -> None:
+        """As git does. At first, only the directories in whose place the patch puts a file."""
+        places = None if before_creating is None else {os.fspath(path) for path in before_creating}
+        for directory in sorted(self._emptied, reverse=True):
+            chain = list(upward(directory))
+            if places is not None:
+                chain = chain[: max((n + 1 for n, above in enumerate(chain) if above in places), default=0)]
+            for above in chain:
+                entry = self._draft.entry(above)
+                if above in (ROOT, self._root) or (
+                    entry and (not entry.is_directory or self._draft.names(above))
+                ):
+                    break
+                if entry is not None:
+                    self._editor.take(above)
+
+
+def _holds_text(data: bytes) -> bool:
+    return data not in (b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")

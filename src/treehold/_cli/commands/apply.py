@@ -1,0 +1,35 @@
+import io
+
+import click
+
+from treehold import Edit
+from treehold._cli import changing
+from treehold._cli.session import Session, session_command
+from treehold._cli.upkeep import compact_if_large
+
+_MAX_BYTES = 256 << 20
+
+
+@click.command("apply")
+@click.argument("file", type=click.File("rb"), default="-")
+@click.option("--author", metavar="NAME", help="Whose step this is.")
+@changing.dry_run_option
+@session_command()
+def command(session: Session, file: io.BufferedReader, author: str | None, dry_run: bool) -> None:
+    """Apply a patch from FILE or stdin, all or nothing.
+
+    It may be a unified diff, a git diff or a `*** Begin Patch` envelope. Its paths start at the root.
+    """
+    data = file.read(_MAX_BYTES)
+    # PowerShell saves redirected output as UTF-16.
+    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    edit = Edit.patch(
+        data.decode("utf-16", "replace") if is_wide else data.decode("utf-8", "surrogateescape")
+    )
+    workspace = session.open()
+    result = workspace.preview(edit) if dry_run else workspace.apply(edit, author=author)
+    changing.announce(
+        session, result, "Would apply" if dry_run else changing.done("Applied", result), dry_run
+    )
+    if not dry_run:
+        compact_if_large(session, workspace)

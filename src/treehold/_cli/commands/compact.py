@@ -1,0 +1,46 @@
+import dataclasses
+
+import click
+
+from treehold._cli import changing, report, terminal
+from treehold._cli.session import Session, session_command
+
+_COUNT = click.IntRange(0, 1 << 60)
+
+
+@click.command("compact")
+@click.option(
+    "--keep-latest", type=_COUNT, default=50, show_default=True, help="The newest checkpoints to keep."
+)
+@click.option("--keep-all", is_flag=True, help="Keep every checkpoint.")
+@click.option("--keep", metavar="REV", multiple=True, help="Keep this checkpoint too. May be repeated.")
+@click.option("--keep-steps", type=_COUNT, default=200, show_default=True, help="The newest steps to keep.")
+@click.option(
+    "--keep-days", type=float, default=14, show_default=True, help="Keep all history of this many days."
+)
+@changing.dry_run_option
+@session_command()
+def command(
+    session: Session,
+    keep_latest: int,
+    keep_all: bool,
+    keep: tuple[str, ...],
+    keep_steps: int,
+    keep_days: float,
+    dry_run: bool,
+) -> None:
+    """Drop old checkpoints and history, and give their space back.
+
+    Labelled checkpoints are always kept.
+    """
+    result = session.open(needs_history=True, is_going_back=True).compact(
+        keep_latest=None if keep_all else keep_latest,
+        keep_steps=keep_steps,
+        keep_days=keep_days,
+        keep=keep,
+        dry_run=dry_run,
+    )
+    if session.json:
+        terminal.print_json(dataclasses.asdict(result) | {"dry_run": dry_run})
+    else:
+        terminal.say(f"{'Would drop' if dry_run else 'Dropped'} {report.compaction(result)}.")

@@ -1,0 +1,72 @@
+import os
+
+import click
+
+from treehold import Edit, TreeholdError
+from treehold._cli import changing
+from treehold._cli.session import Session, session_command
+from treehold._cli.upkeep import compact_if_large
+
+
+@click.command("replace")
+@click.argument("old")
+@click.argument("new")
+@click.argument("globs", metavar="[GLOB]...", nargs=-1)
+@click.option(
+    "--exclude", metavar="GLOB", multiple=True, help="Leave out what this matches. May be repeated."
+)
+@click.option("--regex", is_flag=True, help=r"OLD is a regular expression, and NEW may hold \1 or \g<name>.")
+@click.option("-i", "--ignore-case", is_flag=True, help="Match either case.")
+@click.option("--author", metavar="NAME", help="Whose step this is.")
+@changing.dry_run_option
+@session_command()
+def command(
+    session: Session,
+    old: str,
+    new: str,
+    globs: tuple[str, ...],
+    exclude: tuple[str, ...],
+    regex: bool,
+    ignore_case: bool,
+    author: str | None,
+    dry_run: bool,
+) -> int:
+    """Replace text across files, all or nothing.
+
+    It looks under the current directory, or at what the globs name ('**/*.py'). Ignored and binary
+    files are passed over. With nothing to replace, the exit status is 1.
+    """
+    workspace = session.open()
+    include, excluded = ([_from_root(session, each) for each in some] for some in (globs or ["."], exclude))
+    edit = Edit.replace_across(
+        old, new, include=include, exclude=excluded, regex=regex, ignore_case=ignore_case
+    )
+    result = (
+        workspace.preview(edit)
+        if dry_run
+        else workspace.apply(edit, author=author, label=f"replace {old[:80]}")
+    )
+    changing.announce(
+        session, result, "Would replace" if dry_run else changing.done("Replaced", result), dry_run
+    )
+    if not dry_run:
+        compact_if_large(session, workspace)
+    return 0 if result else 1
+
+
+def _from_root(session: Session, argument: str) -> str:
+    """A glob that starts at the root. What names a path as it stands, as after a shell's expansion, is no pattern."""
+    path = session.path(argument)
+    if os.path.lexists(path):
+        return _escaped(session, os.path.realpath(path)) + "/**" * os.path.isdir(path)
+    start, names = str(session.path("/" if argument.startswith("/") else ".")), argument.split("/")
+    while names and not any(character in names[0] for character in "*?[{\\"):
+        start = os.path.join(start, names.pop(0))
+    return "/".join([_escaped(session, os.path.realpath(start)), *names])
+
+
+def _escaped(session: Session, host_path: str) -> str:
+    relative = os.path.relpath(host_path, session.root)
+    if relative.split("/")[0] == "..":
+        raise TreeholdError("it is outside the root.", path=host_path)
+    return "".join("\\" + character if character in "*?[]{},\\" else character for character in relative)

@@ -1,0 +1,139 @@
+"""Globs, matched a name at a time, so that a walk can tell which directories are worth entering."""
+
+import re
+from collections.abc import Iterable
+
+from treehold._errors import InvalidArgumentError, LimitError
+from treehold._paths.ignore import join_wildcards
+
+MAX_LENGTH = 4096
+MAX_ALTERNATIVES = 1024
+_ANY_DEPTH = None
+_TOKEN = re.compile(r"\\.|\[[!^]?\]?(?:\\.|[^\]\\])*\]|.", re.S)
+_MEMBER = re.compile(r"(\\.|.)(?:-(\\.|.))?", re.S)
+
+_Segment = str | re.Pattern[str] | None
+State = frozenset[int]
+"""The places in the patterns that a path has reached."""
+
+
+class Globs:
+    """Matches a path if any of its patterns does."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._segments: list[_Segment] = []
+        self._ends: set[int] = set()
+        starts = []
+        for pattern in patterns:
+            for tokens in _alternatives(pattern):
+                starts.append(len(self._segments))
+                self._segments += _segments(pattern, tokens)
+                self._ends.add(len(self._segments))
+                self._segments.append("")  # no name is empty, so nothing goes past an end
+        self.start = self._closed(starts)
+        self._steps: dict[frozenset[int], State] = {}
+
+    def step(self, state: State, name: str) -> State:
+        reached = []
+        for place in state:
+            segment = self._segments[place]
+            if segment is _ANY_DEPTH:
+                reached.append(place)
+            elif segment == name if isinstance(segment, str) else segment.fullmatch(name):
+                reached.append(place + 1)
+        key = frozenset(reached)
+        if key not in self._steps:
+            self._steps[key] = self._closed(reached)
+        return self._steps[key]
+
+    def matches(self, state: State) -> bool:
+        return not self._ends.isdisjoint(state)
+
+    def can_go_on(self, state: State) -> bool:
+        return not state <= self._ends
+
+    def _closed(self, places: Iterable[int]) -> State:
+        """`**` also matches no directory at all."""
+        return frozenset(
+            each
+            for place in places
+            for each in range(place, place + 1 + (self._segments[place] is _ANY_DEPTH))
+        )
+
+
+def _bad(pattern: str, problem: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"the glob {pattern[:200]!r} {problem}.", hint="A backslash makes the next character literal."
+    )
+
+
+def _alternatives(pattern: str) -> list[list[str]]:
+    """The pattern's tokens, once for each way through its braces."""
+    if len(pattern) > MAX_LENGTH:
+        raise LimitError(f"a glob is longer than {MAX_LENGTH:,} characters.")
+    # For each open brace: the ways up to it, and the ways through its finished alternatives.
+    open_braces: list[tuple[list[list[str]], list[list[str]]]] = []
+    ways: list[list[str]] = [[]]
+    for token in _TOKEN.findall(pattern):
+        if token == "{":
+            open_braces.append((ways, []))
+            ways = [[]]
+        elif token == "," and open_braces:
+            open_braces[-1][1].extend(ways)
+            ways = [[]]
+        elif token == "}" and open_braces:
+            before, inside = open_braces.pop()
+            if len(before) * (len(inside) + len(ways)) > MAX_ALTERNATIVES:
+                raise LimitError(f"the glob {pattern[:200]!r} has over {MAX_ALTERNATIVES:,} alternatives.")
+            ways = [start + rest for start in before for rest in inside + ways]
+        elif token in ("}", "[", "\\"):
+            raise _bad(pattern, f"has a {token} that is not paired")
+        else:
+            for way in ways:
+                way.append(token)
+    if open_braces:
+        raise _bad(pattern, "has a { that is not closed")
+    return ways
+
+
+def _segments(pattern: str, tokens: list[str]) -> list[_Segment]:
+    names: list[list[str]] = [[]]
+    for token in tokens:
+        names.append([]) if token in ("/", "\\/") else names[-1].append(token)
+    segments: list[_Segment] = []
+    for name in names:
+        if name == [".", "."]:
+            raise _bad(pattern, "climbs out of its root")
+        if name not in ([], ["."]) and not (name == ["*", "*"] and segments[-1:] == [_ANY_DEPTH]):
+            segments.append(_ANY_DEPTH if name == ["*", "*"] else _segment(pattern, name))
+    if not segments:
+        raise _bad(pattern, "names nothing")
+    # `src/**` is what is in src, not src itself.
+    return [*segments, _segment(pattern, ["*"])] if segments[-1] is _ANY_DEPTH else segments
+
+
+def _segment(pattern: str, tokens: list[str]) -> _Segment:
+    if not any(token[0] in "*?[" for token in tokens):
+        return "".join(token[-1] for token in tokens)
+    stretches = [""]
+    for token in tokens:
+        if token == "*":
+            stretches.append("")
+        else:
+            stretches[-1] += (
+                "." if token == "?" else _bracket(pattern, token) if token[0] == "[" else re.escape(token[-1])
+            )
+    return re.compile(join_wildcards(stretches, ".*"), re.S)
+
+
+def _bracket(pattern: str, token: str) -> str:
+    is_negated = token[1] in "!^"
+    ranges = [(low[-1], (high or low)[-1]) for low, high in _MEMBER.findall(token[1 + is_negated : -1])]
+    if not ranges or any(low > high for low, high in ranges):
+        raise _bad(pattern, f"has {token[:40]}, which can match nothing")
+    return (
+        "["
+        + "^" * is_negated
+        + "".join(f"\\U{ord(low):08x}-\\U{ord(high):08x}" for low, high in ranges)
+        + "]"
+    )

@@ -1,0 +1,63 @@
+"""The three-way merge of lines."""
+
+from typing import NamedTuple
+
+from treehold._text.diff import Hunk, diff_lines
+from treehold._text.encoding import decode
+from treehold._text.lines import split_lines
+
+MAX_MERGE_BYTES = 32 << 20
+
+
+class Clash(NamedTuple):
+    ours: list[str]
+    theirs: list[str]
+
+
+def merge_lines(base: list[str], ours: list[str], theirs: list[str]) -> list[list[str] | Clash]:
+    """Stretches of merged lines, and clashes. As in git, changes that overlap or touch clash unless they agree."""
+    sides = ours, theirs
+    changes = sorted((hunk, side) for side in (0, 1) for hunk in diff_lines(base, sides[side]))
+    merged: list[list[str] | Clash] = []
+    at = taken = 0
+    while taken < len(changes):
+        start = end = changes[taken][0].old_start
+        group: tuple[list[Hunk], list[Hunk]] = [], []
+        while taken < len(changes) and changes[taken][0].old_start <= end:
+            hunk, side = changes[taken]
+            group[side].append(hunk)
+            end, taken = max(end, hunk.old_end), taken + 1
+        versions = [
+            lines[
+                hunks[0].new_start - (hunks[0].old_start - start) : hunks[-1].new_end
+                + (end - hunks[-1].old_end)
+            ]
+            for lines, hunks in zip(sides, group, strict=True)
+            if hunks
+        ]
+        merged += [base[at:start], versions[0] if versions[0] == versions[-1] else Clash(*versions)]
+        at = end
+    return [*merged, base[at:]]
+
+
+def merge_bytes(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    """None if the changes clash, or if these are not three texts in one encoding."""
+    decoded = [decode(data) for data in (base, ours, theirs)]
+    texts = [each for each in decoded if each is not None]
+    # Text that is all ASCII fits any single-byte or multi-byte codec.
+    codecs = {each.codec for each in texts if each.mark or not each.exact.isascii()}
+    if len(texts) < 3 or len(codecs) > 1:
+        return None
+    marks = [each.mark for each in texts]
+    result = merge_lines(*(split_lines(each.exact) for each in texts))
+    lines = [line for stretch in result if isinstance(stretch, list) for line in stretch]
+    if any(isinstance(stretch, Clash) for stretch in result) or not all(
+        line[-1] == "\n" for line in lines[:-1]
+    ):
+        return None
+    mark = marks[1] if marks[2] == marks[0] else marks[2]
+    # The mark decides between a wide encoding and the ASCII that it was converted from or to.
+    model = next((each for each in texts if each.mark == mark and each.codec in codecs), None)
+    if model is None and not all(map(str.isascii, lines)):
+        return None if codecs - {"utf-8"} else "".join(lines).encode("utf-8", "surrogateescape")
+    return "".join(lines).encode() if model is None else model.encode("".join(lines))

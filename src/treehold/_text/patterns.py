@@ -1,0 +1,83 @@
+"""Literal and regular patterns, with a limit on their time."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from treehold._errors import InvalidArgumentError, LimitError
+from treehold._text.document import Splice, with_line_feeds
+from treehold._text.replace import occurrences
+
+if TYPE_CHECKING:
+    import regex
+
+SECONDS_PER_FILE = 2.0
+SECONDS_PER_MEGABYTE = 1.0
+MAX_PATTERN = 20_000
+_MAX_REPEATED = 200_000
+
+
+class Pattern:
+    """Matches text whose lines end in LF. `^` and `$` match at every line."""
+
+    def __init__(self, pattern: str, *, is_regex: bool, ignore_case: bool) -> None:
+        if not pattern:
+            raise InvalidArgumentError("the pattern is empty.")
+        self._is_regex = is_regex
+        self._literal = with_line_feeds(pattern)
+        self._compiled = _compile(self._literal, is_regex, ignore_case) if is_regex or ignore_case else None
+
+    def splices(self, text: str, replacement: str) -> Iterator[Splice]:
+        """For a regex, `replacement` is a template with Python's group references; otherwise it is literal."""
+        if self._compiled is None:
+            size = len(self._literal)
+            yield from (Splice(at, at + size, replacement) for at in occurrences(text, self._literal))
+            return
+        import regex
+
+        allowed = SECONDS_PER_FILE + SECONDS_PER_MEGABYTE * len(text) / 1e6
+        started = time.monotonic()
+        try:
+            for match in self._compiled.finditer(text, timeout=allowed):
+                yield Splice(*match.span(), match.expand(replacement) if self._is_regex else replacement)
+        except (TimeoutError, MemoryError):
+            raise LimitError(
+                f"the pattern was still running after {time.monotonic() - started:.0f} s.",
+                path="",
+                hint="Avoid a repeat inside a repeat, such as (a+)+, and alternatives that overlap.",
+            ) from None
+        except (regex.error, IndexError) as error:
+            raise InvalidArgumentError(f"the replacement is not a valid template: {error}.") from None
+
+
+def _compile(pattern: str, is_regex: bool, ignore_case: bool) -> "regex.Pattern[str]":
+    import regex
+
+    if len(pattern) > MAX_PATTERN or (is_regex and _unrolled_size(pattern) > _MAX_REPEATED):
+        raise LimitError(
+            f"the pattern is too large: over {MAX_PATTERN:,} characters, or {_MAX_REPEATED:,} repeats."
+        )
+    flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
+    try:
+        return regex.compile(pattern if is_regex else regex.escape(pattern), flags, cache_pattern=False)
+    except RecursionError:
+        raise LimitError("the pattern is nested too deeply.") from None
+    except (regex.error, ValueError, OverflowError, KeyError) as error:
+        raise InvalidArgumentError(f"the pattern is not a valid regular expression: {error}.") from None
+
+
+def _unrolled_size(pattern: str) -> int:
+    """The compiler writes out counted repeats, so `(a{1000}){1000}` costs a million times `a`."""
+    import re
+
+    sizes, last = [0], 1
+    for token in re.finditer(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(\d{1,12})(?:,\d*)?\}|.", pattern, re.S):
+        if token[0] == "(":
+            sizes.append(0)
+            continue
+        if token[1]:
+            sizes[-1] += last * max(int(token[1]) - 1, 0)
+            continue
+        last = sizes.pop() if token[0] == ")" and len(sizes) > 1 else 1
+        sizes[-1] += last
+    return sum(sizes)

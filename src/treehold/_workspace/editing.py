@@ -1,0 +1,160 @@
+"""The methods that change the tree."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Concatenate, ParamSpec
+
+from treehold._change.archive import Archive
+from treehold._change.archive_edit import make_archive
+from treehold._change.draft import Draft
+from treehold._change.edit_batch import EditBatch, OnError
+from treehold._change.editor import Editor
+from treehold._change.edits import Edit
+from treehold._change.gate import Operation
+from treehold._change.plan import make_plan
+from treehold._errors import (
+    InvalidArgumentError,
+    NotFoundError,
+    RaceError,
+    RollbackError,
+    TreeholdError,
+    about,
+)
+from treehold._observe.views import TreeView, not_saved, resolve
+from treehold._paths.names import PathArgument
+from treehold._store.records import RecordKind
+from treehold._workspace.core import Core
+from treehold._workspace.going_back import retrying
+from treehold._workspace.options import check_text
+from treehold._workspace.presenter import Presenter
+from treehold._workspace.results import Applied, Revision
+from treehold._workspace.revisions import find_state
+
+P = ParamSpec("P")
+
+
+def _twin(make: Callable[P, Edit]) -> "Callable[Concatenate[Editing, P], Applied]":
+    """The method that makes one edit and applies it."""
+
+    def method(self: "Editing", /, *arguments: P.args, **keywords: P.kwargs) -> Applied:
+        return self.apply([make(*arguments, **keywords)])
+
+    # The function behind the class method has a first parameter, as this one has.
+    return functools.wraps(getattr(make, "__func__", make))(method)
+
+
+class Editing:
+    _core: Core
+    _present: Presenter
+
+    write_text = _twin(Edit.write_text)
+    write_bytes = _twin(Edit.write_bytes)
+    write_json = _twin(Edit.write_json)
+    append_text = _twin(Edit.append_text)
+    append_bytes = _twin(Edit.append_bytes)
+    replace = _twin(Edit.replace)
+    insert = _twin(Edit.insert)
+    replace_across = _twin(Edit.replace_across)
+    patch = _twin(Edit.patch)
+    mkdir = _twin(Edit.mkdir)
+    remove = _twin(Edit.remove)
+    copy = _twin(Edit.copy)
+    move = _twin(Edit.move)
+    symlink = _twin(Edit.symlink)
+    hardlink = _twin(Edit.hardlink)
+    chmod = _twin(Edit.chmod)
+    import_archive = _twin(Edit.import_archive)
+
+    def apply(
+        self,
+        edits: Edit | Iterable[Edit],
+        *,
+        on_error: OnError | str = OnError.ROLLBACK,
+        author: str | None = None,
+        label: str | None = None,
+    ) -> Applied:
+        """Make edits as one step. Later ones see earlier ones.
+
+        By default a failure changes nothing. With `"stop"` or `"continue"`, what succeeded is kept.
+        """
+        check_text("author", author)
+        check_text("label", label)
+        listed, policy = _listed(edits), _policy(on_error)
+        return retrying(lambda: self._apply(listed, policy, author, label or _label(listed), dry_run=False))
+
+    def preview(self, edits: Edit | Iterable[Edit], *, on_error: OnError | str = OnError.ROLLBACK) -> Applied:
+        """What `apply` would return or raise, with nothing written and no step."""
+        listed, policy = _listed(edits), _policy(on_error)
+        return retrying(lambda: self._apply(listed, policy, None, None, dry_run=True))
+
+    def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
+        """What is covered at and beneath a path, in a form that any workspace can import."""
+        core, named = self._core, self._core.path(path)
+        view = TreeView(
+            core.store.trees, core.observer.observe().tree if at is None else find_state(core.store, at).tree
+        )
+        with about(os.fspath(path)):
+            real = resolve(view, named, core.host_roots, follow_last=True, allow_links=core.follow_symlinks)
+            core.gate.check_read(Operation.READ, named, real)
+            entry = view.entry(real)
+            if entry is None:
+                raise NotFoundError("no such file or directory.", path=named)
+            if not entry.id:
+                raise not_saved(named, entry)
+            return make_archive(view.trees, core.gate, real, entry)
+
+    def _apply(
+        self,
+        edits: Sequence[Edit],
+        on_error: OnError,
+        author: str | None,
+        label: str | None,
+        *,
+        dry_run: bool,
+    ) -> Applied:
+        core = self._core
+        doomed: dict[int, TreeholdError] = {}
+        with core.observer.turn():
+            while True:
+                editor = Editor(Draft(core.observer.live()), core.gate, follow_symlinks=core.follow_symlinks)
+                batch = EditBatch(editor, edits, on_error)
+                batch.make(doomed)
+                try:
+                    plan, step = make_plan(editor.draft), None
+                    core.gate.check_plan(plan)
+                    if plan.actions and not dry_run:
+                        step = core.ledger.write(plan, core.attribution(RecordKind.APPLY, label, author))
+                    break
+                except (RaceError, RollbackError):
+                    raise
+                except TreeholdError as error:
+                    # Nothing was written. If the others are to be kept, they are planned again without this one.
+                    index = batch.blame(error)
+                    if index is None or on_error is OnError.ROLLBACK:
+                        raise
+                    doomed[index] = error
+        return self._present.planned(plan, editor.skipped, step, edits=batch)
+
+
+def _listed(edits: Edit | Iterable[Edit]) -> list[Edit]:
+    listed = list(edits) if isinstance(edits, Iterable) else [edits]
+    for each in listed:
+        if not isinstance(each, Edit):
+            raise InvalidArgumentError(
+                f"{repr(each)[:80]} is not an Edit.", hint="Make one with Edit.write_text(...), say."
+            )
+    return listed
+
+
+def _policy(on_error: OnError | str) -> OnError:
+    try:
+        return OnError(on_error)
+    except ValueError:
+        raise InvalidArgumentError(
+            f"on_error must be one of {', '.join(OnError)}, not {on_error!r}."
+        ) from None
+
+
+def _label(edits: Sequence[Edit]) -> str:
+    return f"{len(edits)} edits" if len(edits) != 1 else f"{edits[0].op} {edits[0].path or ''}".rstrip()

@@ -1,0 +1,105 @@
+"""Carrying out an undo or a redo."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from treehold._change.draft import Draft
+from treehold._change.heads import check_undo
+from treehold._change.plan import Plan, make_plan
+from treehold._change.replay import conflict_error
+from treehold._change.selection import Selection, Selector
+from treehold._change.skipped import Reason
+from treehold._change.tracing import missing_files, trace
+from treehold._change.undo import plan_undo, with_moves
+from treehold._errors import UnsupportedError
+from treehold._observe.observer import Observation
+from treehold._store.records import Recording, RecordKind, RecordRow, Reversal
+from treehold._store.steps import StepRow
+from treehold._workspace.core import Core
+from treehold._workspace.presenter import Presenter
+from treehold._workspace.results import Applied
+
+
+@dataclass(frozen=True)
+class Reversing:
+    core: Core
+    present: Presenter
+    kind: RecordKind
+    select: Callable[[Selector], Selection]
+    paths: set[str] | None
+    skip_conflicts: bool
+    dry_run: bool
+    force: bool
+
+    def run(self) -> Applied:
+        """It walks the tree only if a step is still recording, or if a file may have been moved away."""
+        core = self.core
+        if core.recording is not Recording.FULL:
+            raise UnsupportedError(
+                f"this workspace has recording={core.recording.value!r}, which gives up undo."
+            )
+        if not core.store.steps.intervals():
+            with core.observer.turn():
+                selection = self.select(Selector(core.store, self.paths))
+                if not missing_files(core.filesystem, selection):
+                    return self._reverse(selection, {})
+        with core.observer.observed():
+            selection = self.select(Selector(core.store, self.paths))
+            return self._reverse(selection, trace(core.store, missing_files(core.filesystem, selection)))
+
+    def _reverse(self, selection: Selection, moved: Mapping[str, str]) -> Applied:
+        skipped = dict.fromkeys(selection.uncertain, Reason.UNCERTAIN)
+        if not selection.records:
+            return self.present.nothing_applied(skipped)
+        self._check(selection)
+        paths = None if self.paths is None else with_moves(self.paths, selection.bodies)
+        plan, left = self._plan(selection, paths, moved, skipped)
+        step = None if self.dry_run else self._write(plan, selection, paths, left)
+        return self.present.planned(
+            plan, skipped, step, reverted=tuple(map(self.present.step, selection.steps))
+        )
+
+    def _check(self, selection: Selection) -> None:
+        for record in selection.records:
+            if record.recording != Recording.FULL:
+                raise UnsupportedError(
+                    f"s{record.step} was made with recording={record.recording!r}, which gives up undo."
+                )
+        for step, body in () if self.force else selection.bodies_by_step():
+            check_undo(self.core.filesystem, step, (delta.path for delta in body.deltas))
+
+    def _plan(
+        self,
+        selection: Selection,
+        paths: set[str] | None,
+        moved: Mapping[str, str],
+        skipped: dict[str, Reason],
+    ) -> tuple[Plan, set[str]]:
+        """The plan, and the paths that it leaves as conflicts. Adds to `skipped`."""
+        live, left = self.core.observer.live(), set[str]()
+        while True:
+            draft = Draft(live)
+            replay = plan_undo(draft, selection.bodies, paths, left, moved)
+            if not replay.conflicts:
+                break
+            if not self.skip_conflicts or replay.conflicts.keys() <= left:
+                hint = "Pass --skip-conflicts (skip_conflicts=True) to take back the rest and leave these."
+                raise conflict_error(self.kind, replay.conflicts, hint)
+            left |= replay.conflicts.keys() | {
+                path for path, place in moved.items() if place in replay.conflicts
+            }
+            left = with_moves(left, selection.bodies)
+        skipped |= replay.skipped | dict.fromkeys(left, Reason.CONFLICT)
+        plan = make_plan(draft)
+        self.core.gate.check_plan(plan)
+        return plan, left
+
+    def _write(self, plan: Plan, selection: Selection, paths: set[str] | None, left: set[str]) -> StepRow:
+        def mark_reversed(by: RecordRow, _: Observation) -> None:
+            reversal = Reversal(by.sequence, None if paths is None else sorted(paths), sorted(left))
+            for record in selection.records:
+                self.core.store.records.add_reversal(record.sequence, reversal)
+
+        return self.core.ledger.write(
+            plan, self.core.attribution(self.kind, selection.label(self.kind)), mark_reversed
+        )

@@ -1,0 +1,104 @@
+"""The stores in the user's data directory."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from treehold._errors import ExistsError, NotFoundError, TreeholdError, UnavailableError, about
+from treehold._fs.local import LocalFileSystem
+from treehold._observe.root import Root
+from treehold._paths.names import PathArgument
+from treehold._store.database import FILE_NAME
+from treehold._store.location import default_store, stores_directory
+from treehold._store.locks import FileLocks
+from treehold._store.store import Store
+
+
+def store_for(root: PathArgument) -> Path:
+    """Where the store of a directory is, or would be, unless another is asked for."""
+    return Path(default_store(os.path.realpath(root)))
+
+
+@dataclass(frozen=True)
+class StoreInfo:
+    directory: Path
+    root: Path | None
+    """None if the store cannot be read."""
+    is_root_gone: bool
+    """Nothing is at `root`, or another directory is."""
+    bytes: int
+
+    def delete(self) -> None:
+        """Delete the store and all its history. The root is not touched."""
+        import shutil
+
+        with about(str(self.directory)), _idle(self.directory):
+            # Out of the way first, so that a deletion that is cut off leaves no half of a store.
+            doomed = self.directory.with_name(f".deleted-{os.urandom(4).hex()}")
+            self.directory.rename(doomed)
+        with about(str(self.directory)):
+            for leftover in doomed.parent.glob(".deleted-*"):
+                shutil.rmtree(leftover)
+
+    def attach(self, root: PathArgument) -> "StoreInfo":
+        """Make this the store of a root that has moved."""
+        place = store_for(root)
+        if not os.path.isdir(root):
+            raise NotFoundError("there is no such directory.", path=os.fspath(root))
+        if place != self.directory:
+            with contextlib.closing(Store(str(place))) as other:
+                if other.checkpoints.count() or other.steps.count():
+                    raise ExistsError(
+                        "it has a history of its own.", path=os.fspath(root), hint="Delete that store first."
+                    )
+            _describe(place).delete()
+            with about(str(self.directory)), _idle(self.directory):
+                self.directory.rename(place)
+        with contextlib.closing(Store(str(place))) as store, store.turn():
+            Root(LocalFileSystem(root), store).accept()
+        return _describe(place)
+
+
+def stores() -> list[StoreInfo]:
+    """The stores in the user's data directory, in order of name."""
+    return [_describe(file.parent) for file in sorted(Path(stores_directory()).glob(f"[!.]*/{FILE_NAME}"))]
+
+
+def _describe(directory: Path) -> StoreInfo:
+    root, is_gone = None, False
+    with contextlib.suppress(TreeholdError), contextlib.closing(Store(str(directory))) as store:
+        state = store.state.get()
+        if state.location is not None:
+            root = Path(state.location)
+            try:
+                is_gone = LocalFileSystem(root).attach(state.identity) != state.identity
+            except OSError:
+                is_gone = True
+    size = 0
+    for file in directory.iterdir():
+        with contextlib.suppress(OSError):
+            size += file.stat().st_size if file.is_file() else 0
+    return StoreInfo(directory, root, is_gone, size)
+
+
+@contextlib.contextmanager
+def _idle(directory: Path) -> Iterator[None]:
+    """Hold the turn of a store in which nothing is recording or half written. A damaged one counts as idle."""
+    is_busy = False
+    if not (directory / FILE_NAME).exists():
+        raise NotFoundError("there is no such store.", path=str(directory))
+    locks = FileLocks(str(directory / "locks"))
+    (directory / "locks").mkdir(0o700, exist_ok=True)
+    with locks.hold("turn"):
+        with contextlib.suppress(TreeholdError), contextlib.closing(Store(str(directory))) as store:
+            is_busy = any(locks.is_claimed(interval.claim) for interval in store.steps.intervals())
+            location = store.state.get().location
+            is_busy |= bool(store.journal.phases()) and location is not None and os.path.isdir(location)
+        if is_busy:
+            raise UnavailableError(
+                "a step is recording in this store, or a write was cut off.",
+                hint="Let the step end, or run `treehold status` in its root.",
+            )
+        yield

@@ -1,0 +1,100 @@
+import asyncio
+import inspect
+import threading
+
+import pytest
+
+from treehold import AsyncWorkspace, Edit, TreeholdError, Workspace
+
+from support.filesystems import Watched, once
+from support.trees import contents, make
+
+
+def test_paging_and_filters(ws):
+    for n in range(1, 7):
+        ws.apply(Edit.write_text(f"d{n % 2}/f", str(n)), author="even" if n % 2 == 0 else None)
+
+    def sequences(**arguments):
+        return [record.sequence for record in ws.history(**arguments)]
+
+    assert (sequences(after=2, limit=2), sequences(before=5, limit=2), sequences(limit=1)) == (
+        [3, 4],
+        [3, 4],
+        [6],
+    )
+    assert (sequences(after=2, before=5), sequences(limit=0), sequences(after=6), sequences(before=0)) == (
+        [3, 4],
+        [],
+        [],
+        [],
+    )
+    assert (sequences(path="d1"), sequences(by="even", limit=2), sequences(step="s2")) == (
+        [1, 3, 5],
+        [4, 6],
+        [2],
+    )
+    assert sequences(kinds=["undo"]) == []
+
+
+def test_history_includes_a_mutation_in_flight(root, ws):
+    landing, found = threading.Event(), []
+    asker = threading.Thread(target=lambda: (landing.wait(60), found.extend(ws.history())))
+    asker.start()
+    with Workspace(Watched(root, once(lambda name, *_: name == "create", landing.set))) as writer:
+        writer.write_text("a", "1")
+    asker.join(60)
+    assert [record.changes.paths for record in found] == [["a"]]
+
+
+@pytest.mark.parametrize(("recording", "shown"), [("paths", [("a", "not_recorded")]), ("off", [])])
+def test_lesser_recording_gives_up_undo_and_says_so_but_changes_no_result(root, ws, recording, shown):
+    with Workspace.open(root, recording=recording) as quiet:
+        assert "+1" in quiet.write_text("a", "1\n").patch()
+        assert [(each.path, each.omission) for record in quiet.history() for each in record.changes] == shown
+        for handle in (quiet, ws):
+            with pytest.raises(TreeholdError, match="gives up undo"):
+                handle.undo()
+    assert contents(root) == {"a": b"1\n"}
+
+
+def public(kind):
+    return {name for name in dir(kind) if not name.startswith("_")}
+
+
+def test_the_async_workspace_has_every_method_and_each_edit_has_a_twin():
+    assert public(AsyncWorkspace) == public(Workspace)
+    for name in public(Edit) - {"path"}:
+        parameters = list(inspect.signature(getattr(Workspace(), name)).parameters.values())
+        assert parameters == list(inspect.signature(getattr(Edit, name)).parameters.values())
+
+
+def test_the_async_workspace_edits_records_and_undoes(root):
+    async def main():
+        async with AsyncWorkspace.open(root) as ws:
+            async with ws.record(author="agent") as step:
+                make(root, {"log": b""})
+                await asyncio.gather(*(ws.append_text("log", f"{n}\n") for n in range(10)))
+            assert len((await ws.read_text("log")).split()) == 10 and step.changes.paths == ["log"]
+            await ws.undo()
+
+    asyncio.run(main())
+    assert contents(root) == {}
+
+
+def test_a_cancelled_mutation_has_finished_when_the_cancellation_arrives(root):
+    started, go_on = threading.Event(), threading.Event()
+
+    async def main():
+        hook = once(lambda name, *_: name == "create", lambda: (started.set(), go_on.wait(60)))
+        ws = await AsyncWorkspace(Watched(root, hook))
+        task = asyncio.create_task(ws.apply([Edit.write_text("a", "1"), Edit.write_text("b", "2")]))
+        assert await asyncio.to_thread(started.wait, 60)
+        task.cancel()
+        await asyncio.sleep(0)
+        assert not task.done()
+        go_on.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert contents(root) == {"a": b"1", "b": b"2"}
+
+    asyncio.run(main())
