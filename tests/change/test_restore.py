@@ -124,7 +124,7 @@ def test_a_new_directory_stays_for_the_ignored_things_in_it(root, ws):
     checkpoint = ws.checkpoint()
     (root / "was-a-file").unlink()
     make(root, {"new/a.c": b"c", "new/a.o": b"\0", "was-a-file/b.o": b"\0"})
-    assert reasons(ws.restore(checkpoint).skipped)["was-a-file"] == "not_empty"
+    assert reasons(ws.restore(checkpoint).skipped)["was-a-file"] == "blocked"
     assert set(contents(root)) == {".gitignore", "new/a.o", "was-a-file/b.o"}
 
 

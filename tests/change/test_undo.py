@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from treehold import ConflictError, Edit, HeadMovedError, TreeholdError, Workspace
+from treehold import ConflictError, Edit, HeadMovedError, LocalFileSystem, TreeholdError, Workspace
+from treehold._fs.protocol import born_ns, clock_ns
 
 from support.processes import as_ordinary_user, die, start, wait, was_killed
 from support.trees import (
@@ -268,7 +269,7 @@ def test_an_omitted_directory_that_cannot_be_renamed_back_is_kept(root, ws, scri
     make(root, IGNORED | {"repo/.git/HEAD": b"h"})
     run(ws, root, script)
     after = contents(root)
-    assert "only_copy" in reasons(ws.undo().skipped).values()
+    assert any(each.path.startswith("old") for each in ws.undo().skipped)
     assert contents(root) == after
 
 
@@ -350,3 +351,97 @@ def test_undo_follows_a_file_that_was_moved_later(root, ws, mover):
     sh(root, "mv d e") if mover == "shell" else ws.move("d", "e")
     ws.undo(step)
     assert contents(root) == {"e/a": b"1\n2\n3\n"}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo pkg/ >> .gitignore; rm pkg/a",
+        "echo '*' > .gitignore; echo junk > pkg/a; echo junk > pkg/b.dat",
+        r"printf '\0' > .env",
+    ],
+)
+def test_a_step_cannot_hide_a_change_by_making_it_ignored(root, ws, script):
+    make(root, IGNORED | {"pkg/a": b"a", "pkg/b.dat": b"\0"})
+    before = snapshot(root)
+    run(ws, root, script)
+    ws.undo()
+    assert snapshot(root) == before
+
+
+def test_a_force_added_file_comes_back_after_git_removed_it(root, ws):
+    make(root, IGNORED)
+    git(root, "init")
+    git(root, "add", "-f", "deps/lib/x.js")
+    make(root, {"deps/other": b""})
+    with ws.record():
+        git(root, "rm", "-f", "deps/lib/x.js")
+    ws.undo()
+    assert contents(root)["deps/lib/x.js"] == b"x\n"
+
+
+def test_a_file_that_was_moved_out_of_an_ignored_directory_is_kept(root, ws):
+    make(root, IGNORED | {"a": b"1"})
+    if not born_ns(LocalFileSystem(root), "a"):
+        pytest.skip("this disk keeps no time of birth")
+    while clock_ns() <= (root / "a").stat().st_ctime_ns:
+        pass
+    run(ws, root, "mv deps/lib/x.js x.js; cp -p data.bin copied; mv a b; echo more >> b")
+    assert reasons(ws.undo().skipped) == {"x.js": "only_copy"}
+    assert contents(root).keys() == {".gitignore", ".env", "data.bin", "a", "x.js"}
+
+
+def test_a_file_that_was_overwritten_with_the_only_copy_is_kept(root, ws):
+    make(root, IGNORED | {"a": b"1"})
+    run(ws, root, "cp data.bin a; rm data.bin")
+    assert reasons(ws.undo().skipped) == {"a": "only_copy", "data.bin": "unrecoverable"}
+
+
+@pytest.mark.parametrize("script", ["rm data.bin", "head -c 2000 /dev/zero > a"])
+def test_undo_owns_up_to_a_step_that_it_cannot_take_back_and_does_not_pass_over_it(root, script):
+    make(root, IGNORED)
+    with Workspace.open(root, max_file_size=1000) as ws:
+        run(ws, root, "echo 1 > a")
+        step = run(ws, root, script)
+        result = ws.undo()
+    assert (result.reverted, len(result.skipped), result.paths) == ((step,), 1, [])
+
+
+def test_a_blocked_path_is_named_and_can_be_tried_again(root, ws):
+    make(root, IGNORED | {"a": b"1"})
+    step = run(ws, root, "rm a; mkdir -p a/deps; touch a/c")
+    assert step.changes.statistics.modified == 1
+    assert reasons(ws.undo().skipped)["a"] == "blocked"
+    sh(root, "rm -r a")
+    ws.undo(step)
+    assert contents(root)["a"] == b"1"
+
+
+def test_a_change_of_kind_stays_in_effect_after_its_children_are_undone(root, ws):
+    make(root, {"a": b"1", "real/f": b"1"})
+    (root / "link").symlink_to("real")
+    run(ws, root, "rm a; mkdir a; touch a/c; echo 2 > real/f")
+    assert ws.diff("s1^", "s1", paths=["link/f"]).paths == ws.undo(paths=["link/f"]).paths == ["real/f"]
+    ws.undo(paths=["a/c"])
+    ws.undo()
+    assert contents(root) == {"a": b"1", "real/f": b"1"}
+
+
+@pytest.mark.parametrize("scripts", [("mv data.bin y", "echo z >> y"), ("mv deps y", "rm -r y")])
+def test_a_rename_is_reversed_after_a_later_step_has_been(root, ws, scripts):
+    make(root, IGNORED)
+    before = snapshot(root)
+    for script in scripts:
+        run(ws, root, script)
+    ws.undo()
+    ws.undo()
+    assert snapshot(root) == before
+
+
+def test_a_step_that_moved_head_needs_no_force_once_head_is_back(root, ws):
+    commit_all(root)
+    with ws.record():
+        make(root, {"a": b"1"})
+        commit_all(root)
+    git(root, "reset", "HEAD~1")
+    assert ws.undo().paths == ["a"]

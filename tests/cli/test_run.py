@@ -1,9 +1,11 @@
+import json
 import os
 import signal
 import subprocess
 
 import pytest
 
+from support.filesystems import mounted
 from support.processes import TREEHOLD, cli, cli_json
 from support.trees import contents, make, snapshot
 
@@ -120,3 +122,37 @@ def test_a_command_that_breaks_the_configuration_can_be_undone(root):
     cli(root, "run", "sh", "-c", "echo junk > treehold.toml")
     cli(root, "undo")
     assert snapshot(root) == {}
+
+
+def test_undoing_the_creation_of_the_configuration_drops_its_options(root):
+    make(root, {"a": b"1"})
+    cli(root, "run", "sh", "-c", """echo 'ignore = ["a"]' > treehold.toml""")
+    cli(root, "undo")
+    assert cli_json(root, "checkpoint")["omitted"] == []
+
+
+def test_the_summary_in_a_log_inside_the_tree_is_part_of_the_step(root):
+    make(root, {"a": b"1"})
+    with open(root / "out.log", "wb") as log:
+        subprocess.run(
+            [*TREEHOLD, "run", "sh", "-c", "rm a; echo hi"], cwd=root, stdout=log, stderr=log, check=True
+        )
+    cli(root, "undo")
+    assert contents(root) == {"a": b"1", "out.log": b""}
+
+
+def test_json_is_the_last_line_whatever_the_command_printed(root):
+    assert json.loads(cli(root, "run", "--json", "printf", "hi").stdout.splitlines()[-1])["step"] == "s1"
+
+
+def test_a_step_whose_output_does_not_fit_in_the_store_is_still_undone(root, tmp_path, monkeypatch):
+    make(root, {"a": b"1"})
+    with mounted(tmp_path / "small", "tmpfs", "size=4m") as disk:
+        monkeypatch.setenv("TREEHOLD_HOME", str(disk))
+        assert (
+            b"too full): big"
+            in cli(root, "run", "sh", "-c", "rm a; head -c 9000000 /dev/urandom > big").stderr
+        )
+        cli(root, "log")
+        cli(root, "undo")
+    assert sorted(contents(root)) == ["a", "big"]

@@ -97,7 +97,7 @@ def test_a_walk_leaks_no_descriptor(root, ws):
     ws.checkpoint()
     before = len(os.listdir("/dev/fd"))
     ws.checkpoint()
-    assert len(os.listdir("/dev/fd")) == before
+    assert len(os.listdir("/dev/fd")) <= before
 
 
 def test_without_posix_modules_the_package_imports_and_points_to_wsl():

@@ -117,6 +117,9 @@ def _file_changes(
 
 def summarize(changes: Iterable[FileChange]) -> Summary:
     counts = Counter(
-        "directories" if change.kind is Kind.DIRECTORY else change.effect.value for change in changes
+        "directories"
+        if change.kind is Kind.DIRECTORY and (change._before is None or change._before.is_directory)
+        else change.effect.value
+        for change in changes
     )
     return Summary(**counts)

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from treehold._paths.names import enclosing, parent
-from treehold._store.entries import Delta
 from treehold._store.records import Body, RecordRow, Reversal
 from treehold._store.store import Store
 
@@ -29,9 +28,11 @@ class Effects:
             each for each in body.deltas if not self._is_reversed(record.sequence, each.path, with_conflicts)
         ]
         # A directory is made or removed along with what it holds, whether or not it was named.
-        if not any(each.path not in holders and is_real(each, body) for each in deltas):
+        implied = {path for path, before, after in deltas if path in holders and not (before and after)}
+        implied -= {end for move in body.moves for end in move}
+        if not any(each.path not in implied and body.matters(each) for each in deltas):
             return Body([], [])
-        return Body(deltas, body.moves)
+        return body._replace(deltas=deltas)
 
     def is_in_effect(self, record: RecordRow) -> bool:
         return not self._of(record.sequence) or bool(self.remaining(record).deltas)
@@ -58,10 +59,3 @@ class Effects:
             and not self._is_reversed(reversal.by, path, False)
             for reversal, paths, left in self._of(record)
         )
-
-
-def is_real(delta: Delta, body: Body) -> bool:
-    """Whether undo can do anything about it."""
-    if delta.is_change or any(delta.path in move for move in body.moves):
-        return True
-    return delta.is_lockout

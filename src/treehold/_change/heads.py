@@ -18,10 +18,12 @@ def check_restore(then: Heads, now: Heads, paths: Iterable[str]) -> None:
 
 def check_undo(filesystem: FileSystem, step: StepRow, paths: Iterable[str]) -> None:
     for repository in _holding(paths, step.heads_after):
+        then, now = step.heads_after[repository], Repository(filesystem, repository).head()
         if repository in step.head_moves:
             old, new = step.head_moves[repository]
+            if now == old:
+                continue
             raise _refusal(repository, f"was moved by s{step.number} from {old} to {new}")
-        then, now = step.heads_after[repository], Repository(filesystem, repository).head()
         # Commits that were added to the same branch since are no obstacle.
         if now is not None and (now.branch or now.commit) != (then.branch or then.commit):
             raise _refusal(repository, f"was on {then} during s{step.number}, and is on {now} now")

@@ -11,6 +11,14 @@ from treehold._store.entries import Cover, Delta, Entry, Kind, Move, same, same_
 from treehold._text.merge import MAX_MERGE_BYTES, merge_bytes
 
 _NEW_DIRECTORY = Entry(Kind.DIRECTORY, 0o755)
+_IN_THE_WAY = (
+    Reason.NOT_EMPTY,
+    Reason.IGNORED,
+    Reason.OVERSIZE,
+    Reason.SPECIAL,
+    Reason.UNREADABLE,
+    Reason.NO_ROOM,
+)
 _EXPLANATIONS = {
     ConflictKind.BOTH_MODIFIED: "was changed again since",
     ConflictKind.BOTH_CREATED: "was made again since, differently",
@@ -51,12 +59,6 @@ class Replay:
             node, wanted = self._draft.node(move.source), sides[move.destination].after
             if node is None or wanted is None or node.entry.kind is not wanted.kind:
                 continue
-            if (
-                wanted.identity
-                and node.origin
-                and self._draft.source.identify(node.origin) != wanted.identity
-            ):
-                continue
             occupant, recorded = self._draft.entry(move.destination), sides[move.destination].before
             if (
                 occupant is None
@@ -75,7 +77,7 @@ class Replay:
         keep: Collection[str] = (),
         directories: Mapping[str, Entry] | None = None,
     ) -> None:
-        """Take each path from its `before` to its `after`, but remove nothing in `keep`.
+        """Take each path from its `before` to its `after`, but remove or overwrite nothing in `keep`.
 
         `directories` says what to make a missing parent like.
         """
@@ -99,8 +101,11 @@ class Replay:
             if path in carried:
                 self._attach(path, carried[path], directories or {})
             if self._blocked and enclosing(path, self._blocked):
-                continue
-            if path in continued:
+                if path not in continued and self.skipped.get(path) in _IN_THE_WAY and wanted[path].is_saved:
+                    self.skipped[path] = Reason.BLOCKED
+            elif path in keep and path in continued:
+                self._skip(path, Reason.ONLY_COPY)
+            elif path in continued:
                 self._modify(path, continued[path], wanted[path])
             else:
                 self._create(path, wanted[path], directories or {})
@@ -192,6 +197,8 @@ class Replay:
     def _modify_omitted(self, path: str, old: Entry, new: Entry) -> None:
         """Its content is left alone. But a `chmod` that made it unreadable can be taken back."""
         current = self._draft.entry(path)
+        if current is None and new.is_saved and not new.is_directory:
+            return self._create(path, new, {})
         covers = [side.cover for side in (old, new) if not side.is_saved and side.cover]
         if Delta(path, old, new).is_lockout and current is not None and current.mode == old.mode:
             self._draft.put(path, current.with_mode(new.mode))

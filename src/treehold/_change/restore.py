@@ -21,6 +21,8 @@ def plan_restore(draft: Draft, current: Entry, target: Entry, paths: Collection[
     directories: dict[str, Entry] = {}
     for path in outermost(named):
         now, then = trees.lookup(current, path), trees.lookup(target, path)
+        if now is not None and not now.is_saved and then is not None and draft.entry(path) is None:
+            now = None  # it lies in an ignored directory, but the disk can say that it is not there
         if now is None and then is None:
             raise NotFoundError("it is neither in that revision nor in the tree.", path=path)
         if then is not None and then.is_saved:

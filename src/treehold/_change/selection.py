@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from treehold._change.effect import Effects, is_real
+from treehold._change.effect import Effects
 from treehold._paths.names import enclosing
 from treehold._store.records import Body, RecordKind, RecordRow
 from treehold._store.steps import StepRow
@@ -123,5 +123,5 @@ class Selector:
     def _matters(self, body: Body) -> bool:
         paths = self._paths
         return any(
-            is_real(delta, body) and (paths is None or enclosing(delta.path, paths)) for delta in body.deltas
+            body.matters(delta) and (paths is None or enclosing(delta.path, paths)) for delta in body.deltas
         )

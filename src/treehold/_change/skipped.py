@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from treehold._paths.names import enclosing
-from treehold._store.entries import Cover, Delta, Kind, Move
+from treehold._store.entries import Delta, Move
 
 
 class Reason(StrEnum):
@@ -14,6 +14,7 @@ class Reason(StrEnum):
     OVERSIZE = "oversize"
     UNREADABLE = "unreadable"
     SPECIAL = "special"
+    NO_ROOM = "no_room"
     NOT_REACHED = "not_reached"
     KEPT_ASIDE = "kept_aside"
     REPOSITORY = "repository"
@@ -25,6 +26,8 @@ class Reason(StrEnum):
     """It was added while something omitted vanished, and may be all that is left of that."""
     CHANGED_SINCE = "changed_since"
     NOT_EMPTY = "not_empty"
+    BLOCKED = "blocked"
+    """It was not brought back, because something that is not saved is in its place."""
     IN_USE = "in_use"
     CONFLICT = "conflict"
     UNCERTAIN = "uncertain"
@@ -55,14 +58,6 @@ def as_skipped(reasons: Mapping[str, Reason]) -> tuple[Skipped, ...]:
     return tuple(Skipped(path, reasons[path]) for path in sorted(reasons, key=os.fsencode))
 
 
-def has_vanished(delta: Delta) -> bool:
-    """Whether something that was never saved is no longer at this path."""
-    _, before, after = delta
-    if before is None or before.is_saved or before.kind is Kind.SPECIAL or before.cover is Cover.STORE:
-        return False
-    return after is None or (after.kind is not before.kind and after.cover is not Cover.NOT_REACHED)
-
-
 def gaps(deltas: Iterable[Delta], moves: Iterable[Move] | None) -> dict[str, Reason]:
     """The omitted entries that differ between two states. With `moves` unknown, none is called lost."""
     deltas = [delta for delta in deltas if not delta.is_known and delta.before != delta.after]
@@ -75,7 +70,7 @@ def gaps(deltas: Iterable[Delta], moves: Iterable[Move] | None) -> dict[str, Rea
         was_carried = enclosing(delta.path, ends) is not None
         if was_carried and (delta.path in ends or side.identity in arrived):
             continue
-        if moves is not None and has_vanished(delta):
+        if moves is not None and (delta.has_vanished or delta.is_supplanted):
             reasons[delta.path] = Reason.UNRECOVERABLE
         elif not side.is_internal:
             reasons[delta.path] = Reason(side.cover)

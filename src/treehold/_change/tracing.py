@@ -38,7 +38,7 @@ def trace(store: Store, missing: dict[str, int]) -> dict[str, str]:
     for record in store.records.scan(min(missing.values()), backward=False) if missing else ():
         destinations = {
             source: destination
-            for destination, source in pair_moves(*store.records.body(record.sequence)).items()
+            for destination, source in pair_moves(*store.records.body(record.sequence)[:2]).items()
         }
         for path, place in places.items():
             if record.sequence > missing[path]:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from treehold._change.draft import Draft
 from treehold._change.pairing import Relocation, pair_moves
 from treehold._change.replay import Replay
-from treehold._change.skipped import has_vanished
 from treehold._change.tracing import is_edit
 from treehold._paths.names import enclosing
 from treehold._store.entries import Delta, Entry, Kind, Move, same
@@ -50,7 +49,7 @@ def plan_undo(
         gone = [each for each in lost + stranded if not _is_back(draft, each)]
         moves += _edited_since(draft, deltas, moves)
         directories = {path: before for path, before, _ in body.deltas if before and before.is_directory}
-        keep = _only_copies(draft, body, gone, moves) if gone else set()
+        keep = {*body.brought_in, *(_only_copies(draft, body, gone, moves) if gone else ())}
         replay.apply(
             deltas, moves, keep=keep, directories={p: Entry(e.kind, e.mode) for p, e in directories.items()}
         )
@@ -87,7 +86,7 @@ def _lost(body: Body, moves: Sequence[Move]) -> list[Delta]:
             was_carried = moved != path and moved in arrivals
             if not was_carried and path in renamed:
                 lost.append(Delta(path, before, None))
-            elif not was_carried and (has_vanished(delta) or before.kind is Kind.FILE):
+            elif not was_carried and (delta.has_vanished or before.kind is Kind.FILE):
                 lost.append(delta)
     return lost
 
@@ -107,13 +106,19 @@ def _only_copies(draft: Draft, body: Body, lost: list[Delta], moves: Sequence[Mo
         if after is not None and after.kind is Kind.FILE and after.size and after.id and after.id not in known
         if (before is None or before.kind is not Kind.FILE) and not enclosing(path, carried)
     }
-    vanished = [delta.before for delta in lost if delta.before is not None and has_vanished(delta)]
+    vanished = [delta.before for delta in lost if delta.before is not None and delta.has_vanished]
+    lengths = {entry.size for entry in vanished if entry.kind is Kind.FILE and entry.size}
+    overwritten = {
+        path
+        for path, before, after in body.deltas
+        if before and after and after.id not in known and after.size in lengths
+    }
     total = sum(entry.size for entry in added.values())
     if any(entry.is_directory or (entry.kind is Kind.FILE and 0 < entry.size <= total) for entry in vanished):
-        return set(added)
+        return overwritten | set(added)
     sizes = {delta.before.size for delta in lost if delta.before is not None}
     could_be_packed = any(entry.kind is Kind.FILE and entry.size for entry in vanished)
-    return {
+    return overwritten | {
         path
         for path, entry in added.items()
         if entry.size in sizes

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from treehold import TreeholdError
 
 FILE_NAME = "treehold.toml"
-_DEFAULTS: dict[str, Any] = {"ignore": [], "unignore": [], "gitignore": True, "max_file_size": 100 << 20}
+DEFAULTS: dict[str, Any] = {"ignore": [], "unignore": [], "gitignore": True, "max_file_size": 100 << 20}
 _UNITS = {
     "": 1,
     "b": 1,
@@ -41,9 +41,9 @@ def read_config(root: str) -> Config:
         return Config({})
     limit = parse_size("compact_above", table.pop("compact_above", Config({}).compact_above))
     for key, value in table.items():
-        if key not in _DEFAULTS:
+        if key not in DEFAULTS:
             raise ConfigError(
-                f"unknown key {key!r}.", f"The keys are {', '.join(_DEFAULTS)} and compact_above."
+                f"unknown key {key!r}.", f"The keys are {', '.join(DEFAULTS)} and compact_above."
             )
         if key == "gitignore" and not isinstance(value, bool):
             raise ConfigError(f"gitignore must be true or false, not {value!r}.")
@@ -51,7 +51,7 @@ def read_config(root: str) -> Config:
             raise ConfigError(
                 f"{key} must be a list of patterns, not {value!r}.", f'For example: {key} = ["data/"]'
             )
-    options = _DEFAULTS | table
+    options = DEFAULTS | table
     return Config(options | {"max_file_size": parse_size("max_file_size", options["max_file_size"])}, limit)
 
 

@@ -25,6 +25,8 @@ _REASONS = {
     Reason.OVERSIZE: "not covered (over max_file_size)",
     Reason.UNREADABLE: "not covered (unreadable)",
     Reason.SPECIAL: "not covered (a device, socket or FIFO)",
+    Reason.NO_ROOM: "not covered (the store's disk is too full)",
+    Reason.BLOCKED: "not brought back, as something unsaved is in its place",
     Reason.NOT_REACHED: "not covered (not looked at then)",
     Reason.KEPT_ASIDE: "kept aside, so left alone unless named",
     Reason.BINARY: "passed over (binary)",
@@ -37,7 +39,14 @@ _REASONS = {
     Reason.UNCERTAIN: "left alone, as its step is uncertain (see `treehold log`, and undo it by its id)",
     Reason.RESCUED: "written by another program meanwhile, and saved",
 }
-_WARNINGS = (Reason.UNRECOVERABLE, Reason.ONLY_COPY, Reason.CONFLICT, Reason.UNCERTAIN)
+_WARNINGS = (
+    Reason.NO_ROOM,
+    Reason.BLOCKED,
+    Reason.UNRECOVERABLE,
+    Reason.ONLY_COPY,
+    Reason.CONFLICT,
+    Reason.UNCERTAIN,
+)
 
 
 def plural(count: int, noun: str) -> str:
@@ -54,6 +63,8 @@ def counts(summary: Summary, kept_aside: int = 0) -> str:
 
 
 def tally(changes: ChangeSet) -> str:
+    if changes.skipped and not (changes or changes.kept_aside):
+        return "no changes to what is covered"
     return counts(changes.statistics, len(changes.kept_aside))
 
 

@@ -10,7 +10,7 @@ import click
 
 from treehold import TreeholdError, UnavailableError, Workspace, store_for
 from treehold._cli import report, terminal
-from treehold._cli.config import Config, ConfigError, read_config
+from treehold._cli.config import DEFAULTS, FILE_NAME, Config, ConfigError, read_config
 from treehold._cli.progress import ProgressBar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,6 +45,10 @@ class Session:
             terminal.note(f"treehold: {error.path}: {error.message} Going on with the stored options.")
         self._workspace = Workspace.open(self.root, progress=self._bar, **self.config.options)
         if self.accept_root:
+            if click.get_current_context().params.get("dry_run"):
+                raise click.UsageError(
+                    "--accept-root is no dry run. Accept it first: treehold status --accept-root"
+                )
             self._workspace.accept_root()
         return self._workspace
 
@@ -63,6 +67,13 @@ class Session:
             with self._workspace as workspace:
                 for record in workspace.recoveries:
                     terminal.note(*report.recovery(record))
+            # If the file went while we ran, as when its creation is undone, its options go with it.
+            if (
+                self.config.options
+                and os.path.isdir(self.root)
+                and not os.path.lexists(os.path.join(self.root, FILE_NAME))
+            ):
+                Workspace.open(self.root, **DEFAULTS).close()
 
     def _find_root(self) -> None:
         try:

@@ -94,6 +94,10 @@ class LocalFileSystem:
         with self._beside(path) as (fd, name):
             return syscalls.identify(fd, name)
 
+    def born_ns(self, path: str) -> int:
+        with self._beside(path) as (fd, name):
+            return syscalls.born_ns(fd, name)
+
     def scan(self, path: str) -> dict[str, Stat]:
         fd = self._open(path, os.O_DIRECTORY)
         try:

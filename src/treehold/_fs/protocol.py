@@ -1,7 +1,9 @@
 """What a backend provides."""
 
 import os
+import sys
 import threading
+import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Protocol, runtime_checkable
@@ -43,7 +45,10 @@ class FileSystem(Protocol):
     def stat(self, path: str) -> Stat: ...
 
     def identify(self, path: str) -> str:
-        """A token that follows the entry through renames, and is unlikely to be given to another."""
+        """A token that follows the entry through renames, and is unlikely to be given to another.
+
+        It ends with `?` if it can also change while the entry stays, as one made from an mtime does.
+        """
 
     def scan(self, path: str) -> dict[str, Stat]:
         """Every entry of a directory. One that cannot be examined has the mode 0."""
@@ -105,3 +110,15 @@ def umask(filesystem: FileSystem) -> int:
         mask = os.umask(0o077)
         os.umask(mask)
     return mask
+
+
+def born_ns(filesystem: FileSystem, path: str) -> int:
+    """When an entry was made, by `clock_ns`; 0 if the backend cannot say."""
+    ask = getattr(filesystem, "born_ns", None)
+    return 0 if ask is None else int(ask(path))
+
+
+def clock_ns() -> int:
+    """No file that is made on this machine from now on will have an earlier time."""
+    # Linux stamps files by CLOCK_REALTIME_COARSE, which lags the true time.
+    return time.clock_gettime_ns(5) if sys.platform == "linux" else time.time_ns()

@@ -75,16 +75,28 @@ def identify(directory_fd: int, name: str) -> str:
     The device is left out, because its number can change at a reboot.
     """
     found = os.lstat(name, dir_fd=directory_fd) if name else os.fstat(directory_fd)
-    birth = getattr(found, "st_birthtime", "")
-    # overlayfs reports a new birth when it copies an entry up from a lower layer.
-    if hasattr(_libc, "statx") and filesystem_type(directory_fd) != _OVERLAYFS:
-        buffer = ctypes.create_string_buffer(256)
-        failed = _libc.statx(directory_fd, os.fsencode(name), _AT_NOFOLLOW_OR_EMPTY, _STATX_BTIME, buffer)
-        if not failed and struct.unpack_from("I", buffer)[0] & _STATX_BTIME:
-            birth = "{}.{}".format(*struct.unpack_from("qI", buffer, 80))
+    birth = born_ns(directory_fd, name)
     if name and not birth:
-        birth = f"m{found.st_mtime_ns}"  # the next best thing that a rename keeps
+        return f"{found.st_ino}:{found.st_mtime_ns}?"  # the next best thing that a rename keeps
     return f"{found.st_ino}:{birth}"
+
+
+def born_ns(directory_fd: int, name: str) -> int:
+    """0 if the disk does not say."""
+    if not hasattr(_libc, "statx"):
+        found = os.lstat(name, dir_fd=directory_fd) if name else os.fstat(directory_fd)
+        return int(getattr(found, "st_birthtime", 0) * 1e9)
+    buffer = ctypes.create_string_buffer(256)
+    failed = _libc.statx(directory_fd, os.fsencode(name), _AT_NOFOLLOW_OR_EMPTY, _STATX_BTIME, buffer)
+    # overlayfs reports a new birth when it copies an entry up from a lower layer.
+    if (
+        failed
+        or not struct.unpack_from("I", buffer)[0] & _STATX_BTIME
+        or filesystem_type(directory_fd) == _OVERLAYFS
+    ):
+        return 0
+    seconds, nanoseconds = struct.unpack_from("qI", buffer, 80)
+    return int(seconds * 10**9 + nanoseconds)
 
 
 def full_sync(fd: int) -> None:

@@ -104,6 +104,8 @@ class Capture:
             return self.omitted(path, found, Cover.OVERSIZE)
         if unchanged is not None and unchanged.id:
             return unchanged.with_cover(None)
+        if self._coverage.room is not None and found.size > self._coverage.room:
+            return self.omitted(path, found, Cover.NO_ROOM)
         if kind is Kind.SYMLINK:
             target = os.fsencode(self._filesystem.read_link(path))
             return Entry(kind, LINK_MODE, len(target), self._intake.add(target))

@@ -132,10 +132,6 @@ class Live:
             return None
         return Cover.KEPT_ASIDE if verdict is Verdict.ASIDE and entry.kind is Kind.FILE else Cover.IGNORED
 
-    def identify(self, path: str) -> str:
-        with about(path):
-            return self.filesystem.identify(path)
-
     def is_being_written(self, path: str) -> bool:
         """Whether a program keeps the file open for writing. One that is just saving it is waited for."""
         with about(path):

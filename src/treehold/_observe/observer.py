@@ -5,24 +5,25 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from treehold._errors import CorruptStoreError, UnavailableError, about
+from treehold._errors import CorruptStoreError, DiskFullError, UnavailableError, about
 from treehold._fs.protocol import FileSystem
+from treehold._observe.attribution import Attributor
 from treehold._observe.live import Live
 from treehold._observe.progress import Meter, ProgressHandler
-from treehold._observe.renames import find_renames, without_unveiled
 from treehold._observe.root import Root
 from treehold._observe.rules import Coverage
 from treehold._observe.walk import Walk
 from treehold._paths.names import ROOT, outermost
 from treehold._store.compare import differences
-from treehold._store.entries import UNSEEN, Cover, Delta, Entry
+from treehold._store.entries import UNSEEN, Entry
 from treehold._store.journal import Phase
-from treehold._store.records import Body, Recording, RecordKind, RecordRow
+from treehold._store.records import Recording
 from treehold._store.state import Heads
 from treehold._store.store import Store
 from treehold._store.trees import TreeBuilder, TreeCache, Trees
 
 _MAX_CATCH_UP = 500
+_WHEN_FULL = 64 << 10
 
 
 class Observation(NamedTuple):
@@ -49,7 +50,7 @@ class Observer:
         self._stores = stores
         self._recover = recover
         self._verify_contents = verify_contents
-        self._recording = recording
+        self._attributor = Attributor(filesystem, store, self.live, recording)
         self._progress = progress
 
     @contextlib.contextmanager
@@ -78,18 +79,24 @@ class Observer:
         return Coverage(self._filesystem, self._store.state.get().options, self._stores)
 
     def live(self) -> Live:
-        return Live(self._filesystem, self._store, self.coverage())
+        coverage, space = self.coverage(), self._store.database.space
+        # A plan saves what it must in any case. What it merely looks at need not take the last of the room.
+        coverage.room = _WHEN_FULL if space is not None and space.is_tight() else None
+        return Live(self._filesystem, self._store, coverage)
 
     @contextlib.contextmanager
-    def observed(self) -> Iterator[Observation]:
-        """Look at the whole tree, and hold the turn while the caller acts on it. The walk holds no lock."""
+    def observed(self, *, whole: bool = False) -> Iterator[Observation]:
+        """Look at the whole tree, and hold the turn while the caller acts on it. The walk holds no lock.
+
+        Unless it must be `whole`, large new files are omitted when the store has no room for them.
+        """
         with self.reading():
             mark = self._store.state.mark()
-        tree, coverage, trees = self._walk()
+        tree, coverage, trees = self._walk(whole)
         with self.turn():
             touched = self._store.state.touched_since(mark)
             if touched is None or ROOT in touched or len(touched) > _MAX_CATCH_UP:
-                tree, coverage, trees = self._walk()
+                tree, coverage, trees = self._walk(whole)
             elif touched:
                 live = self.live()
                 for path in outermost(touched):
@@ -100,7 +107,7 @@ class Observer:
                 self._accept(now, trees)
             except CorruptStoreError:
                 self._distrust()
-                tree, coverage, trees = self._walk()
+                tree, coverage, trees = self._walk(whole)
                 self._accept(now := Observation(tree, coverage.heads()), trees)
             for interval in self._store.steps.intervals():
                 if not self._store.locks.is_claimed(interval.claim):
@@ -114,7 +121,7 @@ class Observer:
 
     def settle(self) -> None:
         """Wait for the batch in flight, and end the batches and intervals whose processes have died."""
-        with contextlib.suppress(UnavailableError):  # history can be read without the root
+        with contextlib.suppress(UnavailableError, DiskFullError):  # history can be read without root or room
             if not all(self._store.locks.is_claimed(each.claim) for each in self._store.steps.intervals()):
                 self.observe()
             else:
@@ -142,10 +149,19 @@ class Observer:
     def _has_abandoned_batch(self) -> bool:
         return any(not self._store.locks.is_claimed(batch) for batch in self._store.journal.phases())
 
-    def _walk(self) -> tuple[Entry, Coverage, TreeBuilder]:
+    def _walk(self, whole: bool) -> tuple[Entry, Coverage, TreeBuilder]:
+        try:
+            return self._walk_once(None)
+        except DiskFullError:
+            if whole:
+                raise
+            return self._walk_once(_WHEN_FULL)
+
+    def _walk_once(self, room: int | None) -> tuple[Entry, Coverage, TreeBuilder]:
         state = self._store.state.get()
         is_thorough = self._verify_contents or state.is_suspect
         coverage, trees = self.coverage(), self._store.builder(mend=is_thorough)
+        coverage.room = room
         meter = Meter(self._progress, "scanning", sum(state.latest.totals) if state.latest.totals else None)
         walk = Walk(self._filesystem, self._store, coverage, trees, meter, trust=not is_thorough)
         with about(None):
@@ -177,35 +193,10 @@ class Observer:
             return
         deltas = list(differences(trees, latest, now.tree))
         trees.intake.settle()
+        record = self._attributor.record_of(latest, deltas)
         with self._store.transaction():
             trees.intake.flush()
             self._store.state.update(latest=now.tree)
             self._store.state.touch(delta.path for delta in deltas)
-            self._record([delta for delta in deltas if _is_news(delta)], now)
-
-    def _record(self, deltas: list[Delta], now: Observation) -> None:
-        changed = any(delta.is_change for delta in deltas)
-        intervals = self._store.steps.intervals()
-        step = self._store.steps.get(intervals[-1].step) if intervals else None
-        if step is None:
-            if changed:
-                body = Body([delta for delta in deltas if delta.is_change], [])
-                self._store.records.add(
-                    RecordRow(RecordKind.OUTSIDE, None, None, changed, recording=self._recording), body
-                )
-        elif deltas:
-            moves = find_renames(self._filesystem, deltas)
-            body = Body(without_unveiled(deltas, moves), moves)
-            changed = changed or bool(body.moves) or any(delta.is_lockout for delta in deltas)
-            row = RecordRow(RecordKind.OUTSIDE, step.number, step.author, changed, recording=step.recording)
-            row.uncertain = not self._store.locks.is_claimed(intervals[-1].claim)
-            row.overlapping = any(interval.step != step.number for interval in intervals)
-            self._store.records.add(row, body)
-            self._store.steps.reach(step.number, *now)
-
-
-def _is_news(delta: Delta) -> bool:
-    """The first look at a region is not, nor is a saved entry becoming ignored or visible."""
-    if any(side is not None and side.cover is Cover.NOT_REACHED for side in (delta.before, delta.after)):
-        return False
-    return delta.is_change or not delta.is_known
+            if record is not None and (step := self._store.records.add(*record).step) is not None:
+                self._store.steps.reach(step, *now)

@@ -68,6 +68,8 @@ class Coverage:
     def __init__(self, filesystem: FileSystem, options: CaptureOptions, stores: frozenset[str]) -> None:
         self.options = options
         self.stores = stores
+        self.room: int | None = None
+        """While the store's disk is full: the size of the largest new file that is saved."""
         self.repositories: dict[str, Repository] = {}
         self.above_root = Rules(object_id(pack([options, sorted(stores)]).encode()))
         self._filesystem = filesystem

@@ -10,6 +10,7 @@ from treehold._errors import (
     InvalidPathError,
     NotDirectoryError,
     SymlinkLoopError,
+    TreeholdError,
     UnavailableError,
 )
 from treehold._fs.protocol import FileSystem, Stat
@@ -177,3 +178,11 @@ def resolve(
 
 def _outward(path: str) -> InvalidPathError:
     return InvalidPathError("this path goes through a symlink that leads outside the workspace.", path=path)
+
+
+def resolved_in(view: View, path: str, host_roots: tuple[str, ...]) -> str:
+    """For a path that selects: with the links above it expanded, where that is possible."""
+    try:
+        return resolve(view, path, host_roots, follow_last=False)
+    except (TreeholdError, OSError):
+        return path

@@ -224,7 +224,7 @@ def _same_rules(row: Fingerprints, inherited: Rules) -> bool:
 
 def _vouches(found: Stat, entry: Entry, verdict: Verdict, settled: int) -> bool:
     """Whether seeing this fingerprint again will prove that the entry is still right."""
-    if entry.cover is Cover.UNREADABLE:
+    if entry.cover in (Cover.UNREADABLE, Cover.NO_ROOM):
         return False
     if entry.is_directory or not (entry.id or verdict is Verdict.ASIDE):
         return True

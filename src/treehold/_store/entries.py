@@ -22,6 +22,7 @@ class Cover(StrEnum):
     OVERSIZE = "oversize"
     UNREADABLE = "unreadable"
     SPECIAL = "special"
+    NO_ROOM = "no_room"
     NOT_REACHED = "not_reached"
     REPOSITORY = "repository"
     STORE = "store"
@@ -95,6 +96,34 @@ class Delta(NamedTuple):
         if before is None or after is None or before.kind is not after.kind or before.mode == after.mode:
             return False
         return Cover.UNREADABLE in (before.cover, after.cover)
+
+    @property
+    def has_vanished(self) -> bool:
+        """Whether something that was never saved is no longer at this path."""
+        before, after = self.before, self.after
+        if before is None or before.is_saved or before.kind is Kind.SPECIAL or before.cover is Cover.STORE:
+            return False
+        return after is None or (after.kind is not before.kind and after.cover is not Cover.NOT_REACHED)
+
+    @property
+    def is_supplanted(self) -> bool:
+        """Whether an omitted directory has given way to another."""
+        before, after = self.before, self.after
+        if (
+            before is None
+            or after is None
+            or not (before.is_directory and before.identity and after.identity)
+        ):
+            return False
+        return before.identity != after.identity and not before.identity.endswith("?")
+
+    @property
+    def is_outgrown(self) -> bool:
+        """Whether a saved entry has been replaced by one that cannot be saved."""
+        before, after = self.before, self.after
+        if before is None or after is None or not before.is_saved or after.is_saved:
+            return False
+        return before.kind is not after.kind or (not before.is_directory and before.size != after.size)
 
     @property
     def is_aside(self) -> bool:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from treehold._errors import about
+from treehold._errors import UnavailableError, about
 
 if sys.platform != "win32":
     import fcntl
@@ -78,6 +78,11 @@ class FileLocks:
         path, owner = os.path.join(self._directory, name), os.getpid()
         try:
             fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        except FileNotFoundError:
+            message = f"the store ({os.path.dirname(self._directory)}) has been deleted or moved."
+            raise UnavailableError(
+                message, hint="Keep it outside the tree, where no command will meet it."
+            ) from None
         except OSError:
             with about(self._directory):
                 raise

@@ -1,7 +1,7 @@
 """History: records of paths before and after, and which records have been reversed."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from treehold._store.entries import Delta, Entry, Move
 from treehold._store.objects import compress, decompress
 
 _PAGE = 200
-_Encoded = tuple[bytes, list[Entry | None], list[Entry | None], bytes]
+_Encoded = tuple[bytes, list[Entry | None], list[Entry | None], bytes, bytes]
 
 
 class RecordKind(StrEnum):
@@ -53,6 +53,14 @@ class RecordRow(msgspec.Struct):
 class Body(NamedTuple):
     deltas: list[Delta]
     moves: list[Move]
+    brought_in: Sequence[str] = ()
+    """Files that were moved in from somewhere that is not saved, so that they exist nowhere else."""
+
+    def matters(self, delta: Delta) -> bool:
+        """Whether undo has anything to do, or to confess, about one of its deltas."""
+        if delta.is_change or delta.is_lockout or delta.has_vanished or delta.is_outgrown:
+            return True
+        return any(delta.path in move for move in self.moves)
 
 
 class Reversal(msgspec.Struct):
@@ -75,6 +83,7 @@ class RecordTable:
             [delta.before for delta in body.deltas],
             [delta.after for delta in body.deltas],
             pack_names(path for move in body.moves for path in move),
+            pack_names(body.brought_in),
         )
         row.sequence = self._database.execute(
             "INSERT INTO records (step, data, body) VALUES (?, ?, ?)",
@@ -85,12 +94,16 @@ class RecordTable:
     def body(self, sequence: int) -> Body:
         rows = self._database.query("SELECT body FROM records WHERE sequence = ?", (sequence,))
         try:
-            paths, before, after, moved = msgspec.msgpack.decode(decompress(rows[0][0]), type=_Encoded)
+            paths, before, after, moved, brought_in = msgspec.msgpack.decode(
+                decompress(rows[0][0]), type=_Encoded
+            )
         except (IndexError, TypeError, msgspec.DecodeError) as error:
             raise damaged(f"record {sequence} cannot be read") from error
         ends = unpack_names(moved)
         return Body(
-            list(map(Delta, unpack_names(paths), before, after)), list(map(Move, ends[::2], ends[1::2]))
+            list(map(Delta, unpack_names(paths), before, after)),
+            list(map(Move, ends[::2], ends[1::2])),
+            unpack_names(brought_in),
         )
 
     def last_sequence(self) -> int:

@@ -47,6 +47,7 @@ class Interval(msgspec.Struct):
     claim: str
     """The lock that its process holds for as long as it lives."""
     heads: Heads
+    began_ns: int
     number: int = 0
 
 

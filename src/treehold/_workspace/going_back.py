@@ -16,6 +16,7 @@ from treehold._errors import (
     RaceError,
 )
 from treehold._observe.observer import Observation
+from treehold._observe.views import DiskView, TreeView, resolved_in
 from treehold._store.checkpoints import CheckpointRow, Origin
 from treehold._store.records import RecordKind, RecordRow
 from treehold._workspace.core import Core
@@ -70,7 +71,7 @@ class GoingBack:
 
         If there is nothing to take back, the result has nothing in `reverted`.
         """
-        core, named = self._core, self._core.paths(paths)
+        core, named = self._core, self._selecting(paths)
         check_text("by", by)
         if step is not None and (by is not None or since is not None):
             raise InvalidArgumentError("give either a step, or by and since.")
@@ -94,7 +95,7 @@ class GoingBack:
         self, *, paths: Paths = None, skip_conflicts: bool = False, dry_run: bool = False, force: bool = False
     ) -> Applied:
         """Take back the latest undo that is still in effect."""
-        named = self._core.paths(paths)
+        named = self._selecting(paths)
 
         def select(selector: Selector) -> Selection:
             return selector.latest_undo(self._core.author)
@@ -105,11 +106,21 @@ class GoingBack:
             ).run
         )
 
+    def _selecting(self, paths: Paths) -> set[str] | None:
+        """History knows a path that goes through a link by where it leads."""
+        core, named = self._core, self._core.paths(paths)
+        return named and named | {
+            resolved_in(DiskView(core.filesystem), path, core.host_roots) for path in named
+        }
+
     def _restore(self, revision: str, paths: set[str] | None, dry_run: bool, force: bool) -> Applied:
         core = self._core
         with core.observer.observed() as now:
             # Found again under the turn, which keeps compaction away from it.
             target, draft = find_state(core.store, revision), Draft(core.observer.live())
+            if paths is not None:
+                view = TreeView(core.store.trees, target.tree)
+                paths = {resolved_in(view, path, core.host_roots) for path in paths}
             replay = plan_restore(draft, now.tree, target.tree, paths)
             if replay.conflicts:
                 raise conflict_error(

@@ -5,11 +5,15 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator
 
+import msgspec
+
 from treehold._change.changeset import ChangeSet
 from treehold._change.filechange import MAX_TEXT_BYTES
 from treehold._change.skipped import gaps
 from treehold._errors import CorruptStoreError, InvalidArgumentError
+from treehold._fs.protocol import clock_ns
 from treehold._observe.observer import Observation
+from treehold._observe.views import TreeView, resolved_in
 from treehold._paths.names import ROOT, PathArgument, is_within, outermost
 from treehold._store.checkpoints import Origin
 from treehold._store.compare import differences
@@ -40,7 +44,7 @@ class History:
             return self._checkpoint(label)
 
     def _checkpoint(self, label: str | None) -> Checkpoint:
-        with self._core.observer.observed() as now:
+        with self._core.observer.observed(whole=True) as now:
             omitted = self._present.omitted(now.tree)  # now, so that it outlives the workspace
             row = self._core.ledger.checkpoint(now, label, Origin.MANUAL, self._core.author)
         return self._present.checkpoint(row, omitted)
@@ -92,6 +96,7 @@ class History:
             changes,
             self._present.omitted(now),
             tuple(map(self._present.step, filter(None, recording))),
+            msgspec.structs.asdict(store.state.get().options),
         )
 
     @contextlib.contextmanager
@@ -110,11 +115,11 @@ class History:
         claim = "interval-" + os.urandom(8).hex()
         with contextlib.ExitStack() as alive:
             alive.callback(store.locks.claim(claim))
-            with self._core.observer.observed() as now, store.transaction(durable=True):
+            with self._core.observer.observed(whole=True) as now, store.transaction(durable=True):
                 row = (
                     self._new_step(author, label, now) if step is None else self._step_to_extend(step, author)
                 )
-                interval = store.steps.open_interval(Interval(row.number, claim, now.heads))
+                interval = store.steps.open_interval(Interval(row.number, claim, now.heads, clock_ns()))
             result = self._present.step(row)
             try:
                 yield result
@@ -173,7 +178,9 @@ class History:
         return [self._present.record(row) for row in sorted(rows, key=lambda row: row.sequence)]
 
     def _diff(self, old: Entry, new: Entry, paths: set[str] | None, max_text_bytes: int) -> ChangeSet:
-        trees = self._core.store.trees
+        trees, roots = self._core.store.trees, self._core.host_roots
+        if paths is not None:
+            paths = {resolved_in(TreeView(trees, tree), path, roots) for path in paths for tree in (old, new)}
         deltas = [
             delta
             for path in outermost({ROOT} if paths is None else paths)

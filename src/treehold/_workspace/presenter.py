@@ -110,7 +110,7 @@ class Presenter:
             skipped = dict.fromkeys(row.left_alone, Reason.CHANGED_SINCE) | dict.fromkeys(
                 row.rescued, Reason.RESCUED
             )
-        deltas, moves = self._store.records.body(row.sequence)
+        deltas, moves, _ = self._store.records.body(row.sequence)
         changes = self.changes(
             deltas,
             moves,

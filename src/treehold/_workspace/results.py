@@ -1,6 +1,6 @@
 """What the library returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -142,6 +142,8 @@ class Status:
     changes: ChangeSet
     omitted: tuple[Skipped, ...]
     recording: tuple[Step, ...]
+    options: Mapping[str, object]
+    """The four that say what is captured, as the store holds them."""
 
 
 Revision = str | Checkpoint | Step | None

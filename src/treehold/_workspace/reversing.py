@@ -19,6 +19,8 @@ from treehold._workspace.core import Core
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Applied
 
+_WORTH_ANOTHER_TRY = (Reason.BLOCKED, Reason.IN_USE, Reason.OVERSIZE, Reason.NO_ROOM, Reason.CHANGED_SINCE)
+
 
 @dataclass(frozen=True)
 class Reversing:
@@ -92,7 +94,8 @@ class Reversing:
         skipped |= replay.skipped | dict.fromkeys(left, Reason.CONFLICT)
         plan = make_plan(draft)
         self.core.gate.check_plan(plan)
-        return plan, left
+        # Once the obstacle is gone, asking for the step by its id tries these again.
+        return plan, left | {path for path, reason in replay.skipped.items() if reason in _WORTH_ANOTHER_TRY}
 
     def _write(self, plan: Plan, selection: Selection, paths: set[str] | None, left: set[str]) -> StepRow:
         def mark_reversed(by: RecordRow, _: Observation) -> None:

@@ -4,7 +4,7 @@ import shlex
 
 import click
 
-from treehold import Reason, Skipped, Step, UnavailableError
+from treehold import Kind, Reason, Step, StepKind, UnavailableError
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
@@ -36,25 +36,48 @@ def command(session: Session, author: str | None, label: str | None, arguments: 
         if step is not None:
             error.hint = f"Make that directory again, then: treehold restore '{step.id}^' --accept-root"
         raise
-    _summarize(session, step, status)
+    # Our own summary must not count as a later change to a log that the command wrote in the tree.
+    logs = [
+        each.path for each in step.changes if each.kind is Kind.FILE and _is_our_output(session, each.path)
+    ]
+    others = [each.id for each in workspace.steps(limit=20) if _ran_beside(each, step)]
+    with workspace.record(step=step) if logs else contextlib.nullcontext():
+        _summarize(session, step, status, others)
     compact_if_large(session, workspace)
     return status
 
 
-def _summarize(session: Session, step: Step, status: int) -> None:
+def _is_our_output(session: Session, path: str) -> bool:
+    with contextlib.suppress(OSError):
+        found = os.lstat(os.path.join(session.root, path))
+        return any(os.path.samestat(found, os.fstat(fd)) for fd in (1, 2))
+    return False
+
+
+def _ran_beside(other: Step, step: Step) -> bool:
+    is_stranger = other.kind is StepKind.RECORDING and other.parent is None and step.parent is None
+    return is_stranger and other.id != step.id and (other.recording or other.time > step.time)
+
+
+def _summarize(session: Session, step: Step, status: int, others: list[str]) -> None:
     changes = step.changes
-    told = {each.path for each in changes.skipped}
-    uncovered: list[Skipped] = [each for each in step.omitted if each.path not in told]
     if session.json:
-        extra = {"omitted": jsonable.skipped(step.omitted)}
+        extra = {"omitted": jsonable.skipped(step.omitted), "overlapping": others}
+        terminal.say("")  # the command's output may have left a line open
         terminal.print_json({"step": step.id, "status": status} | jsonable.changes(changes) | extra)
         return
-    is_empty = not (changes or changes.kept_aside)
+    told = {each.path for each in changes.skipped}
     has_loss = any(each.reason is Reason.UNRECOVERABLE for each in changes.skipped)
-    offer = "" if is_empty else f". `treehold undo` takes {'the rest' if has_loss else 'it'} back"
+    title = report.tally(changes)
+    if changes or changes.kept_aside:
+        title += f". `treehold undo` takes {'the rest' if has_loss else 'it'} back"
+    overlap = f"  {', '.join(others)} ran meanwhile, and the newest step is given each change"
     with contextlib.suppress(OSError):  # the terminal may have hung up
         terminal.note(
-            (f"treehold: {step.id}: {report.tally(changes)}{offer}.", "bold"),
+            (f"treehold: {step.id}: {title}.", "bold"),
             *report.change_lines(changes),
-            *report.skipped_lines([*changes.skipped, *uncovered]),
+            *report.skipped_lines(
+                [*changes.skipped, *(each for each in step.omitted if each.path not in told)]
+            ),
+            *[(overlap, "yellow")] * bool(others),
         )

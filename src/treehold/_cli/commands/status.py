@@ -1,3 +1,5 @@
+import json
+
 import click
 
 from treehold import store_for
@@ -14,6 +16,7 @@ def command(session: Session) -> None:
         fields = {
             "root": session.root,
             "store": str(store),
+            "options": status.options,
             "since": status.since,
             "recording": [step.id for step in status.recording],
             "omitted": jsonable.skipped(status.omitted),
@@ -28,6 +31,7 @@ def command(session: Session) -> None:
     terminal.say(
         f"Root:  {session.root}",
         f"Store: {store}",
+        "Options: " + ", ".join(f"{name} = {json.dumps(value)}" for name, value in status.options.items()),
         *(f"Recording: {report.step_title(step)}" for step in status.recording),
         (title, "bold"),
         *report.change_lines(status.changes, complete=True),
