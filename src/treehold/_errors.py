@@ -2,8 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -195,17 +194,22 @@ def translate(error: OSError, path: str | None) -> TreeholdError:
     return translated
 
 
-@contextmanager
-def about(path: str | None, *, keep_named: bool = False) -> Iterator[None]:
+class about:
     """Translate system errors inside, and have every error about a path name it as `path`.
 
     Code that does not know the path gives its errors the path "". `keep_named` changes only those.
     """
-    try:
-        yield
-    except TreeholdError as error:
-        if path is not None and error.path is not None and not (keep_named and error.path):
-            error.path = path
-        raise
-    except OSError as error:
-        raise translate(error, path) from error
+
+    def __init__(self, path: str | None, *, keep_named: bool = False) -> None:
+        self._path = path
+        self._keep_named = keep_named
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, TreeholdError):
+            if self._path is not None and error.path is not None and not (self._keep_named and error.path):
+                error.path = self._path
+        elif isinstance(error, OSError):
+            raise translate(error, self._path) from error

@@ -5,7 +5,6 @@ from stat import S_IMODE, S_ISDIR
 
 from treehold._change.batch import OWNER_ALL
 from treehold._change.inspector import Inspector
-from treehold._change.staging import sync_all
 from treehold._fs.protocol import FileSystem
 from treehold._observe.live import save_everything
 from treehold._paths.names import join, parent, relocate, split
@@ -56,7 +55,6 @@ class Sweeper:
         self._trees = trees
         self._inspector = inspector
         self._batch = batch
-        self._directories: set[str] = set()
 
     def sweep(self, *, has_displaced: bool) -> dict[str, str]:
         """Remove what is ours or is in the store. Returns the path that each remaining temporary came from."""
@@ -66,7 +64,6 @@ class Sweeper:
                 continue
             names = [action.temporary, *([action.displaced] if action.op is Op.REPLACE else [])]
             for temporary in filter(self._inspector.stat, names):
-                self._directories.add(parent(temporary))
                 if not has_displaced or action.op is Op.CREATE:
                     self._prune(temporary, None)
                 elif action.op is not Op.DETACH and self._prune(temporary, action.before) and action.after:
@@ -96,7 +93,6 @@ class Sweeper:
         """The strangers must have been saved."""
         for temporary in strangers:
             self._prune(temporary, None)
-        sync_all(self._filesystem, self._directories)
 
     def _prune(self, temporary: str, expected: Entry | None) -> list[str]:
         return prune(self._filesystem, self._trees, self._inspector, temporary, expected)

@@ -6,7 +6,8 @@ The order of writes, each durable before the next:
 2. New content is made under temporary names.
 3. The journal says LANDING. The actions are carried out.
 4. One transaction adds the batch to history and says COMMITTED.
-5. Temporary files are removed, and then the journal.
+5. Temporary files are removed, and then the journal. Nobody waits for these to be durable, so the
+   journal entries of many batches are dropped together.
 
 Whatever stops it, the journal's phase decides: before 4 the batch is taken back, after 4 it stands.
 """
@@ -17,7 +18,7 @@ from collections.abc import Callable
 from treehold._change.batch import make_batch
 from treehold._change.landing import Landing
 from treehold._change.plan import Plan
-from treehold._change.staging import check_content, set_modes, stage
+from treehold._change.staging import check_content, set_modes, stage, sync_all
 from treehold._change.sweeping import Sweeper
 from treehold._errors import DiskFullError, RollbackError, TreeholdError, about
 from treehold._fs.protocol import FileSystem
@@ -30,6 +31,8 @@ from treehold._store.steps import StepKind, StepRow
 from treehold._store.store import Store
 from treehold._store.trees import TreeBuilder
 
+_MAX_SWEPT = 16
+
 
 class Writer:
     """The turn must be held for each method."""
@@ -39,6 +42,8 @@ class Writer:
         self._filesystem = filesystem
         self._store = store
         self._progress = progress
+        self.swept: dict[str, set[str]] = {}
+        """Our batches that have ended but for the journal, each with the directories still to be synced."""
 
     def write(self, plan: Plan, title: str, commit: Callable[[], None]) -> None:
         """Carry out a plan, all or nothing. `commit` adds it to history, in the deciding transaction."""
@@ -47,8 +52,7 @@ class Writer:
         batch = make_batch(plan, title)
         landing = Landing(self._filesystem, trees, batch)
         trees.intake.settle()
-        with contextlib.ExitStack() as alive, contextlib.ExitStack() as exclusive, about(None):
-            alive.callback(store.locks.claim(batch.id))
+        with contextlib.ExitStack() as exclusive, about(None):
             is_exclusive = False
             try:
                 with store.transaction(durable=True):
@@ -62,6 +66,7 @@ class Writer:
                 landing.land(plan.source.stats)
                 with store.transaction(durable=True):
                     commit()
+                    store.state.touch(_touched(batch))
                     store.journal.advance(batch, Phase.COMMITTED)
             except BaseException as cause:
                 if not is_exclusive:
@@ -72,11 +77,21 @@ class Writer:
                 exclusive.close()
             # The batch stands. If its temporary files cannot be removed now, the next operation will try.
             with contextlib.suppress(OSError, TreeholdError):
-                self._end(batch, Phase.COMMITTED, landing)
+                self._end(batch, Phase.COMMITTED, landing, lazily=True)
+
+    def drop_swept(self) -> None:
+        """Whoever finds these in the journal first would do the same, so a failure here does no harm."""
+        swept, self.swept = self.swept, {}
+        if swept:
+            with contextlib.suppress(OSError, TreeholdError):
+                sync_all(self._filesystem, set[str]().union(*swept.values()))
+                self._store.journal.end(list(swept))
 
     def recover(self) -> None:
         """End every batch that was cut off."""
         for id, phase in self._store.journal.phases().items():
+            if id in self.swept:
+                continue
             batch = self._store.journal.get(id)
             try:
                 with self._store.tree_lock(shared=False):
@@ -95,7 +110,9 @@ class Writer:
             what = f"the {batch.title} failed ({str(cause) or type(cause).__name__})"
             raise _rollback_error(what, cause, error) from cause
 
-    def _end(self, batch: Batch, phase: Phase, landing: Landing, *, crashed: bool = False) -> None:
+    def _end(
+        self, batch: Batch, phase: Phase, landing: Landing, *, crashed: bool = False, lazily: bool = False
+    ) -> None:
         left_alone: list[str] = []
         if phase is Phase.LANDING:
             left_alone = landing.take_back()
@@ -107,8 +124,16 @@ class Writer:
             rescued = sweeper.save(self._store, trees, strangers)
             self._report(f"saved what another program wrote during the {batch.title}", [], rescued, trees)
         sweeper.finish(strangers)
-        set_modes(self._filesystem, batch.modes_after if phase is Phase.COMMITTED else batch.modes_before)
-        self._even_if_full(lambda: self._forget(batch))
+        modes = batch.modes_after if phase is Phase.COMMITTED else batch.modes_before
+        directories = {parent(action.temporary) for action in batch.actions if action.temporary}
+        if lazily and not (modes or batch.modes_before) and len(batch.actions) <= _MAX_SWEPT:
+            self.swept[batch.id] = directories
+            if len(self.swept) >= _MAX_SWEPT:
+                self.drop_swept()
+            return
+        sync_all(self._filesystem, directories)
+        set_modes(self._filesystem, modes)
+        self._even_if_full(lambda: self._forget(batch, phase))
 
     def _end_landing(self, batch: Batch, left_alone: list[str], crashed: bool) -> None:
         with self._store.transaction(durable=True):
@@ -116,11 +141,11 @@ class Writer:
                 self._report(f"took back an unfinished {batch.title}", left_alone, {}, self._store.builder())
             self._store.journal.advance(batch, Phase.ROLLED_BACK)
 
-    def _forget(self, batch: Batch) -> None:
-        moved = (action.source for action in batch.actions if action.op is Op.MOVE and not action.temporary)
+    def _forget(self, batch: Batch, phase: Phase) -> None:
         with self._store.transaction():
-            self._store.state.touch({*batch.modes_before, *moved, *(action.path for action in batch.actions)})
-            self._store.journal.end(batch)
+            if phase is not Phase.COMMITTED or batch.modes_after:
+                self._store.state.touch(_touched(batch))
+            self._store.journal.end([batch.id])
 
     def _report(
         self, label: str, left_alone: list[str], rescued: dict[str, Entry], trees: TreeBuilder
@@ -146,6 +171,11 @@ class Writer:
             write()
         except DiskFullError:
             write()  # the store has given up its reserve
+
+
+def _touched(batch: Batch) -> set[str]:
+    moved = (action.source for action in batch.actions if action.op is Op.MOVE and not action.temporary)
+    return {*batch.modes_before, *moved, *(action.path for action in batch.actions)}
 
 
 def _is_whole(entry: Entry | None) -> bool:

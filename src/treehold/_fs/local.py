@@ -216,7 +216,7 @@ class LocalFileSystem:
             raise OSError(errno.EINVAL, "the path is not normalised")
         root = fd = self._fd
         # Linux can take the same steps, under the same rules, in one call.
-        if len(directories) > 2 and (reached := syscalls.descend(root, parent)) >= 0:
+        if len(directories) > 1 and (reached := syscalls.descend(root, parent)) >= 0:
             return reached, name
         for directory in directories:
             outer = fd

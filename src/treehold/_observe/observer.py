@@ -39,6 +39,7 @@ class Observer:
         *,
         stores: frozenset[str],
         recover: Callable[[], None],
+        is_swept: Callable[[str], bool],
         verify_contents: bool,
         recording: Recording,
         progress: ProgressHandler | None,
@@ -49,6 +50,7 @@ class Observer:
         self._store = store
         self._stores = stores
         self._recover = recover
+        self._is_swept = is_swept
         self._verify_contents = verify_contents
         self._attributor = Attributor(filesystem, store, self.live, recording)
         self._progress = progress
@@ -65,13 +67,16 @@ class Observer:
     def reading(self) -> Iterator[None]:
         """Keep batches from landing."""
         self.root.check()
+        is_abandoned = not all(
+            map(self._is_swept, self._store.journal.phases())
+        ) and not self._store.locks.is_held("turn")
         while True:
-            if self._has_abandoned_batch():
+            if is_abandoned:
                 with self.turn():
                     pass
             with self._store.tree_lock(shared=True):
                 # A batch is landing only under the exclusive lock, so one that is now has died.
-                if Phase.LANDING not in self._store.journal.phases().values():
+                if not (is_abandoned := Phase.LANDING in self._store.journal.phases().values()):
                     yield
                     return
 
@@ -145,9 +150,6 @@ class Observer:
 
     def _distrust(self) -> None:
         self._store.state.update(is_suspect=True)
-
-    def _has_abandoned_batch(self) -> bool:
-        return any(not self._store.locks.is_claimed(batch) for batch in self._store.journal.phases())
 
     def _walk(self, whole: bool) -> tuple[Entry, Coverage, TreeBuilder]:
         try:

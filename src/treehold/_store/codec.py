@@ -17,12 +17,18 @@ def damaged(what: str) -> CorruptStoreError:
 
 
 def pack(value: object) -> str:
-    return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:  # only the slower standard encoder can escape a lone surrogate
+        return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
 
 
 def unpack(text: str, shape: type[T]) -> T:
     try:
-        return msgspec.convert(json.loads(text), shape)
+        try:
+            return msgspec.json.decode(text, type=shape)
+        except msgspec.DecodeError:
+            return msgspec.convert(json.loads(text), shape)
     except (ValueError, TypeError, msgspec.ValidationError) as error:
         raise damaged(f"a {shape.__name__} cannot be decoded") from error
 

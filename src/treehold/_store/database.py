@@ -21,6 +21,7 @@ from treehold._store.locks import Locks
 from treehold._store.space import Space
 
 FILE_NAME = "store.db"
+_JOINED = contextlib.nullcontext()
 _SETTINGS = """
 PRAGMA journal_size_limit = 16777216;
 PRAGMA wal_autocheckpoint = 3000;
@@ -40,6 +41,7 @@ class _Link:
         self.locks = locks
         self.mutex = threading.RLock()
         self.connection: sqlite3.Connection | None = None
+        self.is_durable: bool | None = None
 
     def disconnect(self) -> None:
         with self.mutex, contextlib.ExitStack() as held:
@@ -47,7 +49,7 @@ class _Link:
                 with contextlib.suppress(TreeholdError):  # the store may have been deleted
                     held.enter_context(self.locks.hold("database"))
                 self.connection.close()
-                self.connection = None
+                self.connection = self.is_durable = None
 
 
 class Database:
@@ -80,7 +82,7 @@ class Database:
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> int:
         """Write, inside the current transaction or one of its own. Returns the last row number."""
-        with self.transaction():
+        with _JOINED if self.is_in_transaction() else self.transaction():
             return self._connection().execute(sql, parameters).lastrowid or 0
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
@@ -139,7 +141,10 @@ class Database:
                 with self._link.locks.hold("database"):
                     try:
                         self._writer = threading.get_ident()
-                        connection.execute(f"PRAGMA synchronous = {'full' if durable else 'normal'}")
+                        if self._link.is_durable is not durable:
+                            self._link.is_durable = None
+                            connection.execute(f"PRAGMA synchronous = {'full' if durable else 'normal'}")
+                            self._link.is_durable = durable
                         connection.execute("BEGIN IMMEDIATE")
                         yield
                         connection.execute("COMMIT")

@@ -76,8 +76,8 @@ class JournalTable:
         with self._database.transaction(durable=True):
             self._database.execute("UPDATE journal SET phase = ? WHERE batch = ?", (phase.value, batch.id))
 
-    def end(self, batch: Batch) -> None:
-        self._database.execute("DELETE FROM journal WHERE batch = ?", (batch.id,))
+    def end(self, ids: list[str]) -> None:
+        self._database.execute_many("DELETE FROM journal WHERE batch = ?", [(id,) for id in ids])
 
     def phases(self) -> dict[str, Phase]:
         """The batches that have not ended."""

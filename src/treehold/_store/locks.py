@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from treehold._errors import UnavailableError, about
+from treehold._errors import UnavailableError, translate
 
 if sys.platform != "win32":
     import fcntl
@@ -17,6 +17,9 @@ if sys.platform != "win32":
 class Locks(Protocol):
     def hold(self, name: str, *, shared: bool = False) -> contextlib.AbstractContextManager[None]:
         """Wait for a lock. It is not re-entrant."""
+
+    def is_held(self, name: str) -> bool:
+        """Whether anybody has it exclusively."""
 
     def claim(self, name: str) -> Callable[[], None]:
         """Mark a unique name as alive, until the result is called or this process ends."""
@@ -37,64 +40,82 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_close_in_child)
 
 
+class _Held:
+    """One `flock`, on a descriptor of its own, so that threads exclude each other as processes do."""
+
+    def __init__(self, path: str, operation: int) -> None:
+        try:
+            self._fd, self._owner = os.open(path, os.O_RDWR | os.O_CREAT, 0o600), os.getpid()
+        except FileNotFoundError:
+            message = f"the store ({os.path.dirname(os.path.dirname(path))}) has been deleted or moved."
+            raise UnavailableError(
+                message, hint="Keep it outside the tree, where no command will meet it."
+            ) from None
+        except OSError as error:
+            raise translate(error, path) from error
+        try:
+            _descriptors.add(self._fd)
+            fcntl.flock(self._fd, operation)
+        except BaseException:
+            self.release()
+            raise
+
+    @property
+    def is_ours(self) -> bool:
+        return os.getpid() == self._owner
+
+    def release(self) -> None:
+        if self.is_ours:
+            _descriptors.discard(self._fd)
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
+            os.close(self._fd)
+
+
 class FileLocks:
     def __init__(self, directory: str) -> None:
         self._directory = directory
 
     @contextlib.contextmanager
     def hold(self, name: str, *, shared: bool = False) -> Iterator[None]:
-        with contextlib.ExitStack() as held:
-            # flock alone starves waiters. Whoever holds the gate is next.
-            with self._locked(name + ".gate", fcntl.LOCK_EX):
-                held.enter_context(self._locked(name, fcntl.LOCK_SH if shared else fcntl.LOCK_EX))
-            yield
-
-    def claim(self, name: str) -> Callable[[], None]:
-        held, owner = contextlib.ExitStack(), os.getpid()
-        held.enter_context(self._locked(name, fcntl.LOCK_EX))
-
-        def release() -> None:
-            with held:
-                if os.getpid() == owner:
-                    self._forget(name)
-
-        return release
-
-    def is_claimed(self, name: str) -> bool:
+        held = None
         try:
-            with self._locked(name, fcntl.LOCK_SH | fcntl.LOCK_NB):
-                self._forget(name)
+            # flock alone starves waiters. Whoever holds the gate is next.
+            gate = _Held(f"{self._directory}/{name}.gate", fcntl.LOCK_EX)
+            try:
+                held = _Held(f"{self._directory}/{name}", fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+            finally:
+                gate.release()
+            yield
+        finally:
+            if held is not None:
+                held.release()
+
+    def is_held(self, name: str) -> bool:
+        try:
+            _Held(f"{self._directory}/{name}", fcntl.LOCK_SH | fcntl.LOCK_NB).release()
         except BlockingIOError:
             return True
         return False
 
+    def claim(self, name: str) -> Callable[[], None]:
+        held = _Held(f"{self._directory}/{name}", fcntl.LOCK_EX)
+
+        def release() -> None:
+            if held.is_ours:
+                self._forget(name)
+            held.release()
+
+        return release
+
+    def is_claimed(self, name: str) -> bool:
+        if self.is_held(name):
+            return True
+        self._forget(name)
+        return False
+
     def _forget(self, name: str) -> None:
         with contextlib.suppress(OSError):
-            os.unlink(os.path.join(self._directory, name))
-
-    @contextlib.contextmanager
-    def _locked(self, name: str, operation: int) -> Iterator[None]:
-        # A descriptor for each use, so that threads exclude each other as processes do.
-        path, owner = os.path.join(self._directory, name), os.getpid()
-        try:
-            fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        except FileNotFoundError:
-            message = f"the store ({os.path.dirname(self._directory)}) has been deleted or moved."
-            raise UnavailableError(
-                message, hint="Keep it outside the tree, where no command will meet it."
-            ) from None
-        except OSError:
-            with about(self._directory):
-                raise
-        try:
-            _descriptors.add(fd)
-            fcntl.flock(fd, operation)
-            yield
-        finally:
-            if os.getpid() == owner:
-                _descriptors.discard(fd)
-                fcntl.flock(fd, fcntl.LOCK_UN)
-                os.close(fd)
+            os.unlink(f"{self._directory}/{name}")
 
 
 class ThreadLocks:
@@ -118,6 +139,9 @@ class ThreadLocks:
             with self._changed:
                 self._holders[name] -= weight
                 self._changed.notify_all()
+
+    def is_held(self, name: str) -> bool:
+        return self._holders[name] < 0
 
     def claim(self, name: str) -> Callable[[], None]:
         self._claims.add(name)

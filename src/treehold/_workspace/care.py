@@ -49,6 +49,7 @@ class Care:
         core = self._core
         core.observer.settle()
         with core.store.turn():
+            core.writer.drop_swept()
             listed = [
                 find_state(core.store, each).checkpoint
                 for each in ([keep] if isinstance(keep, str | Checkpoint) else keep)

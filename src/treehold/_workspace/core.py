@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from treehold._change.gate import Gate
 from treehold._change.ledger import Attribution, Ledger
 from treehold._change.writer import Writer
-from treehold._errors import InvalidArgumentError, UnavailableError, about
+from treehold._errors import InvalidArgumentError, TreeholdError, UnavailableError, about
 from treehold._fs.protocol import FileSystem, host_roots
 from treehold._observe.observer import Observer
 from treehold._paths.names import PathArgument, beneath_host, collapse, normalize
@@ -42,6 +42,7 @@ class Core:
             self.store,
             stores=stores,
             recover=self.writer.recover,
+            is_swept=lambda batch: batch in self.writer.swept,
             verify_contents=options.get("verify_contents", False),
             recording=self.recording,
             progress=options.get("progress"),
@@ -52,6 +53,12 @@ class Core:
         except BaseException:
             self.store.close()
             raise
+
+    def close(self) -> None:
+        if self.writer.swept:
+            with contextlib.suppress(TreeholdError), self.store.turn():
+                self.writer.drop_swept()
+        self.store.close()
 
     def path(self, path: PathArgument) -> str:
         return normalize(path, self.host_roots)

@@ -11,6 +11,7 @@ from treehold._fs.local import LocalFileSystem
 from treehold._observe.root import Root
 from treehold._paths.names import PathArgument
 from treehold._store.database import FILE_NAME
+from treehold._store.journal import Phase
 from treehold._store.location import default_store, stores_directory
 from treehold._store.locks import FileLocks
 from treehold._store.store import Store
@@ -95,7 +96,11 @@ def _idle(directory: Path) -> Iterator[None]:
         with contextlib.suppress(TreeholdError), contextlib.closing(Store(str(directory))) as store:
             is_busy = any(locks.is_claimed(interval.claim) for interval in store.steps.intervals())
             location = store.state.get().location
-            is_busy |= bool(store.journal.phases()) and location is not None and os.path.isdir(location)
+            is_busy |= (
+                Phase.LANDING in store.journal.phases().values()
+                and location is not None
+                and os.path.isdir(location)
+            )
         if is_busy:
             raise UnavailableError(
                 "a step is recording in this store, or a write was cut off.",

@@ -71,7 +71,7 @@ class Workspace(Reading, Editing, History, GoingBack, Care):
         return tuple(map(self._present.record, self._core.writer.recoveries))
 
     def close(self) -> None:
-        self._core.store.close()
+        self._core.close()
 
     def __enter__(self) -> Self:
         return self
