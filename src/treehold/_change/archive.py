@@ -37,6 +37,8 @@ class Archive:
 
         self._members: dict[str, Member] = {}
         self._skipped: dict[str, Reason] = {}
+        self._name = ROOT
+        """In a tar file, an archive of one file needs a name for it."""
         self._spool: IO[bytes] = tempfile.SpooledTemporaryFile(8 << 20)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._spool.close)
@@ -61,7 +63,10 @@ class Archive:
                 cleanup.callback(os.unlink, partial)
                 with tarfile.open(fileobj=output, mode="w", format=tarfile.PAX_FORMAT) as tar:
                     for path in [ROOT] * (ROOT in self._members) + self.paths:
-                        member, info = self._members[path], tarfile.TarInfo(path)
+                        member, info = (
+                            self._members[path],
+                            tarfile.TarInfo(self._name if path == ROOT else path),
+                        )
                         info.type, info.mode = types[member.kind], member.mode
                         if member.kind is Kind.SYMLINK:
                             info.linkname = os.fsdecode(b"".join(self._chunks(member)))

@@ -7,7 +7,7 @@ from treehold._change.entry_edits import discard, link_entry
 from treehold._change.gate import Gate
 from treehold._change.skipped import Reason
 from treehold._errors import ExistsError, InvalidArgumentError, about
-from treehold._paths.names import ROOT, PathArgument, depth, relocate
+from treehold._paths.names import ROOT, PathArgument, depth, relocate, split
 from treehold._store.compare import flatten, omissions
 from treehold._store.entries import Entry, Kind
 from treehold._store.trees import Trees
@@ -16,6 +16,7 @@ from treehold._store.trees import Trees
 def make_archive(trees: Trees, gate: Gate, top: str, entry: Entry) -> Archive:
     """Its paths start at `top`. What is kept aside stays out, as it does out of diffs."""
     archive = Archive()
+    archive._name = ROOT if entry.is_directory else split(top)[1]
     for path, each in flatten(trees, entry, top):
         inner = relocate(path, top, ROOT)
         if not gate.may_show(path):

@@ -53,6 +53,9 @@ class _Patcher:
                 self._arrive(each, early[number])
             else:
                 self._one(self._settled(each))
+            if each.new_path and any(hunk.is_short for hunk in each.hunks):
+                with self._editor.at(self._path(each.new_path), follow=True, writing=False) as real:
+                    self._editor.notes.append(Note(real, NoteKind.SHORT_HUNK))
         self._remove_emptied(before_creating=None)
 
     def _path(self, name: str) -> PathArgument:
@@ -71,10 +74,12 @@ class _Patcher:
         if patch.style == "unified" and patch.old_path is not None and patch.new_path is not None:
             names = [patch.new_path, patch.old_path]
             tops, rests = zip(*(name.partition("/")[::2] for name in names), strict=True)
-            names += [rests[0]] if rests[0] == rests[1] != "" and tops[0] != tops[1] else []
-            patch.old_path = patch.new_path = next(filter(self._exists, names), names[0])
+            inner = [rests[0]] if rests[0] == rests[1] != "" and tops[0] != tops[1] else []
+            patch.old_path = patch.new_path = next(filter(self._exists, names + inner), (inner or names)[0])
             if not any(hunk.old for hunk in patch.hunks) and not self._exists(patch.new_path):
                 patch.old_path = None
+            elif patch.is_gone_after:
+                patch.new_path = None
         return patch
 
     def _one(self, patch: FilePatch) -> None:

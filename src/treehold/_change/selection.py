@@ -24,6 +24,8 @@ class Selection:
     """For each record: its step, and the selected steps that this is part of."""
     uncertain: list[str] = field(default_factory=list)
     """The paths of the uncertain records that were passed over."""
+    is_cut: bool = False
+    """Compaction has dropped some of what was asked for."""
 
     def label(self, kind: str) -> str:
         names = [f"s{step.number}" for step in self.steps]
@@ -42,7 +44,7 @@ class Selector:
 
     def step(self, step: StepRow) -> Selection:
         """A step that is asked for by its id: with its uncertain records, and what an earlier try left."""
-        return self._select([step], self._family(step), by_id=True)
+        return self._select([step], self._family(step), by_id=True, again=True)
 
     def latest(self, author: str | None, inside: int | None) -> Selection:
         """The latest step in effect. The steps that the caller is `inside` are not candidates, but their parts are."""
@@ -60,6 +62,10 @@ class Selector:
 
     def all_by(self, author: str | None, since: int) -> Selection:
         records, steps = [], {}
+        dropped = self._store.state.get().dropped
+        self._selection.is_cut = any(
+            last > since and author in (None, whose) for whose, last in dropped.items()
+        )
         for record in self._store.records.scan(since, backward=True):
             if (
                 record.kind not in _PASSED_OVER
@@ -72,7 +78,7 @@ class Selector:
                 if owners:
                     records.append(record)
                     steps[owners[-1].number] = owners[-1]
-        return self._select(list(steps.values()), records)
+        return self._select(list(steps.values()), records, again=True)
 
     def latest_undo(self, author: str | None) -> Selection:
         for record in self._store.records.scan(backward=True):
@@ -90,14 +96,17 @@ class Selector:
     def _family(self, step: StepRow) -> list[RecordRow]:
         return self._store.records.of_steps(self._store.steps.family(step.number))[::-1]
 
-    def _select(self, steps: list[StepRow], records: list[RecordRow], *, by_id: bool = False) -> Selection:
+    def _select(
+        self, steps: list[StepRow], records: list[RecordRow], *, by_id: bool = False, again: bool = False
+    ) -> Selection:
+        """`again` also takes what an earlier undo had to leave."""
         selection, chosen = self._selection, {step.number for step in steps}
         effects = Effects(self._store, disregarded={record.sequence for record in records})
         for record in records:
             if record.uncertain and not by_id:
                 self._pass_over(record)
                 continue
-            body = effects.remaining(record, with_conflicts=by_id)
+            body = effects.remaining(record, with_conflicts=again)
             if body.deltas:
                 lineage = list(self._store.steps.lineage(record.step))
                 outermost = max(at for at, step in enumerate(lineage) if step.number in chosen)
@@ -109,7 +118,7 @@ class Selector:
         return (
             selection
             if any(map(self._concerns, selection.bodies))
-            else Selection(uncertain=selection.uncertain)
+            else Selection(uncertain=selection.uncertain, is_cut=selection.is_cut)
         )
 
     def _pass_over(self, record: RecordRow) -> None:

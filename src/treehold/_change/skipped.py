@@ -31,6 +31,8 @@ class Reason(StrEnum):
     IN_USE = "in_use"
     CONFLICT = "conflict"
     UNCERTAIN = "uncertain"
+    COMPACTED = "compacted"
+    """Compaction has dropped some of the history that was asked for."""
     RESCUED = "rescued"
     """A crash left somebody's content in a temporary file. It is in the state before the recovery step."""
 
@@ -44,6 +46,8 @@ class Skipped:
 class NoteKind(StrEnum):
     INEXACT_MATCH = "inexact_match"
     """The text was found only by forgiving indentation or trailing whitespace."""
+    SHORT_HUNK = "short_hunk"
+    """The patch ended before the lines that its last hunk announced, so it may have been cut off."""
     HARD_LINK_SPLIT = "hard_link_split"
     """The file had other names. They keep what it held."""
 

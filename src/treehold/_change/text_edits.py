@@ -21,7 +21,7 @@ def utf8(text: str) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError as error:
-        raise cannot_hold("utf-8", error) from None
+        raise cannot_hold("utf-8", text[error.start]) from None
 
 
 def _document(editor: Editor, path: str) -> Document:

@@ -2,7 +2,7 @@
 
 import click
 
-from treehold import Applied, NoteKind, TreeholdError
+from treehold import Applied, NoteKind, Reason, TreeholdError
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.session import Session, session_command
 
@@ -19,6 +19,7 @@ going_back_command = session_command(
 
 _NOTES = {
     NoteKind.INEXACT_MATCH: "matched only by forgiving whitespace",
+    NoteKind.SHORT_HUNK: "the patch ends early, and may have been cut off",
     NoteKind.HARD_LINK_SPLIT: "split from its other hard links",
 }
 
@@ -30,7 +31,9 @@ class NothingToDoError(TreeholdError):
 def require_reverted(result: Applied, message: str) -> None:
     if not result.reverted:
         hint = "`treehold log` shows what there is."
-        if result.skipped:
+        if any(each.reason is Reason.COMPACTED for each in result.skipped):
+            hint = "Older steps have been compacted away. `treehold restore` can go back to a checkpoint."
+        elif result.skipped:
             hint = "An uncertain step changed files. `treehold log` shows it; `treehold undo STEP` takes it back."
         raise NothingToDoError(message, hint=hint)
 

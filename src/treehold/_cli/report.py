@@ -37,6 +37,7 @@ _REASONS = {
     Reason.IN_USE: "left alone, as another program is writing to it",
     Reason.CONFLICT: "left alone, as it conflicts with a later change",
     Reason.UNCERTAIN: "left alone, as its step is uncertain (see `treehold log`, and undo it by its id)",
+    Reason.COMPACTED: "older steps have been compacted away, and stay in effect in",
     Reason.RESCUED: "written by another program meanwhile, and saved",
 }
 _WARNINGS = (
@@ -46,6 +47,7 @@ _WARNINGS = (
     Reason.ONLY_COPY,
     Reason.CONFLICT,
     Reason.UNCERTAIN,
+    Reason.COMPACTED,
 )
 
 

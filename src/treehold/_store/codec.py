@@ -12,8 +12,13 @@ from treehold._errors import CorruptStoreError
 T = TypeVar("T")
 
 
-def damaged(what: str) -> CorruptStoreError:
-    return CorruptStoreError(f"the store is damaged: {what}.", hint="The files in the tree are not affected.")
+START_AFRESH = " `treehold stores --delete ROOT` starts a new history."
+
+
+def damaged(what: str, hint: str = "") -> CorruptStoreError:
+    return CorruptStoreError(
+        f"the store is damaged: {what}.", hint="The files in the tree are not affected." + hint
+    )
 
 
 def pack(value: object) -> str:

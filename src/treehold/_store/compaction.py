@@ -74,7 +74,17 @@ def compact(
                 store.steps.drop(dropped[1])
                 store.records.drop(dropped_records)
                 _forget_fingerprints(store, reachability.reached)
-                store.state.update(sweeps=store.state.get().sweeps + 1, swept_at=time.time())
+                state = store.state.get()
+                last = {
+                    row.author or "": row.sequence
+                    for row in records
+                    if row.step and row.changed and row.sequence in dropped_records
+                }
+                last = {
+                    author: max(last.get(author, 0), state.dropped.get(author, 0))
+                    for author in last | state.dropped
+                }
+                store.state.update(sweeps=state.sweeps + 1, swept_at=time.time(), dropped=last)
                 store.state.touch([ROOT])
             store.objects.drop([id for id, _ in garbage])
             store.database.shrink()

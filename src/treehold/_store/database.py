@@ -16,7 +16,7 @@ from typing import Any
 
 from treehold._errors import FileError, TreeholdError, UnavailableError
 from treehold._store import schema
-from treehold._store.codec import damaged
+from treehold._store.codec import START_AFRESH, damaged
 from treehold._store.locks import Locks
 from treehold._store.space import Space
 
@@ -162,7 +162,7 @@ class Database:
             with self._link.locks.hold("database"):
                 connection = sqlite3.connect(self._path, 60, isolation_level=None, check_same_thread=False)
                 try:
-                    schema.prepare(connection)
+                    schema.prepare(connection, was_used=self.space is not None and self.space.has_reserve())
                     connection.executescript(_SETTINGS)
                 except BaseException:
                     connection.close()
@@ -175,7 +175,7 @@ class Database:
     def _translate(self, error: sqlite3.Error) -> TreeholdError:
         code = (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return damaged(f"{error} ({self._path})")
+            return damaged(f"{error} ({self._path})", START_AFRESH)
         if self.space is not None and (code == sqlite3.SQLITE_FULL or self.space.is_exhausted()):
             self.space.release_reserve()
             return self.space.full()

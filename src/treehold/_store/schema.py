@@ -3,6 +3,7 @@
 import sqlite3
 
 from treehold._errors import UnsupportedError
+from treehold._store.codec import START_AFRESH, damaged
 
 FORMAT = 1
 
@@ -27,7 +28,7 @@ COMMIT;
 """
 
 
-def prepare(connection: sqlite3.Connection) -> None:
+def prepare(connection: sqlite3.Connection, *, was_used: bool) -> None:
     """Create the tables of a new store. A newer store is refused before anything is written."""
     (found,) = connection.execute("PRAGMA user_version").fetchone()
     if found > FORMAT:
@@ -35,6 +36,8 @@ def prepare(connection: sqlite3.Connection) -> None:
             f"this store has format {found}, and this treehold reads formats up to {FORMAT}.",
             hint="Upgrade treehold. The store has not been changed.",
         )
+    if found == 0 and was_used:
+        raise damaged("its database has been emptied", hint=START_AFRESH)
     if found == 0:
         # These two are ignored once the database is in WAL mode.
         connection.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = incremental;")

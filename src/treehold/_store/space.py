@@ -17,6 +17,9 @@ class Space:
         self._directory = directory
         self._reserve = os.path.join(directory, "reserve")
 
+    def has_reserve(self) -> bool:
+        return os.path.exists(self._reserve)
+
     def keep_reserve(self) -> None:
         with contextlib.suppress(OSError):
             if not os.path.exists(self._reserve) and self._free()[0] > 4 * _RESERVE:

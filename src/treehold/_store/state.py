@@ -34,6 +34,8 @@ class MountState(msgspec.Struct, frozen=True):
     """How many compactions there have been. Objects may have gone at each."""
     swept_at: float = 0
     swept_size: int = 0
+    dropped: dict[str, int] = {}
+    """For each author ("" for none): the last record of a step that compaction has dropped."""
 
 
 class StateTable:

@@ -112,9 +112,11 @@ class Document:
     def _fitted(self, new: str, start: int, end: int) -> str:
         """New text with the ending of the line that it joins. It must fit the file's encoding."""
         try:
-            new.encode(self.decoded.codec)
+            back = new.encode(self.decoded.codec).decode(self.decoded.codec)
         except UnicodeEncodeError as error:
-            raise cannot_hold(self.decoded.encoding, error) from None
+            raise cannot_hold(self.decoded.encoding, new[error.start]) from None
+        if back != new:  # some codecs write the nearest character that they have
+            raise cannot_hold(self.decoded.encoding, new[min(_shared_start(new, back), len(new) - 1)])
         if "\0" in new:
             raise EncodingError(
                 "a NUL character would make it a binary file.", path="", hint="Write it as bytes."
@@ -127,8 +129,7 @@ class Document:
         return new.replace("\n", "\r\n") if self._real(ending + 1) - self._real(ending) == 2 else new
 
 
-def cannot_hold(encoding: str, error: UnicodeEncodeError) -> EncodingError:
-    character = error.object[error.start]
+def cannot_hold(encoding: str, character: str) -> EncodingError:
     return EncodingError(
         f"its encoding, {encoding}, cannot hold {character!a} (U+{ord(character):04X}).",
         path="",

@@ -24,7 +24,12 @@ class Decoded(NamedTuple):
     mark: bytes
     """The byte order mark, which is not part of `text`."""
     exact: str
-    """As long as `text`, and the same but for stray bytes in UTF-8: `text` shows those as Windows-1252."""
+    """As long as `text`, and the same but for bytes that would not come back, such as strays in UTF-8."""
+    errors: str = "surrogateescape"
+
+    @property
+    def is_legacy(self) -> bool:
+        return not self.codec.startswith("utf-")
 
     @property
     def encoding(self) -> str:
@@ -34,7 +39,7 @@ class Decoded(NamedTuple):
         return "utf-8-sig" if self.codec == "utf-8" else self.codec[:6]
 
     def encode(self, exact: str) -> bytes:
-        return self.mark + exact.encode(self.codec, "surrogateescape" if self.codec == "utf-8" else "strict")
+        return self.mark + exact.encode(self.codec, self.errors)
 
 
 def decode(data: bytes) -> Decoded | None:
@@ -56,11 +61,10 @@ def decode(data: bytes) -> Decoded | None:
         exact = data[len(mark) :].decode("utf-8", "surrogateescape")
     if mark or _is_mostly_utf8(exact):
         return Decoded(exact.translate(_STRAYS_SHOWN), "utf-8", mark, exact)
-    from treehold._text.legacy import legacy_codec
+    from treehold._text.legacy import AS_IT_WAS, decode_legacy
 
-    codec = legacy_codec(data)
-    text = data.decode(codec)
-    return Decoded(text, codec, b"", text)
+    codec, text, exact = decode_legacy(data)
+    return Decoded(text, codec, b"", exact, AS_IT_WAS)
 
 
 def _is_mostly_utf8(exact: str) -> bool:

@@ -14,6 +14,14 @@ _DECLARABLE = re.compile(
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _KANA = re.compile("[\u3041-\u30ff]")
 _COMMON_HANGUL = re.compile("[이다는을를의에가하고한지서로기사자리어니수도시정대요은세안글]")
+_HALF_WIDTH_WORD = re.compile("[\uff61-\uff9f]{2,}")
+_IN_A_LATIN_WORD = re.compile(r"[A-Za-z][^\x00-\x7f](?![^\x00-\x7f])|(?<![^\x00-\x7f])[^\x00-\x7f][A-Za-z]")
+_NOT_ASCII_BYTES = {
+    "cp932": re.compile("[\x81-\x9f\xe0-\xfc].|[\x80-\xff]", re.S),
+    "cp950": re.compile("[\x81-\xfe].", re.S),
+}
+_PRIVATE = 0xF0000
+AS_IT_WAS = "treehold-as-it-was"
 _SAMPLE = 1 << 16
 # For each codec: the first bytes of its everyday characters, and a sign of its language if it needs one.
 _MULTI_BYTE = (
@@ -26,15 +34,18 @@ _MULTI_BYTE = (
 )
 
 
-def legacy_codec(data: bytes) -> str:
+def decode_legacy(data: bytes) -> tuple[str, str, str]:
+    """The codec, the text, and the text in a form that `AS_IT_WAS` encodes to the same bytes."""
     declared = _declared(data)
-    if declared is not None and _round_trip(data, declared) is not None:
-        return declared
+    if declared is not None and (texts := _decoded(data, declared)):
+        return declared, *texts
     for codec, everyday, sign in _MULTI_BYTE:
-        text = _round_trip(data, codec)
-        if text is not None and _is_plausible(text, codec, everyday, sign):
-            return codec
-    return "latin-1" if _round_trip(data, "cp1252") is None else "cp1252"
+        if (texts := _decoded(data, codec)) and _is_plausible(texts[0], codec, everyday, sign):
+            return codec, *texts
+    if (texts := _decoded(data, "cp932")) and _is_sparse_japanese(texts[0]):
+        return "cp932", *texts
+    codec = "cp1252" if _decoded(data, "cp1252") else "latin-1"
+    return codec, (text := data.decode(codec)), text
 
 
 def _declared(data: bytes) -> str | None:
@@ -46,12 +57,46 @@ def _declared(data: bytes) -> str | None:
     return name if _DECLARABLE.fullmatch(name) else None
 
 
-def _round_trip(data: bytes, codec: str) -> str | None:
+def _decoded(data: bytes, codec: str) -> tuple[str, str] | None:
     try:
-        text = data.decode(codec)
-        return text if text.encode(codec) == data else None
+        exact = text = data.decode(codec)
+        if text.encode(codec) != data and codec in _NOT_ASCII_BYTES:
+            exact = _NOT_ASCII_BYTES[codec].sub(
+                lambda match: _exactly(match[0], codec), data.decode("latin-1")
+            )
+        return (text, exact) if len(exact) == len(text) and exact.encode(codec, AS_IT_WAS) == data else None
     except UnicodeError:
         return None
+
+
+def _exactly(as_latin1: str, codec: str) -> str:
+    """Some characters have two codes. The one that Python would not write is kept as a private character."""
+    raw = as_latin1.encode("latin-1")
+    letter = raw.decode(codec)
+    return letter if letter.encode(codec) == raw else chr(_PRIVATE + int.from_bytes(raw))
+
+
+def _as_it_was(error: UnicodeError) -> tuple[bytes, int]:
+    if (
+        not isinstance(error, UnicodeEncodeError)
+        or not 0 <= (code := ord(error.object[error.start]) - _PRIVATE) < 1 << 16
+    ):
+        raise error
+    return code.to_bytes(2), error.start + 1
+
+
+codecs.register_error(AS_IT_WAS, _as_it_was)
+
+
+def _is_sparse_japanese(text: str) -> bool:
+    """Half-width kana among kanji, or a lone kanji. Curly quotes decode as kanji too, but within Latin words."""
+    start = next(_NOT_ASCII.finditer(text)).start()
+    sample = text[max(start - 1, 0) : start + _SAMPLE]
+    letters = "".join(_NOT_ASCII.findall(sample))
+    wide = sum(len(pair := letter.encode("cp932")) == 2 and pair[0] < 0x99 for letter in letters)
+    narrow = sum(map(len, _HALF_WIDTH_WORD.findall(sample)))
+    in_latin_words = len(_IN_A_LATIN_WORD.findall(sample))
+    return wide > 2 * in_latin_words and wide + narrow >= 0.7 * len(letters)
 
 
 def _is_plausible(text: str, codec: str, everyday: range, sign: re.Pattern[str] | None) -> bool:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from treehold._text.diff import Hunk, diff_lines
-from treehold._text.encoding import decode
+from treehold._text.encoding import Decoded, decode
 from treehold._text.lines import split_lines
 
 MAX_MERGE_BYTES = 32 << 20
@@ -44,6 +44,9 @@ def merge_bytes(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     """None if the changes clash, or if these are not three texts in one encoding."""
     decoded = [decode(data) for data in (base, ours, theirs)]
     texts = [each for each in decoded if each is not None]
+    if any(each.is_legacy for each in texts):
+        # The guess can differ from one version to the next, so these are merged as bytes.
+        texts = [_as_bytes(each) if each.is_legacy else each for each in texts]
     # Text that is all ASCII fits any single-byte or multi-byte codec.
     codecs = {each.codec for each in texts if each.mark or not each.exact.isascii()}
     if len(texts) < 3 or len(codecs) > 1:
@@ -61,3 +64,8 @@ def merge_bytes(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     if model is None and not all(map(str.isascii, lines)):
         return None if codecs - {"utf-8"} else "".join(lines).encode("utf-8", "surrogateescape")
     return "".join(lines).encode() if model is None else model.encode("".join(lines))
+
+
+def _as_bytes(decoded: Decoded) -> Decoded:
+    text = decoded.encode(decoded.exact).decode("latin-1")
+    return Decoded(text, "latin-1", b"", text)

@@ -1,8 +1,11 @@
 """Parsing the `*** Begin Patch` envelope."""
 
+import re
+
 from treehold._text.patch_format import FilePatch, PatchHunk, malformed
 
 BEGIN, END = "*** Begin Patch", "*** End Patch"
+_MORE = re.compile(r"\*\*\* (Begin Patch|\w+ File:)|@@|diff --git |\+\+\+ ")
 
 
 def parse_envelope(lines: list[str], begin: int) -> list[FilePatch]:
@@ -13,9 +16,9 @@ def parse_envelope(lines: list[str], begin: int) -> list[FilePatch]:
         if line.startswith("*** "):
             _drop_blank_ending(patches, lines, number)
         if line.rstrip() == END:
-            following = next((n for n in range(number, len(lines)) if lines[n].rstrip() == BEGIN), None)
-            if following is not None:
-                raise malformed(following, "a second envelope begins. Put all the files in one.")
+            for following in range(number + 1, len(lines)):
+                if _MORE.match(lines[following]):
+                    raise malformed(following, f"more follows {END!r}. Put all the files in one envelope.")
             return patches
         if line.startswith("*** "):
             _directive(patches, line.rstrip(), number)

@@ -14,6 +14,8 @@ class PatchHunk:
     anchors: list[str] = field(default_factory=list)
     """Lines that it comes after, each after the one before."""
     is_at_end: bool = False
+    is_short: bool = False
+    """The patch ends in the middle of its changes, before the lines that it announced."""
 
     @property
     def old(self) -> list[str]:
@@ -39,6 +41,8 @@ class FilePatch:
     is_binary: bool = False
     new_blob: str = ""
     """The start of git's id for the result."""
+    is_gone_after: bool = False
+    """`diff -N` names a missing file as usual, and dates it at the epoch."""
 
 
 def malformed(number: int, problem: str) -> InvalidArgumentError:

@@ -13,6 +13,11 @@ _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)", re.S)
 _ESCAPES = dict(zip(b"abtnvfr", b"\a\b\t\n\v\f\r", strict=True))
 _NOTE = re.compile(r"(?:Binary|Large) files (.{1,4096}?) and (.{1,4096}) differ")
+_CHANGE = re.compile(r"\+|-(?! \S|-+\s*$)")
+_STAMP = re.compile(r"\s+(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[.\d]*( [-+]\d{4})?\s*)?$")
+_EPOCH = re.compile(r"\t(1970-01-01|1969-12-31) \d\d:\d\d:00")
+_NO_TAG = "inside a hunk, a line must start with a space, '-' or '+'."
+_NO_RANGE = "a hunk must start with a line such as '@@ -1,3 +1,4 @@'."
 _HEADER = re.compile(
     r"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|(?:dis)?similarity index|index) (.*)"
 )
@@ -49,7 +54,11 @@ class _Parser:
             if line.startswith("diff --git "):
                 patches.append(self._git())
             elif self._names_follow(self._at):
-                patches.append(FilePatch(*_without_prefixes(*self._names()), self._hunks()))
+                patches.append(self._unified())
+            elif (
+                line.startswith((BEGIN, "*** Update File:", "*** Add File:", "*** Delete File:")) and patches
+            ):
+                raise malformed(self._at, "an envelope follows a diff. Use one format for all the files.")
             elif line.startswith("@@"):
                 raise malformed(
                     self._at, "this hunk belongs to no file. A line above it may lack its ' ', '-' or '+'."
@@ -71,10 +80,19 @@ class _Parser:
 
     def _names(self) -> tuple[str | None, str | None]:
         self._at += 2
-        old, new = (_name(line[4:]) for line in self._lines[self._at - 2 : self._at])
+        old, new = (_name(line[4:], may_be_dated=True) for line in self._lines[self._at - 2 : self._at])
         if old is None and new is None:
             raise malformed(self._at - 1, "both names are /dev/null.")
         return old, new
+
+    def _unified(self) -> FilePatch:
+        first = self._at
+        patch = FilePatch(*_without_prefixes(*self._names()), self._hunks())
+        if not patch.hunks and patch.old_path is not None and patch.new_path is not None:
+            raise malformed(first + 2, _NO_RANGE)
+        is_emptied = not any(hunk.new for hunk in patch.hunks)
+        patch.is_gone_after = is_emptied and _EPOCH.search(self._lines[first + 1]) is not None
+        return patch
 
     def _git(self) -> FilePatch:
         first, headers = self._at, {}
@@ -85,6 +103,9 @@ class _Parser:
         old, new = _without_prefixes(
             *(self._names() if self._names_follow(self._at) else _git_names(self._lines[first]))
         )
+        named = _without_prefixes(*_git_names(self._lines[first]))
+        if old and new and named[0] is not None and named[0] == named[1]:
+            old, new = named
         for kind in ("rename", "copy"):
             if f"{kind} from" in headers and f"{kind} to" in headers:
                 old, new = _name(headers[f"{kind} from"]), _name(headers[f"{kind} to"])
@@ -123,10 +144,27 @@ class _Parser:
                 raise malformed(self._at - 1, "this hunk is empty.")
             hunks.append(hunk)
             self._at = end
+            if stated and len(hunk.new) < int(stated[3] or 1):
+                if (
+                    end < len(self._lines)
+                    and self._lines[end][:3] not in ("", "```")
+                    and not self._is_boundary(end)
+                ):
+                    raise malformed(end, _NO_TAG)
+                hunk.is_short = hunk.lines[-1][0] != " " and not any(self._lines[end : end + 100])
             self._skip_empty_lines()
         if self._line(self._at)[0] in " +-" and not self._is_boundary(self._at):
-            raise malformed(self._at, "a hunk must start with a line such as '@@ -1,3 +1,4 @@'.")
+            raise malformed(self._at, _NO_RANGE)
+        self._refuse_stray_changes(_NO_TAG if hunks else _NO_RANGE)
         return hunks
+
+    def _refuse_stray_changes(self, problem: str) -> None:
+        """Prose may follow a patch, lists and all. But changes among it would be dropped in silence."""
+        for at in range(self._at, len(self._lines)):
+            if self._is_boundary(at) or self._names_follow(at):
+                return
+            if _CHANGE.match(self._lines[at]):
+                raise malformed(self._at, problem)
 
     def _skip_empty_lines(self) -> None:
         while not self._line(self._at):
@@ -155,7 +193,7 @@ class _Parser:
             and not self._line(at).startswith("```")
         ):
             if self._line(at).startswith(("+", "-")):
-                raise malformed(stray, "inside a hunk, a line must start with a space, '-' or '+'.")
+                raise malformed(stray, _NO_TAG)
             at += 1
         return end
 
@@ -169,7 +207,7 @@ class _Parser:
         )
 
 
-def _name(text: str) -> str | None:
+def _name(text: str, *, may_be_dated: bool = False) -> str | None:
     if quoted := _QUOTED.match(text):
         raw = quoted[1].encode("utf-8", "surrogatepass")
         return os.fsdecode(
@@ -177,7 +215,13 @@ def _name(text: str) -> str | None:
                 lambda m: bytes([int(m[1], 8) if len(m[1]) == 3 else _ESCAPES.get(m[1][0], m[1][0])]), raw
             )
         )
-    name = text.partition("\t")[0] if "\t" in text else text.rstrip() if text.strip() == "/dev/null" else text
+    name = (
+        text.partition("\t")[0]
+        if "\t" in text
+        else _STAMP.sub("", text)
+        if may_be_dated and len(text) < 20_000
+        else text
+    )
     return None if name == "/dev/null" else name
 
 

@@ -11,6 +11,7 @@ from treehold._text.patch_format import FilePatch, PatchHunk
 from treehold._text.replace import ambiguous, occurrences
 from treehold._text.unified import blob_id
 
+_MAX_RIVALS = 20
 _EXACT: Callable[[str], str] = str
 _FORGIVING: tuple[Callable[[str], str], ...] = (lambda line: line.removesuffix("\n"), str.rstrip)
 
@@ -103,9 +104,15 @@ def _splices(document: Document, patch: FilePatch, *, as_text: bool) -> tuple[li
                 hunk.anchors,
                 hunk.is_at_end,
             )
-        after = _past_anchors(lines, hunk, cursor, number) if hunk.anchors else cursor
+        after, *rivals = _past_anchors(lines, hunk, cursor, number) if hunk.anchors else [cursor]
         stated = None if hunk.start is None else [hunk.start + drift, hunk.start]
         view, first = _place(document, views, offsets, hunk, stated, after, f"hunk {number}", explain=as_text)
+        for rival in () if hunk.is_at_end else rivals:
+            if not hunk.old or next(view.find(hunk.old, rival - 1), first) != first:
+                hint = "Put a second @@ line before it that names the class, or give more of the line."
+                raise ambiguous(
+                    document, [offsets[after - 1], offsets[rival - 1]], hint, f"the anchor of hunk {number}"
+                )
         is_exact &= view is views[0]
         cursor, drift = first + len(hunk.old), first - (first if hunk.start is None else hunk.start)
         placed.append((first, cursor, list(_changes(lines, offsets, hunk, first))))
@@ -115,16 +122,27 @@ def _splices(document: Document, patch: FilePatch, *, as_text: bool) -> tuple[li
     return splices, is_exact
 
 
-def _past_anchors(lines: list[str], hunk: PatchHunk, cursor: int, number: int) -> int:
-    at = cursor
-    for anchor in hunk.anchors:
-        places = [*range(at, len(lines)), *(range(at) if at == cursor else ())]
-        found = next((n for n in places if lines[n].strip() == anchor), None)
-        found = next((n for n in places if anchor in lines[n]), None) if found is None else found
-        if found is None:
-            raise NoMatchError(f"hunk {number} comes after {anchor[:200]!r}, but no line has that.", path="")
-        at = found + 1
-    return at
+def _past_anchors(lines: list[str], hunk: PatchHunk, cursor: int, number: int) -> list[int]:
+    """The line after the anchors, for each of the first few lines that the first anchor could mean."""
+    first, *rest = hunk.anchors
+    ends = [
+        n + 1
+        for n in (_holding(lines, first, range(cursor, len(lines))) or _holding(lines, first, range(cursor)))
+    ]
+    missing = first
+    for anchor in rest if ends else ():
+        missing, holding = anchor, _holding(lines, anchor, range(ends[0], len(lines)))
+        ends = sorted({n + 1 for end in ends for n in [next((n for n in holding if n >= end), -1)] if n >= 0})
+        if not ends:
+            break
+    if not ends:
+        raise NoMatchError(f"hunk {number} comes after {missing[:200]!r}, but no line has that.", path="")
+    return ends
+
+
+def _holding(lines: list[str], anchor: str, places: range) -> list[int]:
+    found = [n for n in places if lines[n].strip() == anchor] or [n for n in places if anchor in lines[n]]
+    return found[:_MAX_RIVALS]
 
 
 def _place(

@@ -38,7 +38,10 @@ class Pattern:
         allowed = SECONDS_PER_FILE + SECONDS_PER_MEGABYTE * len(text) / 1e6
         started = time.monotonic()
         try:
+            at = 0
             for match in self._compiled.finditer(text, timeout=allowed):
+                if not at <= match.start() <= (at := match.end()):
+                    raise InvalidArgumentError("the pattern matches backwards, which cannot be used here.")
                 yield Splice(*match.span(), match.expand(replacement) if self._is_regex else replacement)
         except (TimeoutError, MemoryError):
             raise LimitError(
@@ -46,7 +49,9 @@ class Pattern:
                 path="",
                 hint="Avoid a repeat inside a repeat, such as (a+)+, and alternatives that overlap.",
             ) from None
-        except (regex.error, IndexError) as error:
+        except InvalidArgumentError:
+            raise
+        except (regex.error, IndexError, ValueError, OverflowError) as error:
             raise InvalidArgumentError(f"the replacement is not a valid template: {error}.") from None
 
 

@@ -10,6 +10,8 @@ from treehold._text.indentation import BLANKS, reindent
 from treehold._text.near_miss import already_applied, explain_miss
 
 _MAX_LISTED = 20
+_OPERATOR = r"[-+*/%<>=!&|^~:.?]"
+_WITHIN_A_TOKEN = re.compile(rf"(?<=\w)\w|(?<=\d)\.\d|(?<=\d\.)\d|(?<={_OPERATOR}){_OPERATOR}")
 
 
 class Replacement(NamedTuple):
@@ -22,12 +24,21 @@ def find_replacement(document: Document, old: str, new: str, *, all: bool, exact
         raise InvalidArgumentError(
             "the text to replace is empty.", path="", hint="To add text, insert or append it."
         )
+    is_only_a_return = old == "\r" and "\r" not in document.text
+    if old != new and (with_line_feeds(old) == with_line_feeds(new) or is_only_a_return):
+        raise InvalidArgumentError(
+            "only line endings differ, and a text edit keeps the file's own.",
+            path="",
+            hint="To convert them, write the file as bytes.",
+        )
     text, old, new = document.text, with_line_feeds(old), document.argument(new)
     if old.endswith("\r") and old not in text:  # cut from a CRLF file, between the two
         old, new = old[:-1] + "\n", new.removesuffix("\r") + "\n"
     if old not in text and old.startswith("\ufeff") and document.decoded.mark and len(old) > 1:
         old, new = old[1:], new.removeprefix("\ufeff")
-    starts = list(occurrences(text, old, overlapping=not all))
+    starts = list(occurrences(text, old))
+    if len(starts) == 1 and not all:
+        starts = list(occurrences(text, old, overlapping=True))
     if len(starts) > 1 and not all:
         raise ambiguous(document, starts, "Add surrounding lines to pick one, or pass all=True.")
     if starts:
@@ -85,7 +96,7 @@ def _loose_matches(text: str, old: str) -> Iterator[tuple[int, int]]:
         column, end_column = at - joined.rfind("\n", 0, at) - 1, end - joined.rfind("\n", 0, end) - 1
         if (from_start and column) or (to_end and end_column < len(bare[last])):
             continue
-        if _splits_a_word(joined, at) or _splits_a_word(joined, end):
+        if _splits_a_token(joined, at) or _splits_a_token(joined, end):
             continue
         start = starts[first] + (column and _indent(lines[first]) + column)
         if to_end:
@@ -98,5 +109,5 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip(BLANKS))
 
 
-def _splits_a_word(text: str, at: int) -> bool:
-    return at > 0 and re.fullmatch(r"\w\w", text[at - 1 : at + 1]) is not None
+def _splits_a_token(text: str, at: int) -> bool:
+    return _WITHIN_A_TOKEN.match(text, at) is not None

@@ -46,6 +46,8 @@ class Care:
         check_count("keep_steps", keep_steps)
         if isinstance(keep_days, bool) or not isinstance(keep_days, int | float) or not keep_days >= 0:
             raise InvalidArgumentError(f"keep_days must be a number, 0 or more, not {keep_days!r}.")
+        if not isinstance(keep, Iterable | Checkpoint):
+            raise InvalidArgumentError(f"keep must be a list of checkpoints, not {keep!r}.")
         core = self._core
         core.observer.settle()
         with core.store.turn():

@@ -13,6 +13,7 @@ from treehold._change.tracing import missing_files, trace
 from treehold._change.undo import plan_undo, with_moves
 from treehold._errors import UnsupportedError
 from treehold._observe.observer import Observation
+from treehold._paths.names import ROOT
 from treehold._store.records import Recording, RecordKind, RecordRow, Reversal
 from treehold._store.steps import StepRow
 from treehold._workspace.core import Core
@@ -51,6 +52,7 @@ class Reversing:
 
     def _reverse(self, selection: Selection, moved: Mapping[str, str]) -> Applied:
         skipped = dict.fromkeys(selection.uncertain, Reason.UNCERTAIN)
+        skipped |= {ROOT: Reason.COMPACTED} if selection.is_cut else {}
         if not selection.records:
             return self.present.nothing_applied(skipped)
         self._check(selection)

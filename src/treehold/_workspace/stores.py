@@ -48,6 +48,10 @@ class StoreInfo:
         place = store_for(root)
         if not os.path.isdir(root):
             raise NotFoundError("there is no such directory.", path=os.fspath(root))
+        if place != self.directory and self.root is not None and not _describe(self.directory).is_root_gone:
+            raise ExistsError(
+                "this store's root is still in its place, and would lose its history.", path=str(self.root)
+            )
         if place != self.directory:
             with contextlib.closing(Store(str(place))) as other:
                 if other.checkpoints.count() or other.steps.count():

@@ -1,8 +1,10 @@
 import io
+import os
+import sys
 
 import click
 
-from treehold import Edit
+from treehold import Edit, TreeholdError
 from treehold._cli import changing
 from treehold._cli.session import Session, session_command
 from treehold._cli.upkeep import compact_if_large
@@ -11,7 +13,7 @@ _MAX_BYTES = 256 << 20
 
 
 @click.command("apply")
-@click.argument("file", type=click.File("rb"), default="-")
+@click.argument("file", type=click.File("rb"), default="-" if sys.stdin else os.devnull)
 @click.option("--author", metavar="NAME", help="Whose step this is.")
 @changing.dry_run_option
 @session_command()
@@ -21,6 +23,8 @@ def command(session: Session, file: io.BufferedReader, author: str | None, dry_r
     It may be a unified diff, a git diff or a `*** Begin Patch` envelope. Its paths start at the root.
     """
     data = file.read(_MAX_BYTES)
+    if not data.strip():
+        raise TreeholdError("the patch is empty.", hint="Whatever was to produce it may have failed.")
     # PowerShell saves redirected output as UTF-16.
     is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
     edit = Edit.patch(

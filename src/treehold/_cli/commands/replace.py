@@ -7,6 +7,8 @@ from treehold._cli import changing
 from treehold._cli.session import Session, session_command
 from treehold._cli.upkeep import compact_if_large
 
+_SPECIAL = "*?[{\\"
+
 
 @click.command("replace")
 @click.argument("old")
@@ -37,6 +39,9 @@ def command(
     files are passed over. With nothing to replace, the exit status is 1.
     """
     workspace = session.open()
+    for name in globs:
+        if not any(character in name for character in _SPECIAL):
+            workspace.info(session.path(name))  # a mistyped name is an error, not a glob that matches nothing
     include, excluded = ([_from_root(session, each) for each in some] for some in (globs or ["."], exclude))
     edit = Edit.replace_across(
         old, new, include=include, exclude=excluded, regex=regex, ignore_case=ignore_case
@@ -60,7 +65,7 @@ def _from_root(session: Session, argument: str) -> str:
     if os.path.lexists(path):
         return _escaped(session, os.path.realpath(path)) + "/**" * os.path.isdir(path)
     start, names = str(session.path("/" if argument.startswith("/") else ".")), argument.split("/")
-    while names and not any(character in names[0] for character in "*?[{\\"):
+    while names and not any(character in names[0] for character in _SPECIAL):
         start = os.path.join(start, names.pop(0))
     return "/".join([_escaped(session, os.path.realpath(start)), *names])
 

@@ -1,8 +1,9 @@
 import os
+from pathlib import Path
 
 import click
 
-from treehold import StoreInfo, TreeholdError, stores
+from treehold import StoreInfo, TreeholdError, store_for, stores
 from treehold._cli import report, terminal
 from treehold._cli.session import Session, session_command
 
@@ -41,7 +42,11 @@ def command(session: Session, delete: str | None, attach: tuple[str, str] | None
 def _find(name: str, start: str) -> StoreInfo:
     path = os.path.realpath(os.path.join(start, name))
     for each in stores() if name else ():
-        if name == each.directory.name or path in (str(each.root), str(each.directory)):
+        if (
+            name == each.directory.name
+            or path == str(each.root)
+            or each.directory in (Path(path), store_for(path))
+        ):
             return each
     raise TreeholdError(f"there is no store {name!r}.", hint="`treehold stores` lists them.")
 
