@@ -15,9 +15,14 @@ from treehold._errors import (
     TreeholdError,
     UnavailableError,
 )
+from treehold._fs.feed import Feed, Notice
 from treehold._fs.local import LocalFileSystem
 from treehold._fs.memory import MemoryFileSystem
+from treehold._fs.overlay import OverlayFileSystem
+from treehold._fs.places import user_directory
 from treehold._fs.protocol import FileSystem, Stat
+from treehold._fs.read_only import ReadOnlyFileSystem
+from treehold._observe.debounce import BatchEnd
 from treehold._observe.progress import Progress
 from treehold._store.checkpoints import Origin, Summary
 from treehold._store.compaction import Compaction
@@ -27,7 +32,22 @@ from treehold._store.steps import StepKind
 from treehold._store.verification import Verification
 from treehold._workspace.asynchronous import AsyncWorkspace
 from treehold._workspace.care import Storage
-from treehold._workspace.results import Applied, Checkpoint, Content, Info, Page, Record, Status, Step
+from treehold._workspace.event_types import ChangeEvent, CheckpointEvent, IncompleteScan
+from treehold._workspace.events import AsyncEvents, Events
+from treehold._workspace.mounting import Mount
+from treehold._workspace.options import Watch
+from treehold._workspace.results import (
+    Applied,
+    Checkpoint,
+    Content,
+    Info,
+    MountStatus,
+    Page,
+    Record,
+    Status,
+    Step,
+    SyncReport,
+)
 from treehold._workspace.stores import StoreInfo, store_for, stores
 from treehold._workspace.workspace import Workspace
 
@@ -35,9 +55,13 @@ __all__ = [
     "ABSENT",
     "Applied",
     "Archive",
+    "AsyncEvents",
     "AsyncWorkspace",
+    "BatchEnd",
+    "ChangeEvent",
     "ChangeSet",
     "Checkpoint",
+    "CheckpointEvent",
     "Compaction",
     "Conflict",
     "ConflictError",
@@ -45,21 +69,29 @@ __all__ = [
     "Content",
     "Edit",
     "Effect",
+    "Events",
     "Failure",
+    "Feed",
     "FileChange",
     "FileSystem",
     "HeadMovedError",
+    "IncompleteScan",
     "Info",
     "Kind",
     "LocalFileSystem",
     "MemoryFileSystem",
+    "Mount",
+    "MountStatus",
     "Note",
     "NoteKind",
+    "Notice",
     "Omission",
     "OnError",
     "Origin",
+    "OverlayFileSystem",
     "Page",
     "Progress",
+    "ReadOnlyFileSystem",
     "Reason",
     "Record",
     "RecordKind",
@@ -74,10 +106,13 @@ __all__ = [
     "Storage",
     "StoreInfo",
     "Summary",
+    "SyncReport",
     "TreeholdError",
     "UnavailableError",
     "Verification",
+    "Watch",
     "Workspace",
     "store_for",
     "stores",
+    "user_directory",
 ]

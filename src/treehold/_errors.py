@@ -61,6 +61,10 @@ class UnavailableError(TreeholdError):
     code = "unavailable"
 
 
+class MountUnavailableError(UnavailableError, OSError):
+    """From a call on one mount among several."""
+
+
 class UnsupportedError(TreeholdError):
     code = "unsupported"
 

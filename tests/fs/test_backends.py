@@ -1,13 +1,25 @@
+import functools
 import os
 import subprocess
 import sys
+import types
 
 import pytest
 
-from treehold import LocalFileSystem, MemoryFileSystem, TreeholdError, Workspace
+from treehold import (
+    LocalFileSystem,
+    MemoryFileSystem,
+    OverlayFileSystem,
+    ReadOnlyFileSystem,
+    TreeholdError,
+    Workspace,
+    user_directory,
+)
+from treehold._fs.mounted import MountedFileSystem
+from treehold._paths.layout import Layout
 from treehold.testing import FileSystemConformance
 
-from support.filesystems import Watched, once
+from support.filesystems import MUTATING, Watched, once
 from support.trees import Link, contents, make, snapshot
 
 
@@ -21,6 +33,48 @@ class TestLocal(FileSystemConformance):
     @pytest.fixture
     def filesystem(self, root):
         return LocalFileSystem(root)
+
+
+class TestOverlay(FileSystemConformance):
+    @pytest.fixture
+    def filesystem(self, root):
+        yield OverlayFileSystem(LocalFileSystem(root))
+        assert not os.listdir(root)
+
+
+class TestMounted(FileSystemConformance):
+    @pytest.fixture
+    def filesystem(self, root):
+        return MountedFileSystem(Layout(), {".": LocalFileSystem(root)})
+
+
+class TestReadOnly(FileSystemConformance):
+    """Every read goes through the wrapper. Every write is refused by it, and then made behind it."""
+
+    @pytest.fixture
+    def filesystem(self, root):
+        inner, writes = LocalFileSystem(root), set(MUTATING) - {"sync"}
+        wrapper, both = ReadOnlyFileSystem(inner), ReadOnlyFileSystem(inner)
+
+        def write(name, *arguments):
+            with pytest.raises(OSError, match="Read-only"):
+                getattr(wrapper, name)(*arguments)
+            getattr(inner, name)(*arguments)
+
+        vars(both).update({name: functools.partial(write, name) for name in writes})
+        both.may_write = lambda path: not wrapper.may_write(path)
+        return types.SimpleNamespace(**{name: getattr(both, name) for name in dir(both) if name[0] != "_"})
+
+
+class TestUserDirectories(FileSystemConformance):
+    @pytest.fixture(params=["data", "cache", "documents", "temporary"])
+    def filesystem(self, request, tmp_path, monkeypatch):
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+        monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+        directory = user_directory(request.param, "my-agent")
+        assert directory.is_relative_to(tmp_path)
+        Workspace.open(directory).close()
+        return LocalFileSystem(directory)
 
 
 def test_the_suite_fails_a_backend_whose_rename_replaces(root):

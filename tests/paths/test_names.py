@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from treehold import TreeholdError
-from treehold._paths.names import normalize
+from treehold._paths.layout import Layout
 
-ROOTS = ("/work/project",)
+normalize = Layout(hosts={"/work/project": "."}).normalize
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ ROOTS = ("/work/project",)
     ],
 )
 def test_spellings_are_normalised(spelled, normal):
-    assert normalize(spelled, ROOTS) == normal
+    assert normalize(spelled) == normal
 
 
 @pytest.mark.parametrize(
@@ -32,10 +32,10 @@ def test_spellings_are_normalised(spelled, normal):
 )
 def test_bad_paths_are_refused(spelled):
     with pytest.raises(TreeholdError) as caught:
-        normalize(spelled, ROOTS)
+        normalize(spelled)
     assert caught.value.code == "invalid_path"
 
 
 def test_a_string_that_starts_with_the_host_root_is_ambiguous():
     with pytest.raises(TreeholdError, match=r"'src/a\.py'"):
-        normalize("/work/project/src/a.py", ROOTS)
+        normalize("/work/project/src/a.py")

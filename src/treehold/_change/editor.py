@@ -24,10 +24,10 @@ from treehold._errors import (
     UnsupportedError,
     about,
 )
-from treehold._fs.protocol import host_roots, umask
+from treehold._fs.protocol import umask
 from treehold._observe.views import resolve
 from treehold._paths.lookalikes import folded, missing_hint
-from treehold._paths.names import PathArgument, join, normalize, parent, split, upward
+from treehold._paths.names import PathArgument, join, parent, split, upward
 from treehold._store.entries import Entry, Kind
 
 MAX_TEXT_FILE = 256 << 20
@@ -35,22 +35,21 @@ _MAX_NAME = 255
 
 
 class Editor:
-    def __init__(self, draft: Draft, gate: Gate, *, follow_symlinks: bool) -> None:
+    def __init__(self, draft: Draft, gate: Gate) -> None:
         self.draft = draft
         self.gate = gate
         self.skipped: dict[str, Reason] = {}
         self.notes: list[Note] = []
         self.touched: list[str] = []
-        self.host_roots = host_roots(draft.source.filesystem)
-        self._follow_symlinks = follow_symlinks
-        self._umask = umask(draft.source.filesystem)
+        self.layout = draft.source.layout
+        self._umask = umask() if self.layout.hosts else 0o022
 
     @contextlib.contextmanager
     def at(
         self, path: PathArgument, *, follow: bool, expect: Expect = None, writing: bool = True
     ) -> Iterator[str]:
         """The path with its links expanded. Errors inside name it as the caller did."""
-        named = normalize(path, self.host_roots)
+        named = self.layout.normalize(path)
         with about(os.fspath(path)):
             if writing:
                 self.gate.check_writable(named)
@@ -100,6 +99,8 @@ class Editor:
         """Put an entry where there is none, making the directories above it."""
         if self.draft.entry(path) is not None:
             raise ExistsError("it already exists.", path=path)
+        if node.origin is not None and self.layout.mount_of(node.origin) != self.layout.mount_of(path):
+            node = Node(node.entry.with_cover(None))  # a patch renames a file to another mount
         missing = []
         for above in upward(parent(path)):
             if (holder := self.draft.entry(above)) is not None:
@@ -117,6 +118,7 @@ class Editor:
         return Entry(Kind.DIRECTORY, 0o755 & ~self._umask | holder.mode & stat.S_ISGID)
 
     def take(self, path: str) -> Node:
+        self.gate.check_may_leave(path)
         self.check_may_write(parent(path))
         return self.draft.detach(path)
 
@@ -162,9 +164,7 @@ class Editor:
         self.draft.attach(path, node)
 
     def _resolve(self, path: str, follow: bool) -> str:
-        return resolve(
-            self.draft, path, self.host_roots, follow_last=follow, allow_links=self._follow_symlinks
-        )
+        return resolve(self.draft, path, self.layout, follow_last=follow)
 
     def _names(self, directory: str) -> list[str] | None:
         entry = self.draft.entry(directory)

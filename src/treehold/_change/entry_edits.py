@@ -17,6 +17,8 @@ from treehold._errors import (
     NotDirectoryError,
     NotEmptyError,
     NotPermittedError,
+    UnsupportedError,
+    about,
 )
 from treehold._paths.names import ROOT, PathArgument, is_within, join, parent
 from treehold._store.entries import LINK_MODE, Cover, Entry, Kind
@@ -66,8 +68,7 @@ def remove(editor: Editor, path: PathArgument, recursive: bool, expect: Expect) 
 
 def discard(editor: Editor, path: str) -> None:
     """Remove an entry and all beneath it, if every byte can be saved."""
-    if path == ROOT:
-        raise NotPermittedError("the root cannot be removed or replaced.", path=path)
+    editor.gate.check_may_leave(path)
     for inner, entry in _everything(editor, path):
         refuse_unsaved(path, inner, entry)
         editor.check_not_in_use(inner)
@@ -96,19 +97,24 @@ def copy(
     with editor.at(source, follow=False, expect=expect, writing=False) as old:
         if not editor.existing(old).is_directory:
             editor.saved(old)
-        nodes: dict[str, Node] = {}
-        for path, entry in _everything(editor, old):
-            if entry.is_saved:
-                nodes[path] = Node(entry.with_cover(None))
-                if path != old:
-                    nodes[parent(path)].children[path.rpartition("/")[2]] = nodes[path]
-            elif path == old:
-                raise NotPermittedError(f"it cannot be copied ({entry.cover}).", path=path)
-            else:
-                editor.skipped[path] = Reason(entry.cover or Cover.UNREADABLE)
+        node = _copied(editor, old)
     with editor.at(destination, follow=False) as new:
         _clear_the_way(editor, old, new, overwrite)
-        editor.add(new, nodes[old])
+        editor.add(new, node)
+
+
+def _copied(editor: Editor, top: str) -> Node:
+    nodes: dict[str, Node] = {}
+    for path, entry in _everything(editor, top):
+        if entry.is_saved:
+            nodes[path] = Node(entry.with_cover(None))
+            if path != top:
+                nodes[parent(path)].children[path.rpartition("/")[2]] = nodes[path]
+        elif path == top:
+            raise NotPermittedError(f"it cannot be copied ({entry.cover}).", path=path)
+        else:
+            editor.skipped[path] = Reason(entry.cover or Cover.UNREADABLE)
+    return nodes[top]
 
 
 def move(
@@ -116,13 +122,18 @@ def move(
 ) -> None:
     with editor.at(source, follow=False, expect=expect) as old:
         editor.existing(old)
-        if old == ROOT:
-            raise NotPermittedError("the root cannot be moved.", path=old)
+        editor.gate.check_may_leave(old)
         editor.check_may_write(parent(old))
     with editor.at(destination, follow=False) as new:
         if new != old or not overwrite:
             _clear_the_way(editor, old, new, overwrite)
-            editor.add(new, editor.take(old))
+            if editor.layout.mount_of(old) == editor.layout.mount_of(new):
+                node = editor.take(old)
+            else:
+                with about(os.fspath(source)):
+                    node = _copied(editor, old)
+                    discard(editor, old)
+            editor.add(new, node)
 
 
 def _clear_the_way(editor: Editor, old: str, new: str, overwrite: bool) -> None:
@@ -167,6 +178,8 @@ def hardlink(editor: Editor, path: PathArgument, existing: PathArgument, expect:
         entry, node = editor.saved(old), editor.draft.node(old)
     with editor.at(path, follow=False, expect=expect) as new:
         assert node is not None
+        if editor.layout.mount_of(old) != editor.layout.mount_of(new):
+            raise UnsupportedError("a hard link cannot lead to another mount.", path=new)
         twins = node.twins or [node]
         editor.add(new, twin := Node(entry, twins=twins))
         editor.draft.set(node, twins=twins)

@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from treehold._change.plan import Plan
 from treehold._errors import DeniedError, NotPermittedError
-from treehold._paths.names import enclosing, is_repository_name, is_temporary_name, is_within, parts
+from treehold._paths.layout import Layout
+from treehold._paths.names import ROOT, enclosing, is_repository_name, is_temporary_name, is_within, parts
 from treehold._store.entries import Delta
 from treehold._store.journal import Op
 
@@ -18,14 +19,14 @@ class Operation(StrEnum):
 
 
 class Gate:
-    def __init__(self, stores: frozenset[str], *, read_only: bool) -> None:
-        self._stores = stores
-        self._read_only = read_only
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._passed_over = layout.passed_over
 
     def check_read(self, operation: Operation, named: str, resolved: str) -> None:
         # Closing a second descriptor on the database would drop SQLite's locks.
-        if operation is not Operation.STAT and enclosing(resolved, self._stores) is not None:
-            raise DeniedError("this is treehold's own store.", path=named)
+        if operation is not Operation.STAT and (top := enclosing(resolved, self._passed_over)) is not None:
+            raise DeniedError(f"this is {self._what(top)}.", path=named)
 
     def check_source(self, named: str, resolved: str) -> None:
         """An edit takes content from here, without changing it."""
@@ -33,10 +34,10 @@ class Gate:
 
     def may_show(self, path: str) -> bool:
         """Whether a path may appear in a listing, a diff or history."""
-        return enclosing(path, self._stores) is None
+        return not self._passed_over or enclosing(path, self._passed_over) is None
 
     def shown(self, deltas: Sequence[Delta]) -> Sequence[Delta]:
-        return [delta for delta in deltas if self.may_show(delta.path)] if self._stores else deltas
+        return [delta for delta in deltas if self.may_show(delta.path)] if self._passed_over else deltas
 
     def check_plan(self, plan: Plan) -> None:
         # What a move only carries along is not written, so it may be a repository.
@@ -46,17 +47,36 @@ class Gate:
         written += [path for path, _, after in plan.deltas if after and enclosing(path, arrived) in created]
         for path in written:
             self.check_writable(path)
-        for source, _ in plan.moves:
-            if any(is_within(store, source) for store in self._stores):
-                raise NotPermittedError("it holds treehold's own store.", path=source)
+        for path in [move.source for move in plan.moves] + [
+            each.path for each in plan.actions if each.op is Op.REMOVE
+        ]:
+            self.check_may_leave(path)
+
+    def check_may_leave(self, path: str) -> None:
+        if path in self._layout.ways:
+            what = "the root" if path == ROOT else "a mount, or a directory that holds one,"
+            raise NotPermittedError(f"{what} cannot be moved, removed or replaced.", path=path)
+        for top in self._passed_over:
+            if is_within(top, path):
+                raise NotPermittedError(f"it holds {self._what(top)}.", path=path)
 
     def check_writable(self, path: str) -> None:
-        if self._read_only:
-            raise DeniedError("the workspace is read-only.", path=path)
+        mount = self._layout.mount_of(path)
+        if mount is None:
+            mounts = ", ".join(sorted(self._layout.points))
+            raise DeniedError("it is in no mount.", path=path, hint=f"The mounts are {mounts}.")
+        if mount in self._layout.read_only:
+            raise DeniedError(
+                f"the {'workspace' if mount == ROOT else f'mount {mount}'} is read-only.", path=path
+            )
         for name in parts(path):
             if is_repository_name(name):
                 raise NotPermittedError(f"treehold never writes a repository's {name}.", path=path)
             if is_temporary_name(name):
                 raise NotPermittedError("this name has the form of treehold's temporary files.", path=path)
-        if enclosing(path, self._stores) is not None:
-            raise NotPermittedError("this is treehold's own store.", path=path)
+        if (top := enclosing(path, self._passed_over)) is not None:
+            raise NotPermittedError(f"this is {self._what(top)}.", path=path)
+
+    def _what(self, top: str) -> str:
+        point = self._passed_over[top]
+        return "treehold's own store" if point is None else f"a directory that is mounted at {point}"

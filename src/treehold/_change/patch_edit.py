@@ -8,7 +8,7 @@ from treehold._change.editor import Editor
 from treehold._change.entry_edits import discard, link_entry, set_mode
 from treehold._change.skipped import Note, NoteKind, Reason
 from treehold._errors import ExistsError, NoMatchError, TreeholdError
-from treehold._paths.names import ROOT, PathArgument, beneath_host, join, normalize, parent, upward
+from treehold._paths.names import PathArgument, join, parent, upward
 from treehold._store.entries import Kind
 from treehold._text.patch_format import FilePatch
 from treehold._text.patch_parser import parse_patch
@@ -18,7 +18,7 @@ _LINK = 0o120000
 
 
 def patch(editor: Editor, text: str, root: PathArgument) -> None:
-    _Patcher(editor, normalize(root, editor.host_roots)).apply(parse_patch(text))
+    _Patcher(editor, editor.layout.normalize(root)).apply(parse_patch(text))
 
 
 class _Patcher:
@@ -47,7 +47,7 @@ class _Patcher:
         for number, each in enumerate(patches):
             if each.is_binary:
                 self._editor.skipped[
-                    normalize(self._path(each.new_path or each.old_path or ""), self._editor.host_roots)
+                    self._editor.layout.normalize(self._path(each.new_path or each.old_path or ""))
                 ] = Reason.BINARY
             elif number in early:
                 self._arrive(each, early[number])
@@ -59,7 +59,7 @@ class _Patcher:
         self._remove_emptied(before_creating=None)
 
     def _path(self, name: str) -> PathArgument:
-        is_host_path = beneath_host(name, self._editor.host_roots) is not None
+        is_host_path = self._editor.layout.from_host(name) is not None
         return PurePath(name) if is_host_path else join(self._root, name)
 
     def _exists(self, name: str) -> bool:
@@ -164,8 +164,10 @@ class _Patcher:
                 chain = chain[: max((n + 1 for n, above in enumerate(chain) if above in places), default=0)]
             for above in chain:
                 entry = self._draft.entry(above)
-                if above in (ROOT, self._root) or (
-                    entry and (not entry.is_directory or self._draft.names(above))
+                if (
+                    above == self._root
+                    or above in self._editor.layout.ways
+                    or (entry and (not entry.is_directory or self._draft.names(above)))
                 ):
                     break
                 if entry is not None:

@@ -15,7 +15,7 @@ from treehold._store.journal import Action, Op
 
 _WHY_NOT = {
     Cover.REPOSITORY: "it is a repository's own data, which treehold never writes",
-    Cover.STORE: "it is treehold's store",
+    Cover.STORE: "it is treehold's store, or is mounted elsewhere",
     Cover.SPECIAL: "it is a device, a socket or a FIFO, which cannot be saved",
 }
 

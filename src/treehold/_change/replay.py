@@ -81,6 +81,7 @@ class Replay:
 
         `directories` says what to make a missing parent like.
         """
+        deltas = self._writable(deltas)
         base = {path: before for path, before, _ in deltas if before is not None}
         wanted = {path: after for path, _, after in deltas if after is not None}
         relocation = Relocation(moves)
@@ -109,6 +110,15 @@ class Replay:
                 self._modify(path, continued[path], wanted[path])
             else:
                 self._create(path, wanted[path], directories or {})
+
+    def _writable(self, deltas: Sequence[Delta]) -> Sequence[Delta]:
+        """One read-only mount must not keep the others from going back."""
+        layout = self._draft.source.layout
+        if layout.read_only in (frozenset(), layout.points):
+            return deltas
+        fixed = {each.path for each in deltas if layout.mount_of(each.path) in layout.read_only}
+        self.skipped |= dict.fromkeys(fixed, Reason.READ_ONLY)
+        return [each for each in deltas if each.path not in fixed]
 
     def _remove(self, path: str, old: Entry, replacement: Entry | None) -> None:
         current = self._current(path, old, replacement)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from treehold._change.effect import Effects
+from treehold._change.pairing import compose
 from treehold._paths.names import enclosing
 from treehold._store.records import Body, RecordKind, RecordRow
 from treehold._store.steps import StepRow
@@ -31,8 +32,50 @@ class Selection:
         names = [f"s{step.number}" for step in self.steps]
         return f"{kind} {', '.join(names[:5])}" + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
+    def joined(self) -> list[Body]:
+        """The bodies, with each run of outside changes in a step as one.
+
+        A watcher sees a command's files half written, and going back through those states would clash for nothing.
+        """
+        runs: list[list[Body]] = []
+        last = None
+        for record, body in zip(self.records, self.bodies, strict=True):
+            can_join = (
+                record.kind == RecordKind.OUTSIDE
+                and not body.moves
+                and all(each.is_known for each in body.deltas)
+            )
+            if can_join and last == (record.step, record.sequence + 1):
+                runs[-1].append(body)
+            else:
+                runs.append([body])
+            last = (record.step, record.sequence) if can_join else None
+        return [run[0] if len(run) == 1 else _join(run[::-1]) for run in runs]
+
     def bodies_by_step(self) -> Iterator[tuple[StepRow, Body]]:
         return ((step, body) for steps, body in zip(self.owners, self.bodies, strict=True) for step in steps)
+
+
+def _join(oldest_first: list[Body]) -> Body:
+    deltas = [delta for delta in compose(body.deltas for body in oldest_first) if delta.before != delta.after]
+    known = {delta.before.id for delta in deltas if delta.before is not None}
+    # A file that was moved in stays the only copy under a later name.
+    strangers = {
+        after.id
+        for body in oldest_first
+        for path, _, after in body.deltas
+        if after and path in body.brought_in
+    } - known
+    named = {path for body in oldest_first for path in body.brought_in}
+    return Body(
+        deltas,
+        [],
+        [
+            path
+            for path, _, after in deltas
+            if after and after.id not in known and (after.id in strangers or path in named)
+        ],
+    )
 
 
 class Selector:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from treehold._change.editor import MAX_TEXT_FILE, Editor
 from treehold._change.edits import Expect
 from treehold._change.skipped import Note, NoteKind, Reason
-from treehold._errors import EncodingError, about
+from treehold._errors import EncodingError, MountUnavailableError, about
 from treehold._observe.rules import Verdict
 from treehold._paths.glob import Globs
-from treehold._paths.names import ROOT, PathArgument, join, parent
-from treehold._store.entries import Cover, Entry, Kind
+from treehold._paths.names import ROOT, PathArgument, join
+from treehold._store.entries import Entry, Kind
 from treehold._text.document import Document, Splice, cannot_hold
 from treehold._text.patterns import Pattern
 from treehold._text.replace import find_replacement
@@ -86,6 +86,9 @@ def replace_across(
             if document is not None and next(compiled.splices(document.text, replacement), None):
                 document = _document(editor, path)
                 splices = compiled.splices(document.text, replacement)
+                if editor.layout.mount_of(path) in editor.layout.read_only - {editor.layout.mount_of(top)}:
+                    editor.skipped[path] = Reason.READ_ONLY
+                    continue
                 editor.touched.append(path)
                 editor.write(
                     path,
@@ -96,7 +99,7 @@ def replace_across(
 
 
 def _glance(editor: Editor, path: str, entry: Entry) -> Document | None:
-    limit = editor.draft.source.coverage.options.max_file_size
+    limit = editor.draft.source.coverage.options_at(path).max_file_size
     document, reason = None, Reason.OVERSIZE
     if entry.size <= min(MAX_TEXT_FILE, MAX_TEXT_FILE if limit is None else limit):
         try:
@@ -125,8 +128,10 @@ def _selected(editor: Editor, top: str, wanted: Globs, unwanted: Globs) -> Itera
         directory, outer, outer_unwanted = waiting.pop()
         try:
             children = editor.draft.children(directory)
-        except PermissionError:
-            editor.skipped[directory] = Reason(Cover.UNREADABLE)
+        except (PermissionError, MountUnavailableError) as error:
+            editor.skipped[directory] = (
+                Reason.UNREADABLE if isinstance(error, PermissionError) else Reason.UNAVAILABLE
+            )
             continue
         for name, entry in children.items():
             path, state, excluded = (
@@ -142,7 +147,7 @@ def _selected(editor: Editor, top: str, wanted: Globs, unwanted: Globs) -> Itera
                 or not editor.gate.may_show(path)
             ):
                 continue
-            verdict = coverage.judge(coverage.rules_in(parent(path)), path, entry.is_directory)
+            verdict = coverage.verdict_on(path, entry.is_directory)
             if verdict in (Verdict.REPOSITORY, Verdict.STORE):
                 continue
             if not verdict.is_covered and verdict != named:

@@ -64,6 +64,7 @@ def _edited_since(draft: Draft, deltas: list[Delta], moves: list[Move]) -> list[
         Move(source, destination)
         for destination, source in pair_moves(deltas).items()
         if not (enclosing(source, ends) or enclosing(destination, ends))
+        and draft.source.layout.mount_of(source) == draft.source.layout.mount_of(destination)
         and (current := draft.entry(source)) is not None
         and current.kind is Kind.FILE
         and (then := recorded[source]) is not None

@@ -33,6 +33,7 @@ class Config(NamedTuple):
     options: dict[str, Any]
     """For `Workspace.open`. A file gives all four; with none, the store's stay in force."""
     compact_above: int | None = 2 << 30
+    walk_cap: int = 5000
 
 
 def read_config(root: str) -> Config:
@@ -40,10 +41,13 @@ def read_config(root: str) -> Config:
     if table is None:
         return Config({})
     limit = parse_size("compact_above", table.pop("compact_above", Config({}).compact_above))
+    cap = table.pop("walk_cap", Config({}).walk_cap)
+    if type(cap) is not int or cap < 1:
+        raise ConfigError(f"walk_cap must be a whole number, 1 or more, not {cap!r}.")
     for key, value in table.items():
         if key not in DEFAULTS:
             raise ConfigError(
-                f"unknown key {key!r}.", f"The keys are {', '.join(DEFAULTS)} and compact_above."
+                f"unknown key {key!r}.", f"The keys are {', '.join(DEFAULTS)}, walk_cap and compact_above."
             )
         if key == "gitignore" and not isinstance(value, bool):
             raise ConfigError(f"gitignore must be true or false, not {value!r}.")
@@ -52,7 +56,9 @@ def read_config(root: str) -> Config:
                 f"{key} must be a list of patterns, not {value!r}.", f'For example: {key} = ["data/"]'
             )
     options = DEFAULTS | table
-    return Config(options | {"max_file_size": parse_size("max_file_size", options["max_file_size"])}, limit)
+    return Config(
+        options | {"max_file_size": parse_size("max_file_size", options["max_file_size"])}, limit, cap
+    )
 
 
 def parse_size(key: str, value: object) -> int | None:

@@ -24,6 +24,8 @@ _COMMANDS = (
     "restore",
     "apply",
     "replace",
+    "watch",
+    "sync",
     "compact",
     "verify",
     "stores",

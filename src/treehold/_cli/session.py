@@ -26,7 +26,7 @@ class Session:
         self._workspace: Workspace | None = None
         self._bar = ProgressBar() if sys.stderr.isatty() else None
 
-    def open(self, *, needs_history: bool = False, is_going_back: bool = False) -> Workspace:
+    def open(self, *, needs_history: bool = False, is_going_back: bool = False, **options: Any) -> Workspace:
         self._find_root()
         has_history = store_for(self.root).exists()
         if not has_history and not os.path.isdir(self.root):
@@ -43,7 +43,8 @@ class Session:
                 raise
             # The damage to that file may be the very thing that is to be taken back.
             terminal.note(f"treehold: {error.path}: {error.message} Going on with the stored options.")
-        self._workspace = Workspace.open(self.root, progress=self._bar, **self.config.options)
+        usual: dict[str, Any] = {"progress": self._bar, "walk_cap": self.config.walk_cap}
+        self._workspace = Workspace.open(self.root, **usual | self.config.options | options)
         if self.accept_root:
             if click.get_current_context().params.get("dry_run"):
                 raise click.UsageError(

@@ -45,6 +45,10 @@ def note(*lines: Line) -> None:
     _write(sys.stderr, render(lines, sys.stderr))
 
 
+def clear() -> None:
+    _write(sys.stdout, "\x1b[H\x1b[2J")
+
+
 def print_json(value: object) -> None:
     _write(sys.stdout, json.dumps(value) + "\n")
 

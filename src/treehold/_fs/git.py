@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 from treehold._fs.git_formats import index_paths, reftable_value
 from treehold._fs.local import LocalFileSystem
-from treehold._fs.protocol import FileSystem, Stat, host_roots
+from treehold._fs.protocol import FileSystem, Stat, backend_at, host_roots
 from treehold._paths.names import ROOT, collapse, join, relocate
 
 _MAX_FILE = 1 << 30
+_INDEXES_KEPT = 8
+_indexes: dict[str, list[bytes]] = {}
+"""By their stamps. A process with a feed asks the same index again at every look."""
 
 
 class Head(NamedTuple):
@@ -58,11 +61,14 @@ class Repository:
 
     def __init__(self, filesystem: FileSystem, path: str) -> None:
         self.path = path
-        self._filesystem = filesystem
+        self._filesystem, self._inner = backend_at(filesystem, path)
 
     @functools.cached_property
     def _own(self) -> _Place:
-        tree, place = _Place(self._filesystem, self.path), _Place(self._filesystem, join(self.path, ".git"))
+        tree, place = (
+            _Place(self._filesystem, self._inner),
+            _Place(self._filesystem, join(self._inner, ".git")),
+        )
         found = tree.stat(".git")
         if found is not None and stat.S_ISLNK(found.mode):
             with contextlib.suppress(OSError):
@@ -77,6 +83,7 @@ class Repository:
     def _common(self) -> _Place:
         return self._own.follow(os.fsdecode(self._own.read("commondir")).rstrip("\r\n"))
 
+    @functools.cached_property
     def exclude(self) -> bytes:
         return self._common.read("info/exclude")
 
@@ -93,6 +100,13 @@ class Repository:
 
     @functools.cached_property
     def _tracked(self) -> list[bytes]:
+        if (known := _indexes.get(self.index_stamp)) is None:
+            if len(_indexes) >= _INDEXES_KEPT:
+                _indexes.clear()
+            known = _indexes[self.index_stamp] = self._read_index()
+        return known
+
+    def _read_index(self) -> list[bytes]:
         is_sha256 = re.search(rb"(?i)objectformat\s*=\s*sha256", self._common.read("config"))
         hash_size = 32 if is_sha256 else 20
         paths, shared = index_paths(self._own.read("index"), hash_size)

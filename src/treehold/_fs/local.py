@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 
 from treehold._errors import UnsupportedError
+from treehold._fs.feed import Feed, Notify
 from treehold._fs.protocol import Stat
 
 if sys.platform != "win32":
@@ -115,6 +116,19 @@ class LocalFileSystem:
             return entries
         finally:
             os.close(fd)
+
+    def names(self, path: str) -> dict[str, bool]:
+        with self._opened(path, os.O_DIRECTORY) as fd, os.scandir(fd) as entries:
+            return {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
+
+    def open_feed(self, notify: Notify) -> Feed:
+        if sys.platform == "linux":
+            from treehold._fs.inotify import InotifyFeed
+
+            return InotifyFeed(lambda path: self._open(path, os.O_DIRECTORY), notify)
+        from treehold._fs.hints import HintFeed
+
+        return HintFeed(self.host_roots[0], notify)
 
     def read(self, path: str, offset: int, length: int) -> bytes:
         fd = self._open(path)

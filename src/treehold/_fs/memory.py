@@ -7,7 +7,8 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from treehold._fs.protocol import Stat
+from treehold._fs.feed import Feed, Notice, Notify
+from treehold._fs.protocol import Stat, os_error
 from treehold._paths.names import ROOT, is_within, parts, split
 
 
@@ -25,8 +26,20 @@ class _Inode:
         return Stat(self.mode, len(self.data), self.modified, self.changed, self.number, self.links)
 
 
-def _error(number: int) -> OSError:
-    return OSError(number, os.strerror(number))
+class _Feed:
+    """Notices are given as the changes are made, so there is nothing to arrange or to wait for."""
+
+    doubt = None
+
+    def __init__(self, listeners: list[Notify], notify: Notify) -> None:
+        listeners.append(notify)
+        self.close = lambda: listeners.remove(notify)
+
+    def watch(self, directory: str) -> None: ...
+
+    def unwatch(self, directory: str) -> None: ...
+
+    def flush(self) -> None: ...
 
 
 class MemoryFileSystem:
@@ -35,11 +48,15 @@ class MemoryFileSystem:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._clock = 0
+        self._listeners: list[Notify] = []
         self._identity = os.urandom(8).hex()
         self._root = self._new(stat.S_IFDIR | 0o755)
 
     def attach(self, expected: str | None) -> str:
         return self._identity
+
+    def open_feed(self, notify: Notify) -> Feed:
+        return _Feed(self._listeners, notify)
 
     def settled_ns(self) -> int:
         return self._clock
@@ -58,13 +75,13 @@ class MemoryFileSystem:
     def read(self, path: str, offset: int, length: int) -> bytes:
         inode = self._not_a_link(path)
         if stat.S_ISDIR(inode.mode):
-            raise _error(errno.EISDIR)
+            raise os_error(errno.EISDIR)
         return inode.data[offset : offset + length]
 
     def read_link(self, path: str) -> str:
         inode = self._find(path)
         if not stat.S_ISLNK(inode.mode):
-            raise _error(errno.EINVAL)
+            raise os_error(errno.EINVAL)
         return os.fsdecode(inode.data)
 
     def may_write(self, path: str) -> bool:
@@ -86,7 +103,7 @@ class MemoryFileSystem:
         with self._lock:
             inode = self._find(existing)
             if stat.S_ISDIR(inode.mode):
-                raise _error(errno.EPERM)
+                raise os_error(errno.EPERM)
             self._add(path, inode)
             inode.links += 1
 
@@ -94,7 +111,7 @@ class MemoryFileSystem:
         with self._lock:
             inode = self._find(source)
             if source != destination and is_within(destination, source):
-                raise _error(errno.EINVAL)
+                raise os_error(errno.EINVAL)
             self._add(destination, inode)
             self._put(source, None)
 
@@ -102,7 +119,7 @@ class MemoryFileSystem:
         with self._lock:
             one, other = self._find(first), self._find(second)
             if is_within(first, second) or is_within(second, first):
-                raise _error(errno.EINVAL)
+                raise os_error(errno.EINVAL)
             self._put(first, other)
             self._put(second, one)
 
@@ -110,7 +127,7 @@ class MemoryFileSystem:
         with self._lock:
             inode = self._find(path)
             if inode.children or path == ROOT:
-                raise _error(errno.ENOTEMPTY)
+                raise os_error(errno.ENOTEMPTY)
             self._put(path, None)
             inode.links, inode.changed = inode.links - 1, self._tick()
 
@@ -118,6 +135,7 @@ class MemoryFileSystem:
         with self._lock:
             inode = self._not_a_link(path)
             inode.mode, inode.changed = stat.S_IFMT(inode.mode) | mode, self._tick()
+            self._tell(path)
 
     def sync(self, path: str) -> None:
         self._find(path)
@@ -136,33 +154,33 @@ class MemoryFileSystem:
         with self._lock:
             for name in parts(path):
                 if not stat.S_ISDIR(inode.mode):
-                    raise _error(errno.ENOTDIR)
+                    raise os_error(errno.ENOTDIR)
                 if name not in inode.children:
-                    raise _error(errno.EINVAL if name in ("", "..") else errno.ENOENT)
+                    raise os_error(errno.EINVAL if name in ("", "..") else errno.ENOENT)
                 inode = inode.children[name]
         return inode
 
     def _not_a_link(self, path: str) -> _Inode:
         inode = self._find(path)
         if stat.S_ISLNK(inode.mode):
-            raise _error(errno.ELOOP)
+            raise os_error(errno.ELOOP)
         return inode
 
     def _directory(self, path: str) -> _Inode:
         inode = self._find(path)
         if not stat.S_ISDIR(inode.mode):
-            raise _error(errno.ENOTDIR)
+            raise os_error(errno.ENOTDIR)
         return inode
 
     def _add(self, path: str, inode: _Inode) -> None:
         directory, name = split(path)
         with self._lock:
             if name in ("", ".."):
-                raise _error(errno.EINVAL)
+                raise os_error(errno.EINVAL)
             if path == ROOT or name in self._directory(directory).children:
-                raise _error(errno.EEXIST)
+                raise os_error(errno.EEXIST)
             if len(os.fsencode(name)) > 255:
-                raise _error(errno.ENAMETOOLONG)
+                raise os_error(errno.ENAMETOOLONG)
             self._put(path, inode)
 
     def _put(self, path: str, inode: _Inode | None) -> None:
@@ -174,3 +192,8 @@ class MemoryFileSystem:
         else:
             holder.children[name] = inode
             inode.changed = self._clock
+        self._tell(path)
+
+    def _tell(self, path: str) -> None:
+        for notify in list(self._listeners):
+            notify(path, Notice.CHANGED)

@@ -4,8 +4,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from stat import S_ISDIR
 from typing import Protocol, runtime_checkable
 
 import msgspec
@@ -31,6 +32,9 @@ class FileSystem(Protocol):
     Paths are normalised and relative to the root, which is `.`. No method follows a symlink, at
     any place in a path: treehold resolves links itself. Failures are `OSError`s with an `errno`.
     Methods may be called from several threads.
+
+    A backend may also have `open_feed(notify)`, which returns a `Feed`; and `names(path)`, which maps
+    each name in a directory to whether it is a directory, more cheaply than `scan`.
     """
 
     def attach(self, expected: str | None) -> str:
@@ -88,6 +92,24 @@ class FileSystem(Protocol):
         """Make a file's content, or a directory's names, survive a loss of power."""
 
 
+def os_error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+def backend_at(filesystem: FileSystem, path: str) -> tuple[FileSystem, str]:
+    """The backend that really holds a path, and the path in it."""
+    route = getattr(filesystem, "backend_at", None)
+    return (filesystem, path) if route is None else route(path)
+
+
+def list_names(filesystem: FileSystem, path: str) -> dict[str, bool]:
+    """Whether each entry is a directory, without examining the entries where the backend can."""
+    names: Callable[[str], dict[str, bool]] | None = getattr(filesystem, "names", None)
+    if names is not None:
+        return names(path)
+    return {name: S_ISDIR(found.mode) for name, found in filesystem.scan(path).items()}
+
+
 def working_in(filesystem: FileSystem, directory: str) -> AbstractContextManager[None]:
     """Tell a backend that cares that this thread is about to read many entries of one directory."""
     hint = getattr(filesystem, "working_in", None)
@@ -99,10 +121,7 @@ def host_roots(filesystem: FileSystem) -> tuple[str, ...]:
     return getattr(filesystem, "host_roots", ())
 
 
-def umask(filesystem: FileSystem) -> int:
-    """The process's, for a backend on this machine."""
-    if not host_roots(filesystem):
-        return 0o022
+def umask() -> int:
     with suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
         return int(status.read().split(b"Umask:")[1].split()[0], 8)
     # Elsewhere it can only be read by setting it. What another thread makes meanwhile is merely too private.
@@ -114,8 +133,9 @@ def umask(filesystem: FileSystem) -> int:
 
 def born_ns(filesystem: FileSystem, path: str) -> int:
     """When an entry was made, by `clock_ns`; 0 if the backend cannot say."""
-    ask = getattr(filesystem, "born_ns", None)
-    return 0 if ask is None else int(ask(path))
+    backend, inner = backend_at(filesystem, path)
+    ask = getattr(backend, "born_ns", None)
+    return 0 if ask is None else int(ask(inner))
 
 
 def clock_ns() -> int:

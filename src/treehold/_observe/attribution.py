@@ -8,7 +8,7 @@ from treehold._fs.protocol import FileSystem, born_ns
 from treehold._observe.live import Live
 from treehold._observe.renames import find_renames, without_unveiled
 from treehold._observe.rules import Verdict
-from treehold._paths.names import enclosing, parent
+from treehold._paths.names import enclosing
 from treehold._store.compare import flatten
 from treehold._store.entries import Cover, Delta, Entry, Kind, Move
 from treehold._store.records import Body, Recording, RecordKind, RecordRow
@@ -110,8 +110,8 @@ def _saved_now(live: Live, path: str, was: Entry) -> Entry | None:
         return entry and entry.with_cover(was.cover)
     if entry.is_directory:
         return Entry(entry.kind, entry.mode) if was.is_directory else entry
-    limit = live.coverage.options.max_file_size
-    is_excluded = live.coverage.judge(live.coverage.rules_in(parent(path)), path, False) is Verdict.EXCLUDED
+    limit = live.coverage.options_at(path).max_file_size
+    is_excluded = live.coverage.verdict_on(path, False) is Verdict.EXCLUDED
     if not is_excluded and (limit is None or entry.size <= limit):
         with contextlib.suppress(TreeholdError):
             saved = live.saved(path)

@@ -47,7 +47,6 @@ class Capture:
         self._filesystem = filesystem
         self._coverage = coverage
         self._intake = intake
-        self._limit = coverage.options.max_file_size
 
     def entry(
         self, path: str, found: Stat, rules: Rules, unchanged: Entry | None = None
@@ -59,7 +58,14 @@ class Capture:
         for attempts_left in reversed(range(_ATTEMPTS)):
             verdict = self._coverage.judge(rules, path, S_ISDIR(found.mode))
             try:
-                entry = self._attempt(path, found, verdict, unchanged, insist=not attempts_left)
+                entry = self._attempt(
+                    path,
+                    found,
+                    verdict,
+                    rules.mount.options.max_file_size,
+                    unchanged,
+                    insist=not attempts_left,
+                )
                 if entry is not None:
                     return entry, verdict
             except OSError as error:
@@ -88,10 +94,17 @@ class Capture:
         return Entry(kind, S_IMODE(found.mode), found.size, b"", cover, None, identity, found.mtime_ns)
 
     def _attempt(
-        self, path: str, found: Stat, verdict: Verdict, unchanged: Entry | None, *, insist: bool
+        self,
+        path: str,
+        found: Stat,
+        verdict: Verdict,
+        limit: int | None,
+        unchanged: Entry | None,
+        *,
+        insist: bool,
     ) -> Entry | None:
         kind, mode = kind_of(found.mode), S_IMODE(found.mode)
-        fits = self._limit is None or found.size <= self._limit
+        fits = limit is None or found.size <= limit
         if verdict > Verdict.FORCED:
             if verdict is Verdict.ASIDE and kind is Kind.FILE and fits and found.size <= MAX_KEPT_ASIDE:
                 return self._aside(path, found, unchanged, insist=insist)

@@ -8,9 +8,10 @@ from treehold._errors import Conflict, ConflictKind, RaceError, about
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._observe.capture import Capture, stat_or_none
 from treehold._observe.progress import Meter
-from treehold._observe.rules import Coverage, Rules, Verdict
+from treehold._observe.rules import Coverage, Verdict
 from treehold._observe.views import DiskView
 from treehold._observe.walk import Walk
+from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, parent, split, upward
 from treehold._store.compare import flatten
 from treehold._store.entries import Cover, Entry, Kind, same
@@ -37,25 +38,30 @@ def save_everything(
     trees: TreeBuilder,
     path: str,
     found: Stat,
-    stores: frozenset[str] = frozenset(),
+    layout: Layout | None = None,
     without: Collection[str] = (),
 ) -> Entry | None:
     """Read an entry and all beneath it, with no ignore rule, size limit or fingerprint."""
-    coverage = Coverage(filesystem, _EVERYTHING, stores)
-    entry = Capture(filesystem, coverage, trees.intake).entry(path, found, coverage.above_root)[0]
+    layout = layout or Layout()
+    coverage = Coverage(filesystem, layout, dict.fromkeys({ROOT, *layout.points}, _EVERYTHING))
+    rules = coverage.inherited_by(layout.mount_of(path) or ROOT)
+    entry = Capture(filesystem, coverage, trees.intake).entry(path, found, rules)[0]
     if entry is None or not entry.is_directory or entry.cover:
         return entry
     walk = Walk(
         filesystem, store, coverage, trees, Meter(None, ""), trust=False, remember=False, without=without
     )
-    return walk.run(path, found, coverage.above_root)
+    return walk.run(path, found, rules)
 
 
 class Live:
-    def __init__(self, filesystem: FileSystem, store: Store, coverage: Coverage) -> None:
+    def __init__(
+        self, filesystem: FileSystem, store: Store, coverage: Coverage, trees: TreeBuilder | None = None
+    ) -> None:
         # What a plan reads may be about to be overwritten, so a damaged copy of it is replaced.
-        self.trees = store.builder(mend=True)
+        self.trees = trees or store.builder(mend=True)
         self.coverage = coverage
+        self.layout = coverage.layout
         self.seen: dict[str, Entry | None] = {}
         """What has been looked at, as a walk would have recorded it."""
         self.stats: dict[str, Stat] = {}
@@ -105,13 +111,13 @@ class Live:
             is_opened = bool(mode & ~self.stats[path].mode & S_IWUSR)
             return is_opened or self.filesystem.may_write(path)
 
-    def deep(self, path: str) -> Entry | None:
+    def deep(self, path: str, walk: Walk | None = None) -> Entry | None:
         """The entry with all that is covered beneath it."""
         entry = self.entry(path)
         if entry is not None and entry.is_directory and entry.cover is None and self.seen[path] is entry:
-            walk = Walk(self.filesystem, self._store, self.coverage, self.trees, Meter(None, ""))
+            walk = walk or Walk(self.filesystem, self._store, self.coverage, self.trees, Meter(None, ""))
             with about(path):
-                self.seen[path] = walk.run(path, self.stats[path], self._inherited(path))
+                self.seen[path] = walk.run(path, self.stats[path], self.coverage.inherited_by(path))
         return self.seen[path]
 
     def saved(self, path: str, without: Collection[str] = ()) -> Entry:
@@ -127,7 +133,7 @@ class Live:
 
     def cover_for(self, path: str, entry: Entry) -> Cover | None:
         """The cover of an entry that is about to be written."""
-        verdict = self.coverage.judge(self.coverage.rules_in(parent(path)), path, entry.is_directory)
+        verdict = self.coverage.verdict_on(path, entry.is_directory)
         if verdict.is_covered or entry.is_directory:
             return None
         return Cover.KEPT_ASIDE if verdict is Verdict.ASIDE and entry.kind is Kind.FILE else Cover.IGNORED
@@ -153,15 +159,10 @@ class Live:
             return Entry(Kind.DIRECTORY, found.mode & 0o7777)
         return self._capture.entry(path, found, self.coverage.rules_in(parent(path)))[0]
 
-    def _inherited(self, path: str) -> Rules:
-        if path == ROOT:
-            return self.coverage.above_root
-        rules = self.coverage.rules_in(parent(path))
-        return rules.under(self.coverage.judge(rules, path, True))
-
     def _save(self, path: str, entry: Entry, without: Collection[str]) -> Entry:
-        found, stores = self.stats[path], self.coverage.stores
-        forced = save_everything(self.filesystem, self._store, self.trees, path, found, stores, without)
+        forced = save_everything(
+            self.filesystem, self._store, self.trees, path, self.stats[path], self.layout, without
+        )
         if forced is None or forced.kind is not entry.kind:
             raise stale(path)
         if not entry.is_directory:

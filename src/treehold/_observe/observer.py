@@ -2,25 +2,32 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
-from treehold._errors import CorruptStoreError, DiskFullError, UnavailableError, about
+from treehold._errors import CorruptStoreError, DiskFullError, UnavailableError
 from treehold._fs.protocol import FileSystem
+from treehold._observe import remote
 from treehold._observe.attribution import Attributor
 from treehold._observe.live import Live
-from treehold._observe.progress import Meter, ProgressHandler
-from treehold._observe.root import Root
+from treehold._observe.mounts import as_last_known, veiled
+from treehold._observe.progress import ProgressHandler
+from treehold._observe.root import Roots
 from treehold._observe.rules import Coverage
-from treehold._observe.walk import Walk
-from treehold._paths.names import ROOT, outermost
+from treehold._observe.survey import Survey
+from treehold._observe.watches import NOT_WATCHED
+from treehold._paths.layout import Layout
+from treehold._paths.names import ROOT
 from treehold._store.compare import differences
-from treehold._store.entries import UNSEEN, Entry
+from treehold._store.entries import UNSEEN, Delta, Entry
 from treehold._store.journal import Phase
 from treehold._store.records import Recording
 from treehold._store.state import Heads
 from treehold._store.store import Store
 from treehold._store.trees import TreeBuilder, TreeCache, Trees
+
+if TYPE_CHECKING:
+    from treehold._observe.tracker import Tracker
 
 _MAX_CATCH_UP = 500
 _WHEN_FULL = 64 << 10
@@ -35,38 +42,41 @@ class Observer:
     def __init__(
         self,
         filesystem: FileSystem,
+        layout: Layout,
+        roots: Roots,
         store: Store,
         *,
-        stores: frozenset[str],
         recover: Callable[[], None],
         is_swept: Callable[[str], bool],
         verify_contents: bool,
         recording: Recording,
         progress: ProgressHandler | None,
     ) -> None:
-        """`stores` are the paths of stores inside the tree. `recover` ends batches that were cut off."""
-        self.root = Root(filesystem, store)
+        """`recover` ends batches that were cut off."""
+        self.roots = roots
+        self.tracker: Tracker | None = None
         self._filesystem = filesystem
+        self._layout = layout
         self._store = store
-        self._stores = stores
         self._recover = recover
         self._is_swept = is_swept
         self._verify_contents = verify_contents
         self._attributor = Attributor(filesystem, store, self.live, recording)
         self._progress = progress
+        self._answer: remote.Answer | None = None
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """Hold the turn, on a root that is there and that no batch has left half written."""
         with self._store.turn():
-            self.root.check()
+            self.roots.check()
             self._recover()
             yield
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
         """Keep batches from landing."""
-        self.root.check()
+        self.roots.check()
         is_abandoned = not all(
             map(self._is_swept, self._store.journal.phases())
         ) and not self._store.locks.is_held("turn")
@@ -81,7 +91,8 @@ class Observer:
                     return
 
     def coverage(self) -> Coverage:
-        return Coverage(self._filesystem, self._store.state.get().options, self._stores)
+        options = {point: self._store.mount(point).get().options for point in self._layout.points}
+        return Coverage(self._filesystem, self._layout, options)
 
     def live(self) -> Live:
         coverage, space = self.coverage(), self._store.database.space
@@ -90,35 +101,51 @@ class Observer:
         return Live(self._filesystem, self._store, coverage)
 
     @contextlib.contextmanager
-    def observed(self, *, whole: bool = False) -> Iterator[Observation]:
-        """Look at the whole tree, and hold the turn while the caller acts on it. The walk holds no lock.
+    def observed(self, *, whole: bool = False, by_hints: bool = False) -> Iterator[Observation]:
+        """Bring the whole tree up to date, and hold the turn while the caller acts on it. Looking holds no lock.
 
         Unless it must be `whole`, large new files are omitted when the store has no room for them.
+        `by_hints` looks only at what feeds name, trusted or not, and leaves saves that are under way for later.
         """
-        with self.reading():
-            mark = self._store.state.mark()
-        tree, coverage, trees = self._walk(whole)
-        with self.turn():
-            touched = self._store.state.touched_since(mark)
-            if touched is None or ROOT in touched or len(touched) > _MAX_CATCH_UP:
-                tree, coverage, trees = self._walk(whole)
-            elif touched:
-                live = self.live()
-                for path in outermost(touched):
-                    live.deep(path)
-                tree, trees = live.trees.graft(tree, live.seen), live.trees
-            now = Observation(tree, coverage.heads())
+        with contextlib.ExitStack() as turn:
             try:
-                self._accept(now, trees)
+                now = self._observe(turn, None, by_hints)
+            except DiskFullError:
+                if whole:
+                    raise
+                turn.close()
+                now = self._observe(turn, _WHEN_FULL, by_hints)
             except CorruptStoreError:
-                self._distrust()
-                tree, coverage, trees = self._walk(whole)
-                self._accept(now := Observation(tree, coverage.heads()), trees)
-            for interval in self._store.steps.intervals():
+                turn.close()
+                self.distrust()
+                now = self._observe(turn, None, by_hints)
+            now = now._replace(tree=self.veiled(now.tree))
+            for interval in () if by_hints and self.doubts() else self._store.steps.intervals():
                 if not self._store.locks.is_claimed(interval.claim):
                     with self._store.transaction():
                         self._store.steps.close_interval(interval, *now, uncertain=True)
             yield now
+
+    def doubts(self) -> Mapping[str, str]:
+        """Why each mount that has to be walked has to be."""
+        if self.tracker is not None and self.tracker.is_alive:
+            doubts = self.tracker.watches.doubts()
+        else:
+            doubts = (
+                dict.fromkeys(self._layout.points, NOT_WATCHED)
+                if self._answer is None
+                else self._answer.doubts
+            )
+        return (
+            dict.fromkeys(self._layout.points, "verify_contents is on") if self._verify_contents else doubts
+        )
+
+    def veiled(self, tree: Entry) -> Entry:
+        """The last known tree keeps what an unavailable mount held, but nobody may take that for the present."""
+        if unavailable := self.roots.unavailable:
+            tree = veiled(trees := self._store.builder(), self._layout.points, tree, unavailable)
+            trees.intake.flush()
+        return tree
 
     def observe(self) -> Observation:
         with self.observed() as now:
@@ -129,6 +156,9 @@ class Observer:
         with contextlib.suppress(UnavailableError, DiskFullError):  # history can be read without root or room
             if not all(self._store.locks.is_claimed(each.claim) for each in self._store.steps.intervals()):
                 self.observe()
+            elif self.tracker is not None and self.tracker.is_alive:
+                with self.observed(by_hints=True):
+                    pass
             else:
                 with self.turn():
                     pass
@@ -140,40 +170,62 @@ class Observer:
         except CorruptStoreError:
             self._store.state.update(latest=UNSEEN, is_suspect=True)
             tree = live.trees.graft(UNSEEN, live.seen)
-        self._accept(now := Observation(tree, live.coverage.heads()), live.trees)
-        return now
+        return self.accept(Observation(tree, live.coverage.heads()), live.trees)[0]
 
     def distrust(self) -> None:
         """Have the next walk read every file, and replace each damaged object that it comes upon."""
         with self._store.turn():
-            self._distrust()
+            self._store.state.update(is_suspect=True)
 
-    def _distrust(self) -> None:
-        self._store.state.update(is_suspect=True)
+    def _observe(self, turn: contextlib.ExitStack, room: int | None, by_hints: bool) -> Observation:
+        tracker = self.tracker if self.tracker is not None and self.tracker.is_alive else None
+        with contextlib.nullcontext() if tracker is None else tracker.observing():
+            with self.reading():
+                mark, is_suspect = self._store.state.mark(), self._store.state.get().is_suspect
+            survey = self._survey(tracker, room, is_suspect or (self._verify_contents and not by_hints))
+            if tracker is not None:
+                tracker.look(survey, self.roots.unavailable, by_hints=by_hints)
+            elif not survey.is_thorough and (answer := self._ask_watcher()) is not None:
+                mark, survey.heads = answer.mark, answer.heads
+                survey.look(answer.doubts.keys())
+            else:
+                survey.look([ROOT])
+            turn.enter_context(self.turn())
+            touched = self._store.state.touched_since(mark)
+            if touched is None or ROOT in touched or len(touched) > _MAX_CATCH_UP:
+                # A compaction may have taken objects that the first look had stored.
+                survey, touched = self._survey(tracker, room, survey.is_thorough), {ROOT}
+            survey.look(touched)
+            tree = survey.tree(latest := self._store.state.get().latest)
+            if is_suspect:
+                survey.trees.intake.flush()
+                self._mended(tree)
+            elif (
+                tracker is not None
+                and (unfinished := tracker.unfinished(survey.trees, latest, tree))
+                and by_hints
+            ):
+                tree = survey.trees.graft(tree, unfinished)
+            now, deltas = self.accept(Observation(tree, survey.heads), survey.trees)
+            if tracker is not None:
+                tracker.caught_up(deltas, is_whole=room is None)
+            return now
 
-    def _walk(self, whole: bool) -> tuple[Entry, Coverage, TreeBuilder]:
-        try:
-            return self._walk_once(None)
-        except DiskFullError:
-            if whole:
-                raise
-            return self._walk_once(_WHEN_FULL)
+    def _ask_watcher(self) -> remote.Answer | None:
+        self._answer = answer = remote.ask(self._store.directory)
+        return answer
 
-    def _walk_once(self, room: int | None) -> tuple[Entry, Coverage, TreeBuilder]:
-        state = self._store.state.get()
-        is_thorough = self._verify_contents or state.is_suspect
-        coverage, trees = self.coverage(), self._store.builder(mend=is_thorough)
-        coverage.room = room
-        meter = Meter(self._progress, "scanning", sum(state.latest.totals) if state.latest.totals else None)
-        walk = Walk(self._filesystem, self._store, coverage, trees, meter, trust=not is_thorough)
-        with about(None):
-            tree = walk.run(ROOT, self._filesystem.stat(ROOT), coverage.above_root)
-        assert tree is not None
-        trees.intake.flush()
-        meter.finish()
-        if state.is_suspect:
-            self._mended(tree)
-        return tree, coverage, trees
+    def _survey(self, tracker: "Tracker | None", room: int | None, thorough: bool) -> Survey:
+        watches = None if tracker is None else tracker.watches
+        return Survey(
+            self._filesystem,
+            self._store,
+            self.coverage,
+            watches,
+            self._progress,
+            thorough=thorough,
+            room=room,
+        )
 
     def _mended(self, tree: Entry) -> None:
         """If the last known tree is still damaged, what changed since cannot be told: this look is a first one."""
@@ -189,10 +241,14 @@ class Observer:
                 self._store.state.update(latest=UNSEEN)
             self._store.state.update(is_suspect=False)
 
-    def _accept(self, now: Observation, trees: TreeBuilder) -> None:
+    def accept(self, now: Observation, trees: TreeBuilder) -> tuple[Observation, list[Delta]]:
+        """Make a tree the last known one, and record how it differs. The turn must be held."""
         latest = self._store.state.get().latest
+        now = now._replace(
+            tree=as_last_known(trees, self._layout.points, now.tree, latest, self.roots.unavailable)
+        )
         if now.tree == latest:
-            return
+            return now, []
         deltas = list(differences(trees, latest, now.tree))
         trees.intake.settle()
         record = self._attributor.record_of(latest, deltas)
@@ -202,3 +258,4 @@ class Observer:
             self._store.state.touch(delta.path for delta in deltas)
             if record is not None and (step := self._store.records.add(*record).step) is not None:
                 self._store.steps.reach(step, *now)
+        return now, deltas

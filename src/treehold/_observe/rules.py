@@ -3,13 +3,15 @@
 import contextlib
 import os
 import stat
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
 from treehold._fs.git import Repository
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._paths.ignore import IgnoreRules, ignore_rules
-from treehold._paths.names import ROOT, is_repository_name, join, upward
+from treehold._paths.layout import Layout
+from treehold._paths.names import ROOT, is_repository_name, join, parent, upward
 from treehold._store.codec import pack
 from treehold._store.objects import object_id
 from treehold._store.state import CaptureOptions, Heads
@@ -38,10 +40,22 @@ class Verdict(IntEnum):
         return self <= Verdict.FORCED
 
 
+class MountRules(NamedTuple):
+    """A mount's options."""
+
+    digest: bytes
+    prefix: int
+    """The length of the start of a path, which its patterns do not see."""
+    options: CaptureOptions
+    ignore: IgnoreRules | None
+    unignore: IgnoreRules | None
+
+
 class Rules(NamedTuple):
     """The ignore files that bear on one directory. Nothing is compiled until a path is judged."""
 
     digest: bytes
+    mount: MountRules
     verdict: Verdict = Verdict.COVERED
     """On the directory itself."""
     layers: tuple[tuple[int, bytes], ...] = ()
@@ -65,70 +79,108 @@ class Rules(NamedTuple):
 class Coverage:
     """The options and the repositories of one observation."""
 
-    def __init__(self, filesystem: FileSystem, options: CaptureOptions, stores: frozenset[str]) -> None:
-        self.options = options
-        self.stores = stores
+    def __init__(self, filesystem: FileSystem, layout: Layout, options: Mapping[str, CaptureOptions]) -> None:
+        self.layout = layout
         self.room: int | None = None
         """While the store's disk is full: the size of the largest new file that is saved."""
         self.repositories: dict[str, Repository] = {}
-        self.above_root = Rules(object_id(pack([options, sorted(stores)]).encode()))
+        self.asked_index: set[str] = set()
+        """The directories in which a git index has had a say."""
         self._filesystem = filesystem
-        self._ignore, self._unignore = _option_rules(options.ignore), _option_rules(options.unignore)
+        shape = sorted(layout.passed_over), sorted(layout.points)
+        self._tops = {
+            point: _top_rules(point, options.get(point, CaptureOptions()), shape)
+            for point in {ROOT, *layout.points}
+        }
+        self.digest = b"".join(self._tops[point].digest for point in sorted(self._tops))
         self._rules_in: dict[str, Rules] = {}
+
+    def options_at(self, path: str) -> CaptureOptions:
+        return self._tops[self.layout.mount_of(path) or ROOT].mount.options
 
     def judge(self, rules: Rules, path: str, is_directory: bool) -> Verdict:
         """`rules` are those inside the directory that holds `path`."""
+        if path in self._tops:
+            return Verdict.COVERED
+        verdict = self._judge(rules, path, is_directory)
+        return Verdict.FORCED if verdict > Verdict.FORCED and path in self.layout.ways else verdict
+
+    def _judge(self, rules: Rules, path: str, is_directory: bool) -> Verdict:
         if is_repository_name(path.rpartition("/")[2]):
             return Verdict.REPOSITORY
-        if path in self.stores:
+        if path in self.layout.passed_over:
             return Verdict.STORE
         if rules.verdict >= Verdict.EXCLUDED:
             return rules.verdict
-        if self._ignore and self._ignore.verdict(path, is_directory):
+        _, prefix, _, ignore, unignore = rules.mount
+        if ignore and ignore.verdict(path[prefix:], is_directory):
             return Verdict.EXCLUDED
         if rules.verdict is Verdict.IGNORED:
             return Verdict.IGNORED
-        unignored = self._unignore and self._unignore.verdict(path, is_directory)
+        unignored = unignore and unignore.verdict(path[prefix:], is_directory)
         if unignored or (rules.verdict is Verdict.UNIGNORED and unignored is None):
             return Verdict.UNIGNORED
         in_ignored_directory = rules.verdict is Verdict.FORCED
         if not in_ignored_directory and not _is_ignored(rules, path, is_directory):
             return Verdict.COVERED
-        if rules.repository is not None and rules.repository.tracks(path):
-            return Verdict.FORCED
-        if is_directory and self._unignore and self._unignore.reaches_into(path):
+        if rules.repository is not None:
+            self.asked_index.add(parent(path))
+            if rules.repository.tracks(path):
+                return Verdict.FORCED
+        if is_directory and unignore and unignore.reaches_into(path[prefix:]):
             return Verdict.FORCED
         return Verdict.IGNORED if is_directory or in_ignored_directory else Verdict.ASIDE
+
+    def verdict_on(self, path: str, is_directory: bool) -> Verdict:
+        return (
+            Verdict.COVERED
+            if path in self._tops
+            else self.judge(self.rules_in(parent(path)), path, is_directory)
+        )
+
+    def passed_down(self, rules: Rules, directory: str, verdict: Verdict) -> Rules:
+        """The rules that a subdirectory inherits. A mount inherits none."""
+        return self._tops.get(directory) or rules.under(verdict)
+
+    def inherited_by(self, directory: str) -> Rules:
+        return self._tops.get(directory) or self.rules_in(parent(directory)).under(
+            self.verdict_on(directory, True)
+        )
 
     def entering_repository(self, rules: Rules, directory: str) -> Rules:
         """A parent's ignore files stop at a repository."""
         if not rules.verdict.is_covered:
             return rules
         repository = self.repositories.setdefault(directory, Repository(self._filesystem, directory))
-        if not self.options.gitignore:
+        if not rules.mount.options.gitignore:
             return rules
         verdict = Verdict.UNIGNORED if rules.verdict is Verdict.UNIGNORED else Verdict.COVERED
-        digest = object_id(self.above_root.digest + bytes([verdict]) + os.fsencode(directory))
-        return Rules(digest, verdict, (), repository).adding(directory, repository.exclude())
+        digest = object_id(rules.mount.digest + bytes([verdict]) + os.fsencode(directory))
+        return Rules(digest, rules.mount, verdict, (), repository).adding(directory, repository.exclude)
 
     def gitignore(self, directory: str, found: Stat | None) -> bytes:
         """The text of a directory's ignore file. As in git, a link or an unreadable file says nothing."""
-        if self.options.gitignore and found and stat.S_ISREG(found.mode) and found.size <= _MAX_IGNORE_FILE:
+        if (
+            found
+            and stat.S_ISREG(found.mode)
+            and found.size <= _MAX_IGNORE_FILE
+            and self.options_at(directory).gitignore
+        ):
             with contextlib.suppress(OSError):
                 return self._filesystem.read(join(directory, ".gitignore"), 0, _MAX_IGNORE_FILE)
         return b""
 
     def rules_in(self, directory: str) -> Rules:
         """The rules inside one directory, found without listing anything."""
-        rules, unknown = self.above_root, []
+        unknown = []
         for ancestor in upward(directory):
             if ancestor in self._rules_in:
-                rules = self._rules_in[ancestor]
                 break
             unknown.append(ancestor)
+            if ancestor in self._tops:
+                break
         for ancestor in reversed(unknown):
-            if ancestor != ROOT:
-                rules = rules.under(self.judge(rules, ancestor, True))
+            rules = self.inherited_by(ancestor)
             if rules.verdict.is_covered:
                 if self._stat(join(ancestor, ".git")):
                     rules = self.entering_repository(rules, ancestor)
@@ -136,7 +188,7 @@ class Coverage:
                     ancestor, self.gitignore(ancestor, self._stat(join(ancestor, ".gitignore")))
                 )
             self._rules_in[ancestor] = rules
-        return rules
+        return self._rules_in[directory]
 
     def heads(self) -> Heads:
         """HEAD of each repository that this observation has entered."""
@@ -147,6 +199,12 @@ class Coverage:
             return self._filesystem.stat(path)
         except OSError:
             return None
+
+
+def _top_rules(point: str, options: CaptureOptions, shape: object) -> Rules:
+    digest, prefix = object_id(pack([options, shape]).encode()), 0 if point == ROOT else len(point) + 1
+    ignore, unignore = _option_rules(options.ignore), _option_rules(options.unignore)
+    return Rules(digest, MountRules(digest, prefix, options, ignore, unignore))
 
 
 def _option_rules(patterns: tuple[str, ...]) -> IgnoreRules | None:

@@ -15,7 +15,8 @@ from treehold._errors import (
 )
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._observe.capture import stat_or_none
-from treehold._paths.names import ROOT, beneath_host, enclosing, is_temporary_name, join, parent, parts, split
+from treehold._paths.layout import Layout
+from treehold._paths.names import ROOT, enclosing, is_temporary_name, join, parent, parts, split
 from treehold._store.entries import LINK_MODE, Cover, Entry, Kind, kind_of
 from treehold._store.trees import Trees
 
@@ -78,7 +79,11 @@ class DiskView:
                 return True
             return name in self.listing(directory)
         except OSError as error:
-            if error.errno in (errno.EACCES, errno.ENAMETOOLONG, errno.EILSEQ):
+            if isinstance(error, UnavailableError) or error.errno in (
+                errno.EACCES,
+                errno.ENAMETOOLONG,
+                errno.EILSEQ,
+            ):
                 return True
             raise
 
@@ -142,17 +147,16 @@ def not_saved(path: str, entry: Entry) -> UnavailableError:
     return UnavailableError(f"this revision did not save it ({reason}).", path=path)
 
 
-def resolve(
-    view: View, path: str, host_roots: tuple[str, ...], *, follow_last: bool, allow_links: bool = True
-) -> str:
+def resolve(view: View, path: str, layout: Layout, *, follow_last: bool) -> str:
     """`path` with its links expanded. What it names need not exist, nor the directories above that."""
     resolved, waiting, links = ROOT, parts(path)[::-1], 0
     while waiting:
         name = waiting.pop()
-        if name == "..":
-            if resolved == ROOT:
-                raise _outward(path)
+        if name == ".." and resolved not in layout.points and resolved != ROOT:
             resolved = parent(resolved)
+            continue
+        if name == "..":
+            resolved, waiting = ROOT, _names(_above_a_mount(layout, resolved, waiting), path)
             continue
         candidate = join(resolved, name)
         if not waiting and not follow_last:
@@ -163,26 +167,42 @@ def resolve(
                 raise NotDirectoryError("a name on the way to it is not a directory.", path=path)
             resolved = candidate
             continue
-        if not allow_links:
+        if layout.mount_of(candidate) in layout.without_links:
             raise DeniedError("this path goes through a symlink, and follow_symlinks is off.", path=path)
         if (links := links + 1) > MAX_LINKS:
             raise SymlinkLoopError(f"this path goes through more than {MAX_LINKS} symlinks.", path=path)
         target: str | None = view.read_link(candidate)
         if target is not None and target.startswith("/"):
-            resolved, target = ROOT, beneath_host(target, host_roots)
-        if target is None:
-            raise _outward(path)
-        waiting += [name for name in reversed(target.split("/")) if name not in ("", ".")]
+            resolved, target = ROOT, layout.from_host(target)
+        waiting += _names(target, path)
     return resolved
+
+
+def _names(target: str | None, path: str) -> list[str]:
+    """Last first."""
+    if target is None:
+        raise _outward(path)
+    return [name for name in reversed(target.split("/")) if name not in ("", ".")]
+
+
+def _above_a_mount(layout: Layout, point: str, waiting: list[str]) -> str | None:
+    """A link means what it does on the host, where a mount's neighbours are not those of its point."""
+    host = layout.host_of(point)
+    if host is None or len(layout.points) == 1:
+        return None
+    host = os.path.dirname(host)
+    while waiting[-1:] == [".."]:
+        host, waiting = os.path.dirname(host), waiting[:-1]
+    return layout.from_host(os.path.join(host, *reversed(waiting)))
 
 
 def _outward(path: str) -> InvalidPathError:
     return InvalidPathError("this path goes through a symlink that leads outside the workspace.", path=path)
 
 
-def resolved_in(view: View, path: str, host_roots: tuple[str, ...]) -> str:
+def resolved_in(view: View, path: str, layout: Layout) -> str:
     """For a path that selects: with the links above it expanded, where that is possible."""
     try:
-        return resolve(view, path, host_roots, follow_last=False)
+        return resolve(view, path, layout, follow_last=False)
     except (TreeholdError, OSError):
         return path

@@ -2,17 +2,17 @@
 
 from collections.abc import Container, Generator
 from stat import S_IMODE
+from typing import Protocol
 
-import msgspec
-
-from treehold._errors import CorruptStoreError, TreeholdError
+from treehold._errors import MountUnavailableError, TreeholdError
 from treehold._fs.protocol import FileSystem, Stat, working_in
 from treehold._observe.capture import GONE, OUR_FAULT, Capture, stat_or_none
 from treehold._observe.progress import Meter
 from treehold._observe.rules import Coverage, Rules, Verdict
+from treehold._observe.vouching import encode_listing, remembered, settled_at, vouches
 from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join
 from treehold._store.codec import pack_names, unpack_names
-from treehold._store.entries import Cover, Entry
+from treehold._store.entries import UNAVAILABLE, Cover, Entry
 from treehold._store.fingerprints import Fingerprints, decode
 from treehold._store.store import Store
 from treehold._store.trees import Tree, TreeBuilder
@@ -21,12 +21,17 @@ _Visit = Generator["_Visit", Entry | None, Entry | None]
 """Yields a visit for each subdirectory and is sent its entry, so that depth costs no Python stack."""
 
 _Listing = dict[str, Stat]
-_listing_decoder = msgspec.msgpack.Decoder(tuple[bytes, list[Stat]])
 _TEMPORARY = TEMPORARY_PREFIX.encode()
 _UNSETTLED = Stat(0, -1, 0, 0, 0)
 _INDEX_DECIDES = frozenset({Verdict.FORCED, Verdict.ASIDE, Verdict.IGNORED})
-_NEAR_NS = 4_000_000_000
 _SAVE_AFTER_BYTES = 8 << 20
+
+
+class Witness(Protocol):
+    def entering(self, directory: str) -> None:
+        """Called before the directory is listed."""
+
+    def listed(self, directory: str, listing: _Listing, settled: int) -> None: ...
 
 
 class Walk:
@@ -41,6 +46,7 @@ class Walk:
         trust: bool = True,
         remember: bool = True,
         without: Container[str] = (),
+        witness: Witness | None = None,
     ) -> None:
         """Unless `trust`, every file is read. Unless `remember`, no fingerprint is stored."""
         self._filesystem = filesystem
@@ -54,6 +60,7 @@ class Walk:
         self._sweeps = 0
         self._remember = remember
         self._without = without
+        self._witness = witness
         self._rows: dict[str, Fingerprints] = {}
         self._row_bytes = 0
         self._gone: list[str] = []
@@ -80,9 +87,13 @@ class Walk:
         return entry
 
     def _visit(self, path: str, found: Stat, inherited: Rules) -> _Visit:
-        settled = self._filesystem.settled_ns()
+        settled = settled_at(self._filesystem, path)
+        if self._witness is not None:
+            self._witness.entering(path)
         try:
             listing = self._filesystem.scan(path)
+        except MountUnavailableError:
+            return (yield from self._unavailable(path))
         except OSError as error:
             if path == ROOT or isinstance(error, TreeholdError) or error.errno in OUR_FAULT:
                 raise
@@ -95,20 +106,25 @@ class Walk:
                 if not is_temporary_name(name) and join(path, name) not in self._without
             }
             names = pack_names(listing)
+        if self._witness is not None:
+            self._witness.listed(path, listing, settled)
         if ".git" in listing:
             inherited = self._coverage.entering_repository(inherited, path)
         row = decode(self._stored.pop(path, None))
+        if row is not None and row.index:
+            self._coverage.asked_index.add(path)
         entered: dict[str, Entry | None] = {}
-        if row is not None and _same_rules(row, inherited) and row.listing == _encode(names, listing):
+        if row is not None and _same_rules(row, inherited) and row.listing == encode_listing(names, listing):
             rules = inherited.adding(path, row.gitignore)
             for name, verdict in zip(unpack_names(row.subdirectories), row.verdicts, strict=True):
-                entered[name] = yield self._visit(
-                    join(path, name), listing[name], rules.under(Verdict(verdict))
-                )
+                entered[name] = yield self._descend(join(path, name), listing[name], rules, Verdict(verdict))
             if list(entered.values()) == row.subtrees:
                 self._meter.advance(len(listing))
                 return row.entry.with_mode(S_IMODE(found.mode))
         return (yield from self._rebuild(path, found, inherited, listing, settled, row, entered))
+
+    def _descend(self, path: str, found: Stat, rules: Rules, verdict: Verdict) -> _Visit:
+        return self._visit(path, found, self._coverage.passed_down(rules, path, verdict))
 
     def _rebuild(
         self,
@@ -120,7 +136,8 @@ class Walk:
         row: Fingerprints | None,
         entered: dict[str, Entry | None],
     ) -> _Visit:
-        unchanged = self._unchanged(row, listing)
+        known = remembered(self._store.trees, row)
+        unchanged = {name: entry for name, (old, entry) in known.items() if listing.get(name) == old}
         if row is not None and ".gitignore" in unchanged and row.rules == inherited.digest:
             gitignore = row.gitignore
         else:
@@ -143,14 +160,14 @@ class Walk:
                     subdirectories[name] = verdict
                 elif entry is not None:
                     entries[name] = entry
-                if entry is None or not _vouches(listing[name], entry, verdict, settled):
+                if entry is None or not vouches(listing[name], entry, verdict, settled):
                     vouched[name] = _UNSETTLED
         # The files were read by path. If another directory has taken this one's place, they were its.
         again = stat_or_none(self._filesystem, path)
         is_same_directory = again is not None and again.inode == found.inode
         for name, verdict in subdirectories.items():
             if name not in entered:
-                entered[name] = yield self._visit(join(path, name), listing[name], rules.under(verdict))
+                entered[name] = yield self._descend(join(path, name), listing[name], rules, verdict)
             if (subtree := entered[name]) is None:
                 vouched[name] = _UNSETTLED
             else:
@@ -165,7 +182,7 @@ class Walk:
             self._keep(
                 path,
                 Fingerprints(
-                    _encode(pack_names(vouched), vouched),
+                    encode_listing(pack_names(vouched), vouched),
                     inherited.digest,
                     index,
                     gitignore,
@@ -177,20 +194,15 @@ class Walk:
             )
         return directory
 
-    def _unchanged(self, row: Fingerprints | None, listing: _Listing) -> dict[str, Entry]:
-        """The entries, other than directories, whose fingerprints are as they were."""
-        if row is None:
-            return {}
-        try:
-            names, stats = _listing_decoder.decode(row.listing)
-            entries = self._store.trees.read(row.entry.id).entries
-        except (CorruptStoreError, msgspec.DecodeError):
-            return {}
-        return {
-            name: entries[name]
-            for name, old in zip(unpack_names(names), stats, strict=False)
-            if listing.get(name) == old and name in entries and not entries[name].is_directory
-        }
+    def _unavailable(self, path: str) -> _Visit:
+        """Nothing is known of it, but mounts beneath it may work."""
+        entries = {}
+        for name in self._coverage.layout.ways.get(path, ()):
+            inner = join(path, name)
+            entry = yield self._visit(inner, self._filesystem.stat(inner), self._coverage.inherited_by(inner))
+            if entry is not None:
+                entries[name] = entry
+        return self._trees.write(Tree(entries, set()), UNAVAILABLE.mode) if entries else UNAVAILABLE
 
     def _keep(self, path: str, row: Fingerprints) -> None:
         self._rows[path] = row
@@ -210,23 +222,9 @@ class Walk:
         self._rows, self._row_bytes, self._gone = {}, 0, []
 
 
-def _encode(names: bytes, listing: _Listing) -> bytes:
-    return msgspec.msgpack.encode((names, list(listing.values())))
-
-
 def _same_rules(row: Fingerprints, inherited: Rules) -> bool:
     if row.rules != inherited.digest:
         return False
     return not row.index or (
         inherited.repository is not None and inherited.repository.index_stamp == row.index
     )
-
-
-def _vouches(found: Stat, entry: Entry, verdict: Verdict, settled: int) -> bool:
-    """Whether seeing this fingerprint again will prove that the entry is still right."""
-    if entry.cover in (Cover.UNREADABLE, Cover.NO_ROOM):
-        return False
-    if entry.is_directory or not (entry.id or verdict is Verdict.ASIDE):
-        return True
-    # The file could change again before the clock moves, so recent times cannot vouch for it yet.
-    return found.ctime_ns <= settled and not settled < found.mtime_ns <= settled + _NEAR_NS

@@ -1,5 +1,6 @@
 """Globs, matched a name at a time, so that a walk can tell which directories are worth entering."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -48,6 +49,9 @@ class Globs:
 
     def matches(self, state: State) -> bool:
         return not self._ends.isdisjoint(state)
+
+    def reach(self, names: Iterable[str]) -> State:
+        return functools.reduce(self.step, names, self.start)
 
     def can_go_on(self, state: State) -> bool:
         return not state <= self._ends

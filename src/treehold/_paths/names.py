@@ -3,14 +3,10 @@
 import os
 import re
 from collections.abc import Collection, Container, Iterator
-from pathlib import PurePath
-
-from treehold._errors import InvalidArgumentError, InvalidPathError, LimitError
 
 PathArgument = str | os.PathLike[str]
 
 ROOT = "."
-MAX_PATH = 16_384
 TEMPORARY_PREFIX = ".treehold-"
 
 _TEMPORARY = re.compile(r"\.treehold-[0-9a-f]{16}-\d+\.(?:tmp|old)\Z")
@@ -93,52 +89,7 @@ def collapse(text: str) -> str | None:
     return "/".join(names) or ROOT
 
 
-def beneath_host(host_path: str, host_roots: tuple[str, ...]) -> str | None:
+def beneath_host(host_path: str, host_root: str) -> str | None:
     """What follows the root in an absolute host path, or None if it does not start with the root."""
-    for root in host_roots:
-        if host_path == root or host_path.startswith(root.rstrip("/") + "/"):
-            return host_path[len(root) :]
-    return None
-
-
-def normalize(path: PathArgument, host_roots: tuple[str, ...] = ()) -> str:
-    """The workspace path that a caller means. `host_roots` are the spellings of the root on the host."""
-    if not isinstance(path, str | os.PathLike) or not isinstance(spelled := os.fspath(path), str):
-        raise InvalidArgumentError(f"a path must be a str or a Path, not {type(path).__name__}.")
-    if not spelled or "\0" in spelled:
-        raise InvalidPathError("a path cannot be empty or hold a NUL character.", path=spelled)
-    if len(spelled) > MAX_PATH:
-        raise LimitError(f"a path cannot be longer than {MAX_PATH:,} characters.", path=spelled[:80] + "...")
-    try:
-        # Two spellings of the same bytes must be one path.
-        text = spelled if spelled.isascii() else os.fsdecode(os.fsencode(spelled))
-    except UnicodeError:
-        raise InvalidPathError("no file name can hold these characters.", path=spelled) from None
-    if isinstance(path, str):
-        _refuse_ambiguous(text, host_roots)
-    elif PurePath(text).is_absolute():
-        text = _from_host(text, host_roots)
-    normal = collapse(text)
-    if normal is None:
-        raise InvalidPathError("this path leads outside the workspace.", path=spelled)
-    return normal
-
-
-def _refuse_ambiguous(text: str, host_roots: tuple[str, ...]) -> None:
-    rest = beneath_host(text, host_roots) if host_roots != ("/",) else None
-    if rest is not None:
-        raise InvalidPathError(
-            "this could be a host path or a workspace path.",
-            path=text,
-            hint=f"Write it relative to the root ({collapse(rest) or ROOT!r}), or pass a pathlib.Path.",
-        )
-
-
-def _from_host(text: str, host_roots: tuple[str, ...]) -> str:
-    rest = beneath_host(os.path.normpath(text), host_roots)
-    if rest is None and host_roots:
-        directory, name = os.path.split(text)
-        rest = beneath_host(os.path.join(os.path.realpath(directory), name), host_roots)
-    if rest is None:
-        raise InvalidPathError("this host path is not under the workspace's root.", path=text)
-    return rest
+    is_beneath = host_path == host_root or host_path.startswith(host_root.rstrip("/") + "/")
+    return host_path[len(host_root) :] if is_beneath else None

@@ -24,8 +24,10 @@ class Cover(StrEnum):
     SPECIAL = "special"
     NO_ROOM = "no_room"
     NOT_REACHED = "not_reached"
+    UNAVAILABLE = "unavailable"
     REPOSITORY = "repository"
     STORE = "store"
+    """Or a directory that is mounted at another point."""
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -69,6 +71,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 UNSEEN = Entry(Kind.SPECIAL, 0, cover=Cover.NOT_REACHED)
+UNAVAILABLE = Entry(Kind.DIRECTORY, 0o755, cover=Cover.UNAVAILABLE)
 LINK_MODE = 0o777
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
 

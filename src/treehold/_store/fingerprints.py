@@ -50,6 +50,11 @@ class FingerprintTable:
         ]
         return {os.fsdecode(name): data for name, data in rows}
 
+    def get(self, path: str) -> Fingerprints | None:
+        sql = "SELECT data FROM fingerprints WHERE mount = ? AND path = ?"
+        rows = self._database.query(sql, (self._mount, os.fsencode(path)))
+        return decode(rows[0][0]) if rows else None
+
     def put(self, rows: dict[str, Fingerprints]) -> None:
         """The objects that the rows name must be stored already."""
         self._database.execute_many(

@@ -15,7 +15,9 @@ def stores_directory() -> str:
     return os.path.join(os.path.abspath(os.path.expanduser(home)), "stores")
 
 
-def default_store(root: str) -> str:
-    """The store of a root, given by its real path."""
+def default_store(root: str, mounts: str = "") -> str:
+    """The store of a root, given by its real path; or of a workspace that has other `mounts` too."""
     name = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(root))[:40].lstrip(".")
-    return os.path.join(stores_directory(), f"{name or 'root'}-{object_id(os.fsencode(root)).hex()[:16]}")
+    return os.path.join(
+        stores_directory(), f"{name or 'root'}-{object_id(os.fsencode(root + mounts)).hex()[:16]}"
+    )

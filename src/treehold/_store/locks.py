@@ -107,6 +107,13 @@ class FileLocks:
 
         return release
 
+    def try_hold(self, name: str) -> Callable[[], None] | None:
+        """Take a lock until the result is called, unless somebody has it."""
+        try:
+            return _Held(f"{self._directory}/{name}", fcntl.LOCK_EX | fcntl.LOCK_NB).release
+        except BlockingIOError:
+            return None
+
     def is_claimed(self, name: str) -> bool:
         if self.is_held(name):
             return True

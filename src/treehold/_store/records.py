@@ -110,6 +110,10 @@ class RecordTable:
         rows = self._database.query("SELECT seq FROM sqlite_sequence WHERE name = 'records'")
         return int(rows[0][0]) if rows else 0
 
+    def count_between(self, after: int, through: int) -> int:
+        sql = "SELECT count(*) FROM records WHERE sequence > ? AND sequence <= ?"
+        return int(self._database.query(sql, (after, through))[0][0])
+
     def of_steps(self, steps: list[int]) -> list[RecordRow]:
         """Oldest first."""
         rows = [row for step in steps for row in self._select("WHERE step = ?", step) if _is_known(row)]

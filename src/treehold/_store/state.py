@@ -27,6 +27,8 @@ class MountState(msgspec.Struct, frozen=True):
     identity: str | None = None
     location: str | None = None
     options: CaptureOptions = CaptureOptions()
+    points: tuple[str, ...] = ()
+    """Every mount that the store has had."""
     latest: Entry = UNSEEN
     is_suspect: bool = False
     """Damage has been found, so the next walk trusts neither fingerprints nor stored objects."""
@@ -41,7 +43,7 @@ class MountState(msgspec.Struct, frozen=True):
 class StateTable:
     def __init__(self, database: Database, mount: str) -> None:
         self._database = database
-        self._mount = mount
+        self._mount = mount.encode("utf-8", "backslashreplace").decode()
         self._decoded = "", MountState()
 
     def get(self) -> MountState:

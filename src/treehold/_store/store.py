@@ -11,6 +11,7 @@ from treehold._store.intake import Intake
 from treehold._store.journal import JournalTable
 from treehold._store.locks import FileLocks, Locks, ThreadLocks
 from treehold._store.objects import Objects
+from treehold._store.places import PlaceTable
 from treehold._store.records import RecordTable
 from treehold._store.state import StateTable
 from treehold._store.steps import StepTable
@@ -36,6 +37,12 @@ class Store:
         self.state = StateTable(database, _BASE_MOUNT)
         self.fingerprints = FingerprintTable(database, _BASE_MOUNT)
         self.journal = JournalTable(database, _BASE_MOUNT)
+        self.places = PlaceTable(database)
+        self._mounts = {_BASE_MOUNT: self.state}
+
+    def mount(self, point: str) -> StateTable:
+        """A mount's identity and options. The rest of the state is the whole tree's, and is in `state`."""
+        return self._mounts.get(point) or self._mounts.setdefault(point, StateTable(self.database, point))
 
     def builder(self, *, mend: bool = False) -> TreeBuilder:
         return TreeBuilder(Intake(self.database, mend=mend), self._cache)

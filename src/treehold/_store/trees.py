@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -112,10 +112,16 @@ class TreeBuilder(Trees):
             Kind.DIRECTORY, mode, size, id, None, (files, directories, omitted + (absent is not None))
         )
 
-    def graft(self, root: Entry, changes: Mapping[str, Entry | None]) -> Entry:
+    def graft(
+        self,
+        root: Entry,
+        changes: Mapping[str, Entry | None],
+        listed: Mapping[str, Iterable[str]] | None = None,
+    ) -> Entry:
         """`root` with some paths replaced. A shallow directory keeps the children that it had.
 
         Paths beneath an omitted directory, or beneath something that is not a directory, are dropped.
+        `listed` has all the names of some directories, so that any other is known to be absent.
         """
         opened: dict[str, tuple[int, Tree]] = {}
         top = Tree({ROOT: root})
@@ -170,6 +176,10 @@ class TreeBuilder(Trees):
                 was_unknown = old is not None and (old.is_directory or old.cover is Cover.NOT_REACHED)
                 opened[path] = new.mode, Tree({}, set() if was_unknown else None)
             _put(*holder(path), new)
+        for path, names in (listed or {}).items():
+            if open_up_to(path) and (absent := opened[path][1].absent) is not None:
+                mode, (entries, _) = opened[path]
+                opened[path] = mode, Tree({name: UNSEEN for name in names if name not in absent} | entries)
         for path in sorted(opened, key=depth, reverse=True):
             mode, tree = opened[path]
             _put(*holder(path), self.write(tree, mode, cache=True))

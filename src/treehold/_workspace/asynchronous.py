@@ -1,35 +1,23 @@
 """`AsyncWorkspace`: the same code, in worker threads."""
 
 import contextlib
-import contextvars
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
+from treehold._change.filechange import Effect
 from treehold._fs.protocol import FileSystem
 from treehold._paths.names import PathArgument
+from treehold._workspace.events import AsyncEvents
+from treehold._workspace.mounting import Source
 from treehold._workspace.options import Options
 from treehold._workspace.results import Record, Step
+from treehold._workspace.threads import in_thread
 from treehold._workspace.workspace import Workspace
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-async def in_thread(work: Callable[[], T]) -> T:
-    """A thread cannot be stopped, so a cancellation waits for it: by then it has finished or rolled back."""
-    import asyncio
-
-    future = asyncio.get_running_loop().run_in_executor(None, contextvars.copy_context().run, work)
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        while not future.done():
-            with contextlib.suppress(asyncio.CancelledError):
-                await asyncio.wait([future])
-        future.exception()
-        raise
 
 
 def _awaited(
@@ -57,7 +45,12 @@ class AsyncWorkspace:
 
     @classmethod
     def open(
-        cls, root: PathArgument, /, *, store: PathArgument | None = None, **options: Unpack[Options]
+        cls,
+        root: Source | Mapping[str, Source],
+        /,
+        *,
+        store: PathArgument | None = None,
+        **options: Unpack[Options],
     ) -> Self:
         workspace = cls.__new__(cls)
         workspace._workspace = Workspace.open(root, store=store, **options)
@@ -105,7 +98,20 @@ class AsyncWorkspace:
     compact = _awaited(Workspace.compact)
     verify = _awaited(Workspace.verify)
     storage = _awaited(Workspace.storage)
+    sync = _awaited(Workspace.sync)
     close = _awaited(Workspace.close)
+
+    def events(
+        self,
+        path: PathArgument = ".",
+        *,
+        debounce: float = 0.1,
+        glob: str | Sequence[str] | None = None,
+        effects: Effect | str | Iterable[Effect | str] | None = None,
+    ) -> AsyncEvents:
+        return AsyncEvents(
+            lambda: self._workspace.events(path, debounce=debounce, glob=glob, effects=effects)
+        )
 
     @contextlib.asynccontextmanager
     async def record(

@@ -2,66 +2,113 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from treehold._change.gate import Gate
 from treehold._change.ledger import Attribution, Ledger
 from treehold._change.writer import Writer
 from treehold._errors import InvalidArgumentError, TreeholdError, UnavailableError, about
+from treehold._fs.mounted import MountedFileSystem
 from treehold._fs.protocol import FileSystem, host_roots
+from treehold._observe.mounts import add_mounts
 from treehold._observe.observer import Observer
-from treehold._paths.names import PathArgument, beneath_host, collapse, normalize
-from treehold._store.location import default_store, stores_directory
+from treehold._observe.root import Roots
+from treehold._paths.names import ROOT, PathArgument
 from treehold._store.records import Recording, RecordKind
 from treehold._store.steps import Interval
 from treehold._store.store import Store
-from treehold._workspace.options import Options, capture_options
+from treehold._workspace.mounting import Mounted, layout_of, store_directory
+from treehold._workspace.options import (
+    DEFAULT_POLL_INTERVAL,
+    DEFAULT_WALK_CAP,
+    Options,
+    Watch,
+    capture_options,
+)
 
-IN_MEMORY = ":memory:"
+if TYPE_CHECKING:
+    from treehold._workspace.follower import Follower
+
 STEP_VARIABLE = "TREEHOLD_STEP"
 _inside: "ContextVar[tuple[tuple[Core, str], ...]]" = ContextVar("treehold_inside", default=())
 
 
 class Core:
-    def __init__(
-        self, filesystem: FileSystem, store: PathArgument | None, options: Options, *, make_root: bool
-    ) -> None:
-        self.filesystem = filesystem
-        self.host_roots = host_roots(filesystem)
+    def __init__(self, mounts: Mapping[str, Mounted], store: PathArgument | None, options: Options) -> None:
+        self.mounts = mounts
         self.author = options.get("author")
-        self.follow_symlinks = options.get("follow_symlinks", True)
         self.recording = Recording(options.get("recording", Recording.FULL))
-        directory = _store_directory(store, self.host_roots)
-        stores = _stores_inside(directory, self.host_roots)
-        self.store = Store(directory)
-        self.gate = Gate(stores, read_only=options.get("read_only", False))
-        self.writer = Writer(filesystem, self.store, options.get("progress"))
+        self.poll_interval = options.get("poll_interval", DEFAULT_POLL_INTERVAL)
+        self.follower: Follower | None = None
+        self._starting = threading.Lock()
+        self.store = Store(store_directory(store, mounts))
+        try:
+            self._wire(options)
+            self._prepare()
+        except BaseException:
+            self.store.close()
+            raise
+        if self.watched(Watch.ALWAYS):
+            self.following()
+
+    def _wire(self, options: Options) -> None:
+        store = self.store
+        if not self.mounts.keys() <= set(store.state.get().points):
+            add_mounts(store, self.mounts)
+        self.layout = layout = layout_of(self.mounts, store.state.get().points, store.directory)
+        backends = {point: each.backend for point, each in self.mounts.items()}
+        self.filesystem: FileSystem = (
+            backends[ROOT] if layout.points == {ROOT} else MountedFileSystem(layout, backends)
+        )
+        self.gate = Gate(layout)
+        self.writer = Writer(self.filesystem, store, options.get("progress"))
         self.observer = Observer(
-            filesystem,
-            self.store,
-            stores=stores,
+            self.filesystem,
+            layout,
+            Roots(self.filesystem, layout, backends, store),
+            store,
             recover=self.writer.recover,
             is_swept=lambda batch: batch in self.writer.swept,
             verify_contents=options.get("verify_contents", False),
             recording=self.recording,
             progress=options.get("progress"),
         )
-        self.ledger = Ledger(self.store, self.observer, self.writer)
-        try:
-            self._prepare(options, make_root)
-        except BaseException:
-            self.store.close()
-            raise
+        self.ledger = Ledger(store, self.observer, self.writer)
 
     def close(self) -> None:
+        if self.follower is not None:
+            self.follower.stop()
         if self.writer.swept:
             with contextlib.suppress(TreeholdError), self.store.turn():
                 self.writer.drop_swept()
         self.store.close()
 
+    def following(self) -> "Follower":
+        from treehold._workspace.follower import Follower
+
+        with self._starting:
+            if self.follower is None or self.follower.is_inherited:
+                self.follower = Follower(self, has_feeds=self.follower is None)
+            return self.follower
+
+    def watch_of(self, point: str) -> Watch:
+        return (
+            Watch(self.mounts[point].options.get("watch", Watch.NEVER))
+            if point in self.mounts
+            else Watch.NEVER
+        )
+
+    def watched(self, watch: Watch) -> list[str]:
+        return sorted(point for point in self.mounts if self.watch_of(point) is watch)
+
+    def walk_cap(self, point: str) -> int:
+        return self.mounts[point].options.get("walk_cap", DEFAULT_WALK_CAP) if point in self.mounts else 1
+
     def path(self, path: PathArgument) -> str:
-        return normalize(path, self.host_roots)
+        return self.layout.normalize(path)
 
     def paths(self, paths: PathArgument | Iterable[PathArgument] | None) -> set[str] | None:
         if paths is None:
@@ -87,7 +134,7 @@ class Core:
         """The step that this code runs inside: a `record()` of this handle, or a parent process's `run`."""
         names = [step for core, step in reversed(_inside.get()) if core is self]
         step, _, root = os.environ.get(STEP_VARIABLE, "").partition(":")
-        names += [step] if root in self.host_roots else []
+        names += [step] if self.layout.hosts.get(root) == ROOT else []
         recording = {f"s{each.step}": each.step for each in self._live_intervals()} if names else {}
         return next((recording[name] for name in names if name in recording), None)
 
@@ -104,33 +151,18 @@ class Core:
     def _live_intervals(self) -> list[Interval]:
         return [each for each in self.store.steps.intervals() if self.store.locks.is_claimed(each.claim)]
 
-    def _prepare(self, options: Options, make_root: bool) -> None:
-        state = self.store.state.get()
-        if capture_options(state.options, options) != state.options:
-            with self.store.transaction(durable=True):
-                self.store.state.update(options=capture_options(self.store.state.get().options, options))
-        if state.identity is None:
-            if make_root and not options.get("read_only"):
-                with about(self.host_roots[0]):
-                    os.makedirs(self.host_roots[0], exist_ok=True)
+    def _prepare(self) -> None:
+        is_new = False
+        for point, (backend, options, may_be_made) in self.mounts.items():
+            state = self.store.mount(point)
+            if capture_options(stored := state.get().options, options) != stored:
+                with self.store.transaction(durable=True):
+                    state.update(options=capture_options(state.get().options, options))
+            if state.get().identity is None:
+                is_new = True
+                if may_be_made and not options.get("read_only"):
+                    with about(root := host_roots(backend)[0]):
+                        os.makedirs(root, exist_ok=True)
+        if is_new:
             with contextlib.suppress(UnavailableError):
-                self.observer.root.check()
-
-
-def _store_directory(store: PathArgument | None, roots: tuple[str, ...]) -> str | None:
-    if store is None:
-        return default_store(roots[0]) if roots else None
-    if not isinstance(store, str | os.PathLike) or store == "":
-        raise InvalidArgumentError(f"store must be a directory or {IN_MEMORY!r}, not {store!r}.")
-    return None if store == IN_MEMORY else os.path.realpath(store)
-
-
-def _stores_inside(directory: str | None, roots: tuple[str, ...]) -> frozenset[str]:
-    """The workspace paths of this store and of the user's other stores, where the tree holds them."""
-    if not roots:
-        return frozenset()
-    if directory is not None and beneath_host(roots[0], (os.path.realpath(directory),)) is not None:
-        raise InvalidArgumentError("the store needs a directory of its own, not the root or one above it.")
-    places = (os.path.realpath(place) for place in (directory, stores_directory()) if place is not None)
-    inside = (beneath_host(place, roots) for place in places)
-    return frozenset(path for rest in inside if rest and (path := collapse(rest)))
+                self.observer.roots.check()

@@ -25,7 +25,7 @@ from treehold._observe.views import TreeView, not_saved, resolve
 from treehold._paths.names import PathArgument
 from treehold._store.records import RecordKind
 from treehold._workspace.core import Core
-from treehold._workspace.going_back import retrying
+from treehold._workspace.mutating import mutating
 from treehold._workspace.options import check_text
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Applied, Revision
@@ -81,12 +81,14 @@ class Editing:
         check_text("author", author)
         check_text("label", label)
         listed, policy = _listed(edits), _policy(on_error)
-        return retrying(lambda: self._apply(listed, policy, author, label or _label(listed), dry_run=False))
+        return mutating(
+            self._core, lambda: self._apply(listed, policy, author, label or _label(listed), dry_run=False)
+        )
 
     def preview(self, edits: Edit | Iterable[Edit], *, on_error: OnError | str = OnError.ROLLBACK) -> Applied:
         """What `apply` would return or raise, with nothing written and no step."""
         listed, policy = _listed(edits), _policy(on_error)
-        return retrying(lambda: self._apply(listed, policy, None, None, dry_run=True))
+        return mutating(self._core, lambda: self._apply(listed, policy, None, None, dry_run=True))
 
     def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
         """What is covered at and beneath a path, in a form that any workspace can import."""
@@ -95,7 +97,7 @@ class Editing:
             core.store.trees, core.observer.observe().tree if at is None else find_state(core.store, at).tree
         )
         with about(os.fspath(path)):
-            real = resolve(view, named, core.host_roots, follow_last=True, allow_links=core.follow_symlinks)
+            real = resolve(view, named, core.layout, follow_last=True)
             core.gate.check_read(Operation.READ, named, real)
             entry = view.entry(real)
             if entry is None:
@@ -117,7 +119,7 @@ class Editing:
         doomed: dict[int, TreeholdError] = {}
         with core.observer.turn():
             while True:
-                editor = Editor(Draft(core.observer.live()), core.gate, follow_symlinks=core.follow_symlinks)
+                editor = Editor(Draft(core.observer.live()), core.gate)
                 batch = EditBatch(editor, edits, on_error)
                 batch.make(doomed)
                 try:

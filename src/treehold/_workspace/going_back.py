@@ -1,9 +1,5 @@
 """Restore, undo and redo."""
 
-import contextlib
-from collections.abc import Callable
-from typing import TypeVar
-
 from treehold._change.draft import Draft
 from treehold._change.heads import check_restore
 from treehold._change.plan import make_plan
@@ -13,7 +9,6 @@ from treehold._change.selection import Selection, Selector
 from treehold._errors import (
     InvalidArgumentError,
     NotPermittedError,
-    RaceError,
 )
 from treehold._observe.observer import Observation
 from treehold._observe.views import DiskView, TreeView, resolved_in
@@ -21,22 +16,12 @@ from treehold._store.checkpoints import CheckpointRow, Origin
 from treehold._store.records import RecordKind, RecordRow
 from treehold._workspace.core import Core
 from treehold._workspace.history import Paths
+from treehold._workspace.mutating import mutating
 from treehold._workspace.options import check_text
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Applied, Checkpoint, Revision, Step
 from treehold._workspace.reversing import Reversing
 from treehold._workspace.revisions import find_state, find_step
-
-T = TypeVar("T")
-_ATTEMPTS = 10
-
-
-def retrying(attempt: Callable[[], T]) -> T:
-    """Plan again if another program changed a path between our plan and our write."""
-    for _ in range(_ATTEMPTS - 1):
-        with contextlib.suppress(RaceError):
-            return attempt()
-    return attempt()
 
 
 class GoingBack:
@@ -53,7 +38,7 @@ class GoingBack:
     ) -> Applied:
         """Make the tree, or `paths`, match a revision. It is a step, so it can be undone."""
         named, name = self._core.paths(paths), find_state(self._core.store, revision).name
-        return retrying(lambda: self._restore(name, named, dry_run, force))
+        return mutating(self._core, lambda: self._restore(name, named, dry_run, force))
 
     def undo(
         self,
@@ -87,8 +72,11 @@ class GoingBack:
                 return selector.latest(core.author, core.enclosing_step())
             return selector.all_by(by or core.author, sequence)
 
-        return retrying(
-            Reversing(core, self._present, RecordKind.UNDO, select, named, skip_conflicts, dry_run, force).run
+        return mutating(
+            self._core,
+            Reversing(
+                core, self._present, RecordKind.UNDO, select, named, skip_conflicts, dry_run, force
+            ).run,
         )
 
     def redo(
@@ -100,18 +88,17 @@ class GoingBack:
         def select(selector: Selector) -> Selection:
             return selector.latest_undo(self._core.author)
 
-        return retrying(
+        return mutating(
+            self._core,
             Reversing(
                 self._core, self._present, RecordKind.REDO, select, named, skip_conflicts, dry_run, force
-            ).run
+            ).run,
         )
 
     def _selecting(self, paths: Paths) -> set[str] | None:
         """History knows a path that goes through a link by where it leads."""
         core, named = self._core, self._core.paths(paths)
-        return named and named | {
-            resolved_in(DiskView(core.filesystem), path, core.host_roots) for path in named
-        }
+        return named and named | {resolved_in(DiskView(core.filesystem), path, core.layout) for path in named}
 
     def _restore(self, revision: str, paths: set[str] | None, dry_run: bool, force: bool) -> Applied:
         core = self._core
@@ -120,7 +107,7 @@ class GoingBack:
             target, draft = find_state(core.store, revision), Draft(core.observer.live())
             if paths is not None:
                 view = TreeView(core.store.trees, target.tree)
-                paths = {resolved_in(view, path, core.host_roots) for path in paths}
+                paths = {resolved_in(view, path, core.layout) for path in paths}
             replay = plan_restore(draft, now.tree, target.tree, paths)
             if replay.conflicts:
                 raise conflict_error(
@@ -135,7 +122,7 @@ class GoingBack:
             made: list[CheckpointRow] = []
 
             def take_checkpoint(_: RecordRow | None, after: Observation) -> None:
-                state = Observation(after.tree, now.heads)
+                state = Observation(core.observer.veiled(after.tree), now.heads)
                 made.append(
                     core.ledger.checkpoint(state, None, Origin.RESTORE, core.author, target.checkpoint)
                 )

@@ -16,15 +16,16 @@ from treehold._observe.observer import Observation
 from treehold._observe.views import TreeView, resolved_in
 from treehold._paths.names import ROOT, PathArgument, is_within, outermost
 from treehold._store.checkpoints import Origin
-from treehold._store.compare import differences
-from treehold._store.entries import Entry
+from treehold._store.compare import differences, omissions
+from treehold._store.entries import Cover, Entry
 from treehold._store.records import Recording, RecordKind, RecordRow
 from treehold._store.steps import Interval, StepKind, StepRow
 from treehold._workspace.core import Core
 from treehold._workspace.options import check_count, check_text
 from treehold._workspace.presenter import Presenter
-from treehold._workspace.results import Checkpoint, Record, Revision, Status, Step
+from treehold._workspace.results import Checkpoint, MountStatus, Record, Revision, Status, Step
 from treehold._workspace.revisions import check_label, find_state, find_step, latest_revision
+from treehold._workspace.syncing import after_action
 
 Paths = PathArgument | Iterable[PathArgument] | None
 _LATEST = "\0latest"
@@ -84,9 +85,15 @@ class History:
         return self._diff(before, after, named, max_text_bytes)
 
     def status(self) -> Status:
-        """What has changed lately, what is not covered, and which steps are recording."""
-        store, now = self._core.store, self._core.observer.observe().tree
-        since = latest_revision(store)
+        """What has changed lately, what is not covered, how each mount is watched, and which steps are recording.
+
+        While there is nothing to compare with, it does not make the first walk.
+        """
+        core, store = self._core, self._core.store
+        with core.observer.turn():
+            since, now = latest_revision(store), core.observer.veiled(store.state.get().latest)
+        if since is not None or core.observer.tracker is not None or not self._unreached(now):
+            now = core.observer.observe().tree
         changes = self._diff(
             now if since is None else find_state(store, since).tree, now, None, MAX_TEXT_BYTES
         )
@@ -97,6 +104,27 @@ class History:
             self._present.omitted(now),
             tuple(map(self._present.step, filter(None, recording))),
             msgspec.structs.asdict(store.state.get().options),
+            self._mounts(now),
+        )
+
+    def _unreached(self, tree: Entry) -> set[str | None]:
+        """The mounts that have not been covered yet."""
+        trees, layout = self._core.store.trees, self._core.layout
+        paths = [path for path, cover in omissions(trees, tree) if cover is Cover.NOT_REACHED]
+        unseen = {point for point in layout.points if not ((top := trees.lookup(tree, point)) and top.id)}
+        return {*unseen, *(mount for path in paths if (mount := layout.mount_of(path)))}
+
+    def _mounts(self, tree: Entry) -> tuple[MountStatus, ...]:
+        core, unreached, doubts = self._core, self._unreached(tree), self._core.observer.doubts()
+        return tuple(
+            MountStatus(
+                point,
+                point not in core.observer.roots.unavailable,
+                point not in unreached,
+                core.watch_of(point),
+                doubts.get(point),
+            )
+            for point in sorted(core.layout.points)
         )
 
     @contextlib.contextmanager
@@ -127,6 +155,7 @@ class History:
                 with self._core.observer.observed() as now, store.transaction(durable=True):
                     store.steps.close_interval(interval, *now, uncertain=False)
                 self._present.complete(result, row.number)
+                after_action(self._core)
 
     def steps(self, *, limit: int | None = None) -> list[Step]:
         """All of them or the newest `limit`, oldest first. A step that is part of another names its `parent`."""
@@ -178,9 +207,11 @@ class History:
         return [self._present.record(row) for row in sorted(rows, key=lambda row: row.sequence)]
 
     def _diff(self, old: Entry, new: Entry, paths: set[str] | None, max_text_bytes: int) -> ChangeSet:
-        trees, roots = self._core.store.trees, self._core.host_roots
+        trees, layout = self._core.store.trees, self._core.layout
         if paths is not None:
-            paths = {resolved_in(TreeView(trees, tree), path, roots) for path in paths for tree in (old, new)}
+            paths = {
+                resolved_in(TreeView(trees, tree), path, layout) for path in paths for tree in (old, new)
+            }
         deltas = [
             delta
             for path in outermost({ROOT} if paths is None else paths)

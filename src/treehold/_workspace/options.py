@@ -1,7 +1,8 @@
 """A workspace's options, and checking them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
 from typing import Any, TypedDict
 
 from treehold._errors import InvalidArgumentError
@@ -9,17 +10,32 @@ from treehold._observe.progress import ProgressHandler
 from treehold._store.records import Recording
 from treehold._store.state import CaptureOptions
 
+DEFAULT_WALK_CAP = 5000
+DEFAULT_POLL_INTERVAL = 1.0
 
-class Options(TypedDict, total=False):
+
+class Watch(StrEnum):
+    NEVER = "never"
+    AFTER_ACTION = "after-action"
+    ALWAYS = "always"
+
+
+class MountOptions(TypedDict, total=False):
     ignore: Sequence[str]
     unignore: Sequence[str]
     gitignore: bool
     max_file_size: int | None
     follow_symlinks: bool
     read_only: bool
+    watch: Watch | str
+    walk_cap: int
+
+
+class Options(MountOptions, total=False):
     author: str | None
     recording: Recording | str
     verify_contents: bool
+    poll_interval: float
     progress: ProgressHandler | None
 
 
@@ -46,32 +62,47 @@ def _is_pattern(value: object) -> bool:
         return False
 
 
-def check_options(options: Mapping[str, Any]) -> None:
+_Check = tuple[str, Callable[[Any], bool]]
+_FLAG: _Check = "true or false", lambda value: isinstance(value, bool)
+_PATTERNS: _Check = (
+    "a list of patterns, one line each",
+    lambda value: isinstance(value, list | tuple) and all(map(_is_pattern, value)),
+)
+_CHECKS: dict[str, _Check] = {
+    "ignore": _PATTERNS,
+    "unignore": _PATTERNS,
+    "max_file_size": ("a whole number, 0 or more", lambda value: value is None or is_count(value)),
+    "walk_cap": ("a whole number, 1 or more", lambda value: type(value) is int and value > 0),
+    "watch": (f"one of {', '.join(Watch)}", list(Watch).__contains__),
+    "recording": (f"one of {', '.join(Recording)}", list(Recording).__contains__),
+    "author": (
+        "a string that is not empty",
+        lambda value: value is None or (isinstance(value, str) and bool(value)),
+    ),
+    "poll_interval": (
+        "a number of seconds, above 0",
+        lambda value: type(value) in (int, float) and 0 < value < 1e6,
+    ),
+    "progress": ("a function", lambda value: value is None or callable(value)),
+}
+
+
+def check_options(options: Mapping[str, Any], mount: str | None = None) -> None:
+    """A workspace's, or those of the `mount`."""
+    names = (Options if mount is None else MountOptions).__annotations__
     for name, value in options.items():
-        if name not in Options.__annotations__:
+        if name not in names:
+            whose = "a workspace" if mount is None else f"the mount {mount!r}"
             raise InvalidArgumentError(
-                f"there is no option {name!r}.", hint=f"The options are {', '.join(Options.__annotations__)}."
+                f"{whose} has no option {name!r}.", hint=f"The options are {', '.join(names)}."
             )
-        if name in ("ignore", "unignore"):
-            if not isinstance(value, list | tuple) or not all(map(_is_pattern, value)):
-                raise InvalidArgumentError(
-                    f"{name} must be a list of patterns, one line each, not {value!r}."
-                )
-        elif name == "max_file_size":
-            check_count(name, value)
-        elif name == "author":
-            check_text(name, value)
-        elif name == "recording":
-            if value not in list(Recording):
-                raise InvalidArgumentError(f"recording must be one of {', '.join(Recording)}, not {value!r}.")
-        elif name == "progress":
-            if value is not None and not callable(value):
-                raise InvalidArgumentError(f"progress must be a function, not {value!r}.")
-        elif not isinstance(value, bool):
-            raise InvalidArgumentError(f"{name} must be true or false, not {value!r}.")
+        wanted, is_right = _CHECKS.get(name, _FLAG)
+        if not is_right(value):
+            where = "" if mount is None else f" of the mount {mount!r}"
+            raise InvalidArgumentError(f"{name}{where} must be {wanted}, not {value!r}.")
 
 
-def capture_options(stored: CaptureOptions, given: Options) -> CaptureOptions:
+def capture_options(stored: CaptureOptions, given: MountOptions) -> CaptureOptions:
     """An option that is left out is inherited from the store."""
     return CaptureOptions(
         tuple(given.get("ignore", stored.ignore)),

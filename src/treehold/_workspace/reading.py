@@ -17,6 +17,7 @@ from treehold._errors import (
     NotDirectoryError,
     NotFoundError,
     TreeholdError,
+    UnavailableError,
     UnsupportedError,
     about,
 )
@@ -139,8 +140,7 @@ class Reading:
         return None
 
     def _resolve(self, view: _View, path: str, *, follow_last: bool) -> str:
-        core = self._core
-        return resolve(view, path, core.host_roots, follow_last=follow_last, allow_links=core.follow_symlinks)
+        return resolve(view, path, self._core.layout, follow_last=follow_last)
 
     def _version(self, view: _View, path: str) -> str | None:
         with contextlib.suppress(TreeholdError, PermissionError):
@@ -170,7 +170,9 @@ class Reading:
                 except OSError as error:
                     if directory == top:
                         raise
-                    if error.errno not in GONE:
+                    if isinstance(error, UnavailableError):
+                        incomplete[relocate(directory, top, named)] = Reason.UNAVAILABLE
+                    elif error.errno not in GONE:
                         incomplete[relocate(directory, top, named)] = Reason.UNREADABLE
                     continue
                 if isinstance(view, TreeView) and view.is_partial(directory):

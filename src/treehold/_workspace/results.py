@@ -13,6 +13,7 @@ from treehold._store.checkpoints import Origin, Summary
 from treehold._store.entries import Kind
 from treehold._store.records import RecordKind
 from treehold._store.steps import StepKind
+from treehold._workspace.options import Watch
 
 T = TypeVar("T")
 
@@ -136,6 +137,25 @@ class Applied(ChangeSet):
 
 
 @dataclass(frozen=True)
+class MountStatus:
+    path: str
+    available: bool
+    covered: bool
+    """Whether all of it has been looked at, by a walk or by passes."""
+    watch: Watch
+    walks_because: str | None
+    """Why a checkpoint has to walk it. None if a feed, here or in another process, is trusted instead."""
+
+
+@dataclass(frozen=True)
+class SyncReport:
+    changes: ChangeSet
+    taken: tuple[str, ...]
+    incomplete: tuple[Skipped, ...]
+    """Where each pass stopped, and the directories that it left unfinished or unlisted."""
+
+
+@dataclass(frozen=True)
 class Status:
     since: str | None
     """The newer of the latest checkpoint and the start of the latest step."""
@@ -144,6 +164,7 @@ class Status:
     recording: tuple[Step, ...]
     options: Mapping[str, object]
     """The four that say what is captured, as the store holds them."""
+    mounts: tuple[MountStatus, ...]
 
 
 Revision = str | Checkpoint | Step | None

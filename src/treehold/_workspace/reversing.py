@@ -20,7 +20,14 @@ from treehold._workspace.core import Core
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Applied
 
-_WORTH_ANOTHER_TRY = (Reason.BLOCKED, Reason.IN_USE, Reason.OVERSIZE, Reason.NO_ROOM, Reason.CHANGED_SINCE)
+_WORTH_ANOTHER_TRY = (
+    Reason.READ_ONLY,
+    Reason.BLOCKED,
+    Reason.IN_USE,
+    Reason.OVERSIZE,
+    Reason.NO_ROOM,
+    Reason.CHANGED_SINCE,
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,7 @@ class Reversing:
         live, left = self.core.observer.live(), set[str]()
         while True:
             draft = Draft(live)
-            replay = plan_undo(draft, selection.bodies, paths, left, moved)
+            replay = plan_undo(draft, selection.joined(), paths, left, moved)
             if not replay.conflicts:
                 break
             if not self.skip_conflicts or replay.conflicts.keys() <= left:

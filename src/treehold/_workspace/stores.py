@@ -6,10 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from treehold._errors import ExistsError, NotFoundError, TreeholdError, UnavailableError, about
+from treehold._errors import (
+    ExistsError,
+    NotFoundError,
+    TreeholdError,
+    UnavailableError,
+    UnsupportedError,
+    about,
+)
 from treehold._fs.local import LocalFileSystem
 from treehold._observe.root import Root
-from treehold._paths.names import PathArgument
+from treehold._paths.names import ROOT, PathArgument
 from treehold._store.database import FILE_NAME
 from treehold._store.journal import Phase
 from treehold._store.location import default_store, stores_directory
@@ -52,6 +59,11 @@ class StoreInfo:
             raise ExistsError(
                 "this store's root is still in its place, and would lose its history.", path=str(self.root)
             )
+        with contextlib.closing(Store(str(self.directory))) as store:
+            if store.state.get().points != (ROOT,):
+                raise UnsupportedError(
+                    "this store has several mounts.", hint="Open it with store=, and call accept_root()."
+                )
         if place != self.directory:
             with contextlib.closing(Store(str(place))) as other:
                 if other.checkpoints.count() or other.steps.count():
@@ -74,7 +86,7 @@ def stores() -> list[StoreInfo]:
 def _describe(directory: Path) -> StoreInfo:
     root, is_gone = None, False
     with contextlib.suppress(TreeholdError), contextlib.closing(Store(str(directory))) as store:
-        state = store.state.get()
+        state = store.mount(min(store.state.get().points, default=ROOT)).get()
         if state.location is not None:
             root = Path(state.location)
             try:

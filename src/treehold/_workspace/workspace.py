@@ -1,20 +1,22 @@
 """`Workspace`: opening and closing. Its methods are in the classes that it is made of."""
 
-import os
+import weakref
+from collections.abc import Mapping
 from types import TracebackType
 from typing import Self, Unpack
 
 from treehold._errors import InvalidArgumentError
-from treehold._fs.local import LocalFileSystem
 from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.protocol import FileSystem
 from treehold._paths.names import PathArgument
 from treehold._workspace.care import Care
 from treehold._workspace.core import Core
 from treehold._workspace.editing import Editing
+from treehold._workspace.following import Following
 from treehold._workspace.going_back import GoingBack
 from treehold._workspace.history import History
-from treehold._workspace.options import Options, check_options
+from treehold._workspace.mounting import Source, mount_table
+from treehold._workspace.options import Options
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.reading import Reading
 from treehold._workspace.results import Record
@@ -22,7 +24,7 @@ from treehold._workspace.results import Record
 _EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
 
 
-class Workspace(Reading, Editing, History, GoingBack, Care):
+class Workspace(Reading, Editing, History, GoingBack, Following, Care):
     """A tree and its history. It is safe to share between threads, and its store between processes."""
 
     def __init__(
@@ -40,30 +42,38 @@ class Workspace(Reading, Editing, History, GoingBack, Care):
             raise InvalidArgumentError(
                 f"{filesystem!r} is not a FileSystem.", hint="For a directory, use Workspace.open(directory)."
             )
-        self._start(filesystem, store, options, make_root=False)
+        self._start(filesystem, store, options)
 
     @classmethod
     def open(
-        cls, root: PathArgument, /, *, store: PathArgument | None = None, **options: Unpack[Options]
+        cls,
+        root: Source | Mapping[str, Source],
+        /,
+        *,
+        store: PathArgument | None = None,
+        **options: Unpack[Options],
     ) -> Self:
-        """Open a directory. It is made if it is missing, unless it has a history."""
-        if not isinstance(root, str | os.PathLike) or root == "" or "\0" in str(root):
-            raise InvalidArgumentError(f"the root must be the path of a directory, not {root!r}.")
+        """Open a directory, or several by their mount points, of which `.` is the base.
+
+        A directory is made if it is missing, unless it has a history.
+        """
         workspace = cls.__new__(cls)
-        workspace._start(LocalFileSystem(root), store, options, make_root=True)
+        workspace._start(root, store, options)
         return workspace
 
     def _start(
-        self, filesystem: FileSystem, store: PathArgument | None, options: Options, *, make_root: bool
+        self, root: Source | Mapping[str, Source], store: PathArgument | None, options: Options
     ) -> None:
-        check_options(options)
-        self._core = Core(filesystem, store, options, make_root=make_root)
+        self._core = Core(mount_table(root, options), store, options)
         self._present = Presenter(self._core)
+        if self._core.follower is not None:
+            # Its threads hold the core, and would keep it for ever.
+            weakref.finalize(self, self._core.follower.abandon).atexit = False
 
     def accept_root(self) -> None:
-        """Go on with whatever directory is at the root now, after the old one went missing or was replaced."""
+        """Go on with whatever directory is at each root now, after the old one went missing or was replaced."""
         with self._core.store.turn():
-            self._core.observer.root.accept()
+            self._core.observer.roots.accept()
 
     @property
     def recoveries(self) -> tuple[Record, ...]:

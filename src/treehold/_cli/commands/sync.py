@@ -1,0 +1,35 @@
+import click
+
+from treehold._cli import jsonable, report, terminal
+from treehold._cli.session import Session, session_command
+
+
+@click.command("sync")
+@click.argument("path", required=False)
+@click.option(
+    "--walk-cap", type=click.IntRange(1), metavar="N", help="Take at most N entries. [default: 5000]"
+)
+@click.option(
+    "--resume/--no-resume",
+    default=True,
+    help="Go on after the last pass, or start at the top and keep no place.",
+)
+@session_command()
+def command(session: Session, path: str | None, walk_cap: int | None, resume: bool) -> None:
+    """Look for outside changes in one bounded pass, and record them.
+
+    Passes take turns: each takes the next files and links in order, and wraps round, so one pass may
+    not reach a change. The cap does not bound the names listed, the directories entered or the bytes
+    read. Checkpoints and restores are never cut short by it.
+    """
+    workspace = session.open() if walk_cap is None else session.open(walk_cap=walk_cap)
+    result = workspace.sync("." if path is None else session.path(path), resume=resume)
+    if session.json:
+        fields = {"taken": result.taken, "incomplete": jsonable.skipped(result.incomplete)}
+        terminal.print_json(jsonable.changes(result.changes) | fields)
+        return
+    terminal.say(
+        (f"Took {report.plural(len(result.taken), 'entry')}: {report.tally(result.changes)}", "bold"),
+        *report.change_lines(result.changes, complete=True),
+        *report.skipped_lines(result.incomplete),
+    )

@@ -1,0 +1,192 @@
+"""Keeping a feed on each covered directory, and checking by hand what no feed tells of."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from stat import S_ISREG
+
+from treehold._errors import UnavailableError
+from treehold._fs.feed import Feed, Notice
+from treehold._fs.git import Repository
+from treehold._fs.protocol import FileSystem, Stat, list_names
+from treehold._observe.inbox import Inbox
+from treehold._observe.live import Live
+from treehold._observe.rules import Coverage
+from treehold._observe.vouching import is_settled, settled_at
+from treehold._paths.layout import Layout
+from treehold._paths.names import ROOT, enclosing, is_temporary_name, join, relocate
+from treehold._store.entries import Cover, Entry
+from treehold._store.state import Heads
+from treehold._store.trees import Trees
+
+NOT_WATCHED = "it is not watched"
+_HIDDEN = (Cover.IGNORED, Cover.KEPT_ASIDE)
+
+
+class Watches:
+    """For one thread at a time, but for `doubts`."""
+
+    def __init__(
+        self, filesystem: FileSystem, layout: Layout, backends: Mapping[str, FileSystem], inbox: Inbox
+    ) -> None:
+        """`backends` are those of the mounts that are to be watched."""
+        self.is_stopping = False
+        self._filesystem = filesystem
+        self._layout = layout
+        self._backends = backends
+        self._inbox = inbox
+        self._feeds: dict[str, Feed] = {}
+        self._failures: dict[str, str] = {}
+        self._directories: set[str] = set()
+        self._asked_index: set[str] = set()
+        self._repositories: dict[str, tuple[bytes, str]] = {}
+        # A write through another hard link makes no notice here. None: the fingerprint is too recent to vouch.
+        self._linked: dict[str, tuple[int, Stat | None]] = {}
+        self._entered: set[str] = set()
+        self._newly_linked: dict[str, tuple[Stat, bool]] = {}
+
+    def doubts(self) -> dict[str, str]:
+        """Why each mount that has to be walked has to be."""
+        found = {
+            point: feed.doubt if (feed := self._feeds.get(point)) else self._failures.get(point, NOT_WATCHED)
+            for point in self._layout.points
+        }
+        return {point: doubt for point, doubt in found.items() if doubt}
+
+    def flush(self) -> None:
+        for point, feed in list(self._feeds.items()):
+            try:
+                feed.flush()
+            except OSError:
+                self._inbox.put(point, Notice.LOST)
+
+    def close(self) -> None:
+        while self._feeds:
+            self._feeds.popitem()[1].close()
+
+    def entering(self, directory: str) -> None:
+        if self.is_stopping:
+            raise UnavailableError("the workspace is closed.")
+        self._entered.add(directory)
+        self._watch(directory)
+
+    def listed(self, directory: str, listing: Mapping[str, Stat], settled: int) -> None:
+        for name, found in listing.items():
+            if found.links > 1 and S_ISREG(found.mode):
+                self._newly_linked[join(directory, name)] = found, is_settled(found, settled)
+
+    def watch_beneath(self, directory: str, coverage: Coverage) -> None:
+        """Watch a new directory at once, so that the writes in it are heard before anything is read."""
+        waiting = [directory]
+        while waiting and not self.is_stopping:
+            if coverage.verdict_on(path := waiting.pop(), True).is_covered:
+                self._watch(path)
+                with contextlib.suppress(OSError):
+                    names = list_names(self._filesystem, path).items()
+                    waiting += [
+                        join(path, name)
+                        for name, is_directory in names
+                        if is_directory and not is_temporary_name(name)
+                    ]
+
+    def looked(self, tops: Collection[str], live: Live) -> set[str]:
+        """Take note of a look at `tops` and all beneath them. Returns what must be looked at too."""
+        entered, self._entered = self._entered, set()
+        if prefixes := tuple("" if top == ROOT else top + "/" for top in tops if top in self._directories):
+            beneath = {each for each in self._directories if (each + "/").startswith(prefixes)}
+            for directory in beneath - entered:
+                self._unwatch(directory)
+            self._asked_index -= beneath
+            self._repositories = {
+                path: seen for path, seen in self._repositories.items() if path not in beneath
+            }
+        self._asked_index |= live.coverage.asked_index
+        for path, repository in live.coverage.repositories.items():
+            self._repositories.setdefault(path, (repository.exclude, repository.index_stamp))
+        return self._note_links(tops, live)
+
+    def unannounced(self, trees: Trees, latest: Entry, coverage: Coverage) -> tuple[set[str], Heads]:
+        """The paths that may have changed without notice; and HEAD of each repository."""
+        paths = {
+            path for path, (_, known) in self._linked.items() if known is None or self._stat(path) != known
+        }
+        heads = {}
+        for path, (exclude, stamp) in self._repositories.items():
+            repository = Repository(self._filesystem, path)
+            if repository.exclude != exclude:
+                paths.add(path)
+            elif repository.index_stamp != stamp:
+                paths.update(self._rejudged(trees, latest, coverage, path))
+                self._repositories[path] = exclude, repository.index_stamp
+            if head := repository.head():
+                heads[path] = head
+        return paths, heads
+
+    def _rejudged(self, trees: Trees, latest: Entry, coverage: Coverage, repository: str) -> Iterator[str]:
+        """git rewrites its index all the time, and that seldom changes what is covered."""
+        for directory in self._asked_index:
+            if enclosing(directory, self._repositories) == repository and (
+                known := trees.lookup(latest, directory)
+            ):
+                for name, entry in (
+                    trees.read(known.id).entries.items() if known.is_directory and known.id else ()
+                ):
+                    is_covered = coverage.verdict_on(
+                        path := join(directory, name), entry.is_directory
+                    ).is_covered
+                    if not entry.is_internal and is_covered == (entry.cover in _HIDDEN):
+                        yield path
+
+    def _note_links(self, tops: Collection[str], live: Live) -> set[str]:
+        fresh, self._newly_linked = self._newly_linked, {}
+        for path in tops:
+            if (found := live.stats.get(path)) and found.links > 1 and S_ISREG(found.mode):
+                fresh[path] = found, is_settled(found, settled_at(self._filesystem, path))
+        known = {inode for inode, _ in self._linked.values()}
+        self._linked = {path: seen for path, seen in self._linked.items() if not enclosing(path, tops)}
+        self._linked |= {
+            path: (found.inode, found if is_old else None) for path, (found, is_old) in fresh.items()
+        }
+        # A file that gains a name is not announced under its old one, and only a walk can find that.
+        names = Counter(found.inode for found, _ in fresh.values())
+        strangers = (
+            path
+            for path, (found, _) in fresh.items()
+            if found.inode not in known and names[found.inode] < found.links
+        )
+        return {
+            point for path in strangers if not enclosing(point := self._layout.mount_of(path) or ROOT, tops)
+        }
+
+    def _watch(self, directory: str) -> None:
+        self._directories.add(directory)
+        point = self._layout.mount_of(directory)
+        if directory in self._backends and directory not in self._feeds:
+            self._open(directory)
+        if point in self._feeds:
+            self._feeds[point].watch(relocate(directory, point, ROOT))
+
+    def _unwatch(self, directory: str) -> None:
+        self._directories.discard(directory)
+        if (point := self._layout.mount_of(directory)) in self._feeds:
+            self._feeds[point].unwatch(relocate(directory, point, ROOT))
+
+    def _open(self, point: str) -> None:
+        open_feed = getattr(self._backends[point], "open_feed", None)
+        try:
+            if open_feed is None:
+                self._failures[point] = "its backend has no change feed"
+            else:
+                self._feeds[point] = open_feed(functools.partial(self._notify, point))
+        except OSError as error:
+            self._failures[point] = f"its change feed could not be started: {error.strerror or error}"
+
+    def _notify(self, point: str, path: str, notice: Notice) -> None:
+        self._inbox.put(point if path == ROOT else join(point, path), notice)
+
+    def _stat(self, path: str) -> Stat | None:
+        try:
+            return self._filesystem.stat(path)
+        except OSError:
+            return None

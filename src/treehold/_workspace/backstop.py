@@ -1,0 +1,39 @@
+"""Idle passes over the watched mounts, for what a feed may have missed."""
+
+import time
+from collections.abc import Callable
+
+from treehold._fs.feed import Notice
+from treehold._observe.findings import findings
+from treehold._observe.inbox import Inbox
+from treehold._workspace.core import Core
+from treehold._workspace.options import Watch
+from treehold._workspace.syncing import take_pass
+
+_MAX_TAKEN = 1000
+_REST = 100
+"""It rests this many times as long as it has worked, and so uses 1% of a core."""
+
+
+class Backstop:
+    """It records nothing and keeps its places to itself: it only gives notice, as a feed would have."""
+
+    def __init__(self, core: Core, inbox: Inbox) -> None:
+        self.due = time.monotonic() + core.poll_interval
+        self._core = core
+        self._inbox = inbox
+        self._places: dict[str, str | None] = {}
+
+    def sweep(self, look: Callable[[], bool]) -> None:
+        """`look` brings the last known tree up to date, and says whether it could."""
+        core, started = self._core, time.thread_time()
+        try:
+            for point in core.watched(Watch.ALWAYS) if look() else ():
+                done = take_pass(core, point, min(core.walk_cap(point), _MAX_TAKEN), self._places.get(point))
+                self._places[point] = done.taken[-1] if done.is_cut else None
+                for path in findings(done, core.store.state.get().latest):
+                    # One that is waiting for its batch to end must not have that batch extended.
+                    if not self._inbox.has(path):
+                        self._inbox.put(path, Notice.CHANGED)
+        finally:
+            self.due = time.monotonic() + max(core.poll_interval, _REST * (time.thread_time() - started))

@@ -1,0 +1,344 @@
+import contextlib
+import errno
+import mmap
+import os
+import random
+import shutil
+import threading
+
+import pytest
+
+from treehold import IncompleteScan, MemoryFileSystem, Notice, UnavailableError, Workspace
+from treehold._fs.hints import HintFeed
+
+from support.filesystems import Watched, mounted
+from support.processes import start, wait
+from support.trees import commit_all, contents, effects, git, make, sh
+from support.watching import Meddled, assert_up_to_date, linux_only, next_event
+
+pytestmark = linux_only
+
+
+def opened(source, **options):
+    """Without the backstop, which would hide what the feed misses."""
+    return Workspace.open(source, **{"watch": "always", "poll_interval": 1000} | options)
+
+
+@pytest.fixture
+def ws(root):
+    make(root, {".gitignore": b"deps/\n*.log\n", "a": b"1", "d/e/f": b"2", "deps/x": b"3"})
+    with opened(root) as workspace:
+        workspace.checkpoint()
+        assert workspace.status().mounts[0].walks_because is None
+        yield workspace
+
+
+def test_a_checkpoint_looks_only_at_what_changed(root):
+    make(root, {f"d{n}/f{m}": b"x" for n in range(20) for m in range(20)})
+    with opened(filesystem := Watched(root)) as ws:
+        ws.checkpoint()
+        filesystem.calls.clear()
+        make(root, {"d3/f4": b"y"})
+        assert ws.checkpoint().summary.modified == 1
+        assert (filesystem.paths("scan"), set(filesystem.paths("read"))) == ([], {"d3/f4"})
+        assert len(filesystem.paths("stat")) < 60
+
+
+def test_a_change_that_has_finished_is_in_the_checkpoint(root, ws):
+    for n in range(150):
+        make(root, {f"new{n % 5}/deep/f": b"%d" % n})
+        assert ws.read_bytes(f"new{n % 5}/deep/f", at=ws.checkpoint()) == b"%d" % n
+
+
+def watch_count():
+    infos = (f"/proc/self/fdinfo/{fd}" for fd in os.listdir("/proc/self/fdinfo"))
+    count = 0
+    for info in infos:
+        with contextlib.suppress(OSError), open(info) as file:
+            count += file.read().count("inotify wd")
+    return count
+
+
+def test_ignored_directories_are_not_watched_and_a_changed_ignore_file_takes_effect(root, ws):
+    before = watch_count()
+    make(root, {".gitignore": b"d/\n"})
+    assert_up_to_date(ws, root)
+    assert watch_count() == before - 2 + 1
+    make(root, {"deps/x": b"seen"})
+    assert ws.read_bytes("deps/x", at=ws.checkpoint()) == b"seen"
+
+
+def test_the_index_and_the_exclude_file_take_effect(root, ws):
+    commit_all(root)
+    for script in (
+        "git add -f deps/x",
+        "echo 4 > deps/x",
+        "git rm -qf --cached deps/x",
+        "echo n > .git/info/exclude; mkdir n; echo > n/f",
+        ": > .git/info/exclude",
+        "mv .git d/",
+    ):
+        ws.checkpoint()
+        sh(root, script)
+        assert_up_to_date(ws, root)
+
+
+def test_head_is_known_without_a_walk(root, ws):
+    commit_all(root)
+    checkpoint = ws.checkpoint()
+    make(root, {"a": b"2"})
+    git(root, "commit", "-am", "two")
+    with pytest.raises(Exception, match="HEAD"):
+        ws.restore(checkpoint)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "ln a ../twin; touch a | echo 2 >> ../twin",
+        "ln a d/twin | echo 2 >> d/twin",
+        "mv d ../out | echo 2 > ../out/e/f; mkdir -p d/e | echo 3 > d/e/f",
+        "mv d moved | echo 2 > moved/e/f",
+        "mv d deps/ | mv deps/d back | echo 2 > back/e/f",
+        "rm -r d; ln -s deps d | rm d; mkdir -p d/e | echo 2 > d/e/f",
+        "chmod 700 . d a",
+    ],
+)
+def test_blind_spots(root, ws, script):
+    for part in script.split("|"):
+        sh(root, part)
+        assert_up_to_date(ws, root)
+
+
+def test_a_file_that_was_made_without_a_name(root, ws):
+    try:
+        fd = os.open(root / "d", os.O_TMPFILE | os.O_WRONLY)
+    except OSError:
+        pytest.skip("this disk has no O_TMPFILE")
+    directory = os.open(root / "d", os.O_RDONLY)
+    os.link(f"/proc/self/fd/{fd}", "named", dst_dir_fd=directory)
+    ws.checkpoint()
+    os.write(fd, b"later")
+    assert ws.read_bytes("d/named", at=ws.checkpoint()) == b"later"
+    os.close(fd), os.close(directory)
+
+
+def test_a_write_that_moves_no_timestamp_is_seen_and_stays_seen(root):
+    make(root, {"f": b"000"})
+    with opened(Watched(root, settled=True)) as ws, open(root / "f", "r+b") as file:
+        with mmap.mmap(file.fileno(), 0) as mapping:
+            mapping[:1] = b"1"
+            ws.checkpoint()
+            with Workspace(Watched(root, settled=True), verify_contents=True) as walker:
+                walker.checkpoint()
+            mapping[:1] = b"2"
+        file.close()
+        assert ws.read_bytes("f", at=ws.checkpoint()) == b"200"
+    with Workspace(Watched(root, settled=True)) as walker:
+        assert walker.read_bytes("f", at=walker.checkpoint()) == b"200"
+
+
+def test_a_real_overflow_means_a_walk_and_is_reported(root):
+    with open("/proc/sys/fs/inotify/max_queued_events") as setting:
+        if (limit := int(setting.read())) > 100_000:
+            pytest.skip("the kernel's queue is too long to fill quickly")
+    make(root, {"0": b"", "1": b""})
+    with opened(filesystem := Meddled(root)) as ws, ws.events() as events:
+        with filesystem.feed._lock:
+            for n in range(limit + 1):
+                os.utime(root / str(n % 2))
+            make(root, {"made/meanwhile": b"1"})
+        assert next_event(events, IncompleteScan).reason == "overflow"
+        assert "made/meanwhile" in next_event(events).changes.paths
+        make(root, {"made/meanwhile": b"2"})
+        assert_up_to_date(ws, root)
+
+
+def test_something_mounted_over_a_directory(root, ws):
+    (root / "d/e/f").unlink()
+    (root / "d/e").rmdir()
+    with mounted(root / "d/e", "tmpfs"):
+        ws.checkpoint()
+        make(root, {"d/e/on-top": b"1"})
+        assert_up_to_date(ws, root)
+    assert_up_to_date(ws, root)
+
+
+def test_a_forked_child_steals_nothing(root, ws):
+    def child():
+        make(root, {"by-child": b"1"})
+        assert ws.exists("by-child", at=ws.checkpoint())
+        ws.close()
+
+    assert wait(start(child)) == 0
+    make(root, {"a": b"after"})
+    assert_up_to_date(ws, root)
+    assert ws.status().mounts[0].walks_because is None
+
+
+def test_a_root_that_goes_and_returns(root, ws):
+    with ws.events() as events:
+        root.rename(away := root.with_name("away"))
+        with pytest.raises(UnavailableError):
+            ws.checkpoint()
+        make(away, {"a": b"meanwhile"})
+        away.rename(root)
+        ws.checkpoint()
+        assert next_event(events).changes.paths == ["a"]
+    root.rename(away)
+    shutil.copytree(away, root)
+    ws.accept_root()
+    ws.checkpoint()
+    make(root, {"d/e/f": b"in the new root"})
+    assert_up_to_date(ws, root)
+
+
+def test_what_another_handle_saw_earlier_is_not_believed(root, ws):
+    """It saw a state that came and went between two of our looks, and stored that last."""
+
+    def come_and_go(name, path, *_):
+        if (name, path) == ("scan", "d/e"):
+            make(root, {"a": b"1"})
+            ws.checkpoint()
+
+    with Workspace(Watched(root, come_and_go), verify_contents=True) as other, ws._core.follower._lock:
+        make(root, {"a": b"2"})
+        assert other.read_bytes("a", at=other.checkpoint()) == b"2"
+    assert ws.read_bytes("a", at=ws.checkpoint()) == b"1"
+
+
+def fail(number):
+    def call(*_, **__):
+        raise OSError(number, os.strerror(number))
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("target", "replacement", "why"),
+    [
+        ("inotify_simple.INotify.add_watch", fail(errno.ENOSPC), "no watches are left"),
+        ("inotify_simple.INotify.__init__", fail(errno.EMFILE), "could not be started"),
+        ("treehold._fs.syscalls.filesystem_type", lambda _: 0x6969, "network disk"),
+        ("inotify_simple.INotify.read", lambda *_, **__: [], "self-test"),
+    ],
+)
+def test_a_feed_in_doubt_means_a_walk_and_status_says_why(root, monkeypatch, target, replacement, why):
+    monkeypatch.setattr(target, replacement)
+    with opened(filesystem := Meddled(root)) as ws:
+        ws.checkpoint()
+        filesystem.is_deaf = True
+        make(root, {"d/f": b"1"})
+        assert ws.exists("d/f", at=ws.checkpoint())
+        assert why in ws.status().mounts[0].walks_because
+
+
+def test_the_feed_of_other_systems_gives_hints(root):
+    class Elsewhere(Watched):
+        def open_feed(self, notify):
+            return HintFeed(self.host_roots[0], notify)
+
+    make(root, {"d/f": b"1"})
+    with opened(filesystem := Elsewhere(root)) as ws, ws.events() as events:
+        filesystem.calls.clear()
+        make(root, {"d/f": b"2"})
+        assert effects(next_event(events).changes) == {"d/f": "modified"} and not filesystem.paths("scan")
+        ws.checkpoint()
+        assert "d" in filesystem.paths("scan") and "inotify" in ws.status().mounts[0].walks_because
+
+
+def test_a_backend_can_supply_a_feed():
+    with Workspace(filesystem := MemoryFileSystem(), watch="always") as ws, ws.events() as events:
+        filesystem.create("a", [b"1"], 0o644)
+        assert next_event(events).changes.paths == ["a"] and ws.status().mounts[0].walks_because is None
+
+
+def test_the_backstop_finds_what_the_feed_missed_however_busy_it_is(root):
+    make(root, {f"d/{n}": b"1" for n in range(9)})
+    filesystem, done = Meddled(root), threading.Event()
+
+    def chatter():
+        while not done.wait(0.001):
+            filesystem.notify("noise", Notice.CHANGED)
+
+    with opened(filesystem, poll_interval=0.01, walk_cap=4) as ws, ws.events("d") as events:
+        filesystem.is_deaf = True
+        make(root, {"d/7": b"2"})
+        (noise := threading.Thread(target=chatter)).start()
+        try:
+            assert next_event(events).changes.paths == ["d/7"]
+        finally:
+            done.set()
+            noise.join()
+
+
+def test_only_a_feed_runs_in_the_background_and_closing_ends_it(root):
+    before = set(threading.enumerate())
+    for watch in ("never", "after-action", "always"):
+        with Workspace.open(root, watch=watch) as ws:
+            ws.write_text("a", watch)
+            ws.checkpoint()
+            assert bool(set(threading.enumerate()) - before) == (watch == "always")
+    assert not set(threading.enumerate()) - before
+
+
+def test_a_step_that_was_watched_half_way_is_undone_as_a_whole(root, ws):
+    make(root, {"f": b"1\n2\n3\n4\n5\n"})
+    with ws.record():
+        for data in (b"", b"half", b"A\n2\n3\n4\n5\n"):
+            make(root, {"f": data})
+            ws.checkpoint()
+    make(root, {"f": b"A\n2\n3\n4\nE\n"})
+    ws.undo()
+    assert contents(root)["f"] == b"1\n2\n3\n4\nE\n"
+
+
+def disturb(rng, root):
+    def pick():
+        return root.joinpath(*rng.choices(["a", "b", "c", "x.log"], k=rng.randint(1, 3)))
+
+    path, choice = pick(), rng.random()
+    with contextlib.suppress(OSError):
+        if choice < 0.3:
+            path.write_bytes(rng.choice([b"", b"1", b"2", b"\0"]))
+        elif choice < 0.5:
+            path.mkdir(parents=True)
+        elif choice < 0.7:
+            path.rename(pick())
+        elif choice < 0.76:
+            rng.choice(
+                [lambda: path.rename(root.parent / "outside"), lambda: (root.parent / "outside").rename(path)]
+            )()
+        elif choice < 0.85:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        elif choice < 0.9:
+            (path.parent / ".gitignore").write_bytes(rng.choice([b"", b"*.log\n", b"a/\n", b"b\n!c\n"]))
+        elif choice < 0.94:
+            path.symlink_to("nowhere/at/all")
+        else:
+            path.chmod(rng.choice([0o700, 0o755]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_storm_always_gives_the_checkpoint_of_a_fresh_read(root, seed):
+    rng, filesystem, done = random.Random(seed), Meddled(root), threading.Event()
+
+    def look_meanwhile():
+        while not done.is_set():
+            ws.checkpoint()
+
+    with opened(filesystem) as ws:
+        ws.checkpoint()
+        for round in range(25):
+            done.clear()
+            racer = threading.Thread(target=look_meanwhile if round % 2 else None)
+            racer.start()
+            filesystem.is_deaf = rng.random() < 0.15
+            for _ in range(rng.choice([3, 30, 100])):
+                disturb(rng, root)
+            done.set()
+            racer.join()
+            if filesystem.is_deaf:
+                filesystem.is_deaf = False
+                filesystem.notify(".", Notice.LOST)
+            assert_up_to_date(ws, root)
