@@ -40,7 +40,8 @@ def feed_checkpoint(bench):
 
 def _git_commit(bench):
     bench.git_checkpoint()
-    script = "git -c user.name=b -c user.email=b@example.invalid -c gc.auto=0 -c maintenance.auto=false commit -q --allow-empty -m base"
+    settings = "-c user.name=b -c user.email=b@example.invalid -c gc.auto=0 -c maintenance.auto=false"
+    script = f"git {settings} commit -q --allow-empty -m base"
     Samples().process(bench.git(script), bench.root)
 
 

@@ -1,5 +1,7 @@
 """New objects on their way into the store."""
 
+import ctypes
+import sys
 from collections import deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -26,6 +28,7 @@ class Intake(Objects):
         super().__init__(database)
         self._objects = Objects(database)
         self._mend = mend
+        self._was_large = False
         self._waiting: dict[bytes, bytes] = {}
         self._waiting_bytes = 0
         self._chunked: dict[bytes, tuple[int, list[bytes]]] = {}
@@ -62,6 +65,9 @@ class Intake(Objects):
         for id, (size, chunk_ids) in self._chunked.items():
             self._objects.store_chunked(id, size, chunk_ids)
         self._waiting, self._waiting_bytes, self._chunked = {}, 0, {}
+        if self._was_large:
+            self._was_large = False
+            give_memory_back()
 
     def settle(self) -> None:
         """Wait for the background batches."""
@@ -70,6 +76,7 @@ class Intake(Objects):
             pool.shutdown()
         while self._running:
             self._running.popleft().result()
+        self._was_large |= pool is not None
 
     def abandon(self) -> None:
         if self._pool is not None:
@@ -98,3 +105,9 @@ class Intake(Objects):
             return self._chunked[id][1]
         self.settle()
         return super()._load(id)
+
+
+def give_memory_back() -> None:
+    """glibc keeps what large batches have freed, which a watcher would then hold for as long as it lives."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -11,8 +11,8 @@ from treehold._workspace.options import Watch
 from treehold._workspace.syncing import take_pass
 
 _MAX_TAKEN = 1000
-_REST = 100
-"""It rests this many times as long as it has worked, and so uses 1% of a core."""
+_REST = 150
+"""It rests this many times as long as it has worked, and so uses under 1% of a core."""
 
 
 class Backstop:

@@ -24,6 +24,7 @@ from treehold._workspace.relevance import relevant
 from treehold._workspace.subscription import Subscription
 
 _POLL_STORE = 0.05
+_POLL_STORE_WITH_FEED = 0.25
 _LOOK_AGAIN = 0.05
 _OWN_WINDOW = 0.5
 """The debounce of what is recorded when no stream asks for it sooner."""
@@ -152,7 +153,7 @@ class Follower:
 
     def _rest(self) -> float:
         waits = [self._own.remaining(), *(each.debouncer.remaining() for each in self._subscriptions)]
-        waits += [_POLL_STORE] * bool(self._subscriptions)
+        waits += [_POLL_STORE if self._tracker is None else _POLL_STORE_WITH_FEED] * bool(self._subscriptions)
         waits += [] if self._backstop is None else [self._backstop.due - time.monotonic()]
         return max(min(*waits, 60), 0.001)
 
