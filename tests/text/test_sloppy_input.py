@@ -167,3 +167,11 @@ def test_an_archive_of_one_file_is_a_tar_file_that_others_can_read(tmp_path):
         ws.archive("d/a.txt").save(tmp_path / "one.tar")
     with tarfile.open(tmp_path / "one.tar") as tar:
         assert tar.getnames() == ["a.txt"]
+
+
+@pytest.mark.parametrize("tail", ["   \n", "\n \n\n", "\t\n", " \r\n"])
+@pytest.mark.parametrize("more", ["", "@@ -6,2 +6,2 @@\n f\n-g\n+G\n"])
+def test_a_line_of_spaces_after_a_whole_hunk_is_no_context(root, ws, tail, more):
+    make(root, {"f": LETTERS})
+    ws.patch(HEADER + "@@ -1,2 +1,2 @@\n-a\n+A\n b\n" + tail + more)
+    assert contents(root)["f"] == b"A\nb\nc\nd\ne\nf\n" + (b"G\n" if more else b"g\n")

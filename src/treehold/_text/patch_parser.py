@@ -167,7 +167,7 @@ class _Parser:
                 raise malformed(self._at, problem)
 
     def _skip_empty_lines(self) -> None:
-        while not self._line(self._at):
+        while not self._line(self._at).strip():
             self._at += 1
 
     def _counted_end(self, old: int, new: int) -> int | None:
@@ -177,7 +177,8 @@ class _Parser:
             tag := self._line(at)[:1] or " "
         ) in " -+\\":
             old, new, at = old - (tag in " -"), new - (tag in " +"), at + 1
-        return at if old == new == 0 and self._apparent_end(at) == at else None
+        is_whole = old == new == 0 and not any(map(str.strip, self._lines[at : self._apparent_end(at)]))
+        return at if is_whole else None
 
     def _apparent_end(self, start: int | None = None) -> int:
         at = end = self._at if start is None else start
