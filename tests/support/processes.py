@@ -24,6 +24,7 @@ _LAZY = [
     "encodings.cp1252",
     "regex",
     "hashlib",
+    "treehold._store.waiting",
 ]
 
 

@@ -49,9 +49,10 @@ def test_text_output_and_the_ready_file(root, tmp_path):
             assert b"watching" in process.stderr.readline()
             make(root, {"a\x1b[2J": b"1"})
             assert process.stdout.readline() + process.stdout.readline() == b"1 added\n  added    a\\x1b[2J\n"
+            assert (tmp_path / "ready").exists()
         finally:
             process.terminate()
-    assert process.returncode == 0 and (tmp_path / "ready").exists()
+    assert process.returncode == 0 and not (tmp_path / "ready").exists()
 
 
 @linux_only
@@ -120,3 +121,17 @@ def test_the_help_states_the_rules(root):
         and b"take turns" in cli(root, "sync", "--help").stdout
     )
     cli(root, "watch", "--debounce", "-1", status=2)
+
+
+def test_a_ready_file_that_holds_something_is_not_removed(root, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with watching(root, "--ready-file", tmp_path / "notes") as watcher:
+        assert watcher.stop() == 0
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+@linux_only
+def test_an_interrupt_reports_a_file_that_is_still_open(root):
+    with watching(root, "--debounce", 5000) as watcher, open(root / "new", "wb", buffering=0) as file:
+        file.write(b"x")
+        assert watcher.stop() == 0 and watcher.paths() == ["new"]

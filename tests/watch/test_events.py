@@ -15,6 +15,7 @@ from treehold import (
     TreeholdError,
     Workspace,
 )
+from treehold._observe.debounce import Debouncer
 from treehold._workspace import subscription
 
 from support.processes import cli
@@ -259,3 +260,34 @@ def test_an_after_action_pass_finds_outside_changes_and_says_when_it_falls_short
         scans = [reasons(event.incomplete) for event in told if isinstance(event, IncompleteScan)]
         assert scans == [{"c": "stopped_after", ".": "not_reached"}] * 2
         assert ws.sync().taken == ("a", "b", "c")
+
+
+@linux_only
+@pytest.mark.parametrize("closed", ["stream", "workspace"])
+def test_the_end_of_a_stream_reports_a_file_that_is_still_open(root, ws, closed):
+    with ws.events(debounce=60) as events, open(root / "new", "wb", buffering=0) as file:
+        file.write(b"x")
+        assert events.drain() == []
+        (events if closed == "stream" else ws).close()
+        assert [event.changes.paths for event in events] == [["new"]]
+
+
+@linux_only
+@pytest.mark.parametrize("look", ["checkpoint", "status", "sync"])
+def test_a_look_in_the_middle_of_a_save_does_not_make_an_empty_event(root, ws, look, monkeypatch):
+    held, hold = threading.Event(), Debouncer.hold
+    monkeypatch.setattr(Debouncer, "hold", lambda *arguments: (hold(*arguments), held.set()))
+    with ws.events(debounce=0) as events:
+        events._subscription.debouncer.cap = PATIENCE
+        with open(root / "a", "w") as file:
+            assert held.wait(PATIENCE)
+            getattr(ws, look)()
+            file.write("two\n")
+        assert "-one\n+two\n" in next_event(events).changes[0].diff
+
+
+@linux_only
+def test_a_patient_stream_does_not_hold_up_another(root, ws):
+    with ws.events(debounce=60), ws.events() as events, open(root / "new", "wb", buffering=0) as file:
+        file.write(b"x")
+        assert next_event(events).changes.paths == ["new"]

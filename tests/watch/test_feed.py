@@ -4,6 +4,7 @@ import mmap
 import os
 import random
 import shutil
+import subprocess
 import threading
 
 import pytest
@@ -342,3 +343,57 @@ def test_a_storm_always_gives_the_checkpoint_of_a_fresh_read(root, seed):
                 filesystem.is_deaf = False
                 filesystem.notify(".", Notice.LOST)
             assert_up_to_date(ws, root)
+
+
+@pytest.mark.parametrize("how", ["link and unlink", "nameless elsewhere"])
+def test_a_writer_that_opened_the_file_under_another_name(root, ws, how):
+    if how == "link and unlink":
+        fd = os.open(root / "temporary", os.O_WRONLY | os.O_CREAT)
+        os.link(root / "temporary", root / "d/final")
+        os.unlink(root / "temporary")
+    else:
+        fd, directory = os.open(root, os.O_TMPFILE | os.O_WRONLY), os.open(root / "d", os.O_RDONLY)
+        os.link(f"/proc/self/fd/{fd}", "final", dst_dir_fd=directory)
+        os.close(directory)
+    for data in (b"one", b"two"):
+        ws.checkpoint()
+        os.write(fd, data)
+    os.close(fd)
+    assert ws.read_bytes("d/final", at=ws.checkpoint()) == b"onetwo"
+
+
+def test_a_write_through_our_own_link_in_an_ignored_directory(root, ws):
+    ws.hardlink("deps/link", "a")
+    ws.checkpoint()
+    sh(root, "echo 2 >> deps/link")
+    assert ws.read_bytes("a", at=ws.checkpoint()) == b"12\n"
+
+
+def test_a_file_that_is_bound_over_one_of_ours(root, ws, tmp_path):
+    make(tmp_path, {"host": b"1"})
+    make(root, {"d/my conf": b""})
+    if subprocess.run(
+        ["mount", "--bind", tmp_path / "host", root / "d/my conf"], capture_output=True
+    ).returncode:
+        pytest.skip("cannot bind a file here")
+    try:
+        for path, data in ((tmp_path / "host", b"2"), (root / "d/my conf", b"3")):
+            ws.checkpoint()
+            path.write_bytes(data)
+            assert ws.read_bytes("d/my conf", at=ws.checkpoint()) == data
+    finally:
+        subprocess.run(["umount", "--lazy", root / "d/my conf"], check=True)
+
+
+def test_a_restore_that_finds_a_missed_write_looks_again_and_saves_it(root):
+    make(root, {"a": b"1", "b": b"1"})
+    with opened(filesystem := Meddled(root)) as ws:
+        first = ws.checkpoint()
+        ws.write_bytes("a", b"2")
+        ws.checkpoint()
+        filesystem.is_deaf = True
+        make(root, {"a": b"missed", "b": b"missed too"})
+        ws.restore(first)
+        assert contents(root) == {"a": b"1", "b": b"1"}
+        ws.undo()
+        assert contents(root) == {"a": b"missed", "b": b"missed too"}

@@ -249,3 +249,27 @@ def test_a_read_only_backend(root, two):
 @pytest.mark.parametrize("name", ["", ".", "..", "/x", "a/../b"])
 def test_a_name_in_a_user_directory_cannot_leave_it(name):
     assert code(user_directory, "cache", name) == "invalid_arguments"
+
+
+@pytest.mark.parametrize("nth", range(1, 12))
+def test_a_mount_that_is_away_after_a_crash_holds_up_only_its_own_part(root, two, tmp_path, nth):
+    store = tmp_path / "store"
+    edits = [Edit.write_bytes("app/a", b"new"), Edit.write_bytes("lib/docs/c", b"new")]
+
+    def crash():
+        hook = Nth(nth, die)
+        mounts = {point: Watched(directory, hook) for point, directory in two.items()}
+        with Workspace.open(mounts, store=store) as ws:
+            ws.apply(edits)
+
+    was_killed(crash)
+    os.rename(root / "two", tmp_path / "away")
+    with Workspace.open(two, store=store) as ws:
+        has_landed = ws.read_bytes("app/a") == b"new"
+        ws.write_bytes("app/a", b"new")
+        ws.checkpoint()
+        ws.compact(keep_latest=0, keep_steps=0, keep_days=0)
+        os.rename(tmp_path / "away", root / "two")
+        assert ws.read_bytes("lib/docs/c") == (b"new" if has_landed else b"C")
+        assert ws.read_bytes("app/a") == b"new"
+    assert os.listdir(root / "two") == ["c"]

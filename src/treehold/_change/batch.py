@@ -7,8 +7,9 @@ import msgspec
 
 from treehold._change.pairing import Relocation
 from treehold._change.plan import Plan
+from treehold._paths.layout import Layout
 from treehold._paths.lookalikes import folded
-from treehold._paths.names import TEMPORARY_PREFIX, depth, enclosing, join, parent, upward
+from treehold._paths.names import ROOT, TEMPORARY_PREFIX, depth, enclosing, join, parent, upward
 from treehold._store.entries import Move
 from treehold._store.journal import Action, Batch, Op
 
@@ -43,6 +44,23 @@ def make_batch(plan: Plan, title: str) -> Batch:
     departures.sort(key=lambda action: (-depth(action.path), action.path))
     arrivals.sort(key=lambda action: (depth(action.path), action.path, action.op is not Op.MOVE))
     return Batch(id, title, departures + arrivals, *_read_only_directories(plan, leaving))
+
+
+def by_mount(batch: Batch, layout: Layout) -> dict[str, Batch]:
+    """No action reaches from one mount into another."""
+    parts: dict[str, Batch] = {}
+
+    def part(path: str) -> Batch:
+        empty = Batch(f"{batch.id}-{len(parts)}", batch.title, [], {}, {})
+        return parts.setdefault(layout.mount_of(path) or ROOT, empty)
+
+    for action in batch.actions:
+        part(action.path).actions.append(action)
+    for path, mode in batch.modes_before.items():
+        part(path).modes_before[path] = mode
+    for path, mode in batch.modes_after.items():
+        part(path).modes_after[path] = mode
+    return parts
 
 
 def _anchor(path: str, unstable: Collection[str]) -> str:

@@ -13,9 +13,9 @@ Whatever stops it, the journal's phase decides: before 4 the batch is taken back
 """
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from treehold._change.batch import make_batch
+from treehold._change.batch import by_mount, make_batch
 from treehold._change.landing import Landing
 from treehold._change.plan import Plan
 from treehold._change.staging import check_content, set_modes, stage, sync_all
@@ -23,6 +23,7 @@ from treehold._change.sweeping import Sweeper
 from treehold._errors import DiskFullError, RollbackError, TreeholdError, about
 from treehold._fs.protocol import FileSystem
 from treehold._observe.progress import Meter, ProgressHandler
+from treehold._paths.layout import Layout
 from treehold._paths.names import parent, upward
 from treehold._store.entries import Entry, Kind
 from treehold._store.journal import Batch, Op, Phase
@@ -66,7 +67,7 @@ class Writer:
                 landing.land(plan.source.stats)
                 with store.transaction(durable=True):
                     commit()
-                    store.state.touch(_touched(batch))
+                    store.state.touch(_touched(batch) | {linked for linked, _ in plan.twins if linked})
                     store.journal.advance(batch, Phase.COMMITTED)
             except BaseException as cause:
                 if not is_exclusive:
@@ -87,9 +88,13 @@ class Writer:
                 sync_all(self._filesystem, set[str]().union(*swept.values()))
                 self._store.journal.end(list(swept))
 
-    def recover(self) -> None:
-        """End every batch that was cut off."""
-        for id, phase in self._store.journal.phases().items():
+    def recover(self, layout: Layout, away: Collection[str]) -> None:
+        """End every batch that was cut off. What it did in a mount that is `away` waits until that is back."""
+        journal = self._store.journal
+        for id, phase in journal.phases(away).items() if away else ():
+            if id not in self.swept and (parts := by_mount(batch := journal.get(id), layout)).keys() & away:
+                journal.split(batch, phase, parts)
+        for id, phase in journal.phases(away).items():
             if id in self.swept:
                 continue
             batch = self._store.journal.get(id)

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import re
 import select
 import struct
 import threading
@@ -14,7 +15,7 @@ from inotify_simple import INotify, flags
 
 from treehold._fs import syscalls
 from treehold._fs.feed import Notice, Notify
-from treehold._paths.names import ROOT, join
+from treehold._paths.names import ROOT, beneath_host, join
 
 _WANTED = int(
     flags.MODIFY
@@ -79,6 +80,8 @@ class InotifyFeed:
                 if not self._closed.is_set():
                     self.doubt = self.doubt or self._examine(directory, fd)
                     self._remember(directory, self._inotify.add_watch(f"/proc/self/fd/{fd}", _WANTED))
+                    if directory == ROOT:
+                        self._watch_mounted_files(fd)
         except OSError as error:
             is_exhausted = error.errno == errno.ENOSPC
             why = (
@@ -135,6 +138,18 @@ class InotifyFeed:
             self.flush()
             self._closed.wait(_GATHER_SECONDS)
 
+    def _watch_mounted_files(self, root_fd: int) -> None:
+        """A file that is bound over one of ours, as containers do it, is announced in its own directory."""
+        root = os.readlink(f"/proc/self/fd/{root_fd}")
+        for point in _mount_points():
+            if (rest := beneath_host(point, root)) and os.path.isfile(point):
+                path, fd = rest.lstrip("/"), os.open(point, os.O_PATH | os.O_NOFOLLOW)
+                try:
+                    self.doubt = self.doubt or self._examine(path, fd)
+                    self._remember(path, self._inotify.add_watch(f"/proc/self/fd/{fd}", _WANTED))
+                finally:
+                    os.close(fd)
+
     def _remember(self, directory: str, watch: int) -> None:
         if self._watches.get(directory) != watch:
             self._forget(directory)
@@ -169,6 +184,12 @@ class InotifyFeed:
                 return f"{directory} ignores case, so its notices may spell names otherwise"
         was_tested, self._is_tested = self._is_tested, True
         return None if was_tested or passes_self_test(fd) else "inotify failed its self-test"
+
+
+def _mount_points() -> list[str]:
+    with open("/proc/self/mountinfo", "rb") as mounts:
+        escaped = [line.split(b" ")[4] for line in mounts]
+    return [os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), each)) for each in escaped]
 
 
 def passes_self_test(directory_fd: int) -> bool:

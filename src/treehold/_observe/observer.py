@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from treehold._errors import CorruptStoreError, DiskFullError, UnavailableError
@@ -17,7 +17,7 @@ from treehold._observe.rules import Coverage
 from treehold._observe.survey import Survey
 from treehold._observe.watches import NOT_WATCHED
 from treehold._paths.layout import Layout
-from treehold._paths.names import ROOT
+from treehold._paths.names import ROOT, parent
 from treehold._store.compare import differences
 from treehold._store.entries import UNSEEN, Delta, Entry
 from treehold._store.journal import Phase
@@ -46,7 +46,7 @@ class Observer:
         roots: Roots,
         store: Store,
         *,
-        recover: Callable[[], None],
+        recover: Callable[[Layout, Collection[str]], None],
         is_swept: Callable[[str], bool],
         verify_contents: bool,
         recording: Recording,
@@ -70,7 +70,7 @@ class Observer:
         """Hold the turn, on a root that is there and that no batch has left half written."""
         with self._store.turn():
             self.roots.check()
-            self._recover()
+            self._recover(self._layout, self.roots.unavailable)
             yield
 
     @contextlib.contextmanager
@@ -78,7 +78,7 @@ class Observer:
         """Keep batches from landing."""
         self.roots.check()
         is_abandoned = not all(
-            map(self._is_swept, self._store.journal.phases())
+            map(self._is_swept, self._store.journal.phases(self.roots.unavailable))
         ) and not self._store.locks.is_held("turn")
         while True:
             if is_abandoned:
@@ -86,7 +86,10 @@ class Observer:
                     pass
             with self._store.tree_lock(shared=True):
                 # A batch is landing only under the exclusive lock, so one that is now has died.
-                if not (is_abandoned := Phase.LANDING in self._store.journal.phases().values()):
+                if not (
+                    is_abandoned := Phase.LANDING
+                    in self._store.journal.phases(self.roots.unavailable).values()
+                ):
                     yield
                     return
 
@@ -176,6 +179,13 @@ class Observer:
         """Have the next walk read every file, and replace each damaged object that it comes upon."""
         with self._store.turn():
             self._store.state.update(is_suspect=True)
+
+    def look_again(self, paths: Collection[str]) -> None:
+        """The disk differs here from what has just been observed, so a feed may have missed more. Takes no turn."""
+        with self._store.transaction():
+            for directory in set(map(parent, paths)):
+                self._store.fingerprints.forget(directory, recursive=False)
+            self._store.state.touch([ROOT])
 
     def _observe(self, turn: contextlib.ExitStack, room: int | None, by_hints: bool) -> Observation:
         tracker = self.tracker if self.tracker is not None and self.tracker.is_alive else None

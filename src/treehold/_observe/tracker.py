@@ -42,8 +42,8 @@ class Tracker:
         self.watches = Watches(filesystem, layout, backends, self.inbox)
         self.lock = threading.Lock()
         """Held from taking notices until what they named is in the last known tree. It comes before the turn."""
-        self.patience = 1.0
-        """How long a save that is under way is waited for."""
+        self.patience: Callable[[str], float] = lambda path: 1.0
+        """How long a save of a file is waited for."""
         self.held: Collection[str] = ()
         self.first_record: int | None = None
         """The record of what had changed before the feeds began; 0 if nothing had."""
@@ -106,7 +106,7 @@ class Tracker:
         now, held = time.monotonic(), {}
         for path, mark in self._taken.items():
             if (
-                now < mark.first + self.patience
+                now < mark.first + self.patience(path)
                 and (new := trees.lookup(tree, path))
                 and new.kind is Kind.FILE
                 and new.cover is None
@@ -137,12 +137,13 @@ class Tracker:
         self.watches.flush()
         marks = self.inbox.take()
         self._taken |= marks
-        self._distrust(
-            [path for path, mark in marks.items() if mark.notice in (Notice.WRITING, Notice.WRITTEN)]
-        )
+        self.watches.written = {
+            path for path, mark in marks.items() if mark.notice in (Notice.WRITING, Notice.WRITTEN)
+        }
+        self._distrust(self.watches.written)
         return set(marks)
 
-    def _distrust(self, written: list[str]) -> None:
+    def _distrust(self, written: Collection[str]) -> None:
         """A write through a mapping may move no timestamp, and then the stored fingerprint would lie to a walk."""
         old: dict[str, dict[str, object]] = {}
         for path in written:

@@ -32,6 +32,8 @@ class Watches:
     ) -> None:
         """`backends` are those of the mounts that are to be watched."""
         self.is_stopping = False
+        self.written: Collection[str] = ()
+        """The files whose writers have just been heard under these names."""
         self._filesystem = filesystem
         self._layout = layout
         self._backends = backends
@@ -41,7 +43,7 @@ class Watches:
         self._directories: set[str] = set()
         self._asked_index: set[str] = set()
         self._repositories: dict[str, tuple[bytes, str]] = {}
-        # A write through another hard link makes no notice here. None: the fingerprint is too recent to vouch.
+        # A write through another name makes no notice here. None: the fingerprint is too recent to vouch.
         self._linked: dict[str, tuple[int, Stat | None]] = {}
         self._entered: set[str] = set()
         self._newly_linked: dict[str, tuple[Stat, bool]] = {}
@@ -141,7 +143,7 @@ class Watches:
     def _note_links(self, tops: Collection[str], live: Live) -> set[str]:
         fresh, self._newly_linked = self._newly_linked, {}
         for path in tops:
-            if (found := live.stats.get(path)) and found.links > 1 and S_ISREG(found.mode):
+            if (found := live.stats.get(path)) and S_ISREG(found.mode) and self._has_other_name(path, found):
                 fresh[path] = found, is_settled(found, settled_at(self._filesystem, path))
         known = {inode for inode, _ in self._linked.values()}
         self._linked = {path: seen for path, seen in self._linked.items() if not enclosing(path, tops)}
@@ -158,6 +160,17 @@ class Watches:
         return {
             point for path in strangers if not enclosing(point := self._layout.mount_of(path) or ROOT, tops)
         }
+
+    def _has_other_name(self, path: str, found: Stat) -> bool:
+        """A file that was opened under a name that has gone is still announced under that one."""
+        if found.links > 1:
+            return True
+        if path in self.written:
+            return False
+        with contextlib.suppress(OSError):
+            if self._filesystem.is_being_written(path):
+                return True
+        return self._stat(path) != found
 
     def _watch(self, directory: str) -> None:
         self._directories.add(directory)

@@ -1,5 +1,6 @@
 """The journal: what a batch is about to do, stored before it does it."""
 
+from collections.abc import Collection, Mapping
 from enum import IntEnum, StrEnum
 
 import msgspec
@@ -64,13 +65,22 @@ class Batch(msgspec.Struct):
 
 
 class JournalTable:
-    def __init__(self, database: Database, mount: str) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._mount = mount
 
     def begin(self, batch: Batch) -> None:
+        self._add(batch, None, Phase.STAGING)
+
+    def split(self, batch: Batch, phase: Phase, parts: Mapping[str, Batch]) -> None:
+        """Replace a batch that was cut off by one for each mount."""
+        with self._database.transaction(durable=True):
+            self.end([batch.id])
+            for point, part in parts.items():
+                self._add(part, pack(point), phase)
+
+    def _add(self, batch: Batch, mount: str | None, phase: Phase) -> None:
         sql = "INSERT INTO journal VALUES (?, ?, ?, ?)"
-        self._database.execute(sql, (batch.id, self._mount, Phase.STAGING.value, pack(batch)))
+        self._database.execute(sql, (batch.id, mount, phase.value, pack(batch)))
 
     def advance(self, batch: Batch, phase: Phase) -> None:
         with self._database.transaction(durable=True):
@@ -79,10 +89,10 @@ class JournalTable:
     def end(self, ids: list[str]) -> None:
         self._database.execute_many("DELETE FROM journal WHERE batch = ?", [(id,) for id in ids])
 
-    def phases(self) -> dict[str, Phase]:
-        """The batches that have not ended."""
-        rows = self._database.query("SELECT batch, phase FROM journal WHERE mount = ?", (self._mount,))
-        return {id: Phase(phase) for id, phase in rows}
+    def phases(self, away: Collection[str] = ()) -> dict[str, Phase]:
+        """The batches that have not ended, but for the parts that wait for the mounts that are `away`."""
+        rows, waiting = self._database.query("SELECT batch, mount, phase FROM journal"), set(map(pack, away))
+        return {id: Phase(phase) for id, mount, phase in rows if mount not in waiting}
 
     def get(self, id: str) -> Batch:
         return unpack(self._database.query("SELECT data FROM journal WHERE batch = ?", (id,))[0][0], Batch)

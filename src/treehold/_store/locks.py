@@ -55,10 +55,20 @@ class _Held:
             raise translate(error, path) from error
         try:
             _descriptors.add(self._fd)
-            fcntl.flock(self._fd, operation)
+            self._take(operation)
         except BaseException:
             self.release()
             raise
+
+    def _take(self, operation: int) -> None:
+        try:
+            fcntl.flock(self._fd, operation | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if operation & fcntl.LOCK_NB:
+                raise
+            from treehold._store.waiting import wait_for
+
+            wait_for(self._fd, operation, _descriptors)
 
     @property
     def is_ours(self) -> bool:

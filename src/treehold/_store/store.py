@@ -36,7 +36,7 @@ class Store:
         self.records = RecordTable(database)
         self.state = StateTable(database, _BASE_MOUNT)
         self.fingerprints = FingerprintTable(database, _BASE_MOUNT)
-        self.journal = JournalTable(database, _BASE_MOUNT)
+        self.journal = JournalTable(database)
         self.places = PlaceTable(database)
         self._mounts = {_BASE_MOUNT: self.state}
 

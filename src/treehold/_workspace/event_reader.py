@@ -38,6 +38,8 @@ class Span(NamedTuple):
     after: Position
     through: Position
     closed: BatchEnd
+    merges: bool = True
+    """Whether its records are one event for as long as their author stays the same."""
 
 
 class Filter:
@@ -85,9 +87,8 @@ class EventReader:
         self._present = present
         self._wanted = wanted
 
-    def read(self, span: Span, *, merges: bool) -> Iterator[Event]:
-        """If it `merges`, the records are one event for as long as their author stays the same."""
-        store, (after, through, closed) = self._store, span
+    def read(self, span: Span) -> Iterator[Event]:
+        store, (after, through, closed, merges) = self._store, span
         numbers = range(after.checkpoint + 1, through.checkpoint + 1)
         checkpoints = filter(None, map(store.checkpoints.get, numbers))
         waiting, read = next(checkpoints, None), 0

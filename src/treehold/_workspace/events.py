@@ -35,12 +35,13 @@ class Events:
         return self._subscription.get(_checked(timeout))
 
     def drain(self) -> list[Event]:
-        """All that has happened and has not been read, as one batch and without waiting."""
+        """All that has happened and has not been read, as one batch. A save that is under way comes later."""
         self._follower.interrupt(self._subscription)
         return self._subscription.drain()
 
     def close(self) -> None:
         """End the batch that is open at once. What has happened until now can still be read."""
+        self._subscription.is_ending = True
         self._follower.interrupt(self._subscription)
         self._subscription.end()
 

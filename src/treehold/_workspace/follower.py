@@ -52,6 +52,7 @@ class Follower:
             self._tracker = Tracker(
                 core.filesystem, core.layout, backends, core.store, core.observer.coverage
             )
+            self._tracker.patience = self._patience
             core.observer.tracker, self._wake = self._tracker, self._tracker.inbox.arrived
             self._backstop = Backstop(core, self._tracker.inbox)
             if core.store.directory is not None and isinstance(core.store.locks, FileLocks):
@@ -99,6 +100,8 @@ class Follower:
         if self.is_inherited:
             return
         if subscriptions := [each for each in self._subscriptions if not each.has_ended]:
+            for each in subscriptions:
+                each.is_ending = True
             with self._lock:
                 self._last_batch(subscriptions, BatchEnd.DISCONNECTED)
         for each in list(self._streams):
@@ -189,6 +192,7 @@ class Follower:
         for each, closed in due.items():
             if closed in (BatchEnd.QUIET, BatchEnd.DISABLED) and any(map(each.wanted.concerns, held)):
                 each.debouncer.hold(_LOOK_AGAIN)
+                each.was_held = True
             else:
                 each.close_batch(position, closed)
 
@@ -199,11 +203,19 @@ class Follower:
             for each in subscriptions:
                 each.close_batch(Position.now(self._core.store), each.debouncer.end(closed))
 
+    def _patience(self, path: str) -> float:
+        """No stream waits for a save past its own cap, nor past its end."""
+        caps = (
+            0.0 if each.is_ending else each.debouncer.cap
+            for each in self._subscriptions
+            if each.wanted.concerns(path) and not each.has_ended
+        )
+        return min(caps, default=1.0)
+
     def _look(self) -> bool:
         """Record what the feeds have named. A failure is announced once, and tried again at every later look."""
         if self._tracker is None or self._is_stopping:
             return False
-        self._tracker.patience = max((each.debouncer.cap for each in self._subscriptions), default=1.0)
         try:
             with self._core.observer.observed(by_hints=True):
                 failure, away = None, set(self._core.observer.roots.unavailable)

@@ -6,10 +6,8 @@ from treehold._change.plan import make_plan
 from treehold._change.replay import conflict_error
 from treehold._change.restore import plan_restore
 from treehold._change.selection import Selection, Selector
-from treehold._errors import (
-    InvalidArgumentError,
-    NotPermittedError,
-)
+from treehold._errors import ConflictKind, InvalidArgumentError, NotPermittedError
+from treehold._observe.live import stale
 from treehold._observe.observer import Observation
 from treehold._observe.views import DiskView, TreeView, resolved_in
 from treehold._store.checkpoints import CheckpointRow, Origin
@@ -109,6 +107,11 @@ class GoingBack:
                 view = TreeView(core.store.trees, target.tree)
                 paths = {resolved_in(view, path, core.layout) for path in paths}
             replay = plan_restore(draft, now.tree, target.tree, paths)
+            if changed := [
+                path for path, kind in replay.conflicts.items() if kind is not ConflictKind.IN_USE
+            ]:
+                core.observer.look_again(changed)
+                raise stale(changed[0])
             if replay.conflicts:
                 raise conflict_error(
                     "restore", replay.conflicts, "Close that program, or name the other paths."

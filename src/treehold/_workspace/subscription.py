@@ -23,7 +23,9 @@ class Subscription:
         self.wanted = wanted
         self.debouncer = debouncer
         self.position = Position(0, 0)
-        self.has_ended = False
+        self.is_ending = self.has_ended = False
+        self.was_held = False
+        """The open batch has waited for a save, of which a checkpoint meanwhile may have recorded half."""
         self.listeners: list[Callable[[], object]] = []
         self._reader = reader
         self._changed = threading.Condition()
@@ -34,15 +36,16 @@ class Subscription:
 
     def close_batch(self, through: Position, closed: BatchEnd) -> None:
         self.debouncer.close()
+        merges, self.was_held = self.was_held or self.debouncer.window > 0, False
         if through != self.position:
-            self.push(Span(self.position, through, closed))
+            self.push(Span(self.position, through, closed, merges))
             self.position = through
 
     def push(self, item: Span | IncompleteScan) -> None:
         with self._changed:
             last = self._waiting[-1] if len(self._waiting) >= _MAX_WAITING else None
             if isinstance(last, Span) and isinstance(item, Span):
-                self._waiting[-1] = item._replace(after=last.after)
+                self._waiting[-1] = item._replace(after=last.after, merges=last.merges or item.merges)
             elif last is None or isinstance(item, Span) or not self._has_one_like(item):
                 self._waiting.append(item)
             self._tell()
@@ -69,7 +72,7 @@ class Subscription:
         with self._consuming:
             while self._next is None and (item := next(self._reading, None) or self._take()) is not None:
                 if isinstance(item, Span):
-                    self._reading = self._reader.read(item, merges=self.debouncer.window > 0)
+                    self._reading = self._reader.read(item)
                 else:
                     self._next = item
             return self._next
@@ -88,7 +91,9 @@ class Subscription:
             for span in (item for item in items if isinstance(item, Span)):
                 is_next = spans and spans[-1].through == span.after
                 spans.append(span._replace(after=spans.pop().after) if is_next else span)
-            return events + [event for span in spans for event in self._reader.read(span, merges=True)]
+            return events + [
+                event for span in spans for event in self._reader.read(span._replace(merges=True))
+            ]
 
     def _take(self) -> Span | IncompleteScan | None:
         with self._changed:

@@ -79,6 +79,7 @@ def command(
     """
     with contextlib.suppress(KeyboardInterrupt):
         _stop_on_signals()
+        _withdraw(ready_file)
         workspace = session.open(watch="always", poll_interval=poll_interval, progress=None)
         scope = "." if path is None else session.path(path)
         window = min(debounce, 60_000) / 1000
@@ -87,13 +88,19 @@ def command(
                 _announce(session, workspace, ready_file)
                 _follow(session, workspace, events, script, window, clear)
             except KeyboardInterrupt:
+                events.close()
                 _show(session, events.drain())
+            finally:
+                _withdraw(ready_file)
 
 
 def _stop_on_signals() -> None:
     def stop(number: int, frame: FrameType | None) -> None:
         for each in _STOPPING:
             signal.signal(each, signal.SIG_IGN)
+        # Nobody may be reading what is left to print.
+        signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+        signal.alarm(3 * _GRACE)
         raise KeyboardInterrupt
 
     for number in _STOPPING:
@@ -112,6 +119,13 @@ def _announce(session: Session, workspace: Workspace, ready_file: str | None) ->
         )
     if ready_file is not None:
         Path(ready_file).touch()
+
+
+def _withdraw(ready_file: str | None) -> None:
+    """A file that holds something is not one of ours."""
+    with contextlib.suppress(OSError):
+        if ready_file is not None and Path(ready_file).is_file() and os.lstat(ready_file).st_size == 0:
+            os.unlink(ready_file)
 
 
 def _follow(
