@@ -1,11 +1,10 @@
 import contextlib
 import os
-import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType
 
 import click
 
@@ -21,11 +20,10 @@ from treehold import (
 )
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.session import Session, session_command
+from treehold._cli.stopping import Stopper
 from treehold._cli.upkeep import compact_if_large
 
 _Event = ChangeEvent | CheckpointEvent | IncompleteScan
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_GRACE = 2
 
 
 @click.command("watch")
@@ -77,36 +75,23 @@ def command(
 
     While it runs, other treehold commands on this root ask it what has changed instead of walking.
     """
-    with contextlib.suppress(KeyboardInterrupt):
-        _stop_on_signals()
-        _withdraw(ready_file)
-        workspace = session.open(watch="always", poll_interval=poll_interval, progress=None)
-        scope = "." if path is None else session.path(path)
-        window = min(debounce, 60_000) / 1000
-        with workspace.events(scope, debounce=window, glob=globs or None) as events:
-            try:
-                _announce(session, workspace, ready_file)
-                _follow(session, workspace, events, script, window, clear)
-            except KeyboardInterrupt:
-                events.close()
-                _show(session, events.drain())
-            finally:
-                _withdraw(ready_file)
-
-
-def _stop_on_signals() -> None:
-    def stop(number: int, frame: FrameType | None) -> None:
-        for each in _STOPPING:
-            signal.signal(each, signal.SIG_IGN)
-        # Nobody may be reading what is left to print.
-        signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
-        signal.alarm(3 * _GRACE)
-        raise KeyboardInterrupt
-
-    for number in _STOPPING:
-        # A shell starts a background job with SIGINT ignored, and `kill -INT` must still stop it. nohup means it.
-        if number is not signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, stop)
+    stopper = Stopper()
+    _withdraw(ready_file)
+    workspace = session.open(watch="always", poll_interval=poll_interval, progress=None)
+    scope = "." if path is None else session.path(path)
+    window = min(debounce, 60_000) / 1000
+    with workspace.events(scope, debounce=window, glob=globs or None) as events:
+        try:
+            stopper.arm(events.close)
+            _announce(session, workspace, ready_file)
+            for burst in _bursts(session, events, stopper, script, window):
+                if clear and _has_changed(burst) and sys.stdout.isatty():
+                    terminal.clear()
+                _show(session, burst)
+                if not stopper.asked.is_set():
+                    compact_if_large(session, workspace)
+        finally:
+            _withdraw(ready_file)
 
 
 def _announce(session: Session, workspace: Workspace, ready_file: str | None) -> None:
@@ -128,32 +113,31 @@ def _withdraw(ready_file: str | None) -> None:
             os.unlink(ready_file)
 
 
-def _follow(
-    session: Session, workspace: Workspace, events: Events, script: str | None, window: float, clear: bool
-) -> None:
+def _bursts(
+    session: Session, events: Events, stopper: Stopper, script: str | None, window: float
+) -> Iterator[list[_Event]]:
+    """The command is run at the start, and after each burst that changed something."""
     is_owed = True
     while True:
         burst: list[_Event] = []
         if script is not None and is_owed:
-            _execute(session, script)
-            burst = _meanwhile(events, window)
+            _execute(session, stopper, script)
+            burst = _meanwhile(events, stopper, window)
         if not burst:
             if (first := events.get()) is None:
-                raise TreeholdError("the change feed has stopped.")
+                break
             burst = [first, *iter(lambda: events.get(timeout=0), None)]
         is_owed = _has_changed(burst)
-        if clear and is_owed and sys.stdout.isatty():
-            terminal.clear()
-        _show(session, burst)
-        compact_if_large(session, workspace)
+        yield burst
+    if not stopper.asked.is_set():
+        raise TreeholdError("the change feed has stopped.")
 
 
-def _meanwhile(events: Events, window: float) -> list[_Event]:
+def _meanwhile(events: Events, stopper: Stopper, window: float) -> list[_Event]:
     """What changed while the command ran, taken as a whole: output that it wrote again the same is no change."""
     burst, cap = events.drain(), time.monotonic() + max(10 * window, 1)
     more = burst
-    while _has_changed(more) and time.monotonic() < cap:
-        time.sleep(window)
+    while _has_changed(more) and time.monotonic() < cap and not stopper.asked.wait(window):
         burst += (more := events.drain())
     return burst
 
@@ -171,24 +155,13 @@ def _show(session: Session, burst: list[_Event]) -> None:
         terminal.print_json(_jsonable(event)) if session.json else terminal.say(*_lines(event))
 
 
-def _execute(session: Session, script: str) -> None:
+def _execute(session: Session, stopper: Stopper, script: str) -> None:
     """With --json, stdout is kept for the events."""
-    process = subprocess.Popen(
-        script,
-        shell=True,
-        stdin=subprocess.DEVNULL,
-        stdout=sys.stderr if session.json else None,
-        process_group=0,
-    )
-    try:
-        if status := process.wait():
-            terminal.note((f"treehold: the command ended with status {status}.", "yellow"))
-    except KeyboardInterrupt:
-        for number in (signal.SIGINT, signal.SIGKILL):
-            with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
-                os.killpg(process.pid, number)
-                process.wait(_GRACE)
-        raise
+    stdout = sys.stderr if session.json else None
+    if status := stopper.run(
+        lambda: subprocess.Popen(script, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, process_group=0)
+    ):
+        terminal.note((f"treehold: the command ended with status {status}.", "yellow"))
 
 
 def _lines(event: _Event) -> list[terminal.Line]:
