@@ -1,6 +1,7 @@
 """What every edit needs of a draft: resolving paths, checking expectations, reading and writing files."""
 
 import contextlib
+import functools
 import os
 import stat
 from collections.abc import Iterator
@@ -42,7 +43,10 @@ class Editor:
         self.notes: list[Note] = []
         self.touched: list[str] = []
         self.layout = draft.source.layout
-        self._umask = umask() if self.layout.hosts else 0o022
+
+    @functools.cached_property
+    def _umask(self) -> int:
+        return umask() if self.layout.hosts else 0o022
 
     @contextlib.contextmanager
     def at(

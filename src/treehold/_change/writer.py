@@ -97,12 +97,12 @@ class Writer:
         for id, phase in journal.phases(away).items():
             if id in self.swept:
                 continue
-            batch = self._store.journal.get(id)
+            batch = journal.get(id)
             try:
                 with self._store.tree_lock(shared=False):
                     self._end(batch, phase, Landing(self._filesystem, self._store.trees, batch), crashed=True)
             except (OSError, TreeholdError) as error:
-                if self._store.journal.phases().get(id) is Phase.LANDING:
+                if journal.phases().get(id) is Phase.LANDING:
                     raise _rollback_error(f"an earlier {batch.title} was cut off", None, error) from error
 
     def _abort(self, batch: Batch, cause: BaseException) -> None:

@@ -2,9 +2,10 @@
 
 import click
 
-from treehold import Applied, NoteKind, Reason, TreeholdError
+from treehold import Applied, Edit, NoteKind, Reason, TreeholdError, Workspace
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.session import Session, session_command
+from treehold._cli.upkeep import compact_if_large
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 skip_conflicts_option = click.option(
@@ -50,5 +51,21 @@ def announce(session: Session, result: Applied, title: str, dry_run: bool) -> No
     )
 
 
-def done(verb: str, result: Applied) -> str:
-    return verb if result.step is None else f"{verb} as {result.step.id}"
+def make_edit(
+    session: Session,
+    workspace: Workspace,
+    edit: Edit,
+    verbs: tuple[str, str],
+    *,
+    dry_run: bool,
+    author: str | None,
+    label: str | None = None,
+) -> Applied:
+    """Preview or apply it, and say so with the first or the second of `verbs`."""
+    if dry_run:
+        announce(session, result := workspace.preview(edit), verbs[0], dry_run)
+        return result
+    result = workspace.apply(edit, author=author, label=label)
+    announce(session, result, verbs[1] + ("" if result.step is None else f" as {result.step.id}"), dry_run)
+    compact_if_large(session, workspace)
+    return result

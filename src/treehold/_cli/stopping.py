@@ -21,7 +21,7 @@ class Stopper:
 
     def __init__(self) -> None:
         self.asked = threading.Event()
-        self._end: Callable[[], None] | None = None
+        self._is_armed = False
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._command: subprocess.Popen[bytes] | None = None
@@ -32,7 +32,7 @@ class Stopper:
 
     def arm(self, end: Callable[[], None]) -> None:
         """`end` is called, in another thread, once the running command has been ended."""
-        self._end = end
+        self._is_armed = True
         threading.Thread(target=self._stop, args=(end,), name="treehold-stopper", daemon=True).start()
 
     def run(self, start: Callable[[], "subprocess.Popen[bytes]"]) -> int:
@@ -47,21 +47,24 @@ class Stopper:
         return 0 if self.asked.is_set() else status
 
     def _signalled(self, number: int, frame: object) -> None:
-        if self._end is None:
+        if not self._is_armed:
             os._exit(0)
         self._signals.put(number)
 
     def _stop(self, end: Callable[[], None]) -> None:
         self._signals.get()
         # Nobody may be reading what is left to print.
-        deadline = threading.Timer(5 * _GRACE, os._exit, [0])
-        deadline.start()
+        threading.Timer(5 * _GRACE, os._exit, [0]).start()
         with self._lock:
             self.asked.set()
-            for number in (signal.SIGINT, signal.SIGKILL) if self._command else ():
-                with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
-                    assert self._command is not None
-                    os.killpg(self._command.pid, number)
-                    self._command.wait(_GRACE)
+            if self._command is not None:
+                _end_group(self._command)
         with contextlib.suppress(TreeholdError):
             end()
+
+
+def _end_group(command: "subprocess.Popen[bytes]") -> None:
+    for number in (signal.SIGINT, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+            os.killpg(command.pid, number)
+            command.wait(_GRACE)

@@ -78,8 +78,7 @@ class InotifyFeed:
         try:
             with self._lock:
                 if not self._closed.is_set():
-                    self.doubt = self.doubt or self._examine(directory, fd)
-                    self._remember(directory, self._inotify.add_watch(f"/proc/self/fd/{fd}", _WANTED))
+                    self._add(directory, fd)
                     if directory == ROOT:
                         self._watch_mounted_files(fd)
         except OSError as error:
@@ -143,18 +142,19 @@ class InotifyFeed:
         root = os.readlink(f"/proc/self/fd/{root_fd}")
         for point in _mount_points():
             if (rest := beneath_host(point, root)) and os.path.isfile(point):
-                path, fd = rest.lstrip("/"), os.open(point, os.O_PATH | os.O_NOFOLLOW)
+                fd = os.open(point, os.O_PATH | os.O_NOFOLLOW)
                 try:
-                    self.doubt = self.doubt or self._examine(path, fd)
-                    self._remember(path, self._inotify.add_watch(f"/proc/self/fd/{fd}", _WANTED))
+                    self._add(rest.lstrip("/"), fd)
                 finally:
                     os.close(fd)
 
-    def _remember(self, directory: str, watch: int) -> None:
-        if self._watches.get(directory) != watch:
-            self._forget(directory)
-            self._watches[directory] = watch
-            self._paths.setdefault(watch, set()).add(directory)
+    def _add(self, path: str, fd: int) -> None:
+        self.doubt = self.doubt or self._examine(path, fd)
+        watch = self._inotify.add_watch(f"/proc/self/fd/{fd}", _WANTED)
+        if self._watches.get(path) != watch:
+            self._forget(path)
+            self._watches[path] = watch
+            self._paths.setdefault(watch, set()).add(path)
 
     def _forget(self, directory: str) -> None:
         if (watch := self._watches.pop(directory, None)) is not None:

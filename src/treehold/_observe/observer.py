@@ -77,21 +77,19 @@ class Observer:
     def reading(self) -> Iterator[None]:
         """Keep batches from landing."""
         self.roots.check()
-        is_abandoned = not all(
-            map(self._is_swept, self._store.journal.phases(self.roots.unavailable))
-        ) and not self._store.locks.is_held("turn")
+        is_abandoned = not all(map(self._is_swept, self._unended())) and not self._store.locks.is_held("turn")
         while True:
             if is_abandoned:
                 with self.turn():
                     pass
             with self._store.tree_lock(shared=True):
                 # A batch is landing only under the exclusive lock, so one that is now has died.
-                if not (
-                    is_abandoned := Phase.LANDING
-                    in self._store.journal.phases(self.roots.unavailable).values()
-                ):
+                if not (is_abandoned := Phase.LANDING in self._unended().values()):
                     yield
                     return
+
+    def _unended(self) -> dict[str, Phase]:
+        return self._store.journal.phases(self.roots.unavailable)
 
     def coverage(self) -> Coverage:
         options = {point: self._store.mount(point).get().options for point in self._layout.points}

@@ -37,19 +37,20 @@ class Tracker:
         backends: Mapping[str, FileSystem],
         store: Store,
         coverage: Callable[[], Coverage],
+        patience: Callable[[str], float],
     ) -> None:
+        """`patience` says how long a save of a file is waited for."""
         self.inbox = Inbox()
         self.watches = Watches(filesystem, layout, backends, self.inbox)
         self.lock = threading.Lock()
         """Held from taking notices until what they named is in the last known tree. It comes before the turn."""
-        self.patience: Callable[[str], float] = lambda path: 1.0
-        """How long a save of a file is waited for."""
         self.held: Collection[str] = ()
         self.first_record: int | None = None
         """The record of what had changed before the feeds began; 0 if nothing had."""
         self._filesystem = filesystem
         self._store = store
         self._coverage = coverage
+        self._patience = patience
         self._process = os.getpid()
         self._mark: int | None = None
         self._digest = b""
@@ -106,7 +107,7 @@ class Tracker:
         now, held = time.monotonic(), {}
         for path, mark in self._taken.items():
             if (
-                now < mark.first + self.patience(path)
+                now < mark.first + self._patience(path)
                 and (new := trees.lookup(tree, path))
                 and new.kind is Kind.FILE
                 and new.cover is None

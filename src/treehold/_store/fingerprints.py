@@ -63,7 +63,7 @@ class FingerprintTable:
         )
 
     def forget(self, path: str = ROOT, *, recursive: bool = True) -> None:
-        """Drop a directory and all beneath it."""
+        """Drop a directory and, if `recursive`, all beneath it."""
         alone = "FROM fingerprints WHERE mount = ? AND path = ?", (self._mount, os.fsencode(path))
         for condition, parameters in self._within(path) if recursive else [alone]:
             self._database.execute(f"DELETE {condition}", parameters)

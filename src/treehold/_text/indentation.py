@@ -16,12 +16,12 @@ def reindent(file: str, old: str, found: str, new: str, is_at_line_start: bool) 
     old_lines, found_lines, new_lines = old.split("\n"), found.split("\n"), new.split("\n")
     # The lines whose indentation says something: not blank ones, nor one that starts in mid-line.
     telling = [n for n, line in enumerate(old_lines) if line.strip(BLANKS) and (n or is_at_line_start)]
-    pairs = {n: (_indent(old_lines[n]), _indent(found_lines[n])) for n in telling}
+    pairs = {n: (indent_of(old_lines[n]), indent_of(found_lines[n])) for n in telling}
     # A first line is often quoted without its indentation, though the others have theirs.
     is_first_cut = 0 in pairs and not pairs[0][0] and len(pairs) > 1 and _all_equal(list(pairs.values())[1:])
     regular = telling[1:] if is_first_cut else telling
     scale = _Scale(
-        [pairs[n] for n in regular], [_indent(line) for line in old_lines + new_lines if line.strip()], file
+        [pairs[n] for n in regular], [indent_of(line) for line in old_lines + new_lines if line.strip()], file
     )
     result = []
     for number, (line, opposite) in enumerate(zip(new_lines, _opposites(old_lines, new_lines), strict=True)):
@@ -32,7 +32,7 @@ def reindent(file: str, old: str, found: str, new: str, is_at_line_start: bool) 
         else:
             anchors = telling if number == 0 else regular
             anchor = pairs[anchors[max(bisect.bisect(anchors, opposite) - 1, 0)]]
-            result.append(scale.translate(_indent(line), anchor) + line.lstrip(BLANKS))
+            result.append(scale.translate(indent_of(line), anchor) + line.lstrip(BLANKS))
     return "\n".join(result)
 
 
@@ -40,7 +40,7 @@ def _all_equal(pairs: list[tuple[str, str]]) -> bool:
     return all(old == found for old, found in pairs)
 
 
-def _indent(line: str) -> str:
+def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(BLANKS))]
 
 
@@ -74,7 +74,7 @@ class _Scale:
     def __init__(self, pairs: list[tuple[str, str]], given: list[str], file: str) -> None:
         meanings = Counter(old for old, _ in set(pairs))
         self._known = {old: found for old, found in pairs if meanings[old] == 1}
-        in_file = [_indent(line) for line in file.split("\n", 5000)[:5000] if line.strip()]
+        in_file = [indent_of(line) for line in file.split("\n", 5000)[:5000] if line.strip()]
         nearby = [found for _, found in pairs if found] or [each for each in in_file if each] or given
         self._uses_tabs = 2 * sum(each.startswith("\t") for each in nearby) > len(nearby)
         widths = sorted({(_width(old), _width(found)) for old, found in pairs})

@@ -94,7 +94,7 @@ def _splices(document: Document, patch: FilePatch, *, as_text: bool) -> tuple[li
     lines = split_lines(document.text)
     offsets = [0, *itertools.accumulate(map(len, lines))]
     views = [_Lines(document.text, likeness) for likeness in (_FORGIVING if as_text else (_EXACT,))]
-    placed: list[tuple[int, int, list[Splice]]] = []
+    splices: list[Splice] = []
     cursor, drift, is_exact = 0, 0, True
     for number, hunk in enumerate(patch.hunks, 1):
         if as_text:
@@ -115,8 +115,8 @@ def _splices(document: Document, patch: FilePatch, *, as_text: bool) -> tuple[li
                 )
         is_exact &= view is views[0]
         cursor, drift = first + len(hunk.old), first - (first if hunk.start is None else hunk.start)
-        placed.append((first, cursor, list(_changes(lines, offsets, hunk, first))))
-    splices = sorted((splice for _, _, each in placed for splice in each), key=lambda splice: splice[:2])
+        splices += _changes(lines, offsets, hunk, first)
+    splices.sort(key=lambda splice: splice[:2])
     if any(earlier.end > later.start for earlier, later in itertools.pairwise(splices)):
         raise InvalidArgumentError("two hunks change the same lines.", path="")
     return splices, is_exact

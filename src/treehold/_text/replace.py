@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from treehold._errors import AmbiguousMatchError, InvalidArgumentError
 from treehold._text.document import Document, Splice, with_line_feeds
-from treehold._text.indentation import BLANKS, reindent
+from treehold._text.indentation import BLANKS, indent_of, reindent
 from treehold._text.near_miss import already_applied, explain_miss
 
 _MAX_LISTED = 20
@@ -98,15 +98,11 @@ def _loose_matches(text: str, old: str) -> Iterator[tuple[int, int]]:
             continue
         if _splits_a_token(joined, at) or _splits_a_token(joined, end):
             continue
-        start = starts[first] + (column and _indent(lines[first]) + column)
+        start = starts[first] + (column and len(indent_of(lines[first])) + column)
         if to_end:
             yield start, starts[last] + len(lines[last])
         else:
-            yield start, starts[last] + (_indent(lines[last]) + end_column if pieces[-1] else 0)
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip(BLANKS))
+            yield start, starts[last] + (len(indent_of(lines[last])) + end_column if pieces[-1] else 0)
 
 
 def _splits_a_token(text: str, at: int) -> bool:

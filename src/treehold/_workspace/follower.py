@@ -50,9 +50,8 @@ class Follower:
         if has_feeds and (points := core.watched(Watch.ALWAYS)):
             backends = {point: core.mounts[point].backend for point in points}
             self._tracker = Tracker(
-                core.filesystem, core.layout, backends, core.store, core.observer.coverage
+                core.filesystem, core.layout, backends, core.store, core.observer.coverage, self._patience
             )
-            self._tracker.patience = self._patience
             core.observer.tracker, self._wake = self._tracker, self._tracker.inbox.arrived
             self._backstop = Backstop(core, self._tracker.inbox)
             if core.store.directory is not None and isinstance(core.store.locks, FileLocks):

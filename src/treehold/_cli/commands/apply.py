@@ -7,7 +7,6 @@ import click
 from treehold import Edit, TreeholdError
 from treehold._cli import changing
 from treehold._cli.session import Session, session_command
-from treehold._cli.upkeep import compact_if_large
 
 _MAX_BYTES = 256 << 20
 
@@ -30,10 +29,6 @@ def command(session: Session, file: io.BufferedReader, author: str | None, dry_r
     edit = Edit.patch(
         data.decode("utf-16", "replace") if is_wide else data.decode("utf-8", "surrogateescape")
     )
-    workspace = session.open()
-    result = workspace.preview(edit) if dry_run else workspace.apply(edit, author=author)
-    changing.announce(
-        session, result, "Would apply" if dry_run else changing.done("Applied", result), dry_run
+    changing.make_edit(
+        session, session.open(), edit, ("Would apply", "Applied"), dry_run=dry_run, author=author
     )
-    if not dry_run:
-        compact_if_large(session, workspace)

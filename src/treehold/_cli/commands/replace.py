@@ -5,9 +5,8 @@ import click
 from treehold import Edit, TreeholdError
 from treehold._cli import changing
 from treehold._cli.session import Session, session_command
-from treehold._cli.upkeep import compact_if_large
 
-_SPECIAL = "*?[{\\"
+_SPECIAL = frozenset("*?[{\\")
 
 
 @click.command("replace")
@@ -40,22 +39,14 @@ def command(
     """
     workspace = session.open()
     for name in globs:
-        if not any(character in name for character in _SPECIAL):
+        if _SPECIAL.isdisjoint(name):
             workspace.info(session.path(name))  # a mistyped name is an error, not a glob that matches nothing
     include, excluded = ([_from_root(session, each) for each in some] for some in (globs or ["."], exclude))
     edit = Edit.replace_across(
         old, new, include=include, exclude=excluded, regex=regex, ignore_case=ignore_case
     )
-    result = (
-        workspace.preview(edit)
-        if dry_run
-        else workspace.apply(edit, author=author, label=f"replace {old[:80]}")
-    )
-    changing.announce(
-        session, result, "Would replace" if dry_run else changing.done("Replaced", result), dry_run
-    )
-    if not dry_run:
-        compact_if_large(session, workspace)
+    verbs, label = ("Would replace", "Replaced"), f"replace {old[:80]}"
+    result = changing.make_edit(session, workspace, edit, verbs, dry_run=dry_run, author=author, label=label)
     return 0 if result else 1
 
 
@@ -65,7 +56,7 @@ def _from_root(session: Session, argument: str) -> str:
     if os.path.lexists(path):
         return _escaped(session, os.path.realpath(path)) + "/**" * os.path.isdir(path)
     start, names = str(session.path("/" if argument.startswith("/") else ".")), argument.split("/")
-    while names and not any(character in names[0] for character in _SPECIAL):
+    while names and _SPECIAL.isdisjoint(names[0]):
         start = os.path.join(start, names.pop(0))
     return "/".join([_escaped(session, os.path.realpath(start)), *names])
 
