@@ -397,3 +397,32 @@ def test_a_restore_that_finds_a_missed_write_looks_again_and_saves_it(root):
         assert contents(root) == {"a": b"1", "b": b"1"}
         ws.undo()
         assert contents(root) == {"a": b"missed", "b": b"missed too"}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "ln a b; echo 2 >> b; rm b",
+        "ln a b; echo 2 >> b; mv b d/c; rm d/c",
+        "ln a b; echo 2 >> b; mv b deps/b",
+        "ln a b; echo 2 >> b; echo new > c; mv c b",
+        "mkdir copy; ln a copy/b; echo 2 >> copy/b; rm -r copy",
+    ],
+)
+def test_a_write_through_a_link_that_came_and_went(root, ws, script):
+    with ws._core.follower._lock:  # no look in the background may see the link
+        sh(root, script)
+    assert ws.read_bytes("a", at=ws.checkpoint()) == b"12\n"
+
+
+def test_saves_by_rename_and_removals_of_what_was_seen_cost_no_walk(root):
+    make(root, {"a": b"1", "d/b": b"1"})
+    with opened(filesystem := Watched(root)) as ws:
+        ws.checkpoint()
+        filesystem.calls.clear()
+        for script in ("echo 2 > t; mv t a", "echo 3 > t; mv t a", "echo 1 > new", "rm new"):
+            sh(root, script)
+            assert len(ws.diff(ws.checkpoint().parent)) == 1
+        ws.write_text("a", "4")
+        ws.checkpoint()
+        assert filesystem.paths("scan") == []

@@ -15,17 +15,11 @@ from inotify_simple import INotify, flags
 
 from treehold._fs import syscalls
 from treehold._fs.feed import Notice, Notify
-from treehold._paths.names import ROOT, beneath_host, join
+from treehold._fs.newcomers import Newcomers
+from treehold._paths.names import ROOT, beneath_host, is_temporary_name, join
 
-_WANTED = int(
-    flags.MODIFY
-    | flags.ATTRIB
-    | flags.CLOSE_WRITE
-    | flags.MOVED_FROM
-    | flags.MOVED_TO
-    | flags.CREATE
-    | flags.DELETE
-)
+_NAMING = int(flags.MOVED_FROM | flags.MOVED_TO | flags.CREATE | flags.DELETE)
+_WANTED = int(flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE) | _NAMING
 _MODIFY, _CLOSE_WRITE = int(flags.MODIFY), int(flags.CLOSE_WRITE)
 # Every change to one of these goes through this kernel, under the name that a listing shows.
 _LOCAL = {
@@ -54,6 +48,7 @@ class InotifyFeed:
         # One directory has two paths from a move until the old one is looked at, or under a bind mount.
         self._paths: dict[int, set[str]] = {}
         self._is_tested = False
+        self._newcomers = Newcomers()
         with contextlib.ExitStack() as descriptors:
             # Mounting something over a directory makes no event, but it does change this file.
             self._mounts = select.poll()
@@ -102,9 +97,11 @@ class InotifyFeed:
             if self._mounts.poll(0):
                 self._notify(ROOT, Notice.CHANGED)
             nameless: dict[str, dict[int, Notice]] = {}
-            for watch, mask, _, name in self._inotify.read(timeout=0):
+            for watch, mask, move, name in self._inotify.read(timeout=0):
                 if watch < 0:
                     self._notify(ROOT, Notice.LOST)
+                if mask & _NAMING:
+                    self._follow(watch, name, mask, move)
                 notice = (
                     Notice.WRITING
                     if mask & _MODIFY
@@ -118,6 +115,16 @@ class InotifyFeed:
                         nameless.setdefault(directory, {})[int(name[1:])] = notice
             for directory, inodes in nameless.items():
                 self._name(directory, inodes)
+
+    def begin_look(self, *, may_walk: bool) -> bool:
+        """Called between a flush and a look at what it named. Returns whether that look has to walk."""
+        with self._lock:
+            return self._newcomers.begin_look(may_walk=may_walk)
+
+    def end_look(self) -> None:
+        """Called after that look and another flush."""
+        with self._lock:
+            self._newcomers.end_look()
 
     def close(self) -> None:
         with self._lock:
@@ -136,6 +143,16 @@ class InotifyFeed:
         while waiting.poll() and not self._closed.is_set():
             self.flush()
             self._closed.wait(_GATHER_SECONDS)
+
+    def _follow(self, watch: int, name: str, mask: int, move: int) -> None:
+        if mask & flags.MOVED_FROM:
+            self._newcomers.moved_from((watch, name), move)
+        elif mask & flags.MOVED_TO:
+            self._newcomers.moved_to((watch, name), move)
+        elif mask & flags.DELETE:
+            self._newcomers.went((watch, name))
+        elif not is_temporary_name(name):
+            self._newcomers.came((watch, name))
 
     def _watch_mounted_files(self, root_fd: int) -> None:
         """A file that is bound over one of ours, as containers do it, is announced in its own directory."""

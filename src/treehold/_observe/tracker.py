@@ -76,7 +76,7 @@ class Tracker:
 
     def look(self, survey: Survey, unavailable: Collection[str], *, by_hints: bool) -> None:
         """Unless `by_hints`, a mount whose feed is in doubt is walked."""
-        coverage, wanted = self._coverage(), self._take()
+        coverage, wanted = self._coverage(), self._take(by_hints)
         touched = None if self._mark is None else self._store.state.touched_since(self._mark)
         if touched is None or survey.is_thorough or coverage.digest != self._digest:
             wanted.add(ROOT)
@@ -90,9 +90,10 @@ class Tracker:
         survey.look(wanted)
         # The two ends of a rename belong in one record.
         for _ in range(_ROUNDS):
-            if not (survey.has_missed and (more := self._take())):
+            if not (survey.has_missed and (more := self._take(by_hints))):
                 break
             survey.look(more)
+        self.watches.end_look()
 
     def caught_up(self, deltas: list[Delta], *, is_whole: bool) -> None:
         """The turn must be held. What was left out for lack of room has to be found again."""
@@ -134,15 +135,16 @@ class Tracker:
         self.watches.flush()
         return self.inbox.has(path)
 
-    def _take(self) -> set[str]:
+    def _take(self, by_hints: bool) -> set[str]:
         self.watches.flush()
+        suspect = self.watches.begin_look(may_walk=not by_hints)
         marks = self.inbox.take()
         self._taken |= marks
         self.watches.written = {
             path for path, mark in marks.items() if mark.notice in (Notice.WRITING, Notice.WRITTEN)
         }
         self._distrust(self.watches.written)
-        return set(marks)
+        return marks.keys() | suspect
 
     def _distrust(self, written: Collection[str]) -> None:
         """A write through a mapping may move no timestamp, and then the stored fingerprint would lie to a walk."""

@@ -63,6 +63,20 @@ class Watches:
             except OSError:
                 self._inbox.put(point, Notice.LOST)
 
+    def begin_look(self, *, may_walk: bool) -> set[str]:
+        """The mounts to be walked because a name, which may have been a hard link, came and went unseen."""
+        return {
+            point
+            for point, feed in self._feeds.items()
+            if hasattr(feed, "begin_look") and feed.begin_look(may_walk=may_walk)
+        }
+
+    def end_look(self) -> None:
+        self.flush()
+        for feed in self._feeds.values():
+            if hasattr(feed, "end_look"):
+                feed.end_look()
+
     def close(self) -> None:
         while self._feeds:
             self._feeds.popitem()[1].close()
