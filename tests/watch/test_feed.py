@@ -346,7 +346,8 @@ def test_a_storm_always_gives_the_checkpoint_of_a_fresh_read(root, seed):
 
 
 @pytest.mark.parametrize("how", ["link and unlink", "nameless elsewhere"])
-def test_a_writer_that_opened_the_file_under_another_name(root, ws, how):
+@pytest.mark.parametrize("walks", [False, True])
+def test_a_writer_that_opened_the_file_under_another_name(root, ws, how, walks):
     if how == "link and unlink":
         fd = os.open(root / "temporary", os.O_WRONLY | os.O_CREAT)
         os.link(root / "temporary", root / "d/final")
@@ -356,6 +357,8 @@ def test_a_writer_that_opened_the_file_under_another_name(root, ws, how):
         os.link(f"/proc/self/fd/{fd}", "final", dst_dir_fd=directory)
         os.close(directory)
     for data in (b"one", b"two"):
+        if walks:
+            ws._core.observer.tracker.inbox.put(".", Notice.LOST)
         ws.checkpoint()
         os.write(fd, data)
     os.close(fd)

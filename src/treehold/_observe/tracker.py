@@ -140,10 +140,10 @@ class Tracker:
         suspect = self.watches.begin_look(may_walk=not by_hints)
         marks = self.inbox.take()
         self._taken |= marks
-        self.watches.written = {
-            path for path, mark in marks.items() if mark.notice in (Notice.WRITING, Notice.WRITTEN)
-        }
-        self._distrust(self.watches.written)
+        self.watches.heard = {path: mark.notice for path, mark in marks.items()}
+        self._distrust(
+            [path for path, mark in marks.items() if mark.notice in (Notice.WRITING, Notice.WRITTEN)]
+        )
         return marks.keys() | suspect
 
     def _distrust(self, written: Collection[str]) -> None:

@@ -32,8 +32,8 @@ class Watches:
     ) -> None:
         """`backends` are those of the mounts that are to be watched."""
         self.is_stopping = False
-        self.written: Collection[str] = ()
-        """The files whose writers have just been heard under these names."""
+        self.heard: Mapping[str, Notice] = {}
+        """The last notice of each path that is about to be looked at."""
         self._filesystem = filesystem
         self._layout = layout
         self._backends = backends
@@ -46,7 +46,7 @@ class Watches:
         # A write through another name makes no notice here. None: the fingerprint is too recent to vouch.
         self._linked: dict[str, tuple[int, Stat | None]] = {}
         self._entered: set[str] = set()
-        self._newly_linked: dict[str, tuple[Stat, bool]] = {}
+        self._candidates: dict[str, tuple[Stat, bool]] = {}
 
     def doubts(self) -> dict[str, str]:
         """Why each mount that has to be walked has to be."""
@@ -89,8 +89,10 @@ class Watches:
 
     def listed(self, directory: str, listing: Mapping[str, Stat], settled: int) -> None:
         for name, found in listing.items():
-            if found.links > 1 and S_ISREG(found.mode):
-                self._newly_linked[join(directory, name)] = found, is_settled(found, settled)
+            if S_ISREG(found.mode):
+                path, is_old = join(directory, name), is_settled(found, settled)
+                if found.links > 1 or not is_old or path in self._linked or path in self.heard:
+                    self._candidates[path] = found, is_old
 
     def watch_beneath(self, directory: str, coverage: Coverage) -> None:
         """Watch a new directory at once, so that the writes in it are heard before anything is read."""
@@ -155,10 +157,11 @@ class Watches:
                         yield path
 
     def _note_links(self, tops: Collection[str], live: Live) -> set[str]:
-        fresh, self._newly_linked = self._newly_linked, {}
+        candidates, self._candidates = self._candidates, {}
         for path in tops:
-            if (found := live.stats.get(path)) and S_ISREG(found.mode) and self._has_other_name(path, found):
-                fresh[path] = found, is_settled(found, settled_at(self._filesystem, path))
+            if (found := live.stats.get(path)) and S_ISREG(found.mode):
+                candidates[path] = found, is_settled(found, settled_at(self._filesystem, path))
+        fresh = {path: seen for path, seen in candidates.items() if self._has_other_name(path, seen[0])}
         known = {inode for inode, _ in self._linked.values()}
         self._linked = {path: seen for path, seen in self._linked.items() if not enclosing(path, tops)}
         self._linked |= {
@@ -179,7 +182,7 @@ class Watches:
         """A file that was opened under a name that has gone is still announced under that one."""
         if found.links > 1:
             return True
-        if path in self.written:
+        if self.heard.get(path) in (Notice.WRITING, Notice.WRITTEN):
             return False
         with contextlib.suppress(OSError):
             if self._filesystem.is_being_written(path):
