@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 
 import treehold
-from benchmarks import checkpoints, edits, feeds, trees, undo
+from benchmarks import checkpoints, drafts, edits, feeds, trees, undo
 from benchmarks.measure import Bench
 
-SCENARIOS = [*checkpoints.SCENARIOS, *undo.SCENARIOS, *edits.SCENARIOS, *feeds.SCENARIOS]
+SCENARIOS = [*checkpoints.SCENARIOS, *undo.SCENARIOS, *edits.SCENARIOS, *feeds.SCENARIOS, *drafts.SCENARIOS]
 SLOW = [undo.killed_undo]
 
 

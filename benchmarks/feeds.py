@@ -38,7 +38,7 @@ def feed_checkpoint(bench):
     return versus(ours, git, "shadow git") | own
 
 
-def _git_commit(bench):
+def git_commit(bench):
     bench.git_checkpoint()
     settings = "-c user.name=b -c user.email=b@example.invalid -c gc.auto=0 -c maintenance.auto=false"
     script = f"git {settings} commit -q --allow-empty -m base"
@@ -47,7 +47,7 @@ def _git_commit(bench):
 
 def feed_diff(bench):
     path, ours, git = warm_up(bench), Samples(), Samples()
-    _git_commit(bench)
+    git_commit(bench)
     with Workspace.open(bench.root, watch="always") as ws:
         checkpoint = ws.checkpoint()
         for _ in range(bench.repeats):
@@ -59,7 +59,7 @@ def feed_diff(bench):
 
 def feed_restore(bench):
     path, ours, git = warm_up(bench), Samples(), Samples()
-    _git_commit(bench)
+    git_commit(bench)
     with Workspace.open(bench.root, watch="always") as ws:
         checkpoint = ws.checkpoint()
         for _ in range(bench.repeats):

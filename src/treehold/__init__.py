@@ -12,6 +12,8 @@ from treehold._errors import (
     ConflictKind,
     HeadMovedError,
     RollbackError,
+    TransactionBusyError,
+    TransactionEndedError,
     TreeholdError,
     UnavailableError,
 )
@@ -30,12 +32,15 @@ from treehold._store.entries import Kind
 from treehold._store.records import Recording, RecordKind
 from treehold._store.steps import StepKind
 from treehold._store.verification import Verification
+from treehold._workspace.async_transaction import AsyncTransaction
 from treehold._workspace.asynchronous import AsyncWorkspace
 from treehold._workspace.care import Storage
 from treehold._workspace.event_types import ChangeEvent, CheckpointEvent, IncompleteScan
 from treehold._workspace.events import AsyncEvents, Events
+from treehold._workspace.merging import Strategy
 from treehold._workspace.mounting import Mount
 from treehold._workspace.options import Watch
+from treehold._workspace.resolving import Side
 from treehold._workspace.results import (
     Applied,
     Checkpoint,
@@ -43,12 +48,15 @@ from treehold._workspace.results import (
     Info,
     MountStatus,
     Page,
+    PathState,
+    PathStatus,
     Record,
     Status,
     Step,
     SyncReport,
 )
 from treehold._workspace.stores import StoreInfo, store_for, stores
+from treehold._workspace.transaction import Transaction
 from treehold._workspace.workspace import Workspace
 
 __all__ = [
@@ -56,6 +64,7 @@ __all__ = [
     "Applied",
     "Archive",
     "AsyncEvents",
+    "AsyncTransaction",
     "AsyncWorkspace",
     "BatchEnd",
     "ChangeEvent",
@@ -90,6 +99,8 @@ __all__ = [
     "Origin",
     "OverlayFileSystem",
     "Page",
+    "PathState",
+    "PathStatus",
     "Progress",
     "ReadOnlyFileSystem",
     "Reason",
@@ -97,6 +108,7 @@ __all__ = [
     "RecordKind",
     "Recording",
     "RollbackError",
+    "Side",
     "Skipped",
     "Stat",
     "Statistics",
@@ -105,8 +117,12 @@ __all__ = [
     "StepKind",
     "Storage",
     "StoreInfo",
+    "Strategy",
     "Summary",
     "SyncReport",
+    "Transaction",
+    "TransactionBusyError",
+    "TransactionEndedError",
     "TreeholdError",
     "UnavailableError",
     "Verification",

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -14,6 +14,8 @@ class TreeholdError(Exception):
     code = "io_error"
     edit: int | None = None
     """In a batch of several edits: the index of the one that failed."""
+    transaction: str | None = None
+    """From a commit: the name that the draft is kept under."""
 
     def __init__(self, message: str, *, path: str | None = None, hint: str | None = None) -> None:
         super().__init__(message)
@@ -83,6 +85,16 @@ class HeadMovedError(TreeholdError):
     code = "head_moved"
 
 
+class TransactionBusyError(TreeholdError):
+    """A transaction is read-only while it commits."""
+
+    code = "transaction_busy"
+
+
+class TransactionEndedError(TreeholdError):
+    code = "transaction_ended"
+
+
 class FileError(TreeholdError, OSError):
     number = errno.EIO
 
@@ -132,6 +144,7 @@ class ConflictKind(StrEnum):
     BOTH_CREATED = "both_created"
     MODIFIED_AND_DELETED = "modified_and_deleted"
     STRUCTURAL = "structural"
+    PARENT_CHANGED = "parent_changed"
     STALE = "stale"
     IN_USE = "in_use"
 
@@ -140,6 +153,11 @@ class ConflictKind(StrEnum):
 class Conflict:
     path: str
     kind: ConflictKind
+    parent_diff: str | None = field(default=None, repr=False, compare=False)
+    draft_diff: str | None = field(default=None, repr=False, compare=False)
+    """In a transaction: each side's change to a text file."""
+    merged: str | None = field(default=None, repr=False, compare=False)
+    """Both changes together, with markers around each clash."""
 
 
 class ConflictError(TreeholdError):

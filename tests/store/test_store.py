@@ -10,7 +10,7 @@ from treehold._store.objects import CHUNK, object_id
 
 from support.filesystems import Watched, mounted, once
 from support.processes import die, start, wait, was_killed
-from support.trees import contents, make, snapshot, sql
+from support.trees import contents, make, reasons, snapshot, sql
 
 
 def test_the_store_is_private_and_outside_the_tree(root, ws):
@@ -131,3 +131,9 @@ def test_a_closed_workspace_says_so(root):
     assert step.changes.paths == ["a"]
     with pytest.raises(TreeholdError, match="closed"):
         step.changes.patch()
+
+
+def test_nothing_beneath_an_omitted_directory_is_taken_for_absent(ws, root):
+    make(root, {".gitignore": b"out/\n", "out/a/b/c": b"1"})
+    checkpoint = ws.checkpoint()
+    assert reasons(ws.restore(checkpoint, paths=["out/a/b/c"]).skipped) == {"out/a/b/c": "ignored"}

@@ -25,6 +25,7 @@ _LAZY = [
     "regex",
     "hashlib",
     "treehold._store.waiting",
+    "treehold._drafts.filling",
 ]
 
 
@@ -98,7 +99,7 @@ def cli(directory, *arguments, status=0, input=b""):
 
 
 def cli_json(directory, command, *arguments, status=0):
-    return json.loads(cli(directory, command, "--json", *arguments, status=status).stdout)
+    return json.loads(cli(directory, *command.split(), "--json", *arguments, status=status).stdout)
 
 
 def on_a_terminal(directory, *arguments):

@@ -10,7 +10,6 @@ from treehold._change.plan import Plan
 from treehold._paths.layout import Layout
 from treehold._paths.lookalikes import folded
 from treehold._paths.names import ROOT, TEMPORARY_PREFIX, depth, enclosing, join, parent, upward
-from treehold._store.entries import Move
 from treehold._store.journal import Action, Batch, Op
 
 OWNER_ALL = 0o700
@@ -79,7 +78,7 @@ def _is_direct(move: Action, leaving: Collection[str], filled: Collection[str]) 
 def _read_only_directories(plan: Plan, leaving: Collection[str]) -> tuple[dict[str, int], dict[str, int]]:
     """The modes of the directories that must be writable while the batch runs: before it, and after."""
     forward = Relocation(plan.moves)
-    backward = Relocation(Move(destination, source) for source, destination in plan.moves)
+    backward = forward.reversed()
     created = {action.path for action in plan.actions if action.op is Op.CREATE}
     removed = {action.path for action in plan.actions if action.op is Op.REMOVE}
     arriving = created | backward.destinations.keys()

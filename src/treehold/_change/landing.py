@@ -193,9 +193,7 @@ class Landing:
         paths = {action.path if action.op is Op.CHMOD else parent(action.path) for action in actions}
         paths |= {parent(other) for action in actions for other in (action.source, action.temporary) if other}
         # Some of those are named as before the moves and some as after.
-        for relocation in (
-            (Relocation(moves), Relocation(Move(new, old) for old, new in moves)) if moves else ()
-        ):
+        for relocation in (Relocation(moves), Relocation(moves).reversed()) if moves else ():
             paths |= {relocation.forward(path) or path for path in paths}
         sync_all(self._filesystem, {path for path in paths if self._can_be_synced(path)})
 

@@ -13,6 +13,9 @@ class Relocation:
         self.destinations = dict(moves)
         self.sources = {destination: source for source, destination in self.destinations.items()}
 
+    def reversed(self) -> "Relocation":
+        return Relocation(Move(*ends) for ends in self.sources.items())
+
     def forward(self, path: str) -> str | None:
         """None if something else is moved onto it."""
         if not self.destinations:

@@ -8,6 +8,7 @@ from treehold._change.skipped import Reason
 from treehold._errors import Conflict, ConflictError, ConflictKind
 from treehold._paths.names import depth, enclosing, join, parent, upward
 from treehold._store.entries import Cover, Delta, Entry, Kind, Move, same, same_content
+from treehold._store.intake import Intake
 from treehold._text.merge import MAX_MERGE_BYTES, merge_bytes
 
 _NEW_DIRECTORY = Entry(Kind.DIRECTORY, 0o755)
@@ -28,15 +29,24 @@ _EXPLANATIONS = {
 }
 
 
+def in_words(conflicts: Sequence[Conflict], explanations: Mapping[ConflictKind, str]) -> str:
+    named = "; ".join(f"{each.path} {explanations[each.kind]}" for each in conflicts[:10])
+    return named + (f"; and {len(conflicts) - 10} more" if len(conflicts) > 10 else "")
+
+
 def conflict_error(action: str, conflicts: Mapping[str, ConflictKind], hint: str) -> ConflictError:
-    paths = sorted(conflicts)
-    named = "; ".join(f"{path} {_EXPLANATIONS[conflicts[path]]}" for path in paths[:10])
-    more = f"; and {len(paths) - 10} more" if len(paths) > 10 else ""
+    listed = [Conflict(path, conflicts[path]) for path in sorted(conflicts)]
     return ConflictError(
-        f"cannot {action}: {named}{more}. Nothing was written.",
-        [Conflict(path, conflicts[path]) for path in paths],
-        hint=hint,
+        f"cannot {action}: {in_words(listed, _EXPLANATIONS)}. Nothing was written.", listed, hint=hint
     )
+
+
+def merge_text(intake: Intake, base: Entry, ours: Entry, theirs: Entry) -> Entry | None:
+    """Three saved files, merged by line, with our mode. None if that cannot be done."""
+    if max(base.size, ours.size, theirs.size) > MAX_MERGE_BYTES:
+        return None
+    data = merge_bytes(*(intake.read(side.id) for side in (base, ours, theirs)))
+    return None if data is None else Entry(Kind.FILE, ours.mode, len(data), intake.add(data), ours.cover)
 
 
 class Replay:
@@ -195,14 +205,9 @@ class Replay:
         # Two versions of a settings file may merge cleanly and still be wrong, and nobody would see the diff.
         if current.kind is not Kind.FILE or Cover.KEPT_ASIDE in (old.cover, new.cover):
             return None
-        if (
-            max(current.size, old.size, new.size) > MAX_MERGE_BYTES
-            or not (current := self._draft.saved(path) or current).id
-        ):
+        if current.size > MAX_MERGE_BYTES or not (current := self._draft.saved(path) or current).id:
             return None
-        intake = self._draft.trees.intake
-        data = merge_bytes(*(intake.read(side.id) for side in (old, current, new)))
-        return None if data is None else Entry(Kind.FILE, current.mode, len(data), intake.add(data))
+        return merge_text(self._draft.trees.intake, old, current, new)
 
     def _modify_omitted(self, path: str, old: Entry, new: Entry) -> None:
         """Its content is left alone. But a `chmod` that made it unreadable can be taken back."""

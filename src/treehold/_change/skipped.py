@@ -39,6 +39,10 @@ class Reason(StrEnum):
     UNCERTAIN = "uncertain"
     COMPACTED = "compacted"
     """Compaction has dropped some of the history that was asked for."""
+    DROPPED = "dropped"
+    """It was in a checkout but never part of a draft, and has been deleted there."""
+    POINTS_INTO_CHECKOUT = "points_into_checkout"
+    """A file in a shared directory names a checkout, so the parent would run that checkout's code."""
     RESCUED = "rescued"
     """A crash left somebody's content in a temporary file. It is in the state before the recovery step."""
 

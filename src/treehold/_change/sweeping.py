@@ -1,11 +1,14 @@
 """Removing a batch's temporary files without losing anything that is not ours."""
 
 import contextlib
+import os
 from stat import S_IMODE, S_ISDIR
 
 from treehold._change.batch import OWNER_ALL
 from treehold._change.inspector import Inspector
-from treehold._fs.protocol import FileSystem
+from treehold._fs.local import LocalFileSystem
+from treehold._fs.protocol import FileSystem, Stat
+from treehold._observe.capture import stat_or_none
 from treehold._observe.live import save_everything
 from treehold._paths.names import join, parent, relocate, split
 from treehold._store.compare import flatten
@@ -29,10 +32,8 @@ def prune(
             continue
         if S_ISDIR(found.mode) and (entry is None or entry.is_directory):
             directories.append(path)
-            if found.mode & OWNER_ALL != OWNER_ALL:
-                filesystem.chmod(path, S_IMODE(found.mode) | OWNER_ALL)
             children = None if entry is None else trees.read(entry.id).entries
-            for name in filesystem.scan(path):
+            for name in _opened(filesystem, path, found):
                 if children is None or name in children:
                     stack.append((join(path, name), None if children is None else children[name]))
                 else:
@@ -47,6 +48,32 @@ def prune(
         elif left:
             filesystem.sync(directory)
     return left
+
+
+def remove_all(filesystem: FileSystem, path: str) -> None:
+    """Whatever is there, however deep or read-only. No link is followed."""
+    directories, waiting = [], [(path, stat_or_none(filesystem, path))]
+    while waiting:
+        path, found = waiting.pop()
+        if found is not None and S_ISDIR(found.mode):
+            directories.append(path)
+            waiting += [(join(path, name), each) for name, each in _opened(filesystem, path, found).items()]
+        elif found is not None:
+            with contextlib.suppress(FileNotFoundError):
+                filesystem.remove(path)
+    for directory in reversed(directories):
+        filesystem.remove(directory)
+
+
+def remove_on_host(path: str) -> None:
+    directory, name = os.path.split(path)
+    remove_all(LocalFileSystem(directory), name)
+
+
+def _opened(filesystem: FileSystem, directory: str, found: Stat) -> dict[str, Stat]:
+    if found.mode & OWNER_ALL != OWNER_ALL:
+        filesystem.chmod(directory, S_IMODE(found.mode) | OWNER_ALL)
+    return filesystem.scan(directory)
 
 
 class Sweeper:

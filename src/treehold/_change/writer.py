@@ -25,7 +25,7 @@ from treehold._fs.protocol import FileSystem
 from treehold._observe.progress import Meter, ProgressHandler
 from treehold._paths.layout import Layout
 from treehold._paths.names import parent, upward
-from treehold._store.entries import Entry, Kind
+from treehold._store.entries import Entry, Kind, is_whole
 from treehold._store.journal import Batch, Op, Phase
 from treehold._store.records import Body, RecordKind, RecordRow
 from treehold._store.steps import StepKind, StepRow
@@ -157,7 +157,7 @@ class Writer:
     ) -> None:
         latest = self._store.state.get().latest
         way = {above: Entry(Kind.DIRECTORY, 0o755) for path in rescued for above in upward(parent(path))}
-        missing = {path: entry for path, entry in way.items() if not _is_whole(trees.lookup(latest, path))}
+        missing = {path: entry for path, entry in way.items() if not is_whole(trees.lookup(latest, path))}
         before = trees.graft(latest, missing | rescued)
         trees.intake.flush()
         with self._store.transaction(durable=True):
@@ -181,10 +181,6 @@ class Writer:
 def _touched(batch: Batch) -> set[str]:
     moved = (action.source for action in batch.actions if action.op is Op.MOVE and not action.temporary)
     return {*batch.modes_before, *moved, *(action.path for action in batch.actions)}
-
-
-def _is_whole(entry: Entry | None) -> bool:
-    return entry is not None and entry.is_directory and bool(entry.id)
 
 
 def _rollback_error(what: str, cause: BaseException | None, rollback_cause: BaseException) -> RollbackError:

@@ -2,7 +2,7 @@
 
 import click
 
-from treehold import Applied, Edit, NoteKind, Reason, TreeholdError, Workspace
+from treehold import Applied, Edit, NoteKind, Reason, Transaction, TreeholdError, Workspace
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.session import Session, session_command
 from treehold._cli.upkeep import compact_if_large
@@ -53,7 +53,7 @@ def announce(session: Session, result: Applied, title: str, dry_run: bool) -> No
 
 def make_edit(
     session: Session,
-    workspace: Workspace,
+    workspace: Workspace | Transaction,
     edit: Edit,
     verbs: tuple[str, str],
     *,
@@ -67,5 +67,6 @@ def make_edit(
         return result
     result = workspace.apply(edit, author=author, label=label)
     announce(session, result, verbs[1] + ("" if result.step is None else f" as {result.step.id}"), dry_run)
-    compact_if_large(session, workspace)
+    if isinstance(workspace, Workspace):
+        compact_if_large(session, workspace)
     return result

@@ -34,6 +34,7 @@ class Config(NamedTuple):
     """For `Workspace.open`. A file gives all four; with none, the store's stay in force."""
     compact_above: int | None = 2 << 30
     walk_cap: int = 5000
+    share: tuple[str, ...] = ()
 
 
 def read_config(root: str) -> Config:
@@ -44,10 +45,19 @@ def read_config(root: str) -> Config:
     cap = table.pop("walk_cap", Config({}).walk_cap)
     if type(cap) is not int or cap < 1:
         raise ConfigError(f"walk_cap must be a whole number, 1 or more, not {cap!r}.")
+    share = table.pop("share", [])
+    if not _is_pattern_list(share) or any(
+        not name or name.startswith("/") or ".." in name.split("/") for name in share
+    ):
+        raise ConfigError(
+            f"share must be a list of directories under the root, not {share!r}.",
+            'For example: share = [".venv"]',
+        )
     for key, value in table.items():
         if key not in DEFAULTS:
             raise ConfigError(
-                f"unknown key {key!r}.", f"The keys are {', '.join(DEFAULTS)}, walk_cap and compact_above."
+                f"unknown key {key!r}.",
+                f"The keys are {', '.join(DEFAULTS)}, walk_cap, compact_above and share.",
             )
         if key == "gitignore" and not isinstance(value, bool):
             raise ConfigError(f"gitignore must be true or false, not {value!r}.")
@@ -57,7 +67,10 @@ def read_config(root: str) -> Config:
             )
     options = DEFAULTS | table
     return Config(
-        options | {"max_file_size": parse_size("max_file_size", options["max_file_size"])}, limit, cap
+        options | {"max_file_size": parse_size("max_file_size", options["max_file_size"])},
+        limit,
+        cap,
+        tuple(share),
     )
 
 

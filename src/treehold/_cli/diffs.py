@@ -4,9 +4,17 @@ import sys
 from collections.abc import Iterator
 
 from treehold import ChangeSet, FileChange, Kind
-from treehold._cli import report, terminal
+from treehold._cli import jsonable, report, terminal
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def show(changes: ChangeSet, *, as_json: bool, stat: bool) -> None:
+    if as_json:
+        terminal.print_json(jsonable.changes(changes, with_diffs=True))
+        return
+    print_statistics(changes) if stat else print_patch(changes)
+    terminal.note(*report.skipped_lines(changes.skipped))
 
 
 def print_patch(changes: ChangeSet) -> None:

@@ -1,5 +1,6 @@
 """Results as JSON."""
 
+import dataclasses
 from collections.abc import Iterable
 
 from treehold import (
@@ -71,5 +72,5 @@ def step(value: Step) -> Json:
 def error(value: TreeholdError) -> Json:
     fields: Json = {"code": value.code, "path": value.path, "message": value.message, "hint": value.hint}
     if isinstance(value, ConflictError):
-        fields["conflicts"] = [{"path": each.path, "kind": each.kind} for each in value.conflicts]
+        fields["conflicts"] = list(map(dataclasses.asdict, value.conflicts))
     return {"error": fields}

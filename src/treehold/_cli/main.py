@@ -24,6 +24,7 @@ _COMMANDS = (
     "restore",
     "apply",
     "replace",
+    "draft",
     "watch",
     "sync",
     "compact",

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from treehold import TreeholdError, UnavailableError, Workspace, store_for
+from treehold import Transaction, TreeholdError, UnavailableError, Workspace, store_for, stores
 from treehold._cli import report, terminal
 from treehold._cli.config import DEFAULTS, FILE_NAME, Config, ConfigError, read_config
 from treehold._cli.progress import ProgressBar
@@ -23,11 +23,28 @@ class Session:
         self.force = self.accept_root = self.json = False
         self.root = self._current = ""
         self.config = Config({})
+        self.draft: Transaction | None = None
+        """The one whose checkout the command was run in."""
+        self._in_store = False
+        self._checkout = ""
         self._workspace: Workspace | None = None
         self._bar = ProgressBar() if sys.stderr.isatty() else None
 
-    def open(self, *, needs_history: bool = False, is_going_back: bool = False, **options: Any) -> Workspace:
+    def open(
+        self,
+        *,
+        needs_history: bool = False,
+        is_going_back: bool = False,
+        in_checkout: bool = False,
+        **options: Any,
+    ) -> Workspace:
+        """Unless `in_checkout`, the command means nothing for a draft, and is refused in one's directory."""
         self._find_root()
+        if self._in_store and not in_checkout:
+            raise TreeholdError(
+                "this directory is a draft's checkout, and a draft has no steps or checkpoints of its own.",
+                hint=f"`treehold draft resolve PATH --parent` drops a change. For the parent, add: -C {self.root}",
+            )
         has_history = store_for(self.root).exists()
         if not has_history and not os.path.isdir(self.root):
             raise UnavailableError("there is no such directory.", path=self.root)
@@ -51,12 +68,28 @@ class Session:
                     "--accept-root is no dry run. Accept it first: treehold status --accept-root"
                 )
             self._workspace.accept_root()
+        if self._in_store:
+            self._enter_checkout(self._workspace)
         return self._workspace
+
+    def open_files(self, **options: Any) -> Workspace | Transaction:
+        """In a checkout, its draft."""
+        workspace = self.open(in_checkout=True, **options)
+        return self.draft or workspace
+
+    @property
+    def top(self) -> str:
+        """The directory that paths lie under: the root, or the checkout that the command was run in."""
+        return self._checkout or self.root
 
     def path(self, argument: str) -> Path:
         if not argument:
             raise click.UsageError("A path cannot be empty.")
         return Path(self._current, argument)
+
+    def relative(self, argument: str) -> str:
+        """The workspace path, for what a checkout's path means in the parent."""
+        return os.path.relpath(self.path(argument), self.top)
 
     def paths(self, arguments: Iterable[str]) -> list[Path] | None:
         return [self.path(argument) for argument in arguments] or None
@@ -76,6 +109,16 @@ class Session:
             ):
                 Workspace.open(self.root, **DEFAULTS).close()
 
+    def _enter_checkout(self, workspace: Workspace) -> None:
+        for draft in workspace.transactions():
+            if (directory := draft.directory) is not None and Path(self._current).is_relative_to(directory):
+                self.draft, self._checkout = draft, str(directory)
+                return
+        raise TreeholdError(
+            "this directory is in a store, and is not the checkout of a named draft that is still open.",
+            hint=f"The root is {self.root}",
+        )
+
     def _find_root(self) -> None:
         try:
             self.root = self._current = os.path.realpath(self.directory or os.getcwd())
@@ -83,11 +126,14 @@ class Session:
             raise UnavailableError(
                 "the current directory no longer exists.", hint="cd to the root again."
             ) from None
-        if self.directory is None:
-            self.root = _nearest_root(self._current)
-        elif os.path.isdir(self.root):
+        if self.directory is not None and os.path.isdir(self.root):
             os.chdir(self.root)
             os.environ["PWD"] = self.root
+        if (owner := _owner_of(self._current)) is not None:
+            self.root, self._in_store = owner, True
+            return
+        if self.directory is None:
+            self.root = _nearest_root(self._current)
         if self.root in _too_large() and not self.force:
             raise TreeholdError(
                 f"{self.root} is your home directory or /, and saving all of it is rarely what is meant.",
@@ -99,6 +145,15 @@ class Session:
 
 def _too_large() -> tuple[str, str]:
     return "/", os.path.realpath(os.path.expanduser("~"))
+
+
+def _owner_of(directory: str) -> str | None:
+    """The root whose store holds this directory, as it holds checkouts."""
+    home = store_for(directory).parent.resolve()
+    if not Path(directory).is_relative_to(home):
+        return None
+    name = Path(directory).relative_to(home).parts[:1]
+    return next((str(each.root) for each in stores() if (each.directory.name,) == name and each.root), None)
 
 
 def _nearest_root(start: str) -> str:

@@ -83,6 +83,15 @@ class Repository:
     def _common(self) -> _Place:
         return self._own.follow(os.fsdecode(self._own.read("commondir")).rstrip("\r\n"))
 
+    def host_directories(self) -> tuple[str, str] | None:
+        """Where this working tree's own git files are on this machine, and those that it shares with others."""
+        places = [
+            os.path.join(roots[0], each.path)
+            for each in (self._own, self._common)
+            if (roots := host_roots(each.filesystem))
+        ]
+        return (places[0], places[1]) if len(places) == 2 else None
+
     @functools.cached_property
     def exclude(self) -> bytes:
         return self._common.read("info/exclude")

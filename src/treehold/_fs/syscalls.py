@@ -17,6 +17,7 @@ _NOT_SUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 _RENAMEAT2_NUMBER = {"x86_64": 316, "aarch64": 276, "riscv64": 276}.get(os.uname().machine)
 _STATX_BTIME, _AT_NOFOLLOW_OR_EMPTY = 0x800, 0x100 | 0x1000
 _OVERLAYFS = 0x794C7630
+_FICLONE = 0x40049409
 
 
 def _rename(flags: int, source_fd: int, source: str, destination_fd: int, destination: str) -> None:
@@ -109,6 +110,30 @@ def full_sync(fd: int) -> None:
     except OSError as error:
         if error.errno not in _NOT_SUPPORTED:
             raise
+
+
+def sync_disk(fd: int) -> None:
+    """Make everything on the disk that holds `fd` durable."""
+    if not hasattr(_libc, "syncfs"):
+        os.sync()
+    elif _libc.syncfs(fd):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def clone(source_fd: int, directory_fd: int, name: str) -> None:
+    """Make a new file that shares its blocks with another until either is written."""
+    if _MAC:
+        if _libc.fclonefileat(source_fd, directory_fd, os.fsencode(name), 0):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return
+    fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory_fd)
+    try:
+        fcntl.ioctl(fd, _FICLONE, source_fd)
+    except OSError:
+        os.unlink(name, dir_fd=directory_fd)
+        raise
+    finally:
+        os.close(fd)
 
 
 def has_writer(fd: int) -> bool:

@@ -8,11 +8,9 @@ from treehold._errors import MountUnavailableError, TreeholdError
 from treehold._fs.protocol import Stat, list_names
 from treehold._observe.capture import GONE, OUR_FAULT, Capture, stat_or_none
 from treehold._observe.live import Live
-from treehold._observe.vouching import encode_listing, remembered, settled_at, vouches
+from treehold._observe.vouching import partial_row, remembered, settled_at, vouches
 from treehold._paths.names import ROOT, is_temporary_name, join, parts, relocate, split
-from treehold._store.codec import pack_names
 from treehold._store.entries import Cover, Entry, Kind
-from treehold._store.fingerprints import Fingerprints
 from treehold._store.store import Store
 from treehold._store.trees import Tree
 
@@ -162,7 +160,7 @@ class Pass:
             self._learnt.add(directory)
 
     def _remember(self) -> None:
-        """Store the fingerprints of what was read, so that nobody reads it again. The next walk judges it anew."""
+        """Store the fingerprints of what was read, so that nobody reads it again."""
         rows, trees = {}, self.live.trees
         for directory in self._learnt:
             again = stat_or_none(self._filesystem, directory)
@@ -172,9 +170,8 @@ class Pass:
                     for name, pair in self._known[directory].items()
                     if name in self.listings[directory]
                 }
-                listing = encode_listing(pack_names(known), {name: pair[0] for name, pair in known.items()})
                 tree = trees.write(Tree({name: pair[1] for name, pair in known.items()}), 0)
-                rows[directory] = Fingerprints(listing, b"", "", b"", tree, b"", [], [])
+                rows[directory] = partial_row(tree, {name: pair[0] for name, pair in known.items()})
         if rows:
             trees.intake.flush()
             with self._store.transaction():

@@ -22,7 +22,7 @@ from treehold._store.compare import differences
 from treehold._store.entries import UNSEEN, Delta, Entry
 from treehold._store.journal import Phase
 from treehold._store.records import Recording
-from treehold._store.state import Heads
+from treehold._store.state import CaptureOptions, Heads
 from treehold._store.store import Store
 from treehold._store.trees import TreeBuilder, TreeCache, Trees
 
@@ -91,9 +91,11 @@ class Observer:
     def _unended(self) -> dict[str, Phase]:
         return self._store.journal.phases(self.roots.unavailable)
 
+    def options(self) -> dict[str, CaptureOptions]:
+        return {point: self._store.mount(point).get().options for point in self._layout.points}
+
     def coverage(self) -> Coverage:
-        options = {point: self._store.mount(point).get().options for point in self._layout.points}
-        return Coverage(self._filesystem, self._layout, options)
+        return Coverage(self._filesystem, self._layout, self.options())
 
     def live(self) -> Live:
         coverage, space = self.coverage(), self._store.database.space

@@ -35,14 +35,14 @@ class DiskView:
     """The disk now. Its entries have no ids: nothing is read until it is asked for."""
 
     def __init__(self, filesystem: FileSystem) -> None:
-        self._filesystem = filesystem
+        self.filesystem = filesystem
         self._misspelled: set[str] = set()
         self._listings: dict[str, dict[str, Stat]] = {}
 
     def stat(self, path: str) -> Stat | None:
         if self._misspelled and enclosing(path, self._misspelled):
             return None
-        found = stat_or_none(self._filesystem, path)
+        found = stat_or_none(self.filesystem, path)
         if found is not None and path != ROOT and not self._is_spelled_so(path):
             self._misspelled.add(path)
             return None
@@ -57,15 +57,15 @@ class DiskView:
 
     def listing(self, path: str) -> dict[str, Stat]:
         if path not in self._listings:
-            scanned = self._filesystem.scan(path).items()
+            scanned = self.filesystem.scan(path).items()
             self._listings[path] = {name: found for name, found in scanned if not is_temporary_name(name)}
         return self._listings[path]
 
     def read(self, path: str, offset: int, length: int) -> bytes:
-        return self._filesystem.read(path, offset, length)
+        return self.filesystem.read(path, offset, length)
 
     def read_link(self, path: str) -> str:
-        return self._filesystem.read_link(path)
+        return self.filesystem.read_link(path)
 
     def _is_spelled_so(self, path: str) -> bool:
         """A disk that folds case or Unicode forms also answers to names that it does not hold."""
@@ -74,7 +74,7 @@ class DiskView:
             return False
         try:
             if directory not in self._listings and not any(
-                stat_or_none(self._filesystem, join(directory, other)) for other in _other_spellings(name)
+                stat_or_none(self.filesystem, join(directory, other)) for other in _other_spellings(name)
             ):
                 return True
             return name in self.listing(directory)

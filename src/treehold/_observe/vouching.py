@@ -7,7 +7,7 @@ import msgspec
 from treehold._errors import CorruptStoreError
 from treehold._fs.protocol import FileSystem, Stat, backend_at
 from treehold._observe.rules import Verdict
-from treehold._store.codec import unpack_names
+from treehold._store.codec import pack_names, unpack_names
 from treehold._store.entries import Cover, Entry
 from treehold._store.fingerprints import Fingerprints
 from treehold._store.trees import Trees
@@ -18,6 +18,11 @@ _NEAR_NS = 4_000_000_000
 
 def encode_listing(names: bytes, listing: Mapping[str, Stat]) -> bytes:
     return msgspec.msgpack.encode((names, list(listing.values())))
+
+
+def partial_row(directory: Entry, listing: Mapping[str, Stat]) -> Fingerprints:
+    """It vouches for the content of these entries of `directory`. The next walk judges them anew."""
+    return Fingerprints(encode_listing(pack_names(listing), listing), b"", "", b"", directory, b"", [], [])
 
 
 def remembered(trees: Trees, row: Fingerprints | None) -> dict[str, tuple[Stat, Entry]]:

@@ -1,7 +1,7 @@
 """Where the mounts are, in the workspace and on the host; and the workspace path that a caller means."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
@@ -68,6 +68,15 @@ class Layout:
         if normal is None:
             raise InvalidPathError("this path leads outside the workspace.", path=spelled)
         return normal
+
+    def normalize_all(self, paths: PathArgument | Iterable[PathArgument] | None) -> set[str] | None:
+        if paths is None:
+            return None
+        if isinstance(paths, str | os.PathLike):
+            return {self.normalize(paths)}
+        if not isinstance(paths, Iterable):
+            raise InvalidArgumentError(f"paths must be a list of paths, not {paths!r}.")
+        return set(map(self.normalize, paths))
 
     def _refuse_ambiguous(self, text: str) -> None:
         as_host = self.from_host(text) if text.startswith("/") and "/" not in self.hosts else None

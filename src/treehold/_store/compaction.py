@@ -43,6 +43,7 @@ def compact(
     store: Store, retention: Retention, summarize: Callable[[Entry | None, Entry], Summary], *, dry_run: bool
 ) -> Compaction:
     """The turn must be held. Walks that are under way notice that a sweep has run, and look again."""
+    store.end_orphans()
     with store.sweep_lock(shared=False):
         checkpoints, steps = store.checkpoints.all(), {row.number: row for row in store.steps.all()}
         records = store.records.all()
@@ -50,7 +51,10 @@ def compact(
         kept_steps, kept_records = _kept_history(store, steps, records, retention)
         reachability = Reachability(store)
         reachability.add([store.state.get().latest, *(row.tree for row in kept_checkpoints)])
-        for batch in store.journal.phases():
+        reachability.add(entry for row in store.transactions.all() for entry in row.entries())
+        reachability.add(row.held for row in store.checkouts.all() if row.held is not None)
+        views = [store, *(store.of_checkout(row.number) for row in store.checkouts.all())]
+        for batch in (batch for view in views for batch in view.journal.phases()):
             reachability.add(entries_of_batch(store.journal.get(batch)))
         open_steps = {interval.step for interval in store.steps.intervals()}
         for step in (steps[number] for number in kept_steps):
@@ -73,7 +77,8 @@ def compact(
                 store.checkpoints.drop(dropped[0])
                 store.steps.drop(dropped[1])
                 store.records.drop(dropped_records)
-                _forget_fingerprints(store, reachability.reached)
+                for view in views:
+                    _forget_fingerprints(view, reachability.reached)
                 state = store.state.get()
                 last = {
                     row.author or "": row.sequence

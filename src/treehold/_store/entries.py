@@ -140,6 +140,16 @@ class Move(NamedTuple):
     destination: str
 
 
+def is_whole(entry: Entry | None) -> bool:
+    """Whether it is a directory whose children can be read."""
+    return entry is not None and entry.is_directory and bool(entry.id)
+
+
+def is_file(entry: Entry | None) -> bool:
+    """Whether it is a regular file whose content is saved."""
+    return entry is not None and entry.kind is Kind.FILE and bool(entry.id)
+
+
 def kind_of(mode: int) -> Kind:
     return _KINDS.get(mode & 0o170000, Kind.SPECIAL)
 

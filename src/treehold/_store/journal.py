@@ -65,8 +65,11 @@ class Batch(msgspec.Struct):
 
 
 class JournalTable:
-    def __init__(self, database: Database) -> None:
+    """The batches of the workspace's own tree, or else of one `checkout`."""
+
+    def __init__(self, database: Database, checkout: int | None = None) -> None:
         self._database = database
+        self._checkout = checkout
 
     def begin(self, batch: Batch) -> None:
         self._add(batch, None, Phase.STAGING)
@@ -79,8 +82,8 @@ class JournalTable:
                 self._add(part, pack(point), phase)
 
     def _add(self, batch: Batch, mount: str | None, phase: Phase) -> None:
-        sql = "INSERT INTO journal VALUES (?, ?, ?, ?)"
-        self._database.execute(sql, (batch.id, mount, phase.value, pack(batch)))
+        sql = "INSERT INTO journal VALUES (?, ?, ?, ?, ?)"
+        self._database.execute(sql, (batch.id, mount, self._checkout, phase.value, pack(batch)))
 
     def advance(self, batch: Batch, phase: Phase) -> None:
         with self._database.transaction(durable=True):
@@ -91,7 +94,8 @@ class JournalTable:
 
     def phases(self, away: Collection[str] = ()) -> dict[str, Phase]:
         """The batches that have not ended, but for the parts that wait for the mounts that are `away`."""
-        rows, waiting = self._database.query("SELECT batch, mount, phase FROM journal"), set(map(pack, away))
+        sql = "SELECT batch, mount, phase FROM journal WHERE checkout IS ?"
+        rows, waiting = self._database.query(sql, (self._checkout,)), set(map(pack, away))
         return {id: Phase(phase) for id, mount, phase in rows if mount not in waiting}
 
     def get(self, id: str) -> Batch:

@@ -26,6 +26,12 @@ class Locks(Protocol):
 
     def is_claimed(self, name: str) -> bool: ...
 
+    def try_hold(self, name: str) -> Callable[[], None] | None:
+        """Take a lock until the result is called, unless somebody has it."""
+
+    def forget(self, name: str) -> None:
+        """Leave no trace of a lock that guards nothing any more."""
+
 
 # A forked child shares its parent's locks, and would keep them after the parent had died.
 _descriptors: set[int] = set()
@@ -118,7 +124,6 @@ class FileLocks:
         return release
 
     def try_hold(self, name: str) -> Callable[[], None] | None:
-        """Take a lock until the result is called, unless somebody has it."""
         try:
             return _Held(f"{self._directory}/{name}", fcntl.LOCK_EX | fcntl.LOCK_NB).release
         except BlockingIOError:
@@ -129,6 +134,10 @@ class FileLocks:
             return True
         self._forget(name)
         return False
+
+    def forget(self, name: str) -> None:
+        self._forget(name)
+        self._forget(f"{name}.gate")
 
     def _forget(self, name: str) -> None:
         with contextlib.suppress(OSError):
@@ -166,3 +175,19 @@ class ThreadLocks:
 
     def is_claimed(self, name: str) -> bool:
         return name in self._claims
+
+    def try_hold(self, name: str) -> Callable[[], None] | None:
+        with self._changed:
+            if self._holders[name]:
+                return None
+            self._holders[name] = -1
+
+        def release() -> None:
+            with self._changed:
+                self._holders[name] = 0
+                self._changed.notify_all()
+
+        return release
+
+    def forget(self, name: str) -> None:
+        self._gates.pop(name, None)

@@ -1,7 +1,7 @@
 """Content, named by its BLAKE3 hash. Whatever is read is checked against its name."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
@@ -79,6 +79,13 @@ def _split_ids(data: bytes) -> list[bytes]:
     return [data[at : at + ID_SIZE] for at in range(0, len(data), ID_SIZE)]
 
 
+def _checked(id: bytes, size: int, form: int, data: bytes) -> bytes:
+    content = decompress(data, size) if form == Form.ZSTD else data
+    if object_id(content) != id:
+        raise damaged(f"object {id.hex()[:16]} does not match its name")
+    return content
+
+
 class Objects:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -119,12 +126,16 @@ class Objects:
         if not rows:
             raise damaged(f"object {id.hex()[:16]} is missing")
         size, form, data = rows[0]
-        if form == Form.CHUNKS:
-            return _split_ids(data)
-        content: bytes = decompress(data, size) if form == Form.ZSTD else data
-        if object_id(content) != id:
-            raise damaged(f"object {id.hex()[:16]} does not match its name")
-        return content
+        return _split_ids(data) if form == Form.CHUNKS else _checked(id, size, form, data)
+
+    def read_small(self, ids: Collection[bytes]) -> dict[bytes, bytes]:
+        """Up to 500 objects in one query. Those that are missing or in chunks are left out."""
+        sql = (
+            f"SELECT id, size, form, CAST(data AS BLOB) FROM objects WHERE id IN ({','.join('?' * len(ids))})"
+        )
+        return {
+            row[0]: _checked(*row) for row in self._database.query(sql, list(ids)) if row[2] != Form.CHUNKS
+        }
 
     def store(self, contents: Mapping[bytes, bytes], *, mend: bool = False) -> None:
         """Store what is not there yet. With `mend`, what is there is checked, and replaced if damaged."""

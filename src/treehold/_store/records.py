@@ -19,6 +19,7 @@ _Encoded = tuple[bytes, list[Entry | None], list[Entry | None], bytes, bytes]
 class RecordKind(StrEnum):
     OUTSIDE = "outside"
     APPLY = "apply"
+    COMMIT = "commit"
     RESTORE = "restore"
     UNDO = "undo"
     REDO = "redo"

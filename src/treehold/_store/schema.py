@@ -14,7 +14,7 @@ CREATE TABLE mounts (mount TEXT PRIMARY KEY, state TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE fingerprints (mount TEXT NOT NULL, path BLOB NOT NULL, data BLOB NOT NULL, UNIQUE (mount, path));
 CREATE TABLE places (mount BLOB, scope BLOB, place BLOB NOT NULL, PRIMARY KEY (mount, scope)) WITHOUT ROWID;
 CREATE TABLE touched (number INTEGER PRIMARY KEY, paths BLOB NOT NULL);
-CREATE TABLE journal (batch TEXT, mount TEXT, phase INTEGER NOT NULL, data TEXT NOT NULL);
+CREATE TABLE journal (batch TEXT, mount TEXT, checkout INTEGER, phase INTEGER NOT NULL, data TEXT NOT NULL);
 CREATE TABLE checkpoints (number INTEGER PRIMARY KEY AUTOINCREMENT, label TEXT, data TEXT NOT NULL);
 CREATE TABLE steps (number INTEGER PRIMARY KEY AUTOINCREMENT, parent INTEGER, data TEXT NOT NULL);
 CREATE INDEX steps_by_parent ON steps (parent) WHERE parent IS NOT NULL;
@@ -24,6 +24,8 @@ CREATE TABLE records (
 );
 CREATE INDEX records_by_step ON records (step);
 CREATE TABLE reversals (record INTEGER, by INTEGER, data TEXT NOT NULL, PRIMARY KEY (record, by)) WITHOUT ROWID;
+CREATE TABLE transactions (number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, data TEXT NOT NULL);
+CREATE TABLE checkouts (number INTEGER PRIMARY KEY AUTOINCREMENT, owner INTEGER, data TEXT NOT NULL);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

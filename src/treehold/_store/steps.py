@@ -17,6 +17,7 @@ from treehold._store.state import Heads
 class StepKind(StrEnum):
     RECORDING = "recording"
     APPLY = "apply"
+    COMMIT = "commit"
     RESTORE = "restore"
     UNDO = "undo"
     REDO = "redo"

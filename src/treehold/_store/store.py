@@ -1,6 +1,7 @@
 """One workspace's store: its tables and its locks."""
 
 import contextlib
+import copy
 import os
 
 from treehold._errors import about
@@ -15,13 +16,14 @@ from treehold._store.places import PlaceTable
 from treehold._store.records import RecordTable
 from treehold._store.state import StateTable
 from treehold._store.steps import StepTable
+from treehold._store.transactions import CheckoutTable, TransactionTable
 from treehold._store.trees import TreeBuilder, TreeCache, Trees
 
 _BASE_MOUNT = "."
 
 
 class Store:
-    """Locks are taken in this order: the turn, the tree, the database."""
+    """Locks are taken in this order: a draft's, a checkout's, the turn, the tree, the database."""
 
     def __init__(self, directory: str | None) -> None:
         self.directory = directory
@@ -38,11 +40,35 @@ class Store:
         self.fingerprints = FingerprintTable(database, _BASE_MOUNT)
         self.journal = JournalTable(database)
         self.places = PlaceTable(database)
+        self.transactions = TransactionTable(database)
+        self.checkouts = CheckoutTable(database)
         self._mounts = {_BASE_MOUNT: self.state}
 
     def mount(self, point: str) -> StateTable:
         """A mount's identity and options. The rest of the state is the whole tree's, and is in `state`."""
         return self._mounts.get(point) or self._mounts.setdefault(point, StateTable(self.database, point))
+
+    def of_checkout(self, number: int) -> "Store":
+        """This store for walking and writing a checkout, which has fingerprints and a journal of its own."""
+        view = copy.copy(self)
+        view.fingerprints = FingerprintTable(self.database, f"/checkout-{number}")
+        view.journal = JournalTable(self.database, number)
+        return view
+
+    def forget_locks_of(self, number: int) -> None:
+        """A transaction that has ended."""
+        for name in (f"draft-{number}", f"commit-{number}"):
+            self.locks.forget(name)
+
+    def end_orphans(self) -> None:
+        """An unnamed transaction ends with its process."""
+        for row in self.transactions.unnamed():
+            if not self.locks.is_claimed(row.claim):
+                with self.transaction():
+                    # It may have been given a name just before its process let go.
+                    if (now := self.transactions.get(row.number)) is not None and now.name is None:
+                        self.transactions.drop(row.number)
+                        self.forget_locks_of(row.number)
 
     def builder(self, *, mend: bool = False) -> TreeBuilder:
         return TreeBuilder(Intake(self.database, mend=mend), self._cache)

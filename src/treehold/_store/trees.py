@@ -74,7 +74,10 @@ class Trees:
         """What is beneath an omitted directory is omitted for the same reason."""
         if directory is None:
             return None
-        if directory.cover is Cover.NOT_REACHED or (directory.is_directory and not directory.id):
+        is_unseen = (
+            directory.kind is Kind.SPECIAL and not directory.mode and directory.cover is not Cover.SPECIAL
+        )
+        if is_unseen or directory.cover is Cover.NOT_REACHED or (directory.is_directory and not directory.id):
             return UNSEEN.with_cover(directory.cover or Cover.NOT_REACHED)
         return self.read(directory.id).get(name) if directory.is_directory else None
 

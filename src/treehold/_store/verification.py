@@ -21,6 +21,8 @@ class Verification:
     steps: tuple[str, ...]
     problems: tuple[str, ...]
     """With the database itself."""
+    transactions: tuple[str, ...] = ()
+    """The named ones that have lost something."""
 
     @property
     def ok(self) -> bool:
@@ -34,7 +36,8 @@ def verify(store: Store) -> Verification:
         # The rows first: whatever they name is stored by then, so it is in the inventory.
         latest, checkpoints = store.state.get().latest, store.checkpoints.all()
         steps, records = store.steps.all(), store.records.all()
-        checker = _Checker(store)
+        drafts, checker = store.transactions.all(), _Checker(store)
+        spoiled = [row.name for row in drafts if not checker.is_sound(row.entries()) and row.name]
         checker.is_sound([latest])
         broken = [row.number for row in checkpoints if not checker.is_sound([row.tree])]
         hurt = {
@@ -56,6 +59,7 @@ def verify(store: Store) -> Verification:
         tuple(f"c{number}" for number in broken),
         tuple(f"s{number}" for number in sorted(hurt)),
         tuple(problems),
+        tuple(spoiled),
     )
 
 

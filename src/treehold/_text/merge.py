@@ -66,6 +66,19 @@ def merge_bytes(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     return "".join(lines).encode() if model is None else model.encode("".join(lines))
 
 
+def with_markers(base: str, ours: str, theirs: str, names: tuple[str, str]) -> str:
+    """The merged text, with git's markers around each clash."""
+    ending = "\r\n" if "\r\n" in ours else "\n"
+    pieces = []
+    for stretch in merge_lines(*map(split_lines, (base, ours, theirs))):
+        if isinstance(stretch, Clash):
+            one, other = ("".join(side) + ending * bool(side and side[-1][-1] != "\n") for side in stretch)
+            pieces.append(f"<<<<<<< {names[0]}{ending}{one}======={ending}{other}>>>>>>> {names[1]}{ending}")
+        else:
+            pieces += stretch
+    return "".join(pieces)
+
+
 def _as_bytes(decoded: Decoded) -> Decoded:
     text = decoded.encode(decoded.exact).decode("latin-1")
     return Decoded(text, "latin-1", b"", text)

@@ -3,14 +3,16 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from treehold._change.gate import Gate
 from treehold._change.ledger import Attribution, Ledger
+from treehold._change.sweeping import remove_on_host
 from treehold._change.writer import Writer
-from treehold._errors import InvalidArgumentError, TreeholdError, UnavailableError, about
+from treehold._errors import TreeholdError, UnavailableError, about
 from treehold._fs.mounted import MountedFileSystem
 from treehold._fs.protocol import FileSystem, host_roots
 from treehold._observe.mounts import add_mounts
@@ -36,13 +38,24 @@ STEP_VARIABLE = "TREEHOLD_STEP"
 _inside: "ContextVar[tuple[tuple[Core, str], ...]]" = ContextVar("treehold_inside", default=())
 
 
+class Ending:
+    """A claim that ends when its workspace is closed, or when nothing refers to it any more."""
+
+    def __init__(self, core: "Core", claim: str) -> None:
+        self.release = weakref.finalize(self, core.store.locks.claim(claim))
+        core.endings.add(self)
+
+
 class Core:
     def __init__(self, mounts: Mapping[str, Mounted], store: PathArgument | None, options: Options) -> None:
         self.mounts = mounts
         self.author = options.get("author")
         self.recording = Recording(options.get("recording", Recording.FULL))
         self.poll_interval = options.get("poll_interval", DEFAULT_POLL_INTERVAL)
+        self.progress = options.get("progress")
+        self.endings: weakref.WeakSet[Ending] = weakref.WeakSet()
         self.follower: Follower | None = None
+        self._scratch: tuple[str, Callable[[], object]] | None = None
         self._starting = threading.Lock()
         self.store = Store(store_directory(store, mounts))
         try:
@@ -64,7 +77,7 @@ class Core:
             backends[ROOT] if layout.points == {ROOT} else MountedFileSystem(layout, backends)
         )
         self.gate = Gate(layout)
-        self.writer = Writer(self.filesystem, store, options.get("progress"))
+        self.writer = Writer(self.filesystem, store, self.progress)
         self.observer = Observer(
             self.filesystem,
             layout,
@@ -74,17 +87,33 @@ class Core:
             is_swept=lambda batch: batch in self.writer.swept,
             verify_contents=options.get("verify_contents", False),
             recording=self.recording,
-            progress=options.get("progress"),
+            progress=self.progress,
         )
         self.ledger = Ledger(store, self.observer, self.writer)
 
     def close(self) -> None:
         if self.follower is not None:
             self.follower.stop()
+        for ending in list(self.endings):
+            ending.release()
         if self.writer.swept:
             with contextlib.suppress(TreeholdError), self.store.turn():
                 self.writer.drop_swept()
         self.store.close()
+        if self._scratch is not None:
+            self._scratch[1]()
+
+    def checkouts_directory(self) -> str:
+        """A store in memory has them in a temporary directory, which goes with it."""
+        if self.store.directory is not None:
+            return os.path.join(self.store.directory, "checkouts")
+        with self._starting:
+            if self._scratch is None:
+                import tempfile
+
+                place = os.path.realpath(tempfile.mkdtemp(prefix="treehold-checkouts-"))
+                self._scratch = place, weakref.finalize(self, _remove_scratch, place, os.getpid())
+            return self._scratch[0]
 
     def following(self) -> "Follower":
         from treehold._workspace.follower import Follower
@@ -111,13 +140,7 @@ class Core:
         return self.layout.normalize(path)
 
     def paths(self, paths: PathArgument | Iterable[PathArgument] | None) -> set[str] | None:
-        if paths is None:
-            return None
-        if isinstance(paths, str | os.PathLike):
-            return {self.path(paths)}
-        if not isinstance(paths, Iterable):
-            raise InvalidArgumentError(f"paths must be a list of paths, not {paths!r}.")
-        return set(map(self.path, paths))
+        return self.layout.normalize_all(paths)
 
     @contextlib.contextmanager
     def inside(self, step: str) -> Iterator[None]:
@@ -166,3 +189,9 @@ class Core:
         if is_new:
             with contextlib.suppress(UnavailableError):
                 self.observer.roots.check()
+
+
+def _remove_scratch(directory: str, process: int) -> None:
+    if os.getpid() == process:
+        with contextlib.suppress(OSError):
+            remove_on_host(directory)

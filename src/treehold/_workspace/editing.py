@@ -23,13 +23,10 @@ from treehold._errors import (
 )
 from treehold._observe.views import TreeView, not_saved, resolve
 from treehold._paths.names import PathArgument
-from treehold._store.records import RecordKind
-from treehold._workspace.core import Core
+from treehold._workspace.handle import Handle
 from treehold._workspace.mutating import mutating
-from treehold._workspace.options import check_text
-from treehold._workspace.presenter import Presenter
+from treehold._workspace.options import check_text, choose
 from treehold._workspace.results import Applied, Revision
-from treehold._workspace.revisions import find_state
 
 P = ParamSpec("P")
 
@@ -44,10 +41,7 @@ def _twin(make: Callable[P, Edit]) -> "Callable[Concatenate[Editing, P], Applied
     return functools.wraps(getattr(make, "__func__", make))(method)
 
 
-class Editing:
-    _core: Core
-    _present: Presenter
-
+class Editing(Handle):
     write_text = _twin(Edit.write_text)
     write_bytes = _twin(Edit.write_bytes)
     write_json = _twin(Edit.write_json)
@@ -80,24 +74,22 @@ class Editing:
         """
         check_text("author", author)
         check_text("label", label)
-        listed, policy = _listed(edits), _policy(on_error)
+        listed, policy = _listed(edits), choose("on_error", OnError, on_error)
         return mutating(
             self._core, lambda: self._apply(listed, policy, author, label or _label(listed), dry_run=False)
         )
 
     def preview(self, edits: Edit | Iterable[Edit], *, on_error: OnError | str = OnError.ROLLBACK) -> Applied:
         """What `apply` would return or raise, with nothing written and no step."""
-        listed, policy = _listed(edits), _policy(on_error)
+        listed, policy = _listed(edits), choose("on_error", OnError, on_error)
         return mutating(self._core, lambda: self._apply(listed, policy, None, None, dry_run=True))
 
     def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
         """What is covered at and beneath a path, in a form that any workspace can import."""
-        core, named = self._core, self._core.path(path)
-        view = TreeView(
-            core.store.trees, core.observer.observe().tree if at is None else find_state(core.store, at).tree
-        )
+        core, named = self._core, self._layout.normalize(path)
+        view = TreeView(core.store.trees, self._tree_at(at))
         with about(os.fspath(path)):
-            real = resolve(view, named, core.layout, follow_last=True)
+            real = resolve(view, named, self._layout, follow_last=True)
             core.gate.check_read(Operation.READ, named, real)
             entry = view.entry(real)
             if entry is None:
@@ -117,16 +109,16 @@ class Editing:
     ) -> Applied:
         core = self._core
         doomed: dict[int, TreeholdError] = {}
-        with core.observer.turn():
+        with self._planning(edits, dry_run=dry_run) as target:
             while True:
-                editor = Editor(Draft(core.observer.live()), core.gate)
+                editor = Editor(Draft(target.live()), core.gate)
                 batch = EditBatch(editor, edits, on_error)
                 batch.make(doomed)
                 try:
                     plan, step = make_plan(editor.draft), None
                     core.gate.check_plan(plan)
                     if plan.actions and not dry_run:
-                        step = core.ledger.write(plan, core.attribution(RecordKind.APPLY, label, author))
+                        step = target.write(plan, label, author)
                     break
                 except (RaceError, RollbackError):
                     raise
@@ -147,15 +139,6 @@ def _listed(edits: Edit | Iterable[Edit]) -> list[Edit]:
                 f"{repr(each)[:80]} is not an Edit.", hint="Make one with Edit.write_text(...), say."
             )
     return listed
-
-
-def _policy(on_error: OnError | str) -> OnError:
-    try:
-        return OnError(on_error)
-    except ValueError:
-        raise InvalidArgumentError(
-            f"on_error must be one of {', '.join(OnError)}, not {on_error!r}."
-        ) from None
 
 
 def _label(edits: Sequence[Edit]) -> str:

@@ -9,14 +9,12 @@ import msgspec
 
 from treehold._change.changeset import ChangeSet
 from treehold._change.filechange import MAX_TEXT_BYTES
-from treehold._change.skipped import gaps
 from treehold._errors import CorruptStoreError, InvalidArgumentError
 from treehold._fs.protocol import clock_ns
 from treehold._observe.observer import Observation
-from treehold._observe.views import TreeView, resolved_in
-from treehold._paths.names import ROOT, PathArgument, is_within, outermost
+from treehold._paths.names import PathArgument, is_within
 from treehold._store.checkpoints import Origin
-from treehold._store.compare import differences, omissions
+from treehold._store.compare import omissions
 from treehold._store.entries import Cover, Entry
 from treehold._store.records import Recording, RecordKind, RecordRow
 from treehold._store.steps import Interval, StepKind, StepRow
@@ -82,7 +80,7 @@ class History:
         if before is None or after is None:
             now = self._core.observer.observe().tree
             before, after = before or now, after or now
-        return self._diff(before, after, named, max_text_bytes)
+        return self._present.difference(before, after, named, max_text_bytes)
 
     def status(self) -> Status:
         """What has changed lately, what is not covered, how each mount is watched, and which steps are recording.
@@ -94,7 +92,7 @@ class History:
             since, now = latest_revision(store), core.observer.veiled(store.state.get().latest)
         if since is not None or core.observer.tracker is not None or not self._unreached(now):
             now = core.observer.observe().tree
-        changes = self._diff(
+        changes = self._present.difference(
             now if since is None else find_state(store, since).tree, now, None, MAX_TEXT_BYTES
         )
         recording = (store.steps.get(number) for number in {each.step: 0 for each in store.steps.intervals()})
@@ -205,19 +203,6 @@ class History:
             filter(matches, store.records.scan(after, before, backward=after is None)), limit
         )
         return [self._present.record(row) for row in sorted(rows, key=lambda row: row.sequence)]
-
-    def _diff(self, old: Entry, new: Entry, paths: set[str] | None, max_text_bytes: int) -> ChangeSet:
-        trees, layout = self._core.store.trees, self._core.layout
-        if paths is not None:
-            paths = {
-                resolved_in(TreeView(trees, tree), path, layout) for path in paths for tree in (old, new)
-            }
-        deltas = [
-            delta
-            for path in outermost({ROOT} if paths is None else paths)
-            for delta in differences(trees, trees.lookup(old, path), trees.lookup(new, path), path)
-        ]
-        return self._present.changes(deltas, skipped=gaps(deltas, None), max_text_bytes=max_text_bytes)
 
     def _new_step(self, author: str | None, label: str | None, now: Observation) -> StepRow:
         store, parent = self._core.store, self._core.enclosing_step()

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 from treehold._errors import InvalidArgumentError
 from treehold._observe.progress import ProgressHandler
 from treehold._store.records import Recording
 from treehold._store.state import CaptureOptions
 
+E = TypeVar("E", bound=StrEnum)
 DEFAULT_WALK_CAP = 5000
 DEFAULT_POLL_INTERVAL = 1.0
 
@@ -53,6 +54,13 @@ def check_text(name: str, value: object) -> None:
     """None passes."""
     if value is not None and not (isinstance(value, str) and value):
         raise InvalidArgumentError(f"{name} must be a string that is not empty, not {value!r}.")
+
+
+def choose(name: str, kind: type[E], value: object) -> E:
+    try:
+        return kind(value)  # type: ignore[arg-type]
+    except ValueError:
+        raise InvalidArgumentError(f"{name} must be one of {', '.join(kind)}, not {value!r}.") from None
 
 
 def _is_pattern(value: object) -> bool:

@@ -11,11 +11,12 @@ from treehold._change.effect import Effects
 from treehold._change.filechange import MAX_TEXT_BYTES, Contents, Omission
 from treehold._change.pairing import compose
 from treehold._change.plan import Plan
-from treehold._change.skipped import Reason, Skipped, as_skipped
+from treehold._change.skipped import Reason, Skipped, as_skipped, gaps
 from treehold._change.staging import check_content
-from treehold._paths.names import enclosing
+from treehold._observe.views import TreeView, resolved_in
+from treehold._paths.names import ROOT, enclosing, outermost
 from treehold._store.checkpoints import CheckpointRow
-from treehold._store.compare import omissions
+from treehold._store.compare import differences, omissions
 from treehold._store.entries import Delta, Entry, Move
 from treehold._store.objects import Objects
 from treehold._store.records import Recording, RecordKind, RecordRow
@@ -28,6 +29,7 @@ class Presenter:
     def __init__(self, core: Core) -> None:
         self._store = core.store
         self._gate = core.gate
+        self._layout = core.layout
 
     def changes(
         self,
@@ -45,6 +47,23 @@ class Presenter:
             objects or self._store.objects, max_text_bytes, withheld, lambda: state.get().swept_at >= now
         )
         return describe(contents, self._gate.shown(deltas), moves, skipped, show_aside=show_aside)
+
+    def difference(
+        self, old: Entry, new: Entry, paths: set[str] | None, max_text_bytes: int, moves: Sequence[Move] = ()
+    ) -> ChangeSet:
+        trees = self._store.trees
+        if paths is not None:
+            paths = {
+                resolved_in(TreeView(trees, tree), path, self._layout)
+                for path in paths
+                for tree in (old, new)
+            }
+        deltas = [
+            delta
+            for path in outermost({ROOT} if paths is None else paths)
+            for delta in differences(trees, trees.lookup(old, path), trees.lookup(new, path), path)
+        ]
+        return self.changes(deltas, moves, gaps(deltas, None), max_text_bytes=max_text_bytes)
 
     def omitted(self, tree: Entry) -> tuple[Skipped, ...]:
         return as_skipped({path: Reason(cover) for path, cover in omissions(self._store.trees, tree)})

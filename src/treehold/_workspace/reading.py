@@ -29,20 +29,17 @@ from treehold._paths.names import PathArgument, join, relocate
 from treehold._store.entries import Cover, Entry, Kind
 from treehold._store.objects import object_id
 from treehold._text.encoding import decode
-from treehold._workspace.core import Core
+from treehold._workspace.handle import Handle
 from treehold._workspace.options import check_count
 from treehold._workspace.results import Content, Info, Page, Revision
-from treehold._workspace.revisions import find_state
 
 _ALL = 1 << 62
 _View = DiskView | TreeView
 _REASONS = {Verdict.REPOSITORY: Reason.REPOSITORY, Verdict.STORE: Reason.STORE}
 
 
-class Reading:
+class Reading(Handle):
     """Each method reads the tree as it is now, ignored files included, or as it was `at` a revision."""
-
-    _core: Core
 
     def read(self, path: PathArgument, *, at: Revision = None) -> Content:
         data = self.read_bytes(path, at=at)
@@ -93,7 +90,7 @@ class Reading:
     def info(self, path: PathArgument, *, at: Revision = None) -> Info:
         """The entry itself: a link is described as a link."""
         with self._finding(Operation.STAT, path, at) as (view, real, entry):
-            return _info(self._core.path(path), entry, self._version(view, real))
+            return _info(self._layout.normalize(path), entry, self._version(view, real))
 
     def list(self, path: PathArgument = ".", *, at: Revision = None) -> Page[Info]:
         """A directory's entries, ignored ones too, in the order of their names."""
@@ -104,21 +101,20 @@ class Reading:
         return self._listing(path, at, recursive=True)
 
     @contextlib.contextmanager
-    def _viewing(self, at: Revision) -> Iterator[_View]:
-        core = self._core
+    def _viewing(self, at: Revision, path: str) -> Iterator[_View]:
         if at is not None:
-            yield TreeView(core.store.trees, find_state(core.store, at).tree)
+            yield TreeView(self._core.store.trees, self._tree_at(at))
             return
-        with core.observer.reading():
-            yield DiskView(core.filesystem)
+        with self._files(path) as filesystem:
+            yield DiskView(filesystem)
 
     @contextlib.contextmanager
     def _finding(
         self, operation: Operation, path: PathArgument, at: Revision, *, explain: bool = True
     ) -> Iterator[tuple[_View, str, Entry]]:
         """The road of every read: resolve the path, pass the gate, find the entry."""
-        named = self._core.path(path)
-        with self._viewing(at) as view, about(os.fspath(path)):
+        named = self._layout.normalize(path)
+        with self._viewing(at, named) as view, about(os.fspath(path)):
             real = self._resolve(view, named, follow_last=operation in (Operation.READ, Operation.LIST))
             self._core.gate.check_read(operation, named, real)
             entry = view.entry(real)
@@ -140,7 +136,7 @@ class Reading:
         return None
 
     def _resolve(self, view: _View, path: str, *, follow_last: bool) -> str:
-        return resolve(view, path, self._core.layout, follow_last=follow_last)
+        return resolve(view, path, self._layout, follow_last=follow_last)
 
     def _version(self, view: _View, path: str) -> str | None:
         with contextlib.suppress(TreeholdError, PermissionError):
@@ -151,18 +147,18 @@ class Reading:
                 if isinstance(view, TreeView):
                     return entry.id.hex() or None
                 whole = blake3()
-                for chunk in read_chunks(self._core.filesystem, real, entry.size):
+                for chunk in read_chunks(view.filesystem, real, entry.size):
                     whole.update(chunk)
                 return whole.hexdigest()
         return None
 
     def _listing(self, path: PathArgument, at: Revision, *, recursive: bool) -> Page[Info]:
-        items, named = [], self._core.path(path)
+        items, named = [], self._layout.normalize(path)
         incomplete: dict[str, Reason] = {}
         with self._finding(Operation.LIST, path, at) as (view, top, entry):
             if not entry.is_directory:
                 raise NotDirectoryError("it is not a directory.", path=top)
-            coverage, waiting = self._core.observer.coverage(), [top]
+            coverage, waiting = self._coverage(view.filesystem) if isinstance(view, DiskView) else None, [top]
             while waiting:
                 directory = waiting.pop()
                 try:
@@ -183,7 +179,7 @@ class Reading:
                         continue
                     items.append(_info(relocate(real, top, named), child))
                     if recursive and child.is_directory:
-                        reason = _why_not_entered(view, coverage, top, directory, real, child)
+                        reason = _why_not_entered(coverage, top, directory, real, child)
                         if reason is None:
                             waiting.append(real)
                         else:
@@ -194,9 +190,9 @@ class Reading:
 
 
 def _why_not_entered(
-    view: _View, coverage: Coverage, top: str, directory: str, path: str, entry: Entry
+    coverage: Coverage | None, top: str, directory: str, path: str, entry: Entry
 ) -> Reason | None:
-    if isinstance(view, TreeView):
+    if coverage is None:
         return None if entry.cover is None else Reason(entry.cover)
     verdict = coverage.judge(coverage.rules_in(directory), path, True)
     # Whoever names an ignored directory wants to see into it.

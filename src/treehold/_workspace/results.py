@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from functools import cached_property
 from typing import Generic, TypeVar
 
 from treehold._change.changeset import ChangeSet
 from treehold._change.edits import Failure
 from treehold._change.skipped import Note, Reason, Skipped
+from treehold._errors import Conflict
 from treehold._store.checkpoints import Origin, Summary
 from treehold._store.entries import Kind
 from treehold._store.records import RecordKind
@@ -165,6 +167,22 @@ class Status:
     options: Mapping[str, object]
     """The four that say what is captured, as the store holds them."""
     mounts: tuple[MountStatus, ...]
+
+
+class PathState(StrEnum):
+    DRAFT = "draft"
+    DELETED = "deleted"
+    CONFLICT = "conflict"
+
+
+@dataclass(frozen=True)
+class PathStatus:
+    """A path that a transaction has changed."""
+
+    path: str
+    kind: Kind
+    state: PathState
+    conflict: Conflict | None = None
 
 
 Revision = str | Checkpoint | Step | None

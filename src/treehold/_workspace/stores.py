@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from treehold._change.sweeping import remove_on_host
 from treehold._errors import (
     ExistsError,
     NotFoundError,
@@ -40,15 +41,13 @@ class StoreInfo:
 
     def delete(self) -> None:
         """Delete the store and all its history. The root is not touched."""
-        import shutil
-
         with about(str(self.directory)), _idle(self.directory):
             # Out of the way first, so that a deletion that is cut off leaves no half of a store.
             doomed = self.directory.with_name(f".deleted-{os.urandom(4).hex()}")
             self.directory.rename(doomed)
         with about(str(self.directory)):
             for leftover in doomed.parent.glob(".deleted-*"):
-                shutil.rmtree(leftover)
+                remove_on_host(str(leftover))
 
     def attach(self, root: PathArgument) -> "StoreInfo":
         """Make this the store of a root that has moved."""

@@ -30,5 +30,5 @@ def command(session: Session, file: io.BufferedReader, author: str | None, dry_r
         data.decode("utf-16", "replace") if is_wide else data.decode("utf-8", "surrogateescape")
     )
     changing.make_edit(
-        session, session.open(), edit, ("Would apply", "Applied"), dry_run=dry_run, author=author
+        session, session.open_files(), edit, ("Would apply", "Applied"), dry_run=dry_run, author=author
     )

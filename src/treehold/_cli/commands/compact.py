@@ -33,7 +33,7 @@ def command(
 
     Labelled checkpoints are always kept.
     """
-    result = session.open(needs_history=True, is_going_back=True).compact(
+    result = session.open(needs_history=True, is_going_back=True, in_checkout=True).compact(
         keep_latest=None if keep_all else keep_latest,
         keep_steps=keep_steps,
         keep_days=keep_days,

@@ -1,6 +1,6 @@
 import click
 
-from treehold._cli import diffs, jsonable, report, terminal
+from treehold._cli import diffs
 from treehold._cli.session import CommandWithPaths, Session, session_command
 
 
@@ -32,11 +32,14 @@ def command(
     """
     if step is not None and old is not None:
         raise click.UsageError("Give either --step or revisions.")
-    workspace = session.open(needs_history=True, is_going_back=True)
-    revisions = () if old is None else (old, new)
-    changes = workspace.diff(*revisions, step=step, paths=session.paths(paths), max_text_bytes=max_text_bytes)
-    if session.json:
-        terminal.print_json(jsonable.changes(changes, with_diffs=True))
-        return
-    diffs.print_statistics(changes) if stat else diffs.print_patch(changes)
-    terminal.note(*report.skipped_lines(changes.skipped))
+    workspace = session.open(needs_history=True, is_going_back=True, in_checkout=True)
+    if session.draft is not None and old is None and step is None:
+        changes = session.draft.diff(paths=session.paths(paths), max_text_bytes=max_text_bytes)
+    elif session.draft is not None:
+        raise click.UsageError(f"A draft has no revisions. For the parent's, add: -C {session.root}")
+    else:
+        revisions = () if old is None else (old, new)
+        changes = workspace.diff(
+            *revisions, step=step, paths=session.paths(paths), max_text_bytes=max_text_bytes
+        )
+    diffs.show(changes, as_json=session.json, stat=stat)

@@ -14,7 +14,7 @@ from treehold._cli.session import Session, session_command
 @session_command()
 def command(session: Session, limit: int) -> None:
     """List steps and checkpoints, newest first."""
-    workspace = session.open(needs_history=True, is_going_back=True)
+    workspace = session.open(needs_history=True, is_going_back=True, in_checkout=True)
     found: list[Step | Checkpoint] = [
         *workspace.steps(limit=limit + 1),
         *workspace.checkpoints(limit=limit + 1),

@@ -37,7 +37,7 @@ def command(
     It looks under the current directory, or at what the globs name ('**/*.py'). Ignored and binary
     files are passed over. With nothing to replace, the exit status is 1.
     """
-    workspace = session.open()
+    workspace = session.open_files()
     for name in globs:
         if _SPECIAL.isdisjoint(name):
             workspace.info(session.path(name))  # a mistyped name is an error, not a glob that matches nothing
@@ -62,7 +62,7 @@ def _from_root(session: Session, argument: str) -> str:
 
 
 def _escaped(session: Session, host_path: str) -> str:
-    relative = os.path.relpath(host_path, session.root)
+    relative = os.path.relpath(host_path, session.top)
     if relative.split("/")[0] == "..":
         raise TreeholdError("it is outside the root.", path=host_path)
     return "".join("\\" + character if character in "*?[]{},\\" else character for character in relative)

@@ -5,7 +5,7 @@ import shlex
 import click
 
 from treehold import Kind, Reason, Step, StepKind, UnavailableError
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import drafts, jsonable, report, terminal
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
 from treehold._cli.upkeep import compact_if_large
@@ -16,15 +16,24 @@ _MAX_LABEL = 200
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.option("--author", metavar="NAME", help="Whose step this is.")
 @click.option("--label", metavar="TEXT", help="What to call the step, instead of the command.")
+@click.option(
+    "--draft", metavar="NAME", help="Run it in this draft's checkout. The draft is begun if need be."
+)
 @click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 @session_command()
-def command(session: Session, author: str | None, label: str | None, arguments: tuple[str, ...]) -> int:
+def command(
+    session: Session, author: str | None, label: str | None, draft: str | None, arguments: tuple[str, ...]
+) -> int:
     """Run a command as one step that can be undone.
 
     Whatever changes in the tree while it runs is part of the step, your own edits too. The summary
     goes to stderr, and the exit status is the command's.
     """
-    workspace, child, step = session.open(), Child(), None
+    workspace, child, step = session.open(in_checkout=True, author=author if draft else None), Child(), None
+    if (
+        chosen := session.draft if draft is None else drafts.resume_or_begin(workspace, draft, label)
+    ) is not None:
+        return drafts.run_in(session, chosen, arguments)
     try:
         with (
             contextlib.ExitStack() as signals,

@@ -19,8 +19,8 @@ def command(session: Session, revision: str, path: str) -> None:
 
     A pipe or a file is given the exact bytes.
     """
-    workspace = session.open(needs_history=True, is_going_back=True)
-    where = session.path(path)
+    workspace = session.open(needs_history=True, is_going_back=True, in_checkout=True)
+    where = session.path(path) if session.draft is None else session.relative(path)
     info = workspace.info(where, at=revision)
     fields = {"path": info.path, "kind": info.kind, "mode": info.mode}
     if info.kind is Kind.DIRECTORY:

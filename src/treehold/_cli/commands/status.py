@@ -4,7 +4,7 @@ import json
 import click
 
 from treehold import MountStatus, store_for
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import drafts, jsonable, report, terminal
 from treehold._cli.session import Session, session_command
 
 
@@ -12,7 +12,11 @@ from treehold._cli.session import Session, session_command
 @session_command()
 def command(session: Session) -> None:
     """Say what has changed lately, and what is not covered."""
-    status, store = session.open().status(), store_for(session.root)
+    workspace = session.open(in_checkout=True)
+    if session.draft is not None:
+        drafts.show_status(session, session.draft, session.draft.status())
+        return
+    status, store = workspace.status(), store_for(session.root)
     if session.json:
         fields = {
             "root": session.root,

@@ -1,0 +1,1 @@
+"""Transactions: their drafts, their merges and their checkouts."""

@@ -1,0 +1,67 @@
+"""What a checkout has besides the draft: links to shared directories, and repositories of its own."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+from treehold._change.sweeping import remove_all
+from treehold._drafts.checkout import Checkout, Parent
+from treehold._errors import about
+from treehold._fs.git import Repository
+from treehold._fs.git_mirror import mirror
+from treehold._fs.local import LocalFileSystem
+from treehold._fs.protocol import backend_at, host_roots
+from treehold._observe.capture import stat_or_none
+from treehold._paths.names import ROOT, is_within, join, outermost, parent, relocate, split
+from treehold._store.compare import omissions
+from treehold._store.entries import Entry, is_whole
+from treehold._store.state import Heads
+
+
+def shared_paths(workspace: Parent, tree: Entry, share: Iterable[str]) -> list[str]:
+    """A name without a slash also stands for every ignored directory of that name."""
+    trees, names = workspace.store.trees, set(share)
+    ignored = (path for path, _ in omissions(trees, tree) if split(path)[1] in names) if names else ()
+    return outermost(
+        names | {path for path in ignored if (entry := trees.lookup(tree, path)) and entry.is_directory}
+    )
+
+
+def host_path(workspace: Parent, path: str) -> str | None:
+    backend, inner = backend_at(workspace.filesystem, path)
+    return os.path.normpath(os.path.join(roots[0], inner)) if (roots := host_roots(backend)) else None
+
+
+def furnish(checkout: Checkout, heads: Heads) -> None:
+    """Add whatever is missing. A repository follows the parent's HEAD, unless somebody has committed in it."""
+    for path in checkout.row.shared:
+        target = host_path(checkout.parent, path)
+        if target is not None and os.path.exists(target) and _has_room(checkout, path):
+            with contextlib.suppress(FileExistsError, PermissionError):
+                checkout.filesystem.symlink(path, target)
+    for path, head in heads.items():
+        place, repository = join(path, ".git"), Repository(checkout.parent.filesystem, path)
+        is_behind = checkout.row.heads.get(path) != head == repository.head() and checkout.is_furniture(place)
+        if _has_room(checkout, place) and (is_behind or stat_or_none(checkout.filesystem, place) is None):
+            with about(place), contextlib.suppress(PermissionError):
+                _mirror(checkout, repository)
+
+
+def _has_room(checkout: Checkout, path: str) -> bool:
+    held = checkout.row.held
+    return held is not None and is_whole(checkout.parent.store.trees.lookup(held, parent(path)))
+
+
+def _mirror(checkout: Checkout, repository: Repository) -> None:
+    """It is made beside the checkout and renamed in, so that a crash leaves no half of one."""
+    if (directories := repository.host_directories()) is None:
+        return
+    slot, top, making = LocalFileSystem(checkout.slot), repository.path, checkout.row.name + ".git"
+    remove_all(slot, making)
+    excluded = [relocate(path, top, ROOT) for path in checkout.row.shared if is_within(path, top)]
+    tree = os.path.normpath(os.path.join(checkout.directory, top))
+    mirror(*directories, tree, os.path.join(checkout.slot, making), excluded)
+    checkout.drop(join(top, ".git"))
+    slot.rename(making, join(checkout.row.name, join(top, ".git")))
+    if head := Repository(checkout.filesystem, top).head():
+        checkout.save(heads=checkout.row.heads | {top: head})

@@ -1,0 +1,119 @@
+"""What becomes of a transaction's base and draft in a rebase, a resolution, and a commit of some paths."""
+
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from treehold._drafts.advancing import real_moves
+from treehold._drafts.grafting import omitted_at, pinned, placed
+from treehold._drafts.merging import Merged, is_drafted
+from treehold._errors import ConflictKind
+from treehold._observe.live import Live
+from treehold._paths.names import enclosing, is_within, outermost
+from treehold._store.compare import differences
+from treehold._store.entries import Delta, Entry, is_whole
+from treehold._store.transactions import Dispute, TransactionRow
+from treehold._store.trees import TreeBuilder, Trees
+
+_ABOUT_MODE = (ConflictKind.BOTH_MODIFIED, ConflictKind.BOTH_CREATED)
+
+
+def parent_side(row: TransactionRow, observed: Entry, live: Live) -> Entry:
+    """The parent's tree, with what the disk holds at the omitted paths that the draft has changed."""
+    trees = live.trees
+    deltas = list(_to_compare(trees, row))
+    disputed = [Delta(path, each.parent, each.draft) for each in row.disputes for path in each.paths]
+    found = omitted_at(trees, observed, deltas + disputed, live)
+    for path, before, after in deltas:
+        # All that a directory holds is in the way of a file, so all of it counts.
+        is_replaced = before and before.is_directory and after and not after.is_directory
+        if is_replaced and (now := live.entry(path)) and now.is_directory:
+            found = {each: entry for each, entry in found.items() if not is_within(each, path)}
+            found[path] = live.saved(path)
+    return pinned(trees, observed, found, live)
+
+
+def _to_compare(trees: Trees, row: TransactionRow) -> Iterator[Delta]:
+    """An omitted entry that has been moved is not compared: not where it was, and not with what it displaced."""
+    for path, before, after in filter(is_drafted, differences(trees, row.base, row.tree)):
+        if before is not None and not before.is_saved:
+            yield Delta(path, before, None)
+        elif before is not None and after is not None and not after.is_saved:
+            yield from differences(trees, trees.lookup(row.base, path), None, path)
+        else:
+            yield Delta(path, before, after)
+    # A rename displaces all that is there, even what it replaces with the same.
+    for _, destination in row.moves:
+        yield from differences(trees, trees.lookup(row.base, destination), None, destination)
+
+
+def parent_changes(trees: Trees, row: TransactionRow, parent: Entry) -> list[Dispute]:
+    """Each of them is a conflict to a strict commit."""
+    return [
+        Dispute(path, ConflictKind.PARENT_CHANGED, before, after, trees.lookup(row.tree, path), path, path)
+        for path, before, after in differences(trees, row.base, parent)
+        if Delta(path, before, after).is_change
+    ]
+
+
+def rebased(trees: TreeBuilder, row: TransactionRow, parent: Entry, merged: Merged) -> TransactionRow:
+    """Where there is a conflict, the draft keeps its own side."""
+    kept = {each.parent_path: trees.lookup(row.tree, each.parent_path) for each in merged.disputes}
+    for each in merged.disputes:
+        is_about_mode = is_whole(each.parent) and is_whole(each.draft)
+        kept[each.path] = each.draft.shallow() if each.draft and is_about_mode else each.draft
+    tree = placed(trees, merged.tree, kept, row.tree)
+    return replace(
+        row,
+        base=parent,
+        tree=tree,
+        moves=real_moves(trees, row.moves, parent, tree),
+        disputes=[replace(each, draft_path=each.path, is_standing=True) for each in merged.disputes],
+    )
+
+
+def resolved(
+    trees: TreeBuilder, row: TransactionRow, dispute: Dispute, chosen: Entry | None
+) -> TransactionRow:
+    """The parent's side, as the dispute has it, becomes the base. So what the parent has done since is not lost."""
+    seen = dispute.parent
+    if seen and chosen and is_whole(seen) and is_whole(chosen) and dispute.kind in _ABOUT_MODE:
+        seen, chosen = seen.shallow(), chosen.shallow()
+    gone: dict[str, Entry | None] = {} if dispute.draft_path == dispute.path else {dispute.draft_path: None}
+    base = placed(trees, row.base, gone | {dispute.parent_path: seen}, row.tree)
+    tree = placed(trees, row.tree, gone | {dispute.path: chosen}, base)
+    moves = [move for move in row.moves if chosen != seen or not is_within(move.source, dispute.path)]
+    disputes = [
+        each
+        for each in row.disputes
+        if not is_within(each.path, dispute.path) or (each.path != dispute.path and chosen != seen)
+    ]
+    return replace(row, base=base, tree=tree, moves=real_moves(trees, moves, base, tree), disputes=disputes)
+
+
+def restricted(trees: TreeBuilder, row: TransactionRow, paths: Collection[str]) -> TransactionRow:
+    """The draft with only its changes at `paths`. Naming either end of a move names both."""
+    named, count = set(paths), -1
+    while count != (count := len(named)):
+        for ends in (*row.moves, *(each.paths for each in row.disputes)):
+            if any(enclosing(end, named) or any(is_within(path, end) for path in named) for end in ends):
+                named.update(ends)
+    entries = {path: trees.lookup(row.tree, path) for path in outermost(named)}
+    changed = {path: entry for path, entry in entries.items() if entry != trees.lookup(row.base, path)}
+    tree = placed(trees, row.base, changed, row.tree)
+    return replace(
+        row,
+        tree=tree,
+        moves=[move for move in row.moves if enclosing(move.source, named)],
+        disputes=[each for each in row.disputes if enclosing(each.path, named)],
+    )
+
+
+def after_commit(row: TransactionRow, committed: TransactionRow) -> TransactionRow:
+    """What was written out is owed no more. The draft still does not see the parent's own changes."""
+    return replace(
+        row,
+        base=committed.tree,
+        moves=[move for move in row.moves if move not in committed.moves],
+        disputes=[each for each in row.disputes if each not in committed.disputes],
+    )

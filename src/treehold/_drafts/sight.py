@@ -1,0 +1,83 @@
+"""Looking at a checkout: what has changed in it, and what it holds that can be no part of a draft."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+from stat import S_ISREG
+from typing import NamedTuple
+
+from treehold._change.skipped import Reason
+from treehold._errors import TreeholdError
+from treehold._fs.protocol import Stat
+from treehold._observe.live import Live
+from treehold._observe.progress import Meter
+from treehold._observe.walk import Walk
+from treehold._paths.names import join
+from treehold._store.compare import differences, flatten
+from treehold._store.entries import Cover, Delta, Entry
+from treehold._store.store import Store
+
+
+class Sight(NamedTuple):
+    held: Entry
+    deltas: list[Delta]
+    left_out: dict[str, Reason]
+    linked: list[str]
+    """Files that have other names, which may be the parent's."""
+
+
+class _Links:
+    def __init__(self) -> None:
+        self.paths: list[str] = []
+
+    def entering(self, directory: str) -> None: ...
+
+    def listed(self, directory: str, listing: Mapping[str, Stat], settled: int) -> None:
+        self.paths += [
+            join(directory, n) for n, found in listing.items() if found.links > 1 and S_ISREG(found.mode)
+        ]
+
+
+def look(store: Store, live: Live, held: Entry, scope: Collection[str]) -> Sight:
+    """At the paths of `scope` and all beneath them. `held` is what the checkout held before."""
+    trees, links = live.trees, _Links()
+    walk = Walk(live.filesystem, store, live.coverage, trees, Meter(None, ""), witness=links)
+    for path in scope:
+        live.deep(path, walk)
+    seen = trees.graft(held, live.seen)
+    left_out: dict[str, Reason] = {}
+    known: dict[str, Entry | None] = {}
+    for path, before, after in differences(trees, held, seen):
+        if after is None or after.is_saved:
+            continue
+        known[path], left_out[path] = None, Reason(after.cover or Cover.UNREADABLE)
+        if before is not None and after.cover is Cover.UNREADABLE:
+            known[path] = trees.lookup(held, path)
+        elif before is not None and before.kind is after.kind:
+            # What is part of the draft stays so, even if it is ignored.
+            saved = dict(flatten(trees, trees.lookup(held, path) or before, path))
+            known |= {inner: _now(live, inner, was) for inner, was in saved.items()}
+            del left_out[path]
+            left_out |= _others(live, saved, known)
+    now = trees.graft(trees.graft(seen, dict.fromkeys(known)), known)
+    return Sight(
+        now, [each for each in differences(trees, held, now) if each.is_change], left_out, links.paths
+    )
+
+
+def _now(live: Live, path: str, was: Entry) -> Entry | None:
+    with contextlib.suppress(TreeholdError):
+        entry = live.entry(path)
+        if entry is None or entry.is_directory:
+            return entry and Entry(entry.kind, entry.mode)
+        if (saved := live.saved(path)).id:
+            return saved
+    return was
+
+
+def _others(live: Live, saved: Mapping[str, Entry], known: Mapping[str, Entry | None]) -> dict[str, Reason]:
+    others: dict[str, Reason] = {}
+    for path in saved:
+        if (entry := known[path]) is not None and entry.is_directory:
+            with contextlib.suppress(TreeholdError):
+                others |= {join(path, name): Reason.IGNORED for name in live.names(path)}
+    return {path: reason for path, reason in others.items() if path not in saved}

@@ -1,0 +1,43 @@
+"""What a draft owes the parent, path by path."""
+
+import os
+
+from treehold._change.skipped import Reason, as_skipped
+from treehold._drafts.merging import is_drafted
+from treehold._paths.names import enclosing, parent
+from treehold._store.compare import differences, omissions
+from treehold._store.entries import Kind
+from treehold._workspace.checking_out import misdirected
+from treehold._workspace.drafting import Drafting
+from treehold._workspace.merging import conflicts
+from treehold._workspace.results import Page, PathState, PathStatus
+
+
+def draft_status(draft: Drafting) -> Page[PathStatus]:
+    """A directory that came or went with what it holds goes without saying."""
+    trees, row, shown = draft.core.store.trees, draft.row, draft.core.gate.may_show
+    deltas = list(filter(is_drafted, differences(trees, row.base, row.tree)))
+    holders = {parent(each.path) for each in deltas}
+    found = {
+        path: PathStatus(path, entry.kind, PathState.DRAFT if after else PathState.DELETED)
+        for path, before, after in deltas
+        if (entry := after or before) and ((before and after) or path not in holders)
+    }
+    for conflict in conflicts(draft):
+        entry = trees.lookup(row.tree, conflict.path) or trees.lookup(row.base, conflict.path)
+        found[conflict.path] = PathStatus(
+            conflict.path, entry.kind if entry else Kind.FILE, PathState.CONFLICT, conflict
+        )
+    skipped, absent = draft.left_out | misdirected(draft), {}
+    if (checkout := draft.checkout) is not None:
+        skipped = dict.fromkeys(checkout.row.dropped, Reason.DROPPED) | skipped
+        absent = {
+            path: Reason(cover)
+            for path, cover in omissions(trees, row.tree)
+            if not enclosing(path, checkout.row.shared)
+        }
+    return Page(
+        tuple(found[path] for path in sorted(filter(shown, found), key=os.fsencode)),
+        skipped=as_skipped(skipped),
+        incomplete=as_skipped(absent),
+    )

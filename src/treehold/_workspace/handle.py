@@ -1,0 +1,56 @@
+"""What the methods that read and edit need of their subject. For a workspace that is the disk."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from treehold._change.edits import Edit
+from treehold._change.plan import Plan
+from treehold._fs.protocol import FileSystem
+from treehold._observe.live import Live
+from treehold._observe.rules import Coverage
+from treehold._paths.layout import Layout
+from treehold._store.entries import Entry
+from treehold._store.records import RecordKind
+from treehold._store.steps import StepRow
+from treehold._workspace.core import Core
+from treehold._workspace.presenter import Presenter
+from treehold._workspace.results import Revision
+from treehold._workspace.revisions import find_state
+
+
+class Target(NamedTuple):
+    live: Callable[[], Live]
+    write: Callable[[Plan, str | None, str | None], StepRow | None]
+    """Takes a plan, its label and its author."""
+
+
+class Handle:
+    _core: Core
+    _present: Presenter
+
+    @property
+    def _layout(self) -> Layout:
+        return self._core.layout
+
+    def _coverage(self, filesystem: FileSystem) -> Coverage:
+        return Coverage(filesystem, self._layout, self._core.observer.options())
+
+    def _tree_at(self, at: Revision) -> Entry:
+        return self._core.observer.observe().tree if at is None else find_state(self._core.store, at).tree
+
+    @contextlib.contextmanager
+    def _files(self, path: str) -> Iterator[FileSystem]:
+        """For reading at and beneath `path`."""
+        with self._core.observer.reading():
+            yield self._core.filesystem
+
+    @contextlib.contextmanager
+    def _planning(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Target]:
+        core = self._core
+
+        def write(plan: Plan, label: str | None, author: str | None) -> StepRow:
+            return core.ledger.write(plan, core.attribution(RecordKind.APPLY, label, author))
+
+        with core.observer.turn():
+            yield Target(core.observer.live, write)

@@ -1,0 +1,243 @@
+"""`Transaction`: a draft of the tree, which reads and edits as a workspace does."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from treehold._change.changeset import ChangeSet
+from treehold._change.edits import Bytes, Edit
+from treehold._change.filechange import MAX_TEXT_BYTES
+from treehold._change.plan import Plan
+from treehold._drafts.advancing import after_plan
+from treehold._errors import InvalidArgumentError, TransactionEndedError, TreeholdError
+from treehold._fs.protocol import FileSystem
+from treehold._paths.layout import Layout
+from treehold._paths.names import ROOT, PathArgument
+from treehold._store.entries import Entry
+from treehold._store.transactions import TransactionRow
+from treehold._workspace import checking_out, merging, resolving
+from treehold._workspace.core import Core, Ending
+from treehold._workspace.draft_status import draft_status
+from treehold._workspace.drafting import Drafting
+from treehold._workspace.editing import Editing
+from treehold._workspace.handle import Target
+from treehold._workspace.history import Paths
+from treehold._workspace.merging import Strategy
+from treehold._workspace.mutating import mutating, retrying
+from treehold._workspace.options import check_count, choose
+from treehold._workspace.presenter import Presenter
+from treehold._workspace.reading import Reading
+from treehold._workspace.resolving import Side
+from treehold._workspace.results import Applied, Page, PathStatus, Revision
+
+_OF_MANY_PATHS = ("copy", "move", "hardlink", "patch", "replace_across")
+
+
+class Transaction(Reading, Editing):
+    """From `Workspace.begin` or `resume`. Its edits are no steps: the commit is one."""
+
+    def __init__(
+        self,
+        core: Core,
+        present: Presenter,
+        row: TransactionRow,
+        *,
+        ending: Ending | None = None,
+        is_new: bool = False,
+    ) -> None:
+        self.name = row.name
+        self.label = row.label
+        self.author = row.author
+        self.time = datetime.fromtimestamp(row.time, UTC)
+        self.result: Applied | None = None
+        """Of this handle's last commit."""
+        self._core = core
+        self._present = present
+        self._number = row.number
+        self._ending = ending
+        self._is_new = is_new
+        self._refusal: TreeholdError | None = None
+
+    def __repr__(self) -> str:
+        return f"<Transaction {self.name!r}>" if self.name else "<Transaction>"
+
+    def diff(self, *, paths: Paths = None, max_text_bytes: int = MAX_TEXT_BYTES) -> ChangeSet:
+        """From the base to the draft."""
+        check_count("max_text_bytes", -1 if max_text_bytes is None else max_text_bytes)
+        named, row = self._layout.normalize_all(paths), self._draft().refreshed().row
+        return self._present.difference(row.base, row.tree, named, max_text_bytes, row.moves)
+
+    def status(self) -> Page[PathStatus]:
+        """Each path that the draft has changed. `skipped` is what its checkout holds, or held, besides."""
+        return draft_status(self._draft().refreshed())
+
+    def commit(
+        self, *, strategy: Strategy | str = Strategy.MERGE, keep_open: bool = False, paths: Paths = None
+    ) -> Applied:
+        """Merge the draft into the parent, as one step. On a conflict nothing is written, and the draft is kept."""
+        chosen, named = choose("strategy", Strategy, strategy), self._layout.normalize_all(paths)
+        if named is not None and not keep_open:
+            raise InvalidArgumentError(
+                "committing some paths would drop the rest.", hint="Pass keep_open=True."
+            )
+        with (draft := self._draft()).committing():
+            draft.left_out |= checking_out.misdirected(draft)
+            try:
+                self.result = mutating(
+                    self._core,
+                    lambda: merging.commit(draft, self._present, chosen, named, keep_open=keep_open),
+                )
+            except TreeholdError as error:
+                self._refusal, error.transaction = error, draft.row.name
+                raise
+        if not keep_open:
+            self._ended(draft)
+        return self.result
+
+    def rebase(self) -> Page[PathStatus]:
+        """Bring the parent's changes into the draft, and return its status. No edit of the draft is dropped."""
+
+        def attempt() -> Drafting:
+            with (draft := self._draft()).held():
+                merging.rebase(draft)
+            return draft
+
+        return draft_status(retrying(attempt))
+
+    def resolve(
+        self, path: PathArgument, take: Side | str | None = None, *, content: str | Bytes | None = None
+    ) -> None:
+        """End a conflict: `take` the whole of `"draft"` or of `"parent"`, or give the file's `content`."""
+        if (take is None) == (content is None) or not isinstance(content, str | Bytes | None):
+            raise InvalidArgumentError(
+                'give either a side ("draft" or "parent"), or content as text or bytes.'
+            )
+        named = self._layout.normalize(path)
+        choice = (
+            choose("take", Side, take)
+            if content is None
+            else content
+            if isinstance(content, str)
+            else bytes(content)
+        )
+
+        def attempt() -> None:
+            with (draft := self._draft()).held():
+                resolving.resolve(draft, named, choice)
+
+        retrying(attempt)
+
+    def discard(self) -> None:
+        """End it, and drop the draft. The parent is not touched."""
+        draft = self._draft()
+        # What the checkout holds and cannot be taken in now is left for the pool to save.
+        with contextlib.suppress(TreeholdError):
+            draft.refreshed()
+        with draft.held(()), self._core.store.transaction(durable=self.name is not None):
+            self._core.store.transactions.drop(self._number)
+        self._ended(draft)
+
+    @contextlib.contextmanager
+    def checkout(self, *, share: Sequence[PathArgument] | None = None) -> Iterator[Path]:
+        """The draft as a real directory. What changes there is part of the draft, for as long as that lasts.
+
+        The directories in `share` are links to the parent's. Left out, they stay as they were.
+        """
+        names = self._core.layout.normalize_all(share)
+        with contextlib.ExitStack() as using:
+            directory = retrying(lambda: checking_out.enter(self._draft(), names, using))
+            try:
+                yield Path(directory)
+            finally:
+                with contextlib.suppress(TransactionEndedError):
+                    self._draft().refreshed()
+
+    @property
+    def directory(self) -> Path | None:
+        """That of its checkout, if it has one."""
+        checkout = self._draft().checkout
+        return None if checkout is None else Path(checkout.directory)
+
+    def environment(
+        self, given: Mapping[str, str] | None = None, /, *, command: str | None = None
+    ) -> dict[str, str]:
+        """The variables, by default this process's, with which a `command` in the checkout runs the draft's code."""
+        return checking_out.environment(self._draft(), os.environ if given is None else given, command)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        """Commits; or after an exception discards, unless the draft was resumed or the exception is its commit's."""
+        if self._core.store.transactions.get(self._number) is None:
+            return
+        if self._refusal is not None and error is self._refusal:
+            self._keep(self._refusal)
+        elif error is not None and self._is_new:
+            self.discard()
+        elif error is None:
+            try:
+                self.commit()
+            except TreeholdError as failure:
+                self._keep(failure)
+                raise
+
+    def _keep(self, error: TreeholdError) -> None:
+        with (
+            contextlib.suppress(TreeholdError),
+            (draft := self._draft()).held(()),
+            self._core.store.transaction(durable=True),
+        ):
+            draft.note(name=draft.row.name or self._core.store.transactions.free_name("draft", self._number))
+            self.name = error.transaction = draft.row.name
+            error.hint = f"{error.hint or ''} It is kept as the draft {self.name!r}.".lstrip()
+
+    def _ended(self, draft: Drafting) -> None:
+        if self._ending is not None:
+            self._ending.release()
+        self._core.store.forget_locks_of(self._number)
+        checking_out.give_back(draft)
+
+    def _draft(self) -> Drafting:
+        return Drafting(self._core, self._number)
+
+    @property
+    def _layout(self) -> Layout:
+        return self._draft().layout
+
+    def _tree_at(self, at: Revision) -> Entry:
+        return self._draft().refreshed().row.tree if at is None else super()._tree_at(at)
+
+    @contextlib.contextmanager
+    def _files(self, path: str) -> Iterator[FileSystem]:
+        draft = self._draft().refreshed([path])
+        with self._core.observer.reading():
+            yield draft.files()
+
+    @contextlib.contextmanager
+    def _planning(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Target]:
+        draft, observer = self._draft(), self._core.observer
+
+        def write(plan: Plan, label: str | None, author: str | None) -> None:
+            draft.save(after_plan(draft.row, plan, observer.live()), plan.source.trees)
+
+        scope = {ROOT} if draft.checkout is None else _scope(draft.layout, edits)
+        with (
+            contextlib.nullcontext(draft.refreshed(scope)) if dry_run else draft.held(scope),
+            observer.reading() if dry_run else observer.turn(),
+        ):
+            yield Target(draft.live, write)
+
+
+def _scope(layout: Layout, edits: Sequence[Edit]) -> set[str]:
+    """The paths of a checkout that have to be looked at before these edits are planned."""
+    with contextlib.suppress(TreeholdError):
+        if all(edit.path and edit.op not in _OF_MANY_PATHS for edit in edits):
+            return {layout.normalize(edit._arguments["path"]) for edit in edits}
+    return {ROOT}

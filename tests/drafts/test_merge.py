@@ -1,0 +1,252 @@
+"""What a commit and a rebase make of changes on both sides."""
+
+import os
+import random
+
+import pytest
+
+from treehold import ConflictError, Edit, Workspace
+
+from support.trees import DIRECTORY, Link, clear, contents, make, random_tree, sh, snapshot
+
+TEXT = b"".join(b"line %d\n" % n for n in range(1, 9))
+FIRST, LAST = "sed -i s/1/A/", "sed -i s/8/Z/"
+BOTH = TEXT.replace(b"1", b"A").replace(b"8", b"Z")
+FILES = {"f": TEXT, "d/x": b"x\n", "d/e/y": b"y\n"}
+
+
+def diverged(ws, root, in_draft, in_parent, files=FILES):
+    make(root, files)
+    tx = ws.begin("t")
+    with tx.checkout() as directory:
+        sh(directory, in_draft)
+    sh(root, in_parent)
+    return tx
+
+
+def refused(tx, **options):
+    with pytest.raises(ConflictError) as raised:
+        tx.commit(**options)
+    return {each.path: each.kind for each in raised.value.conflicts}
+
+
+def states(page):
+    return {each.path: each.state for each in page}
+
+
+CLEAN = [
+    (f"{FIRST} f", f"{LAST} f", f"{FIRST} f; {LAST} f"),
+    ("echo new > f; rm d/x", "echo new > f; rm d/x", "echo new > f; rm d/x"),
+    ("chmod 755 f", "echo new > f", "chmod 755 f; echo new > f"),
+    ("chmod 700 d", "echo new > d/x; rm -r d/e", "chmod 700 d; echo new > d/x; rm -r d/e"),
+    ("rm -r d", "rm d/e/y", "rm -r d"),
+    ("rm -r d; echo > d", "rm -r d/e", "rm -r d; echo > d"),
+    ("mkdir n; echo > n/1", "mkdir n; echo > n/2", "mkdir n; echo > n/1; echo > n/2"),
+    ("mv f d/g", f"{LAST} f", f"{LAST} f; mv f d/g"),
+    (f"{FIRST} f; mv f g", f"{LAST} f", f"{FIRST} f; {LAST} f; mv f g"),
+    (f"{FIRST} f; mv f g", f"{LAST} f; mv f g", f"{FIRST} f; {LAST} f; mv f g"),
+    ("mv d moved", "echo new > d/e/y", "echo new > d/e/y; mv d moved"),
+    ("mv f g", "mv f h", "cp f g; mv f h"),
+    ("chmod 700 .", "echo > n", "chmod 700 .; echo > n"),
+]
+CLASHING = [
+    ("echo 1 > f", "echo 2 > f", {"f": "both_modified"}),
+    ("chmod 600 f", "chmod 755 f", {"f": "both_modified"}),
+    ("chmod 700 d", "chmod 750 d; echo > d/n", {"d": "both_modified"}),
+    ("rm f; ln -s d f", "echo 2 > f", {"f": "both_modified"}),
+    ("echo 1 > n", "echo 2 > n", {"n": "both_created"}),
+    ("echo 1 > n", "mkdir n; echo > n/1", {"n": "both_created"}),
+    ("rm f", "echo 2 > f", {"f": "modified_and_deleted"}),
+    ("rm -r d", "echo 2 > d/e/y; echo > d/e/n", {"d": "structural"}),
+    ("rm -r d/e; echo > d/e", "echo 2 > d/e/y", {"d/e": "structural"}),
+    (f"{FIRST} f; mv f g", "sed -i s/1/B/ f", {"g": "both_modified"}),
+    ("cp f g; mv f h", f"{LAST} f", {"f": "modified_and_deleted"}),
+]
+either_way = pytest.mark.parametrize("flipped", [False, True])
+
+
+def after(tmp_path, script):
+    make(tmp_path / "expected", FILES)
+    sh(tmp_path / "expected", script)
+    return snapshot(tmp_path / "expected")
+
+
+@either_way
+@pytest.mark.parametrize("one, other, together", CLEAN)
+def test_changes_that_merge(ws, root, tmp_path, one, other, together, flipped):
+    tx = diverged(ws, root, *((other, one) if flipped else (one, other)))
+    expected = after(tmp_path, together)
+    if flipped:
+        assert "conflict" not in states(tx.rebase()).values() and snapshot(tx.directory) == expected
+    tx.commit()
+    assert snapshot(root) == expected and root.stat().st_mode == (tmp_path / "expected").stat().st_mode
+
+
+@either_way
+@pytest.mark.parametrize(
+    "take, rebases", [("draft", False), ("parent", True), ("draft", True), ("parent", False)]
+)
+@pytest.mark.parametrize("one, other, conflicts", CLASHING)
+def test_changes_that_clash(ws, root, one, other, conflicts, flipped, take, rebases):
+    tx = diverged(ws, root, *((other, one) if flipped else (one, other)))
+    sides = {"parent": snapshot(root), "draft": snapshot(tx.directory)}
+    assert refused(tx) == conflicts
+    assert (snapshot(root), snapshot(tx.directory)) == (sides["parent"], sides["draft"])
+    for _ in range(2 * rebases):
+        assert {each.path: each.conflict.kind for each in tx.rebase() if each.conflict} == conflicts
+        assert refused(tx) == conflicts
+    [path] = conflicts
+    tx.resolve(path, take)
+    assert "conflict" not in states(tx.status()).values()
+    tx.commit()
+    chosen = sides[take]
+    assert snapshot(root).get(path) == chosen.get(
+        path, chosen["f"] if path == "g" and "f" in chosen else None
+    )
+
+
+def test_a_text_conflict_carries_diffs_and_markers(ws, root):
+    files = {"f": "caf\xe9\r\nb\r\nc\r\nd".encode("cp1252")}
+    tx = diverged(ws, root, "sed -i s/b/draft/ f", "sed -i 's/b/parent/' f", files)
+    with pytest.raises(ConflictError) as raised:
+        tx.commit()
+    [conflict] = raised.value.conflicts
+    assert (
+        "+draft" in conflict.draft_diff
+        and "+parent" in conflict.parent_diff
+        and raised.value.transaction == "t"
+    )
+    assert (
+        conflict.merged
+        == "caf\xe9\r\n<<<<<<< draft\r\ndraft\r\n=======\r\nparent\r\n>>>>>>> parent\r\nc\r\nd"
+    )
+    assert tx.rebase()[0].conflict.merged == conflict.merged
+    assert b"<<<" not in (root / "f").read_bytes() + tx.read_bytes("f")
+    tx.resolve("f", content="caf\xe9\nboth\nc\nd")
+    tx.commit()
+    assert (root / "f").read_bytes() == b"caf\xe9\r\nboth\r\nc\r\nd"
+
+
+def test_a_conflict_shows_nothing_of_a_kept_aside_file(ws, root):
+    tx = diverged(ws, root, "echo K=2 > .env", "echo K=3 > .env", {".gitignore": b".env\n", ".env": b"K=1\n"})
+    conflict = tx.rebase()[0].conflict
+    assert (conflict.path, conflict.merged, conflict.parent_diff) == (".env", None, None)
+
+
+def test_a_resolution_does_not_overwrite_what_the_parent_did_since(ws, root):
+    tx = diverged(ws, root, f"{FIRST} f", "sed -i s/1/B/ f")
+    refused(tx)
+    sh(root, f"{LAST} f")
+    tx.resolve("f", "draft")
+    tx.commit()
+    assert (root / "f").read_bytes() == BOTH
+
+
+def test_a_recorded_move_is_followed_among_equal_files(ws, root):
+    make(root, {"a/i": b"same\n", "b/i": b"same\n"})
+    tx = ws.begin()
+    tx.write_text("a/i", "edited\n")
+    ws.apply([Edit.move("a", "z"), Edit.move("b", "y")])
+    tx.commit()
+    assert contents(root) == {"z/i": b"edited\n", "y/i": b"same\n"}
+
+
+def test_strategies(ws, root):
+    tx = diverged(ws, root, f"{FIRST} f", f"{LAST} f; chmod 700 .; rm d/x")
+    assert refused(tx, strategy="strict") == dict.fromkeys([".", "d/x", "f"], "parent_changed")
+    assert refused(tx, strategy="files") == {"f": "both_modified"}
+    tx.rebase()
+    tx.commit(strategy="strict")
+    assert (root / "f").read_bytes() == BOTH
+
+
+def test_a_conflict_stays_listed_until_the_sides_are_equal(ws, root):
+    tx = diverged(ws, root, "echo 1 > f; rm d/x; echo > n", "echo 2 > f; echo > p")
+    assert states(tx.status()) == {"d/x": "deleted", "f": "draft", "n": "draft"}
+    assert states(tx.rebase()) == {"d/x": "deleted", "f": "conflict", "n": "draft"}
+    assert tx.exists("p") and tx.read_text("f") == "1\n"
+    tx.write_text("f", "3\n")
+    (root / "f").write_bytes(TEXT)
+    assert states(tx.status())["f"] == states(tx.rebase())["f"] == "conflict"
+    ws.write_text("f", "3\n")
+    assert states(tx.status())["f"] == "draft" and "f" not in states(tx.rebase())
+
+
+def test_committing_some_paths_and_carrying_on(ws, root):
+    tx = diverged(
+        ws, root, f"{FIRST} f; echo 1 > d/x; mkdir n; echo > n/1; echo > n/2", f"{LAST} f; echo 2 > d/x"
+    )
+    tx.move("d/e", "moved")
+    assert tx.commit(keep_open=True, paths=["f", "n/1", "moved"]).step is not None
+    assert contents(root) == {"f": BOTH, "d/x": b"2\n", "moved/y": b"y\n", "n/1": b"\n"}
+    assert states(tx.status()) == {"d/x": "draft", "n/2": "draft"}
+    assert not tx.commit(keep_open=True, paths=[])
+    tx.resolve("d/x", "parent")
+    tx.replace("f", "line 4", "four")
+    assert tx.commit(keep_open=True).paths == ["f", "n/2"] and not tx.diff()
+    assert (root / "f").read_bytes() == BOTH.replace(b"line 4", b"four")
+
+
+def test_a_file_that_is_being_written_is_not_replaced(ws, root):
+    tx = diverged(ws, root, "echo 1 > f", "true")
+    with open(root / "f", "a"):
+        assert refused(tx) == {"f": "in_use"}
+    tx.commit()
+
+
+def as_edits(files):
+    for path, value in files.items():
+        if isinstance(value, Link):
+            yield Edit.symlink(path, value.target)
+        else:
+            yield Edit.mkdir(path) if value[0] == DIRECTORY else Edit.write_bytes(path, value[0])
+            yield Edit.chmod(path, value[1])
+
+
+def mutated(rng, files):
+    top = rng.choice(["a", "b", "a/a", "a/b", "b/c", "c/a/b"])
+    holder = top.rpartition("/")[0]
+    if holder and not (isinstance(files.get(holder), tuple) and files[holder][0] == DIRECTORY):
+        return files
+    other = random_tree(rng, prefix=holder + "/" * bool(holder), depth=1)
+
+    def is_inside(path):
+        return (path + "/").startswith(top + "/")
+
+    return {p: v for p, v in files.items() if not is_inside(p)} | {
+        p: v for p, v in other.items() if is_inside(p)
+    }
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 40))))
+def test_taking_the_draft_everywhere_loses_none_of_its_files(root, seed):
+    rng = random.Random(seed)
+    base = random_tree(rng)
+    ours, theirs = mutated(rng, mutated(rng, base)), mutated(rng, mutated(rng, base))
+    make(root, base)
+    with Workspace.open(root) as ws:
+        tx = ws.begin()
+        tx.apply([*(Edit.remove(each.path, recursive=True) for each in tx.list()), *as_edits(ours)])
+        clear(root)
+        make(root, theirs)
+        settled = []
+        try:
+            if seed % 2:
+                tx.rebase()
+            tx.commit()
+        except ConflictError as error:
+            assert snapshot(root) == theirs
+            for conflict in error.conflicts:
+                tx.resolve(conflict.path, "draft")
+                settled.append(conflict.path)
+            tx.commit()
+    result = snapshot(root)
+    data = [value[0] for value in (*result.values(), *base.values()) if isinstance(value, tuple)]
+    for side, is_draft in ((ours, True), (theirs, False)):
+        for path, value in side.items():
+            is_settled = any((path + "/").startswith(each + "/") for each in settled)
+            if isinstance(value, tuple) and isinstance(base.get(path), tuple) and base[path][0] == value[0]:
+                continue
+            if base.get(path) != value and (is_draft or not (is_settled or settled)):
+                # It may have followed a move.
+                assert result.get(path) == value or value[0] in data, path
