@@ -10,10 +10,17 @@ import tempfile
 from pathlib import Path
 
 import treehold
-from benchmarks import checkpoints, drafts, edits, feeds, trees, undo
+from benchmarks import checkpoints, drafts, edits, feeds, search, trees, undo
 from benchmarks.measure import Bench
 
-SCENARIOS = [*checkpoints.SCENARIOS, *undo.SCENARIOS, *edits.SCENARIOS, *feeds.SCENARIOS, *drafts.SCENARIOS]
+SCENARIOS = [
+    *checkpoints.SCENARIOS,
+    *undo.SCENARIOS,
+    *edits.SCENARIOS,
+    *feeds.SCENARIOS,
+    *drafts.SCENARIOS,
+    *search.SCENARIOS,
+]
 SLOW = [undo.killed_undo]
 
 

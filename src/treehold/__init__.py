@@ -26,6 +26,7 @@ from treehold._fs.protocol import FileSystem, Stat
 from treehold._fs.read_only import ReadOnlyFileSystem
 from treehold._observe.debounce import BatchEnd
 from treehold._observe.progress import Progress
+from treehold._search.matching import Match, MatchCount
 from treehold._store.checkpoints import Origin, Summary
 from treehold._store.compaction import Compaction
 from treehold._store.entries import Kind
@@ -55,6 +56,7 @@ from treehold._workspace.results import (
     Step,
     SyncReport,
 )
+from treehold._workspace.searching import Output
 from treehold._workspace.stores import StoreInfo, store_for, stores
 from treehold._workspace.transaction import Transaction
 from treehold._workspace.workspace import Workspace
@@ -88,6 +90,8 @@ __all__ = [
     "Info",
     "Kind",
     "LocalFileSystem",
+    "Match",
+    "MatchCount",
     "MemoryFileSystem",
     "Mount",
     "MountStatus",
@@ -97,6 +101,7 @@ __all__ = [
     "Omission",
     "OnError",
     "Origin",
+    "Output",
     "OverlayFileSystem",
     "Page",
     "PathState",

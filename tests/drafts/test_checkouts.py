@@ -10,7 +10,7 @@ import sysconfig
 import pytest
 
 import treehold._drafts.checkout
-from treehold import Edit, Workspace
+from treehold import ConflictError, Edit, Workspace
 
 from support.filesystems import Nth, Watched
 from support.processes import TREEHOLD, as_ordinary_user, cli, cli_json, die, was_killed
@@ -73,6 +73,9 @@ def test_a_large_new_file_is_kept_and_an_oversize_one_is_not_taken_for_deleted(r
     make(root, {"big": b"b" * 100, "big2": b"b" * 100})
     with Workspace.open(root, max_file_size=10) as ws, ws.transaction() as tx, tx.checkout() as directory:
         make(directory, {"made": b"m" * 100, "big2": b"c" * 100})
+        with pytest.raises(ConflictError, match="big2 was made on both sides"):
+            tx.commit()
+        tx.resolve("big2", "draft")
     assert contents(root) == {"big": b"b" * 100, "big2": b"c" * 100, "made": b"m" * 100}
 
 

@@ -187,6 +187,32 @@ def test_committing_some_paths_and_carrying_on(ws, root):
     assert (root / "f").read_bytes() == BOTH.replace(b"line 4", b"four")
 
 
+@pytest.mark.parametrize("movers", ["draft", "parent", "draft parent"])
+def test_a_standing_conflict_follows_its_file(ws, root, movers):
+    tx = diverged(ws, root, f"{FIRST} f", f"sed -i s/1/B/ f; {LAST} f")
+    tx.rebase()
+    for each in movers.split():
+        (tx if each == "draft" else ws).move("f", "g")
+    assert refused(tx) == {"g": "both_modified"} and states(tx.status())["g"] == "conflict"
+    tx.resolve("g", content=BOTH)
+    tx.commit()
+    assert contents(root) == {"g": BOTH, "d/x": b"x\n", "d/e/y": b"y\n"}
+
+
+def test_a_move_that_the_draft_has_committed_is_not_the_parents(ws, root):
+    tx = diverged(ws, root, "true", "true")
+    tx.apply([Edit.move("f", "old"), Edit.write_bytes("f", TEXT + b"new\n")])
+    tx.commit(keep_open=True)
+    sh(root, f"rm f; {LAST} old")
+    tx.replace("f", "1", "A")
+    assert refused(tx) == {"f": "modified_and_deleted"}
+
+
+def test_naming_one_end_of_a_move_in_a_checkout_commits_both(ws, root):
+    diverged(ws, root, "mv f g", "true").commit(keep_open=True, paths=["f"])
+    assert (root / "g").read_bytes() == TEXT and not (root / "f").exists()
+
+
 def test_a_file_that_is_being_written_is_not_replaced(ws, root):
     tx = diverged(ws, root, "echo 1 > f", "true")
     with open(root / "f", "a"):

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from treehold._errors import InvalidArgumentError, LimitError, TreeholdError
+from treehold._paths.glob import glob_list
 from treehold._paths.names import PathArgument
 
 if TYPE_CHECKING:
@@ -107,8 +108,8 @@ class Edit:
             "replace_across",
             pattern=pattern,
             replacement=replacement,
-            include=_globs("include", include, ("**",)),
-            exclude=_globs("exclude", exclude, ()),
+            include=glob_list("include", include, ("**",)),
+            exclude=glob_list("exclude", exclude, ()),
             root=root,
             regex=regex,
             ignore_case=ignore_case,
@@ -189,10 +190,3 @@ def _edit(op: str, **arguments: Any) -> Edit:
         arguments["data"] = bytes(arguments["data"])
     path = arguments.get("path", arguments.get("source"))
     return Edit(op, arguments, None if path is None else os.fspath(path))
-
-
-def _globs(name: str, given: str | Sequence[str] | None, default: tuple[str, ...]) -> tuple[str, ...]:
-    globs = default if given is None else (given,) if isinstance(given, str) else given
-    if not isinstance(globs, list | tuple) or not all(isinstance(each, str) for each in globs):
-        raise InvalidArgumentError(f"{name} must be a list of globs, not {given!r}.")
-    return tuple(globs)

@@ -26,6 +26,8 @@ class Reason(StrEnum):
     REPOSITORY = "repository"
     STORE = "store"
     BINARY = "binary"
+    LINKED = "linked"
+    """It is a symlink, and searches follow none."""
     UNRECOVERABLE = "unrecoverable"
     """It was omitted, and now it is gone."""
     ONLY_COPY = "only_copy"

@@ -25,13 +25,16 @@ _COMMANDS = (
     "apply",
     "replace",
     "draft",
+    "glob",
+    "grep",
+    "index",
     "watch",
     "sync",
     "compact",
     "verify",
     "stores",
 )
-FAILED, CONFLICT, INTERRUPTED, BROKEN_PIPE = 1, 3, 130, 141
+CONFLICT, INTERRUPTED, BROKEN_PIPE = 3, 130, 141
 
 
 class _Commands(click.Group):
@@ -83,9 +86,9 @@ def _run(session: Session) -> int:
             terminal.print_json(jsonable.error(error))
         cause = error.message if error.path is None else f"{error.path}: {error.message}"
         terminal.note(f"treehold: {cause}", *(error.hint or "").splitlines())
-        return CONFLICT if isinstance(error, ConflictError) else FAILED
+        return CONFLICT if isinstance(error, ConflictError) else session.failure_status
     except BrokenPipeError:
         raise
     except OSError as error:
         terminal.note(f"treehold: {error}")
-        return FAILED
+        return session.failure_status

@@ -22,6 +22,7 @@ class Session:
         self.directory: str | None = None
         self.force = self.accept_root = self.json = False
         self.root = self._current = ""
+        self.failure_status = 1
         self.config = Config({})
         self.draft: Transaction | None = None
         """The one whose checkout the command was run in."""

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from treehold._change.pairing import Relocation
 from treehold._change.plan import Plan
-from treehold._drafts.grafting import Entries, may_be_omitted, omitted_at, pinned
+from treehold._drafts.grafting import Entries, may_be_omitted, pinned
 from treehold._observe.live import Live
 from treehold._paths.names import depth, join, split
 from treehold._store.compare import flatten
@@ -36,7 +36,11 @@ def after_plan(row: TransactionRow, plan: Plan, in_parent: Live) -> TransactionR
 def after_outside(row: TransactionRow, deltas: list[Delta], source: Live, in_parent: Live) -> TransactionRow:
     """`source` is the draft as it was, and takes the new trees."""
     trees = source.trees
-    row = _with_base(trees, row, omitted_at(trees, row.tree, deltas, source), source, in_parent)
+    # The checkout never had what the parent omits. So a namesake is new, and a commit finds the two in conflict.
+    for path, _, after in deltas:
+        if after is not None and (known := trees.lookup(row.tree, path)) is not None and not known.is_saved:
+            entry = Entry(known.kind, known.mode) if known.is_directory and after.is_directory else None
+            row = _with_base(trees, row, {path: entry}, source, in_parent)
     tree = trees.graft(row.tree, {path: after for path, _, after in deltas})
     return replace(row, tree=tree, moves=real_moves(trees, row.moves, row.base, tree))
 

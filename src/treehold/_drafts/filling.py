@@ -15,12 +15,11 @@ from treehold._observe.vouching import is_settled, partial_row, remembered
 from treehold._paths.names import ROOT, join
 from treehold._store.entries import Entry, Kind
 from treehold._store.fingerprints import Fingerprints
-from treehold._store.objects import CHUNK
+from treehold._store.objects import in_batches
 from treehold._store.store import Store
 from treehold._store.trees import TreeBuilder
 
 _THREADS = 2
-_BATCH = 200
 
 
 class Filler:
@@ -81,7 +80,7 @@ class Filler:
     def _write(self, directory: str, files: dict[str, Entry]) -> dict[str, Stat]:
         filesystem, objects = self._filesystem, self._store.objects
         with filesystem.working_in(directory):
-            for batch in _batches(self._not_cloned(directory, files)):
+            for batch in in_batches(self._not_cloned(directory, files), lambda file: file[1].size):
                 contents = objects.read_small({entry.id for _, entry in batch})
                 for path, entry in batch:
                     with about(path):
@@ -111,15 +110,3 @@ class Filler:
             return False
         self._filesystem.chmod(path, entry.mode)
         return True
-
-
-def _batches(files: Iterator[tuple[str, Entry]]) -> Iterator[list[tuple[str, Entry]]]:
-    batch, size = [], 0
-    for file in files:
-        batch.append(file)
-        size += min(file[1].size, CHUNK)
-        if len(batch) == _BATCH or size > 4 * CHUNK:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

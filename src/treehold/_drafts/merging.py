@@ -88,9 +88,13 @@ class _Merger:
 
     def uphold(self, standing: Iterable[Dispute]) -> None:
         """What a rebase left in conflict stays so until the sides are equal."""
-        lookup, settled = self._trees.lookup, {}
+        lookup, settled, replanted = self._trees.lookup, {}, {}
         for dispute in standing:
             parent, draft = lookup(self._parent, dispute.parent_path), lookup(self._draft, dispute.draft_path)
+            if (dispute.parent and not parent) or (dispute.draft and not draft):
+                # It may have been moved. With its old base back, the merge will find out.
+                replanted[dispute.parent_path] = dispute.base
+                continue
             is_about_mode = is_whole(dispute.parent) and is_whole(dispute.draft)
             if same(parent, draft) if is_about_mode else are_equal(self._trees, parent, draft):
                 continue
@@ -99,6 +103,7 @@ class _Merger:
                 base = lookup(self._base, path)
                 settled[path] = base.shallow() if base and is_about_mode and is_whole(draft) else base
         self._draft = placed(self._trees, self._draft, settled, self._base)
+        self._base = placed(self._trees, self._base, replanted, self._base)
 
     def follow_moves(self, parent_renames: Renames, draft_renames: Renames) -> None:
         """Carry each edit to where the other side moved its file. What is left is then a plain deletion."""
@@ -136,7 +141,9 @@ class _Merger:
             parent, draft = lookup(self._parent, parent_path), lookup(self._draft, draft_path)
             if (merged := self._merge_file(base, parent, draft)) is None:
                 kind = ConflictKind.BOTH_MODIFIED
-                self._disputes.append(Dispute(place, kind, base, parent, draft, parent_path, draft_path))
+                self._disputes.append(
+                    Dispute(place, kind, base, parent, draft, parent_path, draft_path, path)
+                )
                 in_draft[draft_path] = lookup(self._base, draft_path)
                 in_parent[parent_path] = base if parent_path == path else parent
             else:
@@ -226,7 +233,7 @@ class _Merger:
 
     def _dispute(self, sides: _Sides, kind: ConflictKind) -> None:
         path, base, parent, draft = sides
-        self._disputes.append(Dispute(path, kind, base, parent, draft, path, path))
+        self._disputes.append(Dispute(path, kind, base, parent, draft, path, path, path))
 
 
 def _agree(one: Entry | None, other: Entry | None) -> bool:

@@ -1,7 +1,7 @@
 """Finding where one side of a merge has moved a file."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from treehold._change.pairing import Relocation
@@ -18,15 +18,14 @@ Renames = Callable[[str], str | None]
 """Where renames that treehold knows of took a path."""
 
 
-def renames_since(store: Store, sequence: int) -> Renames:
+def renames_since(store: Store, sequence: int, without: Collection[int]) -> Renames:
     relocations: list[Relocation] | None = None
 
     def follow(path: str) -> str:
         nonlocal relocations
         if relocations is None:
-            bodies = (
-                store.records.body(each.sequence) for each in store.records.scan(sequence, backward=False)
-            )
+            records = (each.sequence for each in store.records.scan(sequence, backward=False))
+            bodies = (store.records.body(each) for each in records if each not in without)
             relocations = [Relocation(body.moves) for body in bodies if body.moves]
         for each in relocations:
             path = each.forward(path) or "\0"

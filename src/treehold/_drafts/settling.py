@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
+from treehold._change.pairing import pair_moves
 from treehold._drafts.advancing import real_moves
 from treehold._drafts.grafting import omitted_at, pinned, placed
 from treehold._drafts.merging import Merged, is_drafted
@@ -50,7 +51,9 @@ def _to_compare(trees: Trees, row: TransactionRow) -> Iterator[Delta]:
 def parent_changes(trees: Trees, row: TransactionRow, parent: Entry) -> list[Dispute]:
     """Each of them is a conflict to a strict commit."""
     return [
-        Dispute(path, ConflictKind.PARENT_CHANGED, before, after, trees.lookup(row.tree, path), path, path)
+        Dispute(
+            path, ConflictKind.PARENT_CHANGED, before, after, trees.lookup(row.tree, path), path, path, path
+        )
         for path, before, after in differences(trees, row.base, parent)
         if Delta(path, before, after).is_change
     ]
@@ -68,7 +71,10 @@ def rebased(trees: TreeBuilder, row: TransactionRow, parent: Entry, merged: Merg
         base=parent,
         tree=tree,
         moves=real_moves(trees, row.moves, parent, tree),
-        disputes=[replace(each, draft_path=each.path, is_standing=True) for each in merged.disputes],
+        disputes=[
+            replace(each, draft_path=each.path, base_path=each.parent_path, is_standing=True)
+            for each in merged.disputes
+        ],
     )
 
 
@@ -77,16 +83,22 @@ def resolved(
 ) -> TransactionRow:
     """The parent's side, as the dispute has it, becomes the base. So what the parent has done since is not lost."""
     seen = dispute.parent
-    if seen and chosen and is_whole(seen) and is_whole(chosen) and dispute.kind in _ABOUT_MODE:
+    is_whole_side = not (is_whole(seen) and is_whole(chosen) and dispute.kind in _ABOUT_MODE)
+    if seen and chosen and not is_whole_side:
         seen, chosen = seen.shallow(), chosen.shallow()
     gone: dict[str, Entry | None] = {} if dispute.draft_path == dispute.path else {dispute.draft_path: None}
     base = placed(trees, row.base, gone | {dispute.parent_path: seen}, row.tree)
     tree = placed(trees, row.tree, gone | {dispute.path: chosen}, base)
     moves = [move for move in row.moves if chosen != seen or not is_within(move.source, dispute.path)]
+    ended = {dispute.base_path, dispute.path}
     disputes = [
         each
         for each in row.disputes
-        if not is_within(each.path, dispute.path) or (each.path != dispute.path and chosen != seen)
+        if not (
+            each.path in ended
+            or each.base_path in ended
+            or (is_whole_side and is_within(each.path, dispute.path))
+        )
     ]
     return replace(row, base=base, tree=tree, moves=real_moves(trees, moves, base, tree), disputes=disputes)
 
@@ -94,8 +106,9 @@ def resolved(
 def restricted(trees: TreeBuilder, row: TransactionRow, paths: Collection[str]) -> TransactionRow:
     """The draft with only its changes at `paths`. Naming either end of a move names both."""
     named, count = set(paths), -1
+    found = pair_moves(differences(trees, row.base, row.tree), row.moves).items()
     while count != (count := len(named)):
-        for ends in (*row.moves, *(each.paths for each in row.disputes)):
+        for ends in (*row.moves, *found, *(each.paths for each in row.disputes)):
             if any(enclosing(end, named) or any(is_within(path, end) for path in named) for end in ends):
                 named.update(ends)
     entries = {path: trees.lookup(row.tree, path) for path in outermost(named)}
@@ -109,11 +122,12 @@ def restricted(trees: TreeBuilder, row: TransactionRow, paths: Collection[str]) 
     )
 
 
-def after_commit(row: TransactionRow, committed: TransactionRow) -> TransactionRow:
+def after_commit(row: TransactionRow, committed: TransactionRow, record: int | None) -> TransactionRow:
     """What was written out is owed no more. The draft still does not see the parent's own changes."""
     return replace(
         row,
         base=committed.tree,
+        commits=[*row.commits, record] if record and committed.moves else row.commits,
         moves=[move for move in row.moves if move not in committed.moves],
         disputes=[each for each in row.disputes if each not in committed.disputes],
     )

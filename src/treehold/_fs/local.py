@@ -121,6 +121,19 @@ class LocalFileSystem:
         with self._opened(path, os.O_DIRECTORY) as fd, os.scandir(fd) as entries:
             return {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
 
+    def _kinds(self, path: str) -> dict[str, int]:
+        with self._opened(path, os.O_DIRECTORY) as fd, os.scandir(fd) as entries:
+            return {
+                entry.name: stat.S_IFLNK
+                if entry.is_symlink()
+                else stat.S_IFREG
+                if entry.is_file()
+                else stat.S_IFDIR
+                if entry.is_dir()
+                else 0
+                for entry in entries
+            }
+
     def open_feed(self, notify: Notify) -> Feed:
         if sys.platform == "linux":
             from treehold._fs.inotify import InotifyFeed

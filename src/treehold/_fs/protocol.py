@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from stat import S_ISDIR
+from stat import S_IFMT, S_ISDIR
 from typing import Protocol, runtime_checkable
 
 import msgspec
@@ -108,6 +108,14 @@ def list_names(filesystem: FileSystem, path: str) -> dict[str, bool]:
     if names is not None:
         return names(path)
     return {name: S_ISDIR(found.mode) for name, found in filesystem.scan(path).items()}
+
+
+def list_kinds(filesystem: FileSystem, path: str) -> dict[str, int]:
+    """The kind bits of each entry's mode, or 0, without examining the entries where the backend can."""
+    kinds: Callable[[str], dict[str, int]] | None = getattr(filesystem, "_kinds", None)
+    if kinds is not None:
+        return kinds(path)
+    return {name: S_IFMT(found.mode) for name, found in filesystem.scan(path).items()}
 
 
 def working_in(filesystem: FileSystem, directory: str) -> AbstractContextManager[None]:

@@ -143,6 +143,12 @@ class Observer:
             dict.fromkeys(self._layout.points, "verify_contents is on") if self._verify_contents else doubts
         )
 
+    def is_fed(self) -> bool:
+        """Whether a feed that has finished its first walk, here or in another process, spares observation one."""
+        if self.tracker is not None and self.tracker.is_alive:
+            return self.tracker.first_record is not None and not self.doubts()
+        return self._ask_watcher() is not None and not self.doubts()
+
     def veiled(self, tree: Entry) -> Entry:
         """The last known tree keeps what an unavailable mount held, but nobody may take that for the present."""
         if unavailable := self.roots.unavailable:

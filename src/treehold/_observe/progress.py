@@ -10,7 +10,7 @@ _INTERVAL = 0.05
 @dataclass(frozen=True)
 class Progress:
     activity: str
-    """`scanning` or `writing`."""
+    """`scanning`, `writing` or `indexing`."""
     done: int
     total: int | None
     """In entries. It is an estimate, or None, until the last report, in which it equals `done`."""

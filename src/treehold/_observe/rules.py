@@ -3,7 +3,7 @@
 import contextlib
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -93,6 +93,7 @@ class Coverage:
             for point in {ROOT, *layout.points}
         }
         self.digest = b"".join(self._tops[point].digest for point in sorted(self._tops))
+        self._above_stores = set(map(parent, layout.passed_over))
         self._rules_in: dict[str, Rules] = {}
 
     def options_at(self, path: str) -> CaptureOptions:
@@ -130,6 +131,14 @@ class Coverage:
         if is_directory and unignore and unignore.reaches_into(path[prefix:]):
             return Verdict.FORCED
         return Verdict.IGNORED if is_directory or in_ignored_directory else Verdict.ASIDE
+
+    def suspects(self, rules: Rules, directory: str, names: Collection[str]) -> Collection[str]:
+        """The names in a directory that need a verdict. The others are covered, as the directory is."""
+        if rules.verdict is not Verdict.COVERED or rules.mount.unignore or directory in self._above_stores:
+            return names
+        layers = [ignore_rules(text) for _, text in rules.layers] + [rules.mount.ignore]
+        found = {name for layer in layers if layer for name in layer.suspects(names)}
+        return found | {name for name in names if name[0] == "." and is_repository_name(name)}
 
     def verdict_on(self, path: str, is_directory: bool) -> Verdict:
         return (

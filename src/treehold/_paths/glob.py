@@ -2,14 +2,16 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from treehold._errors import InvalidArgumentError, LimitError
 from treehold._paths.ignore import join_wildcards
 
 MAX_LENGTH = 4096
 MAX_ALTERNATIVES = 1024
+_MAX_PATTERNS = 10_000
 _ANY_DEPTH = None
+_ANY_NAME = re.compile(".*", re.S)
 _TOKEN = re.compile(r"\\.|\[[!^]?\]?(?:\\.|[^\]\\])*\]|.", re.S)
 _MEMBER = re.compile(r"(\\.|.)(?:-(\\.|.))?", re.S)
 
@@ -24,11 +26,16 @@ class Globs:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._segments: list[_Segment] = []
         self._ends: set[int] = set()
-        starts = []
+        self.signs: set[str] = set()
+        """The last name of every path that matches holds one of these."""
+        starts: list[int] = []
         for pattern in patterns:
             for tokens in _alternatives(pattern):
+                if len(starts) >= _MAX_PATTERNS:
+                    raise LimitError(f"the globs have over {_MAX_PATTERNS:,} alternatives in all.")
                 starts.append(len(self._segments))
                 self._segments += _segments(pattern, tokens)
+                self.signs.add(_sign(tokens))
                 self._ends.add(len(self._segments))
                 self._segments.append("")  # no name is empty, so nothing goes past an end
         self.start = self._closed(starts)
@@ -55,6 +62,27 @@ class Globs:
 
     def can_go_on(self, state: State) -> bool:
         return not state <= self._ends
+
+    def literals(self, state: State) -> set[str]:
+        """The next names that some pattern spells out."""
+        return {segment for place in state if isinstance(segment := self._segments[place], str) and segment}
+
+    def is_literal(self, state: State) -> bool:
+        """Whether no other name can go on from here, so that no listing is needed."""
+        return all(isinstance(self._segments[place], str) for place in state)
+
+    def takes_all(self, state: State) -> bool:
+        """Whether it matches everything beneath a directory, at every depth."""
+        return any(
+            self._segments[place] is _ANY_DEPTH
+            and self._segments[place + 1] == _ANY_NAME
+            and place + 2 in self._ends
+            for place in state
+        )
+
+    def is_deep(self, state: State) -> bool:
+        """Whether every directory beneath can still match."""
+        return any(self._segments[place] is _ANY_DEPTH for place in state)
 
     def _closed(self, places: Iterable[int]) -> State:
         """`**` also matches no directory at all."""
@@ -100,6 +128,12 @@ def _alternatives(pattern: str) -> list[list[str]]:
     return ways
 
 
+def _sign(tokens: list[str]) -> str:
+    text = "".join("\0" if token[0] in "*?[" else token[-1] for token in tokens)
+    last = next((name for name in reversed(text.split("/")) if name not in ("", ".")), "")
+    return max(last.split("\0"), key=len)
+
+
 def _segments(pattern: str, tokens: list[str]) -> list[_Segment]:
     names: list[list[str]] = [[]]
     for token in tokens:
@@ -141,3 +175,10 @@ def _bracket(pattern: str, token: str) -> str:
         + "".join(f"\\U{ord(low):08x}-\\U{ord(high):08x}" for low, high in ranges)
         + "]"
     )
+
+
+def glob_list(name: str, given: str | Sequence[str] | None, default: tuple[str, ...]) -> tuple[str, ...]:
+    globs = default if given is None else (given,) if isinstance(given, str) else given
+    if not isinstance(globs, list | tuple) or not all(isinstance(each, str) for each in globs):
+        raise InvalidArgumentError(f"{name} must be a glob or a list of them, not {given!r}.")
+    return tuple(globs)

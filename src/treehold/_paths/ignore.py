@@ -9,6 +9,7 @@ import functools
 import itertools
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _CLASSES = {
@@ -35,6 +36,8 @@ class _Pattern(NamedTuple):
     anchored: bool
     names: list[str | None]
     """A regular expression for each name of the path; None for `**`."""
+    last: list[str]
+    """The tokens of its last name."""
 
 
 class _Run(NamedTuple):
@@ -60,6 +63,33 @@ class IgnoreRules:
             if run.by_name.fullmatch(name) or run.by_path.fullmatch(path):
                 return run.ignores
         return None
+
+    def suspects(self, names: Iterable[str]) -> list[str]:
+        """The names that some pattern could ignore. It is far quicker than a verdict on each."""
+        whole, endings, starts, other = self._signs
+        return [
+            name
+            for name in names
+            if name.endswith(endings)
+            or name in whole
+            or name.startswith(starts)
+            or not name.isascii()
+            or (other and other.fullmatch(name))
+        ]
+
+    @functools.cached_property
+    def _signs(self) -> tuple[set[str], tuple[str, ...], tuple[str, ...], re.Pattern[str] | None]:
+        whole, endings, starts, others = set(), set[str](), set[str](), []
+        for pattern in (each for each in self._patterns if each.ignores):
+            text = "".join("\0" if token == _STAR or len(token) > 2 else token[-1] for token in pattern.last)
+            start, ending = text.partition("\0")[0], text.rpartition("\0")[2]
+            if "\0" not in text:
+                whole.add(text)
+            elif ending or start:
+                (endings if ending else starts).add(ending or start)
+            else:
+                others.append(pattern.names[-1] or ".*")
+        return whole, tuple(endings), tuple(starts), re.compile("|".join(others), re.S) if others else None
 
     def reaches_into(self, directory: str) -> bool:
         """Whether a pattern that spells out its directories could match something under this one."""
@@ -140,7 +170,9 @@ def _parse(line: str) -> _Pattern | None:
             names.append([])
         else:
             names[-1].append(token)
-    return _Pattern(ignores, directories_only, anchored, [_name_expression(name) for name in names])
+    return _Pattern(
+        ignores, directories_only, anchored, [_name_expression(name) for name in names], names[-1]
+    )
 
 
 def _name_expression(tokens: list[str]) -> str | None:

@@ -1,9 +1,9 @@
 """Content, named by its BLAKE3 hash. Whatever is read is checked against its name."""
 
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from blake3 import blake3
 
@@ -14,6 +14,7 @@ from treehold._store.database import Database
 if TYPE_CHECKING:
     import zstandard
 
+T = TypeVar("T")
 CHUNK = 2 << 20
 """Content longer than this is stored as a list of objects of this size."""
 ID_SIZE = 32
@@ -79,6 +80,19 @@ def _split_ids(data: bytes) -> list[bytes]:
     return [data[at : at + ID_SIZE] for at in range(0, len(data), ID_SIZE)]
 
 
+def in_batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """For `read_small`: not too many at a time, and not too much."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) == 200 or size > 2 * CHUNK:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 def _checked(id: bytes, size: int, form: int, data: bytes) -> bytes:
     content = decompress(data, size) if form == Form.ZSTD else data
     if object_id(content) != id:
@@ -139,7 +153,7 @@ class Objects:
 
     def store(self, contents: Mapping[bytes, bytes], *, mend: bool = False) -> None:
         """Store what is not there yet. With `mend`, what is there is checked, and replaced if damaged."""
-        present = self._present(list(contents))
+        present = self.present(list(contents))
         new = {
             id: data
             for id, data in contents.items()
@@ -187,7 +201,7 @@ class Objects:
                     [value for row in some for value in row],
                 )
 
-    def _present(self, ids: list[bytes]) -> set[bytes]:
+    def present(self, ids: list[bytes]) -> set[bytes]:
         present: set[bytes] = set()
         for at in range(0, len(ids), 500):
             some = ids[at : at + 500]

@@ -23,6 +23,7 @@ class Dispute(msgspec.Struct):
     parent_path: str
     draft_path: str
     """One of these two differs from `path` if the other side moved the file."""
+    base_path: str
     is_standing: bool = False
     """A rebase has moved the base past it, so no merge would find it again."""
 
@@ -44,6 +45,8 @@ class TransactionRow(msgspec.Struct):
     """The last record before its base."""
     moves: list[Move] = []
     """From the base to the draft."""
+    commits: list[int] = []
+    """The records since then in which it committed moves of its own."""
     twins: dict[str, str] = {}
     """Each hard link that the draft has made, with the path that it is another name for."""
     disputes: list[Dispute] = []

@@ -1,6 +1,5 @@
 """Literal and regular patterns, with a limit on their time."""
 
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -35,24 +34,42 @@ class Pattern:
             return
         import regex
 
-        allowed = SECONDS_PER_FILE + SECONDS_PER_MEGABYTE * len(text) / 1e6
-        started = time.monotonic()
         try:
-            at = 0
-            for match in self._compiled.finditer(text, timeout=allowed):
-                if not at <= match.start() <= (at := match.end()):
-                    raise InvalidArgumentError("the pattern matches backwards, which cannot be used here.")
+            for match in self._matches(self._compiled, text, allowance(text)):
                 yield Splice(*match.span(), match.expand(replacement) if self._is_regex else replacement)
-        except (TimeoutError, MemoryError):
-            raise LimitError(
-                f"the pattern was still running after {time.monotonic() - started:.0f} s.",
-                path="",
-                hint="Avoid a repeat inside a repeat, such as (a+)+, and alternatives that overlap.",
-            ) from None
-        except InvalidArgumentError:
+        except (InvalidArgumentError, LimitError):
             raise
         except (regex.error, IndexError, ValueError, OverflowError) as error:
             raise InvalidArgumentError(f"the replacement is not a valid template: {error}.") from None
+
+    def spans(self, text: str, seconds: float) -> Iterator[tuple[int, int]]:
+        if self._compiled is None:
+            return ((at, at + len(self._literal)) for at in occurrences(text, self._literal))
+        return (match.span() for match in self._matches(self._compiled, text, seconds))
+
+    def _matches(
+        self, compiled: "regex.Pattern[str]", text: str, seconds: float
+    ) -> "Iterator[regex.Match[str]]":
+        try:
+            at = 0
+            for match in compiled.finditer(text, timeout=seconds):
+                if not at <= match.start() <= (at := match.end()):
+                    raise InvalidArgumentError("the pattern matches backwards, which cannot be used here.")
+                yield match
+        except (TimeoutError, MemoryError):
+            raise too_slow() from None
+
+
+def allowance(text: str) -> float:
+    return SECONDS_PER_FILE + SECONDS_PER_MEGABYTE * len(text) / 1e6
+
+
+def too_slow() -> LimitError:
+    return LimitError(
+        "the pattern was still running at its time limit.",
+        path="",
+        hint="Avoid a repeat inside a repeat, such as (a+)+, and alternatives that overlap.",
+    )
 
 
 def _compile(pattern: str, is_regex: bool, ignore_case: bool) -> "regex.Pattern[str]":

@@ -6,6 +6,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from treehold._workspace.editing import Editing
 from treehold._workspace.reading import Reading
+from treehold._workspace.searching import Searching
 from treehold._workspace.threads import in_thread
 
 P = ParamSpec("P")
@@ -35,6 +36,8 @@ class AsyncFiles(Generic[S]):
     info = awaited(Reading.info)
     list = awaited(Reading.list)
     tree = awaited(Reading.tree)
+    glob = awaited(Searching.glob)
+    search = awaited(Searching.search)
     write_text = awaited(Editing.write_text)
     write_bytes = awaited(Editing.write_bytes)
     write_json = awaited(Editing.write_json)

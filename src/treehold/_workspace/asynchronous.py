@@ -55,6 +55,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     redo = awaited(Workspace.redo)
     accept_root = awaited(Workspace.accept_root)
     compact = awaited(Workspace.compact)
+    build_index = awaited(Workspace.build_index)
     verify = awaited(Workspace.verify)
     storage = awaited(Workspace.storage)
     sync = awaited(Workspace.sync)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from treehold._errors import InvalidArgumentError
+from treehold._observe.progress import Meter
 from treehold._store.compaction import Compaction, Retention, compact
 from treehold._store.verification import Verification, verify
 from treehold._workspace.core import Core
@@ -59,7 +60,18 @@ class Care:
             if None in listed:
                 raise InvalidArgumentError("keep takes checkpoints, not steps.")
             retention = Retention(keep_latest, set(filter(None, listed)), keep_steps, keep_days)
-            return compact(core.store, retention, core.ledger.summary, dry_run=dry_run)
+            result = compact(core.store, retention, core.ledger.summary, dry_run=dry_run)
+        if not dry_run:
+            core.index.prune()
+        return result
+
+    def build_index(self) -> int:
+        """Index the tree as it is now, and the drafts. Returns how many contents were new to the index."""
+        from treehold._search.building import build, current_trees
+
+        core = self._core
+        core.observer.observe()
+        return build(core.index, current_trees(core.store), Meter(core.progress, "indexing"))
 
     def verify(self) -> Verification:
         """Read every object. If any is damaged, the next checkpoint stores the whole tree afresh."""

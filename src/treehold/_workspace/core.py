@@ -1,6 +1,7 @@
 """The parts of an open workspace, wired together."""
 
 import contextlib
+import functools
 import os
 import threading
 import weakref
@@ -19,6 +20,7 @@ from treehold._observe.mounts import add_mounts
 from treehold._observe.observer import Observer
 from treehold._observe.root import Roots
 from treehold._paths.names import ROOT, PathArgument
+from treehold._search.summaries import Summaries
 from treehold._store.records import Recording, RecordKind
 from treehold._store.steps import Interval
 from treehold._store.store import Store
@@ -32,6 +34,7 @@ from treehold._workspace.options import (
 )
 
 if TYPE_CHECKING:
+    from treehold._search.index import Index
     from treehold._workspace.follower import Follower
 
 STEP_VARIABLE = "TREEHOLD_STEP"
@@ -52,6 +55,8 @@ class Core:
         self.author = options.get("author")
         self.recording = Recording(options.get("recording", Recording.FULL))
         self.poll_interval = options.get("poll_interval", DEFAULT_POLL_INTERVAL)
+        self.keeps_index = options.get("index", True)
+        self.summaries = Summaries()
         self.progress = options.get("progress")
         self.endings: weakref.WeakSet[Ending] = weakref.WeakSet()
         self.follower: Follower | None = None
@@ -102,6 +107,12 @@ class Core:
         self.store.close()
         if self._scratch is not None:
             self._scratch[1]()
+
+    @functools.cached_property
+    def index(self) -> "Index":
+        from treehold._search.index import Index
+
+        return Index(self.store)
 
     def checkouts_directory(self) -> str:
         """A store in memory has them in a temporary directory, which goes with it."""

@@ -16,7 +16,8 @@ from treehold._observe.live import Live
 from treehold._observe.rules import Coverage
 from treehold._observe.views import DiskView, resolve
 from treehold._paths.layout import Layout
-from treehold._paths.names import ROOT
+from treehold._paths.names import ROOT, split
+from treehold._store.compare import differences
 from treehold._store.transactions import TransactionRow
 from treehold._store.trees import TreeBuilder
 from treehold._workspace.core import Core
@@ -74,6 +75,10 @@ class Drafting:
         self._check_not_committing()
         with self.core.store.locks.hold(f"commit-{self._number}"), self._locked([ROOT]):
             yield
+
+    def has_changed_rules(self) -> bool:
+        deltas = differences(self.core.store.trees, self.row.base, self.row.tree)
+        return any(split(path)[1] == ".gitignore" or (after and after.cover) for path, _, after in deltas)
 
     def files(self) -> FrozenFileSystem:
         return FrozenFileSystem(self.core.store.trees, self.row, self.core.observer.live())

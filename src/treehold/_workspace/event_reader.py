@@ -10,7 +10,7 @@ from treehold._change.pairing import compose
 from treehold._change.skipped import Reason
 from treehold._errors import CorruptStoreError, InvalidArgumentError
 from treehold._observe.debounce import BatchEnd
-from treehold._paths.glob import Globs
+from treehold._paths.glob import Globs, glob_list
 from treehold._paths.names import ROOT, is_within, parts, relocate, split
 from treehold._store.entries import Delta, Move
 from treehold._store.records import RecordKind, RecordRow
@@ -50,12 +50,7 @@ class Filter:
         effects: Effect | str | Iterable[Effect | str] | None,
     ) -> None:
         self.path = path
-        globs = [glob] if isinstance(glob, str) else glob
-        if globs is not None and not (
-            isinstance(globs, list | tuple) and all(isinstance(each, str) for each in globs)
-        ):
-            raise InvalidArgumentError(f"glob must be a glob or a list of them, not {glob!r}.")
-        self._globs = None if globs is None else Globs(globs)
+        self._globs = None if glob is None else Globs(glob_list("glob", glob, ()))
         try:
             self._effects = set(
                 map(Effect, Effect if effects is None else [effects] if isinstance(effects, str) else effects)

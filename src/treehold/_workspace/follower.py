@@ -13,6 +13,7 @@ from treehold._observe import remote
 from treehold._observe.debounce import BatchEnd, Debouncer
 from treehold._observe.tracker import Tracker
 from treehold._paths.names import ROOT
+from treehold._search.background import Indexer
 from treehold._store.locks import FileLocks
 from treehold._store.records import RecordKind
 from treehold._workspace.backstop import Backstop
@@ -45,7 +46,7 @@ class Follower:
         self._own = Debouncer(_OWN_WINDOW, time.monotonic)
         self._failure: TreeholdError | None = None
         self._away: set[str] = set()
-        self._tracker = self._backstop = self._server = None
+        self._tracker = self._backstop = self._server = self._indexer = None
         self._wake = threading.Event()
         if has_feeds and (points := core.watched(Watch.ALWAYS)):
             backends = {point: core.mounts[point].backend for point in points}
@@ -54,6 +55,7 @@ class Follower:
             )
             core.observer.tracker, self._wake = self._tracker, self._tracker.inbox.arrived
             self._backstop = Backstop(core, self._tracker.inbox)
+            self._indexer = Indexer(core.index) if core.keeps_index else None
             if core.store.directory is not None and isinstance(core.store.locks, FileLocks):
                 self._server = remote.Server(core.store.directory, core.store.locks, self._answer)
             self._start()
@@ -152,6 +154,8 @@ class Follower:
             self._close(due)
         if self._backstop is not None and time.monotonic() >= self._backstop.due:
             self._backstop.sweep(self._look)
+            if self._indexer is not None:
+                self._indexer.tick()
 
     def _rest(self) -> float:
         waits = [self._own.remaining(), *(each.debouncer.remaining() for each in self._subscriptions)]
@@ -263,6 +267,8 @@ class Follower:
             each.end()
         if self._server is not None:
             self._server.close()
+        if self._indexer is not None:
+            self._indexer.close()
         if self._tracker is not None:
             with self._tracker.lock:
                 self._tracker.watches.close()

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from treehold._change.filechange import Effect
 from treehold._change.gate import Operation
-from treehold._errors import InvalidArgumentError, MountUnavailableError, TreeholdError, about
+from treehold._errors import MountUnavailableError, TreeholdError, about
 from treehold._observe.views import DiskView, resolve
 from treehold._paths.names import PathArgument
 from treehold._workspace.core import Core
 from treehold._workspace.event_reader import Filter
 from treehold._workspace.events import Events
+from treehold._workspace.options import check_flags
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import SyncReport
 from treehold._workspace.syncing import scopes, sync_mount
@@ -26,8 +27,7 @@ class Following:
         It takes at most `walk_cap` entries of each mount, and the next pass goes on after them. The cap does
         not bound the names listed, the directories entered or the bytes read.
         """
-        if not isinstance(resume, bool):
-            raise InvalidArgumentError(f"resume must be true or false, not {resume!r}.")
+        check_flags(resume=resume)
         core, scope = self._core, self._scope(path)
         passes = [sync_mount(core, point, each, resume=resume) for point, each in scopes(core, scope)]
         shown = core.gate.may_show

@@ -10,6 +10,7 @@ from treehold._fs.protocol import FileSystem
 from treehold._observe.live import Live
 from treehold._observe.rules import Coverage
 from treehold._paths.layout import Layout
+from treehold._paths.names import ROOT
 from treehold._store.entries import Entry
 from treehold._store.records import RecordKind
 from treehold._store.steps import StepRow
@@ -23,6 +24,15 @@ class Target(NamedTuple):
     live: Callable[[], Live]
     write: Callable[[Plan, str | None, str | None], StepRow | None]
     """Takes a plan, its label and its author."""
+
+
+class Subject(NamedTuple):
+    """What a search goes through: a stored tree if it has one, else the filesystem."""
+
+    tree: Entry | None
+    filesystem: FileSystem | None
+    is_on_disk: bool
+    """Whether files are read from the filesystem even if the store has them."""
 
 
 class Handle:
@@ -44,6 +54,18 @@ class Handle:
         """For reading at and beneath `path`."""
         with self._core.observer.reading():
             yield self._core.filesystem
+
+    @contextlib.contextmanager
+    def _subject(self, at: Revision, root: str, *, with_ignored: bool, for_index: bool) -> Iterator[Subject]:
+        """Only a tree has the ids that the index needs. Without a feed it costs a walk, which is made only for that."""
+        if at is not None:
+            yield Subject(self._tree_at(at), None, False)
+            return
+        observer, tree = self._core.observer, None
+        if not with_ignored and (observer.is_fed() or (for_index and root == ROOT)):
+            tree = observer.observe().tree
+        with self._files(root) as filesystem:
+            yield Subject(tree, filesystem, True)
 
     @contextlib.contextmanager
     def _planning(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Target]:

@@ -36,7 +36,7 @@ def merged_with(
     parent = settling.parent_side(row, now, live)
     if strategy is Strategy.STRICT and (changes := settling.parent_changes(live.trees, row, parent)):
         return parent, Merged(parent, changes)
-    renames = renames_since(draft.core.store, row.sequence)
+    renames = renames_since(draft.core.store, row.sequence, row.commits)
     return parent, merge(live.trees, row, parent, renames, by_line=strategy is Strategy.MERGE)
 
 
@@ -47,18 +47,22 @@ def rebase(draft: Drafting) -> None:
         row = settling.rebased(
             live.trees, draft.row, *merged_with(draft, draft.row, now.tree, live, Strategy.MERGE)
         )
-        draft.save(replace(row, heads=now.heads, sequence=core.store.records.last_sequence()), live.trees)
+        draft.save(
+            replace(row, heads=now.heads, commits=[], sequence=core.store.records.last_sequence()), live.trees
+        )
 
 
 def conflicts(draft: Drafting) -> list[Conflict]:
     """Of those that a commit or a rebase has found, the ones that still stand."""
-    core, found = draft.core, {each.path: each.kind for each in draft.row.disputes}
+    core, found = draft.core, {path for each in draft.row.disputes for path in (each.path, each.base_path)}
     if not found:
         return []
     with core.observer.observed() as now:
         live = core.observer.live()
         disputes = merged_with(draft, draft.row, now.tree, live, Strategy.MERGE)[1].disputes
-        return [as_conflict(live.trees.objects, each) for each in disputes if each.path in found]
+        return [
+            as_conflict(live.trees.objects, each) for each in disputes if found & {each.path, each.base_path}
+        ]
 
 
 def commit(
@@ -83,7 +87,9 @@ def commit(
 
         def settle(record: RecordRow | None, after: Observation) -> None:
             if keep_open:
-                core.store.transactions.save(settling.after_commit(whole, row))
+                core.store.transactions.save(
+                    settling.after_commit(whole, row, record.sequence if record else None)
+                )
             else:
                 core.store.transactions.drop(whole.number)
             if record is not None:
@@ -107,7 +113,8 @@ def _disputed(draft: Drafting, live: Live, disputes: list[Dispute]) -> ConflictE
         hint = "Rebase the draft, or commit it with another strategy."
     else:
         hint = "The draft is intact. Resolve each path, and commit again."
-        found = {each.path: each for each in (*draft.row.disputes, *disputes)}
+        # One that stands is replaced only by itself: it may hold the base of one that was found elsewhere.
+        found = {(each.path, each.is_standing): each for each in (*draft.row.disputes, *disputes)}
         draft.save(replace(draft.row, disputes=list(found.values())), live.trees)
     return refusal((as_conflict(live.trees.objects, each) for each in disputes), hint)
 

@@ -36,6 +36,7 @@ class Options(MountOptions, total=False):
     author: str | None
     recording: Recording | str
     verify_contents: bool
+    index: bool
     poll_interval: float
     progress: ProgressHandler | None
 
@@ -48,6 +49,12 @@ def check_count(name: str, value: object) -> None:
     """None passes."""
     if value is not None and not is_count(value):
         raise InvalidArgumentError(f"{name} must be a whole number, 0 or more, not {value!r}.")
+
+
+def check_flags(**flags: object) -> None:
+    for name, value in flags.items():
+        if not isinstance(value, bool):
+            raise InvalidArgumentError(f"{name} must be true or false, not {value!r}.")
 
 
 def check_text(name: str, value: object) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from blake3 import blake3
 
 from treehold._change.gate import Operation
-from treehold._change.skipped import Reason, as_skipped
+from treehold._change.skipped import Reason
 from treehold._errors import (
     EncodingError,
     InvalidArgumentError,
@@ -17,20 +17,22 @@ from treehold._errors import (
     NotDirectoryError,
     NotFoundError,
     TreeholdError,
-    UnavailableError,
     UnsupportedError,
     about,
 )
-from treehold._observe.capture import GONE, read_chunks
+from treehold._observe.capture import read_chunks
 from treehold._observe.rules import Coverage, Verdict
 from treehold._observe.views import DiskView, TreeView, resolve
 from treehold._paths.lookalikes import missing_hint
-from treehold._paths.names import PathArgument, join, relocate
+from treehold._paths.names import PathArgument, join, parent, relocate
+from treehold._search.cursors import Place
+from treehold._search.walking import from_start, in_order, why_unlisted
 from treehold._store.entries import Cover, Entry, Kind
 from treehold._store.objects import object_id
 from treehold._text.encoding import decode
 from treehold._workspace.handle import Handle
 from treehold._workspace.options import check_count
+from treehold._workspace.paging import Pager, check_limits
 from treehold._workspace.results import Content, Info, Page, Revision
 
 _ALL = 1 << 62
@@ -92,13 +94,27 @@ class Reading(Handle):
         with self._finding(Operation.STAT, path, at) as (view, real, entry):
             return _info(self._layout.normalize(path), entry, self._version(view, real))
 
-    def list(self, path: PathArgument = ".", *, at: Revision = None) -> Page[Info]:
+    def list(
+        self,
+        path: PathArgument = ".",
+        *,
+        max_entries: int | None = None,
+        cursor: str | None = None,
+        at: Revision = None,
+    ) -> Page[Info]:
         """A directory's entries, ignored ones too, in the order of their names."""
-        return self._listing(path, at, recursive=False)
+        return self._listing(path, at, max_entries, cursor, recursive=False)
 
-    def tree(self, path: PathArgument = ".", *, at: Revision = None) -> Page[Info]:
+    def tree(
+        self,
+        path: PathArgument = ".",
+        *,
+        max_entries: int | None = None,
+        cursor: str | None = None,
+        at: Revision = None,
+    ) -> Page[Info]:
         """Everything beneath a directory. Ignored directories are listed but not entered."""
-        return self._listing(path, at, recursive=True)
+        return self._listing(path, at, max_entries, cursor, recursive=True)
 
     @contextlib.contextmanager
     def _viewing(self, at: Revision, path: str) -> Iterator[_View]:
@@ -152,41 +168,47 @@ class Reading(Handle):
                 return whole.hexdigest()
         return None
 
-    def _listing(self, path: PathArgument, at: Revision, *, recursive: bool) -> Page[Info]:
-        items, named = [], self._layout.normalize(path)
-        incomplete: dict[str, Reason] = {}
+    def _listing(
+        self,
+        path: PathArgument,
+        at: Revision,
+        max_entries: int | None,
+        cursor: str | None,
+        *,
+        recursive: bool,
+    ) -> Page[Info]:
+        check_limits(max_entries=max_entries)
+        named = self._layout.normalize(path)
+        pager: Pager[Info] = Pager(cursor, named, recursive, str(at))
         with self._finding(Operation.LIST, path, at) as (view, top, entry):
             if not entry.is_directory:
                 raise NotDirectoryError("it is not a directory.", path=top)
-            coverage, waiting = self._coverage(view.filesystem) if isinstance(view, DiskView) else None, [top]
+            coverage = self._coverage(view.filesystem) if isinstance(view, DiskView) else None
+            waiting = [(top, entry, True)]
             while waiting:
-                directory = waiting.pop()
-                try:
-                    children = view.children(directory)
-                except OSError as error:
-                    if directory == top:
-                        raise
-                    if isinstance(error, UnavailableError):
-                        incomplete[relocate(directory, top, named)] = Reason.UNAVAILABLE
-                    elif error.errno not in GONE:
-                        incomplete[relocate(directory, top, named)] = Reason.UNREADABLE
+                real, entry, is_descent = waiting.pop()
+                shown = relocate(real, top, named)
+                if not is_descent:
+                    if len(pager.items) == max_entries:
+                        return pager.cut("max_entries", Place(shown))
+                    pager.items.append(_info(shown, entry))
                     continue
-                if isinstance(view, TreeView) and view.is_partial(directory):
-                    incomplete[relocate(directory, top, named)] = Reason.NOT_REACHED
-                for name, child in children.items():
-                    real = join(directory, name)
-                    if not self._core.gate.may_show(real):
-                        continue
-                    items.append(_info(relocate(real, top, named), child))
-                    if recursive and child.is_directory:
-                        reason = _why_not_entered(coverage, top, directory, real, child)
-                        if reason is None:
-                            waiting.append(real)
-                        else:
-                            incomplete[items[-1].path] = reason
-        return Page(
-            tuple(sorted(items, key=lambda item: os.fsencode(item.path))), incomplete=as_skipped(incomplete)
-        )
+                reason = None if real == top else _why_not_entered(coverage, top, parent(real), real, entry)
+                try:
+                    children = {} if reason else view.children(real)
+                except OSError as error:
+                    if real == top:
+                        raise
+                    children, reason = {}, why_unlisted(error, real)
+                if not reason and isinstance(view, TreeView) and view.is_partial(real):
+                    reason = Reason.NOT_REACHED
+                if reason is not None:
+                    pager.incomplete[shown] = reason
+                for key in reversed(from_start(in_order(children), shown, pager.start.path)):
+                    name = key.removesuffix("/")
+                    if (recursive or name == key) and self._core.gate.may_show(join(real, name)):
+                        waiting.append((join(real, name), children[name], name != key))
+        return pager.whole()
 
 
 def _why_not_entered(

@@ -39,9 +39,14 @@ def _find(draft: Drafting, path: str, now: Entry, live: Live) -> Dispute:
     """The conflict as the caller was told of it; or else as it is now; or else the path's three sides."""
     row = draft.row
     parent, merged = merged_with(draft, row, now, live, Strategy.MERGE)
-    for dispute in (*row.disputes, *merged.disputes):
+    for dispute in merged.disputes:
         if path in dispute.paths:
-            return dispute
+            told = (
+                each
+                for each in reversed(row.disputes)
+                if (each.paths, each.is_standing) == (dispute.paths, dispute.is_standing)
+            )
+            return next(told, dispute)
     for dispute in merged.disputes:
         if is_within(path, dispute.path) or is_within(dispute.path, path):
             raise InvalidArgumentError(
@@ -52,7 +57,7 @@ def _find(draft: Drafting, path: str, now: Entry, live: Live) -> Dispute:
         raise NotFoundError("it is neither in the draft nor in the parent.", path=path)
     if any(side and not side.is_saved for side in (theirs, own)):
         raise InvalidArgumentError("it is not in conflict.", path=path)
-    return Dispute(path, ConflictKind.PARENT_CHANGED, base, theirs, own, path, path)
+    return Dispute(path, ConflictKind.PARENT_CHANGED, base, theirs, own, path, path, path)
 
 
 def _with_content(

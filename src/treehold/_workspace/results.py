@@ -54,6 +54,8 @@ class Page(Generic[T]):
     skipped: tuple[Skipped, ...] = ()
     incomplete: tuple[Skipped, ...] = ()
     """The regions that were not looked into."""
+    limit: str | None = None
+    """If it is `truncated`: the name of the argument that cut it."""
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)

@@ -24,7 +24,7 @@ from treehold._workspace.core import Core, Ending
 from treehold._workspace.draft_status import draft_status
 from treehold._workspace.drafting import Drafting
 from treehold._workspace.editing import Editing
-from treehold._workspace.handle import Target
+from treehold._workspace.handle import Subject, Target
 from treehold._workspace.history import Paths
 from treehold._workspace.merging import Strategy
 from treehold._workspace.mutating import mutating, retrying
@@ -33,11 +33,12 @@ from treehold._workspace.presenter import Presenter
 from treehold._workspace.reading import Reading
 from treehold._workspace.resolving import Side
 from treehold._workspace.results import Applied, Page, PathStatus, Revision
+from treehold._workspace.searching import Searching
 
 _OF_MANY_PATHS = ("copy", "move", "hardlink", "patch", "replace_across")
 
 
-class Transaction(Reading, Editing):
+class Transaction(Reading, Searching, Editing):
     """From `Workspace.begin` or `resume`. Its edits are no steps: the commit is one."""
 
     def __init__(
@@ -219,6 +220,17 @@ class Transaction(Reading, Editing):
         draft = self._draft().refreshed([path])
         with self._core.observer.reading():
             yield draft.files()
+
+    @contextlib.contextmanager
+    def _subject(self, at: Revision, root: str, *, with_ignored: bool, for_index: bool) -> Iterator[Subject]:
+        if at is not None:
+            yield Subject(self._tree_at(at), None, False)
+            return
+        draft = self._draft().refreshed([root])
+        # The tree says what is ignored, unless the draft has changed the rules or moved something under others.
+        is_judged = not with_ignored and not draft.row.moves and not draft.has_changed_rules()
+        with self._core.observer.reading():
+            yield Subject(draft.row.tree if is_judged else None, draft.files(), not is_judged)
 
     @contextlib.contextmanager
     def _planning(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Target]:

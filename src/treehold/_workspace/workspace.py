@@ -20,12 +20,13 @@ from treehold._workspace.options import Options
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.reading import Reading
 from treehold._workspace.results import Record
+from treehold._workspace.searching import Searching
 from treehold._workspace.working_apart import WorkingApart
 
 _EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
 
 
-class Workspace(Reading, Editing, History, GoingBack, WorkingApart, Following, Care):
+class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, Following, Care):
     """A tree and its history. It is safe to share between threads, and its store between processes."""
 
     def __init__(

@@ -1,12 +1,9 @@
-import os
-
 import click
 
-from treehold import Edit, TreeholdError
+from treehold import Edit
 from treehold._cli import changing
+from treehold._cli.globs import check_named, from_root
 from treehold._cli.session import Session, session_command
-
-_SPECIAL = frozenset("*?[{\\")
 
 
 @click.command("replace")
@@ -38,31 +35,11 @@ def command(
     files are passed over. With nothing to replace, the exit status is 1.
     """
     workspace = session.open_files()
-    for name in globs:
-        if _SPECIAL.isdisjoint(name):
-            workspace.info(session.path(name))  # a mistyped name is an error, not a glob that matches nothing
-    include, excluded = ([_from_root(session, each) for each in some] for some in (globs or ["."], exclude))
+    check_named(session, workspace, globs)
+    include, excluded = ([from_root(session, each) for each in some] for some in (globs or ["."], exclude))
     edit = Edit.replace_across(
         old, new, include=include, exclude=excluded, regex=regex, ignore_case=ignore_case
     )
     verbs, label = ("Would replace", "Replaced"), f"replace {old[:80]}"
     result = changing.make_edit(session, workspace, edit, verbs, dry_run=dry_run, author=author, label=label)
     return 0 if result else 1
-
-
-def _from_root(session: Session, argument: str) -> str:
-    """A glob that starts at the root. What names a path as it stands, as after a shell's expansion, is no pattern."""
-    path = session.path(argument)
-    if os.path.lexists(path):
-        return _escaped(session, os.path.realpath(path)) + "/**" * os.path.isdir(path)
-    start, names = str(session.path("/" if argument.startswith("/") else ".")), argument.split("/")
-    while names and _SPECIAL.isdisjoint(names[0]):
-        start = os.path.join(start, names.pop(0))
-    return "/".join([_escaped(session, os.path.realpath(start)), *names])
-
-
-def _escaped(session: Session, host_path: str) -> str:
-    relative = os.path.relpath(host_path, session.top)
-    if relative.split("/")[0] == "..":
-        raise TreeholdError("it is outside the root.", path=host_path)
-    return "".join("\\" + character if character in "*?[]{},\\" else character for character in relative)

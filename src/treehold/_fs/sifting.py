@@ -1,0 +1,83 @@
+"""Sifting many files on every core. Threads would take turns at each system call, so it is done by processes."""
+
+import contextlib
+import itertools
+import marshal
+import os
+import subprocess
+import sys
+from collections import deque
+from typing import NamedTuple
+
+from treehold._fs import sifter
+from treehold._fs.local import LocalFileSystem
+
+_MAX_PROCESSES = 8
+_AHEAD = 6
+
+Batch = list[tuple[str, list[str]]]
+"""Directories, each with the names of some of its files."""
+
+
+class Sieve(NamedTuple):
+    needles: list[bytes]
+    """A text that matches holds one of these."""
+    folds: bool
+    needs_ascii: bool
+    """Whether that is certain only of a file that is all ASCII."""
+    max_size: int
+
+
+class Sifters:
+    """Answers come in the order of the batches. If a process fails, its files are all MAYBE."""
+
+    def __init__(self, filesystem: LocalFileSystem, sieve: Sieve) -> None:
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._asked: deque[tuple[subprocess.Popen[bytes] | None, int]] = deque()
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        # In a frozen application, the executable is no interpreter.
+        with contextlib.suppress(OSError, ValueError), filesystem._opened(".", os.O_DIRECTORY) as root:
+            for _ in range(0 if getattr(sys, "frozen", False) else min(cores, _MAX_PROCESSES)):
+                process = subprocess.Popen(
+                    [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", sifter.__file__],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[root],
+                )
+                self._processes.append(process)
+                _send(process, (import_path(), root, tuple(sieve)))
+        self._turns = itertools.cycle(self._processes)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._asked) >= _AHEAD * len(self._processes)
+
+    def ask(self, batch: Batch) -> None:
+        if (process := next(self._turns, None)) is not None:
+            _send(process, batch)
+        self._asked.append((process, sum(len(names) for _, names in batch)))
+
+    def answer(self) -> bytes:
+        process, count = self._asked.popleft()
+        verdicts = process.stdout.read(count) if process and process.stdout else b""
+        return verdicts if len(verdicts) == count else bytes([sifter.MAYBE]) * count
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.kill()
+            with contextlib.suppress(OSError), process:
+                pass
+
+
+def import_path() -> list[str]:
+    """For a child. The current directory is left out: it may be somebody's project."""
+    return [each for each in sys.path if os.path.isabs(each)]
+
+
+def _send(process: "subprocess.Popen[bytes]", value: object) -> None:
+    data = marshal.dumps(value)  # type: ignore[arg-type]
+    with contextlib.suppress(OSError):
+        assert process.stdin is not None
+        process.stdin.write(len(data).to_bytes(4) + data)
+        process.stdin.flush()

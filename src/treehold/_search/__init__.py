@@ -1,0 +1,1 @@
+"""Globs, content search and the index."""

@@ -1,0 +1,71 @@
+"""Keeping the index up to date from a long-lived process.
+
+The work is done by a child of low priority, which takes neither our interpreter lock nor our memory.
+"""
+
+import contextlib
+import itertools
+import subprocess
+import sys
+import time
+
+from treehold._fs.sifting import import_path
+from treehold._search.index import Index
+from treehold._store.compare import differences
+from treehold._store.entries import Entry
+
+QUIET_SECONDS = 3.0
+_PATIENCE = 60.0
+_WORTH_INDEXING = 32
+"""Fewer changed files than this are quicker scanned."""
+_PROGRAM = "import sys; sys.path = sys.argv[2:]; from treehold._search.building import main; main()"
+
+
+class Indexer:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._child: subprocess.Popen[bytes] | None = None
+        self._indexed: Entry | None = None
+        self._seen: Entry | None = None
+        self._changed_at = self._started_at = time.monotonic()
+
+    def tick(self) -> None:
+        store, now = self._index.store, time.monotonic()
+        if self._child is not None and self._child.poll() is None:
+            return
+        if (latest := store.state.get().latest) != self._seen:
+            self._seen, self._changed_at = latest, now
+        is_overdue = now > self._started_at + _PATIENCE
+        if (
+            store.directory is None
+            or not latest.size
+            or not (is_overdue or now >= self._changed_at + QUIET_SECONDS)
+        ):
+            return
+        previous, self._indexed = (
+            self._indexed,
+            None,
+        )  # if a compaction has taken that tree, all is looked at next
+        if previous is not None and not (is_overdue and not self._index.shelf.names()):
+            changed = itertools.islice(differences(store.trees, previous, latest), _WORTH_INDEXING)
+            if len(list(changed)) < _WORTH_INDEXING:
+                self._indexed = previous
+                return
+        self.close()
+        self._indexed, self._started_at = latest, now
+        with contextlib.suppress(OSError, ValueError):
+            if not getattr(sys, "frozen", False):
+                command = [sys.executable, "-I", "-S", "-c", _PROGRAM, store.directory, *import_path()]
+                self._child = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    process_group=0,
+                )
+
+    def close(self) -> None:
+        if (child := self._child) is not None:
+            self._child = None
+            with child:
+                child.kill()

@@ -1,0 +1,156 @@
+"""Finding a pattern's matches in one text."""
+
+import heapq
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from treehold._errors import InvalidArgumentError
+from treehold._text.document import with_line_feeds
+from treehold._text.needles import fold, needs_of
+from treehold._text.patterns import SECONDS_PER_FILE, Pattern, allowance, too_slow
+
+MAX_LINE = 1000
+_BEFORE_MATCH = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    path: str
+    line_number: int
+    column: int
+    """In characters. Both count from 1."""
+    line: str
+    """Without its ending. For a match across lines, all of them."""
+    text: str
+    """What matched."""
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    clipped_at: int | None = None
+    """If `line` is only the part around the match: the column at which it starts."""
+
+
+@dataclass(frozen=True, slots=True)
+class MatchCount:
+    path: str
+    matches: int
+    lines: int
+
+
+class Matcher:
+    """For one search."""
+
+    def __init__(self, pattern: str, *, is_regex: bool, ignore_case: bool, multiline: bool) -> None:
+        if not isinstance(pattern, str):
+            raise InvalidArgumentError(f"the pattern must be a string, not {pattern!r}.")
+        self._pattern = Pattern(pattern, is_regex=is_regex, ignore_case=ignore_case)
+        self.needs = needs_of(with_line_feeds(pattern), is_regex=is_regex, ignore_case=ignore_case)
+        if is_regex and self.needs.has_line_feed and not multiline:
+            raise InvalidArgumentError(
+                "the pattern holds a line feed, which no line does.",
+                hint="Pass multiline=True (--multiline).",
+            )
+        self._is_by_line = not (multiline or self.needs.has_line_feed)
+        self._literal = None if is_regex or ignore_case else with_line_feeds(pattern)
+        self._credit = 2 * SECONDS_PER_FILE
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """`text` has LF endings. Of the empty matches in a line that has no other, the first counts."""
+        if self._literal is not None:
+            return ((at, at + len(self._literal)) for at in _places(text, self._literal))
+        return self._timed(text)
+
+    def _timed(self, text: str) -> Iterator[tuple[int, int]]:
+        # Each file has its allowance, and a pattern that nearly uses up that of every file is ended too.
+        self._credit += allowance(text) - SECONDS_PER_FILE + 0.001
+        left, reported = min(allowance(text), self._credit), -1
+        for start, end in self._regions(text):
+            began = time.thread_time()
+            spans = list(self._pattern.spans(text[start:end], left))
+            self._credit -= (used := time.thread_time() - began)
+            if (left := left - used) <= 0:
+                raise too_slow()
+            if self._is_by_line:
+                spans = [span for span in spans if span[0] != span[1]] or spans[:1]
+            for first, last in spans:
+                if first != last or reported < start + first < len(text) + (text[-1:] not in "\n"):
+                    yield start + first, start + last
+                    reported = _line_end(text, start + max(first, last - 1))
+
+    def _regions(self, text: str) -> Iterator[tuple[int, int]]:
+        """The lines that can hold a match, or the whole."""
+        clauses = self.needs.clauses
+        hay = fold(text) if clauses and self.needs.folds else text
+        if not self._is_by_line:
+            yield from [(0, len(text))] * all(any(each in hay for each in clause) for clause in clauses)
+            return
+        end = -1
+        if clauses:
+            for place in heapq.merge(*(_places(hay, each) for each in clauses[0])):
+                if place > end:
+                    yield text.rfind("\n", 0, place) + 1, (end := _line_end(text, place))
+        else:
+            while end + 1 < len(text):
+                yield end + 1, (end := _line_end(text, end + 1))
+
+
+def _places(text: str, needle: str) -> Iterator[int]:
+    from stringzilla import find as quick_find
+
+    # It counts in bytes.
+    find, at = quick_find if text.isascii() and needle.isascii() else str.find, 0
+    while (at := find(text, needle, at)) >= 0:
+        yield at
+        at += len(needle)
+
+
+def _line_end(text: str, at: int) -> int:
+    return end if (end := text.find("\n", at)) >= 0 else len(text)
+
+
+def located(path: str, text: str, spans: Iterator[tuple[int, int]], context: int) -> Iterator[Match]:
+    from stringzilla import count as quick_count
+
+    count, number, counted, start, end = quick_count if text.isascii() else str.count, 1, 0, 0, -1
+    for first, last in spans:
+        if breaks := count(text, "\n", counted, first):
+            number, start = number + breaks, text.rfind("\n", counted, first) + 1
+        counted = first
+        if max(first, last - 1) > end:
+            end = _line_end(text, max(first, last - 1))
+        around = (_before(text, start, context), _after(text, end, context)) if context else ((), ())
+        if end - start <= MAX_LINE:
+            yield Match(path, number, first - start + 1, text[start:end], text[first:last], *around)
+        else:
+            left = max(start, first - _BEFORE_MATCH)
+            line, found = text[left : min(end, left + MAX_LINE)], text[first : min(last, left + MAX_LINE)]
+            yield Match(path, number, first - start + 1, line, found, *around, left - start + 1)
+
+
+def counted(path: str, text: str, spans: Iterator[tuple[int, int]]) -> MatchCount:
+    matches, lines, end = 0, 0, -1
+    for first, _ in spans:
+        matches += 1
+        if first > end:
+            lines, end = lines + 1, _line_end(text, first)
+    return MatchCount(path, matches, lines)
+
+
+def _before(text: str, start: int, count: int) -> tuple[str, ...]:
+    lines: list[str] = []
+    while start and len(lines) < count:
+        end, start = start - 1, text.rfind("\n", 0, start - 1) + 1
+        lines.append(_clipped(text, start, end))
+    return tuple(reversed(lines))
+
+
+def _after(text: str, end: int, count: int) -> tuple[str, ...]:
+    lines: list[str] = []
+    while end + 1 < len(text) and len(lines) < count:
+        start, end = end + 1, _line_end(text, end + 1)
+        lines.append(_clipped(text, start, end))
+    return tuple(lines)
+
+
+def _clipped(text: str, start: int, end: int) -> str:
+    return text[start:end] if end - start <= MAX_LINE else text[start : start + MAX_LINE] + "\u2026"

@@ -1,0 +1,128 @@
+"""The two things that can be searched: a filesystem with its ignore rules, and a stored tree."""
+
+import stat
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, Protocol
+
+from treehold._change.skipped import Reason
+from treehold._fs.protocol import FileSystem, list_kinds
+from treehold._observe.rules import Coverage, Rules, Verdict
+from treehold._observe.views import DiskView
+from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join
+from treehold._search.summaries import Summaries, Summary
+from treehold._store.entries import Cover, Entry, Kind, kind_of
+from treehold._store.trees import Trees
+
+_STILL_FILES = (Cover.OVERSIZE, Cover.UNREADABLE, Cover.NO_ROOM)
+_WHY = {Verdict.REPOSITORY: Reason.REPOSITORY, Verdict.STORE: Reason.STORE}
+
+
+class Child(NamedTuple):
+    kind: Kind
+    why_not: Reason | None = None
+    """Why it is not part of the covered tree, or cannot be entered."""
+    handle: Any = None
+    """What its source needs to enter or read it."""
+
+
+PLAIN_FILE = Child(Kind.FILE)
+
+
+class Source(Protocol):
+    root: Child
+
+    def children(
+        self, path: str, directory: Child, names: Collection[str] | None, *, whole: bool, deep: bool
+    ) -> dict[str, Child]:
+        """Those with these `names`, or all. Unless `whole`, it may leave out what cannot matter to the search.
+
+        `deep` says that everything beneath will be asked for too.
+        """
+
+
+class DiskSource:
+    def __init__(self, filesystem: FileSystem, coverage: Coverage) -> None:
+        self.root = Child(Kind.DIRECTORY, None, coverage.inherited_by(ROOT))
+        self._filesystem = filesystem
+        self._coverage = coverage
+
+    def children(
+        self, path: str, directory: Child, names: Collection[str] | None, *, whole: bool, deep: bool
+    ) -> dict[str, Child]:
+        coverage = self._coverage
+        if names is None:
+            kinds = list_kinds(self._filesystem, path)
+            rules = self._rules_in(path, directory.handle, kinds)
+        else:
+            view, rules = DiskView(self._filesystem), coverage.rules_in(path)
+            kinds = {
+                name: stat.S_IFMT(found.mode)
+                for name in names
+                if len(name) < 256 and (found := view.stat(join(path, name)))
+            }
+        children = dict.fromkeys(kinds, PLAIN_FILE)
+        suspects = coverage.suspects(rules, path, kinds)
+        for name in [name for name, kind in kinds.items() if kind != stat.S_IFREG or name in suspects]:
+            kind, inner = kind_of(kinds[name]), join(path, name)
+            verdict = (
+                coverage.judge(rules, inner, kind is Kind.DIRECTORY) if name in suspects else Verdict.COVERED
+            )
+            why_not = None if verdict.is_covered else _WHY.get(verdict, Reason.IGNORED)
+            children[name] = Child(
+                kind, why_not, coverage.passed_down(rules, inner, verdict) if kind is Kind.DIRECTORY else None
+            )
+        if TEMPORARY_PREFIX in "".join(children):
+            return {name: child for name, child in children.items() if not is_temporary_name(name)}
+        return children
+
+    def _rules_in(self, path: str, rules: Rules, names: Collection[str]) -> Rules:
+        if ".git" in names:
+            rules = self._coverage.entering_repository(rules, path)
+        if ".gitignore" in names and rules.verdict.is_covered:
+            return rules.adding(
+                path,
+                self._coverage.gitignore(path, DiskView(self._filesystem).stat(join(path, ".gitignore"))),
+            )
+        return rules
+
+
+Narrowing = Callable[[Summary], Collection[str]]
+"""The names in a directory that can matter to a search."""
+
+
+class TreeSource:
+    def __init__(
+        self, trees: Trees, root: Entry, summaries: Summaries, narrow: Narrowing | None = None
+    ) -> None:
+        self.root = _child(root)
+        self.partial: list[str] = []
+        """The directories that were never listed whole."""
+        self._trees = trees
+        self._summaries = summaries
+        self._narrow = narrow
+
+    def children(
+        self, path: str, directory: Child, names: Collection[str] | None, *, whole: bool, deep: bool
+    ) -> dict[str, Child]:
+        if names is None and deep and not whole and self._narrow is not None:
+            summary = self._summaries.of(self._trees, directory.handle)
+            tree, names = summary.tree, self._narrow(summary)
+        else:
+            tree = self._trees.read(directory.handle.id)
+        self.partial += [path] * (tree.absent is not None)
+        entries = tree.entries
+        return {
+            name: _child(entries[name]) for name in (entries if names is None else names) if name in entries
+        }
+
+
+def _child(entry: Entry) -> Child:
+    if (
+        entry.cover is None
+        or (entry.kind is Kind.FILE and entry.cover in _STILL_FILES)
+        or entry.cover is Cover.SPECIAL
+    ):
+        return Child(entry.kind, None, entry)
+    return Child(
+        entry.kind, Reason.IGNORED if entry.cover is Cover.KEPT_ASIDE else Reason(entry.cover), entry
+    )

@@ -1,0 +1,123 @@
+"""What each stored directory holds at any depth, kept by its id, so that a search enters few of them."""
+
+from collections.abc import Collection, Set
+from dataclasses import dataclass
+
+from treehold._store.entries import Entry, Kind
+from treehold._store.trees import Tree, Trees
+
+_MAX_GATHERED = 3000
+_MAX_KEPT = 2_000_000
+
+
+@dataclass(slots=True, eq=False)
+class Summary:
+    tree: Tree
+    subtrees: "dict[str, Summary]"
+    files: dict[bytes, list[str]]
+    """Its own covered files, by their content."""
+    odd: list[str]
+    """Its own entries that are not covered."""
+    is_plain: bool
+    """No entry beneath it is odd."""
+    names: str
+    """Every name beneath it, its own first."""
+    own_length: int
+    ids: frozenset[bytes] | None
+    """Of every file beneath it, if they are not too many."""
+    largest: int
+    indexed_in: object = None
+    """The state of the index in which all of `ids`, or else of `files`, were found."""
+
+
+class Summaries:
+    def __init__(self) -> None:
+        self._known: dict[bytes, Summary] = {}
+        self._weight = 0
+
+    def of(self, trees: Trees, directory: Entry) -> Summary:
+        if (found := self._known.get(directory.id)) is not None:
+            return found
+        if self._weight > max(_MAX_KEPT, 20 * sum(directory.totals or ())):
+            self._known, self._weight = {}, 0
+        known, waiting = self._known, [directory.id]
+        while waiting:
+            tree = trees.read(id := waiting[-1])
+            if missing := [
+                e.id for e in tree.entries.values() if e.totals and not e.cover and e.id not in known
+            ]:
+                waiting += missing
+            else:
+                known[waiting.pop()] = summary = _summarize(tree, known)
+                self._weight += len(tree.entries) + len(summary.ids or ()) // 2 + len(summary.names) // 100
+        return known[id]
+
+
+def _summarize(tree: Tree, known: dict[bytes, Summary]) -> Summary:
+    subtrees, odd, largest = {}, [], 0
+    files: dict[bytes, list[str]] = {}
+    for name, entry in tree.entries.items():
+        if entry.cover is not None:
+            odd.append(name)
+        elif entry.kind is Kind.FILE:
+            files.setdefault(entry.id, []).append(name)
+            largest = max(largest, entry.size)
+        elif entry.totals:
+            subtrees[name] = known[entry.id]
+    inner, own = subtrees.values(), "/".join(tree.entries)
+    sets = [each.ids for each in inner if each.ids is not None]
+    is_gathered = len(sets) == len(inner) and len(files) + sum(map(len, sets)) <= _MAX_GATHERED
+    return Summary(
+        tree,
+        subtrees,
+        files,
+        odd,
+        not odd and tree.absent is None and all(each.is_plain for each in inner),
+        "/".join([own, *(each.names for each in inner)]),
+        len(own),
+        frozenset(files).union(*sets) if is_gathered else None,
+        max([largest, *(each.largest for each in inner)]),
+    )
+
+
+def by_name(signs: Collection[str], summary: Summary) -> list[str]:
+    """For a search that wants only names which hold one of `signs`."""
+    from stringzilla import contains
+
+    def holds(names: str) -> bool:
+        # It would encode other text anew at every call.
+        return any(
+            contains(names, sign) if names.isascii() and sign.isascii() else sign in names for sign in signs
+        )
+
+    own = summary.names[: summary.own_length]
+    files = (
+        [name for name in summary.tree.entries if any(sign in name for sign in signs)] if holds(own) else []
+    )
+    return [
+        *files,
+        *summary.odd,
+        *(n for n, each in summary.subtrees.items() if not each.is_plain or holds(each.names)),
+    ]
+
+
+def by_content(wanted: Set[bytes], indexed: Set[bytes], max_size: int, summary: Summary) -> list[str]:
+    """For a search that wants only these contents, those that are not indexed, and files that are too large."""
+
+    def is_indexed(each: Summary) -> bool:
+        if each.indexed_in is not indexed and indexed >= (
+            each.files.keys() if each.ids is None else each.ids
+        ):
+            each.indexed_in = indexed
+        return each.indexed_in is indexed
+
+    def matters(each: Summary) -> bool:
+        is_dull = each.is_plain and each.ids is not None and each.largest <= max_size
+        return not (is_dull and wanted.isdisjoint(each.ids or ()) and is_indexed(each))
+
+    files, entries = summary.files, summary.tree.entries
+    ids = files.keys() & wanted
+    if summary.largest > max_size or not is_indexed(summary):
+        ids |= {id for id, names in files.items() if id not in indexed or entries[names[0]].size > max_size}
+    subtrees = (name for name, each in summary.subtrees.items() if matters(each))
+    return [*(name for id in ids for name in files[id]), *summary.odd, *subtrees]

@@ -1,0 +1,207 @@
+"""The walk of a glob or a search: in path order, into only those directories that can still match."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from treehold._change.skipped import Reason
+from treehold._errors import MountUnavailableError, NotFoundError, TreeholdError, translate
+from treehold._observe.capture import GONE, OUR_FAULT
+from treehold._paths.glob import Globs, State
+from treehold._paths.names import ROOT, join, parts, split
+from treehold._search.sources import Child, Source
+from treehold._store.entries import Entry, Kind
+
+_SILENT = (Reason.REPOSITORY, Reason.STORE)
+
+
+class Found(NamedTuple):
+    """Neighbours that the globs select."""
+
+    directory: str
+    names: list[str]
+    children: Mapping[str, Child]
+
+
+class Gap(NamedTuple):
+    path: str
+    reason: Reason
+    is_incomplete: bool
+    """Otherwise it is merely skipped."""
+
+
+class Halt(NamedTuple):
+    """`max_entries` have been looked at."""
+
+    path: str
+
+
+class Scope(NamedTuple):
+    root: str
+    include: Globs
+    exclude: Globs
+    with_ignored: bool
+    start: str
+    max_entries: int | None
+    may_see: Callable[[str], bool] | None
+
+
+_Frame = Iterator["Found | Gap | Halt | _Frame"]
+
+
+def in_order(children: Mapping[str, Child | Entry]) -> list[str]:
+    """Each name, and with a slash each directory's again where its children sort."""
+    keys = [*children, *(name + "/" for name, child in children.items() if child.kind is Kind.DIRECTORY)]
+    keys.sort(key=None if "".join(keys).isascii() else os.fsencode)
+    return keys
+
+
+def from_start(keys: list[str], directory: str, start: str) -> list[str]:
+    """Those that come at or after the path `start`, or lead to it."""
+    prefix = "" if directory == ROOT else directory + "/"
+    if not (start and start.startswith(prefix)):
+        return keys
+    rest = os.fsencode(start[len(prefix) :])
+    return [
+        key for key in keys if (own := os.fsencode(key)) >= rest or (key[-1] == "/" and rest.startswith(own))
+    ]
+
+
+def why_unlisted(error: OSError, path: str) -> Reason | None:
+    """None if it has only gone."""
+    if isinstance(error, MountUnavailableError):
+        return Reason.UNAVAILABLE
+    if isinstance(error, TreeholdError) or error.errno in OUR_FAULT:
+        raise translate(error, path) from error
+    return None if error.errno in GONE else Reason.UNREADABLE
+
+
+class Walker:
+    def __init__(self, source: Source, scope: Scope) -> None:
+        self._source = source
+        self._scope = scope
+        self._left = scope.max_entries
+
+    def __iter__(self) -> Iterator[Found | Gap | Halt]:
+        stack = [self._reach_root()]
+        while stack:
+            item = next(stack[-1], None)
+            if item is None:
+                stack.pop()
+            elif isinstance(item, tuple):
+                yield item
+                if isinstance(item, Halt):
+                    return
+            else:
+                stack.append(item)
+
+    def _reach_root(self) -> _Frame:
+        scope, path, child = self._scope, ROOT, self._source.root
+        for name in parts(scope.root):
+            if child.kind is Kind.SYMLINK or self._is_closed(child):
+                break
+            try:
+                found = (
+                    self._source.children(path, child, [name], whole=True, deep=False)
+                    if child.kind is Kind.DIRECTORY
+                    else {}
+                )
+            except OSError as error:
+                if reason := why_unlisted(error, path):
+                    yield Gap(path, reason, True)
+                    return
+                found = {}
+            if name not in found:
+                raise NotFoundError("no such file or directory.", path=scope.root)
+            path, child = join(path, name), found[name]
+        if child.kind is Kind.SYMLINK or self._is_closed(child):
+            yield Gap(
+                path, child.why_not if self._is_closed(child) and child.why_not else Reason.LINKED, True
+            )
+        elif child.kind is Kind.DIRECTORY:
+            yield self._visit(path, child, scope.include.start, scope.exclude.start)
+        elif all(
+            globs.matches(globs.reach([split(path)[1]])) is want
+            for globs, want in ((scope.include, True), (scope.exclude, False))
+        ):
+            yield Found(split(path)[0], [split(path)[1]], {split(path)[1]: child})
+
+    def _is_closed(self, child: Child) -> bool:
+        if child.why_not is Reason.IGNORED and self._scope.with_ignored:
+            # A revision knows nothing of what is in an ignored directory.
+            return child.kind is Kind.DIRECTORY and getattr(child.handle, "id", None) == b""
+        return child.why_not is not None
+
+    def _visit(self, path: str, directory: Child, state: State, excluded: State) -> _Frame:
+        scope, include = self._scope, self._scope.include
+        named, takes_all = include.literals(state), include.takes_all(state) and not excluded
+        try:
+            children = self._source.children(
+                path,
+                directory,
+                named if include.is_literal(state) else None,
+                whole=scope.max_entries is not None
+                or (bool(named) and not include.is_literal(state) and self._names_a_way(state, named)),
+                deep=include.is_deep(state),
+            )
+        except OSError as error:
+            if reason := why_unlisted(error, path):
+                yield Gap(path, reason, True)
+            return
+        run: list[str] = []
+        is_simple = takes_all and self._left is None and scope.may_see is None
+        for key in from_start(in_order(children), path, scope.start):
+            child = children.get(key)
+            if is_simple and child is not None and child.why_not is None and key not in named:
+                run.append(key)
+                continue
+            item = self._item(path, key, child or children[key[:-1]], state, excluded, named)
+            if item is True:
+                run.append(key)
+            elif item is not None:
+                if run:
+                    yield Found(path, run, children)
+                    run = []
+                yield item
+        if run:
+            yield Found(path, run, children)
+
+    def _names_a_way(self, state: State, named: set[str]) -> bool:
+        return any(
+            self._scope.include.can_go_on(self._scope.include.step(state, name) - state) for name in named
+        )
+
+    def _item(
+        self, directory: str, key: str, child: Child, outer: State, outer_excluded: State, named: set[str]
+    ) -> "Literal[True] | Gap | Halt | _Frame | None":
+        """True if the entry is selected."""
+        scope, name = self._scope, key.removesuffix("/")
+        path, is_descent = join(directory, name), name != key
+        if child.why_not in _SILENT and name not in named:
+            return None
+        if scope.may_see is not None and not scope.may_see(path):
+            return None
+        if self._left is not None and not is_descent:
+            if not self._left:
+                return Halt(path)
+            self._left -= 1
+        state, excluded = (
+            scope.include.step(outer, name),
+            outer_excluded and scope.exclude.step(outer_excluded, name),
+        )
+        if scope.exclude.matches(excluded):
+            return None
+        goes_on = scope.include.can_go_on(state) and not scope.exclude.takes_all(excluded)
+        if is_descent:
+            return (
+                self._visit(path, child, state, excluded) if goes_on and not self._is_closed(child) else None
+            )
+        if self._is_closed(child) and child.why_not is not None:
+            is_region = child.kind is Kind.DIRECTORY or child.why_not is Reason.NOT_REACHED
+            if scope.include.matches(state) or (goes_on and is_region):
+                is_asked_for = name in named or scope.with_ignored
+                return Gap(path, child.why_not, is_asked_for or child.why_not is not Reason.IGNORED)
+            return None
+        if child.kind is Kind.SYMLINK and name in named and scope.include.can_go_on(state - outer):
+            return Gap(path, Reason.LINKED, True)
+        return scope.include.matches(state) or None

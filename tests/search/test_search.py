@@ -1,0 +1,285 @@
+"""Content search, and the index, which must never change an answer."""
+
+import os
+import random
+import shutil
+import subprocess
+import time
+
+import pytest
+import regex
+
+import treehold._search.background
+import treehold._search.scanning
+import treehold._text.patterns
+from treehold import Edit, MatchCount, TreeholdError, Workspace, store_for
+
+from support.filesystems import Watched
+from support.processes import cli, cli_json, on_a_terminal
+from support.searching import SUBJECTS, pages, subject
+from support.trees import Link, git, make, reasons
+
+FILES = {
+    ".ci/job.yml": b"TOKEN\n",
+    ".gitignore": b"*.log\n",
+    "out.log": b"TOKEN\n",
+    "crlf": b"a\r\nb TOKEN TOKEN\r\nc\r\n",
+    "wide": "caf\xe9 TOKEN\r\n".encode("utf-16"),
+    "latin": b"caf\xe9 TOKEN",
+    "blob": b"TOKEN\0",
+    "large": b"TOKEN\n" + b"." * 6000,
+    "long": b"x" * 2000 + b"TOKEN" + b"y" * 2000,
+    "link": Link("crlf"),
+}
+
+
+def places(matches):
+    return [(each.path, each.line_number, each.column) for each in matches]
+
+
+@pytest.mark.parametrize("kind", SUBJECTS)
+def test_a_search(root, kind):
+    with subject(kind, root, FILES) as (files, at):
+
+        def search(pattern, **options):
+            return files.search(pattern, at=at, max_file_size=5000, **options)
+
+        page = search("TOKEN", context=1)
+        expected = [
+            (".ci/job.yml", 1, 1),
+            ("crlf", 2, 3),
+            ("crlf", 2, 9),
+            ("latin", 1, 6),
+            ("long", 1, 2001),
+            ("wide", 1, 6),
+        ]
+        assert places(page) == places(search("tOKe.", regex=True, ignore_case=True)) == expected
+        assert reasons(page.skipped) == {"blob": "binary", "large": "oversize", "out.log": "ignored"}
+        assert search("nowhere at all").skipped == page.skipped
+        assert (page[1].before, page[1].line, page[1].after) == (("a",), "b TOKEN TOKEN", ("c",))
+        assert len(page[4].line) == 1000 and page[4].line[2001 - page[4].clipped_at :].startswith("TOKEN")
+        assert (
+            list(search("caf\xe9", output="files"))
+            == list(search("CAF\xc9", ignore_case=True, output="files"))
+            == ["latin", "wide"]
+        )
+        assert list(search("TOKEN", output="counts", include="c*")) == [MatchCount("crlf", 2, 1)]
+        assert places(search("TOKEN", ignored=True, include="*.log")) == [("out.log", 1, 1)]
+        assert places(search("TOKEN$", regex=True, root="crlf")) == [("crlf", 2, 9)]
+        assert (
+            search("a\nb")[0].line
+            == search(r"a\sb", regex=True, multiline=True)[0].line
+            == "a\nb TOKEN TOKEN"
+        )
+        assert not search(r"a\sb", regex=True)
+        for limit in ("limit", "max_files", "max_bytes", "max_entries"):
+            assert search("TOKEN", **{limit: 1}).limit == limit
+            assert places(pages(search, "TOKEN", **{limit: 1})) == expected
+        assert not search("TOKEN", limit=6).truncated
+
+
+def test_a_cursor_rescans_nothing_and_survives_changes_elsewhere(root):
+    make(root, {"a": b"x\n", "b": b"x x x\n", "c": b"x\n"})
+    with Workspace(filesystem := Watched(root)) as ws:
+        first = ws.search("x", limit=2)
+        make(root, {"a": b"x x x x\n", "c": b"\nx\n"})
+        filesystem.calls.clear()
+        assert places(ws.search("x", cursor=first.next_cursor)) == [("b", 1, 3), ("b", 1, 5), ("c", 2, 1)]
+        assert filesystem.paths("read") == ["b", "c"]
+
+
+def test_bad_patterns(ws, root, monkeypatch):
+    make(root, {"a": b"a" * 60 + b"!\n"})
+    monkeypatch.setattr(treehold._text.patterns, "SECONDS_PER_FILE", 0.2)
+    for pattern, words in (
+        ("(a|aa)+$", "a: .* time limit"),
+        ("(", "not a valid"),
+        ("", "empty"),
+        (r"a\nb", "line feed"),
+    ):
+        with pytest.raises(TreeholdError, match=words):
+            ws.search(pattern, regex=True)
+
+
+WORDS = [
+    *("kiss", "\u212ai\u017fs", "KISS", "\u0130nk", "\u0131nk", "ink", "stra\xdfe"),
+    *("STRA\u1e9eE", "\u03c3\u03c2", "\u03a3\u03a3", "colour", "color", "\u65e5\u672c\u8a9e", "a.b"),
+    *("{x}", " ", "\n", "\r\n", "ab"),
+]
+SHAPES = [
+    *("{}", "{}{}", "{}|{}", "({})?{}", "({}|{})+{}", "{}.*{}", "^{}"),
+    *("{}$", r"\b{}\b", "(?i:{}){}", "({}){{0,2}}{}", "(?!{}){}", "[kK]{}", r"\p{{L}}{}"),
+    *("[[:alpha:]]{}", "(?:{}){{s<=1}}", "(?x){} {}", "({}|){}"),
+]
+
+
+def naive(texts, pattern, ignore_case):
+    compiled, found = regex.compile(pattern, regex.I * ignore_case), []
+    for path, text in sorted(texts.items()):
+        lines = text.replace("\r\n", "\n").split("\n")
+        for number, line in enumerate(lines[: -1 if not lines[-1] else None], 1):
+            matches = list(compiled.finditer(line))
+            found += [
+                (path, number, each.start() + 1) for each in [m for m in matches if m[0]] or matches[:1]
+            ]
+    return found
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
+def test_indexed_unindexed_and_naive_search_agree(root, tmp_path, seed, monkeypatch):
+    rng = random.Random(seed)
+    texts = {f"d{n % 3}/f{n}": "".join(rng.choices(WORDS, k=rng.randint(0, 12))) for n in range(40)}
+    make(
+        root,
+        {
+            path: text.encode(rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"]))
+            for path, text in texts.items()
+        },
+    )
+    with (
+        Workspace.open(root, watch="always", index=False) as indexed,
+        Workspace.open(root, store=tmp_path / "other") as plain,
+    ):
+        indexed.build_index()
+        for turn in range(150):
+            # Now and then the sifting processes do the scan.
+            monkeypatch.setattr(treehold._search.scanning, "ALONE", 10**6 if turn % 6 else 0)
+            words = [word[rng.randint(0, 1) :] or word for word in rng.choices(WORDS[:-4], k=3)]
+            is_regex, ignore_case = rng.random() < 0.7, rng.random() < 0.5
+            pattern = (
+                rng.choice(SHAPES).format(*map(regex.escape, words))
+                if is_regex
+                else "".join(words[: rng.randint(1, 2)])
+            )
+            expected = naive(texts, pattern if is_regex else regex.escape(pattern), ignore_case)
+            for ws in (indexed, plain):
+                assert (
+                    places(ws.search(pattern, regex=is_regex, ignore_case=ignore_case, limit=None))
+                    == expected
+                ), pattern
+
+
+def test_only_four_letters_beyond_ascii_match_an_ascii_one():
+    everything = "".join(map(chr, range(0x80, 0x110000)))
+    assert regex.findall("(?i)[\0-\x7f]", everything) == list("\u0130\u0131\u017f\u212a")
+
+
+def test_the_sifting_processes_miss_nothing(ws, root, monkeypatch):
+    filler = b"." * ((1 << 20) - 3)
+    make(
+        root,
+        {f"z/{path}": data for path, data in FILES.items()}
+        | {"z/edge": filler + b"TOKEN", "z/late": filler * 2 + b"\0", "a": b""},
+    )
+    alone = ws.search("TOKEN"), ws.search("caf\xe9"), ws.search("token", ignore_case=True, max_file_size=5000)
+    monkeypatch.setattr(treehold._search.scanning, "ALONE", 0)
+    for executable in (treehold._fs.sifting.sys.executable, "/bin/false", "/missing"):
+        monkeypatch.setattr("sys.executable", executable)
+        assert alone == (
+            ws.search("TOKEN"),
+            ws.search("caf\xe9"),
+            ws.search("token", ignore_case=True, max_file_size=5000),
+        )
+
+
+def numbered(count):
+    return {f"d{n % 5}/f{n}": b"value_%d_here\n" % (n * 7919) for n in range(count)}
+
+
+def test_the_index_spares_reads_and_is_never_stale(root):
+    make(root, numbered(100))
+    with Workspace(filesystem := Watched(root, settled=True)) as ws:
+        old = ws.checkpoint()
+        assert ws.build_index() == 100
+        (root / "d1/f1").write_text("value_15838_here too")
+        ws.checkpoint()
+        filesystem.calls.clear()
+        assert [each.path for each in ws.search("value_15838_here")] == ["d1/f1", "d2/f2"]
+        assert len(filesystem.paths("read")) < 10
+        assert ws.build_index() == 1 and len(ws.search("value_15838_here", at=old)) == 1
+        tx = ws.begin()
+        tx.apply([Edit.write_text("new", "value_15838_here"), Edit.write_text(".gitignore", "d2\n")])
+        assert list(tx.search("value_15838_here", output="files")) == ["d1/f1", "new"]
+
+
+@pytest.mark.parametrize("damage", ["delete", "zero", "cut"])
+def test_a_damaged_index_changes_no_answer(ws, root, damage):
+    make(root, numbered(30))
+    ws.build_index()
+    assert len(ws.search("value_7919_here")) == 1
+    for segment in (store_for(root) / "index").iterdir():
+        data = segment.read_bytes()
+        segment.write_bytes(data[:-2048] + bytes(2048 * (damage == "zero")))
+    if damage == "delete":
+        shutil.rmtree(store_for(root) / "index")
+    assert len(ws.search("value_7919_here")) == 1 and ws.build_index() == 30
+
+
+def test_small_segments_are_merged_and_compaction_prunes_them():
+    with Workspace() as ws:
+        for n in range(70):
+            ws.write_text("a", f"version_{n}_of_it")
+            ws.build_index()
+        assert len(ws._core.index.shelf.names()) < 10 and len(ws.search("version_3_of", at="s4")) == 1
+        ws.compact(keep_latest=0, keep_steps=0, keep_days=0)
+        assert len(ws._core.index.contents().ids) < 10 and len(ws.search("version_69_of")) == 1
+
+
+def test_a_process_with_a_feed_builds_the_index_and_a_checkpoint_does_not(root, monkeypatch):
+    make(root, numbered(10))
+    monkeypatch.setattr(treehold._search.background, "QUIET_SECONDS", 0)
+    with Workspace.open(root) as ws:
+        ws.checkpoint()
+    index = store_for(root) / "index"
+    assert not index.exists()
+    with Workspace.open(root, watch="always", poll_interval=0.01) as ws:
+        deadline = time.monotonic() + 60
+        while not list(index.glob("*.segment")):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        assert ws.build_index() == 0
+
+
+@pytest.mark.parametrize("peer", ["git", "rg"])
+def test_results_equal_the_peers_on_our_own_source(root, peer):
+    if shutil.which(peer) is None:
+        pytest.skip(f"{peer} is not installed")
+    shutil.copytree(os.path.dirname(treehold.__file__), root / "src")
+    make(root, {".gitignore": b"__pycache__/\n_cli\n!_cli/x\n*[ux].py\n"})
+    git(root, "init")
+    command = ["git", "grep", "--untracked", "-InE"] if peer == "git" else ["rg", "--no-config", "-n"]
+    with Workspace.open(root) as ws:
+        for pattern in ("def _", "^class [A-Z][a-z]+:", "Error|Warning", "tree(s|hold)?[.]"):
+            output = subprocess.run(
+                [*command, pattern, "src"], cwd=root, capture_output=True, check=True
+            ).stdout.decode()
+            ours = {
+                f"{each.path}:{each.line_number}:{each.line}"
+                for each in ws.search(pattern, regex=True, limit=None)
+            }
+            assert ours == set(output.split("\n")[:-1])
+
+
+def test_the_commands(root):
+    make(root, FILES | {"d/a.py": b"one\nTOKEN TOKEN\nthree\n\x1b[2J TOKEN\n", ".git/HEAD": b""})
+    done = cli(root, "grep", "TOKEN")
+    assert done.stdout.startswith(b".ci/job.yml:1:1:TOKEN\ncrlf:2:3:b TOKEN TOKEN\nd/a.py:2:1:")
+    assert b"out.log" in done.stderr and b"--ignored" in done.stderr and b"blob" in done.stderr
+    assert (
+        cli(root / "d", "grep", "-C1", "-iE", "^token").stdout
+        == b"a.py-1-one\na.py:2:1:TOKEN TOKEN\na.py-3-three\n"
+    )
+    assert cli(root / "d", "grep", "-c", "TOKEN", "../crlf", "*.py").stdout == b"../crlf:1\na.py:2\n"
+    assert b"\x1b[2J" not in on_a_terminal(root, "grep", "TOKEN", "d")
+    (
+        cli(root, "grep", "absent", status=1),
+        cli(root, "grep", "-E", "(", status=2),
+        cli(root, "grep", "x", "typo", status=2),
+    )
+    cli(root, "glob", "*.rs", status=1), cli(root, "glob", "[", status=2)
+    cut = cli_json(root, "glob", "l*", "--limit", "3")
+    assert cli(root, "glob", "l*", "--cursor", cut["next_cursor"]).stdout == b"long\n"
+    cli(root, "checkpoint"), cli(root, "index"), cli(root, "run", "--draft", "t", "--", "mv", "d", "e")
+    shutil.rmtree(root / "d")
+    assert cli(root, "grep", "-l", "three", "--at", "c1", "d").stdout == b"d/a.py\n"
+    assert cli(root, "glob", "**/*.py", "--draft", "t").stdout == b"e/a.py\n"

@@ -1,0 +1,33 @@
+"""One tree as each thing that can be searched."""
+
+import contextlib
+
+from treehold import LocalFileSystem, OverlayFileSystem, Workspace
+
+from .trees import make
+
+SUBJECTS = ["disk", "feed", "indexed", "checkpoint", "draft", "overlay"]
+
+
+@contextlib.contextmanager
+def subject(kind, root, files):
+    """Something with `glob` and `search`, and the `at` to give them."""
+    make(root, files)
+    filesystem = OverlayFileSystem(LocalFileSystem(root)) if kind == "overlay" else LocalFileSystem(root)
+    with Workspace(filesystem, watch="always" if kind == "feed" else "never", index=False) as ws:
+        checkpoint = None if kind in ("disk", "overlay") else ws.checkpoint()
+        if kind in ("indexed", "draft"):
+            ws.build_index()
+        yield ws.begin() if kind == "draft" else ws, checkpoint if kind == "checkpoint" else None
+
+
+def pages(method, *arguments, **options):
+    items, cursor = [], None
+    while True:
+        page = method(*arguments, cursor=cursor, **options)
+        items += page
+        assert page.truncated == bool(page.limit) == bool(page.next_cursor) and page.next_cursor != (
+            cursor or ""
+        )
+        if (cursor := page.next_cursor) is None:
+            return items
