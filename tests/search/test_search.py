@@ -143,7 +143,7 @@ def test_indexed_unindexed_and_naive_search_agree(root, tmp_path, seed, monkeypa
         indexed.build_index()
         for turn in range(150):
             # Now and then the sifting processes do the scan.
-            monkeypatch.setattr(treehold._search.scanning, "ALONE", 10**6 if turn % 6 else 0)
+            monkeypatch.setattr(treehold._search.scanning, "ALONE", 10**6 if turn % 6 else -100)
             words = [word[rng.randint(0, 1) :] or word for word in rng.choices(WORDS[:-4], k=3)]
             is_regex, ignore_case = rng.random() < 0.7, rng.random() < 0.5
             pattern = (
@@ -165,7 +165,7 @@ def test_only_four_letters_beyond_ascii_match_an_ascii_one():
 
 
 def test_the_sifting_processes_miss_nothing(ws, root, monkeypatch):
-    filler = b"." * ((1 << 20) - 3)
+    filler = b"." * ((1 << 17) - 3)
     make(
         root,
         {f"z/{path}": data for path, data in FILES.items()}
@@ -200,6 +200,12 @@ def test_the_index_spares_reads_and_is_never_stale(root):
         tx = ws.begin()
         tx.apply([Edit.write_text("new", "value_15838_here"), Edit.write_text(".gitignore", "d2\n")])
         assert list(tx.search("value_15838_here", output="files")) == ["d1/f1", "new"]
+
+
+def test_several_processes_build_one_index(ws, root, monkeypatch):
+    make(root, numbered(60))
+    monkeypatch.setattr("treehold._search.building._WORTH_HELPERS", 0)
+    assert (ws.build_index(), ws.build_index()) == (60, 0) and len(ws.search("value_7919_here")) == 1
 
 
 @pytest.mark.parametrize("damage", ["delete", "zero", "cut"])

@@ -72,13 +72,17 @@ class LocalFileSystem:
     def working_in(self, directory: str) -> Iterator[None]:
         """Keep the handle on one directory meanwhile, instead of reaching it again for each entry."""
         held = self._held
-        with contextlib.ExitStack() as stack:
-            if directory != "." and held.directory is None:
-                with contextlib.suppress(OSError):  # each call will then say what is wrong
-                    held.fd = stack.enter_context(self._opened(directory, os.O_DIRECTORY))
-                    stack.callback(vars(held).clear)
-                    held.directory = directory
+        fd = -1
+        if directory != "." and held.directory is None:
+            with contextlib.suppress(OSError):  # each call will then say what is wrong
+                held.fd = fd = self._enter(directory + "/.")[0]
+                held.directory = directory
+        try:
             yield
+        finally:
+            if fd >= 0:
+                vars(held).clear()
+                os.close(fd)
 
     def settled_ns(self) -> int:
         return time.time_ns() - _SETTLE_NS
@@ -124,13 +128,7 @@ class LocalFileSystem:
     def _kinds(self, path: str) -> dict[str, int]:
         with self._opened(path, os.O_DIRECTORY) as fd, os.scandir(fd) as entries:
             return {
-                entry.name: stat.S_IFLNK
-                if entry.is_symlink()
-                else stat.S_IFREG
-                if entry.is_file()
-                else stat.S_IFDIR
-                if entry.is_dir()
-                else 0
+                entry.name: stat.S_IFREG if entry.is_file(follow_symlinks=False) else _other_kind(entry)
                 for entry in entries
             }
 
@@ -290,3 +288,7 @@ def _where_modes_exist() -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
             raise
+
+
+def _other_kind(entry: os.DirEntry[str]) -> int:
+    return stat.S_IFLNK if entry.is_symlink() else stat.S_IFDIR if entry.is_dir() else 0

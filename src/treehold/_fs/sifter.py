@@ -11,23 +11,35 @@ import sys
 from collections.abc import Callable
 
 NO, MAYBE, BINARY = range(3)
-_BUFFER = 1 << 20
+_BUFFER = 1 << 17  # it stays in the cache
 _MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0")
 _DIRECTORY = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | getattr(os, "O_NOFOLLOW", 0)
 _FILE = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
-def sifter(needles: list[bytes], folds: bool, needs_ascii: bool, max_size: int) -> Callable[[int], int]:
+def sifter(clauses: list[list[bytes]], folds: bool, needs_ascii: bool, max_size: int) -> Callable[[int], int]:
     """A function that judges an open file. Whatever it is not sure of is a MAYBE."""
     from stringzilla import contains
 
-    buffer, overlap = bytearray(_BUFFER), max(map(len, needles))
+    buffer, overlap = bytearray(_BUFFER), max(len(needle) for clause in clauses for needle in clause)
     view, buffers = memoryview(buffer), [buffer]
 
+    def without_met(unmet: list[list[bytes]], data: memoryview) -> list[list[bytes]]:
+        left = []
+        for clause in unmet:
+            for needle in clause:
+                if contains(data, needle):
+                    break
+            else:
+                left.append(clause)
+        return left
+
     def sift(fd: int) -> int:
-        offset = 0
+        offset, unmet = 0, clauses
         while size := os.preadv(fd, buffers, offset):
-            if offset + size > max_size or (size == _BUFFER and os.fstat(fd).st_size > max_size):
+            if offset + size > max_size or (
+                size == _BUFFER and not offset and os.fstat(fd).st_size > max_size
+            ):
                 return MAYBE
             if buffer.find(0, 0, size) >= 0:
                 return MAYBE if offset or buffer.startswith(_MARKS) else BINARY
@@ -37,9 +49,8 @@ def sifter(needles: list[bytes], folds: bool, needs_ascii: bool, max_size: int) 
                 if needs_ascii and not copy.isascii():
                     return MAYBE
                 data = memoryview(copy.lower()) if folds else data
-            for needle in needles:
-                if contains(data, needle):
-                    return MAYBE
+            if not (unmet := without_met(unmet, data)):
+                return MAYBE
             if size < _BUFFER:
                 break
             offset += size - overlap

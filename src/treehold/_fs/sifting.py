@@ -20,8 +20,8 @@ Batch = list[tuple[str, list[str]]]
 
 
 class Sieve(NamedTuple):
-    needles: list[bytes]
-    """A text that matches holds one of these."""
+    clauses: list[list[bytes]]
+    """A text that matches holds one of each."""
     folds: bool
     needs_ascii: bool
     """Whether that is certain only of a file that is all ASCII."""
@@ -34,10 +34,8 @@ class Sifters:
     def __init__(self, filesystem: LocalFileSystem, sieve: Sieve) -> None:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._asked: deque[tuple[subprocess.Popen[bytes] | None, int]] = deque()
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        # In a frozen application, the executable is no interpreter.
         with contextlib.suppress(OSError, ValueError), filesystem._opened(".", os.O_DIRECTORY) as root:
-            for _ in range(0 if getattr(sys, "frozen", False) else min(cores, _MAX_PROCESSES)):
+            for _ in range(usable_cores()):
                 process = subprocess.Popen(
                     [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", sifter.__file__],
                     stdin=subprocess.PIPE,
@@ -68,6 +66,12 @@ class Sifters:
             process.kill()
             with contextlib.suppress(OSError), process:
                 pass
+
+
+def usable_cores() -> int:
+    """For child processes. A frozen application has no interpreter to run them with."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return 0 if getattr(sys, "frozen", False) or not sys.executable else min(cores, _MAX_PROCESSES)
 
 
 def import_path() -> list[str]:

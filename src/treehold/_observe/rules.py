@@ -138,7 +138,7 @@ class Coverage:
             return names
         layers = [ignore_rules(text) for _, text in rules.layers] + [rules.mount.ignore]
         found = {name for layer in layers if layer for name in layer.suspects(names)}
-        return found | {name for name in names if name[0] == "." and is_repository_name(name)}
+        return found.union([name for name in names if name[0] == "." and is_repository_name(name)])
 
     def verdict_on(self, path: str, is_directory: bool) -> Verdict:
         return (

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from treehold._errors import InvalidArgumentError, LimitError
 from treehold._paths.ignore import join_wildcards
@@ -20,6 +21,18 @@ State = frozenset[int]
 """The places in the patterns that a path has reached."""
 
 
+class Outlook(NamedTuple):
+    """What can still match in a directory."""
+
+    named: set[str]
+    """The next names that some pattern spells out."""
+    is_literal: bool
+    """No other name can, so that no listing is needed."""
+    is_deep: bool
+    """Something in every directory beneath can."""
+    takes_all: bool
+
+
 class Globs:
     """Matches a path if any of its patterns does."""
 
@@ -27,7 +40,7 @@ class Globs:
         self._segments: list[_Segment] = []
         self._ends: set[int] = set()
         self.signs: set[str] = set()
-        """The last name of every path that matches holds one of these."""
+        """The last name of every path that matches holds one of these, once it is put between slashes."""
         starts: list[int] = []
         for pattern in patterns:
             for tokens in _alternatives(pattern):
@@ -39,6 +52,7 @@ class Globs:
                 self._ends.add(len(self._segments))
                 self._segments.append("")  # no name is empty, so nothing goes past an end
         self.start = self._closed(starts)
+        self._outlooks: dict[State, Outlook] = {}
         self._steps: dict[frozenset[int], State] = {}
 
     def step(self, state: State, name: str) -> State:
@@ -63,26 +77,17 @@ class Globs:
     def can_go_on(self, state: State) -> bool:
         return not state <= self._ends
 
-    def literals(self, state: State) -> set[str]:
-        """The next names that some pattern spells out."""
-        return {segment for place in state if isinstance(segment := self._segments[place], str) and segment}
-
-    def is_literal(self, state: State) -> bool:
-        """Whether no other name can go on from here, so that no listing is needed."""
-        return all(isinstance(self._segments[place], str) for place in state)
-
-    def takes_all(self, state: State) -> bool:
-        """Whether it matches everything beneath a directory, at every depth."""
-        return any(
-            self._segments[place] is _ANY_DEPTH
-            and self._segments[place + 1] == _ANY_NAME
-            and place + 2 in self._ends
-            for place in state
-        )
-
-    def is_deep(self, state: State) -> bool:
-        """Whether every directory beneath can still match."""
-        return any(self._segments[place] is _ANY_DEPTH for place in state)
+    def outlook(self, state: State) -> Outlook:
+        if (known := self._outlooks.get(state)) is None:
+            segments = [self._segments[place] for place in state]
+            deep = [place for place in state if self._segments[place] is _ANY_DEPTH]
+            known = self._outlooks[state] = Outlook(
+                {segment for segment in segments if isinstance(segment, str) and segment},
+                all(isinstance(segment, str) for segment in segments),
+                bool(deep),
+                any(self._segments[place + 1] == _ANY_NAME and place + 2 in self._ends for place in deep),
+            )
+        return known
 
     def _closed(self, places: Iterable[int]) -> State:
         """`**` also matches no directory at all."""
@@ -131,7 +136,7 @@ def _alternatives(pattern: str) -> list[list[str]]:
 def _sign(tokens: list[str]) -> str:
     text = "".join("\0" if token[0] in "*?[" else token[-1] for token in tokens)
     last = next((name for name in reversed(text.split("/")) if name not in ("", ".")), "")
-    return max(last.split("\0"), key=len)
+    return max(f"/{last}/".split("\0"), key=len).replace("//", "/")
 
 
 def _segments(pattern: str, tokens: list[str]) -> list[_Segment]:

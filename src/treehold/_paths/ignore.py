@@ -9,7 +9,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 _CLASSES = {
@@ -64,32 +64,33 @@ class IgnoreRules:
                 return run.ignores
         return None
 
-    def suspects(self, names: Iterable[str]) -> list[str]:
+    def suspects(self, names: Collection[str]) -> Collection[str]:
         """The names that some pattern could ignore. It is far quicker than a verdict on each."""
-        whole, endings, starts, other = self._signs
-        return [
-            name
-            for name in names
-            if name.endswith(endings)
-            or name in whole
-            or name.startswith(starts)
-            or not name.isascii()
-            or (other and other.fullmatch(name))
-        ]
+        whole, endings, inner = self._signs
+        joined = "/" + "/".join(names)
+        if not joined.isascii():
+            return names
+        found = whole.intersection(names)
+        found.update([name for name in names if name.endswith(endings)] if endings else ())
+        for sign in inner:
+            if sign in joined:
+                found.update([name for name in names if sign in "/" + name])
+        return found
 
     @functools.cached_property
-    def _signs(self) -> tuple[set[str], tuple[str, ...], tuple[str, ...], re.Pattern[str] | None]:
-        whole, endings, starts, others = set(), set[str](), set[str](), []
+    def _signs(self) -> tuple[set[str], tuple[str, ...], set[str]]:
+        """Of the last name of each pattern: all of it, or else its end, or else its longest plain stretch."""
+        whole, endings, inner = set(), set(), set()
         for pattern in (each for each in self._patterns if each.ignores):
             text = "".join("\0" if token == _STAR or len(token) > 2 else token[-1] for token in pattern.last)
-            start, ending = text.partition("\0")[0], text.rpartition("\0")[2]
-            if "\0" not in text:
+            stretches = f"/{text}".split("\0")
+            if len(stretches) == 1:
                 whole.add(text)
-            elif ending or start:
-                (endings if ending else starts).add(ending or start)
+            elif stretches[-1]:
+                endings.add(stretches[-1])
             else:
-                others.append(pattern.names[-1] or ".*")
-        return whole, tuple(endings), tuple(starts), re.compile("|".join(others), re.S) if others else None
+                inner.add(max(stretches, key=len))
+        return whole, tuple(endings), inner
 
     def reaches_into(self, directory: str) -> bool:
         """Whether a pattern that spells out its directories could match something under this one."""

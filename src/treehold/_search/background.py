@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 
-from treehold._fs.sifting import import_path
+from treehold._fs.sifting import import_path, usable_cores
 from treehold._search.index import Index
 from treehold._store.compare import differences
 from treehold._store.entries import Entry
@@ -18,7 +18,20 @@ QUIET_SECONDS = 3.0
 _PATIENCE = 60.0
 _WORTH_INDEXING = 32
 """Fewer changed files than this are quicker scanned."""
-_PROGRAM = "import sys; sys.path = sys.argv[2:]; from treehold._search.building import main; main()"
+_PROGRAM = (
+    "import sys; sys.path = sys.argv[4:]; from treehold._search.building import main; main(*sys.argv[1:4])"
+)
+
+
+def start_builder(directory: str, share: int = 0, shares: int = 1) -> "subprocess.Popen[bytes] | None":
+    command = [sys.executable, "-I", "-S", "-c", _PROGRAM, directory, str(share), str(shares), *import_path()]
+    with contextlib.suppress(OSError, ValueError):
+        if usable_cores():
+            quiet = subprocess.DEVNULL
+            return subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
+            )
+    return None
 
 
 class Indexer:
@@ -53,16 +66,7 @@ class Indexer:
                 return
         self.close()
         self._indexed, self._started_at = latest, now
-        with contextlib.suppress(OSError, ValueError):
-            if not getattr(sys, "frozen", False):
-                command = [sys.executable, "-I", "-S", "-c", _PROGRAM, store.directory, *import_path()]
-                self._child = subprocess.Popen(
-                    command,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    process_group=0,
-                )
+        self._child = start_builder(store.directory)
 
     def close(self) -> None:
         if (child := self._child) is not None:

@@ -2,11 +2,8 @@
 
 import contextlib
 import os
-import sys
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +11,7 @@ from numpy.typing import NDArray
 from treehold._errors import CorruptStoreError, about
 from treehold._observe.progress import Meter
 from treehold._search import segments
+from treehold._search.background import start_builder
 from treehold._search.index import Index, indexed_form
 from treehold._search.segments import BINARY, GRAM, MULTIPLIER
 from treehold._store.entries import Entry, Kind
@@ -23,44 +21,63 @@ from treehold._store.trees import Trees
 from treehold._text.encoding import decode
 
 MAX_INDEXED = 64 << 20
-_MAX_FILL = 0.24
+_MAX_FILL = 0.16
 """Of a signature's bits. It is halved for as long as it stays under this."""
 _MIN_BITS = 9
 _SEGMENT_BYTES = 8 << 20
 _FEW, _MAX_SMALL = 16, 64
 _PIECE = 1 << 15
-_THREADS = 2
+_MULTIPLIER = np.uint32(MULTIPLIER)
+_WORTH_HELPERS = 64 << 20
 
 _Signature = tuple[bytes, int, NDArray[np.uint8] | None]
 """A content, the number of bits in its hashes, and a byte for each hash."""
 
 
-def build(index: Index, roots: Iterable[Entry], meter: Meter) -> int:
-    """Index the covered files of these trees. Returns how many contents were new to it."""
+def build(index: Index, meter: Meter, *, helpers: int = 0) -> int:
+    """Index the last known tree and the drafts. Returns how many contents were new to the index."""
     store = index.store
-    with store.locks.hold("index"), about(index.shelf.directory):
-        known = index.contents()
-        sizes = {id: size for id, size in _contents(store.trees, roots).items() if id not in known.ids}
-        count = len(sizes)
-        small = {
-            name: each
-            for name, each in known.segments.items()
-            if len(each.ids) < _FEW and each.size < _SEGMENT_BYTES // 2
-        }
-        if len(small) <= _MAX_SMALL:
-            small = {}
-        sizes |= {id: _SEGMENT_BYTES // 64 for each in small.values() for id in each.ids}
-        growing: dict[int, _Growing] = {}
-        for id, bits, flags in _signatures(store.objects, sizes):
-            meter.advance()
-            if (segment := growing.setdefault(bits, _Growing(bits))).add(id, flags):
-                _shelve(index, growing.pop(segment.bits))
-        for segment in growing.values():
-            _shelve(index, segment)
-        for name in small:
+    with store.locks.hold("index"), about(index.shelf.directory), contextlib.ExitStack() as running:
+        index.shelf.sweep()
+        left = sizes = _missing(index)
+        known = index.contents().segments
+        small = [
+            name for name, each in known.items() if len(each.ids) < _FEW and each.size < _SEGMENT_BYTES // 2
+        ]
+        merged = small if len(small) > _MAX_SMALL else []
+        if helpers and store.directory is not None and sum(sizes.values()) > _WORTH_HELPERS:
+            shares = helpers + 1
+            started = [start_builder(store.directory, share, shares) for share in range(1, shares)]
+            children = [running.enter_context(child) for child in started if child is not None]
+            _add(index, _share(sizes, 0, shares), meter)
+            for child in children:
+                child.wait()
+            left = _missing(index)
+        _add(index, left | {id: _SEGMENT_BYTES // 64 for name in merged for id in known[name].ids}, meter)
+        for name in merged:
             index.shelf.remove(name)
     meter.finish()
-    return count
+    return len(sizes)
+
+
+def _missing(index: Index) -> dict[bytes, int]:
+    store, known = index.store, index.contents().ids
+    roots = [store.state.get().latest, *(row.tree for row in store.transactions.all())]
+    return {id: size for id, size in _contents(store.trees, roots).items() if id not in known}
+
+
+def _share(sizes: Mapping[bytes, int], share: int, shares: int) -> dict[bytes, int]:
+    return {id: size for id, size in sizes.items() if id[0] % shares == share}
+
+
+def _add(index: Index, sizes: Mapping[bytes, int], meter: Meter) -> None:
+    growing: dict[int, _Growing] = {}
+    for id, bits, flags in _signatures(index.store.objects, sizes):
+        meter.advance()
+        if growing.setdefault(bits, _Growing(bits)).add(id, flags):
+            _shelve(index, growing.pop(bits))
+    for segment in growing.values():
+        _shelve(index, segment)
 
 
 def _contents(trees: Trees, roots: Iterable[Entry]) -> dict[bytes, int]:
@@ -76,32 +93,16 @@ def _contents(trees: Trees, roots: Iterable[Entry]) -> dict[bytes, int]:
 
 
 def _signatures(objects: Objects, sizes: Mapping[bytes, int]) -> Iterator[_Signature]:
-    def work(ids: list[bytes]) -> list[_Signature]:
-        found, small = [], {}
+    for ids in in_batches(sizes, sizes.__getitem__):
+        small = {}
         with contextlib.suppress(CorruptStoreError):
             small = objects.read_small(ids)
         for id in ids:
-            with contextlib.suppress(CorruptStoreError):  # a compaction may have taken it
-                found.append((id, *_signature(small[id] if id in small else objects.read(id))))
-        return found
-
-    with ThreadPoolExecutor(_THREADS, "treehold-index") as pool:
-        running: deque[Future[list[_Signature]]] = deque()
-        for batch in in_batches(sizes, sizes.__getitem__):
-            running.append(pool.submit(work, batch))
-            if len(running) > _THREADS:
-                yield from running.popleft().result()
-        for job in running:
-            yield from job.result()
-
-
-class _Scratch(threading.local):
-    def __init__(self) -> None:
-        self.products = np.empty(_PIECE, np.uint32)
-        self.places = np.empty(_PIECE, np.intp)
-
-
-_scratch = _Scratch()
+            try:
+                data = small[id] if id in small else objects.read(id)
+            except CorruptStoreError:
+                continue  # a compaction may have taken it
+            yield id, *_signature(data)
 
 
 def _signature(data: bytes) -> tuple[int, NDArray[np.uint8] | None]:
@@ -112,15 +113,12 @@ def _signature(data: bytes) -> tuple[int, NDArray[np.uint8] | None]:
     else:
         data = indexed_form(decoded.text)
     count = max(len(data) - GRAM + 1, 0)
-    bits = max(_MIN_BITS, min((3 * count).bit_length(), 19 if count < 1 << 20 else 22))
+    bits = max(_MIN_BITS, min((4 * count).bit_length(), 19 if count < 1 << 20 else 22))
     flags = np.zeros(1 << bits, np.uint8)
     grams: NDArray[np.uint32] = np.ndarray((count,), "<u4", data, strides=(1,))
     for at in range(0, count, _PIECE):
-        size = min(_PIECE, count - at)
-        products, places = _scratch.products[:size], _scratch.places[:size]
-        np.multiply(grams[at : at + size], np.uint32(MULTIPLIER), out=products)
-        np.right_shift(products, np.uint32(32 - bits), out=places)
-        flags[places] = 1
+        hashes = grams[at : at + _PIECE] * _MULTIPLIER
+        flags[np.right_shift(hashes, np.uint32(32 - bits), out=hashes).astype(np.intp)] = 1
     used = int(np.count_nonzero(flags))
     while bits > _MIN_BITS and used < _MAX_FILL * (1 << (bits - 1)):
         bits, flags = bits - 1, (flags.view(np.uint16) != 0).view(np.uint8)
@@ -152,14 +150,13 @@ def _shelve(index: Index, segment: _Growing) -> None:
     index.shelf.add(segments.encode(segment.bits, segment.ids, memoryview(rows)))
 
 
-def main() -> None:
-    """In a process of its own: index the store that the argument names, unless stdin is closed first."""
-    os.nice(15)
+def main(directory: str, share: str, shares: str) -> None:
+    """In a process of its own, until stdin is closed. With several `shares`, it helps one that holds the lock."""
     threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
-    if os.path.isdir(os.path.join(sys.argv[1], "locks")):
-        with contextlib.closing(Store(sys.argv[1])) as store:
-            build(Index(store), current_trees(store), Meter(None, ""))
-
-
-def current_trees(store: Store) -> list[Entry]:
-    return [store.state.get().latest, *(row.tree for row in store.transactions.all())]
+    if os.path.isdir(os.path.join(directory, "locks")):
+        with contextlib.closing(Store(directory)) as store:
+            if int(shares) > 1:
+                _add(index := Index(store), _share(_missing(index), int(share), int(shares)), Meter(None, ""))
+            else:
+                os.nice(15)
+                build(Index(store), Meter(None, ""))

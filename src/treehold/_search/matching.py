@@ -1,9 +1,11 @@
 """Finding a pattern's matches in one text."""
 
-import heapq
+import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+
+import stringzilla
 
 from treehold._errors import InvalidArgumentError
 from treehold._text.document import with_line_feeds
@@ -12,9 +14,10 @@ from treehold._text.patterns import SECONDS_PER_FILE, Pattern, allowance, too_sl
 
 MAX_LINE = 1000
 _BEFORE_MATCH = 200
+_QUICK = stringzilla.find, stringzilla.count
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Match:
     path: str
     line_number: int
@@ -65,9 +68,9 @@ class Matcher:
         self._credit += allowance(text) - SECONDS_PER_FILE + 0.001
         left, reported = min(allowance(text), self._credit), -1
         for start, end in self._regions(text):
-            began = time.thread_time()
+            began = time.perf_counter()
             spans = list(self._pattern.spans(text[start:end], left))
-            self._credit -= (used := time.thread_time() - began)
+            self._credit -= (used := time.perf_counter() - began)
             if (left := left - used) <= 0:
                 raise too_slow()
             if self._is_by_line:
@@ -85,20 +88,28 @@ class Matcher:
             yield from [(0, len(text))] * all(any(each in hay for each in clause) for clause in clauses)
             return
         end = -1
-        if clauses:
-            for place in heapq.merge(*(_places(hay, each) for each in clauses[0])):
-                if place > end:
-                    yield text.rfind("\n", 0, place) + 1, (end := _line_end(text, place))
-        else:
+        if not clauses:
             while end + 1 < len(text):
                 yield end + 1, (end := _line_end(text, end + 1))
+            return
+        count = _quick(hay)[1]
+        rarest = (
+            min(clauses[:3], key=lambda clause: sum(count(hay, each) for each in clause))
+            if clauses[1:]
+            else clauses[0]
+        )
+        for place in sorted(place for each in rarest for place in _places(hay, each)):
+            if place > end:
+                yield text.rfind("\n", 0, place) + 1, (end := _line_end(text, place))
+
+
+def _quick(text: str) -> tuple[Callable[..., int], Callable[..., int]]:
+    """`find` and `count`. stringzilla's are several times faster, but their offsets are in bytes."""
+    return _QUICK if text.isascii() else (str.find, str.count)
 
 
 def _places(text: str, needle: str) -> Iterator[int]:
-    from stringzilla import find as quick_find
-
-    # It counts in bytes.
-    find, at = quick_find if text.isascii() and needle.isascii() else str.find, 0
+    find, at = _quick(text)[0], 0
     while (at := find(text, needle, at)) >= 0:
         yield at
         at += len(needle)
@@ -109,9 +120,7 @@ def _line_end(text: str, at: int) -> int:
 
 
 def located(path: str, text: str, spans: Iterator[tuple[int, int]], context: int) -> Iterator[Match]:
-    from stringzilla import count as quick_count
-
-    count, number, counted, start, end = quick_count if text.isascii() else str.count, 1, 0, 0, -1
+    count, number, counted, start, end = _quick(text)[1], 1, 0, 0, -1
     for first, last in spans:
         if breaks := count(text, "\n", counted, first):
             number, start = number + breaks, text.rfind("\n", counted, first) + 1
@@ -120,7 +129,16 @@ def located(path: str, text: str, spans: Iterator[tuple[int, int]], context: int
             end = _line_end(text, max(first, last - 1))
         around = (_before(text, start, context), _after(text, end, context)) if context else ((), ())
         if end - start <= MAX_LINE:
-            yield Match(path, number, first - start + 1, text[start:end], text[first:last], *around)
+            # A frozen class's own constructor takes several times as long.
+            match = object.__new__(Match)
+            vars(match).update(
+                path=path,
+                line_number=number,
+                column=first - start + 1,
+                line=text[start:end],
+                text=text[first:last],
+            )
+            yield dataclasses.replace(match, before=around[0], after=around[1]) if context else match
         else:
             left = max(start, first - _BEFORE_MATCH)
             line, found = text[left : min(end, left + MAX_LINE)], text[first : min(last, left + MAX_LINE)]

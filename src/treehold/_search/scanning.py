@@ -2,13 +2,13 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Set
+from collections.abc import Generator, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from treehold._change.skipped import Reason
 from treehold._fs import sifter
 from treehold._fs.local import LocalFileSystem
-from treehold._fs.protocol import FileSystem
+from treehold._fs.protocol import FileSystem, working_in
 from treehold._fs.sifting import Sieve, Sifters
 from treehold._paths.names import join
 from treehold._search.walking import Found, Gap, Halt, why_unlisted
@@ -18,8 +18,9 @@ from treehold._text.document import with_line_feeds
 from treehold._text.encoding import decode
 from treehold._text.needles import Needs
 
-ALONE = 1500
+ALONE = 400
 """This many files are read before it is worth starting processes."""
+_NOTHING = contextlib.nullcontext()
 _BATCH = 400
 _MAX_NEEDLES = 24
 _SNIFFED = 1 << 20
@@ -50,6 +51,8 @@ class Scanner:
         max_size: int,
     ) -> None:
         """A file is read from `objects` if that is given and has it, else from `filesystem`."""
+        self.hits = 0
+        """How many of its texts the caller has found a match in."""
         self._filesystem = filesystem
         self._objects = objects
         self._known = known
@@ -64,14 +67,22 @@ class Scanner:
                 if not isinstance(step, Found):
                     yield step
                 elif verdicts is None or any(verdicts):
-                    for number, name in enumerate(step.names):
-                        verdict = sifter.MAYBE if verdicts is None else verdicts[number]
-                        if verdict == sifter.BINARY:
-                            yield Gap(join(step.directory, name), Reason.BINARY, False)
-                        elif verdict and (
-                            read := self._read(join(step.directory, name), step.children[name].handle)
-                        ):
-                            yield read
+                    yield from self._read_all(step, verdicts or [sifter.MAYBE] * len(step.names))
+
+    def _read_all(self, found: Found, verdicts: Sequence[int]) -> Iterator[Text | Gap]:
+        is_worth_opening = self._objects is None and len(found.names) > 1
+        with (
+            working_in(self._filesystem, found.directory)
+            if self._filesystem and is_worth_opening
+            else _NOTHING
+        ):
+            for name, verdict in zip(found.names, verdicts, strict=True):
+                if verdict == sifter.BINARY:
+                    yield Gap(join(found.directory, name), Reason.BINARY, False)
+                elif verdict and (
+                    read := self._read(join(found.directory, name), found.children[name].handle)
+                ):
+                    yield read
 
     def _candidates(self, step: Step) -> Step:
         if not isinstance(step, Found):
@@ -89,18 +100,16 @@ class Scanner:
         return Found(step.directory, names, children)
 
     def _sifted(self, steps: Iterator[Step]) -> Generator[tuple[Step, bytes | None], None, None]:
-        """What the index has chosen is likely to match, and is not worth reading twice."""
-        unknown, ids = 0, self._known.ids
+        """Files that mostly match are not worth reading twice."""
+        read = 0
         for step in steps:
             yield step, None
-            if self._sieve is not None and isinstance(step, Found):
-                unknown += (
-                    sum(step.children[name].handle.id not in ids for name in step.names)
-                    if ids
-                    else len(step.names)
-                )
-                if unknown > ALONE:
-                    break
+            if (
+                self._sieve is not None
+                and isinstance(step, Found)
+                and (read := read + len(step.names)) > ALONE + 2 * self.hits
+            ):
+                break
         else:
             return
         assert isinstance(self._filesystem, LocalFileSystem) and self._sieve is not None
@@ -142,17 +151,11 @@ class Scanner:
 
 def _sieve(needs: Needs, max_size: int) -> Sieve | None:
     """ASCII is the same bytes in every encoding that has no NUL; other text may be any."""
-    for clause in needs.clauses:
-        if len(clause) <= _MAX_NEEDLES and all(0 < len(each) < 1000 for each in clause):
-            needles = [each.encode("utf-8", "surrogatepass") for each in clause]
-            text = "".join(clause)
-            return Sieve(
-                needles,
-                needs.folds,
-                not text.isascii() or (needs.folds and not set(text).isdisjoint("iks")),
-                max_size,
-            )
-    return None
+    clauses = [each for each in needs.clauses if len(each) <= _MAX_NEEDLES and max(map(len, each)) < 1000][:3]
+    text = "".join(needle for clause in clauses for needle in clause)
+    needs_ascii = not text.isascii() or (needs.folds and not set(text).isdisjoint("iks"))
+    encoded = [[needle.encode("utf-8", "surrogatepass") for needle in clause] for clause in clauses]
+    return Sieve(encoded, needs.folds, needs_ascii, max_size) if clauses else None
 
 
 def _batches(steps: Iterator[Step]) -> Iterator[list[Step]]:

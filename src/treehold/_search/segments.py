@@ -114,7 +114,7 @@ class Shelf:
             os.close(fd)
 
     def add(self, pieces: list[bytes | memoryview]) -> None:
-        """Only one builder runs at a time. It need not be durable: the checksums tell."""
+        """It need not be durable: the checksums tell."""
         name = os.urandom(8).hex() + ".segment"
         if self.directory is None:
             self._held[name] = b"".join(pieces)
@@ -122,11 +122,18 @@ class Shelf:
         with contextlib.suppress(FileExistsError):
             os.mkdir(self.directory, 0o700)
         try:
-            with open(partial := f"{self.directory}/partial", "wb") as file:
+            with open(partial := f"{self.directory}/{name}.partial", "wb") as file:
                 file.writelines(pieces)
             os.rename(partial, f"{self.directory}/{name}")
         finally:
-            self.remove("partial")
+            self.remove(f"{name}.partial")
+
+    def sweep(self) -> None:
+        """Remove what a builder that was cut off left. No other may be running."""
+        with contextlib.suppress(OSError):
+            for name in os.listdir(self.directory) if self.directory else ():
+                if name.endswith(".partial"):
+                    self.remove(name)
 
     def remove(self, name: str) -> None:
         self._held.pop(name, None)

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Set
 from dataclasses import dataclass
 
+from stringzilla import contains
+
 from treehold._store.entries import Entry, Kind
 from treehold._store.trees import Tree, Trees
 
@@ -14,14 +16,14 @@ _MAX_KEPT = 2_000_000
 class Summary:
     tree: Tree
     subtrees: "dict[str, Summary]"
-    files: dict[bytes, list[str]]
+    files: dict[bytes, tuple[str, ...]]
     """Its own covered files, by their content."""
     odd: list[str]
     """Its own entries that are not covered."""
     is_plain: bool
     """No entry beneath it is odd."""
     names: str
-    """Every name beneath it, its own first."""
+    """Every name beneath it, between slashes, its own first."""
     own_length: int
     ids: frozenset[bytes] | None
     """Of every file beneath it, if they are not too many."""
@@ -64,16 +66,16 @@ def _summarize(tree: Tree, known: dict[bytes, Summary]) -> Summary:
             largest = max(largest, entry.size)
         elif entry.totals:
             subtrees[name] = known[entry.id]
-    inner, own = subtrees.values(), "/".join(tree.entries)
+    inner, own = subtrees.values(), "/" + "/".join(tree.entries) + "/"
     sets = [each.ids for each in inner if each.ids is not None]
     is_gathered = len(sets) == len(inner) and len(files) + sum(map(len, sets)) <= _MAX_GATHERED
     return Summary(
         tree,
         subtrees,
-        files,
+        {id: tuple(names) for id, names in files.items()},  # the garbage collector passes over these
         odd,
         not odd and tree.absent is None and all(each.is_plain for each in inner),
-        "/".join([own, *(each.names for each in inner)]),
+        "".join([own, *(each.names for each in inner)]),
         len(own),
         frozenset(files).union(*sets) if is_gathered else None,
         max([largest, *(each.largest for each in inner)]),
@@ -82,7 +84,6 @@ def _summarize(tree: Tree, known: dict[bytes, Summary]) -> Summary:
 
 def by_name(signs: Collection[str], summary: Summary) -> list[str]:
     """For a search that wants only names which hold one of `signs`."""
-    from stringzilla import contains
 
     def holds(names: str) -> bool:
         # It would encode other text anew at every call.
@@ -92,7 +93,9 @@ def by_name(signs: Collection[str], summary: Summary) -> list[str]:
 
     own = summary.names[: summary.own_length]
     files = (
-        [name for name in summary.tree.entries if any(sign in name for sign in signs)] if holds(own) else []
+        [name for name in summary.tree.entries if any(sign in f"/{name}/" for sign in signs)]
+        if holds(own)
+        else []
     )
     return [
         *files,

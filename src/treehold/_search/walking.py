@@ -134,28 +134,30 @@ class Walker:
 
     def _visit(self, path: str, directory: Child, state: State, excluded: State) -> _Frame:
         scope, include = self._scope, self._scope.include
-        named, takes_all = include.literals(state), include.takes_all(state) and not excluded
+        named, is_literal, is_deep, takes_all = include.outlook(state)
+        # A link that a pattern goes through is named, whatever it is called.
+        is_whole = scope.max_entries is not None or any(
+            include.can_go_on(include.step(state, name) - state) for name in named
+        )
         try:
             children = self._source.children(
-                path,
-                directory,
-                named if include.is_literal(state) else None,
-                whole=scope.max_entries is not None
-                or (bool(named) and not include.is_literal(state) and self._names_a_way(state, named)),
-                deep=include.is_deep(state),
+                path, directory, named if is_literal else None, whole=is_whole, deep=is_deep
             )
         except OSError as error:
             if reason := why_unlisted(error, path):
                 yield Gap(path, reason, True)
             return
         run: list[str] = []
-        is_simple = takes_all and self._left is None and scope.may_see is None
+        is_simple = takes_all and not (named or excluded) and self._left is None and scope.may_see is None
         for key in from_start(in_order(children), path, scope.start):
-            child = children.get(key)
-            if is_simple and child is not None and child.why_not is None and key not in named:
-                run.append(key)
-                continue
-            item = self._item(path, key, child or children[key[:-1]], state, excluded, named)
+            child = children.get(key) or children[key[:-1]]
+            item: Literal[True] | Gap | Halt | _Frame | None
+            if is_simple and child.why_not is None:
+                item = key[-1] != "/" or self._visit(join(path, key[:-1]), child, state, excluded)
+            elif is_simple and child.why_not is Reason.IGNORED and not scope.with_ignored:
+                item = None if key[-1] == "/" else Gap(join(path, key), Reason.IGNORED, False)
+            else:
+                item = self._item(path, key, child, state, excluded, named)
             if item is True:
                 run.append(key)
             elif item is not None:
@@ -165,11 +167,6 @@ class Walker:
                 yield item
         if run:
             yield Found(path, run, children)
-
-    def _names_a_way(self, state: State, named: set[str]) -> bool:
-        return any(
-            self._scope.include.can_go_on(self._scope.include.step(state, name) - state) for name in named
-        )
 
     def _item(
         self, directory: str, key: str, child: Child, outer: State, outer_excluded: State, named: set[str]
@@ -191,7 +188,7 @@ class Walker:
         )
         if scope.exclude.matches(excluded):
             return None
-        goes_on = scope.include.can_go_on(state) and not scope.exclude.takes_all(excluded)
+        goes_on = scope.include.can_go_on(state) and not scope.exclude.outlook(excluded).takes_all
         if is_descent:
             return (
                 self._visit(path, child, state, excluded) if goes_on and not self._is_closed(child) else None

@@ -67,11 +67,12 @@ class Care:
 
     def build_index(self) -> int:
         """Index the tree as it is now, and the drafts. Returns how many contents were new to the index."""
-        from treehold._search.building import build, current_trees
+        from treehold._fs.sifting import usable_cores
+        from treehold._search.building import build
 
         core = self._core
         core.observer.observe()
-        return build(core.index, current_trees(core.store), Meter(core.progress, "indexing"))
+        return build(core.index, Meter(core.progress, "indexing"), helpers=min(max(usable_cores() - 1, 0), 3))
 
     def verify(self) -> Verification:
         """Read every object. If any is damaged, the next checkpoint stores the whole tree afresh."""

@@ -56,7 +56,7 @@ class Searching(Handle):
             raise InvalidArgumentError("a glob needs a pattern.")
         pager: Pager[str]
         pager, scope = self._scope_of(root, pattern, exclude, ignored, max_entries, cursor, at, wanted)
-        narrow = None if "" in scope.include.signs else functools.partial(by_name, scope.include.signs)
+        narrow = None if scope.include.signs & {"", "/"} else functools.partial(by_name, scope.include.signs)
         with (
             self._subject(at, scope.root, with_ignored=ignored, for_index=False) as subject,
             about(os.fspath(root), keep_named=True),
@@ -111,7 +111,7 @@ class Searching(Handle):
         pager: Pager[Any]
         pager, scope = self._scope_of(root, include, exclude, ignored, max_entries, cursor, at, question)
         index, query = self._core.index, query_of(matcher.needs)
-        is_broad = max_entries is None and scope.include.is_deep(scope.include.start)
+        is_broad = max_entries is None and scope.include.outlook(scope.include.start).is_deep
         for_index = bool(query and is_broad and index.shelf.names())
         with (
             self._subject(at, scope.root, with_ignored=ignored, for_index=for_index) as subject,
@@ -130,10 +130,12 @@ class Searching(Handle):
                         return pager.cut("max_entries", Place(step.path))
                     if not isinstance(step, Text):
                         pager.note(step)
-                    elif (
-                        page := budget.fill(pager, step.path, _results(matcher, *step, chosen, context))
-                    ) is not None:
-                        return page
+                        continue
+                    count, results = len(pager.items), _results(matcher, *step, chosen, context)
+                    with about(step.path):
+                        if (page := budget.fill(pager, step.path, results)) is not None:
+                            return page
+                    scanner.hits += len(pager.items) > count
         return pager.whole()
 
     def _scope_of(
@@ -172,14 +174,12 @@ class Searching(Handle):
 def _results(
     matcher: Matcher, path: str, text: str, output: Output, context: int
 ) -> Iterator[Match | MatchCount | str]:
-    with about(path):
-        spans = matcher.spans(text)
-        if output is Output.MATCHES:
-            yield from located(path, text, spans, context)
-        elif output is Output.FILES:
-            yield from (path for _ in itertools.islice(spans, 1))
-        elif (count := counted(path, text, spans)).matches:
-            yield count
+    spans = matcher.spans(text)
+    if output is Output.MATCHES:
+        return located(path, text, spans, context)
+    if output is Output.FILES:
+        return (path for _ in itertools.islice(spans, 1))
+    return (count for each in [spans] if (count := counted(path, text, each)).matches)
 
 
 class _Budget:
