@@ -36,7 +36,7 @@ def drafts(bench):
     path, git = warm_up(bench), Samples()
     name, ours = str(path.relative_to(bench.root)), {key: Samples() for key in _NAMES}
     git_commit(bench)
-    with Workspace.open(bench.root, watch="always") as ws:
+    with Workspace.open(bench.root, watch="always", index=False) as ws:
         ws.checkpoint()
 
         def round_trip():

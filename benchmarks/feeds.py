@@ -25,7 +25,10 @@ def feed_checkpoint(bench):
     if not small.exists():
         trees.generate(small, 1000)
     ours, few, git, little = Samples(), Samples(), Samples(), trees.source_files(small)[0]
-    with Workspace.open(bench.root, watch="always") as ws, Workspace.open(small, watch="always") as other:
+    with (
+        Workspace.open(bench.root, watch="always", index=False) as ws,
+        Workspace.open(small, watch="always", index=False) as other,
+    ):
         ws.checkpoint(), other.checkpoint()
         for _ in range(bench.repeats):
             ours.seconds += _checkpoints(ws, path, 10).seconds
@@ -48,7 +51,7 @@ def git_commit(bench):
 def feed_diff(bench):
     path, ours, git = warm_up(bench), Samples(), Samples()
     git_commit(bench)
-    with Workspace.open(bench.root, watch="always") as ws:
+    with Workspace.open(bench.root, watch="always", index=False) as ws:
         checkpoint = ws.checkpoint()
         for _ in range(bench.repeats):
             append(path)
@@ -60,7 +63,7 @@ def feed_diff(bench):
 def feed_restore(bench):
     path, ours, git = warm_up(bench), Samples(), Samples()
     git_commit(bench)
-    with Workspace.open(bench.root, watch="always") as ws:
+    with Workspace.open(bench.root, watch="always", index=False) as ws:
         checkpoint = ws.checkpoint()
         for _ in range(bench.repeats):
             append(path)

@@ -143,7 +143,7 @@ def test_indexed_unindexed_and_naive_search_agree(root, tmp_path, seed, monkeypa
         indexed.build_index()
         for turn in range(150):
             # Now and then the sifting processes do the scan.
-            monkeypatch.setattr(treehold._search.scanning, "ALONE", 10**6 if turn % 6 else -100)
+            monkeypatch.setattr(treehold._search.scanning, "ALONE", 10**6 if turn % 4 else -1)
             words = [word[rng.randint(0, 1) :] or word for word in rng.choices(WORDS[:-4], k=3)]
             is_regex, ignore_case = rng.random() < 0.7, rng.random() < 0.5
             pattern = (

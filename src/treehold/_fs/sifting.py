@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import marshal
 import os
 import subprocess
 import sys
@@ -25,6 +24,8 @@ class Sieve(NamedTuple):
     folds: bool
     needs_ascii: bool
     """Whether that is certain only of a file that is all ASCII."""
+    by_line: bool
+    """Whether the lines that hold them are all that is wanted of a file."""
     max_size: int
 
 
@@ -56,10 +57,10 @@ class Sifters:
             _send(process, batch)
         self._asked.append((process, sum(len(names) for _, names in batch)))
 
-    def answer(self) -> bytes:
+    def answer(self) -> list[sifter.Verdict]:
         process, count = self._asked.popleft()
-        verdicts = process.stdout.read(count) if process and process.stdout else b""
-        return verdicts if len(verdicts) == count else bytes([sifter.MAYBE]) * count
+        verdicts = sifter.receive(process.stdout) if process and process.stdout else None
+        return verdicts or [sifter.MAYBE] * count
 
     def close(self) -> None:
         for process in self._processes:
@@ -80,8 +81,6 @@ def import_path() -> list[str]:
 
 
 def _send(process: "subprocess.Popen[bytes]", value: object) -> None:
-    data = marshal.dumps(value)  # type: ignore[arg-type]
     with contextlib.suppress(OSError):
         assert process.stdin is not None
-        process.stdin.write(len(data).to_bytes(4) + data)
-        process.stdin.flush()
+        sifter.send(process.stdin, value)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import stringzilla
@@ -53,7 +53,7 @@ class Matcher:
                 "the pattern holds a line feed, which no line does.",
                 hint="Pass multiline=True (--multiline).",
             )
-        self._is_by_line = not (multiline or self.needs.has_line_feed)
+        self.is_by_line = not (multiline or self.needs.has_line_feed)
         self._literal = None if is_regex or ignore_case else with_line_feeds(pattern)
         self._credit = 2 * SECONDS_PER_FILE
 
@@ -73,7 +73,7 @@ class Matcher:
             self._credit -= (used := time.perf_counter() - began)
             if (left := left - used) <= 0:
                 raise too_slow()
-            if self._is_by_line:
+            if self.is_by_line:
                 spans = [span for span in spans if span[0] != span[1]] or spans[:1]
             for first, last in spans:
                 if first != last or reported < start + first < len(text) + (text[-1:] not in "\n"):
@@ -84,7 +84,7 @@ class Matcher:
         """The lines that can hold a match, or the whole."""
         clauses = self.needs.clauses
         hay = fold(text) if clauses and self.needs.folds else text
-        if not self._is_by_line:
+        if not self.is_by_line:
             yield from [(0, len(text))] * all(any(each in hay for each in clause) for clause in clauses)
             return
         end = -1
@@ -119,12 +119,14 @@ def _line_end(text: str, at: int) -> int:
     return end if (end := text.find("\n", at)) >= 0 else len(text)
 
 
-def located(path: str, text: str, spans: Iterator[tuple[int, int]], context: int) -> Iterator[Match]:
-    count, number, counted, start, end = _quick(text)[1], 1, 0, 0, -1
+def located(
+    path: str, text: str, spans: Iterator[tuple[int, int]], context: int, numbers: Sequence[int] | None
+) -> Iterator[Match]:
+    count, line_index, counted, start, end = _quick(text)[1], 0, 0, 0, -1
     for first, last in spans:
         if breaks := count(text, "\n", counted, first):
-            number, start = number + breaks, text.rfind("\n", counted, first) + 1
-        counted = first
+            line_index, start = line_index + breaks, text.rfind("\n", counted, first) + 1
+        counted, number = first, line_index + 1 if numbers is None else numbers[line_index]
         if max(first, last - 1) > end:
             end = _line_end(text, max(first, last - 1))
         around = (_before(text, start, context), _after(text, end, context)) if context else ((), ())

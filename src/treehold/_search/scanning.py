@@ -9,6 +9,7 @@ from treehold._change.skipped import Reason
 from treehold._fs import sifter
 from treehold._fs.local import LocalFileSystem
 from treehold._fs.protocol import FileSystem, working_in
+from treehold._fs.sifter import Verdict
 from treehold._fs.sifting import Sieve, Sifters
 from treehold._paths.names import join
 from treehold._search.walking import Found, Gap, Halt, why_unlisted
@@ -18,10 +19,11 @@ from treehold._text.document import with_line_feeds
 from treehold._text.encoding import decode
 from treehold._text.needles import Needs
 
-ALONE = 400
+ALONE = 250
 """This many files are read before it is worth starting processes."""
+_FILE = Kind.FILE
 _NOTHING = contextlib.nullcontext()
-_BATCH = 400
+_BATCH = 150
 _MAX_NEEDLES = 24
 _SNIFFED = 1 << 20
 
@@ -31,6 +33,8 @@ Step = Found | Gap | Halt
 class Text(NamedTuple):
     path: str
     text: str
+    numbers: Sequence[int] | None = None
+    """If `text` has only some of the lines: their numbers."""
 
 
 class Known(NamedTuple):
@@ -49,16 +53,18 @@ class Scanner:
         known: Known,
         needs: Needs,
         max_size: int,
+        *,
+        by_line: bool,
     ) -> None:
         """A file is read from `objects` if that is given and has it, else from `filesystem`."""
-        self.hits = 0
-        """How many of its texts the caller has found a match in."""
         self._filesystem = filesystem
         self._objects = objects
         self._known = known
         self._max_size = max_size
         self._sieve = (
-            _sieve(needs, max_size) if objects is None and type(filesystem) is LocalFileSystem else None
+            _sieve(needs, by_line, max_size)
+            if objects is None and type(filesystem) is LocalFileSystem
+            else None
         )
 
     def texts(self, steps: Iterable[Step]) -> Generator[Text | Gap | Halt, None, None]:
@@ -69,26 +75,25 @@ class Scanner:
                 elif verdicts is None or any(verdicts):
                     yield from self._read_all(step, verdicts or [sifter.MAYBE] * len(step.names))
 
-    def _read_all(self, found: Found, verdicts: Sequence[int]) -> Iterator[Text | Gap]:
-        is_worth_opening = self._objects is None and len(found.names) > 1
-        with (
-            working_in(self._filesystem, found.directory)
-            if self._filesystem and is_worth_opening
-            else _NOTHING
-        ):
+    def _read_all(self, found: Found, verdicts: Sequence[Verdict]) -> Iterator[Text | Gap]:
+        directory, is_worth_opening = (
+            found.directory,
+            self._objects is None and verdicts.count(sifter.MAYBE) > 1,
+        )
+        with working_in(self._filesystem, directory) if self._filesystem and is_worth_opening else _NOTHING:
             for name, verdict in zip(found.names, verdicts, strict=True):
-                if verdict == sifter.BINARY:
-                    yield Gap(join(found.directory, name), Reason.BINARY, False)
-                elif verdict and (
-                    read := self._read(join(found.directory, name), found.children[name].handle)
-                ):
+                if isinstance(verdict, tuple):
+                    yield Text(join(directory, name), with_line_feeds(verdict[1].decode()), verdict[0])
+                elif verdict == sifter.BINARY:
+                    yield Gap(join(directory, name), Reason.BINARY, False)
+                elif verdict and (read := self._read(join(directory, name), found.children[name].handle)):
                     yield read
 
     def _candidates(self, step: Step) -> Step:
         if not isinstance(step, Found):
             return step
         children, (ids, candidates, _) = step.children, self._known
-        names = [name for name in step.names if children[name].kind is Kind.FILE]
+        names = [name for name in step.names if children[name].kind is _FILE]
         if ids:
             names = [
                 name
@@ -97,17 +102,16 @@ class Scanner:
                 or entry.id not in ids
                 or entry.size > self._max_size
             ]
-        return Found(step.directory, names, children)
+        return step if len(names) == len(step.names) else Found(step.directory, names, children)
 
-    def _sifted(self, steps: Iterator[Step]) -> Generator[tuple[Step, bytes | None], None, None]:
-        """Files that mostly match are not worth reading twice."""
+    def _sifted(self, steps: Iterator[Step]) -> Generator[tuple[Step, list[Verdict] | None], None, None]:
         read = 0
         for step in steps:
             yield step, None
             if (
                 self._sieve is not None
                 and isinstance(step, Found)
-                and (read := read + len(step.names)) > ALONE + 2 * self.hits
+                and (read := read + len(step.names)) > ALONE
             ):
                 break
         else:
@@ -149,22 +153,22 @@ class Scanner:
         return Text(path, with_line_feeds(decoded.text) if "\r" in decoded.text else decoded.text)
 
 
-def _sieve(needs: Needs, max_size: int) -> Sieve | None:
+def _sieve(needs: Needs, by_line: bool, max_size: int) -> Sieve | None:
     """ASCII is the same bytes in every encoding that has no NUL; other text may be any."""
     clauses = [each for each in needs.clauses if len(each) <= _MAX_NEEDLES and max(map(len, each)) < 1000][:3]
     text = "".join(needle for clause in clauses for needle in clause)
     needs_ascii = not text.isascii() or (needs.folds and not set(text).isdisjoint("iks"))
     encoded = [[needle.encode("utf-8", "surrogatepass") for needle in clause] for clause in clauses]
-    return Sieve(encoded, needs.folds, needs_ascii, max_size) if clauses else None
+    return Sieve(encoded, needs.folds, needs_ascii, by_line, max_size) if clauses else None
 
 
 def _batches(steps: Iterator[Step]) -> Iterator[list[Step]]:
-    """Answers must be short enough never to fill a pipe, so a long run of files is cut up."""
+    """A long run of files is cut up, so that all processes have work."""
     batch: list[Step] = []
     size = 0
     for step in steps:
         pieces: Iterable[Step] = [step]
-        if isinstance(step, Found):
+        if isinstance(step, Found) and len(step.names) > _BATCH:
             pieces = [
                 step._replace(names=step.names[at : at + _BATCH]) for at in range(0, len(step.names), _BATCH)
             ]
@@ -177,7 +181,7 @@ def _batches(steps: Iterator[Step]) -> Iterator[list[Step]]:
     yield batch
 
 
-def _paired(batch: list[Step], verdicts: bytes) -> Iterator[tuple[Step, bytes]]:
+def _paired(batch: list[Step], verdicts: list[Verdict]) -> Iterator[tuple[Step, list[Verdict]]]:
     at = 0
     for step in batch:
         yield step, verdicts[at : (at := at + (len(step.names) if isinstance(step, Found) else 0))]

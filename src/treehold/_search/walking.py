@@ -12,6 +12,7 @@ from treehold._paths.names import ROOT, join, parts, split
 from treehold._search.sources import Child, Source
 from treehold._store.entries import Entry, Kind
 
+_DIRECTORY = Kind.DIRECTORY  # looking up a member is slow, and this is done for every entry
 _SILENT = (Reason.REPOSITORY, Reason.STORE)
 
 
@@ -51,7 +52,7 @@ _Frame = Iterator["Found | Gap | Halt | _Frame"]
 
 def in_order(children: Mapping[str, Child | Entry]) -> list[str]:
     """Each name, and with a slash each directory's again where its children sort."""
-    keys = [*children, *(name + "/" for name, child in children.items() if child.kind is Kind.DIRECTORY)]
+    keys = [*children, *[name + "/" for name, child in children.items() if child.kind is _DIRECTORY]]
     keys.sort(key=None if "".join(keys).isascii() else os.fsencode)
     return keys
 

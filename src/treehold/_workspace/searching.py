@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from treehold._change.skipped import Reason
 from treehold._errors import InvalidArgumentError, about
@@ -22,6 +22,9 @@ from treehold._workspace.handle import Handle, Subject
 from treehold._workspace.options import check_count, check_flags, choose
 from treehold._workspace.paging import Pager, check_limits
 from treehold._workspace.results import Page, Revision
+
+if TYPE_CHECKING:
+    from treehold._search.scanning import Text
 
 MAX_FILE_SIZE = 64 << 20
 MAX_CONTEXT = 1000
@@ -122,7 +125,14 @@ class Searching(Handle):
                 known = Known(contents.ids, index.candidates(contents, query), contents.binary)
                 narrow = functools.partial(by_content, known.candidates, known.ids, max_file_size)
             objects = None if subject.is_on_disk else self._core.store.objects
-            scanner = Scanner(subject.filesystem, objects, known, matcher.needs, max_file_size)
+            scanner = Scanner(
+                subject.filesystem,
+                objects,
+                known,
+                matcher.needs,
+                max_file_size,
+                by_line=matcher.is_by_line and not context,
+            )
             budget = _Budget(limit, max_files, max_bytes)
             with contextlib.closing(scanner.texts(self._walk(subject, scope, narrow))) as texts:
                 for step in texts:
@@ -131,11 +141,10 @@ class Searching(Handle):
                     if not isinstance(step, Text):
                         pager.note(step)
                         continue
-                    count, results = len(pager.items), _results(matcher, *step, chosen, context)
                     with about(step.path):
-                        if (page := budget.fill(pager, step.path, results)) is not None:
-                            return page
-                    scanner.hits += len(pager.items) > count
+                        page = budget.fill(pager, step.path, _results(matcher, step, chosen, context))
+                    if page is not None:
+                        return page
         return pager.whole()
 
     def _scope_of(
@@ -172,11 +181,12 @@ class Searching(Handle):
 
 
 def _results(
-    matcher: Matcher, path: str, text: str, output: Output, context: int
+    matcher: Matcher, read: "Text", output: Output, context: int
 ) -> Iterator[Match | MatchCount | str]:
+    path, text, numbers = read
     spans = matcher.spans(text)
     if output is Output.MATCHES:
-        return located(path, text, spans, context)
+        return located(path, text, spans, context, numbers)
     if output is Output.FILES:
         return (path for _ in itertools.islice(spans, 1))
     return (count for each in [spans] if (count := counted(path, text, each)).matches)
