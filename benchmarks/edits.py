@@ -4,7 +4,7 @@ import os
 
 from benchmarks import trees
 from benchmarks.measure import Samples, versus
-from treehold import Edit, Workspace
+from treehold import Edit, Limits, Rule, Rules, Workspace
 
 
 def bare_write(path, data):
@@ -57,4 +57,24 @@ def rename_across_files(bench):
     return versus(applied, bare, "write, fsync, rename, fsync for each") | figures
 
 
-SCENARIOS = [one_edit, rename_across_files]
+def edit_under_rules(bench):
+    """The same edit through two handles, turn and turn about."""
+    name = str(trees.source_files(bench.root)[0].relative_to(bench.root))
+    rules = [Rule("deny", "write", f"**/secret{n}/*.key" if n % 2 else f"private/{n}") for n in range(49)]
+    limits, ours, plain = Limits(1 << 50, 1 << 40, 1 << 30), Samples(), Samples()
+    with (
+        Workspace.open(bench.root) as free,
+        Workspace.open(
+            bench.root, authorizer=Rules([*rules, Rule("allow", "write")]), limits=limits
+        ) as bound,
+    ):
+        bound.append_text(name, "/* 0 */\n")
+        for turn in range(0, 30 * bench.repeats, 30):
+            for ws, samples, first in ((free, plain, turn), (bound, ours, turn + 15)):
+                for number in range(first, first + 15):
+                    samples.call(ws.replace, name, f"/* {number} */", f"/* {number + 1} */")
+        free.replace(name, f"/* {30 * bench.repeats} */\n", "")
+    return versus(ours, plain, "the same edit with no rule or quota")
+
+
+SCENARIOS = [edit_under_rules, one_edit, rename_across_files]

@@ -1,10 +1,13 @@
 """The file layer of a coding agent: atomic edits, checkpoints and undo on a real directory."""
 
+from treehold._change.approvals import Answer, Approvals, Question
 from treehold._change.archive import Archive
 from treehold._change.changeset import ChangeSet, Statistics
 from treehold._change.edit_batch import OnError
 from treehold._change.edits import ABSENT, Edit, Failure
 from treehold._change.filechange import Effect, FileChange, Omission
+from treehold._change.permissions import Decision, Operation, Request, Rule, Rules
+from treehold._change.quota import Limits
 from treehold._change.skipped import Note, NoteKind, Reason, Skipped
 from treehold._errors import (
     Conflict,
@@ -33,10 +36,18 @@ from treehold._store.entries import Kind
 from treehold._store.records import Recording, RecordKind
 from treehold._store.steps import StepKind
 from treehold._store.verification import Verification
+from treehold._workspace.async_conversation import AsyncConversation
 from treehold._workspace.async_transaction import AsyncTransaction
 from treehold._workspace.asynchronous import AsyncWorkspace
 from treehold._workspace.care import Storage
-from treehold._workspace.event_types import ChangeEvent, CheckpointEvent, IncompleteScan
+from treehold._workspace.conversation import Conversation
+from treehold._workspace.event_types import (
+    ChangeEvent,
+    CheckpointEvent,
+    ConversationEvent,
+    IncompleteScan,
+    InstructionsDiscovered,
+)
 from treehold._workspace.events import AsyncEvents, Events
 from treehold._workspace.merging import Strategy
 from treehold._workspace.mounting import Mount
@@ -63,8 +74,11 @@ from treehold._workspace.workspace import Workspace
 
 __all__ = [
     "ABSENT",
+    "Answer",
     "Applied",
+    "Approvals",
     "Archive",
+    "AsyncConversation",
     "AsyncEvents",
     "AsyncTransaction",
     "AsyncWorkspace",
@@ -78,6 +92,9 @@ __all__ = [
     "ConflictError",
     "ConflictKind",
     "Content",
+    "Conversation",
+    "ConversationEvent",
+    "Decision",
     "Edit",
     "Effect",
     "Events",
@@ -88,7 +105,9 @@ __all__ = [
     "HeadMovedError",
     "IncompleteScan",
     "Info",
+    "InstructionsDiscovered",
     "Kind",
+    "Limits",
     "LocalFileSystem",
     "Match",
     "MatchCount",
@@ -100,6 +119,7 @@ __all__ = [
     "Notice",
     "Omission",
     "OnError",
+    "Operation",
     "Origin",
     "Output",
     "OverlayFileSystem",
@@ -107,12 +127,16 @@ __all__ = [
     "PathState",
     "PathStatus",
     "Progress",
+    "Question",
     "ReadOnlyFileSystem",
     "Reason",
     "Record",
     "RecordKind",
     "Recording",
+    "Request",
     "RollbackError",
+    "Rule",
+    "Rules",
     "Side",
     "Skipped",
     "Stat",

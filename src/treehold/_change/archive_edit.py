@@ -4,7 +4,7 @@ from treehold._change.archive import Archive
 from treehold._change.draft import Node
 from treehold._change.editor import Editor
 from treehold._change.entry_edits import discard, link_entry
-from treehold._change.gate import Gate
+from treehold._change.gate import MAKING, Gate
 from treehold._change.skipped import Reason
 from treehold._errors import ExistsError, InvalidArgumentError, about
 from treehold._paths.names import ROOT, PathArgument, depth, relocate, split
@@ -21,11 +21,17 @@ def make_archive(trees: Trees, gate: Gate, top: str, entry: Entry) -> Archive:
         inner = relocate(path, top, ROOT)
         if not gate.may_show(path):
             continue
-        if each.cover is None or (path == top and each.id):
+        if not each.is_directory and not gate.may_read(path, each.kind):
+            archive._skipped[inner] = Reason.DENIED
+        elif each.cover is None or (path == top and each.id):
             archive._add(inner, each.kind, each.mode, trees.objects.chunks(each.id) if each.id else ())
         else:
             archive._skipped[inner] = Reason(each.cover)
-    archive._skipped |= {path: Reason(cover) for path, cover in omissions(trees, entry)}
+    archive._skipped |= {
+        path: Reason(cover)
+        for path, cover in omissions(trees, entry)
+        if gate.may_show(relocate(path, ROOT, top))
+    }
     return archive
 
 
@@ -34,13 +40,17 @@ def import_archive(editor: Editor, archive: Archive, path: PathArgument, overwri
         raise InvalidArgumentError(
             f"{archive!r} is not an Archive.", hint="Archive.load(file) reads a tar file."
         )
-    with editor.at(path, follow=True) as top:
-        pass
+    with editor.at(path, None, follow=True) as top:
+        named = editor.layout.normalize(path)
     # No link is followed beneath the top, so nothing can arrive outside it.
     for inner in sorted(archive._members, key=depth):
         member, place = archive._members[inner], relocate(inner, ROOT, top) if inner != ROOT else top
         with about(place):
             editor.gate.check_writable(place)
+            occupant = editor.draft.entry(place)
+            if not (occupant and occupant.is_directory and member.kind is Kind.DIRECTORY):
+                for spelling in (place, relocate(inner, ROOT, named) if inner != ROOT else named):
+                    editor.need(MAKING[member.kind], spelling)
             if member.kind is Kind.DIRECTORY:
                 entry = Entry(member.kind, member.mode)
             elif member.kind is Kind.SYMLINK:

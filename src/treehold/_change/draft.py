@@ -79,6 +79,17 @@ class Draft:
         untouched = {name: entry for name, entry in listed.items() if name not in node.children}
         return untouched | {name: child.entry for name, child in node.children.items() if child is not None}
 
+    def beneath(self, path: str) -> Iterator[tuple[str, Entry]]:
+        """An entry and all beneath it, ignored or not. Nothing is read."""
+        waiting = [(path, entry)] if (entry := self.entry(path)) else []
+        while waiting:
+            yield (item := waiting.pop())
+            if item[1].is_directory:
+                with contextlib.suppress(PermissionError):
+                    waiting += [
+                        (join(item[0], name), child) for name, child in self.children(item[0]).items()
+                    ]
+
     def peek(self, path: str, length: int) -> bytes:
         """The start of a file that `children` listed, without making it part of the plan or saving it."""
         directory, name = split(path)

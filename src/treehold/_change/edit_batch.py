@@ -84,7 +84,7 @@ class EditBatch:
     def _try(self, index: int, edit: Edit) -> TreeholdError | None:
         editor = self.editor
         editor.touched, notes, skipped = [], len(editor.notes), editor.skipped
-        editor.skipped = {}
+        editor.skipped, requests = {}, len(editor.requests)
         try:
             with editor.draft.atomically():
                 _OPERATIONS[edit.op](editor, **edit._arguments)
@@ -92,7 +92,7 @@ class EditBatch:
         except _FATAL:
             raise
         except TreeholdError as error:
-            del editor.notes[notes:]
+            del editor.notes[notes:], editor.requests[requests:]
             return error
         finally:
             editor.skipped = skipped

@@ -4,21 +4,25 @@ import contextlib
 import functools
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from treehold._change.draft import Draft, Node
 from treehold._change.edits import ABSENT, Expect
 from treehold._change.gate import Gate
+from treehold._change.permissions import ALLOW, READING, Operation, Request
 from treehold._change.skipped import Note, Reason
 from treehold._errors import (
+    AmbiguousMatchError,
     Conflict,
     ConflictError,
     ConflictKind,
     DeniedError,
+    EncodingError,
     ExistsError,
     InvalidPathError,
     IsDirectoryError,
     LimitError,
+    NoMatchError,
     NotAbsentError,
     NotDirectoryError,
     NotFoundError,
@@ -28,15 +32,18 @@ from treehold._errors import (
 from treehold._fs.protocol import umask
 from treehold._observe.views import resolve
 from treehold._paths.lookalikes import folded, missing_hint
-from treehold._paths.names import PathArgument, join, parent, split, upward
+from treehold._paths.names import PathArgument, join, parent, relocate, split, upward
 from treehold._store.entries import Entry, Kind
 
 MAX_TEXT_FILE = 256 << 20
 _MAX_NAME = 255
+_QUOTING = (NoMatchError, AmbiguousMatchError, EncodingError)
+"""Errors that tell of a file's content."""
 
 
 class Editor:
     def __init__(self, draft: Draft, gate: Gate) -> None:
+        self.requests: list[Request] = []
         self.draft = draft
         self.gate = gate
         self.skipped: dict[str, Reason] = {}
@@ -50,21 +57,81 @@ class Editor:
 
     @contextlib.contextmanager
     def at(
-        self, path: PathArgument, *, follow: bool, expect: Expect = None, writing: bool = True
+        self,
+        path: PathArgument,
+        operation: Operation | None,
+        *,
+        follow: bool,
+        expect: Expect = None,
+        writing: bool = True,
     ) -> Iterator[str]:
-        """The path with its links expanded. Errors inside name it as the caller did."""
+        """The path with its links expanded. Errors inside name it as the caller did.
+
+        Without an `operation`, the caller sees to the permission.
+        """
         named = self.layout.normalize(path)
         with about(os.fspath(path)):
+            self.need(operation, named)
             if writing:
                 self.gate.check_writable(named)
-            real = self._resolve(named, follow)
+            real = self.resolve(named, follow)
+            self.need(operation, real)
             if writing:
                 self.gate.check_writable(real)
                 self.touched.append(real)
             else:
                 self.gate.check_source(named, real)
             self._check(named, expect)
-            yield real
+            try:
+                yield real
+            except _QUOTING as error:
+                if self.awaits_a_read or not all(map(self.gate.may_read, (named, real))):
+                    error.args = (
+                        message := "the edit does not fit the file, which the rules do not permit reading.",
+                    )
+                    error.message, error.hint, error.__cause__, error.__context__ = message, None, None, None
+                raise
+
+    def need(self, operation: Operation | None, *paths: str) -> None:
+        if operation is not None and not self.gate.policy.is_open:
+            self._need([Request(operation, paths, self.gate.author)])
+
+    def need_transfer(self, operation: Operation, source: PathArgument, destination: PathArgument) -> None:
+        """For both as named and as resolved, and for everything beneath."""
+        if self.gate.policy.is_open:
+            return
+        named = self.layout.normalize(source), self.layout.normalize(destination)
+        with about(os.fspath(source)):
+            self.need(operation, *named)
+            old = self.resolve(named[0], False)
+        with about(os.fspath(destination)):
+            new = self.resolve(named[1], False)
+        with about(os.fspath(source)):
+            self.need(operation, old, new)
+            entries = list(self.draft.beneath(old))
+            self._need(self.gate.transfer(operation, old, new, entries))
+            self._need(
+                self.gate.transfer(
+                    operation, *named, [(relocate(path, old, named[0]), entry) for path, entry in entries]
+                )
+            )
+
+    def need_beneath(self, operation: Operation, real: str, named: str) -> None:
+        for path, _ in () if self.gate.policy.is_open else self.draft.beneath(real):
+            self.need(operation, path)
+            self.need(operation, relocate(path, real, named))
+
+    @property
+    def awaits_a_read(self) -> bool:
+        """Whether the draft holds content that a person has yet to allow reading."""
+        return any(
+            each.operation in READING and self.gate.policy.effect(each) != ALLOW for each in self.requests
+        )
+
+    def _need(self, requests: Iterable[Request]) -> None:
+        for request in requests:
+            self.gate.policy.refuse(request)
+            self.requests.append(request)
 
     def existing(self, path: str) -> Entry:
         entry = self.draft.entry(path)
@@ -167,7 +234,7 @@ class Editor:
                     raise ExistsError(f"this disk takes {name!a} for {other!a}, which exists.", path=path)
         self.draft.attach(path, node)
 
-    def _resolve(self, path: str, follow: bool) -> str:
+    def resolve(self, path: str, follow: bool) -> str:
         return resolve(self.draft, path, self.layout, follow_last=follow)
 
     def _names(self, directory: str) -> list[str] | None:
@@ -178,12 +245,12 @@ class Editor:
 
     def _check(self, path: str, expect: Expect) -> None:
         if expect is ABSENT:
-            if self.draft.entry(self._resolve(path, False)) is not None:
+            if self.draft.entry(self.resolve(path, False)) is not None:
                 raise NotAbsentError(
                     "it already exists.", [Conflict(path, ConflictKind.BOTH_CREATED)], path=path
                 )
         elif expect is not None:
-            entry = self.draft.saved(self._resolve(path, True))
+            entry = self.draft.saved(self.resolve(path, True))
             if entry is None or entry.kind is not Kind.FILE or entry.id.hex() != expect:
                 raise ConflictError(
                     f"it has {'been deleted' if entry is None else 'changed'} since it was read.",

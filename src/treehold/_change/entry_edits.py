@@ -1,5 +1,6 @@
 """The edits of entries: their bytes, places and modes."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from treehold._change.draft import Node
 from treehold._change.editor import Editor
 from treehold._change.edits import Expect
+from treehold._change.permissions import Operation
 from treehold._change.plan import refuse_unsaved
 from treehold._change.skipped import Reason
 from treehold._errors import (
@@ -17,6 +19,7 @@ from treehold._errors import (
     NotDirectoryError,
     NotEmptyError,
     NotPermittedError,
+    TreeholdError,
     UnsupportedError,
     about,
 )
@@ -28,12 +31,12 @@ _MAX_TARGET = 4095
 
 
 def write_bytes(editor: Editor, path: PathArgument, data: bytes, expect: Expect) -> None:
-    with editor.at(path, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
         editor.write(real, data)
 
 
 def append_bytes(editor: Editor, path: PathArgument, data: bytes, expect: Expect) -> None:
-    with editor.at(path, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
         intake = editor.draft.trees.intake
         old = () if editor.draft.entry(real) is None else intake.chunks(editor.saved(real).id)
         editor.write_object(real, *intake.add_chunks(in_chunks(itertools.chain(old, [data]))))
@@ -51,18 +54,19 @@ def in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def mkdir(editor: Editor, path: PathArgument, expect: Expect) -> None:
-    with editor.at(path, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.MKDIR, follow=True, expect=expect) as real:
         entry = editor.draft.entry(real)
         if entry is None or not entry.is_directory:
             editor.add(real, Node(editor.new_directory(real)))
 
 
 def remove(editor: Editor, path: PathArgument, recursive: bool, expect: Expect) -> None:
-    with editor.at(path, follow=False, expect=expect) as real:
+    with editor.at(path, Operation.REMOVE, follow=False, expect=expect) as real:
         if editor.existing(real).is_directory and not recursive and real != ROOT and editor.draft.names(real):
             raise NotEmptyError(
                 "the directory is not empty.", path=real, hint="Pass recursive=True to remove all in it."
             )
+        editor.need_beneath(Operation.REMOVE, real, editor.layout.normalize(path))
         discard(editor, real)
 
 
@@ -94,11 +98,12 @@ def _everything(editor: Editor, path: str) -> Iterator[tuple[str, Entry]]:
 def copy(
     editor: Editor, source: PathArgument, destination: PathArgument, overwrite: bool, expect: Expect
 ) -> None:
-    with editor.at(source, follow=False, expect=expect, writing=False) as old:
+    editor.need_transfer(Operation.COPY, source, destination)
+    with editor.at(source, None, follow=False, expect=expect, writing=False) as old:
         if not editor.existing(old).is_directory:
             editor.saved(old)
         node = _copied(editor, old)
-    with editor.at(destination, follow=False) as new:
+    with editor.at(destination, None, follow=False) as new:
         _clear_the_way(editor, old, new, overwrite)
         editor.add(new, node)
 
@@ -120,11 +125,12 @@ def _copied(editor: Editor, top: str) -> Node:
 def move(
     editor: Editor, source: PathArgument, destination: PathArgument, overwrite: bool, expect: Expect
 ) -> None:
-    with editor.at(source, follow=False, expect=expect) as old:
+    editor.need_transfer(Operation.MOVE, source, destination)
+    with editor.at(source, None, follow=False, expect=expect) as old:
         editor.existing(old)
         editor.gate.check_may_leave(old)
         editor.check_may_write(parent(old))
-    with editor.at(destination, follow=False) as new:
+    with editor.at(destination, None, follow=False) as new:
         if new != old or not overwrite:
             _clear_the_way(editor, old, new, overwrite)
             if editor.layout.mount_of(old) == editor.layout.mount_of(new):
@@ -154,6 +160,8 @@ def _clear_the_way(editor: Editor, old: str, new: str, overwrite: bool) -> None:
             )
         if editor.existing(old).is_directory and not occupant.is_directory:
             raise NotDirectoryError("a directory cannot replace a file.", path=new)
+        if occupant.is_directory:
+            editor.need_beneath(Operation.REMOVE, new, new)
         discard(editor, new)
 
 
@@ -164,19 +172,30 @@ def link_entry(editor: Editor, target: bytes) -> Entry:
 
 
 def symlink(editor: Editor, path: PathArgument, target: PathArgument, expect: Expect) -> None:
-    with editor.at(path, follow=False, expect=expect) as real:
+    with editor.at(path, Operation.SYMLINK, follow=False, expect=expect) as real:
         try:
             raw = os.fsencode(target)
         except UnicodeError:
             raw = b""
-        editor.add(real, Node(link_entry(editor, raw)))
+        add_link(editor, real, link_entry(editor, raw))
+
+
+def add_link(editor: Editor, path: str, entry: Entry) -> None:
+    """Other programs would read the file through it, so it takes the right to read that."""
+    editor.add(path, Node(entry))
+    target = None
+    with contextlib.suppress(TreeholdError):
+        target = None if editor.gate.policy.is_open else editor.resolve(path, True)
+    if target is not None and not ((found := editor.draft.entry(target)) and found.is_directory):
+        editor.need(Operation.READ, target)
 
 
 def hardlink(editor: Editor, path: PathArgument, existing: PathArgument, expect: Expect) -> None:
+    editor.need_transfer(Operation.HARDLINK, existing, path)
     # As a path that is written: the new name would let later edits reach it.
-    with editor.at(existing, follow=False) as old:
+    with editor.at(existing, None, follow=False) as old:
         entry, node = editor.saved(old), editor.draft.node(old)
-    with editor.at(path, follow=False, expect=expect) as new:
+    with editor.at(path, None, follow=False, expect=expect) as new:
         assert node is not None
         if editor.layout.mount_of(old) != editor.layout.mount_of(new):
             raise UnsupportedError("a hard link cannot lead to another mount.", path=new)
@@ -187,7 +206,7 @@ def hardlink(editor: Editor, path: PathArgument, existing: PathArgument, expect:
 
 
 def chmod(editor: Editor, path: PathArgument, mode: int, expect: Expect) -> None:
-    with editor.at(path, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.CHMOD, follow=True, expect=expect) as real:
         if mode > 0o7777:
             raise InvalidArgumentError(
                 f"{mode:#o} is not a set of permission bits, such as 0o755.", path=real

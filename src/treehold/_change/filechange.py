@@ -30,6 +30,7 @@ class Omission(StrEnum):
     TOO_LARGE = "too_large"
     METADATA_ONLY = "metadata_only"
     KEPT_ASIDE = "kept_aside"
+    DENIED = "denied"
     NOT_RECORDED = "not_recorded"
 
 
@@ -41,6 +42,7 @@ class Contents(NamedTuple):
     withheld: Omission | None = None
     was_swept: Callable[[], bool] = bool
     """Whether the store has been compacted since the change was described."""
+    may_read: Callable[[str, Kind], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,11 @@ class FileChange:
         source = self.moved_from or self.path
         if old is None and new is None:
             return "", Omission.METADATA_ONLY, 0, 0
+        may_read = self._contents.may_read
+        if may_read and any(
+            side and not may_read(path, side.kind) for path, side in ((source, old), (self.path, new))
+        ):
+            return "", Omission.DENIED, 0, 0
         if any(side is not None and not side.id for side in (old, new)):
             return "", Omission.METADATA_ONLY, 0, 0
         if same_content(old, new):

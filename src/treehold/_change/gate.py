@@ -1,43 +1,118 @@
 """The one gate that every read and every plan passes."""
 
-from collections.abc import Sequence
-from enum import StrEnum
+from collections.abc import Iterable, Iterator, Sequence
 
+from treehold._change.draft import Draft
+from treehold._change.pairing import Relocation
+from treehold._change.permissions import ALLOW, ASK, Operation, Request
 from treehold._change.plan import Plan
+from treehold._change.policy import Policy
 from treehold._errors import DeniedError, NotPermittedError
 from treehold._paths.layout import Layout
-from treehold._paths.names import ROOT, enclosing, is_repository_name, is_temporary_name, is_within, parts
-from treehold._store.entries import Delta
+from treehold._paths.names import (
+    ROOT,
+    enclosing,
+    is_repository_name,
+    is_temporary_name,
+    is_within,
+    parent,
+    parts,
+    relocate,
+)
+from treehold._store.entries import Delta, Entry, Kind, same_content
 from treehold._store.journal import Op
 
-
-class Operation(StrEnum):
-    STAT = "stat"
-    LIST = "list"
-    READ = "read"
-    READ_LINK = "read_link"
+MAKING = dict.fromkeys(Kind, Operation.WRITE) | {
+    Kind.DIRECTORY: Operation.MKDIR,
+    Kind.SYMLINK: Operation.SYMLINK,
+}
 
 
 class Gate:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, policy: Policy, author: str | None) -> None:
+        self.policy = policy
+        self.author = author
         self._layout = layout
         self._passed_over = layout.passed_over
 
     def check_read(self, operation: Operation, named: str, resolved: str) -> None:
-        # Closing a second descriptor on the database would drop SQLite's locks.
-        if operation is not Operation.STAT and (top := enclosing(resolved, self._passed_over)) is not None:
-            raise DeniedError(f"this is {self._what(top)}.", path=named)
+        """Only inside `asking`."""
+        if operation is not Operation.STAT:
+            self.check_source(named, resolved)
+        if not self.policy.is_open:
+            self.policy.authorize(Request(operation, (path,), self.author) for path in (named, resolved))
+
+    def refuse(self, operation: Operation, path: str) -> None:
+        self.policy.refuse(Request(operation, (path,), self.author))
 
     def check_source(self, named: str, resolved: str) -> None:
-        """An edit takes content from here, without changing it."""
-        self.check_read(Operation.READ, named, resolved)
+        # Closing a second descriptor on the database would drop SQLite's locks.
+        if (top := enclosing(resolved, self._passed_over)) is not None:
+            raise DeniedError(f"this is {self._what(top)}.", path=named)
+
+    def may(self, operation: Operation, path: str) -> bool:
+        """For what passes over many paths, and so asks about none."""
+        if self._passed_over and enclosing(path, self._passed_over) is not None:
+            return False
+        return self.policy.is_open or self.policy.effect(Request(operation, (path,), self.author)) == ALLOW
+
+    def would_ask(self, operation: Operation, path: str) -> bool:
+        return (
+            not enclosing(path, self._passed_over)
+            and self.policy.effect(Request(operation, (path,), self.author)) == ASK
+        )
 
     def may_show(self, path: str) -> bool:
         """Whether a path may appear in a listing, a diff or history."""
-        return not self._passed_over or enclosing(path, self._passed_over) is None
+        return self.may(Operation.STAT, path)
+
+    def may_read(self, path: str, kind: Kind = Kind.FILE) -> bool:
+        return self.may(Operation.READ_LINK if kind is Kind.SYMLINK else Operation.READ, path)
+
+    def may_search(self, path: str) -> bool:
+        return self.may(Operation.SEARCH, path) and self.may(Operation.READ, path)
+
+    def may_enter(self, directory: str) -> bool:
+        """On the way to what is allowed, a walk goes through any directory that no rule closes."""
+        return not self.policy.is_denied_by_rule(Operation.LIST, directory)
 
     def shown(self, deltas: Sequence[Delta]) -> Sequence[Delta]:
-        return [delta for delta in deltas if self.may_show(delta.path)] if self._passed_over else deltas
+        if self.policy.is_open and not self._passed_over:
+            return deltas
+        return [delta for delta in deltas if self.may_show(delta.path)]
+
+    def requests_of(self, plan: Plan) -> Iterator[Request]:
+        """For a plan that no edit describes. A directory that is made for what it holds needs no leave of its own."""
+        forward, sides = Relocation(plan.moves), {delta.path: delta for delta in plan.deltas}
+        holders, carried = {parent(path) for path, _, after in plan.deltas if after}, {}
+        for source, destination in plan.moves:
+            yield from self.transfer(Operation.MOVE, source, destination, Draft(plan.source).beneath(source))
+        for path, before, _ in plan.deltas:
+            if before and (place := forward.forward(path)) in sides and place and sides[place].after:
+                carried[place] = before
+            elif before:
+                yield Request(Operation.REMOVE, (path,), self.author)
+        for path, _, after in plan.deltas:
+            old = carried.get(path)
+            if after and old and old.kind is not after.kind:
+                yield Request(Operation.REMOVE, (path,), self.author)
+            if after and not same_content(old, after) and not (after.is_directory and path in holders):
+                yield Request(MAKING[after.kind], (path,), self.author)
+            if after and old and old.kind is after.kind and old.mode != after.mode:
+                yield Request(Operation.CHMOD, (path,), self.author)
+
+    def transfer(
+        self, operation: Operation, source: str, destination: str, entries: Iterable[tuple[str, Entry]]
+    ) -> Iterator[Request]:
+        """Under another name a file could be read by other rules, so it takes the right to read it."""
+        for path, entry in entries:
+            yield Request(operation, (path, relocate(path, source, destination)), self.author)
+            if not entry.is_directory:
+                yield Request(
+                    Operation.READ_LINK if entry.kind is Kind.SYMLINK else Operation.READ,
+                    (path,),
+                    self.author,
+                )
 
     def check_plan(self, plan: Plan) -> None:
         # What a move only carries along is not written, so it may be a repository.

@@ -5,7 +5,8 @@ from pathlib import PurePath
 
 from treehold._change.draft import Node
 from treehold._change.editor import Editor
-from treehold._change.entry_edits import discard, link_entry, set_mode
+from treehold._change.entry_edits import add_link, discard, link_entry, set_mode
+from treehold._change.permissions import Operation
 from treehold._change.skipped import Note, NoteKind, Reason
 from treehold._errors import ExistsError, NoMatchError, TreeholdError
 from treehold._paths.names import PathArgument, join, parent, upward
@@ -54,7 +55,7 @@ class _Patcher:
             else:
                 self._one(self._settled(each))
             if each.new_path and any(hunk.is_short for hunk in each.hunks):
-                with self._editor.at(self._path(each.new_path), follow=True, writing=False) as real:
+                with self._editor.at(self._path(each.new_path), None, follow=True, writing=False) as real:
                     self._editor.notes.append(Note(real, NoteKind.SHORT_HUNK))
         self._remove_emptied(before_creating=None)
 
@@ -64,7 +65,7 @@ class _Patcher:
 
     def _exists(self, name: str) -> bool:
         try:
-            with self._editor.at(self._path(name), follow=False, writing=False) as real:
+            with self._editor.at(self._path(name), None, follow=False, writing=False) as real:
                 return self._draft.entry(real) is not None
         except TreeholdError:
             return False
@@ -93,7 +94,15 @@ class _Patcher:
     def _leave(self, patch: FilePatch) -> Node | None:
         """Delete the file; or take it out, or a copy of it, to be put elsewhere."""
         editor = self._editor
-        with editor.at(self._path(patch.old_path or ""), follow=False, writing=not patch.is_copy) as real:
+        if patch.old_path and patch.new_path:
+            operation = Operation.COPY if patch.is_copy else Operation.MOVE
+            editor.need_transfer(operation, self._path(patch.old_path), self._path(patch.new_path))
+        with editor.at(
+            self._path(patch.old_path or ""),
+            None if patch.new_path else Operation.REMOVE,
+            follow=False,
+            writing=not patch.is_copy,
+        ) as real:
             entry = editor.saved(real)
             if patch.is_copy:
                 return Node(entry.with_cover(None))
@@ -110,7 +119,11 @@ class _Patcher:
         if patch.new_path is None:
             return
         editor = self._editor
-        with editor.at(self._path(patch.new_path), follow=False) as real:
+        with editor.at(
+            self._path(patch.new_path),
+            None if node else Operation.SYMLINK if patch.mode == _LINK else Operation.WRITE,
+            follow=False,
+        ) as real:
             occupant = self._draft.entry(real)
             if (
                 occupant is not None
@@ -124,7 +137,7 @@ class _Patcher:
             if node is not None:
                 editor.add(real, node)
             elif patch.mode == _LINK:
-                editor.add(real, Node(link_entry(editor, patched(b"", patch)[0])))
+                add_link(editor, real, link_entry(editor, patched(b"", patch)[0]))
             else:
                 editor.write(real, patched(b"", patch)[0])
                 self._set_executable(real, patch)
@@ -134,17 +147,22 @@ class _Patcher:
     def _change(self, patch: FilePatch) -> None:
         editor = self._editor
         with editor.at(
-            self._path(patch.new_path or ""), follow=bool(patch.hunks) and patch.mode != _LINK
+            self._path(patch.new_path or ""),
+            Operation.WRITE if patch.hunks else None,
+            follow=bool(patch.hunks) and patch.mode != _LINK,
         ) as real:
             entry = editor.saved(real)
             if patch.hunks:
                 data, is_exact = patched(editor.read(real), patch)
                 if entry.kind is Kind.SYMLINK:
+                    editor.need(Operation.SYMLINK, real)
                     self._draft.put(real, link_entry(editor, data))
                 else:
                     editor.write(real, data)
                 editor.notes += [] if is_exact else [Note(real, NoteKind.INEXACT_MATCH)]
             self._set_executable(real, patch)
+            if editor.existing(real).mode != entry.mode:
+                editor.need(Operation.CHMOD, real)
 
     def _set_executable(self, path: str, patch: FilePatch) -> None:
         """git's modes say only whether a file is executable. Whoever may read it gets that right."""

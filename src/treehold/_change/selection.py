@@ -89,6 +89,14 @@ class Selector:
         """A step that is asked for by its id: with its uncertain records, and what an earlier try left."""
         return self._select([step], self._family(step), by_id=True, again=True)
 
+    def these(self, numbers: Collection[int]) -> Selection:
+        steps = [
+            step for number in sorted(set(numbers), reverse=True) if (step := self._store.steps.get(number))
+        ]
+        self._selection.is_cut = len(steps) < len(set(numbers))
+        records = {record.sequence: record for step in steps for record in self._family(step)}
+        return self._select(steps, [records[each] for each in sorted(records, reverse=True)], again=True)
+
     def latest(self, author: str | None, inside: int | None) -> Selection:
         """The latest step in effect. The steps that the caller is `inside` are not candidates, but their parts are."""
         open_steps = {step.number for step in self._store.steps.lineage(inside)}

@@ -26,6 +26,7 @@ class Reason(StrEnum):
     REPOSITORY = "repository"
     STORE = "store"
     BINARY = "binary"
+    DENIED = "denied"
     LINKED = "linked"
     """It is a symlink, and searches follow none."""
     UNRECOVERABLE = "unrecoverable"

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from treehold._change.editor import MAX_TEXT_FILE, Editor
 from treehold._change.edits import Expect
+from treehold._change.permissions import Operation
 from treehold._change.skipped import Note, NoteKind, Reason
 from treehold._errors import EncodingError, MountUnavailableError, about
 from treehold._observe.rules import Verdict
 from treehold._paths.glob import Globs
-from treehold._paths.names import ROOT, PathArgument, join
+from treehold._paths.names import ROOT, PathArgument, join, relocate
 from treehold._store.entries import Entry, Kind
 from treehold._text.document import Document, Splice, cannot_hold
 from treehold._text.patterns import Pattern
@@ -32,27 +33,27 @@ def _document(editor: Editor, path: str) -> Document:
 
 
 def write_text(editor: Editor, path: PathArgument, text: str, expect: Expect) -> None:
-    with editor.at(path, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
         entry = editor.draft.entry(real)
         document = Document.of(editor.read(real)) if entry is not None and entry.size else None
         editor.write(real, utf8(text) if document is None else document.rewritten(text))
 
 
 def append_text(editor: Editor, path: PathArgument, text: str, expect: Expect) -> None:
-    with editor.at(path, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
         is_new = editor.draft.entry(real) is None
         editor.write(real, utf8(text) if is_new else _document(editor, real).appended(text))
 
 
 def insert(editor: Editor, path: PathArgument, line: int, text: str, expect: Expect) -> None:
-    with editor.at(path, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
         editor.write(real, _document(editor, real).inserted(line, text))
 
 
 def replace(
     editor: Editor, path: PathArgument, old: str, new: str, all: bool, exact: bool, expect: Expect
 ) -> None:
-    with editor.at(path, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
         document = _document(editor, real)
         splices, is_exact = find_replacement(document, old, new, all=all, exact=exact)
         editor.write(real, document.spliced(splices))
@@ -75,11 +76,14 @@ def replace_across(
         Globs(include),
         Globs(exclude),
     )
-    with editor.at(root, follow=True, writing=False) as top:
-        is_directory = editor.existing(top).is_directory
+    with editor.at(root, None, follow=True, writing=False) as top:
+        named, is_directory = editor.layout.normalize(root), editor.existing(top).is_directory
     for path, entry in (
         sorted(_selected(editor, top, wanted, unwanted)) if is_directory else [(top, editor.saved(top))]
     ):
+        if not editor.gate.may_search(path) or not editor.gate.may_search(relocate(path, top, named)):
+            editor.skipped[path] = Reason.DENIED
+            continue
         with about(path):
             # Most files hold no match. They are only glanced at, and stay out of the plan and the store.
             document = _glance(editor, path, entry)
@@ -89,6 +93,8 @@ def replace_across(
                 if editor.layout.mount_of(path) in editor.layout.read_only - {editor.layout.mount_of(top)}:
                     editor.skipped[path] = Reason.READ_ONLY
                     continue
+                editor.need(Operation.WRITE, path)
+                editor.need(Operation.WRITE, relocate(path, top, named))
                 editor.touched.append(path)
                 editor.write(
                     path,
@@ -144,7 +150,7 @@ def _selected(editor: Editor, top: str, wanted: Globs, unwanted: Globs) -> Itera
                 not is_wanted
                 or unwanted.matches(excluded)
                 or entry.kind is Kind.SYMLINK
-                or not editor.gate.may_show(path)
+                or not (editor.gate.may_enter if entry.is_directory else editor.gate.may_show)(path)
             ):
                 continue
             verdict = coverage.verdict_on(path, entry.is_directory)

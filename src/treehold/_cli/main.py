@@ -28,6 +28,7 @@ _COMMANDS = (
     "glob",
     "grep",
     "index",
+    "instructions",
     "watch",
     "sync",
     "compact",

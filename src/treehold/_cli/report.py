@@ -42,6 +42,7 @@ _REASONS = {
     Reason.CONFLICT: "left alone, as it conflicts with a later change",
     Reason.UNCERTAIN: "left alone, as its step is uncertain (see `treehold log`, and undo it by its id)",
     Reason.COMPACTED: "older steps have been compacted away, and stay in effect in",
+    Reason.DENIED: "passed over (the rules deny it)",
     Reason.LINKED: "not followed (a symlink)",
     Reason.REPOSITORY: "not covered (a repository's own data)",
     Reason.DROPPED: "deleted from the checkout, as no draft held it",

@@ -37,8 +37,9 @@ def after_outside(row: TransactionRow, deltas: list[Delta], source: Live, in_par
     """`source` is the draft as it was, and takes the new trees."""
     trees = source.trees
     # The checkout never had what the parent omits. So a namesake is new, and a commit finds the two in conflict.
-    for path, _, after in deltas:
-        if after is not None and (known := trees.lookup(row.tree, path)) is not None and not known.is_saved:
+    for path, before, after in deltas:
+        known = None if before or not after else trees.lookup(row.tree, path)
+        if after and known and not (known.id and known.is_directory and after.is_directory):
             entry = Entry(known.kind, known.mode) if known.is_directory and after.is_directory else None
             row = _with_base(trees, row, {path: entry}, source, in_parent)
     tree = trees.graft(row.tree, {path: after for path, _, after in deltas})

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from treehold._change.draft import Draft
+from treehold._change.gate import Gate
 from treehold._change.plan import make_plan
 from treehold._change.sweeping import remove_all, remove_on_host
 from treehold._change.writer import Writer
@@ -39,6 +40,7 @@ class Parent(NamedTuple):
     filesystem: FileSystem
     layout: Layout
     observer: Observer
+    gate: Gate
     progress: ProgressHandler | None
     checkouts_directory: Callable[[], str]
 
@@ -54,6 +56,11 @@ class Checkout:
         self.filesystem = LocalFileSystem(self.directory)
         self._store = parent.store.of_checkout(row.number)
         self._writer = Writer(self.filesystem, self._store, parent.progress)
+
+    @property
+    def absent(self) -> set[str]:
+        """The paths of the draft that it does not hold."""
+        return {*self.row.shared, *self.row.hidden}
 
     def identity(self) -> str | None:
         """None if no directory is there. A link is never taken for one."""
@@ -92,13 +99,18 @@ class Checkout:
     def missing(self, trees: Trees, tree: Entry) -> list[Delta]:
         """What has to be written for it to hold `tree`."""
         assert self.row.held is not None
-        return list(_saved_differences(trees, self.row.held, tree, self.row.shared))
+        return list(_saved_differences(trees, self.row.held, tree, self.absent))
 
     def write(self, tree: Entry, commit: Callable[[], None]) -> None:
         """Make it hold `tree`, which is in the store, and `commit` in the same transaction. The turn must be held."""
         assert self.row.held is not None
         draft = Draft(self._live())
         deltas = self.missing(draft.trees, tree)
+        if denied := [
+            path for path, _, after in deltas if after and is_denied(self.parent.gate, path, after)
+        ]:
+            self.row.hidden = [*self.row.hidden, *denied]
+            deltas = self.missing(draft.trees, tree)
         held = draft.trees.graft(self.row.held, {path: after for path, _, after in deltas})
         for delta in deltas:
             self._clear_the_way(delta)
@@ -128,7 +140,7 @@ class Checkout:
         with about(self.directory, keep_named=True):
             os.makedirs(self.directory, 0o700)
             identity = self.identity()
-            filler = Filler(self.parent.store, self.parent.filesystem, self.filesystem, self.row.shared)
+            filler = Filler(self.parent.store, self.parent.filesystem, self.filesystem, self.absent)
             # After a loss of power, a file that had not reached the disk would look like an edit.
             with durably(self.slot):
                 held, rows = filler.fill(
@@ -201,6 +213,12 @@ class Checkout:
                 each, max_file_size=None, ignore=(*each.ignore, *map(literal_pattern, shared))
             )
         return Live(self.filesystem, self._store, Coverage(self.filesystem, layout, options))
+
+
+def is_denied(gate: Gate, path: str, entry: Entry) -> bool:
+    if gate.policy.is_open or path == ROOT:
+        return False
+    return not (gate.may_enter(path) if entry.is_directory else gate.may_read(path, entry.kind))
 
 
 def _saved_differences(trees: Trees, held: Entry, tree: Entry, shared: Collection[str]) -> Iterator[Delta]:

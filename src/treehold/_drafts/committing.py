@@ -106,10 +106,12 @@ def _link(draft: Draft, twins: Mapping[str, str]) -> None:
             node.twins.append(link)
 
 
-def as_conflict(objects: Objects, dispute: Dispute) -> Conflict:
+def as_conflict(objects: Objects, gate: Gate, dispute: Dispute) -> Conflict:
     """Kept-aside files have no diffs here either."""
     sides = dispute.base, dispute.draft, dispute.parent
-    if any(side and not (is_file(side) and side.cover is not Cover.KEPT_ASIDE) for side in sides):
+    if not all(map(gate.may_read, {*dispute.paths, dispute.base_path})) or any(
+        side and not (is_file(side) and side.cover is not Cover.KEPT_ASIDE) for side in sides
+    ):
         return Conflict(dispute.path, dispute.kind)
     draft_diff, parent_diff = (
         FileChange(dispute.path, Kind.FILE, Effect.MODIFIED, None, dispute.base, side, Contents(objects)).diff

@@ -41,6 +41,14 @@ def furnish(checkout: Checkout, heads: Heads) -> None:
                 checkout.filesystem.symlink(path, target)
     for path, head in heads.items():
         place, repository = join(path, ".git"), Repository(checkout.parent.filesystem, path)
+        # Its objects would hold what the rules keep out.
+        if any(
+            is_within(each, path) and each != place and repository.tracks(each)
+            for each in checkout.row.hidden
+        ):
+            if checkout.is_furniture(place):
+                checkout.drop(place)
+            continue
         is_behind = checkout.row.heads.get(path) != head == repository.head() and checkout.is_furniture(place)
         if _has_room(checkout, place) and (is_behind or stat_or_none(checkout.filesystem, place) is None):
             with about(place), contextlib.suppress(PermissionError):

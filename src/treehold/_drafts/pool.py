@@ -14,14 +14,16 @@ _MAX_DIFFERENCE = 5000
 """Past this many entries, filling a directory is quicker than writing each one durably."""
 
 
-def take(parent: Parent, owner: TransactionRow, share: list[str], shared: list[str]) -> Checkout:
+def take(
+    parent: Parent, owner: TransactionRow, share: list[str], shared: list[str], hidden: list[str]
+) -> Checkout:
     """A directory that holds the draft, and nothing else. The draft's lock must be held."""
     parent.store.end_orphans()
     while True:
         with contextlib.closing(_idle(parent)) as idle:
             if (checkout := next(idle, None)) is not None:
                 dropped = _clean(checkout)
-                checkout.save(share=share, shared=shared, dropped=dropped, heads={})
+                checkout.save(share=share, shared=shared, hidden=hidden, dropped=dropped, heads={})
                 _give(checkout, owner)
                 return checkout
         name = os.path.basename(parent.layout.host_of(ROOT) or "")

@@ -14,6 +14,7 @@ from treehold._observe.mounts import as_last_known, veiled
 from treehold._observe.progress import ProgressHandler
 from treehold._observe.root import Roots
 from treehold._observe.rules import Coverage
+from treehold._observe.shadow import Known, shadowed
 from treehold._observe.survey import Survey
 from treehold._observe.watches import NOT_WATCHED
 from treehold._paths.layout import Layout
@@ -179,7 +180,7 @@ class Observer:
         except CorruptStoreError:
             self._store.state.update(latest=UNSEEN, is_suspect=True)
             tree = live.trees.graft(UNSEEN, live.seen)
-        return self.accept(Observation(tree, live.coverage.heads()), live.trees)[0]
+        return self.accept(Observation(tree, live.coverage.heads()), live.trees, live.seen)[0]
 
     def distrust(self) -> None:
         """Have the next walk read every file, and replace each damaged object that it comes upon."""
@@ -257,20 +258,29 @@ class Observer:
                 self._store.state.update(latest=UNSEEN)
             self._store.state.update(is_suspect=False)
 
-    def accept(self, now: Observation, trees: TreeBuilder) -> tuple[Observation, list[Delta]]:
+    def accept(
+        self, now: Observation, trees: TreeBuilder, seen: Mapping[str, Entry | None] | None = None
+    ) -> tuple[Observation, list[Delta]]:
         """Make a tree the last known one, and record how it differs. The turn must be held."""
         latest = self._store.state.get().latest
         now = now._replace(
             tree=as_last_known(trees, self._layout.points, now.tree, latest, self.roots.unavailable)
         )
-        if now.tree == latest:
+        deltas, known = (
+            list(differences(trees, latest, now.tree)),
+            Known(latest, self._store.state.get().shadow),
+        )
+        try:
+            shadow = shadowed(trees, known, now.tree, deltas, seen or {})
+        except CorruptStoreError:
+            shadow = None
+        if (now.tree, shadow) == known:
             return now, []
-        deltas = list(differences(trees, latest, now.tree))
         trees.intake.settle()
         record = self._attributor.record_of(latest, deltas)
         with self._store.transaction():
             trees.intake.flush()
-            self._store.state.update(latest=now.tree)
+            self._store.state.update(latest=now.tree, shadow=shadow)
             self._store.state.touch(delta.path for delta in deltas)
             if record is not None and (step := self._store.records.add(*record).step) is not None:
                 self._store.steps.reach(step, *now)

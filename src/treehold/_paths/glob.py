@@ -38,18 +38,19 @@ class Globs:
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._segments: list[_Segment] = []
-        self._ends: set[int] = set()
+        self._ends: dict[int, int] = {}
+        """The number of the pattern that ends at each place."""
         self.signs: set[str] = set()
         """The last name of every path that matches holds one of these, once it is put between slashes."""
         starts: list[int] = []
-        for pattern in patterns:
+        for number, pattern in enumerate(patterns):
             for tokens in _alternatives(pattern):
                 if len(starts) >= _MAX_PATTERNS:
                     raise LimitError(f"the globs have over {_MAX_PATTERNS:,} alternatives in all.")
                 starts.append(len(self._segments))
                 self._segments += _segments(pattern, tokens)
                 self.signs.add(_sign(tokens))
-                self._ends.add(len(self._segments))
+                self._ends[len(self._segments)] = number
                 self._segments.append("")  # no name is empty, so nothing goes past an end
         self.start = self._closed(starts)
         self._outlooks: dict[State, Outlook] = {}
@@ -69,13 +70,17 @@ class Globs:
         return self._steps[key]
 
     def matches(self, state: State) -> bool:
-        return not self._ends.isdisjoint(state)
+        return not self._ends.keys().isdisjoint(state)
+
+    def matching(self, state: State) -> set[int]:
+        """The numbers of the patterns that match."""
+        return {self._ends[place] for place in state if place in self._ends}
 
     def reach(self, names: Iterable[str]) -> State:
         return functools.reduce(self.step, names, self.start)
 
     def can_go_on(self, state: State) -> bool:
-        return not state <= self._ends
+        return not state <= self._ends.keys()
 
     def outlook(self, state: State) -> Outlook:
         if (known := self._outlooks.get(state)) is None:
@@ -187,3 +192,7 @@ def glob_list(name: str, given: str | Sequence[str] | None, default: tuple[str, 
     if not isinstance(globs, list | tuple) or not all(isinstance(each, str) for each in globs):
         raise InvalidArgumentError(f"{name} must be a glob or a list of them, not {given!r}.")
     return tuple(globs)
+
+
+def escape(path: str) -> str:
+    return re.sub(r"[*?\[\]{},\\]", r"\\\g<0>", path)

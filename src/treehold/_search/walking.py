@@ -1,9 +1,11 @@
 """The walk of a glob or a search: in path order, into only those directories that can still match."""
 
+import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from treehold._change.gate import Gate
 from treehold._change.skipped import Reason
 from treehold._errors import MountUnavailableError, NotFoundError, TreeholdError, translate
 from treehold._observe.capture import GONE, OUR_FAULT
@@ -44,7 +46,8 @@ class Scope(NamedTuple):
     with_ignored: bool
     start: str
     max_entries: int | None
-    may_see: Callable[[str], bool] | None
+    gate: Gate | None
+    """None if there are no rules."""
 
 
 _Frame = Iterator["Found | Gap | Halt | _Frame"]
@@ -77,6 +80,21 @@ def why_unlisted(error: OSError, path: str) -> Reason | None:
     return None if error.errno in GONE else Reason.UNREADABLE
 
 
+def searchable(steps: Iterable[Found | Gap | Halt], gate: Gate) -> Iterator[Found | Gap | Halt]:
+    """A search passes over the files that it may not read."""
+    for step in steps:
+        if not isinstance(step, Found):
+            yield step
+            continue
+        files = [name for name in step.names if step.children[name].kind is Kind.FILE]
+        verdicts = {name: gate.may_search(join(step.directory, name)) for name in files}
+        for is_allowed, names in itertools.groupby(files, verdicts.get):
+            if is_allowed:
+                yield step._replace(names=list(names))
+            else:
+                yield from (Gap(join(step.directory, name), Reason.DENIED, False) for name in names)
+
+
 class Walker:
     def __init__(self, source: Source, scope: Scope) -> None:
         self._source = source
@@ -98,6 +116,9 @@ class Walker:
 
     def _reach_root(self) -> _Frame:
         scope, path, child = self._scope, ROOT, self._source.root
+        if scope.gate is not None and not scope.gate.may_enter(scope.root):
+            yield Gap(scope.root, Reason.DENIED, True)
+            return
         for name in parts(scope.root):
             if child.kind is Kind.SYMLINK or self._is_closed(child):
                 break
@@ -149,7 +170,7 @@ class Walker:
                 yield Gap(path, reason, True)
             return
         run: list[str] = []
-        is_simple = takes_all and not (named or excluded) and self._left is None and scope.may_see is None
+        is_simple = takes_all and not (named or excluded) and self._left is None and scope.gate is None
         for key in from_start(in_order(children), path, scope.start):
             child = children.get(key) or children[key[:-1]]
             item: Literal[True] | Gap | Halt | _Frame | None
@@ -177,8 +198,9 @@ class Walker:
         path, is_descent = join(directory, name), name != key
         if child.why_not in _SILENT and name not in named:
             return None
-        if scope.may_see is not None and not scope.may_see(path):
-            return None
+        if scope.gate is not None and not (scope.gate.may_enter if is_descent else scope.gate.may_show)(path):
+            is_asked_for = name in named or (is_descent and scope.gate.may_show(path))
+            return Gap(path, Reason.DENIED, True) if is_asked_for else None
         if self._left is not None and not is_descent:
             if not self._left:
                 return Halt(path)

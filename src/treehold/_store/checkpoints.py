@@ -66,8 +66,7 @@ class CheckpointTable:
         return int(self._database.query("SELECT count(*) FROM checkpoints")[0][0])
 
     def last_number(self) -> int:
-        rows = self._database.query("SELECT seq FROM sqlite_sequence WHERE name = 'checkpoints'")
-        return int(rows[0][0]) if rows else 0
+        return self._database.last_number("checkpoints")
 
     def get(self, number: int) -> CheckpointRow | None:
         return next(iter(self._select("WHERE number = ?", number)), None)

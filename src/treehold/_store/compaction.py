@@ -52,6 +52,7 @@ def compact(
         reachability = Reachability(store)
         reachability.add([store.state.get().latest, *(row.tree for row in kept_checkpoints)])
         reachability.add(entry for row in store.transactions.all() for entry in row.entries())
+        reachability.add(filter(None, [store.state.get().shadow]))
         reachability.add(row.held for row in store.checkouts.all() if row.held is not None)
         views = [store, *(store.of_checkout(row.number) for row in store.checkouts.all())]
         for batch in (batch for view in views for batch in view.journal.phases()):

@@ -89,6 +89,11 @@ class Database:
         with self.transaction():
             self._connection().executemany(sql, rows)
 
+    def last_number(self, table: str) -> int:
+        """The last that the table has given out, even if its row has gone."""
+        rows = self.query("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,))
+        return int(rows[0][0]) if rows else 0
+
     def size(self) -> int:
         return int(self.query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
 

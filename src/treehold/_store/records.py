@@ -108,8 +108,7 @@ class RecordTable:
         )
 
     def last_sequence(self) -> int:
-        rows = self._database.query("SELECT seq FROM sqlite_sequence WHERE name = 'records'")
-        return int(rows[0][0]) if rows else 0
+        return self._database.last_number("records")
 
     def count_between(self, after: int, through: int) -> int:
         sql = "SELECT count(*) FROM records WHERE sequence > ? AND sequence <= ?"

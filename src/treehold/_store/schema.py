@@ -26,6 +26,8 @@ CREATE INDEX records_by_step ON records (step);
 CREATE TABLE reversals (record INTEGER, by INTEGER, data TEXT NOT NULL, PRIMARY KEY (record, by)) WITHOUT ROWID;
 CREATE TABLE transactions (number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, data TEXT NOT NULL);
 CREATE TABLE checkouts (number INTEGER PRIMARY KEY AUTOINCREMENT, owner INTEGER, data TEXT NOT NULL);
+CREATE TABLE conversations (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, message INTEGER, data TEXT NOT NULL);
+CREATE INDEX conversations_by_id ON conversations (id);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

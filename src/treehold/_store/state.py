@@ -30,6 +30,8 @@ class MountState(msgspec.Struct, frozen=True):
     points: tuple[str, ...] = ()
     """Every mount that the store has had."""
     latest: Entry = UNSEEN
+    shadow: Entry | None = None
+    """The sizes of what was last seen beneath its omitted directories."""
     is_suspect: bool = False
     """Damage has been found, so the next walk trusts neither fingerprints nor stored objects."""
     sweeps: int = 0

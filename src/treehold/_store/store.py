@@ -6,6 +6,7 @@ import os
 
 from treehold._errors import about
 from treehold._store.checkpoints import CheckpointTable
+from treehold._store.conversations import ConversationTable
 from treehold._store.database import Database
 from treehold._store.fingerprints import FingerprintTable
 from treehold._store.intake import Intake
@@ -41,6 +42,7 @@ class Store:
         self.journal = JournalTable(database)
         self.places = PlaceTable(database)
         self.transactions = TransactionTable(database)
+        self.conversations = ConversationTable(database)
         self.checkouts = CheckoutTable(database)
         self._mounts = {_BASE_MOUNT: self.state}
 

@@ -69,6 +69,8 @@ class CheckoutRow(msgspec.Struct):
     share: list[str] = []
     """As the caller named them."""
     shared: list[str] = []
+    hidden: list[str] = []
+    """What the rules keep out of it."""
     heads: Heads = {}
     """What each repository in it was given."""
     dropped: list[str] = []

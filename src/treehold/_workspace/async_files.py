@@ -1,31 +1,42 @@
 """The awaited twins of the methods that a workspace and a transaction both have."""
 
+import copy
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from treehold._workspace.editing import Editing
+from treehold._workspace.handle import Handle
 from treehold._workspace.reading import Reading
 from treehold._workspace.searching import Searching
 from treehold._workspace.threads import in_thread
 
 P = ParamSpec("P")
+H = TypeVar("H", bound=Handle)
 S = TypeVar("S")
 T = TypeVar("T")
 
 
 def awaited(
     method: Callable[Concatenate[Any, P], T],
-) -> "Callable[Concatenate[AsyncFiles[Any], P], Coroutine[Any, Any, T]]":
-    async def twin(self: "AsyncFiles[Any]", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+) -> "Callable[Concatenate[AsyncTwin[Any], P], Coroutine[Any, Any, T]]":
+    async def twin(self: "AsyncTwin[Any]", /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return await in_thread(lambda: method(self._twin, *arguments, **keywords))
 
     functools.update_wrapper(twin, method)
     return twin
 
 
-class AsyncFiles(Generic[S]):
+class AsyncTwin(Generic[S]):
     _twin: S
+
+
+class AsyncFiles(AsyncTwin[H]):
+    @functools.wraps(Handle.acting)
+    def acting(self, **options: Any) -> Self:
+        other = copy.copy(self)
+        other._twin = self._twin.acting(**options)
+        return other
 
     read = awaited(Reading.read)
     read_bytes = awaited(Reading.read_bytes)

@@ -5,13 +5,16 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from treehold._paths.names import PathArgument
 from treehold._workspace.async_files import AsyncFiles, awaited
 from treehold._workspace.results import Applied
 from treehold._workspace.threads import in_thread
 from treehold._workspace.transaction import Transaction
+
+if TYPE_CHECKING:
+    from treehold._workspace.asynchronous import AsyncWorkspace
 
 
 class AsyncTransaction(AsyncFiles[Transaction]):
@@ -34,6 +37,14 @@ class AsyncTransaction(AsyncFiles[Transaction]):
     @property
     def name(self) -> str | None:
         return self._twin.name
+
+    @property
+    def parent(self) -> "AsyncWorkspace":
+        from treehold._workspace.asynchronous import AsyncWorkspace
+
+        workspace = AsyncWorkspace.__new__(AsyncWorkspace)
+        workspace._twin = self._twin.parent
+        return workspace
 
     @property
     def result(self) -> Applied | None:

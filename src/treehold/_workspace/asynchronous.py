@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Generator, Iterable, Mapping, Sequence
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, Unpack
 
 from treehold._change.filechange import Effect
 from treehold._fs.protocol import FileSystem
 from treehold._paths.names import PathArgument
+from treehold._workspace.async_conversation import AsyncConversation
 from treehold._workspace.async_files import AsyncFiles, awaited
 from treehold._workspace.async_transaction import AsyncTransaction
 from treehold._workspace.events import AsyncEvents
@@ -56,6 +58,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     accept_root = awaited(Workspace.accept_root)
     compact = awaited(Workspace.compact)
     build_index = awaited(Workspace.build_index)
+    instructions = awaited(Workspace.instructions)
     verify = awaited(Workspace.verify)
     storage = awaited(Workspace.storage)
     sync = awaited(Workspace.sync)
@@ -70,6 +73,9 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     ) -> AsyncIterator[AsyncTransaction]:
         async with await self.begin(name, label=label) as transaction:
             yield transaction
+
+    async def conversation(self, id: str, /, **options: Any) -> AsyncConversation:
+        return AsyncConversation(await in_thread(lambda: self._twin.conversation(id, **options)))
 
     async def resume(self, name: str, /) -> AsyncTransaction:
         return AsyncTransaction(await in_thread(lambda: self._twin.resume(name)))
@@ -89,17 +95,32 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
 
     @contextlib.asynccontextmanager
     async def record(
-        self, *, author: str | None = None, label: str | None = None, step: str | Step | None = None
+        self,
+        *,
+        author: str | None = None,
+        label: str | None = None,
+        step: str | Step | None = None,
+        conversation: AsyncConversation | None = None,
     ) -> AsyncIterator[Step]:
         workspace, ending = self._twin, contextlib.ExitStack()
         try:
             recorded = await in_thread(
-                lambda: ending.enter_context(workspace._recording(author, label, step))
+                lambda: ending.enter_context(
+                    workspace._recording(author, label, step, conversation._twin if conversation else None)
+                )
             )
             with workspace._core.inside(recorded.id):
                 yield recorded
         finally:
             await in_thread(ending.close)
+
+    @property
+    def root(self) -> Path | None:
+        return self._twin.root
+
+    @property
+    def read_only(self) -> bool:
+        return self._twin.read_only
 
     @property
     def recoveries(self) -> tuple[Record, ...]:

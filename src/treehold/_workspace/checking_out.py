@@ -3,17 +3,20 @@
 import contextlib
 from collections.abc import Collection, Mapping
 
+from treehold._change.permissions import Operation
 from treehold._change.skipped import Reason
 from treehold._drafts import pool
+from treehold._drafts.checkout import is_denied
 from treehold._drafts.furnishing import furnish, shared_paths
 from treehold._errors import InvalidArgumentError, TreeholdError
-from treehold._paths.names import ROOT
+from treehold._paths.names import ROOT, outermost
+from treehold._store.compare import flatten
 from treehold._workspace.drafting import Drafting
 
 
 def enter(draft: Drafting, share: Collection[str] | None, using: contextlib.ExitStack) -> str:
     """The pool leaves the directory alone until `using` is closed, even if the draft ends before."""
-    store = draft.core.store
+    store, gate = draft.core.store, draft.core.gate
     for path in share or ():
         if path == ROOT or path in draft.core.layout.ways or ".git" in path.split("/"):
             raise InvalidArgumentError(
@@ -23,14 +26,21 @@ def enter(draft: Drafting, share: Collection[str] | None, using: contextlib.Exit
         checkout, row = draft.checkout, draft.row
         names = sorted(share if share is not None else () if checkout is None else checkout.row.share)
         shared = shared_paths(draft.parent, row.tree, names)
+        for path in shared:
+            gate.refuse(Operation.READ, path)
+            gate.refuse(Operation.WRITE, path)
+        hidden = [] if checkout is None else checkout.row.hidden
+        if not gate.policy.is_open:
+            entries = flatten(store.trees, row.tree, ROOT)
+            hidden = outermost({*hidden, *(path for path, entry in entries if is_denied(gate, path, entry))})
         if checkout is None:
-            checkout = pool.take(draft.parent, row, names, shared)
+            checkout = pool.take(draft.parent, row, names, shared, hidden)
         else:
             for path in filter(checkout.is_furniture, set(checkout.row.shared) - set(shared)):
                 checkout.drop(path)
-            if (names, shared) != (checkout.row.share, checkout.row.shared):
+            if (names, shared, hidden) != (checkout.row.share, checkout.row.shared, checkout.row.hidden):
                 with store.turn():
-                    checkout.row.share, checkout.row.shared = names, shared
+                    checkout.row.share, checkout.row.shared, checkout.row.hidden = names, shared, hidden
                     checkout.write(row.tree, lambda: None)
         furnish(checkout, row.heads)
         using.enter_context(store.locks.hold(checkout.lock, shared=True))

@@ -1,16 +1,21 @@
 """The parts of an open workspace, wired together."""
 
 import contextlib
+import copy
 import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from treehold._change.approvals import Approvals
 from treehold._change.gate import Gate
 from treehold._change.ledger import Attribution, Ledger
+from treehold._change.permissions import Rules
+from treehold._change.policy import Policy
+from treehold._change.quota import Limits, Quota
 from treehold._change.sweeping import remove_on_host
 from treehold._change.writer import Writer
 from treehold._errors import TreeholdError, UnavailableError, about
@@ -31,6 +36,7 @@ from treehold._workspace.options import (
     Options,
     Watch,
     capture_options,
+    listed_limits,
 )
 
 if TYPE_CHECKING:
@@ -52,6 +58,8 @@ class Ending:
 class Core:
     def __init__(self, mounts: Mapping[str, Mounted], store: PathArgument | None, options: Options) -> None:
         self.mounts = mounts
+        self.note_step: Callable[[int], None] | None = None
+        self._owner: Core | None = None
         self.author = options.get("author")
         self.recording = Recording(options.get("recording", Recording.FULL))
         self.poll_interval = options.get("poll_interval", DEFAULT_POLL_INTERVAL)
@@ -81,7 +89,8 @@ class Core:
         self.filesystem: FileSystem = (
             backends[ROOT] if layout.points == {ROOT} else MountedFileSystem(layout, backends)
         )
-        self.gate = Gate(layout)
+        self.gate = Gate(layout, Policy().adding(options.get("authorizer")), self.author)
+        self.quota = Quota(listed_limits(options.get("limits")))
         self.writer = Writer(self.filesystem, store, self.progress)
         self.observer = Observer(
             self.filesystem,
@@ -94,9 +103,39 @@ class Core:
             recording=self.recording,
             progress=self.progress,
         )
-        self.ledger = Ledger(store, self.observer, self.writer)
+        self.ledger = Ledger(store, self.observer, self.writer, self.quota)
+
+    def derived(
+        self,
+        author: str | None,
+        authorizer: Rules | Approvals | None,
+        limits: Limits | Sequence[Limits] | None,
+        note_step: Callable[[int], None] | None,
+    ) -> "Core":
+        """It shares all but who is acting, and what they may do."""
+        twin = copy.copy(self)
+        twin._owner, twin.author, twin.note_step = (
+            self.owner,
+            author or self.author,
+            note_step or self.note_step,
+        )
+        twin.gate = Gate(self.layout, self.gate.policy.adding(authorizer), twin.author)
+        if limits:
+            twin.quota = Quota([*self.quota.limits, *listed_limits(limits)])
+            twin.ledger = Ledger(self.store, self.observer, self.writer, twin.quota)
+        return twin
+
+    def gate_of(self, author: str | None) -> Gate:
+        return self.gate if author is None else Gate(self.layout, self.gate.policy, author)
+
+    @property
+    def owner(self) -> "Core":
+        """The one that it was derived from, which has the threads and the scratch directory."""
+        return self._owner or self
 
     def close(self) -> None:
+        if self._owner is not None:
+            return
         if self.follower is not None:
             self.follower.stop()
         for ending in list(self.endings):
@@ -112,12 +151,14 @@ class Core:
     def index(self) -> "Index":
         from treehold._search.index import Index
 
-        return Index(self.store)
+        return Index(self.store) if self._owner is None else self._owner.index
 
     def checkouts_directory(self) -> str:
         """A store in memory has them in a temporary directory, which goes with it."""
         if self.store.directory is not None:
             return os.path.join(self.store.directory, "checkouts")
+        if self._owner is not None:
+            return self._owner.checkouts_directory()
         with self._starting:
             if self._scratch is None:
                 import tempfile
@@ -129,6 +170,8 @@ class Core:
     def following(self) -> "Follower":
         from treehold._workspace.follower import Follower
 
+        if self._owner is not None:
+            return self._owner.following()
         with self._starting:
             if self.follower is None or self.follower.is_inherited:
                 self.follower = Follower(self, has_feeds=self.follower is None)
@@ -156,7 +199,7 @@ class Core:
     @contextlib.contextmanager
     def inside(self, step: str) -> Iterator[None]:
         """Note that the code of this thread or task is running within a step."""
-        mine = self, step
+        mine = self.owner, step
         _inside.set((*_inside.get(), mine))
         try:
             yield
@@ -166,7 +209,7 @@ class Core:
 
     def enclosing_step(self) -> int | None:
         """The step that this code runs inside: a `record()` of this handle, or a parent process's `run`."""
-        names = [step for core, step in reversed(_inside.get()) if core is self]
+        names = [step for core, step in reversed(_inside.get()) if core is self.owner]
         step, _, root = os.environ.get(STEP_VARIABLE, "").partition(":")
         names += [step] if self.layout.hosts.get(root) == ROOT else []
         recording = {f"s{each.step}": each.step for each in self._live_intervals()} if names else {}
@@ -180,7 +223,7 @@ class Core:
             parent = next((step.number for step in steps if step and author in (None, step.author)), None)
         if author is None and parent is not None and (outer := self.store.steps.get(parent)):
             author = outer.author
-        return Attribution(kind, label, author, parent, self.recording)
+        return Attribution(kind, label, author, parent, self.recording, self.note_step)
 
     def _live_intervals(self) -> list[Interval]:
         return [each for each in self.store.steps.intervals() if self.store.locks.is_claimed(each.claim)]

@@ -36,8 +36,9 @@ def draft_status(draft: Drafting) -> Page[PathStatus]:
             for path, cover in omissions(trees, row.tree)
             if not enclosing(path, checkout.row.shared)
         }
+        absent |= dict.fromkeys(checkout.row.hidden, Reason.DENIED)
     return Page(
         tuple(found[path] for path in sorted(filter(shown, found), key=os.fsencode)),
-        skipped=as_skipped(skipped),
-        incomplete=as_skipped(absent),
+        skipped=as_skipped({path: why for path, why in skipped.items() if shown(path)}),
+        incomplete=as_skipped({path: why for path, why in absent.items() if shown(path)}),
     )

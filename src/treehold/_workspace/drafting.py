@@ -32,7 +32,13 @@ class Drafting:
     def __init__(self, core: Core, number: int) -> None:
         self.core = core
         self.parent = Parent(
-            core.store, core.filesystem, core.layout, core.observer, core.progress, core.checkouts_directory
+            core.store,
+            core.filesystem,
+            core.layout,
+            core.observer,
+            core.gate,
+            core.progress,
+            core.checkouts_directory,
         )
         self.left_out: dict[str, Reason] = {}
         """What the last look at the checkout found that is no part of the draft."""

@@ -11,8 +11,10 @@ from treehold._change.draft import Draft
 from treehold._change.edit_batch import EditBatch, OnError
 from treehold._change.editor import Editor
 from treehold._change.edits import Edit
-from treehold._change.gate import Operation
+from treehold._change.filechange import Omission
+from treehold._change.permissions import READING, Operation
 from treehold._change.plan import make_plan
+from treehold._change.policy import asking
 from treehold._errors import (
     InvalidArgumentError,
     NotFoundError,
@@ -24,7 +26,7 @@ from treehold._errors import (
 from treehold._observe.views import TreeView, not_saved, resolve
 from treehold._paths.names import PathArgument
 from treehold._workspace.handle import Handle
-from treehold._workspace.mutating import mutating
+from treehold._workspace.mutating import admit, mutating
 from treehold._workspace.options import check_text, choose
 from treehold._workspace.results import Applied, Revision
 
@@ -86,12 +88,17 @@ class Editing(Handle):
 
     def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
         """What is covered at and beneath a path, in a form that any workspace can import."""
+        return asking(lambda: self._archive(path, at))
+
+    def _archive(self, path: PathArgument, at: Revision) -> Archive:
         core, named = self._core, self._layout.normalize(path)
         view = TreeView(core.store.trees, self._tree_at(at))
         with about(os.fspath(path)):
             real = resolve(view, named, self._layout, follow_last=True)
-            core.gate.check_read(Operation.READ, named, real)
             entry = view.entry(real)
+            core.gate.check_read(
+                Operation.LIST if entry and entry.is_directory else Operation.READ, named, real
+            )
             if entry is None:
                 raise NotFoundError("no such file or directory.", path=named)
             if not entry.id:
@@ -107,16 +114,17 @@ class Editing(Handle):
         *,
         dry_run: bool,
     ) -> Applied:
-        core = self._core
+        gate = self._core.gate_of(author)
         doomed: dict[int, TreeholdError] = {}
         with self._planning(edits, dry_run=dry_run) as target:
             while True:
-                editor = Editor(Draft(target.live()), core.gate)
+                editor = Editor(Draft(target.live()), gate)
                 batch = EditBatch(editor, edits, on_error)
                 batch.make(doomed)
                 try:
                     plan, step = make_plan(editor.draft), None
-                    core.gate.check_plan(plan)
+                    requests = [each for each in editor.requests if target.asks or each.operation in READING]
+                    admit(gate, self._present, plan, requests, dry_run=dry_run, predict=target.predict)
                     if plan.actions and not dry_run:
                         step = target.write(plan, label, author)
                     break
@@ -128,7 +136,8 @@ class Editing(Handle):
                     if index is None or on_error is OnError.ROLLBACK:
                         raise
                     doomed[index] = error
-        return self._present.planned(plan, editor.skipped, step, edits=batch)
+        withheld = Omission.DENIED if dry_run and editor.awaits_a_read else None
+        return self._present.planned(plan, editor.skipped, step, edits=batch, withheld=withheld)
 
 
 def _listed(edits: Edit | Iterable[Edit]) -> list[Edit]:

@@ -12,24 +12,26 @@ from treehold._errors import CorruptStoreError, InvalidArgumentError
 from treehold._observe.debounce import BatchEnd
 from treehold._paths.glob import Globs, glob_list
 from treehold._paths.names import ROOT, is_within, parts, relocate, split
+from treehold._store.conversations import Happening
 from treehold._store.entries import Delta, Move
 from treehold._store.records import RecordKind, RecordRow
 from treehold._store.store import Store
-from treehold._workspace.event_types import ChangeEvent, CheckpointEvent, Event, IncompleteScan
+from treehold._workspace.event_types import ChangeEvent, CheckpointEvent, Event, IncompleteScan, as_discovery
 from treehold._workspace.presenter import Presenter
 
 
 class Position(NamedTuple):
-    """The last record and the last checkpoint."""
+    """The last record, the last checkpoint and the last event of any conversation."""
 
     sequence: int
     checkpoint: int
+    conversation: int = 0
 
     @classmethod
     def now(cls, store: Store) -> "Position":
         # In this order, so that no checkpoint is ahead of the records that it follows.
         checkpoint = store.checkpoints.last_number()
-        return cls(store.records.last_sequence(), checkpoint)
+        return cls(store.records.last_sequence(), checkpoint, store.conversations.last_number())
 
 
 class Span(NamedTuple):
@@ -104,6 +106,13 @@ class EventReader:
         while waiting is not None:
             yield CheckpointEvent(self._present.checkpoint(waiting))
             waiting, read = next(checkpoints, None), read + 1
+        for row in store.conversations.between(after.conversation, through.conversation):
+            if row.kind == Happening.DISCOVERED and not row.is_inherited:
+                event = as_discovery(row)
+                if self._wanted.concerns(event.path) and all(
+                    map(self._present.gate.may_read, (event.path, row.text))
+                ):
+                    yield event
         kept = store.records.count_between(after.sequence, through.sequence)
         if read < len(numbers) or kept < through.sequence - after.sequence:
             yield IncompleteScan(self._wanted.path, Reason.COMPACTED)

@@ -1,10 +1,12 @@
 """What an event stream yields."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from treehold._change.changeset import ChangeSet
 from treehold._change.skipped import Reason, Skipped
 from treehold._observe.debounce import BatchEnd
+from treehold._store.conversations import EventRow
 from treehold._workspace.results import Checkpoint
 
 
@@ -32,4 +34,37 @@ class IncompleteScan:
     """What an after-action pass left."""
 
 
-Event = ChangeEvent | CheckpointEvent | IncompleteScan
+@dataclass(frozen=True)
+class InstructionsDiscovered:
+    conversation: str
+    path: str
+    content: str
+    message: int
+    order: int
+    """Among the conversation's discoveries, from 1."""
+    directory: str
+    """The conversation's, at the time."""
+
+
+@dataclass(frozen=True)
+class ConversationEvent:
+    """Any other entry of a conversation's log."""
+
+    conversation: str
+    kind: str
+    """`moved`, `at`, `baseline`, `told`, `compacted`, `step` or `reverted`."""
+    message: int
+    directory: str
+    files: Mapping[str, str | None]
+    """For `baseline` and `told`: every file in force, with its content if that was news."""
+    step: str | None
+
+
+Event = ChangeEvent | CheckpointEvent | IncompleteScan | InstructionsDiscovered
+
+
+def as_discovery(row: EventRow) -> InstructionsDiscovered:
+    [(path, content)] = row.files.items()
+    return InstructionsDiscovered(
+        row.conversation, path, content or "", row.message, row.order, row.directory
+    )

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Sequence
 
 from treehold._change.filechange import Effect
-from treehold._change.gate import Operation
 from treehold._errors import MountUnavailableError, TreeholdError, about
 from treehold._observe.views import DiskView, resolve
 from treehold._paths.names import PathArgument
@@ -64,5 +63,5 @@ class Following:
                 resolve(view, named, core.layout, follow_last=False)  # only a last link may lead nowhere
             except PermissionError:
                 pass
-            core.gate.check_read(Operation.LIST, named, scope)
+            core.gate.check_source(named, scope)
         return scope

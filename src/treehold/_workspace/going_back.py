@@ -14,7 +14,7 @@ from treehold._store.checkpoints import CheckpointRow, Origin
 from treehold._store.records import RecordKind, RecordRow
 from treehold._workspace.core import Core
 from treehold._workspace.history import Paths
-from treehold._workspace.mutating import mutating
+from treehold._workspace.mutating import admit, mutating
 from treehold._workspace.options import check_text
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Applied, Checkpoint, Revision, Step
@@ -93,6 +93,19 @@ class GoingBack:
             ).run,
         )
 
+    def _undo_all(self, steps: list[int]) -> Applied:
+        reversing = Reversing(
+            self._core,
+            self._present,
+            RecordKind.UNDO,
+            lambda selector: selector.these(steps),
+            None,
+            False,
+            False,
+            False,
+        )
+        return mutating(self._core, reversing.run)
+
     def _selecting(self, paths: Paths) -> set[str] | None:
         """History knows a path that goes through a link by where it leads."""
         core, named = self._core, self._core.paths(paths)
@@ -117,9 +130,9 @@ class GoingBack:
                     "restore", replay.conflicts, "Close that program, or name the other paths."
                 )
             plan = make_plan(draft)
-            core.gate.check_plan(plan)
             if not force:
                 check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
+            admit(core.gate, self._present, plan, dry_run=dry_run, predict=core.ledger.predict)
             if dry_run:
                 return self._present.planned(plan, replay.skipped)
             made: list[CheckpointRow] = []

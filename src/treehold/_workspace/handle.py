@@ -1,11 +1,15 @@
 """What the methods that read and edit need of their subject. For a workspace that is the disk."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
+from treehold._change.approvals import Approvals
 from treehold._change.edits import Edit
+from treehold._change.permissions import Rules
 from treehold._change.plan import Plan
+from treehold._change.quota import Limits
 from treehold._fs.protocol import FileSystem
 from treehold._observe.live import Live
 from treehold._observe.rules import Coverage
@@ -15,15 +19,23 @@ from treehold._store.entries import Entry
 from treehold._store.records import RecordKind
 from treehold._store.steps import StepRow
 from treehold._workspace.core import Core
+from treehold._workspace.options import check_options
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Revision
 from treehold._workspace.revisions import find_state
+
+if TYPE_CHECKING:
+    from treehold._workspace.conversation import Conversation
 
 
 class Target(NamedTuple):
     live: Callable[[], Live]
     write: Callable[[Plan, str | None, str | None], StepRow | None]
     """Takes a plan, its label and its author."""
+    predict: Callable[[Plan], None]
+    """Raises if a quota would be exceeded."""
+    asks: bool
+    """Otherwise a person is asked about its writes only at its commit."""
 
 
 class Subject(NamedTuple):
@@ -38,6 +50,25 @@ class Subject(NamedTuple):
 class Handle:
     _core: Core
     _present: Presenter
+    _original: object = None
+    """What it was made from, which must not be collected before it."""
+
+    def acting(
+        self,
+        *,
+        author: str | None = None,
+        authorizer: Rules | Approvals | None = None,
+        limits: Limits | Sequence[Limits] | None = None,
+        conversation: "Conversation | None" = None,
+    ) -> Self:
+        """A handle on the same thing for another author, or bound by further rules. Closing it does nothing."""
+        check_options({"author": author, "authorizer": authorizer, "limits": limits})
+        twin = copy.copy(self)
+        twin._core = self._core.derived(
+            author, authorizer, limits, None if conversation is None else conversation._note_step
+        )
+        twin._present, twin._original = Presenter(twin._core), self
+        return twin
 
     @property
     def _layout(self) -> Layout:
@@ -75,4 +106,4 @@ class Handle:
             return core.ledger.write(plan, core.attribution(RecordKind.APPLY, label, author))
 
         with core.observer.turn():
-            yield Target(core.observer.live, write)
+            yield Target(core.observer.live, write, core.ledger.predict, True)

@@ -18,6 +18,7 @@ from treehold._store.compare import omissions
 from treehold._store.entries import Cover, Entry
 from treehold._store.records import Recording, RecordKind, RecordRow
 from treehold._store.steps import Interval, StepKind, StepRow
+from treehold._workspace.conversation import Conversation
 from treehold._workspace.core import Core
 from treehold._workspace.options import check_count, check_text
 from treehold._workspace.presenter import Presenter
@@ -127,14 +128,25 @@ class History:
 
     @contextlib.contextmanager
     def record(
-        self, *, author: str | None = None, label: str | None = None, step: str | Step | None = None
+        self,
+        *,
+        author: str | None = None,
+        label: str | None = None,
+        step: str | Step | None = None,
+        conversation: Conversation | None = None,
     ) -> Iterator[Step]:
         """Make everything that changes in the tree meanwhile one step, or more of the given `step`."""
-        with self._recording(author, label, step) as recorded, self._core.inside(recorded.id):
+        with self._recording(author, label, step, conversation) as recorded, self._core.inside(recorded.id):
             yield recorded
 
     @contextlib.contextmanager
-    def _recording(self, author: str | None, label: str | None, step: str | Step | None) -> Iterator[Step]:
+    def _recording(
+        self,
+        author: str | None,
+        label: str | None,
+        step: str | Step | None,
+        conversation: Conversation | None,
+    ) -> Iterator[Step]:
         check_text("author", author)
         check_text("label", label)
         store = self._core.store
@@ -145,6 +157,10 @@ class History:
                 row = (
                     self._new_step(author, label, now) if step is None else self._step_to_extend(step, author)
                 )
+                if step is None and (
+                    note := self._core.note_step if conversation is None else conversation._note_step
+                ):
+                    note(row.number)
                 interval = store.steps.open_interval(Interval(row.number, claim, now.heads, clock_ns()))
             result = self._present.step(row)
             try:

@@ -19,6 +19,7 @@ from treehold._store.entries import Entry
 from treehold._store.records import RecordKind, RecordRow
 from treehold._store.transactions import Dispute, TransactionRow
 from treehold._workspace.drafting import Drafting
+from treehold._workspace.mutating import admit
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Applied
 
@@ -61,7 +62,9 @@ def conflicts(draft: Drafting) -> list[Conflict]:
         live = core.observer.live()
         disputes = merged_with(draft, draft.row, now.tree, live, Strategy.MERGE)[1].disputes
         return [
-            as_conflict(live.trees.objects, each) for each in disputes if found & {each.path, each.base_path}
+            as_conflict(live.trees.objects, draft.core.gate, each)
+            for each in disputes
+            if found & {each.path, each.base_path}
         ]
 
 
@@ -82,7 +85,7 @@ def commit(
         replay = plan_commit(planned, core.gate, row, parent, merged.tree)
         _check_unobstructed(draft, replay.conflicts)
         plan = make_plan(planned)
-        core.gate.check_plan(plan)
+        admit(core.gate_of(row.author), present, plan, dry_run=False, predict=core.ledger.predict)
         made: list[CheckpointRow] = []
 
         def settle(record: RecordRow | None, after: Observation) -> None:
@@ -116,7 +119,7 @@ def _disputed(draft: Drafting, live: Live, disputes: list[Dispute]) -> ConflictE
         # One that stands is replaced only by itself: it may hold the base of one that was found elsewhere.
         found = {(each.path, each.is_standing): each for each in (*draft.row.disputes, *disputes)}
         draft.save(replace(draft.row, disputes=list(found.values())), live.trees)
-    return refusal((as_conflict(live.trees.objects, each) for each in disputes), hint)
+    return refusal((as_conflict(live.trees.objects, draft.core.gate, each) for each in disputes), hint)
 
 
 def _check_unobstructed(draft: Drafting, conflicts: dict[str, ConflictKind]) -> None:

@@ -5,6 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, TypedDict, TypeVar
 
+from treehold._change.approvals import Approvals
+from treehold._change.permissions import Rules
+from treehold._change.quota import Limits
 from treehold._errors import InvalidArgumentError
 from treehold._observe.progress import ProgressHandler
 from treehold._store.records import Recording
@@ -34,6 +37,8 @@ class MountOptions(TypedDict, total=False):
 
 class Options(MountOptions, total=False):
     author: str | None
+    authorizer: Rules | Approvals | None
+    limits: Limits | Sequence[Limits] | None
     recording: Recording | str
     verify_contents: bool
     index: bool
@@ -70,6 +75,10 @@ def choose(name: str, kind: type[E], value: object) -> E:
         raise InvalidArgumentError(f"{name} must be one of {', '.join(kind)}, not {value!r}.") from None
 
 
+def listed_limits(limits: Limits | Sequence[Limits] | None) -> list[Limits]:
+    return [] if limits is None else list(limits) if isinstance(limits, list | tuple) else [limits]  # type: ignore[list-item]
+
+
 def _is_pattern(value: object) -> bool:
     try:
         return isinstance(value, str) and b"\n" not in os.fsencode(value)
@@ -97,6 +106,11 @@ _CHECKS: dict[str, _Check] = {
     "poll_interval": (
         "a number of seconds, above 0",
         lambda value: type(value) in (int, float) and 0 < value < 1e6,
+    ),
+    "authorizer": ("Rules or Approvals", lambda value: isinstance(value, Rules | Approvals | None)),
+    "limits": (
+        "Limits, or a list of them",
+        lambda value: all(isinstance(each, Limits) for each in listed_limits(value)),
     ),
     "progress": ("a function", lambda value: value is None or callable(value)),
 }

@@ -10,6 +10,7 @@ from treehold._change.edit_batch import EditBatch
 from treehold._change.effect import Effects
 from treehold._change.filechange import MAX_TEXT_BYTES, Contents, Omission
 from treehold._change.pairing import compose
+from treehold._change.permissions import DENY, Operation, Request
 from treehold._change.plan import Plan
 from treehold._change.skipped import Reason, Skipped, as_skipped, gaps
 from treehold._change.staging import check_content
@@ -28,7 +29,7 @@ from treehold._workspace.results import Applied, Checkpoint, Record, Step
 class Presenter:
     def __init__(self, core: Core) -> None:
         self._store = core.store
-        self._gate = core.gate
+        self.gate = core.gate
         self._layout = core.layout
 
     def changes(
@@ -41,12 +42,32 @@ class Presenter:
         objects: Objects | None = None,
         max_text_bytes: int = MAX_TEXT_BYTES,
         withheld: Omission | None = None,
+        is_own: bool = False,
     ) -> ChangeSet:
+        """The caller is told of each path of its `own` change, even one that it may not otherwise see."""
         state, now = self._store.state, time.time()
+        gate, may_read = self.gate, None if self.gate.policy.is_open else self.gate.may_read
         contents = Contents(
-            objects or self._store.objects, max_text_bytes, withheld, lambda: state.get().swept_at >= now
+            objects or self._store.objects,
+            max_text_bytes,
+            withheld,
+            lambda: state.get().swept_at >= now,
+            may_read,
         )
-        return describe(contents, self._gate.shown(deltas), moves, skipped, show_aside=show_aside)
+        shown = deltas if is_own else gate.shown(deltas)
+        return describe(contents, shown, moves, skipped and self._shown(skipped), show_aside=show_aside)
+
+    def for_approval(self, plan: Plan) -> ChangeSet:
+        """The person who is asked sees all that is not denied outright."""
+        policy, author = self.gate.policy, self.gate.author
+        contents = Contents(
+            plan.source.trees.objects,
+            may_read=lambda path, _: policy.effect(Request(Operation.READ, (path,), author)) != DENY,
+        )
+        return describe(contents, plan.deltas, plan.moves, {}, show_aside=True)
+
+    def _shown(self, reasons: Mapping[str, Reason]) -> dict[str, Reason]:
+        return {path: reason for path, reason in reasons.items() if self.gate.may_show(path)}
 
     def difference(
         self, old: Entry, new: Entry, paths: set[str] | None, max_text_bytes: int, moves: Sequence[Move] = ()
@@ -66,7 +87,9 @@ class Presenter:
         return self.changes(deltas, moves, gaps(deltas, None), max_text_bytes=max_text_bytes)
 
     def omitted(self, tree: Entry) -> tuple[Skipped, ...]:
-        return as_skipped({path: Reason(cover) for path, cover in omissions(self._store.trees, tree)})
+        return as_skipped(
+            self._shown({path: Reason(cover) for path, cover in omissions(self._store.trees, tree)})
+        )
 
     def checkpoint(self, row: CheckpointRow, known: tuple[Skipped, ...] | None = None) -> Checkpoint:
         parent = None if row.parent is None else f"c{row.parent}"
@@ -150,7 +173,7 @@ class Presenter:
         )
 
     def nothing_applied(self, skipped: Mapping[str, Reason]) -> Applied:
-        return Applied((), (), as_skipped(skipped))
+        return Applied((), (), as_skipped(self._shown(skipped)))
 
     def planned(
         self,
@@ -161,13 +184,20 @@ class Presenter:
         *,
         reverted: tuple[Step, ...] = (),
         edits: EditBatch | None = None,
+        withheld: Omission | None = None,
     ) -> Applied:
         """The result of a plan. Without a `step` it was not written, and its new content is only in the plan."""
         if step is None:
             check_content(plan.source.trees, plan.actions)
         objects = plan.source.trees.objects if step is None else None
         changes = self.changes(
-            plan.deltas, plan.moves, skipped, show_aside=edits is not None, objects=objects
+            plan.deltas,
+            plan.moves,
+            skipped,
+            show_aside=edits is not None,
+            objects=objects,
+            withheld=withheld,
+            is_own=True,
         )
         return Applied(
             changes._changes,

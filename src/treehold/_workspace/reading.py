@@ -8,7 +8,8 @@ from typing import Any
 
 from blake3 import blake3
 
-from treehold._change.gate import Operation
+from treehold._change.permissions import Operation
+from treehold._change.policy import asking
 from treehold._change.skipped import Reason
 from treehold._errors import (
     EncodingError,
@@ -130,9 +131,19 @@ class Reading(Handle):
     ) -> Iterator[tuple[_View, str, Entry]]:
         """The road of every read: resolve the path, pass the gate, find the entry."""
         named = self._layout.normalize(path)
-        with self._viewing(at, named) as view, about(os.fspath(path)):
-            real = self._resolve(view, named, follow_last=operation in (Operation.READ, Operation.LIST))
-            self._core.gate.check_read(operation, named, real)
+        gate, follow = self._core.gate, operation in (Operation.READ, Operation.LIST)
+
+        def find() -> tuple[contextlib.ExitStack, _View, str]:
+            with contextlib.ExitStack() as viewing:
+                gate.refuse(operation, named)
+                view = viewing.enter_context(self._viewing(at, named))
+                real = self._resolve(view, named, follow_last=follow)
+                gate.check_read(operation, named, real)
+                return viewing.pop_all(), view, real
+
+        with about(os.fspath(path)):
+            viewing, view, real = asking(find)
+        with viewing, about(os.fspath(path)):
             entry = view.entry(real)
             if entry is None:
                 hint = missing_hint(real, lambda directory: self._names(view, directory)) if explain else None
@@ -140,6 +151,11 @@ class Reading(Handle):
                     "no such file or directory" + (f" at {at}." if at else "."), path=named, hint=hint
                 )
             yield view, real, entry
+
+    def _may_show(self, real: str, named: str) -> bool:
+        """What is left for a person to decide is listed: only the listing itself is asked about."""
+        gate = self._core.gate
+        return all(gate.may_show(path) or gate.would_ask(Operation.STAT, path) for path in {real, named})
 
     def _names(self, view: _View, directory: str) -> Collection[str] | None:
         with contextlib.suppress(TreeholdError):
@@ -157,8 +173,7 @@ class Reading(Handle):
     def _version(self, view: _View, path: str) -> str | None:
         with contextlib.suppress(TreeholdError, PermissionError):
             real = self._resolve(view, path, follow_last=True)
-            self._core.gate.check_read(Operation.READ, path, real)
-            entry = view.entry(real)
+            entry = view.entry(real) if all(map(self._core.gate.may_read, (path, real))) else None
             if entry is not None and entry.kind is Kind.FILE:
                 if isinstance(view, TreeView):
                     return entry.id.hex() or None
@@ -194,6 +209,7 @@ class Reading(Handle):
                     pager.items.append(_info(shown, entry))
                     continue
                 reason = None if real == top else _why_not_entered(coverage, top, parent(real), real, entry)
+                reason = reason if real == top or self._core.gate.may_enter(real) else Reason.DENIED
                 try:
                     children = {} if reason else view.children(real)
                 except OSError as error:
@@ -202,11 +218,11 @@ class Reading(Handle):
                     children, reason = {}, why_unlisted(error, real)
                 if not reason and isinstance(view, TreeView) and view.is_partial(real):
                     reason = Reason.NOT_REACHED
-                if reason is not None:
+                if reason is not None and (real == top or self._may_show(real, shown)):
                     pager.incomplete[shown] = reason
                 for key in reversed(from_start(in_order(children), shown, pager.start.path)):
                     name = key.removesuffix("/")
-                    if (recursive or name == key) and self._core.gate.may_show(join(real, name)):
+                    if recursive if name != key else self._may_show(join(real, name), join(shown, name)):
                         waiting.append((join(real, name), children[name], name != key))
         return pager.whole()
 

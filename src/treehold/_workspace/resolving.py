@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from treehold._change.permissions import Operation
 from treehold._change.text_edits import utf8
 from treehold._drafts import settling
 from treehold._errors import ConflictKind, InvalidArgumentError, NotFoundError
@@ -27,6 +28,10 @@ def resolve(draft: Drafting, path: str, choice: Side | str | bytes) -> None:
         live = core.observer.live()
         dispute = _find(draft, path, now.tree, live)
         core.gate.check_writable(dispute.path)
+        if not isinstance(choice, Side):
+            core.gate.refuse(Operation.WRITE, dispute.path)
+        for source in dispute.paths - {dispute.path}:
+            core.gate.refuse(Operation.READ, source)
         own = live.trees.lookup(draft.row.tree, dispute.draft_path)
         if isinstance(choice, Side):
             chosen = own if choice is Side.DRAFT else dispute.parent

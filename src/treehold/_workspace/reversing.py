@@ -17,6 +17,7 @@ from treehold._paths.names import ROOT
 from treehold._store.records import Recording, RecordKind, RecordRow, Reversal
 from treehold._store.steps import StepRow
 from treehold._workspace.core import Core
+from treehold._workspace.mutating import admit
 from treehold._workspace.presenter import Presenter
 from treehold._workspace.results import Applied
 
@@ -102,7 +103,8 @@ class Reversing:
             left = with_moves(left, selection.bodies)
         skipped |= replay.skipped | dict.fromkeys(left, Reason.CONFLICT)
         plan = make_plan(draft)
-        self.core.gate.check_plan(plan)
+        predict = None if self.kind is RecordKind.UNDO else self.core.ledger.predict
+        admit(self.core.gate, self.present, plan, dry_run=self.dry_run, predict=predict)
         # Once the obstacle is gone, asking for the step by its id tries these again.
         return plan, left | {path for path, reason in replay.skipped.items() if reason in _WORTH_ANOTHER_TRY}
 

@@ -16,7 +16,7 @@ from treehold._search.cursors import Place
 from treehold._search.matching import Match, MatchCount, Matcher, counted, located
 from treehold._search.sources import DiskSource, Narrowing, Source, TreeSource
 from treehold._search.summaries import by_content, by_name
-from treehold._search.walking import Found, Gap, Halt, Scope, Walker
+from treehold._search.walking import Found, Gap, Halt, Scope, Walker, searchable
 from treehold._store.entries import Kind
 from treehold._workspace.handle import Handle, Subject
 from treehold._workspace.options import check_count, check_flags, choose
@@ -133,8 +133,10 @@ class Searching(Handle):
                 max_file_size,
                 by_line=matcher.is_by_line and not context,
             )
+            steps = self._walk(subject, scope, narrow)
+            steps = steps if scope.gate is None else searchable(steps, scope.gate)
             budget = _Budget(limit, max_files, max_bytes)
-            with contextlib.closing(scanner.texts(self._walk(subject, scope, narrow))) as texts:
+            with contextlib.closing(scanner.texts(steps)) as texts:
                 for step in texts:
                     if isinstance(step, Halt):
                         return pager.cut("max_entries", Place(step.path))
@@ -164,9 +166,16 @@ class Searching(Handle):
             self._layout.normalize(root),
             (glob_list("include", include, ("**",)), glob_list("exclude", exclude, ())),
         )
+        gate = self._core.gate
         pager: Pager[Any] = Pager(cursor, top, globs, ignored, str(at), question)
         return pager, Scope(
-            top, Globs(globs[0]), Globs(globs[1]), ignored, pager.start.path, max_entries, None
+            top,
+            Globs(globs[0]),
+            Globs(globs[1]),
+            ignored,
+            pager.start.path,
+            max_entries,
+            None if gate.policy.is_open else gate,
         )
 
     def _walk(self, subject: Subject, scope: Scope, narrow: Narrowing | None) -> Iterator[Found | Gap | Halt]:

@@ -73,7 +73,7 @@ def after_action(core: Core) -> None:
         incomplete: tuple[Skipped, ...] = (Skipped(point, Reason.NOT_REACHED),)
         with contextlib.suppress(TreeholdError):
             incomplete = sync_mount(core, point, point, resume=False).incomplete
-        if incomplete and core.follower is not None:
-            core.follower.announce(point, Reason.NOT_REACHED, incomplete)
-    if core.follower is not None:
-        core.follower.wake()
+        if incomplete and core.owner.follower is not None:
+            core.owner.follower.announce(point, Reason.NOT_REACHED, incomplete)
+    if core.owner.follower is not None:
+        core.owner.follower.wake()

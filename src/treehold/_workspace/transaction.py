@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from treehold._change.changeset import ChangeSet
 from treehold._change.edits import Bytes, Edit
@@ -15,6 +15,7 @@ from treehold._change.plan import Plan
 from treehold._drafts.advancing import after_plan
 from treehold._errors import InvalidArgumentError, TransactionEndedError, TreeholdError
 from treehold._fs.protocol import FileSystem
+from treehold._observe.shadow import Known
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, PathArgument
 from treehold._store.entries import Entry
@@ -34,6 +35,9 @@ from treehold._workspace.reading import Reading
 from treehold._workspace.resolving import Side
 from treehold._workspace.results import Applied, Page, PathStatus, Revision
 from treehold._workspace.searching import Searching
+
+if TYPE_CHECKING:
+    from treehold._workspace.workspace import Workspace
 
 _OF_MANY_PATHS = ("copy", "move", "hardlink", "patch", "replace_across")
 
@@ -63,6 +67,15 @@ class Transaction(Reading, Searching, Editing):
         self._is_new = is_new
         self._refusal: TreeholdError | None = None
 
+    @property
+    def parent(self) -> "Workspace":
+        """A handle on its workspace, with the same author and rules. Closing that does nothing."""
+        from treehold._workspace.workspace import Workspace
+
+        workspace = Workspace.__new__(Workspace)
+        workspace._core, workspace._present = self._core.derived(None, None, None, None), self._present
+        return workspace
+
     def __repr__(self) -> str:
         return f"<Transaction {self.name!r}>" if self.name else "<Transaction>"
 
@@ -85,16 +98,18 @@ class Transaction(Reading, Searching, Editing):
             raise InvalidArgumentError(
                 "committing some paths would drop the rest.", hint="Pass keep_open=True."
             )
-        with (draft := self._draft()).committing():
-            draft.left_out |= checking_out.misdirected(draft)
-            try:
-                self.result = mutating(
-                    self._core,
-                    lambda: merging.commit(draft, self._present, chosen, named, keep_open=keep_open),
-                )
-            except TreeholdError as error:
-                self._refusal, error.transaction = error, draft.row.name
-                raise
+        draft = self._draft()
+
+        def attempt() -> Applied:
+            with draft.committing():
+                draft.left_out |= checking_out.misdirected(draft)
+                return merging.commit(draft, self._present, chosen, named, keep_open=keep_open)
+
+        try:
+            self.result = mutating(self._core, attempt)
+        except TreeholdError as error:
+            self._refusal, error.transaction = error, draft.row.name
+            raise
         if not keep_open:
             self._ended(draft)
         return self.result
@@ -236,7 +251,12 @@ class Transaction(Reading, Searching, Editing):
     def _planning(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Target]:
         draft, observer = self._draft(), self._core.observer
 
+        def predict(plan: Plan) -> None:
+            known = Known(draft.row.tree, self._core.store.state.get().shadow)
+            self._core.quota.check(plan.source.trees, known, None, plan.deltas)
+
         def write(plan: Plan, label: str | None, author: str | None) -> None:
+            predict(plan)
             draft.save(after_plan(draft.row, plan, observer.live()), plan.source.trees)
 
         scope = {ROOT} if draft.checkout is None else _scope(draft.layout, edits)
@@ -244,7 +264,7 @@ class Transaction(Reading, Searching, Editing):
             contextlib.nullcontext(draft.refreshed(scope)) if dry_run else draft.held(scope),
             observer.reading() if dry_run else observer.turn(),
         ):
-            yield Target(draft.live, write)
+            yield Target(draft.live, write, predict, False)
 
 
 def _scope(layout: Layout, edits: Sequence[Edit]) -> set[str]:

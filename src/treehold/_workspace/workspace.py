@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from pathlib import Path
 from types import TracebackType
 from typing import Self, Unpack
 
@@ -15,6 +16,7 @@ from treehold._workspace.editing import Editing
 from treehold._workspace.following import Following
 from treehold._workspace.going_back import GoingBack
 from treehold._workspace.history import History
+from treehold._workspace.instructing import Instructing
 from treehold._workspace.mounting import Source, mount_table
 from treehold._workspace.options import Options
 from treehold._workspace.presenter import Presenter
@@ -26,7 +28,7 @@ from treehold._workspace.working_apart import WorkingApart
 _EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
 
 
-class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, Following, Care):
+class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, Instructing, Following, Care):
     """A tree and its history. It is safe to share between threads, and its store between processes."""
 
     def __init__(
@@ -76,6 +78,15 @@ class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, F
         """Go on with whatever directory is at each root now, after the old one went missing or was replaced."""
         with self._core.store.turn():
             self._core.observer.roots.accept()
+
+    @property
+    def root(self) -> Path | None:
+        """The directory on this machine, if there is one at `.`."""
+        return None if (host := self._core.layout.host_of(".")) is None else Path(host)
+
+    @property
+    def read_only(self) -> bool:
+        return self._core.layout.read_only == self._core.layout.points
 
     @property
     def recoveries(self) -> tuple[Record, ...]:

@@ -7,9 +7,9 @@ import click
 
 from treehold import Match
 from treehold._cli import looking
-from treehold._cli.config import parse_size
 from treehold._cli.globs import check_named, from_root
 from treehold._cli.session import Session
+from treehold._config import parse_size
 
 _COUNT = click.IntRange(1, 1 << 60)
 

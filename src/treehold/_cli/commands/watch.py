@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from treehold import (
     CheckpointEvent,
     Events,
     IncompleteScan,
+    InstructionsDiscovered,
     Reason,
     Skipped,
     TreeholdError,
@@ -23,7 +25,7 @@ from treehold._cli.session import Session, session_command
 from treehold._cli.stopping import Stopper
 from treehold._cli.upkeep import compact_if_large
 
-_Event = ChangeEvent | CheckpointEvent | IncompleteScan
+_Event = ChangeEvent | CheckpointEvent | IncompleteScan | InstructionsDiscovered
 
 
 @click.command("watch")
@@ -167,6 +169,8 @@ def _execute(session: Session, stopper: Stopper, script: str) -> None:
 def _lines(event: _Event) -> list[terminal.Line]:
     if isinstance(event, CheckpointEvent):
         return [(f"checkpoint {report.checkpoint_title(event.checkpoint)}", "cyan")]
+    if isinstance(event, InstructionsDiscovered):
+        return [(f"conversation {event.conversation} discovered {event.path}", "dim")]
     if isinstance(event, IncompleteScan):
         return list(report.skipped_lines([Skipped(event.path, event.reason)]))
     title = report.tally(event.changes) + (f", by {event.author}" if event.author else "")
@@ -176,6 +180,8 @@ def _lines(event: _Event) -> list[terminal.Line]:
 def _jsonable(event: _Event) -> jsonable.Json:
     if isinstance(event, CheckpointEvent):
         return {"event": "checkpoint"} | jsonable.checkpoint(event.checkpoint)
+    if isinstance(event, InstructionsDiscovered):
+        return {"event": "instructions"} | dataclasses.asdict(event)
     if isinstance(event, IncompleteScan):
         return {"event": "incomplete", "path": event.path, "reason": event.reason}
     fields: jsonable.Json = {

@@ -1,0 +1,30 @@
+import sys
+
+import click
+
+from treehold._cli import terminal
+from treehold._cli.session import Session, session_command
+
+
+@click.command("instructions")
+@click.argument("path", default=".")
+@click.option(
+    "--name",
+    "names",
+    multiple=True,
+    default=("AGENTS.md", "CLAUDE.md"),
+    show_default=True,
+    help="The files' names, by preference.",
+)
+@click.option("--max-bytes", type=click.IntRange(0, 1 << 60), default=32 << 10, show_default=True)
+@session_command()
+def command(session: Session, path: str, names: tuple[str, ...], max_bytes: int) -> None:
+    """Print the instructions that apply to PATH."""
+    workspace = session.open(in_checkout=True, is_going_back=True)
+    text = workspace.instructions(session.relative(path), names=names, max_bytes=max_bytes)
+    if session.json:
+        terminal.print_json({"text": text})
+    elif sys.stdout.isatty():
+        terminal.page(terminal.safe_text(text))
+    else:
+        terminal.print_bytes(text.encode())

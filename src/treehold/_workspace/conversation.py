@@ -1,0 +1,190 @@
+"""`Conversation`: which instructions a model has been given, kept where no compaction of its transcript can reach."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from treehold._errors import ExistsError, TreeholdError
+from treehold._paths.names import PathArgument, parent
+from treehold._store.conversations import EventRow, Happening
+from treehold._text import instructions
+from treehold._workspace.beliefs import Beliefs
+from treehold._workspace.event_types import ConversationEvent, InstructionsDiscovered, as_discovery
+from treehold._workspace.instruction_files import InstructionFiles, contents
+from treehold._workspace.options import check_count, check_flags, check_text
+from treehold._workspace.results import Applied
+
+if TYPE_CHECKING:
+    from treehold._workspace.workspace import Workspace
+
+
+class Conversation:
+    """From `Workspace.conversation`. Any number of threads and processes can share one."""
+
+    def __init__(self, workspace: "Workspace", id: str, files: InstructionFiles) -> None:
+        self.id = id
+        self._workspace = workspace
+        self._store = workspace._core.store
+        self._files = files
+        self._known = Beliefs()
+
+    @property
+    def directory(self) -> str:
+        return self._beliefs().directory
+
+    @property
+    def message(self) -> int:
+        return self._beliefs().message
+
+    def baseline(self) -> str:
+        """Text for the system prompt. It stays the same until a compaction or a move."""
+        while (event := (state := self._beliefs()).baseline) is None:
+            files = self._current(state)
+            self._append(
+                state, Happening.BASELINE, files=files, text=instructions.whole(files, self._files.budget)
+            )
+        shown = {path: text or "" for path, text in event.files.items() if self._files.may_show(path)}
+        return event.text if len(shown) == len(event.files) else instructions.whole(shown, self._files.budget)
+
+    def at(self, message: int) -> None:
+        """Discoveries, updates and steps belong to this message from now on."""
+        _check_message(message)
+        if message != (state := self._beliefs()).message:
+            self._append(state, Happening.AT, message=message, is_certain=True)
+
+    def touch(self, path: PathArgument) -> None:
+        """Discover the files that govern a path which is being read, listed or changed. It never fails."""
+        with contextlib.suppress(TreeholdError, OSError):
+            directories = self._files.above(self._workspace._core.path(path))
+            began_in = self.directory
+            while (state := self._beliefs()).directory == began_in and not self._discover(state, directories):
+                pass
+
+    def update(self) -> str | None:
+        """What has changed since the model was last told. The caller must pass it on."""
+        while True:
+            files = self._current(state := self._beliefs())
+            told = {path: text for path, text in state.told.items() if self._files.may_show(path)}
+            if (text := instructions.difference(told, files, self._files.budget)) is None:
+                return None
+            news = {path: None if told.get(path) == content else content for path, content in files.items()}
+            if self._append(state, Happening.TOLD, files=news):
+                return text
+
+    def compacted(self) -> None:
+        """The transcript has been summarised. The next baseline, or else the next update, restates everything."""
+        self._append(self._beliefs(), Happening.COMPACTED, is_certain=True)
+
+    def move(self, directory: PathArgument) -> str:
+        """Work in another directory. Discoveries are cleared. Returns the new baseline."""
+        self._append(
+            self._beliefs(), Happening.MOVED, directory=self._workspace._core.path(directory), is_certain=True
+        )
+        return self.baseline()
+
+    def fork(self, id: str, /, *, at: int | None = None) -> "Conversation":
+        """A new conversation that knows what this one did up to and including message `at`, by default all."""
+        check_text("an id", id or "")
+        _check_message(last := self.message if at is None else at)
+        with self._store.transaction(durable=True):
+            if self._store.conversations.of(id):
+                raise ExistsError(f"there is a conversation {id!r} already.")
+            for event in self._store.conversations.of(self.id):
+                if (at is None or event.message <= at) and event.kind not in (
+                    Happening.STEP,
+                    Happening.REVERTED,
+                ):
+                    self._store.conversations.add(replace(event, conversation=id, is_inherited=True))
+            (other := Conversation(self._workspace, id, self._files)).at(last)
+        return other
+
+    def revert(self, to: int, *, files: bool = False) -> Applied | None:
+        """Drop what came after message `to`. With `files` its later steps are undone first, and that is returned."""
+        _check_message(to)
+        check_flags(files=files)
+        later = [
+            event.step for event in self._store.conversations.of(self.id) if event.step and event.message > to
+        ]
+        result = self._workspace._undo_all(later) if files else None
+        with self._store.transaction(durable=True):
+            self._store.conversations.drop_after(self.id, to)
+            self._append(self._beliefs(), Happening.REVERTED, message=to, is_certain=True)
+        return result
+
+    def events(self, *, every: bool = False) -> list[InstructionsDiscovered | ConversationEvent]:
+        """The discoveries in force, in order. With `every`, the whole log that its state is rebuilt from."""
+        rows = self._store.conversations.of(self.id) if every else self._beliefs().discovered.values()
+        return [event for row in rows for event in self._public(row)]
+
+    def _public(self, row: EventRow) -> Iterator[InstructionsDiscovered | ConversationEvent]:
+        files = {path: text for path, text in row.files.items() if self._files.may_show(path)}
+        if row.kind != Happening.DISCOVERED:
+            yield ConversationEvent(
+                self.id, row.kind, row.message, row.directory, files, f"s{row.step}" if row.step else None
+            )
+        elif files:
+            yield as_discovery(row)
+
+    def _start(self, directory: str) -> None:
+        if not (state := self._beliefs()).last:
+            self._append(state, Happening.MOVED, directory=directory)
+
+    def _note_step(self, step: int) -> None:
+        self._append(self._beliefs(), Happening.STEP, step=step, is_certain=True)
+
+    def _current(self, state: Beliefs) -> dict[str, str]:
+        return contents(self._files.of(state.directories, state.known, with_global=True))
+
+    def _discover(self, state: Beliefs, directories: list[str]) -> bool:
+        """False if somebody else has changed the state meanwhile."""
+        old = set(state.directories)
+        new = [each for each in directories if each not in old]
+        if not self._files.of(new, {}):
+            return True
+        found = [
+            file for file in self._files.of([*state.directories, *new], {}) if parent(file.path) not in old
+        ]
+        with self._store.transaction(durable=True):
+            if self._beliefs().last != state.last:
+                return False
+            for order, file in enumerate(found, len(state.discovered) + 1):
+                self._append(
+                    state,
+                    Happening.DISCOVERED,
+                    files=contents([file]),
+                    text=file.real,
+                    order=order,
+                    is_certain=True,
+                )
+        return True
+
+    def _beliefs(self) -> Beliefs:
+        """A new object whenever the log has grown, so that no thread sees one change."""
+        known, table = self._known, self._store.conversations
+        if events := table.of(self.id, known.last):
+            if any(event.kind == Happening.REVERTED for event in events):
+                known, events = Beliefs(), table.of(self.id)
+            known = dataclasses.replace(
+                known, discovered=dict(known.discovered), known=dict(known.known), reverts=list(known.reverts)
+            )
+            known.add(events)
+            if not self._store.database.is_in_transaction():  # which may yet be rolled back
+                self._known = known
+        return known
+
+    def _append(self, state: Beliefs, kind: Happening, *, is_certain: bool = False, **fields: object) -> bool:
+        """Unless it `is_certain`, only if the state is still `state`."""
+        with self._store.transaction(durable=True):
+            if not is_certain and self._beliefs().last != state.last:
+                return False
+            self._store.conversations.add(
+                replace(EventRow(self.id, kind, state.message, state.directory), **fields)
+            )
+        return True
+
+
+def _check_message(message: object) -> None:
+    check_count("a message", -1 if message is None else message)

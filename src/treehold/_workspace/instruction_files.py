@@ -1,0 +1,121 @@
+"""Finding and reading the instruction files of directories."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from treehold._errors import InvalidArgumentError, TreeholdError
+from treehold._observe.views import DiskView, resolve
+from treehold._paths.names import PathArgument, join, upward
+from treehold._store.entries import Kind
+from treehold._text.encoding import decode
+from treehold._workspace.core import Core
+from treehold._workspace.options import check_count
+
+NAMES = ("AGENTS.md", "CLAUDE.md")
+BUDGET = 32 << 10
+_MAX_FILE = 4 << 20
+
+
+class File(NamedTuple):
+    path: str
+    content: str | None
+    """None if it cannot be read just now."""
+    real: str = ""
+    inode: object = None
+    """If it has other names."""
+
+
+class InstructionFiles:
+    def __init__(
+        self, core: Core, names: Sequence[str], global_file: PathArgument | None, budget: int
+    ) -> None:
+        names = [names] if isinstance(names, str) else names
+        if not isinstance(names, list | tuple) or not all(
+            isinstance(n, str) and n.strip(".") and not {"/", "\0"} & set(n) for n in names
+        ):
+            raise InvalidArgumentError(f"names must be a list of file names, not {names!r}.")
+        if not isinstance(global_file, str | os.PathLike | None):
+            raise InvalidArgumentError(f"global_file must be a path, not {global_file!r}.")
+        check_count("max_bytes", -1 if budget is None else budget)
+        self.budget = budget
+        self._core = core
+        self._names = names
+        self._global = None if global_file is None else os.path.abspath(os.path.expanduser(global_file))
+
+    def above(self, path: str) -> list[str]:
+        """The directories whose files govern a path, outermost first. Through a link, those of both ways."""
+        real = path
+        with contextlib.suppress(TreeholdError, OSError), self._core.observer.reading():
+            real = resolve(DiskView(self._core.filesystem), path, self._core.layout, follow_last=True)
+        return list(dict.fromkeys(above for each in (path, real) for above in reversed(list(upward(each)))))
+
+    def of(
+        self, directories: Iterable[str], known: Mapping[str, str], *, with_global: bool = False
+    ) -> list[File]:
+        """Each file once, however many links lead to it. One that cannot be read has its `known` content."""
+        found = [self._read_global(self._global)] if with_global and self._global else []
+        for directory in dict.fromkeys(directories):
+            for path in (join(directory, name) for name in self._names):
+                if (file := self._read(path)) is not None and (file.content is not None or path in known):
+                    found.append(file)
+                    break
+        files, seen = [], set[object]()
+        for file in filter(None, found):
+            content = known.get(file.path) if file.content is None else file.content
+            if (
+                content
+                and content.strip()
+                and seen.isdisjoint(keys := {file.real or file.path, file.inode or file.path})
+            ):
+                files.append(file._replace(content=content))
+                seen |= keys
+        return files
+
+    def may_show(self, path: str) -> bool:
+        if path.startswith("/") or self._core.gate.policy.is_open:
+            return True
+        real = path
+        with contextlib.suppress(TreeholdError, OSError):
+            real = resolve(DiskView(self._core.filesystem), path, self._core.layout, follow_last=True)
+        return all(map(self._core.gate.may_read, (path, real)))
+
+    def _read(self, path: str) -> File | None:
+        """None if it is proven gone, or is denied."""
+        core = self._core
+        if not self.may_show(path):
+            return None
+        try:
+            with core.observer.reading():
+                real = resolve(view := DiskView(core.filesystem), path, core.layout, follow_last=True)
+                if (
+                    (entry := view.entry(real)) is None
+                    or entry.kind is not Kind.FILE
+                    or not core.gate.may_read(real)
+                ):
+                    return None
+                found = core.filesystem.stat(real)
+                inode = (core.layout.mount_of(real), found.inode) if found.links > 1 else None
+                return File(path, _text(view.read(real, 0, _MAX_FILE)), real, inode)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (TreeholdError, OSError):
+            return File(path, None)
+
+    def _read_global(self, path: str) -> File | None:
+        try:
+            with open(os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)), "rb") as file:
+                return File(path, _text(file.read(_MAX_FILE) or b""))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:
+            return File(path, None)
+
+
+def contents(files: Iterable[File]) -> dict[str, str]:
+    return {file.path: file.content or "" for file in files}
+
+
+def _text(data: bytes) -> str | None:
+    return None if (decoded := decode(data)) is None else decoded.text.replace("\r\n", "\n")
