@@ -1,3 +1,3 @@
-from treehold._cli.main import main
+from treehold._cli.entry import main
 
 main()

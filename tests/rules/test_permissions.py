@@ -351,6 +351,7 @@ def calls_on_workspace(ws, events):
         "diff": [lambda: ws.diff("c1"), lambda: ws.diff(step="s1"), lambda: ws.diff("c1", paths=HIDDEN)],
         "restore": [lambda: ws.restore("c1", dry_run=True, force=True), lambda: ws.restore("c1", force=True)],
         "record": [lambda: entered(ws.record())],
+        "abandon": [lambda: ws.abandon("s1")],
         "events": [events.drain],
         "compact": [lambda: ws.compact(dry_run=True)],
         "begin": [lambda: ws.begin().read("d/secret")],

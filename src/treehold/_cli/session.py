@@ -134,8 +134,8 @@ class Session:
             self.root, self._in_store = owner, True
             return
         if self.directory is None:
-            self.root = _nearest_root(self._current)
-        if self.root in _too_large() and not self.force:
+            self.root = nearest_root(self._current)
+        if self.root in too_large() and not self.force:
             raise TreeholdError(
                 f"{self.root} is your home directory or /, and saving all of it is rarely what is meant.",
                 hint="Go to a project, name one with -C DIR, or pass --force.",
@@ -144,7 +144,7 @@ class Session:
             terminal.note((f"treehold: the root is {self.root}", "dim"))
 
 
-def _too_large() -> tuple[str, str]:
+def too_large() -> tuple[str, str]:
     return "/", os.path.realpath(os.path.expanduser("~"))
 
 
@@ -157,7 +157,7 @@ def _owner_of(directory: str) -> str | None:
     return next((str(each.root) for each in stores() if (each.directory.name,) == name and each.root), None)
 
 
-def _nearest_root(start: str) -> str:
+def nearest_root(start: str) -> str:
     for directory in (Path(start), *Path(start).parents):
         is_repository = any(os.path.lexists(directory / name) for name in _REPOSITORY_NAMES)
         if is_repository or store_for(directory).exists():

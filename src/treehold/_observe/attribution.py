@@ -1,17 +1,19 @@
 """Turning the differences between two observations into a record, and deciding whose it is."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from treehold._errors import TreeholdError
 from treehold._fs.protocol import FileSystem, born_ns
 from treehold._observe.live import Live
 from treehold._observe.renames import find_renames, without_unveiled
 from treehold._observe.rules import Verdict
+from treehold._observe.views import DiskView, resolve
 from treehold._paths.names import enclosing
 from treehold._store.compare import flatten
-from treehold._store.entries import Cover, Delta, Entry, Kind, Move
+from treehold._store.entries import Cover, Delta, Entry, Kind, Move, same
 from treehold._store.records import Body, Recording, RecordKind, RecordRow
+from treehold._store.steps import Interval
 from treehold._store.store import Store
 
 
@@ -33,6 +35,7 @@ class Attributor:
             changes = [delta for delta in deltas if delta.is_change]
             row = RecordRow(RecordKind.OUTSIDE, None, None, True, recording=self._recording)
             return (row, Body(changes, [])) if changes else None
+        deltas = [each for each in deltas if each.path not in intervals[-1].saved]
         moves = find_renames(self._filesystem, deltas)
         deltas = self._with_veiled(old, without_unveiled(deltas, moves))
         body = Body(deltas, moves, self._brought_in(deltas, moves, intervals[-1].began_ns))
@@ -43,9 +46,44 @@ class Attributor:
             any(map(body.matters, deltas)),
             recording=step.recording,
         )
+        row.interval = intervals[-1].claim
         row.uncertain = not self._store.locks.is_claimed(intervals[-1].claim)
         row.overlapping = any(interval.step != step.number for interval in intervals)
         return row, body
+
+    def followed(self, tree: Entry, paths: Iterable[str]) -> dict[str, Entry | None]:
+        """Save those of these files that `tree` omits, so that an interval can tell what becomes of them."""
+        live, found = self._live(), dict[str, Entry | None]()
+        for named in paths:
+            with contextlib.suppress(TreeholdError, OSError):
+                path = resolve(DiskView(self._filesystem), named, live.layout, follow_last=True)
+                known, limit = live.trees.lookup(tree, path), live.coverage.options_at(path).max_file_size
+                if known is None or known.is_saved or known.is_internal:
+                    continue
+                if (entry := live.entry(path)) is None:
+                    found[path] = None
+                elif (
+                    entry.kind is Kind.FILE and (limit is None or entry.size <= limit) and live.saved(path).id
+                ):
+                    found[path] = live.saved(path)
+        live.trees.intake.flush()
+        return found
+
+    def record_followed(self, interval: Interval, *, uncertain: bool) -> None:
+        step, deltas = self._store.steps.get(interval.step), []
+        live = self._live() if interval.saved else None
+        for path, before in interval.saved.items() if live else ():
+            assert live is not None
+            with contextlib.suppress(TreeholdError, OSError):
+                entry = live.entry(path)
+                after = entry if entry is None or entry.is_directory else live.saved(path)
+                deltas += [Delta(path, before, after)] * (not same(before, after))
+        if live is not None and step is not None and deltas:
+            live.trees.intake.flush()
+            row = RecordRow(
+                RecordKind.OUTSIDE, step.number, step.author, True, uncertain, recording=step.recording
+            )
+            self._store.records.add(row, Body(deltas, []))
 
     def _with_veiled(self, old: Entry, deltas: list[Delta]) -> list[Delta]:
         """A step cannot hide what it did to saved files by also making them ignored."""

@@ -24,6 +24,7 @@ from treehold._store.entries import UNSEEN, Delta, Entry
 from treehold._store.journal import Phase
 from treehold._store.records import Recording
 from treehold._store.state import CaptureOptions, Heads
+from treehold._store.steps import Interval
 from treehold._store.store import Store
 from treehold._store.trees import TreeBuilder, TreeCache, Trees
 
@@ -62,7 +63,7 @@ class Observer:
         self._recover = recover
         self._is_swept = is_swept
         self._verify_contents = verify_contents
-        self._attributor = Attributor(filesystem, store, self.live, recording)
+        self.attributor = Attributor(filesystem, store, self.live, recording)
         self._progress = progress
         self._answer: remote.Answer | None = None
 
@@ -126,9 +127,15 @@ class Observer:
             now = now._replace(tree=self.veiled(now.tree))
             for interval in () if by_hints and self.doubts() else self._store.steps.intervals():
                 if not self._store.locks.is_claimed(interval.claim):
-                    with self._store.transaction():
-                        self._store.steps.close_interval(interval, *now, uncertain=True)
+                    self.close_interval(interval, now, uncertain=True)
             yield now
+
+    def close_interval(self, interval: Interval, now: Observation, *, uncertain: bool) -> None:
+        """The turn must be held."""
+        with self._store.transaction(durable=True):
+            if any(each.claim == interval.claim for each in self._store.steps.intervals()):
+                self.attributor.record_followed(interval, uncertain=uncertain)
+                self._store.steps.close_interval(interval, *now, uncertain=uncertain)
 
     def doubts(self) -> Mapping[str, str]:
         """Why each mount that has to be walked has to be."""
@@ -277,7 +284,7 @@ class Observer:
         if (now.tree, shadow) == known:
             return now, []
         trees.intake.settle()
-        record = self._attributor.record_of(latest, deltas)
+        record = self.attributor.record_of(latest, deltas)
         with self._store.transaction():
             trees.intake.flush()
             self._store.state.update(latest=now.tree, shadow=shadow)

@@ -57,6 +57,7 @@ def compact(
         views = [store, *(store.of_checkout(row.number) for row in store.checkouts.all())]
         for batch in (batch for view in views for batch in view.journal.phases()):
             reachability.add(entries_of_batch(store.journal.get(batch)))
+        reachability.add(filter(None, (e for each in store.steps.intervals() for e in each.saved.values())))
         open_steps = {interval.step for interval in store.steps.intervals()}
         for step in (steps[number] for number in kept_steps):
             if step.recording == Recording.FULL or step.number in open_steps:

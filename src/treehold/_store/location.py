@@ -2,8 +2,9 @@
 
 import os
 import re
+from pathlib import Path
 
-from treehold._store.objects import object_id
+from blake3 import blake3
 
 
 def stores_directory() -> str:
@@ -19,5 +20,10 @@ def default_store(root: str, mounts: str = "") -> str:
     """The store of a root, given by its real path; or of a workspace that has other `mounts` too."""
     name = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(root))[:40].lstrip(".")
     return os.path.join(
-        stores_directory(), f"{name or 'root'}-{object_id(os.fsencode(root + mounts)).hex()[:16]}"
+        stores_directory(), f"{name or 'root'}-{blake3(os.fsencode(root + mounts)).hexdigest()[:16]}"
     )
+
+
+def store_for(root: str | os.PathLike[str]) -> Path:
+    """Where the store of a directory is, or would be, unless another is asked for."""
+    return Path(default_store(os.path.realpath(root)))

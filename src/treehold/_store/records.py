@@ -42,6 +42,8 @@ class RecordRow(msgspec.Struct):
     """False if it only tells of omitted entries."""
     uncertain: bool = False
     overlapping: bool = False
+    interval: str = ""
+    """For an outside change: the claim of the interval that it was given to."""
     recording: str = Recording.FULL
     left_alone: list[str] = []
     """For a recovery: the paths that somebody else had changed since."""
@@ -91,6 +93,9 @@ class RecordTable:
             (row.step, pack(row), compress(msgspec.msgpack.encode(encoded))),
         )
         return row
+
+    def save(self, row: RecordRow) -> None:
+        self._database.execute("UPDATE records SET data = ? WHERE sequence = ?", (pack(row), row.sequence))
 
     def body(self, sequence: int) -> Body:
         rows = self._database.query("SELECT body FROM records WHERE sequence = ?", (sequence,))

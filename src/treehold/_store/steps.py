@@ -49,6 +49,8 @@ class Interval(msgspec.Struct):
     """The lock that its process holds for as long as it lives."""
     heads: Heads
     began_ns: int
+    saved: dict[str, Entry | None] = {}
+    """Omitted files that it follows, as they were when it began."""
     number: int = 0
 
 

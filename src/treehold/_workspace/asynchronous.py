@@ -13,6 +13,7 @@ from treehold._workspace.async_conversation import AsyncConversation
 from treehold._workspace.async_files import AsyncFiles, awaited
 from treehold._workspace.async_transaction import AsyncTransaction
 from treehold._workspace.events import AsyncEvents
+from treehold._workspace.history import Paths
 from treehold._workspace.mounting import Source
 from treehold._workspace.options import Options
 from treehold._workspace.results import Record, Step
@@ -59,6 +60,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     compact = awaited(Workspace.compact)
     build_index = awaited(Workspace.build_index)
     instructions = awaited(Workspace.instructions)
+    abandon = awaited(Workspace.abandon)
     verify = awaited(Workspace.verify)
     storage = awaited(Workspace.storage)
     sync = awaited(Workspace.sync)
@@ -101,12 +103,15 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         label: str | None = None,
         step: str | Step | None = None,
         conversation: AsyncConversation | None = None,
+        save: Paths = None,
     ) -> AsyncIterator[Step]:
         workspace, ending = self._twin, contextlib.ExitStack()
         try:
             recorded = await in_thread(
                 lambda: ending.enter_context(
-                    workspace._recording(author, label, step, conversation._twin if conversation else None)
+                    workspace._recording(
+                        author, label, step, conversation._twin if conversation else None, save
+                    )
                 )
             )
             with workspace._core.inside(recorded.id):

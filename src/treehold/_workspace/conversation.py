@@ -1,6 +1,7 @@
 """`Conversation`: which instructions a model has been given, kept where no compaction of its transcript can reach."""
 
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -63,12 +64,14 @@ class Conversation:
             while (state := self._beliefs()).directory == began_in and not self._discover(state, directories):
                 pass
 
-    def update(self) -> str | None:
+    def update(self, *, max_bytes: int | None = None) -> str | None:
         """What has changed since the model was last told. The caller must pass it on."""
+        check_count("max_bytes", max_bytes)
+        budget = self._files.budget if max_bytes is None else min(max_bytes, self._files.budget)
         while True:
             files = self._current(state := self._beliefs())
             told = {path: text for path, text in state.told.items() if self._files.may_show(path)}
-            if (text := instructions.difference(told, files, self._files.budget)) is None:
+            if (text := instructions.difference(told, files, budget)) is None:
                 return None
             news = {path: None if told.get(path) == content else content for path, content in files.items()}
             if self._append(state, Happening.TOLD, files=news):
@@ -127,6 +130,12 @@ class Conversation:
             )
         elif files:
             yield as_discovery(row)
+
+    def _through(self, workspace: "Workspace") -> "Conversation":
+        """The same conversation, under that handle's rules too."""
+        files = copy.copy(self._files)
+        files.gates = [*files.gates, workspace._core.gate]
+        return Conversation(workspace, self.id, files)
 
     def _start(self, directory: str) -> None:
         if not (state := self._beliefs()).last:

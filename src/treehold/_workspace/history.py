@@ -134,10 +134,29 @@ class History:
         label: str | None = None,
         step: str | Step | None = None,
         conversation: Conversation | None = None,
+        save: Paths = None,
     ) -> Iterator[Step]:
-        """Make everything that changes in the tree meanwhile one step, or more of the given `step`."""
-        with self._recording(author, label, step, conversation) as recorded, self._core.inside(recorded.id):
+        """Make everything that changes in the tree meanwhile one step, or more of the given `step`.
+
+        The files in `save` are covered meanwhile even if they are ignored.
+        """
+        with (
+            self._recording(author, label, step, conversation, save) as recorded,
+            self._core.inside(recorded.id),
+        ):
             yield recorded
+
+    def abandon(self, step: str | Step, /) -> None:
+        """End the intervals of a step whose real ends were missed. What changed in them is uncertain."""
+        store, number = self._core.store, find_step(self._core.store, step).number
+        with self._core.observer.observed() as now, store.transaction(durable=True):
+            for interval in (each for each in store.steps.intervals() if each.step == number):
+                records = [
+                    each for each in store.records.of_steps([number]) if each.interval == interval.claim
+                ]
+                for record in records:
+                    store.records.save(msgspec.structs.replace(record, uncertain=True))
+                self._core.observer.close_interval(interval, now, uncertain=bool(records or interval.saved))
 
     @contextlib.contextmanager
     def _recording(
@@ -146,7 +165,9 @@ class History:
         label: str | None,
         step: str | Step | None,
         conversation: Conversation | None,
+        save: Paths,
     ) -> Iterator[Step]:
+        named = self._core.paths(save)
         check_text("author", author)
         check_text("label", label)
         store = self._core.store
@@ -161,13 +182,16 @@ class History:
                     note := self._core.note_step if conversation is None else conversation._note_step
                 ):
                     note(row.number)
-                interval = store.steps.open_interval(Interval(row.number, claim, now.heads, clock_ns()))
+                saved = self._core.observer.attributor.followed(now.tree, named) if named else {}
+                interval = store.steps.open_interval(
+                    Interval(row.number, claim, now.heads, clock_ns(), saved)
+                )
             result = self._present.step(row)
             try:
                 yield result
             finally:
-                with self._core.observer.observed() as now, store.transaction(durable=True):
-                    store.steps.close_interval(interval, *now, uncertain=False)
+                with self._core.observer.observed() as now:
+                    self._core.observer.close_interval(interval, now, uncertain=False)
                 self._present.complete(result, row.number)
                 after_action(self._core)
 

@@ -40,6 +40,7 @@ class InstructionFiles:
             raise InvalidArgumentError(f"global_file must be a path, not {global_file!r}.")
         check_count("max_bytes", -1 if budget is None else budget)
         self.budget = budget
+        self.gates = [core.gate]
         self._core = core
         self._names = names
         self._global = None if global_file is None else os.path.abspath(os.path.expanduser(global_file))
@@ -74,12 +75,12 @@ class InstructionFiles:
         return files
 
     def may_show(self, path: str) -> bool:
-        if path.startswith("/") or self._core.gate.policy.is_open:
+        if path.startswith("/") or all(gate.policy.is_open for gate in self.gates):
             return True
         real = path
         with contextlib.suppress(TreeholdError, OSError):
             real = resolve(DiskView(self._core.filesystem), path, self._core.layout, follow_last=True)
-        return all(map(self._core.gate.may_read, (path, real)))
+        return all(gate.may_read(each) for gate in self.gates for each in (path, real))
 
     def _read(self, path: str) -> File | None:
         """None if it is proven gone, or is denied."""

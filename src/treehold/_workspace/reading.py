@@ -45,10 +45,7 @@ class Reading(Handle):
     """Each method reads the tree as it is now, ignored files included, or as it was `at` a revision."""
 
     def read(self, path: PathArgument, *, at: Revision = None) -> Content:
-        data = self.read_bytes(path, at=at)
-        decoded = decode(data)
-        text, encoding = (None, None) if decoded is None else (decoded.text, decoded.encoding)
-        return Content(data, text, encoding, object_id(data).hex())
+        return content_of(self.read_bytes(path, at=at))
 
     def read_bytes(
         self, path: PathArgument, *, offset: int = 0, length: int | None = None, at: Revision = None
@@ -242,3 +239,9 @@ def _why_not_entered(
 def _info(path: str, entry: Entry, version: str | None = None) -> Info:
     omitted = None if entry.is_saved else Reason(entry.cover or Cover.NOT_REACHED)
     return Info(path, entry.kind, 0 if entry.is_directory else entry.size, entry.mode, version, omitted)
+
+
+def content_of(data: bytes) -> Content:
+    decoded = decode(data)
+    text, encoding = (None, None) if decoded is None else (decoded.text, decoded.encoding)
+    return Content(data, text, encoding, object_id(data).hex())

@@ -20,14 +20,9 @@ from treehold._observe.root import Root
 from treehold._paths.names import ROOT, PathArgument
 from treehold._store.database import FILE_NAME
 from treehold._store.journal import Phase
-from treehold._store.location import default_store, stores_directory
+from treehold._store.location import store_for, stores_directory
 from treehold._store.locks import FileLocks
 from treehold._store.store import Store
-
-
-def store_for(root: PathArgument) -> Path:
-    """Where the store of a directory is, or would be, unless another is asked for."""
-    return Path(default_store(os.path.realpath(root)))
 
 
 @dataclass(frozen=True)

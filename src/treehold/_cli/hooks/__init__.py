@@ -1,0 +1,1 @@
+"""Agent hooks: each turn of an agent becomes one step."""

@@ -1,0 +1,6 @@
+"""Tools for a model: their definitions, and calls that never raise and never exceed their budget."""
+
+from treehold.tools._results import Image, ToolResult
+from treehold.tools._toolbox import Toolbox
+
+__all__ = ["Image", "ToolResult", "Toolbox"]
