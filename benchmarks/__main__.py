@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import treehold
-from benchmarks import checkpoints, drafts, edits, feeds, search, trees, undo
+from benchmarks import checkpoints, drafts, edits, feeds, hooks, search, trees, undo
 from benchmarks.measure import Bench
 
 SCENARIOS = [
@@ -20,6 +20,7 @@ SCENARIOS = [
     *feeds.SCENARIOS,
     *drafts.SCENARIOS,
     *search.SCENARIOS,
+    *hooks.SCENARIOS,
 ]
 SLOW = [undo.killed_undo]
 

@@ -58,6 +58,8 @@ def _edits(call: Call, given: list[Json]) -> list[Edit]:
             # The check belongs to the first edit of the file: later ones see what the batch has made of it.
             if op in _OVERWRITING and first_op in (*_OVERWRITING, *_IN_PLACE):
                 first_options["expect"] = call.memory.version(path) or ABSENT
+            elif op in _OVERWRITING and first_op not in ("move", "remove"):
+                _check_was_read(call, path)
             if "destination" in options:
                 if options["destination"] not in first and options.get("overwrite"):
                     _check_was_read(call, options["destination"])

@@ -34,7 +34,8 @@ def glob(call: Call, arguments: Json) -> ToolResult:
         pattern = pattern.removeprefix(f"{root}/")
 
     def fetch(count: int) -> Page[str]:
-        return call.files.glob(pattern, **dict(options, limit=count))
+        options["limit"] = count
+        return call.files.glob(pattern, **options)
 
     return _paged(call, "paths", fetch(options["limit"]), fetch, lambda path, _: (path, name(path)))
 
@@ -45,7 +46,8 @@ def search(call: Call, arguments: Json) -> ToolResult:
     options["include"] = options.get("include") or None
 
     def fetch(count: int) -> Page[Any]:
-        return call.files.search(**dict(options, limit=count, max_bytes=call.budget))
+        options["limit"] = count
+        return call.files.search(**options, max_bytes=call.budget)
 
     return _paged(call, options.get("output", "matches"), fetch(options["limit"]), fetch, _found)
 
