@@ -6,9 +6,9 @@ import shutil
 import pytest
 from mcp import types
 
-from support.processes import cli
+from support.processes import TREEHOLD, cli
 from support.serving import talk
-from support.trees import DIRECTORY, clear, contents, make
+from support.trees import DIRECTORY, Link, clear, contents, make
 
 REFERENCE = shutil.which("mcp-server-filesystem")
 FILES = {
@@ -109,3 +109,39 @@ def test_the_client_s_roots_replace_the_directories(root, mode):
         assert (await client.call_tool("read_text_file", {"path": str(root / "given/a")})).is_error
 
     talk(conversation, "--compat", root / "given", mode=mode, list_roots_callback=roots)
+
+
+@pytest.mark.parametrize("server", ["ours", "reference"])
+def test_the_documented_differences(root, server):
+    if server == "reference" and REFERENCE is None:
+        pytest.skip("the reference server is not installed")
+    make(
+        root,
+        {
+            "one/twice": b"a a",
+            "one/binary": bytes(range(256)),
+            "one/.git/HEAD": b"",
+            "one/crlf": b"a\r\nb\r\n",
+        },
+    )
+    make(root, {"two/f": b"f", "one/link": Link("../two/f")})
+    refused = [
+        ("edit_file", {"path": "twice", "edits": [{"oldText": "a", "newText": "b"}]}),
+        ("read_text_file", {"path": "binary"}),
+        ("read_text_file", {"path": "twice", "other": 1}),
+        ("read_text_file", {"path": "link"}),
+        ("move_file", {"source": "twice", "destination": str(root / "two/twice")}),
+        ("write_file", {"path": ".git/HEAD", "content": "x"}),
+        ("write_file", {"path": "treehold.toml", "content": ""}),
+    ]
+    is_ours = server == "ours"
+
+    async def conversation(client):
+        for name, arguments in refused:
+            assert (await client.call_tool(name, arguments)).is_error == is_ours, arguments
+        assert (await client.call_tool("write_file", {"path": "new/f", "content": ""})).is_error != is_ours
+        await client.call_tool("edit_file", {"path": "crlf", "edits": [{"oldText": "a", "newText": "c"}]})
+
+    command = [*TREEHOLD, "mcp", "--compat"] if is_ours else [REFERENCE]
+    talk(conversation, root / "one", root / "two", command=command, mode="legacy")
+    assert (root / "one/crlf").read_bytes() == (b"c\r\nb\r\n" if is_ours else b"c\nb\n")

@@ -210,12 +210,13 @@ def test_errors_name_nothing_that_the_caller_did_not(root, box, tool, arguments,
 
 
 def test_the_rules_and_limits_of_the_file_bind_the_tools(root, ws):
+    limits = "[limits]\nmax_total_bytes = 500\n"
     rules = '[[rules]]\neffect = "deny"\noperations = ["read", "write"]\npath = "**/.env"\n'
     make(
         root,
         {
             ".env": b"KEY=1",
-            "treehold.toml": f'default = "allow"\n{rules}[limits]\nmax_total_bytes = 500\n'.encode(),
+            "treehold.toml": f'default = "allow"\n{rules}{limits}'.encode(),
         },
     )
     box = Toolbox(ws)
