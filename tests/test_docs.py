@@ -7,7 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
+
+from treehold._cli.main import _treehold
+from treehold.tools import Toolbox, _errors
 
 from support.processes import TREEHOLD, cli
 
@@ -50,3 +54,26 @@ def test_links_between_pages_lead_somewhere():
             assert not anchor or anchor in [
                 re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
             ]
+
+
+def commands(group=_treehold):
+    for name in group.list_commands(None):
+        yield name, (command := group.get_command(None, name))
+        yield from commands(command) if isinstance(command, click.Group) else ()
+
+
+def test_every_command_and_option_is_in_the_manual():
+    texts, missing = [page.read_text() for page in PAGES], []
+    common = (REPOSITORY / "docs/cli.md").read_text()
+    for name, command in commands():
+        about = " ".join(text for text in texts if re.search(rf"(`|treehold |draft ){name}\b", text))
+        options = [each.opts for each in command.params if isinstance(each, click.Option) and not each.hidden]
+        missing += [(name, each) for each in options if not any(spelled in about + common for spelled in each)]
+        assert about, name
+    assert not missing
+
+
+def test_every_tool_and_error_code_is_in_the_manual(ws):
+    named = set(re.findall(r"`(\w+)`", (REPOSITORY / "docs/tools.md").read_text()))
+    tools = {each["name"].removeprefix("workspace_") for each in Toolbox(ws).definitions()}
+    assert named >= {*tools, *_errors._WORDS, *_errors._OWN_WORDS}

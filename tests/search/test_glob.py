@@ -6,9 +6,10 @@ import re
 import pytest
 
 from treehold import LocalFileSystem, MemoryFileSystem, Mount, Workspace
+from treehold._errors import InvalidArgumentError
 
 from support.filesystems import Folding
-from support.processes import as_ordinary_user
+from support.processes import as_ordinary_user, cli
 from support.searching import SUBJECTS, pages, subject
 from support.trees import DIRECTORY, Link, make, random_tree, reasons
 
@@ -184,3 +185,69 @@ def test_pages_add_up_and_narrowing_changes_nothing(root, kind):
         assert (len(cut), cut.limit, cut.incomplete[0].reason) == (2, "max_entries", "not_reached")
         with pytest.raises(ValueError, match="cursor"):
             files.glob("*", cursor=cut.next_cursor, at=at)
+
+
+@every_subject
+def test_a_link_that_is_selected_and_gone_through_is_both_listed_and_incomplete(root, kind):
+    with subject(kind, root, {"src/a": b"", "ln": Link("src"), "k": b""}) as (files, at):
+        for pattern, expected in (
+            ("{ln,ln/*}", ["ln"]),
+            (["**", "ln/*"], ["k", "ln", "src", "src/a"]),
+            ("ln/", []),
+        ):
+            page = files.glob(pattern, at=at)
+            assert (list(page), reasons(page.incomplete)) == (expected, {"ln": "linked"})
+            assert pages(files.glob, pattern, limit=1, at=at) == expected
+
+
+@every_subject
+def test_a_trailing_slash_means_directories(root, kind):
+    with subject(kind, root, FILES) as (files, at):
+
+        def glob(pattern, **options):
+            return list(files.glob(pattern, at=at, **options))
+
+        def search(**options):
+            return list(files.search("x", output="files", at=at, **options))
+
+        assert glob("*/") == [".ci", "a", "b", "l?b", "lib", "{a,b}"]
+        assert reasons(files.glob("*/", at=at).skipped) == {"out": "ignored"}
+        assert glob("**/", root="b") == ["b/src"] and glob("a.py/") == []
+        assert glob("{a*/,top.*}") == ["a", "top.yml"]
+        assert glob("a*", exclude="a*/") == ["a.py", "a0"]
+        assert glob("**", root="b", exclude="**/") == search(root="b", exclude="*/") == ["b/x"]
+        assert search(include="a*/") == ["a/b.py", "a/src/c.py"]
+
+
+@pytest.mark.parametrize(
+    "pattern, words",
+    [
+        ("[[:alpha:]]*", "POSIX class"),
+        ("{a,[!_[:digit:]x]}", "POSIX class"),
+        ("a\0", "no path can"),
+        ("\ud800", "no path can"),
+        ("*/\ud800*", "no path can"),
+    ],
+)
+def test_a_glob_that_cannot_work_says_why(ws, pattern, words):
+    for ask in (
+        lambda: ws.glob(pattern),
+        lambda: ws.glob("*", exclude=pattern),
+        lambda: ws.search("x", include=pattern),
+    ):
+        with pytest.raises(InvalidArgumentError, match=words):
+            ask()
+
+
+def test_a_name_of_too_many_bytes_is_merely_absent(ws, root):
+    make(root, {"a": b""})
+    page = ws.glob(["\xe9" * 200 + "/x", "x" * 5 * 255, "a"])
+    assert list(page) == ["a"] and not page.incomplete
+
+
+def test_the_commands_resolve_links_up_to_the_first_wildcard(root):
+    make(root, {"src/a.py": b"needle\n", "ln": Link("src"), "f": b"", ".git/HEAD": b""})
+    for arguments in (("grep", "-l", "needle", "ln/a.py"), ("grep", "-l", "needle", "ln"), ("glob", "ln/*")):
+        assert cli(root, *arguments).stdout == b"src/a.py\n"
+    assert cli(root, "glob", "ln", "*/", "f/").stdout == b"ln\nsrc\n"
+    cli(root, "glob", "l*/*", status=1)

@@ -289,3 +289,10 @@ def test_the_commands(root):
     shutil.rmtree(root / "d")
     assert cli(root, "grep", "-l", "three", "--at", "c1", "d").stdout == b"d/a.py\n"
     assert cli(root, "glob", "**/*.py", "--draft", "t").stdout == b"e/a.py\n"
+
+
+def test_grep_takes_a_pattern_in_utf8_in_an_ascii_locale(root, monkeypatch):
+    make(root, {"a": "un caf\xe9\n".encode(), ".git/HEAD": b""})
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert cli(root, "grep", "caf\xe9").stdout == "a:1:4:un caf\xe9\n".encode()

@@ -26,6 +26,8 @@ def from_root(session: Session, argument: str, *, with_contents: bool = True) ->
             else os.path.join(os.path.realpath(path.parent), path.name)
         )
         escaped = _escaped(session, real)
+        if argument.endswith("/") and escaped != "." and not with_contents:
+            return escaped + "/"
         return escaped + ("/**" if escaped == "." else "{,/**}" * (with_contents and not path.is_file()))
     start, names = str(session.path("/" if argument.startswith("/") else ".")), argument.split("/")
     while names and _SPECIAL.isdisjoint(names[0]):

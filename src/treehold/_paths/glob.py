@@ -1,6 +1,7 @@
 """Globs, matched a name at a time, so that a walk can tell which directories are worth entering."""
 
 import functools
+import os
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -14,6 +15,7 @@ _MAX_PATTERNS = 10_000
 _ANY_DEPTH = None
 _ANY_NAME = re.compile(".*", re.S)
 _TOKEN = re.compile(r"\\.|\[[!^]?\]?(?:\\.|[^\]\\])*\]|.", re.S)
+_POSIX_CLASS = re.compile(r"\[:\^?[a-zA-Z]+:\]$")
 _MEMBER = re.compile(r"(\\.|.)(?:-(\\.|.))?", re.S)
 
 _Segment = str | re.Pattern[str] | None
@@ -109,10 +111,21 @@ def _bad(pattern: str, problem: str) -> InvalidArgumentError:
     )
 
 
+def expand(pattern: str) -> list[str]:
+    """The pattern, once for each way through its braces."""
+    return ["".join(way) for way in _alternatives(pattern)]
+
+
 def _alternatives(pattern: str) -> list[list[str]]:
     """The pattern's tokens, once for each way through its braces."""
     if len(pattern) > MAX_LENGTH:
         raise LimitError(f"a glob is longer than {MAX_LENGTH:,} characters.")
+    try:
+        is_possible = 0 not in os.fsencode(pattern)
+    except UnicodeEncodeError:
+        is_possible = False
+    if not is_possible:
+        raise InvalidArgumentError(f"the glob {pattern[:200]!r} holds a character that no path can.")
     # For each open brace: the ways up to it, and the ways through its finished alternatives.
     open_braces: list[tuple[list[list[str]], list[list[str]]]] = []
     ways: list[list[str]] = [[]]
@@ -175,6 +188,11 @@ def _segment(pattern: str, tokens: list[str]) -> _Segment:
 
 
 def _bracket(pattern: str, token: str) -> str:
+    if found := _POSIX_CLASS.search(token, 1):
+        raise InvalidArgumentError(
+            f"the glob {pattern[:200]!r} has the POSIX class {found[0]}, which is not supported.",
+            hint="List the characters, as in [a-zA-Z] or [0-9].",
+        )
     is_negated = token[1] in "!^"
     ranges = [(low[-1], (high or low)[-1]) for low, high in _MEMBER.findall(token[1 + is_negated : -1])]
     if not ranges or any(low > high for low, high in ranges):

@@ -1,6 +1,7 @@
 """Finding a pattern's matches in one text."""
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,12 +9,20 @@ from dataclasses import dataclass
 import stringzilla
 
 from treehold._errors import InvalidArgumentError
+from treehold._search.lines import keeps_to_a_line, spells_line_feed
 from treehold._text.document import with_line_feeds
 from treehold._text.needles import fold, needs_of
 from treehold._text.patterns import SECONDS_PER_FILE, Pattern, allowance, too_slow
 
 MAX_LINE = 1000
 _BEFORE_MATCH = 200
+_BLOCK = 1 << 14
+_CROWDED = 100
+"""With a candidate in every so many characters, blocks are quicker than single lines."""
+_SHORT_LINE = 16
+_MAX_REMEMBERED = 4096
+_SECONDS_PER_RESULT = 20e-6
+"""A call, or a match, costs time however simple the pattern is. This much is not held against it."""
 _QUICK = stringzilla.find, stringzilla.count
 
 
@@ -47,14 +56,17 @@ class Matcher:
         if not isinstance(pattern, str):
             raise InvalidArgumentError(f"the pattern must be a string, not {pattern!r}.")
         self._pattern = Pattern(pattern, is_regex=is_regex, ignore_case=ignore_case)
-        self.needs = needs_of(with_line_feeds(pattern), is_regex=is_regex, ignore_case=ignore_case)
-        if is_regex and self.needs.has_line_feed and not multiline:
+        pattern = with_line_feeds(pattern)
+        self.needs = needs_of(pattern, is_regex=is_regex, ignore_case=ignore_case)
+        has_line_feed = spells_line_feed(pattern) if is_regex else "\n" in pattern
+        if is_regex and has_line_feed and not multiline:
             raise InvalidArgumentError(
                 "the pattern holds a line feed, which no line does.",
                 hint="Pass multiline=True (--multiline).",
             )
-        self.is_by_line = not (multiline or self.needs.has_line_feed)
-        self._literal = None if is_regex or ignore_case else with_line_feeds(pattern)
+        self.is_by_line = not (multiline or has_line_feed)
+        self._takes_blocks = self.is_by_line and (not is_regex or keeps_to_a_line(pattern))
+        self._literal = None if is_regex or ignore_case else pattern
         self._credit = 2 * SECONDS_PER_FILE
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
@@ -66,31 +78,39 @@ class Matcher:
     def _timed(self, text: str) -> Iterator[tuple[int, int]]:
         # Each file has its allowance, and a pattern that nearly uses up that of every file is ended too.
         self._credit += allowance(text) - SECONDS_PER_FILE + 0.001
-        left, reported = min(allowance(text), self._credit), -1
+        left = most = min(allowance(text), self._credit)
+        reported = -1
+        remembered: dict[str, list[tuple[int, int]]] = {}
         for start, end in self._regions(text):
-            began = time.perf_counter()
-            spans = list(self._pattern.spans(text[start:end], left))
-            self._credit -= (used := time.perf_counter() - began)
-            if (left := left - used) <= 0:
-                raise too_slow()
-            if self.is_by_line:
-                spans = [span for span in spans if span[0] != span[1]] or spans[:1]
+            region = text[start:end]
+            if end - start > _SHORT_LINE or (spans := remembered.get(region)) is None:
+                began = time.perf_counter()
+                spans = list(self._pattern.spans(region, left))
+                used = max(time.perf_counter() - began - _SECONDS_PER_RESULT * (1 + len(spans)), left - most)
+                self._credit -= used
+                if (left := left - used) <= 0:
+                    raise too_slow()
+                if self.is_by_line and spans:
+                    spans = [span for span in spans if span[0] != span[1]] or spans[:1]
+                if end - start <= _SHORT_LINE and len(remembered) < _MAX_REMEMBERED:
+                    remembered[region] = spans
+            if self._takes_blocks:
+                yield from ((start + first, start + last) for first, last in spans)
+                continue
             for first, last in spans:
                 if first != last or reported < start + first < len(text) + (text[-1:] not in "\n"):
                     yield start + first, start + last
                     reported = _line_end(text, start + max(first, last - 1))
 
     def _regions(self, text: str) -> Iterator[tuple[int, int]]:
-        """The lines that can hold a match, or the whole."""
+        """The lines that can hold a match, or blocks of lines, or the whole."""
         clauses = self.needs.clauses
         hay = fold(text) if clauses and self.needs.folds else text
         if not self.is_by_line:
             yield from [(0, len(text))] * all(any(each in hay for each in clause) for clause in clauses)
             return
-        end = -1
         if not clauses:
-            while end + 1 < len(text):
-                yield end + 1, (end := _line_end(text, end + 1))
+            yield from _stretches(text, _BLOCK if self._takes_blocks else 0)
             return
         count = _quick(hay)[1]
         rarest = (
@@ -98,9 +118,22 @@ class Matcher:
             if clauses[1:]
             else clauses[0]
         )
-        for place in sorted(place for each in rarest for place in _places(hay, each)):
+        places = (place for each in rarest for place in _places(hay, each))
+        found = list(itertools.islice(places, crowd := len(text) // _CROWDED + _CROWDED))
+        if self._takes_blocks and len(found) == crowd:
+            yield from _stretches(text, _BLOCK)
+            return
+        end = -1
+        for place in sorted([*found, *places]):
             if place > end:
                 yield text.rfind("\n", 0, place) + 1, (end := _line_end(text, place))
+
+
+def _stretches(text: str, least: int) -> Iterator[tuple[int, int]]:
+    """All of the text, cut at the first line end after every `least` characters."""
+    end = -1
+    while end + 1 < len(text):
+        yield end + 1, (end := _line_end(text, end + 1 + least))
 
 
 def _quick(text: str) -> tuple[Callable[..., int], Callable[..., int]]:

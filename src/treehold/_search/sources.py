@@ -1,5 +1,6 @@
 """The two things that can be searched: a filesystem with its ignore rules, and a stored tree."""
 
+import os
 import stat
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +15,7 @@ from treehold._store.entries import Cover, Entry, Kind, kind_of
 from treehold._store.trees import Trees
 
 _STILL_FILES = (Cover.OVERSIZE, Cover.UNREADABLE, Cover.NO_ROOM)
+_MAX_NAME = 255
 _WHY = {Verdict.REPOSITORY: Reason.REPOSITORY, Verdict.STORE: Reason.STORE}
 
 
@@ -55,11 +57,7 @@ class DiskSource:
             rules = self._rules_in(path, directory.handle, kinds)
         else:
             view, rules = DiskView(self._filesystem), coverage.rules_in(path)
-            kinds = {
-                name: stat.S_IFMT(found.mode)
-                for name in names
-                if len(name) < 256 and (found := view.stat(join(path, name)))
-            }
+            kinds = {name: found for name in names if (found := _kind_at(view, path, name))}
         children = dict.fromkeys(kinds, PLAIN_FILE)
         suspects = coverage.suspects(rules, path, kinds)
         for name in [name for name, kind in kinds.items() if kind != stat.S_IFREG or name in suspects]:
@@ -84,6 +82,17 @@ class DiskSource:
                 self._coverage.gitignore(path, DiskView(self._filesystem).stat(join(path, ".gitignore"))),
             )
         return rules
+
+
+def _kind_at(view: DiskView, directory: str, name: str) -> int | None:
+    try:
+        found = view.stat(join(directory, name))
+    except OSError:
+        # Most disks count a name's bytes, but some count characters, so the disk is asked first.
+        if len(os.fsencode(name)) > _MAX_NAME:
+            return None
+        raise
+    return None if found is None else stat.S_IFMT(found.mode)
 
 
 Narrowing = Callable[[Summary], Collection[str]]

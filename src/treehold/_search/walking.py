@@ -9,8 +9,9 @@ from treehold._change.gate import Gate
 from treehold._change.skipped import Reason
 from treehold._errors import MountUnavailableError, NotFoundError, TreeholdError, translate
 from treehold._observe.capture import GONE, OUR_FAULT
-from treehold._paths.glob import Globs, State
+from treehold._paths.glob import State
 from treehold._paths.names import ROOT, join, parts, split
+from treehold._search.selection import Selection
 from treehold._search.sources import Child, Source
 from treehold._store.entries import Entry, Kind
 
@@ -41,8 +42,8 @@ class Halt(NamedTuple):
 
 class Scope(NamedTuple):
     root: str
-    include: Globs
-    exclude: Globs
+    include: Selection
+    exclude: Selection
     with_ignored: bool
     start: str
     max_entries: int | None
@@ -143,7 +144,7 @@ class Walker:
         elif child.kind is Kind.DIRECTORY:
             yield self._visit(path, child, scope.include.start, scope.exclude.start)
         elif all(
-            globs.matches(globs.reach([split(path)[1]])) is want
+            globs.selects(globs.reach([split(path)[1]]), False) is want
             for globs, want in ((scope.include, True), (scope.exclude, False))
         ):
             yield Found(split(path)[0], [split(path)[1]], {split(path)[1]: child})
@@ -209,7 +210,8 @@ class Walker:
             scope.include.step(outer, name),
             outer_excluded and scope.exclude.step(outer_excluded, name),
         )
-        if scope.exclude.matches(excluded):
+        is_directory = child.kind is _DIRECTORY
+        if excluded and scope.exclude.selects(excluded, is_directory):
             return None
         goes_on = scope.include.can_go_on(state) and not scope.exclude.outlook(excluded).takes_all
         if is_descent:
@@ -217,11 +219,15 @@ class Walker:
                 self._visit(path, child, state, excluded) if goes_on and not self._is_closed(child) else None
             )
         if self._is_closed(child) and child.why_not is not None:
-            is_region = child.kind is Kind.DIRECTORY or child.why_not is Reason.NOT_REACHED
-            if scope.include.matches(state) or (goes_on and is_region):
+            is_region = is_directory or child.why_not is Reason.NOT_REACHED
+            if scope.include.selects(state, is_region) or (goes_on and is_region):
                 is_asked_for = name in named or scope.with_ignored
                 return Gap(path, child.why_not, is_asked_for or child.why_not is not Reason.IGNORED)
             return None
-        if child.kind is Kind.SYMLINK and name in named and scope.include.can_go_on(state - outer):
-            return Gap(path, Reason.LINKED, True)
-        return scope.include.matches(state) or None
+        is_selected = scope.include.selects(state, is_directory)
+        if name in named and child.kind is Kind.SYMLINK:
+            is_taken_for_directory = scope.include.matches(state) and not is_selected
+            if is_taken_for_directory or scope.include.can_go_on(state - outer):
+                steps: list[Found | Gap] = [Found(directory, [name], {name: child})] if is_selected else []
+                return iter([*steps, Gap(path, Reason.LINKED, True)])
+        return is_selected or None

@@ -6,19 +6,28 @@ from typing import NamedTuple
 _RESTATED = "These instructions replace all earlier ones.\n\n"
 _ADDED = "Instructions from {path}, for {scope}:"
 _EDITED = "{path} has changed. These instructions, for {scope}, replace its earlier ones:"
-_WITHDRAWN = "The instructions from {path} no longer apply.\n\n"
+_WITHDRAWN = "The instructions from {path} no longer apply."
 _CUT = "[Cut to fit: {shown:,} of its {size:,} bytes are shown. Read {path} for the rest.]"
+_LEFT_OUT = "[Cut to fit: {count:,} more not shown.{names}]\n\n"
+_SAME = "The instructions from {path} apply here too."
+
+
+class Telling(NamedTuple):
+    text: str
+    unnamed: frozenset[str] = frozenset()
+    """The files that there was no room even to name."""
 
 
 class _Section(NamedTuple):
     heading: str
     path: str
     content: bytes
+    """Empty for a file that is withdrawn."""
 
     def text(self, shown: int) -> str:
         body = self.content[:shown].decode("utf-8", "ignore").rstrip("\n")
         note = (
-            _CUT.format(shown=shown, size=len(self.content), path=self.path)
+            _CUT.format(shown=shown, size=len(self.content), path=_name(self.path))
             if shown < len(self.content)
             else ""
         )
@@ -26,22 +35,27 @@ class _Section(NamedTuple):
 
 
 def whole(files: Mapping[str, str], budget: int) -> str:
-    return _fitted("", [_section(_ADDED, *each) for each in files.items()], budget)
+    return _fitted("", [_section(_ADDED, *each) for each in files.items()], budget).text
 
 
-def difference(old: Mapping[str, str], new: Mapping[str, str], budget: int) -> str | None:
+def same_as(path: str) -> str:
+    """What stands for the content under a file's further names."""
+    return _SAME.format(path=_name(path))
+
+
+def difference(old: Mapping[str, str], new: Mapping[str, str], budget: int) -> Telling | None:
     if list(old.items()) == list(new.items()):
         return None
     if old == new:
-        return _fitted(_RESTATED, [_section(_ADDED, *each) for each in new.items()], budget)
-    sections = [
+        return Telling(_fitted(_RESTATED, [_section(_ADDED, *each) for each in new.items()], budget).text)
+    sections = [_section(_WITHDRAWN, path, "") for path in old if path not in new] + [
         _section(_EDITED if path in old else _ADDED, path, text)
         for path, text in new.items()
         if old.get(path) != text
     ]
-    return _fitted(
-        "".join(_WITHDRAWN.format(path=_name(path)) for path in old if path not in new), sections, budget
-    )
+    telling = _fitted("", sections, budget)
+    # If not even one can be named, holding them back would repeat this text for ever.
+    return telling if len(telling.unnamed) < len(sections) else Telling(telling.text)
 
 
 def _section(heading: str, path: str, content: str) -> _Section:
@@ -53,9 +67,7 @@ def _section(heading: str, path: str, content: str) -> _Section:
         if directory
         else "the whole project"
     )
-    return _Section(
-        heading.format(path=_name(path), scope=scope), _name(path), content.encode("utf-8", "replace")
-    )
+    return _Section(heading.format(path=_name(path), scope=scope), path, content.encode("utf-8", "replace"))
 
 
 def _name(path: str) -> str:
@@ -63,25 +75,54 @@ def _name(path: str) -> str:
     return "the global file" if path.startswith("/") else path if path.isprintable() else ascii(path)
 
 
-def _fitted(start: str, sections: Sequence[_Section], budget: int) -> str:
-    """The deepest files, and of those the latest, are kept whole first. The rest goes to the nearest that is cut."""
+def _fitted(start: str, sections: Sequence[_Section], budget: int) -> Telling:
+    """The deepest files, and of those the latest, are kept whole first. Headings and notes count too."""
+    texts = {each: each.text(len(each.content)) for each in sections}
+    left = budget + 1 - _size(start)  # the last newline is dropped
+    if _size(*texts.values()) <= left:
+        return Telling((start + "".join(texts.values()))[:-1])
+    nearest = sorted(
+        sections[::-1], key=lambda each: (bool(each.content), each.path[0] == "/", -each.path.count("/"))
+    )
+    reserved = _size(_left_out(len(sections), []))
+    cut = []
+    for section in nearest:
+        if _size(texts[section]) <= left - reserved:
+            left -= _size(texts[section])
+        else:
+            cut.append(section)
+            del texts[section]
+    if (spare := left - _size(*(each.text(0) for each in cut))) >= 0:
+        texts |= {each: each.text(0) for each in cut} | {cut[0]: _beginning(cut[0], spare)}
+        note, unnamed = "", frozenset[str]()
+    else:
+        if (spare := left // 2 - _size(cut[0].text(0))) > 0 and left // 2 >= reserved:
+            first = cut.pop(0)
+            texts[first] = _beginning(first, spare)
+            left -= _size(texts[first])
+        note, unnamed = _summary(cut, left)
+    text = (start + "".join(texts.get(each, "") for each in sections) + note)[:-1]
+    return Telling(text.encode()[:budget].decode("utf-8", "ignore"), unnamed)
 
-    def size(number: int, shown: int) -> int:
-        return len(sections[number].text(shown).encode())
 
-    numbers = range(len(sections))
-    shown = [
-        0 if size(n, 0) < size(n, len(sections[n].content)) else len(sections[n].content) for n in numbers
-    ]
-    left = budget - len(start.encode()) - sum(size(n, shown[n]) for n in numbers)
-    nearest = sorted(numbers, key=lambda n: (sections[n].path.count("/"), n), reverse=True)
-    for number in nearest:
-        if (
-            extra := size(number, length := len(sections[number].content)) - size(number, shown[number])
-        ) <= left:
-            shown[number], left = length, left - extra
-    if cut := [number for number in nearest if shown[number] < len(sections[number].content)]:
-        shown[cut[0]] = max(
-            0, min(left - 16, len(sections[cut[0]].content) - 1)
-        )  # the note grows by its digits
-    return (start + "".join(section.text(count) for section, count in zip(sections, shown, strict=True)))[:-1]
+def _beginning(section: _Section, spare: int) -> str:
+    return section.text(max(0, min(spare - 16, len(section.content) - 1)))  # the note grows by its digits
+
+
+def _summary(cut: Sequence[_Section], room: int) -> tuple[str, frozenset[str]]:
+    """One note for them all, and the files that it has no room to name."""
+    named: list[str] = []
+    for path in (each.path for each in cut if each.content):
+        if _size(_left_out(len(cut), [*named, path])) > room:
+            break
+        named.append(path)
+    return _left_out(len(cut), named), frozenset(each.path for each in cut).difference(named)
+
+
+def _left_out(count: int, paths: Sequence[str]) -> str:
+    names = ", ".join([*map(_name, paths), *["..."] * (len(paths) < count)])
+    return _LEFT_OUT.format(count=count, names=f" Read {names}" if paths else "")
+
+
+def _size(*texts: str) -> int:
+    return sum(len(text.encode()) for text in texts)

@@ -21,7 +21,6 @@ class Needs(NamedTuple):
     """The most telling first."""
     folds: bool
     """Whether they hold only of text that has been folded."""
-    has_line_feed: bool
 
 
 def fold(text: str) -> str:
@@ -37,15 +36,15 @@ def needs_of(pattern: str, *, is_regex: bool, ignore_case: bool) -> Needs:
     reader = _Reader(ignore_case)
     if not is_regex:
         clauses = reader.clauses(("LITERAL", ord(character)) for character in pattern)
-    elif (parsed := _parse(pattern)) is None:
+    elif (parsed := parse(pattern)) is None:
         clauses = []
     else:
         reader.folds |= bool(parsed.state.flags & re.IGNORECASE) or bool(re.search(r"\(\?[a-z]*i", pattern))
         clauses = reader.clauses(parsed)
-    return Needs(sorted(set(clauses), key=_worth, reverse=True), reader.folds, reader.has_line_feed)
+    return Needs(sorted(set(clauses), key=_worth, reverse=True), reader.folds)
 
 
-def _parse(pattern: str) -> Any:
+def parse(pattern: str) -> Any:
     """By Python's own parser, unless the pattern has something that `regex` reads otherwise."""
     plain = _CLASS_OF_REGEX.sub(lambda match: match[1] or r"\w", pattern)
     if _FUZZY.search(plain) or re.search(r"\(\?[a-z]*x|\[:", pattern.replace("[[:", "")):
@@ -64,7 +63,6 @@ def _worth(clause: Clause) -> tuple[int, int, list[str]]:
 class _Reader:
     def __init__(self, folds: bool) -> None:
         self.folds = folds
-        self.has_line_feed = False
 
     def clauses(self, items: Iterable[tuple[Any, Any]]) -> list[Clause]:
         ways, clauses = self._sequence(items)
@@ -86,7 +84,6 @@ class _Reader:
 
     def _item(self, operation: str, argument: Any) -> tuple[set[str] | None, list[Clause]]:
         if operation == "LITERAL":
-            self.has_line_feed |= argument == 10
             return self._letters([argument]), []
         if operation == "IN" and all(str(kind) == "LITERAL" for kind, _ in argument):
             return self._letters([code for _, code in argument]), []
@@ -100,14 +97,12 @@ class _Reader:
             least, most, body = argument
             if least:
                 return None, self.clauses(body)
-            had_line_feed, (ways, _) = self.has_line_feed, self._sequence(body)
-            self.has_line_feed = had_line_feed
+            ways, _ = self._sequence(body)
             return (ways | {""} if ways is not None and most == 1 else None), []
         return None, []
 
     def _branch(self, branches: list[Any]) -> tuple[set[str] | None, list[Clause]]:
-        had_line_feed, read = self.has_line_feed, [self._sequence(each) for each in branches]
-        self.has_line_feed = had_line_feed
+        read = [self._sequence(each) for each in branches]
         best = [ways or max(clauses, key=_worth, default=frozenset({""})) for ways, clauses in read]
         together = set[str]().union(*best)
         if all(ways is not None for ways, _ in read) and len(together) <= _MAX_WAYS:

@@ -3,18 +3,19 @@
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from treehold._errors import ExistsError, TreeholdError
+from treehold._change.effect import Effects
+from treehold._errors import ConflictError, ExistsError, TreeholdError
 from treehold._paths.names import PathArgument, parent
 from treehold._store.conversations import EventRow, Happening
 from treehold._text import instructions
-from treehold._workspace.beliefs import Beliefs
+from treehold._workspace.beliefs import REACHED, SOURCES, Beliefs, with_files
 from treehold._workspace.event_types import ConversationEvent, InstructionsDiscovered, as_discovery
-from treehold._workspace.instruction_files import InstructionFiles, contents
+from treehold._workspace.instruction_files import File, InstructionFiles, contents
 from treehold._workspace.options import check_count, check_flags, check_text
 from treehold._workspace.results import Applied
 
@@ -42,19 +43,19 @@ class Conversation:
 
     def baseline(self) -> str:
         """Text for the system prompt. It stays the same until a compaction or a move."""
-        while (event := (state := self._beliefs()).baseline) is None:
+        while (text := (state := self._beliefs()).baseline) is None:
             files = self._current(state)
-            self._append(
-                state, Happening.BASELINE, files=files, text=instructions.whole(files, self._files.budget)
-            )
-        shown = {path: text or "" for path, text in event.files.items() if self._files.may_show(path)}
-        return event.text if len(shown) == len(event.files) else instructions.whole(shown, self._files.budget)
+            whole = instructions.whole(contents(files), self._files.budget)
+            self._tell(state, Happening.BASELINE, files, text=whole)
+        if len(shown := self._files.showable(state.in_baseline)) == len(state.in_baseline):
+            return text
+        return instructions.whole(contents(shown.values()), self._files.budget)
 
     def at(self, message: int) -> None:
         """Discoveries, updates and steps belong to this message from now on."""
         _check_message(message)
-        if message != (state := self._beliefs()).message:
-            self._append(state, Happening.AT, message=message, is_certain=True)
+        if message != self.message:
+            self._begin_message(Happening.AT, message)
 
     def touch(self, path: PathArgument) -> None:
         """Discover the files that govern a path which is being read, listed or changed. It never fails."""
@@ -70,12 +71,18 @@ class Conversation:
         budget = self._files.budget if max_bytes is None else min(max_bytes, self._files.budget)
         while True:
             files = self._current(state := self._beliefs())
-            told = {path: text for path, text in state.told.items() if self._files.may_show(path)}
-            if (text := instructions.difference(told, files, budget)) is None:
+            told = self._files.showable(state.told)
+            telling = instructions.difference(old := contents(told.values()), contents(files), budget)
+            if telling is None:
                 return None
-            news = {path: None if told.get(path) == content else content for path, content in files.items()}
-            if self._append(state, Happening.TOLD, files=news):
-                return text
+            # What there was no room to name stays as it was told, and so is news for the next update.
+            held = {file.path: file for file in files} | {path: told.get(path) for path in telling.unnamed}
+            news = [
+                file._replace(content=None) if old.get(file.path) == file.content else file
+                for file in filter(None, held.values())
+            ]
+            if self._tell(state, Happening.TOLD, news):
+                return telling.text
 
     def compacted(self) -> None:
         """The transcript has been summarised. The next baseline, or else the next update, restates everything."""
@@ -108,22 +115,25 @@ class Conversation:
         """Drop what came after message `to`. With `files` its later steps are undone first, and that is returned."""
         _check_message(to)
         check_flags(files=files)
-        later = [
-            event.step for event in self._store.conversations.of(self.id) if event.step and event.message > to
-        ]
+        events = self._store.conversations.of(self.id)
+        if files:
+            self._check_no_step_spans(events, to)
+        later = [event.step for event in events if event.step and event.message > to]
         result = self._workspace._undo_all(later) if files else None
         with self._store.transaction(durable=True):
             self._store.conversations.drop_after(self.id, to)
-            self._append(self._beliefs(), Happening.REVERTED, message=to, is_certain=True)
+            self._begin_message(Happening.REVERTED, to)
         return result
 
     def events(self, *, every: bool = False) -> list[InstructionsDiscovered | ConversationEvent]:
         """The discoveries in force, in order. With `every`, the whole log that its state is rebuilt from."""
         rows = self._store.conversations.of(self.id) if every else self._beliefs().discovered.values()
-        return [event for row in rows for event in self._public(row)]
+        return [event for row, files in with_files(rows) for event in self._public(row, files)]
 
-    def _public(self, row: EventRow) -> Iterator[InstructionsDiscovered | ConversationEvent]:
-        files = {path: text for path, text in row.files.items() if self._files.may_show(path)}
+    def _public(
+        self, row: EventRow, read: Mapping[str, File]
+    ) -> Iterator[InstructionsDiscovered | ConversationEvent]:
+        files = {path: file.content for path, file in self._files.showable(read).items()}
         if row.kind != Happening.DISCOVERED:
             yield ConversationEvent(
                 self.id, row.kind, row.message, row.directory, files, f"s{row.step}" if row.step else None
@@ -144,8 +154,39 @@ class Conversation:
     def _note_step(self, step: int) -> None:
         self._append(self._beliefs(), Happening.STEP, step=step, is_certain=True)
 
-    def _current(self, state: Beliefs) -> dict[str, str]:
-        return contents(self._files.of(state.directories, state.known, with_global=True))
+    def _begin_message(self, kind: Happening, message: int) -> None:
+        """Its `order` is the last record so far, which tells what message any record was made in."""
+        with self._store.transaction(durable=True):
+            last = self._store.records.last_sequence()
+            self._append(self._beliefs(), kind, message=message, order=last, is_certain=True)
+
+    def _check_no_step_spans(self, events: Sequence[EventRow], to: int) -> None:
+        """A step is undone whole, so one that went on after message `to` can be neither kept nor taken back."""
+        starts = [event for event in events if event.kind in (Happening.AT, Happening.REVERTED)]
+        began = {event.step: event.message for event in events if event.step and event.message <= to}
+        for record in self._store.records.of_steps(list(began)):
+            message = next((each.message for each in reversed(starts) if each.order < record.sequence), 0)
+            if message > to and record.step in began and Effects(self._store).is_in_effect(record):
+                first = began[record.step]
+                earlier = f"revert to message {first - 1} to take back all of it, " * (first > 0)
+                raise ConflictError(
+                    f"s{record.step} began in message {first} and went on in message {message}, "
+                    "and a step is undone whole.",
+                    hint=f"Undo s{record.step} first, {earlier}or pass files=False.",
+                )
+
+    def _current(self, state: Beliefs) -> list[File]:
+        return self._files.of(state.directories, state.known, with_global=True)
+
+    def _tell(self, state: Beliefs, kind: Happening, files: Sequence[File], text: str = "") -> bool:
+        """False if somebody else has changed the state meanwhile."""
+        with self._store.transaction(durable=True):
+            if self._beliefs().last != state.last:
+                return False
+            if sources := {file.path: file.real for file in files if file.real not in ("", file.path)}:
+                self._append(state, SOURCES, files=sources, is_certain=True)
+            told = {file.path: file.content for file in files}
+            return self._append(state, kind, files=told, text=text, is_certain=True)
 
     def _discover(self, state: Beliefs, directories: list[str]) -> bool:
         """False if somebody else has changed the state meanwhile."""
@@ -159,10 +200,12 @@ class Conversation:
         with self._store.transaction(durable=True):
             if self._beliefs().last != state.last:
                 return False
-            for order, file in enumerate(found, len(state.discovered) + 1):
+            order = len(state.discovered)
+            for file in found:
+                order += not file.is_repeat
                 self._append(
                     state,
-                    Happening.DISCOVERED,
+                    REACHED if file.is_repeat else Happening.DISCOVERED,
                     files=contents([file]),
                     text=file.real,
                     order=order,
@@ -184,7 +227,7 @@ class Conversation:
                 self._known = known
         return known
 
-    def _append(self, state: Beliefs, kind: Happening, *, is_certain: bool = False, **fields: object) -> bool:
+    def _append(self, state: Beliefs, kind: str, *, is_certain: bool = False, **fields: object) -> bool:
         """Unless it `is_certain`, only if the state is still `state`."""
         with self._store.transaction(durable=True):
             if not is_certain and self._beliefs().last != state.last:

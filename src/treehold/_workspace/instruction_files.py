@@ -10,6 +10,7 @@ from treehold._observe.views import DiskView, resolve
 from treehold._paths.names import PathArgument, join, upward
 from treehold._store.entries import Kind
 from treehold._text.encoding import decode
+from treehold._text.instructions import same_as
 from treehold._workspace.core import Core
 from treehold._workspace.options import check_count
 
@@ -25,6 +26,8 @@ class File(NamedTuple):
     real: str = ""
     inode: object = None
     """If it has other names."""
+    is_repeat: bool = False
+    """An earlier name leads to the same file, and `content` only refers to that one."""
 
 
 class InstructionFiles:
@@ -53,28 +56,36 @@ class InstructionFiles:
         return list(dict.fromkeys(above for each in (path, real) for above in reversed(list(upward(each)))))
 
     def of(
-        self, directories: Iterable[str], known: Mapping[str, str], *, with_global: bool = False
+        self, directories: Iterable[str], known: Mapping[str, File], *, with_global: bool = False
     ) -> list[File]:
-        """Each file once, however many links lead to it. One that cannot be read has its `known` content."""
+        """Each content once, however many links lead to it. A file that cannot be read is as it was `known`."""
+        known = self.showable(known)
         found = [self._read_global(self._global)] if with_global and self._global else []
         for directory in dict.fromkeys(directories):
             for path in (join(directory, name) for name in self._names):
                 if (file := self._read(path)) is not None and (file.content is not None or path in known):
                     found.append(file)
                     break
-        files, seen = [], set[object]()
+        files, first_names = [], dict[object, str]()
         for file in filter(None, found):
-            content = known.get(file.path) if file.content is None else file.content
-            if (
-                content
-                and content.strip()
-                and seen.isdisjoint(keys := {file.real or file.path, file.inode or file.path})
-            ):
-                files.append(file._replace(content=content))
-                seen |= keys
+            if file.content is None:
+                files += [known[file.path]] if file.path in known else []
+            elif file.content.strip():
+                first = first_names.setdefault(file.inode or file.real or file.path, file.path)
+                files.append(
+                    file if first == file.path else file._replace(content=same_as(first), is_repeat=True)
+                )
         return files
 
-    def may_show(self, path: str) -> bool:
+    def showable(self, files: Mapping[str, File]) -> dict[str, File]:
+        """What was read earlier must pass by where it came from too, as its link may be gone or lead elsewhere."""
+        return {
+            path: file
+            for path, file in files.items()
+            if self._may_show(path) and (file.real in ("", path) or self._may_show(file.real))
+        }
+
+    def _may_show(self, path: str) -> bool:
         if path.startswith("/") or all(gate.policy.is_open for gate in self.gates):
             return True
         real = path
@@ -85,7 +96,7 @@ class InstructionFiles:
     def _read(self, path: str) -> File | None:
         """None if it is proven gone, or is denied."""
         core = self._core
-        if not self.may_show(path):
+        if not self._may_show(path):
             return None
         try:
             with core.observer.reading():

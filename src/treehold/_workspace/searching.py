@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from treehold._change.skipped import Reason
 from treehold._errors import InvalidArgumentError, about
-from treehold._paths.glob import Globs, glob_list
+from treehold._paths.glob import glob_list
 from treehold._paths.names import PathArgument, join
 from treehold._search.cursors import Place
 from treehold._search.matching import Match, MatchCount, Matcher, counted, located
+from treehold._search.selection import Selection
 from treehold._search.sources import DiskSource, Narrowing, Source, TreeSource
 from treehold._search.summaries import by_content, by_name
 from treehold._search.walking import Found, Gap, Halt, Scope, Walker, searchable
@@ -112,7 +113,9 @@ class Searching(Handle):
         matcher = Matcher(pattern, is_regex=regex, ignore_case=ignore_case, multiline=multiline)
         question = pattern, regex, ignore_case, multiline, chosen
         pager: Pager[Any]
-        pager, scope = self._scope_of(root, include, exclude, ignored, max_entries, cursor, at, question)
+        pager, scope = self._scope_of(
+            root, include, exclude, ignored, max_entries, cursor, at, question, for_contents=True
+        )
         index, query = self._core.index, query_of(matcher.needs)
         is_broad = max_entries is None and scope.include.outlook(scope.include.start).is_deep
         for_index = bool(query and is_broad and index.shelf.names())
@@ -159,6 +162,8 @@ class Searching(Handle):
         cursor: str | None,
         at: Revision,
         question: object,
+        *,
+        for_contents: bool = False,
     ) -> tuple[Pager[Any], Scope]:
         check_flags(ignored=ignored)
         check_limits(max_entries=max_entries)
@@ -170,8 +175,8 @@ class Searching(Handle):
         pager: Pager[Any] = Pager(cursor, top, globs, ignored, str(at), question)
         return pager, Scope(
             top,
-            Globs(globs[0]),
-            Globs(globs[1]),
+            Selection(globs[0], for_contents=for_contents),
+            Selection(globs[1]),
             ignored,
             pager.start.path,
             max_entries,

@@ -49,7 +49,7 @@ def command(
     subject = looking.open_subject(session, draft)
     check_named(session, subject, globs, options["at"])
     page = subject.search(
-        pattern,
+        _as_typed(pattern),
         include=[from_root(session, each) for each in globs or ["."]],
         exclude=[from_root(session, each) for each in exclude],
         output="files" if files else "counts" if count else "matches",
@@ -65,6 +65,11 @@ def command(
         else _lines(page, shown, options["context"])
     )
     return looking.finish(session, page, map(dataclasses.asdict, page), lines)
+
+
+def _as_typed(pattern: str) -> str:
+    """In an ASCII locale, the bytes of other characters arrive escaped one by one."""
+    return pattern.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
 
 
 def _lines(matches: Iterable[Match], shown: Callable[[str], str], context: int) -> Iterator[str]:
