@@ -482,3 +482,8 @@ def test_random_batches_survive_faults_and_death(root):
                 each.changes.skipped for each in ws.recoveries
             )
             snapshot(root) == after or ws.apply(good)
+
+
+def test_replace_across_takes_a_glob_with_a_slash_for_what_a_directory_holds(ws, root):
+    make(root, dict.fromkeys(["src/a", "src/gen/b", "other/src"], b"old"))
+    assert ws.replace_across("old", "new", include=["**/src/"], exclude=["**/gen/"]).paths == ["src/a"]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from treehold import ConflictError, InstructionsDiscovered, Workspace
+from treehold import ConflictError, InstructionsDiscovered, Rule, Rules, Workspace
 
 from support.processes import as_ordinary_user, cli
 from support.trees import Link, contents, make, sh
@@ -118,7 +118,7 @@ def test_updates_tell_only_what_changed(c, root):
 def test_a_pure_reordering_restates_all():
     from treehold._text.instructions import difference
 
-    assert rules(difference({"a": "a rule", "b": "b rule"}, {"b": "b rule", "a": "a rule"}, 1000)) == [
+    assert rules(difference({"a": "a rule", "b": "b rule"}, {"b": "b rule", "a": "a rule"}, 1000).text) == [
         "b",
         "a",
     ]
@@ -174,3 +174,39 @@ def test_a_large_root_file_does_not_starve_the_nearest_one(ws, root):
         and 32_000 < len(text.encode()) <= 32 << 10
     )
     assert text == ws.instructions("p/x.py")
+
+
+def test_a_removed_link_does_not_show_the_denied_file_that_it_led_to(ws, root):
+    make(root, {".env": b"secret rule\n", "pkg/AGENTS.md": Link("../.env")})
+    (free := ws.conversation("id", directory="pkg")).baseline()
+    (root / "pkg/AGENTS.md").unlink()
+    bound = ws.acting(authorizer=Rules([Rule("deny", "read", ".env")], default="allow")).conversation("id")
+    assert rules(free.baseline()) == ["secret"]
+    assert "secret" not in f"{bound.baseline()} {bound.events(every=True)} {bound.update()}"
+
+
+def test_a_second_name_is_told_as_a_scope_and_not_as_content(c, root):
+    make(root, {"twin/AGENTS.md": Link("../pkg/AGENTS.md")})
+    c.touch("pkg/a.py"), c.update(), c.touch("twin/b.py")
+    assert "twin" in (told := c.update()) and not rules(told) and len(c.events()) == 1
+
+
+def test_the_budget_counts_headings_and_the_rest_follows(c, root):
+    make(root, {f"d{n}/AGENTS.md": f"{n} rule\n".encode() for n in range(30)})
+    for n in range(30):
+        c.touch(f"d{n}/x")
+    told = list(iter(lambda: c.update(max_bytes=1000), None))
+    assert max(len(text.encode()) for text in told) <= 1000
+    assert all(f"d{n}/AGENTS.md" in "".join(told) for n in range(30))
+
+
+def test_a_revert_refuses_a_step_that_spans_the_message(c, ws, root):
+    c.at(1)
+    with ws.record(conversation=c) as step:
+        (root / "one").write_bytes(b"")
+    c.at(2)
+    with ws.record(step=step, conversation=c):
+        (root / "two").write_bytes(b"")
+    with pytest.raises(ConflictError, match="undone whole"):
+        c.revert(1, files=True)
+    assert c.revert(0, files=True).paths == ["one", "two"]

@@ -67,6 +67,10 @@ PATCH = "diff --git a/src/key.pem b/out\nsimilarity index 100%\n{0} from src/key
         ([("deny", "write", "src"), OPEN], Edit.replace_across("a", "b"), False),
         ([("deny", "write", "**/*.pem"), OPEN], Edit.remove("src", recursive=True), False),
         ([("deny", "write", "**/*.pem"), OPEN], Edit.move("docs", "src", overwrite=True), False),
+        ([("deny", "remove", "src"), OPEN], Edit.move("docs/d", "src/a", overwrite=True), False),
+        ([("deny", "remove", "to_src"), OPEN], Edit.copy("docs/d", "to_src/a", overwrite=True), False),
+        ([("allow", ["read", "copy"])], Edit.copy("src", "n"), True),
+        ([("allow", ["read", "hardlink"])], Edit.hardlink("n", "src/a"), True),
         ([("deny", "write", "new/d"), OPEN], Edit.copy("docs", "new"), False),
         ([("allow", ALL, "src"), ("allow", ALL, "docs")], Edit.move("src/a", "docs/a"), False),
         ([("allow", ALL, "{src,docs}/**")], Edit.move("src/a", "docs/a"), True),
@@ -210,6 +214,65 @@ def test_a_draft_asks_at_commit_but_before_it_takes_in_a_file(ws, root):
     with pytest.raises(ValueError) as raised:
         handle.apply([Edit.copy("g", "h"), Edit.replace("h", "privatE", "")])
     assert "private" not in str(raised.value) and len(questions) == 2
+
+
+@pytest.mark.parametrize(
+    "operation, path, edits",
+    [
+        ("write", "to_src", [Edit.write_text("to_src/a", "new")]),
+        ("copy", ".", [Edit.copy("src/a", "n"), Edit.move("n", "m")]),
+        ("hardlink", ".", [Edit.hardlink("n", "src/a")]),
+        ("chmod", ".", [Edit.write_text("n", ""), Edit.chmod("n", 0o755)]),
+    ],
+)
+def test_a_draft_is_no_way_around_a_question(ws, root, operation, path, edits):
+    make(root, FILES)
+    before, answers = snapshot(root), [False, True]
+    handle = ruled(ws, ("ask", operation, path), default="allow", ask=Approvals(lambda _: answers.pop(0)))
+    for edit in edits:
+        (handle.resume("t") if ws.transactions() else handle.begin("t")).apply(edit)
+    with pytest.raises(PermissionError):
+        handle.resume("t").commit()
+    assert snapshot(root) == before and (tx := handle.resume("t")).commit(keep_open=True)
+    assert tx.write_text("other", "") and tx.commit() and not answers
+
+
+def test_leave_to_copy_is_no_leave_to_write_the_copy_in_a_checkout(ws, root):
+    make(root, FILES)
+    tx = ruled(ws, ("allow", ["read", "copy"])).begin()
+    tx.copy("src/a", "n")
+    with tx.checkout() as directory:
+        (directory / "n").write_bytes(b"other")
+    with pytest.raises(PermissionError):
+        tx.commit()
+
+
+@pytest.mark.parametrize("ignored", [b"", b".env"])
+def test_a_denied_name_that_is_written_in_a_checkout(ws, root, ignored):
+    make(root, {".env": b"real\n", "a": b"1", ".gitignore": ignored})
+    tx = ruled(ws, ("deny", ALL, ".env"), default="allow").begin()
+    with tx.checkout() as directory:
+        (directory / ".env").write_bytes(b"made up\n")
+        assert tx.write_text("a", "2")
+    with tx.checkout():
+        assert tx.write_text("a", "3")
+    with pytest.raises(TreeholdError, match="both sides"):
+        tx.commit()
+    assert tx.commit(paths=["a"], keep_open=True)
+    assert contents(root) == {".env": b"real\n", "a": b"3", ".gitignore": ignored}
+
+
+def test_a_directory_that_holds_a_denied_file_cannot_be_shared(ws, root):
+    make(root, {".gitignore": b"deps\n", "deps/inner/key.pem": b"k"})
+    with pytest.raises(PermissionError):
+        entered(ruled(ws, ("deny", "read", "**/*.pem"), default="allow").begin().checkout(share=["deps"]))
+
+
+def test_a_glob_names_what_would_need_an_answer(ws, root):
+    make(root, FILES)
+    handle = ruled(ws, ("ask", "read", "src"), default="allow", ask=Approvals(lambda _: True))
+    assert reasons((page := handle.glob("src/a*")).incomplete) == {"src": "denied"} and not page
+    assert reasons((page := handle.glob("s*/a*")).skipped) == {"src/a": "denied"} and not page
 
 
 def test_an_async_handler(root):

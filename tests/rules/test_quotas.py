@@ -73,6 +73,24 @@ def test_ignoring_is_no_way_out(root):
         assert fits(ws, write("p/c", 10)) and not fits(ws, write("c", 1))
 
 
+def test_an_ignored_directory_is_counted_as_it_is_moved_in(root):
+    make(root, {".gitignore": b"o\n", "o/deep/big": b"x" * 50, "d/a": b""})
+    with Workspace.open(root, limits=Limits(30, path="d")) as ws:
+        assert not fits(ws, Edit.move("o", "d/o")) and not fits(ws, Edit.move("o", "d/p"))
+
+
+def test_one_move_excuses_one_file(root):
+    make(root, {"big": b"x" * 9})
+    with Workspace.open(root, limits=Limits(max_write_bytes=5)) as ws:
+        assert not fits(ws, Edit.copy("big", "twin"), Edit.move("big", "moved"))
+
+
+def test_a_limit_follows_a_link(root):
+    make(root, {"real/a": b"", "d": Link("real")})
+    with Workspace.open(root, limits=Limits(5, path="d")) as ws:
+        assert not fits(ws, write("d/b", 6)) and fits(ws, write("d/b", 5))
+
+
 def test_a_draft_is_bound_at_each_edit_and_at_its_commit(root):
     with Workspace.open(root, limits=Limits(10)) as ws:
         tx = ws.begin()

@@ -104,7 +104,7 @@ def copy(
             editor.saved(old)
         node = _copied(editor, old)
     with editor.at(destination, None, follow=False) as new:
-        _clear_the_way(editor, old, new, overwrite)
+        _clear_the_way(editor, old, new, destination, overwrite)
         editor.add(new, node)
 
 
@@ -132,7 +132,7 @@ def move(
         editor.check_may_write(parent(old))
     with editor.at(destination, None, follow=False) as new:
         if new != old or not overwrite:
-            _clear_the_way(editor, old, new, overwrite)
+            _clear_the_way(editor, old, new, destination, overwrite)
             if editor.layout.mount_of(old) == editor.layout.mount_of(new):
                 node = editor.take(old)
             else:
@@ -142,7 +142,7 @@ def move(
             editor.add(new, node)
 
 
-def _clear_the_way(editor: Editor, old: str, new: str, overwrite: bool) -> None:
+def _clear_the_way(editor: Editor, old: str, new: str, named: PathArgument, overwrite: bool) -> None:
     occupant = editor.draft.entry(new)
     if occupant is not None and not overwrite:
         hint = (
@@ -160,8 +160,7 @@ def _clear_the_way(editor: Editor, old: str, new: str, overwrite: bool) -> None:
             )
         if editor.existing(old).is_directory and not occupant.is_directory:
             raise NotDirectoryError("a directory cannot replace a file.", path=new)
-        if occupant.is_directory:
-            editor.need_beneath(Operation.REMOVE, new, new)
+        editor.need_beneath(Operation.REMOVE, new, editor.layout.normalize(named))
         discard(editor, new)
 
 

@@ -48,11 +48,12 @@ class Ledger:
         """Write a plan as one step. `also` stores whatever must stand or fall with it."""
         store, trees = self._store, plan.source.trees
         kind, label, author, parent, recording, noted = attribution
+        self._quota.look_at_arrivals(plan)
         before = self._observer.accept_seen(plan.source)
         known = Known(before.tree, store.state.get().shadow)
         after, shadow = outcome = _outcome(plan, known)
         if kind is not RecordKind.UNDO:
-            self._quota.check(trees, known, outcome, plan.deltas)
+            self._quota.check(plan, known, outcome)
         step = StepRow(
             kind, author, label, parent, before.tree, after, before.heads, before.heads, recording=recording
         )
@@ -80,11 +81,12 @@ class Ledger:
     def predict(self, plan: Plan) -> None:
         """Raise what `write` would for a quota, storing nothing."""
         if self._quota.limits:
+            self._quota.look_at_arrivals(plan)
             trees, state, seen = plan.source.trees, self._store.state.get(), plan.source.seen
             tree = trees.graft(state.latest, seen)
             deltas = differences(trees, state.latest, tree)
             known = Known(tree, shadowed(trees, Known(state.latest, state.shadow), tree, deltas, seen))
-            self._quota.check(trees, known, _outcome(plan, known), plan.deltas)
+            self._quota.check(plan, known, _outcome(plan, known))
 
     def checkpoint(
         self,

@@ -1,11 +1,16 @@
 """Quotas. Totals come from stored trees, each of which is added up once."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from treehold._errors import InvalidArgumentError, LimitError
+from treehold._change.draft import Draft
+from treehold._change.plan import Plan
+from treehold._errors import InvalidArgumentError, LimitError, TreeholdError
 from treehold._observe.shadow import Known, is_closed
+from treehold._observe.views import resolve
 from treehold._paths.names import ROOT, collapse, is_within
 from treehold._store.entries import Delta, Entry, Kind, is_whole
 from treehold._store.trees import Trees
@@ -50,9 +55,19 @@ class Quota:
         self.has_walked = False
         self._totals: dict[bytes, _Usage] = {}
 
-    def check(self, trees: Trees, before: Known, after: Known | None, deltas: Sequence[Delta]) -> None:
+    def look_at_arrivals(self, plan: Plan) -> None:
+        """Nothing may have seen inside an ignored directory that is moved in under a limit."""
+        for limits in self._resolved(plan):
+            for source, destination in plan.moves:
+                is_arrival = is_within(destination, limits.path) or is_within(limits.path, destination)
+                if is_arrival and not is_within(source, limits.path):
+                    for path, _ in Draft(plan.source).beneath(source):
+                        plan.source.entry(path)
+
+    def check(self, plan: Plan, before: Known, after: Known | None) -> None:
         """Past a limit, what does not add to the excess passes. Without `after`, it is reckoned from the deltas."""
-        for limits in self.limits:
+        trees, deltas = plan.source.trees, plan.deltas
+        for limits in self._resolved(plan):
             inside = [each for each in deltas if is_within(each.path, limits.path)]
             if limits.max_write_bytes is not None:
                 _check_writes(limits.max_write_bytes, deltas, inside)
@@ -75,6 +90,16 @@ class Quota:
                             ).path,
                             hint="Remove something first.",
                         )
+
+    def _resolved(self, plan: Plan) -> Iterator[Limits]:
+        """A limit holds for its path as named, and for where that leads."""
+        for limits in self.limits:
+            yield limits
+            if limits.path != ROOT:
+                with contextlib.suppress(TreeholdError):
+                    real = resolve(Draft(plan.source), limits.path, plan.source.layout, follow_last=True)
+                    if real != limits.path:
+                        yield replace(limits, path=real)
 
     def _usage(self, trees: Trees, known: Known, path: str) -> _Usage:
         entry, shadow = trees.lookup(known.tree, path), known.shadow and trees.lookup(known.shadow, path)
@@ -122,10 +147,12 @@ def _grown(usage: _Usage, top: str, deltas: Iterable[Delta]) -> _Usage:
 
 def _check_writes(limit: int, deltas: Sequence[Delta], inside: Sequence[Delta]) -> None:
     """A file that is only moved is not written, and one that is over the limit already may shrink."""
-    moved = {before.id for _, before, after in deltas if before and not after}
+    moved = Counter(before.id for _, before, after in deltas if before and not after)
     for path, before, after in inside:
         size = _own(after).bytes
-        if after and after.id and size > max(limit, _own(before).bytes) and after.id not in moved:
-            raise QuotaError(
-                f"it would be {size:,} bytes, and the limit for a write is {limit:,}.", path=path
-            )
+        if after and after.id and size > max(limit, _own(before).bytes):
+            moved[after.id] -= 1
+            if moved[after.id] < 0:
+                raise QuotaError(
+                    f"it would be {size:,} bytes, and the limit for a write is {limit:,}.", path=path
+                )

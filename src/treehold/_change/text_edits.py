@@ -10,6 +10,7 @@ from treehold._errors import EncodingError, MountUnavailableError, about
 from treehold._observe.rules import Verdict
 from treehold._paths.glob import Globs
 from treehold._paths.names import ROOT, PathArgument, join, relocate
+from treehold._paths.selection import Selection
 from treehold._store.entries import Entry, Kind
 from treehold._text.document import Document, Splice, cannot_hold
 from treehold._text.patterns import Pattern
@@ -73,8 +74,8 @@ def replace_across(
 ) -> None:
     compiled, wanted, unwanted = (
         Pattern(pattern, is_regex=regex, ignore_case=ignore_case),
-        Globs(include),
-        Globs(exclude),
+        Selection(include, for_contents=True),
+        Selection(exclude, for_contents=True),
     )
     with editor.at(root, None, follow=True, writing=False) as top:
         named, is_directory = editor.layout.normalize(root), editor.existing(top).is_directory

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from treehold._change.gate import Gate
+from treehold._change.permissions import Operation
 from treehold._change.skipped import Reason
 from treehold._errors import MountUnavailableError, NotFoundError, TreeholdError, translate
 from treehold._observe.capture import GONE, OUR_FAULT
 from treehold._paths.glob import State
 from treehold._paths.names import ROOT, join, parts, split
-from treehold._search.selection import Selection
+from treehold._paths.selection import Selection
 from treehold._search.sources import Child, Source
 from treehold._store.entries import Entry, Kind
 
@@ -201,6 +202,9 @@ class Walker:
             return None
         if scope.gate is not None and not (scope.gate.may_enter if is_descent else scope.gate.may_show)(path):
             is_asked_for = name in named or (is_descent and scope.gate.may_show(path))
+            if not is_asked_for and not is_descent and scope.gate.would_ask(Operation.STAT, path):
+                is_selected = scope.include.selects(scope.include.step(outer, name), child.kind is _DIRECTORY)
+                return Gap(path, Reason.DENIED, False) if is_selected else None
             return Gap(path, Reason.DENIED, True) if is_asked_for else None
         if self._left is not None and not is_descent:
             if not self._left:

@@ -32,6 +32,15 @@ class Dispute(msgspec.Struct):
         return {self.parent_path, self.draft_path}
 
 
+class Asked(msgspec.Struct, frozen=True):
+    """A request that an edit of the draft made, and that its commit could not tell from the trees."""
+
+    operation: str
+    paths: tuple[str, ...]
+    made: bytes | None = None
+    """For a copy or a hard link, the id of what it put at the last path. It is empty for a directory."""
+
+
 class TransactionRow(msgspec.Struct):
     name: str | None
     label: str | None
@@ -50,6 +59,7 @@ class TransactionRow(msgspec.Struct):
     twins: dict[str, str] = {}
     """Each hard link that the draft has made, with the path that it is another name for."""
     disputes: list[Dispute] = []
+    asked: list[Asked] = []
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Collection, Mapping
 
+from treehold._change.draft import Draft
 from treehold._change.permissions import Operation
 from treehold._change.skipped import Reason
 from treehold._drafts import pool
@@ -26,9 +27,11 @@ def enter(draft: Drafting, share: Collection[str] | None, using: contextlib.Exit
         checkout, row = draft.checkout, draft.row
         names = sorted(share if share is not None else () if checkout is None else checkout.row.share)
         shared = shared_paths(draft.parent, row.tree, names)
-        for path in shared:
-            gate.refuse(Operation.READ, path)
-            gate.refuse(Operation.WRITE, path)
+        for path in () if gate.policy.is_open else shared:
+            # The link leads past the gate, to all that the directory holds.
+            for inner in {path, *dict(Draft(draft.core.observer.live()).beneath(path))}:
+                gate.refuse(Operation.READ, inner)
+                gate.refuse(Operation.WRITE, inner)
         hidden = [] if checkout is None else checkout.row.hidden
         if not gate.policy.is_open:
             entries = flatten(store.trees, row.tree, ROOT)

@@ -126,7 +126,7 @@ class Editing(Handle):
                     requests = [each for each in editor.requests if target.asks or each.operation in READING]
                     admit(gate, self._present, plan, requests, dry_run=dry_run, predict=target.predict)
                     if plan.actions and not dry_run:
-                        step = target.write(plan, label, author)
+                        step = target.write(plan, editor.requests, label, author)
                     break
                 except (RaceError, RollbackError):
                     raise

@@ -52,7 +52,7 @@ class ConversationEvent:
 
     conversation: str
     kind: str
-    """`moved`, `at`, `baseline`, `told`, `compacted`, `step` or `reverted`."""
+    """`moved`, `at`, `baseline`, `told`, `compacted`, `step`, `reverted`, or `reached` for a second name of a file."""
     message: int
     directory: str
     files: Mapping[str, str | None]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from treehold._change.approvals import Approvals
 from treehold._change.edits import Edit
-from treehold._change.permissions import Rules
+from treehold._change.permissions import Request, Rules
 from treehold._change.plan import Plan
 from treehold._change.quota import Limits
 from treehold._fs.protocol import FileSystem
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 
 class Target(NamedTuple):
     live: Callable[[], Live]
-    write: Callable[[Plan, str | None, str | None], StepRow | None]
-    """Takes a plan, its label and its author."""
+    write: Callable[[Plan, Sequence[Request], str | None, str | None], StepRow | None]
+    """Takes a plan, what its edits needed, its label and its author."""
     predict: Callable[[Plan], None]
     """Raises if a quota would be exceeded."""
     asks: bool
@@ -102,7 +102,7 @@ class Handle:
     def _planning(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Target]:
         core = self._core
 
-        def write(plan: Plan, label: str | None, author: str | None) -> StepRow:
+        def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> StepRow:
             return core.ledger.write(plan, core.attribution(RecordKind.APPLY, label, author))
 
         with core.observer.turn():

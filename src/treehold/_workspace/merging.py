@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from treehold._change.draft import Draft
 from treehold._change.plan import make_plan
 from treehold._drafts import settling
+from treehold._drafts.asking import requests_of_commit
 from treehold._drafts.committing import as_conflict, plan_commit, refusal
 from treehold._drafts.merging import Merged, merge
 from treehold._drafts.moved import renames_since
@@ -85,7 +86,9 @@ def commit(
         replay = plan_commit(planned, core.gate, row, parent, merged.tree)
         _check_unobstructed(draft, replay.conflicts)
         plan = make_plan(planned)
-        admit(core.gate_of(row.author), present, plan, dry_run=False, predict=core.ledger.predict)
+        gate = core.gate_of(row.author)
+        requests = requests_of_commit(gate, plan, row.asked)
+        admit(gate, present, plan, requests, dry_run=False, predict=core.ledger.predict)
         made: list[CheckpointRow] = []
 
         def settle(record: RecordRow | None, after: Observation) -> None:

@@ -12,9 +12,9 @@ from treehold._change.skipped import Reason
 from treehold._errors import InvalidArgumentError, about
 from treehold._paths.glob import glob_list
 from treehold._paths.names import PathArgument, join
+from treehold._paths.selection import Selection
 from treehold._search.cursors import Place
 from treehold._search.matching import Match, MatchCount, Matcher, counted, located
-from treehold._search.selection import Selection
 from treehold._search.sources import DiskSource, Narrowing, Source, TreeSource
 from treehold._search.summaries import by_content, by_name
 from treehold._search.walking import Found, Gap, Halt, Scope, Walker, searchable

@@ -8,11 +8,15 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from msgspec.structs import replace
+
 from treehold._change.changeset import ChangeSet
 from treehold._change.edits import Bytes, Edit
 from treehold._change.filechange import MAX_TEXT_BYTES
+from treehold._change.permissions import Request
 from treehold._change.plan import Plan
 from treehold._drafts.advancing import after_plan
+from treehold._drafts.asking import deferred
 from treehold._errors import InvalidArgumentError, TransactionEndedError, TreeholdError
 from treehold._fs.protocol import FileSystem
 from treehold._observe.shadow import Known
@@ -253,11 +257,13 @@ class Transaction(Reading, Searching, Editing):
 
         def predict(plan: Plan) -> None:
             known = Known(draft.row.tree, self._core.store.state.get().shadow)
-            self._core.quota.check(plan.source.trees, known, None, plan.deltas)
+            self._core.quota.check(plan, known, None)
 
-        def write(plan: Plan, label: str | None, author: str | None) -> None:
+        def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> None:
             predict(plan)
-            draft.save(after_plan(draft.row, plan, observer.live()), plan.source.trees)
+            asked = dict.fromkeys([*draft.row.asked, *deferred(self._core.gate, plan, requests)])
+            row = replace(after_plan(draft.row, plan, observer.live()), asked=list(asked))
+            draft.save(row, plan.source.trees)
 
         scope = {ROOT} if draft.checkout is None else _scope(draft.layout, edits)
         with (
