@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import os
 import sys
 from typing import NoReturn
@@ -80,7 +81,8 @@ def _run(session: Session) -> int:
         with contextlib.closing(session):
             return int(_treehold.main(prog_name="treehold", obj=session, standalone_mode=False) or 0)
     except click.ClickException as error:
-        error.show()
+        error.show(usage := io.StringIO())
+        terminal.note(*usage.getvalue().removesuffix("\n").split("\n"))
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
         terminal.note("treehold: interrupted.")

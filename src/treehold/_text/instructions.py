@@ -81,9 +81,8 @@ def _fitted(start: str, sections: Sequence[_Section], budget: int) -> Telling:
     left = budget + 1 - _size(start)  # the last newline is dropped
     if _size(*texts.values()) <= left:
         return Telling((start + "".join(texts.values()))[:-1])
-    nearest = sorted(
-        sections[::-1], key=lambda each: (bool(each.content), each.path[0] == "/", -each.path.count("/"))
-    )
+    nearest = list(reversed(sections))
+    nearest.sort(key=lambda each: (bool(each.content), each.path[0] == "/", -each.path.count("/")))
     reserved = _size(_left_out(len(sections), []))
     cut = []
     for section in nearest:
