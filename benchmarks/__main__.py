@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import treehold
-from benchmarks import checkpoints, drafts, edits, feeds, hooks, search, trees, undo
+from benchmarks import checkpoints, drafts, edits, feeds, hooks, peers, search, trees, undo
 from benchmarks.measure import Bench
 
 SCENARIOS = [
@@ -21,6 +21,7 @@ SCENARIOS = [
     *drafts.SCENARIOS,
     *search.SCENARIOS,
     *hooks.SCENARIOS,
+    *peers.SCENARIOS,
 ]
 SLOW = [undo.killed_undo]
 

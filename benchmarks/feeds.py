@@ -11,7 +11,7 @@ from benchmarks.measure import TREEHOLD, Samples, append, versus
 from treehold import Workspace
 
 
-def _checkpoints(ws, path, count):
+def timed_checkpoints(ws, path, count):
     samples = Samples()
     for _ in range(count):
         append(path)
@@ -31,8 +31,8 @@ def feed_checkpoint(bench):
     ):
         ws.checkpoint(), other.checkpoint()
         for _ in range(bench.repeats):
-            ours.seconds += _checkpoints(ws, path, 10).seconds
-            few.seconds += _checkpoints(other, little, 10).seconds
+            ours.seconds += timed_checkpoints(ws, path, 10).seconds
+            few.seconds += timed_checkpoints(other, little, 10).seconds
             bench.git_checkpoint(git)
     own = {
         "on_1000_files_ms": few.figures()["median_ms"],
