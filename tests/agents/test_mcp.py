@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.processes import cli, cli_json
+from support.serving import client as connect
 from support.serving import talk
 from support.tooling import replace, write
 from support.trees import contents, make
@@ -93,12 +94,27 @@ def test_several_directories_keep_their_own_histories(root):
 
     async def conversation(client):
         await ok(client, "apply", edits=[write("a", "1")])
-        await ok(client, "apply", edits=[write(str(two / "b"), "2")])
+        await ok(client, "apply", edits=json.dumps(write(str(two / "b"), "2")))
+        assert (await ok(client, "diff", paths=[str(two / "b")]))["changes"]
         assert (await ok(client, "glob", pattern="*", directory=str(two)))["paths"] == ["b"]
 
     talk(conversation, one, two)
     cli_json(two, "undo")
     assert (contents(one), contents(two)) == ({"a": b"1"}, {})
+
+
+def test_two_servers_do_not_undo_each_other(root):
+    async def conversation(client):
+        await ok(client, "apply", edits=[write("n", "1")])
+        async with connect(root) as other:
+            assert (await ok(other, "undo"))["step"] is None
+
+    talk(conversation, root)
+    assert contents(root) == {"n": b"1"}
+
+
+def test_a_draft_without_a_name_is_refused(root):
+    cli(root, "mcp", "--draft", "", status=2)
 
 
 def test_a_missing_directory(root):

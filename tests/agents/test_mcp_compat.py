@@ -98,15 +98,19 @@ def test_fourteen_tools_with_fidelity_and_undo(root):
 
 @pytest.mark.filterwarnings("ignore:.*roots.*")
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_the_client_s_roots_replace_the_directories(root, mode):
-    make(root, {"given/a": b"1", "the root/b": b"2"})
+def test_the_client_s_roots_replace_the_directories(root, mode, monkeypatch):
+    make(root, {"given/a": b"1", "the root/b": b"2", "home/c": b"3"})
+    monkeypatch.setenv("HOME", str(root / "home"))
 
     async def roots(context):
-        return types.ListRootsResult(roots=[types.Root(uri=(root / "the root").as_uri())])
+        return types.ListRootsResult(
+            roots=[types.Root(uri=(root / name).as_uri()) for name in ("the root", "home")]
+        )
 
     async def conversation(client):
         assert (await client.call_tool("read_text_file", {"path": "b"})).content[0].text == "2"
-        assert (await client.call_tool("read_text_file", {"path": str(root / "given/a")})).is_error
+        for path in ("given/a", "home/c"):
+            assert (await client.call_tool("read_text_file", {"path": str(root / path)})).is_error
 
     talk(conversation, "--compat", root / "given", mode=mode, list_roots_callback=roots)
 

@@ -262,3 +262,41 @@ def test_cancellation_stays_cancellation(root):
             assert len((await box.acall("workspace_glob", {"pattern": "*"})).data["paths"]) in (0, 100)
 
     asyncio.run(main())
+
+
+def test_a_patch_s_error_names_its_file_and_no_link_s_target(root, box):
+    make(root, {"l": Link("/secret/target")})
+    for path, mode in (("a.txt", "100644"), ("l", "120000")):
+        text = f"diff --git a/{path} b/{path}\nindex 1..2 {mode}\n--- a/{path}\n+++ b/{path}\n"
+        edit = {"op": "patch", "text": text + "@@ -1 +1 @@\n-/secret/targe\n+x\n"}
+        result = box.call("workspace_apply", {"edits": edit})
+        assert (result.error["code"], result.error["path"]) == ("no_match", path)
+        assert "target" not in result.text
+
+
+def test_each_link_on_the_way_to_the_rules_is_protected(root, ws):
+    make(root, {"treehold.toml": Link("one"), "one": Link("two/rules"), "two": Link("d"), "d/rules": b""})
+    for path in ("one", "two", "d/rules"):
+        assert code(Toolbox(ws), "apply", edits={"op": "remove", "path": path}) == "permission_denied"
+
+
+def test_conversations_do_not_undo_each_other(root, ws):
+    one, two = (Toolbox(ws, conversation=ws.conversation(name)) for name in "12")
+    step = ok(one, "apply", edits=write("n", "1"))["step"]
+    ok(two, "undo")
+    assert code(two, "undo", step=step) == "operation_not_permitted" and (root / "n").exists()
+
+
+def test_empty_paths_and_a_made_up_cursor_hide_no_change(box):
+    ok(box, "apply", edits=write("n", "1"))
+    assert ok(box, "diff", paths=[])["changes"]
+    assert code(box, "undo", paths=[]) == code(box, "diff", cursor="nonsense") == "invalid_arguments"
+
+
+def test_a_draft_that_a_person_ended_can_be_followed_by_another(ws, box):
+    assert code(box, "draft", action="begin", name="漢" * 200, max_bytes=1024) == "invalid_arguments"
+    ok(box, "read", path="a.txt")
+    ws.resume(ok(box, "draft", action="begin")["draft"]).commit()
+    result = box.call("workspace_apply", {"edits": write("n", "1")})
+    assert result.error["code"] == "unavailable" and "outside_changes" not in result.data
+    ok(box, "draft", action="begin")

@@ -13,7 +13,7 @@ _OTHER_NAMES = {"content": "text", "source": "path", "root": "path"}
 
 def parse(fields: Mapping[str, Field], given: object) -> Json:
     """What is null is left out."""
-    given = {} if given in (None, "") else _from_json(given)
+    given = {} if given in (None, "") else from_json(given)
     if not isinstance(given, Mapping):
         raise InvalidArgumentError("the arguments must be an object.")
     found: Json = {}
@@ -32,7 +32,7 @@ def parse(fields: Mapping[str, Field], given: object) -> Json:
     return found
 
 
-def _from_json(value: object) -> Any:
+def from_json(value: object) -> Any:
     if isinstance(value, str):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)
@@ -41,21 +41,21 @@ def _from_json(value: object) -> Any:
 
 def _value(name: str, field: Field, value: Any) -> Any:
     if field.type == "edits":
-        edits = _from_json(value)
+        edits = from_json(value)
         return [
             _edit(number, each)
             for number, each in enumerate(edits if isinstance(edits, list | tuple) else [edits])
         ]
     if field.type == "strings":
-        listed = loaded if isinstance(loaded := _from_json(value), list | tuple) else [value]
+        listed = loaded if isinstance(loaded := from_json(value), list | tuple) else [value]
         if all(isinstance(each, str) for each in listed):
             return list(listed)
     elif field.type == "integer":
-        number = _from_json(value)
+        number = from_json(value)
         if type(number) in (int, float) and 0 <= number < 1 << 60 and number == int(number):
             return int(number)
     elif field.type == "boolean":
-        if isinstance(flag := _from_json(value.lower()) if isinstance(value, str) else value, bool):
+        if isinstance(flag := from_json(value.lower()) if isinstance(value, str) else value, bool):
             return flag
     elif name == "mode" and type(value) is int:
         # 493 is 0o755, and 755 is what people write.

@@ -33,12 +33,23 @@ class Call:
     def set_budget(self, max_bytes: int) -> None:
         self.budget = min(max(max_bytes, _MIN_BYTES), _MAX_BYTES)
 
-    def path(self, spelled: str) -> str:
-        """On a disk an absolute path is the host's, as a shell shows it."""
+    def path(self, spelled: str, *, is_given: bool = True) -> str:
+        """On a disk an absolute path is the host's, as a shell shows it. An error may name one that `is_given`."""
         is_host = spelled.startswith("/") and bool(self.files._layout.hosts)
-        self.given[os.fspath(argument := Path(spelled) if is_host else spelled)] = spelled
-        self.given[path := self.files._layout.normalize(argument)] = spelled
+        given = self.given if is_given else {}
+        given[os.fspath(argument := Path(spelled) if is_host else spelled)] = spelled
+        given[path := self.files._layout.normalize(argument)] = spelled
         return path
+
+    def glob(self, pattern: str, root: str) -> str:
+        """One that begins with the host's path would match nothing, and so an `exclude` would spare nothing."""
+        inner = self.files._layout.from_host(pattern) if pattern.startswith("/") else None
+        if inner is None:
+            return pattern
+        inner = "/".join(part for part in inner.split("/") if part not in ("", "."))
+        if root != "." and not inner.startswith(f"{root}/"):
+            raise ToolError("invalid_arguments", "A glob starts at path, and this one lies outside it.")
+        return inner.removeprefix(f"{root}/")
 
     def touch(self, path: str) -> None:
         if self._conversation is not None:
@@ -65,7 +76,9 @@ class Call:
         with contextlib.suppress(TreeholdError):
             if self._conversation and room >= 512 and (news := self._conversation.update(max_bytes=room)):
                 length = most(len(news), lambda n: len(json.dumps(news[:n])) <= room * 1.5)
-                data["instructions"] = news[:length] + "\n[Cut to fit.]" * (length < len(news))
+                data["instructions"] = news[:length] + "\n[Cut to fit. Read the files for the rest.]" * (
+                    length < len(news)
+                )
                 text = "\n\n" + data["instructions"]
             notices: list[Json] = []
             left = room // 2 - 80

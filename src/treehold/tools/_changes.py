@@ -1,6 +1,7 @@
 """A set of changes as a result: statistics of the whole, and as many paths and diffs as there is room for."""
 
 import base64
+import contextlib
 import os
 from collections.abc import Sequence
 
@@ -16,15 +17,16 @@ _COUNTS = ("added", "modified", "deleted", "moved", "directories", "lines_added"
 
 def after_cursor(paths: Sequence[str], cursor: str | None) -> int:
     """How many of these sorted paths come before a cursor."""
-    try:
-        start = base64.b64decode((cursor or "") + "==", b"-_", validate=False)
-    except ValueError:
-        raise ToolError("invalid_arguments", "That is not a cursor of this tool.") from None
+    start = b""
+    with contextlib.suppress(ValueError):
+        start = base64.urlsafe_b64decode((cursor or "").removeprefix("at-") + "==")
+    if cursor and cursor != cursor_at(os.fsdecode(start)):
+        raise ToolError("invalid_arguments", "That is not a cursor of this tool.")
     return sum(os.fsencode(path) < start for path in paths)
 
 
 def cursor_at(path: str) -> str:
-    return base64.urlsafe_b64encode(os.fsencode(path)).decode().rstrip("=")
+    return "at-" + base64.urlsafe_b64encode(os.fsencode(path)).decode().rstrip("=")
 
 
 def changes_result(

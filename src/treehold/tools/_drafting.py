@@ -46,14 +46,19 @@ class Drafts:
     def act(self, call: Call, arguments: Json) -> ToolResult:
         with self._lock:
             action, draft = arguments["action"], call.files
+            if action == "begin" and self._own and not self._is_open(self._own):
+                draft = call.files = self._workspace
             if isinstance(draft, Transaction) == (action == "begin"):
                 raise ToolError(
                     "invalid_arguments",
                     "A draft is open already." if action == "begin" else "No draft is open.",
                 )
             if not isinstance(draft, Transaction):
-                self._own = draft.begin(arguments.get("name") or f"draft-{os.urandom(3).hex()}")
-                return ToolResult({"draft": self._own.name}, f"Began the draft {self._own.name}.")
+                title = arguments.get("name") or f"draft-{os.urandom(3).hex()}"
+                if not call.fits(began := ToolResult({"draft": title}, f"Began the draft {title}.")):
+                    raise ToolError("invalid_arguments", "The name is too long.")
+                self._own = draft.begin(title)
+                return began
             if action == "commit":
                 result, self._own = draft.commit(), None
                 call.files = self._workspace
@@ -64,15 +69,29 @@ class Drafts:
                 self._own, call.files = None, self._workspace
                 return ToolResult({"discarded": True}, "Discarded the draft.")
             if action == "resolve":
-                if "path" not in arguments:
-                    raise ToolError("invalid_arguments", "resolve needs path.")
-                draft.resolve(
-                    call.path(arguments["path"]), arguments.get("take"), content=arguments.get("text")
-                )
+                _resolve(call, draft, arguments)
             is_new_page = action == "rebase" and "cursor" not in arguments
             return _status(
                 call, list(draft.rebase() if is_new_page else draft.status()), arguments.get("cursor")
             )
+
+    def _is_open(self, draft: Transaction) -> bool:
+        """A person may have committed or discarded it."""
+        return any(each._number == draft._number for each in self._workspace.transactions())
+
+
+def _resolve(call: Call, draft: Transaction, arguments: Json) -> None:
+    if "path" not in arguments:
+        raise ToolError("invalid_arguments", "resolve needs path.")
+    path, take = call.path(arguments["path"]), arguments.get("take")
+    # The library would let the draft's side win over a change that the model has never been shown.
+    if take != "parent" and not any(each.conflict and each.path == path for each in draft.status()):
+        raise ToolError(
+            "invalid_arguments",
+            "It is not in conflict. rebase lists those that are; workspace_apply edits it.",
+            path,
+        )
+    draft.resolve(path, take, content=arguments.get("text"))
 
 
 def _status(call: Call, paths: list[PathStatus], cursor: str | None) -> ToolResult:

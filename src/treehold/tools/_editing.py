@@ -1,31 +1,34 @@
 """`workspace_apply`."""
 
 import base64
+import contextlib
 import json
+from collections.abc import Iterator
 
-from treehold import ABSENT, Applied, Edit, TreeholdError
+from treehold import Applied, ConflictError, Edit, Kind, TreeholdError
+from treehold._errors import AmbiguousMatchError, NoMatchError
 from treehold.tools._call import Call
 from treehold.tools._changes import changes_result
 from treehold.tools._definitions import OPERATIONS, Json
 from treehold.tools._errors import ToolError
-from treehold.tools._memory import version_of
+from treehold.tools._memory import locate
+from treehold.tools._overwriting import Overwrites
 from treehold.tools._results import ToolResult
 
-_OVERWRITING = ("write_text", "write_bytes", "write_json")
-_IN_PLACE = ("replace", "insert", "append_text", "append_bytes")
 _MAX_TOUCHED = 200
 
 
 def apply(call: Call, arguments: Json) -> ToolResult:
     with call.memory.changing:
         edits, is_dry = _edits(call, arguments["edits"]), arguments.get("dry_run", False)
-        result = (
-            call.files.preview(edits)
-            if is_dry
-            else call.files.apply(edits, label=arguments.get("label") or None)
-        )
+        with _hiding_link_targets(call, edits):
+            result = (
+                call.files.preview(edits)
+                if is_dry
+                else call.files.apply(edits, label=arguments.get("label") or None)
+            )
         if not is_dry:
-            call.memory.follow(call.files, result)
+            call.memory.follow(result, wrote_the_new=True)
     return applied(call, result, arguments, "Would apply" if is_dry else "Applied")
 
 
@@ -48,31 +51,37 @@ def applied(call: Call, result: Applied, arguments: Json, verb: str) -> ToolResu
 def _edits(call: Call, given: list[Json]) -> list[Edit]:
     if not given:
         raise ToolError("invalid_arguments", "edits is empty.")
-    edits: list[tuple[str, Json]] = []
-    first: dict[str, tuple[str, Json]] = {}
+    listed, overwrites = list[tuple[str, Json]](), Overwrites(call)
     for number, each in enumerate(given):
         try:
-            edits.append((op := each["op"], options := _options(call, each)))
-            path = options.get("path") or options.get("source") or "."
-            first_op, first_options = first.setdefault(path, (op, options))
-            # The check belongs to the first edit of the file: later ones see what the batch has made of it.
-            if op in _OVERWRITING and first_op in (*_OVERWRITING, *_IN_PLACE):
-                first_options["expect"] = call.memory.version(path) or ABSENT
-            elif op in _OVERWRITING and first_op not in ("move", "remove"):
-                _check_was_read(call, path)
-            if "destination" in options:
-                if options["destination"] not in first and options.get("overwrite"):
-                    _check_was_read(call, options["destination"])
-                first.setdefault(options["destination"], (op, options))
+            listed.append((each["op"], options := _options(call, each)))
+            overwrites.add(each["op"], options)
         except TreeholdError as error:
             error.edit = number if len(given) > 1 else None
             raise
-    return [getattr(Edit, op)(**options) for op, options in edits]
+        if overwrites.refusal is not None:
+            overwrites.refusal.edit = number if len(given) > 1 else None
+            break
+    edits = [getattr(Edit, op)(**options) for op, options in listed]
+    if overwrites.refusal is not None:
+        # Reading the file would not help with another error, such as a rule's, so that comes first.
+        with _hiding_link_targets(call, edits), contextlib.suppress(ConflictError):
+            call.files.preview(edits)
+        raise overwrites.refusal
+    return edits
 
 
-def _check_was_read(call: Call, path: str) -> None:
-    if (version := version_of(call.files, path)) is not None and version != call.memory.version(path):
-        raise ToolError("conflict", "It has changed since you read it, or you have not read it.", path)
+@contextlib.contextmanager
+def _hiding_link_targets(call: Call, edits: list[Edit]) -> Iterator[None]:
+    """A patch can be about a link itself, and one that does not fit is shown the nearest text."""
+    try:
+        yield
+    except (NoMatchError, AmbiguousMatchError) as error:
+        if edits[error.edit or 0].op == "patch" and error.path:
+            kind = locate(call.files, call.path(error.path, is_given=False), follow=False)[1]
+            if kind is not Kind.FILE:
+                error.message, error.hint = "the patch does not fit it.", None
+        raise
 
 
 def _options(call: Call, given: Json) -> Json:
@@ -87,6 +96,8 @@ def _options(call: Call, given: Json) -> Json:
         {"path", "destination", "target"} if op == "hardlink" else {"path", "destination"}
     ):
         options[key] = call.path(options[key])
+    for key in options.keys() & {"include", "exclude"}:
+        options[key] = [call.glob(each, options.get("path", ".")) for each in options[key]]
     try:
         if "data" in options:
             options["data"] = base64.b64decode("".join(options["data"].split()), validate=True)

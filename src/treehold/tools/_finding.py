@@ -29,9 +29,7 @@ def list_(call: Call, arguments: Json) -> ToolResult:
 
 def glob(call: Call, arguments: Json) -> ToolResult:
     options = _options(call, arguments)
-    pattern = options.pop("pattern")
-    if pattern.startswith("/") and (root := call.workspace.root) and pattern.startswith(f"{root}/"):
-        pattern = pattern.removeprefix(f"{root}/")
+    pattern = call.glob(options.pop("pattern"), options["root"])
 
     def fetch(count: int) -> Page[str]:
         options["limit"] = count
@@ -55,7 +53,10 @@ def search(call: Call, arguments: Json) -> ToolResult:
 def _options(call: Call, arguments: Json) -> Json:
     options = {key: value for key, value in arguments.items() if key not in ("path", "max_bytes")}
     limit = min(max(arguments.get("limit", _DEFAULT_LIMIT), 1), _MAX_LIMIT)
-    return options | {"root": call.path(arguments.get("path", ".")), "limit": limit}
+    root = call.path(arguments.get("path", "."))
+    for key in options.keys() & {"include", "exclude"}:
+        options[key] = [call.glob(each, root) for each in options[key]]
+    return options | {"root": root, "limit": limit}
 
 
 def _paged(

@@ -1,6 +1,7 @@
 """The tools of history."""
 
-from treehold import Checkpoint, Step, Transaction
+from treehold import Applied, Checkpoint, ConflictError, Step, Transaction
+from treehold._errors import NotPermittedError
 from treehold.tools._call import Call
 from treehold.tools._changes import changes_result
 from treehold.tools._definitions import Json
@@ -61,15 +62,30 @@ def undo(call: Call, arguments: Json) -> ToolResult:
     options: Json = {"paths": _paths(call, arguments), "dry_run": arguments.get("dry_run", False)}
     if "restore" in arguments and "step" in arguments:
         raise ToolError("invalid_arguments", "Give either step or restore.")
+    if arguments.get("paths") == []:
+        raise ToolError("invalid_arguments", "paths is empty. Leave it out to mean all.")
     with call.memory.changing:
         if "restore" in arguments:
             result, verb = call.workspace.restore(arguments["restore"], **options), "Restore"
         else:
-            result = call.workspace.undo(arguments.get("step"), **options)
+            result = _undo(call, arguments.get("step"), options)
             verb = f"Undo of {result.reverted[0].id}" if result.reverted else "Nothing of yours to undo"
         if not options["dry_run"]:
-            call.memory.follow(call.files, result)
+            call.memory.follow(result, wrote_the_new=False)
     return applied(call, result, arguments, verb + " (dry run)" * options["dry_run"])
+
+
+def _undo(call: Call, step: str | None, options: Json) -> Applied:
+    try:
+        return call.workspace.undo(step, **options)
+    except NotPermittedError as error:
+        if error.path is not None:
+            raise
+        raise ToolError(error.code, "That step is somebody else's. You can undo only your own.") from None
+    except ConflictError:
+        raise ToolError(
+            "conflict", "A later change is in the way. Nothing was written. Give paths to undo the rest."
+        ) from None
 
 
 def sync(call: Call, arguments: Json) -> ToolResult:
@@ -81,7 +97,7 @@ def sync(call: Call, arguments: Json) -> ToolResult:
 
 
 def _paths(call: Call, arguments: Json) -> list[str] | None:
-    return list(map(call.path, arguments["paths"])) if "paths" in arguments else None
+    return list(map(call.path, arguments["paths"])) if arguments.get("paths") else None
 
 
 def _entry(item: Step | Checkpoint) -> Json:

@@ -2,10 +2,11 @@
 
 import contextlib
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-from treehold import ChangeSet, Conversation, Transaction, TreeholdError, Workspace
+from treehold import ChangeSet, Conversation, Kind, Transaction, TreeholdError, Workspace
+from treehold._paths.names import join
 
 Files = Workspace | Transaction
 _WATCHED = 50
@@ -13,6 +14,8 @@ _MAX_WATCHED_SIZE = 1 << 20
 
 
 class _Read(NamedTuple):
+    named: str
+    """As the model knows it, which may be through a link."""
     version: str
     size: int
     message: int
@@ -23,40 +26,48 @@ class _Read(NamedTuple):
 
 
 class Memory:
+    """Its paths have their links expanded."""
+
     def __init__(self, conversation: Conversation | None) -> None:
         self.changing = threading.RLock()
         """Held from planning a change until what it did has been noted."""
         self._conversation = conversation
         self._reads: dict[str, _Read] = {}
 
-    def note(self, path: str, version: str, size: int) -> None:
+    def note(self, path: str, version: str, size: int, named: str | None = None) -> None:
         state = None if self._conversation is None else self._conversation._beliefs()
         self._reads.pop(path, None)
-        self._reads[path] = _Read(version, size, state.message if state else 0, state.last if state else 0)
+        self._reads[path] = _Read(
+            named or path, version, size, state.message if state else 0, state.last if state else 0
+        )
 
     def forget(self, path: str) -> None:
         self._reads.pop(path, None)
 
-    def version(self, path: str) -> str | None:
-        return read.version if (read := self._current().get(path)) else None
+    def versions(self) -> dict[str, str]:
+        return {path: read.version for path, read in self._current().items()}
 
-    def follow(self, files: Files, changes: ChangeSet) -> None:
-        """The model knows what its own edit made of a version that it knew, and a file that it added."""
-        known = self._current()
-        became = {
-            each._before.id.hex(): each for each in changes if each._before and each._after and each._after.id
+    def follow(self, changes: ChangeSet, *, wrote_the_new: bool) -> None:
+        """The model knows what its own change made of a version that it knew, wherever that is now."""
+        known, listed = self._current(), (*changes, *changes.kept_aside)
+        sides = [(each, known.get(each.moved_from or each.path)) for each in listed]
+        unseen = {
+            each._before.id
+            for each, read in sides
+            if each._before and not (read and read.version == each._before.id.hex())
         }
-        for path, read in known.items():
-            if (change := became.get(read.version)) and change._after:
-                place = change.path if change.moved_from == path else path
-                if version_of(files, place) == change._after.id.hex():
-                    self.forget(path)
-                    self.note(place, change._after.id.hex(), change._after.size)
-        for change in changes:
-            if change._after is None:
-                self.forget(change.path)
-            elif change._before is None and change._after.id:
-                self.note(change.path, change._after.id.hex(), change._after.size)
+        for change in listed:
+            if change.moved_from or change._after is None:
+                self.forget(change.moved_from or change.path)
+        for change, read in sides:
+            before, after = change._before, change._after
+            if after is None or after.kind is not Kind.FILE:
+                continue
+            knew = wrote_the_new if before is None else read is not None and read.version == before.id.hex()
+            # What was moved over a file that it knew may be one that it did not.
+            if knew and (after.id not in unseen or not after.size):
+                named = read.named if read and not change.moved_from else None
+                self.note(change.path, after.id.hex(), after.size, named)
 
     def outside_changes(self, files: Files) -> Generator[tuple[str, str], None, None]:
         """Among the files that were read last. Each change is told once: when the next is asked for."""
@@ -66,8 +77,14 @@ class Memory:
             for path, read in list(self._current().items())[: -_WATCHED - 1 : -1]:
                 if read.size > _MAX_WATCHED_SIZE or not files._core.gate.may_show(path):
                     continue
-                if (now := version_of(files, path)) not in (read.version, read.told):
-                    yield path, "deleted" if now is None else "changed"
+                try:
+                    now = files.info(path).version
+                except (FileNotFoundError, NotADirectoryError):
+                    now = None
+                except TreeholdError:
+                    continue
+                if now not in (read.version, read.told):
+                    yield read.named, "deleted" if now is None else "changed"
                     self._reads[path] = read._replace(told=now)
         finally:
             self.changing.release()
@@ -80,6 +97,26 @@ class Memory:
                     del reads[path]
                     self.forget(path)
         return reads
+
+
+def locate(files: Files, path: str, *, follow: bool) -> tuple[str, Kind | None]:
+    """The path with its links expanded, and what is there. It passes no rule, so neither is for the model."""
+    with contextlib.suppress(TreeholdError, OSError), files._viewing(None, path) as view:
+        entry = view.entry(real := files._resolve(view, path, follow_last=follow))
+        return real, entry.kind if entry else None
+    return path, None
+
+
+def files_beneath(files: Files, top: str) -> Iterator[str]:
+    """Ignored ones too; or `top` itself, if it is a file."""
+    waiting = [(top, locate(files, top, follow=False)[1])]
+    while waiting:
+        path, kind = waiting.pop()
+        if kind is Kind.FILE:
+            yield path
+        elif kind is Kind.DIRECTORY:
+            with contextlib.suppress(TreeholdError, OSError), files._viewing(None, path) as view:
+                waiting += [(join(path, name), entry.kind) for name, entry in view.children(path).items()]
 
 
 def version_of(files: Files, path: str) -> str | None:

@@ -5,6 +5,7 @@ from treehold._workspace.reading import content_of
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
+from treehold.tools._memory import locate
 from treehold.tools._results import Image, ToolResult
 
 _MAX_FILE = 256 << 20
@@ -20,27 +21,44 @@ def read(call: Call, arguments: Json) -> ToolResult:
     path, at = call.path(arguments["path"]), arguments.get("at")
     if "offset" in arguments and arguments.keys() & {"start_line", "end_line"}:
         raise ToolError("invalid_arguments", "Give either a line range or an offset.")
+    real = locate(call.files, path, follow=True)[0]
     try:
         data = call.files.read_bytes(path, length=_MAX_FILE + 1, at=at)
     except FileNotFoundError:
         if at is None:
-            call.memory.forget(path)
+            call.memory.forget(real)
         raise
     if len(data) > _MAX_FILE:
         raise ToolError("limit_exceeded", "The file is too large to read.", path)
     content = content_of(data)
     call.touch(path)
-    if at is None:
-        call.memory.note(path, content.version, len(data))
+    lines, first, last = (
+        split_lines(content.text or ""),
+        max(arguments.get("start_line", 1), 1),
+        arguments.get("end_line"),
+    )
+    if content.text is not None:
+        _check_range(content.text, len(lines), first, last, arguments.get("offset", 0))
+    is_whole = content.text is None or (
+        first == 1 and not arguments.get("offset") and (last or len(lines)) >= len(lines)
+    )
+    # A part does not make up for a change since an earlier read, which may lie in the rest.
+    if at is None and (is_whole or real not in call.memory.versions()):
+        call.memory.note(real, content.version, len(data), path)
     if media_type := _media_type(data):
         return _image(call, path, Image(media_type, data))
     if content.text is None:
         raise ToolError("illegal_byte_sequence", f"It is a binary file of {len(data)} bytes.", path)
     if "offset" in arguments:
         return _from_offset(call, content.text.encode(), arguments["offset"])
-    return _lines(
-        call, split_lines(content.text), max(arguments.get("start_line", 1), 1), arguments.get("end_line")
-    )
+    return _lines(call, lines, first, last)
+
+
+def _check_range(text: str, count: int, first: int, last: int | None, offset: int) -> None:
+    if first > max(count, 1) or (last is not None and last < first):
+        raise ToolError("invalid_arguments", f"That range is empty. The file has {count} lines.")
+    if offset and offset > (end := len(text.encode())):
+        raise ToolError("invalid_arguments", f"The offset is past the end, which is at {end}.")
 
 
 def _media_type(data: bytes) -> str | None:
@@ -64,8 +82,6 @@ def _image(call: Call, path: str, image: Image) -> ToolResult:
 
 
 def _lines(call: Call, lines: list[str], first: int, last: int | None) -> ToolResult:
-    if first > max(len(lines), 1) or (last is not None and last < first):
-        raise ToolError("invalid_arguments", f"That range is empty. The file has {len(lines)} lines.")
     wanted = lines[first - 1 : last]
 
     def build(count: int) -> ToolResult:
@@ -94,8 +110,6 @@ def _lines(call: Call, lines: list[str], first: int, last: int | None) -> ToolRe
 
 def _from_offset(call: Call, text: bytes, offset: int) -> ToolResult:
     """Offsets count the bytes of the text as UTF-8, so that a page is never cut inside a character."""
-    if offset > len(text):
-        raise ToolError("invalid_arguments", f"The offset is past the end, which is at {len(text)}.")
     while 0 < offset < len(text) and text[offset] & 0xC0 == 0x80:
         offset -= 1
     rest, first = (

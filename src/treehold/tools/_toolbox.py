@@ -19,7 +19,7 @@ from treehold import (
 from treehold._config import FILE_NAME, Config, parse_config, read_config
 from treehold._errors import InvalidArgumentError
 from treehold._paths.glob import escape
-from treehold._workspace.options import check_count
+from treehold._workspace.options import check_count, check_text
 from treehold._workspace.threads import in_thread
 from treehold.tools import _editing, _finding, _history, _reading
 from treehold.tools._arguments import parse
@@ -42,6 +42,7 @@ _HANDLERS: dict[str, Callable[[Call, Json], ToolResult]] = {
     "workspace_undo": _history.undo,
     "workspace_sync": _history.sync,
 }
+_MAX_LINKS = 40
 _OF_THE_PARENT = ("workspace_checkpoint", "workspace_undo", "workspace_sync")
 
 
@@ -69,13 +70,16 @@ class Toolbox:
         if not isinstance(given, Workspace | Transaction):
             raise InvalidArgumentError(f"{files!r} is not a workspace or a transaction.")
         check_count("max_bytes", max_bytes)
+        check_text("draft", draft)
         self._conversation = (
             conversation._twin if isinstance(conversation, AsyncConversation) else conversation
         )
         parent = given.parent if isinstance(given, Transaction) else given
         config, read_only = _config(parent), read_only or parent.read_only
         bound = given.acting(
-            author=author or given._core.author or "agent",
+            author=author
+            or given._core.author
+            or "agent" + (f":{self._conversation.id}" if self._conversation else ""),
             authorizer=_rules(parent, config, ask, read_only=read_only),
             limits=config.limits,
             conversation=self._conversation,
@@ -138,11 +142,25 @@ def _config(workspace: Workspace) -> Config:
     return Config({})
 
 
+def _on_the_way(root: str) -> list[str]:
+    """Each link under the root that leads to the file, and the file."""
+    found: list[str] = []
+    here, waiting = root, [FILE_NAME]
+    while waiting and len(found) < _MAX_LINKS:
+        path = os.path.normpath(os.path.join(here, waiting.pop()))
+        if os.path.islink(path):
+            found.append(path)
+            here, waiting = "/", waiting + os.path.join(here, os.readlink(path)).split("/")[::-1]
+        else:
+            here = path
+    inside = (os.path.relpath(path, root) for path in (*found, here))
+    return [path for path in inside if path.split("/")[0] not in (".", "..")]
+
+
 def _rules(workspace: Workspace, config: Config, ask: Approvals | None, *, read_only: bool) -> Rules:
     """The file is protected in any case of its letters, as some disks would find it, and so is what it links to."""
     protected = ["." if read_only else "".join(f"[{each}{each.upper()}]" for each in FILE_NAME)]
     if (root := workspace.root) is not None:
-        target = os.path.relpath(os.path.realpath(root / FILE_NAME), root)
-        protected += [] if target.startswith("..") else [escape(target) + "{,}"]
+        protected += [escape(path) + "{,}" for path in _on_the_way(str(root))]
     rules = [*(Rule("deny", "write", path) for path in protected), *config.rules]
     return Rules(rules, default=config.default, ask=ask or Approvals(lambda _: False))

@@ -11,7 +11,7 @@ from treehold._cli.session import Session, too_large
 @click.argument("directories", metavar="[DIR]...", nargs=-1)
 @click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
 @click.option("--draft", metavar="NAME", help="Keep edits in this draft, until `treehold draft commit`.")
-@click.option("--author", metavar="NAME", default="mcp", show_default=True, help="Whose steps these are.")
+@click.option("--author", metavar="NAME", help="Whose steps these are. By default, a new mcp:ID.")
 @click.option("--compat", is_flag=True, help="Offer the tools of the reference filesystem server instead.")
 @click.option("--force", is_flag=True, help="Allow / or the home directory.")
 @click.pass_obj
@@ -20,7 +20,7 @@ def command(
     directories: tuple[str, ...],
     read_only: bool,
     draft: str | None,
-    author: str,
+    author: str | None,
     compat: bool,
     force: bool,
 ) -> None:
@@ -29,6 +29,8 @@ def command(
         from treehold.integrations.mcp import serve
     except ImportError as error:
         raise TreeholdError(str(error)) from None
+    if draft == "":
+        raise click.UsageError("--draft needs a name.")
     session.force |= force
     roots = [
         os.path.realpath(os.path.join(session.directory or ".", os.path.expanduser(each)))
@@ -51,4 +53,5 @@ def command(
         draft=draft,
         author=author,
         compat=compat,
+        refused_roots=() if session.force else too_large(),
     )

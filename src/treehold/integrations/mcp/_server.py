@@ -6,7 +6,7 @@ import importlib.metadata
 import os
 import urllib.parse
 import warnings
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Collection, Sequence
 from typing import Any
 
 from mcp import types
@@ -16,9 +16,12 @@ from mcp.server.stdio import stdio_server
 from treehold import TreeholdError
 from treehold.integrations.mcp._compat import Compat
 from treehold.integrations.mcp._directories import Directories, Settings
+from treehold.tools import ToolResult
+from treehold.tools._arguments import from_json
 
 _MODERN = "2026-07-28"
 _PROGRESS_EVERY = 0.25
+_PATH_KEYS = ("path", "source", "root", "destination")
 
 _Context = ServerRequestContext[Any]
 
@@ -29,17 +32,31 @@ def serve(
     *,
     read_only: bool = False,
     draft: str | None = None,
-    author: str = "mcp",
+    author: str | None = None,
     compat: bool = False,
+    refused_roots: Collection[str] = (),
 ) -> None:
-    """Until stdin ends. With `compat`, it has the tools of the reference filesystem server instead of its own."""
+    """Until stdin ends. With `compat`, it has the tools of the reference filesystem server instead of its own.
+
+    Without an `author` it makes one up, so that two servers cannot undo each other's steps.
+    """
+    author = author or f"mcp:{os.urandom(4).hex()}"
     with contextlib.closing(Directories(Settings(read_only, draft, author))) as opened:
         opened.allow(directories)
-        asyncio.run(_Handlers(opened, Compat(opened) if compat else None).run())
+        asyncio.run(_Handlers(opened, Compat(opened) if compat else None, refused_roots).run())
+
+
+def _listed(value: object) -> list[Any]:
+    """A list, in any of the forms that the tools understand."""
+    loaded = from_json(value)
+    return list(map(from_json, loaded)) if isinstance(loaded, list) else [loaded]
 
 
 class _Handlers:
-    def __init__(self, directories: Directories, compat: Compat | None) -> None:
+    def __init__(
+        self, directories: Directories, compat: Compat | None, refused_roots: Collection[str]
+    ) -> None:
+        self._refused_roots = refused_roots
         self._directories = directories
         self._compat = compat
         self._has_roots = False
@@ -81,18 +98,22 @@ class _Handlers:
         toolboxes = self._directories.toolboxes
         root = arguments.pop("directory", None) if len(toolboxes) > 1 else None
         if root is not None and root not in list(toolboxes):
-            root, arguments = None, {"directory": root}  # which the toolbox refuses
-        result = await toolboxes[root or self._root_of(arguments)].acall(name, arguments)
+            error = {"code": "invalid_arguments", "message": "directory must be one of those in the schema."}
+            result = ToolResult({"error": error}, f"Error ({error['code']}): {error['message']}")
+        else:
+            result = await toolboxes[root or self._root_of(name, arguments)].acall(name, arguments)
         content: list[types.ContentBlock] = [types.TextContent(text=result.text)]
         if result.image is not None:
             content.append(types.ImageContent(data=result.image.base64, mime_type=result.image.media_type))
         return types.CallToolResult(content=content, structured_content=result.data, is_error=result.is_error)
 
-    def _root_of(self, arguments: dict[str, Any]) -> str:
+    def _root_of(self, name: str, arguments: dict[str, Any]) -> str:
         """An absolute path says which directory is meant. Otherwise it is the first."""
-        edits = arguments.get("edits")
-        for each in (arguments, *(edits if isinstance(edits, list) else ())):
-            path = each.get("path") if isinstance(each, dict) else None
+        edits, paths = (_listed(arguments.get(key)) for key in ("edits", "paths"))
+        named = [
+            each.get(key) for each in (arguments, *edits) if isinstance(each, dict) for key in _PATH_KEYS
+        ]
+        for path in (*named, *paths, arguments.get("pattern") if name == "workspace_glob" else None):
             if (
                 isinstance(path, str)
                 and path[:1] == "/"
@@ -141,7 +162,9 @@ class _Handlers:
             if isinstance(answer, types.ListRootsResult)
             else []
         )
-        if roots := [path for uri in uris if os.path.isdir(path := urllib.parse.unquote(uri.path))]:
+        paths = (urllib.parse.unquote(uri.path) for uri in uris)
+        if roots := [path for path in paths if os.path.isdir(path)]:
+            roots = [path for path in roots if os.path.realpath(path) not in self._refused_roots]
             try:
                 await asyncio.to_thread(self._directories.allow, roots)
             except TreeholdError:
