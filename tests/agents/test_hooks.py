@@ -8,6 +8,7 @@ import time
 import pytest
 
 from treehold import Workspace, store_for
+from treehold._cli.hooks.naming import named_files
 
 from support.processes import cli, cli_json
 from support.trees import contents, make, sh
@@ -17,8 +18,8 @@ SETTINGS = {
     "codex": ".codex/hooks.json",
     "gemini": ".gemini/settings.json",
 }
-EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop")
-GEMINI_EVENTS = ("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent")
+EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd", "Interrupt")
+GEMINI_EVENTS = ("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "SessionEnd")
 
 
 class Agent:
@@ -122,6 +123,44 @@ def test_the_next_prompt_closes_an_interrupted_turn(root):
     assert [each[1:] for each in steps(root)[:2]] == [("second", ["b"]), ("first", ["a", "half"])]
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"source": "sub/a b.log"},
+        {"paths": ["~/sub/a b.log"]},
+        {"command": "rm sub/a\\ b.log"},
+        {"command": "rm sub/'a b'.log"},
+        {"command": "cd sub && rm 'a b.log'"},
+        {"command": "rm *.log", "dir_path": "sub"},
+        {"command": "bash -c 'rm sub/*.log'"},
+        {"command": "echo " + "x" * 30_000 + " > 'sub/a b.log'"},
+        {"file_path": "\ud800", "path": "x/" * 9000, "other": "\0", "cmd": ["rm", "sub/a b.log", 1]},
+    ],
+)
+def test_the_ways_to_name_a_file(root, monkeypatch, given):
+    make(root, {"sub/a b.log": b""})
+    monkeypatch.setenv("HOME", str(root))
+    assert named_files(given, str(root), str(root)) == [root / "sub/a b.log"]
+
+
+def test_a_conversation_that_ends_in_a_tool_records_no_more(root):
+    agent = Agent(root, "claude")
+    agent.send(1, tool_name="Bash", tool_input={}, tool_use_id="refused")
+    agent.send(4)
+    (root / "notes").write_text("typed")
+    assert not any("notes" in each[2] for each in steps(root))
+
+
+def test_a_turn_whose_interruption_is_reported_can_be_undone(root):
+    agent = Agent(root, "codex")
+    agent.send(1, tool_name="Bash", tool_input={}, tool_use_id="interrupted")
+    (root / "half").write_text("1")
+    agent.send(5)
+    (root / "notes").write_text("typed")
+    cli(root, "undo")
+    assert (root / "notes").exists() and not (root / "half").exists()
+
+
 def test_two_conversations_have_their_own_steps(root):
     one, two = Agent(root, "claude"), Agent(root, "claude", "two")
     one.prompt("1"), two.prompt("2")
@@ -138,7 +177,7 @@ def test_a_killed_watcher_is_replaced_and_an_idle_one_exits(root, monkeypatch):
     monkeypatch.setenv("TREEHOLD_HOOK_IDLE", "2")
     time.sleep(0.2)
     agent.shell("echo 2 > b")
-    assert steps(root)[0][2] == ["b"]
+    assert steps(root)[0][1:] == ("first", ["a", "b"])
     deadline = time.monotonic() + 60
     while watcher_of(root):
         assert time.monotonic() < deadline
@@ -173,7 +212,22 @@ def test_installing_keeps_what_is_there_can_be_repeated_and_removed(root):
     assert (root / SETTINGS["claude"]).read_bytes() == original
 
 
-def test_settings_that_cannot_be_kept_whole_are_left_alone(root):
-    make(root, {SETTINGS["gemini"]: b'{ // mine\n"a": 1}'})
+def test_a_person_s_own_hooks_stay_where_they_are(root):
+    theirs = [{"hooks": [{"command": "make lint && treehold hook gemini"}]}, {"hooks": 5}]
+    make(root, {SETTINGS["gemini"]: b'{"hooks": {"enabled": true}}'})
+    cli(root, "install", "gemini")
+    settings = json.loads((path := root / SETTINGS["gemini"]).read_text())
+    settings["hooks"]["AfterAgent"] += theirs
+    path.write_text(json.dumps(settings))
+    assert not cli_json(root, "install", "gemini")["changed"]
+    cli(root, "install", "gemini", "--remove")
+    assert json.loads(path.read_text()) == {"hooks": {"enabled": True, "AfterAgent": theirs}}
+
+
+@pytest.mark.parametrize(
+    "text", [b'{ // mine\n"a": 1}', b'{"a": 1, "a": 2}', b'{"a": 1e999}', b'{"hooks": {"BeforeTool": "x"}}']
+)
+def test_settings_that_cannot_be_kept_whole_are_left_alone(root, text):
+    make(root, {SETTINGS["gemini"]: text})
     assert b"left alone" in cli(root, "install", "gemini", status=1).stderr
-    assert (root / SETTINGS["gemini"]).read_bytes() == b'{ // mine\n"a": 1}'
+    assert (root / SETTINGS["gemini"]).read_bytes() == text

@@ -1,19 +1,21 @@
 """What each agent calls things."""
 
-PROMPT, BEFORE, AFTER, STOP = "prompt", "before", "after", "stop"
+PROMPT, BEFORE, AFTER, STOP, INTERRUPT, END = "prompt", "before", "after", "stop", "interrupt", "end"
 SOCKET = "hooks.socket"
-_CODEX = {"UserPromptSubmit": PROMPT, "PreToolUse": BEFORE, "PostToolUse": AFTER, "Stop": STOP}
+_COMMON = {"UserPromptSubmit": PROMPT, "PreToolUse": BEFORE, "PostToolUse": AFTER, "Stop": STOP}
+_GEMINI = {"BeforeAgent": PROMPT, "BeforeTool": BEFORE, "AfterTool": AFTER, "AfterAgent": STOP}
 EVENTS = {
-    "claude": _CODEX | {"PostToolUseFailure": AFTER},
-    "codex": _CODEX,
-    "gemini": {"BeforeAgent": PROMPT, "BeforeTool": BEFORE, "AfterTool": AFTER, "AfterAgent": STOP},
+    "claude": _COMMON | {"PostToolUseFailure": AFTER, "SessionEnd": END},
+    "codex": _COMMON | {"Interrupt": INTERRUPT, "SessionEnd": END},
+    "gemini": _GEMINI | {"SessionEnd": END},
 }
 SETTINGS = {
     "claude": ".claude/settings.local.json",
     "codex": ".codex/hooks.json",
     "gemini": ".gemini/settings.json",
 }
-TIMEOUTS = {"claude": 120, "codex": 120, "gemini": 120_000}
+SECOND = {"claude": 1, "codex": 1, "gemini": 1000}
+"""In the unit of its timeouts."""
 
 # What changes while one of these runs is the person's doing. A subagent's own tools have hooks of their own.
 HARMLESS = {

@@ -34,7 +34,11 @@ def _send(root: str | None, agent: str, payload: dict[str, object]) -> str | Non
     root = os.path.realpath(root) if root else _nearest_root(cwd)
     store = store_for(root)
     # In a draft's checkout, nothing that the agent does is in the tree.
-    if event is None or payload.get("tool_name") in HARMLESS or cwd.startswith(f"{store.parent.resolve()}/"):
+    if (
+        event is None
+        or str(payload.get("tool_name")) in HARMLESS
+        or cwd.startswith(f"{store.parent.resolve()}/")
+    ):
         return None
     payload.pop("tool_response", None)
     connection = _connect(str(store)) or (_start(root, str(store)) if event in (PROMPT, BEFORE) else None)

@@ -19,6 +19,8 @@ _WHILE_RECORDING = 24
 
 
 def serve(session: Session) -> None:
+    # Only `--force` can have given the home directory a store.
+    session.force |= session.directory is not None and store_for(session.directory).exists()
     workspace = session.open(is_going_back=True, watch="always", progress=None)
     os.chdir(store_for(session.root))
     with open("locks/hooks", "w") as lock, socket.socket(socket.AF_UNIX) as listener:
@@ -31,7 +33,9 @@ def serve(session: Session) -> None:
         listener.bind(SOCKET)
         listener.listen(64)
         print(os.getpid(), file=lock, flush=True)
-        with contextlib.closing(Turns(workspace, session.root)) as turns:
+        with contextlib.closing(
+            Turns(workspace, session.root, store_for(session.root) / "hooks.turns")
+        ) as turns:
             _listen(session, workspace, listener, turns)
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(SOCKET)
@@ -50,6 +54,8 @@ def _listen(session: Session, workspace: Workspace, listener: socket.socket, tur
                 turns.handle(payload)
             except TreeholdError as error:
                 problem = error.message
+            except Exception as error:  # other conversations depend on this process
+                problem = f"the watcher failed ({error!r:.200})."
             last = time.monotonic()
             connection.sendall(json.dumps(problem).encode())
             if payload["event"] == STOP:
