@@ -157,12 +157,14 @@ def test_the_rules_bind_an_agent(root, guarded):
             ("read_file", {"file_path": "/link"}),
             ("write_file", {"file_path": "/treehold.toml", "content": ""}),
             ("edit_file", {"file_path": "/.env", "old_string": "KEY", "new_string": "x"}),
+        ],
+        [
             ("delete", {"file_path": "/.env"}),
             ("grep", {"pattern": "KEY", "output_mode": "content"}),
             ("ls", {"path": "/"}),
         ],
     )
-    assert [(each.status, "not permitted" in each.text) for each in refused] == [("error", True)] * 4
+    assert [(each.status, each.text[-22:]) for each in refused] == [("error", "This is not permitted.")] * 4
     assert "public" in found.text and "hunter2" not in found.text and ".env" not in listed.text
     assert TreeholdBackend(guarded).download_files(["/.env"])[0].error == "permission_denied"
     assert snapshot(root) == before

@@ -2,6 +2,7 @@ import gc
 import gzip
 
 import pytest
+from fsspec.core import OpenFile
 from fsspec.tests import abstract
 
 from treehold import Rule, Rules, Workspace
@@ -25,8 +26,11 @@ class TestAbstractSuite(
     abstract.AbstractFixtures,
 ):
     @pytest.fixture
-    def fs(self, ws):
-        return TreeholdFileSystem(ws)
+    def fs(self, request, root):
+        """The many glob cases build the same tree each time, which is slow on a disk."""
+        is_glob_case = request.node.originalname.endswith("glob_edge_cases")
+        with Workspace() if is_glob_case else Workspace.open(root) as ws:
+            yield TreeholdFileSystem(ws)
 
     @pytest.fixture
     def fs_path(self):
@@ -88,6 +92,16 @@ def test_what_is_compressed_reads_back(fs, compression):
         file.write(b"text")
     with fs.open("a", "rb", compression=compression) as file:
         assert file.read() == b"text" != fs.cat("a")
+
+
+def test_a_wrapper_that_closes_the_file_writes_it_undoably(root, ws, fs):
+    make(root, {"a": b"old"})
+    with pytest.raises(KeyError), OpenFile(fs, "a", "w") as file:
+        file.write("part")
+        raise KeyError
+    assert contents(root) == {"a": b"part"}
+    ws.undo()
+    assert contents(root) == {"a": b"old"}
 
 
 def test_exclusive_creation_yields_to_a_file_made_meanwhile(root, fs):
@@ -188,7 +202,6 @@ def test_moves_keep_every_file(root, fs, source, target, after):
         lambda fs: fs.mv(["a", "d/a"], ["d/a", "x"]),
         lambda fs: fs.mv("d", "d/e"),
         lambda fs: fs.mv("e", "d"),
-        lambda fs: fs.mv("d/a", "link/a"),
         lambda fs: fs.cp_file("a", "d"),
         lambda fs: fs.rm(["a", "d"]),
         lambda fs: fs.rm("/", recursive=True),
@@ -197,11 +210,17 @@ def test_moves_keep_every_file(root, fs, source, target, after):
     ],
 )
 def test_what_would_lose_a_file_is_refused_whole(root, fs, attempt):
-    make(root, {"a": b"0", "d/a": b"1", "d/e/b": b"2", "e": b"3", "link": Link("d")})
+    make(root, {"a": b"0", "d/a": b"1", "d/e/b": b"2", "e": b"3"})
     before = snapshot(root)
     with pytest.raises((OSError, ValueError)):
         attempt(fs)
     assert snapshot(root) == before
+
+
+def test_a_move_onto_itself_through_a_link_keeps_the_file(root, fs):
+    make(root, {"d/a": b"1", "link": Link("d")})
+    fs.mv("d/a", "link/a")
+    assert contents(root) == {"d/a": b"1"}
 
 
 def test_a_name_that_exists_is_not_a_pattern(root, fs):

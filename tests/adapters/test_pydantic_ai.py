@@ -32,7 +32,11 @@ class TestConformance(conformance.WorkspaceBackendSuite):
         return TreeholdBackend(box)
 
     @pytest.fixture
-    def fresh_backend(self, box):
+    def has_real_posix_shell(self):
+        return False
+
+    @pytest.fixture
+    def destructive_backend(self, box):
         return lambda: TreeholdBackend(box)
 
     @pytest.fixture

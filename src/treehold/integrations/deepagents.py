@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
-from treehold import Info, Kind, TreeholdError
+from treehold import Info, Kind, Page, Reason, TreeholdError
 from treehold.integrations import _needing
 from treehold.integrations._files import Files, followed
 from treehold.tools import Toolbox
@@ -70,7 +70,9 @@ class TreeholdBackend(protocol.BackendProtocol):
 
     @_failing_as(protocol.GlobResult)
     def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
-        page = self._reading().glob(_glob(pattern), root=_inner(path), kind=Kind.FILE)
+        find = functools.partial(self._reading().glob, _glob(pattern), root=_inner(path), kind=Kind.FILE)
+        if _names_ignored(page := find()):
+            page = find(ignored=True)
         matches = [protocol.FileInfo(path="/" + each, is_dir=False) for each in page]
         reason: protocol.GlobTruncationReason | None = "unreadable" if page.incomplete else None
         return protocol.GlobResult(matches=matches, truncated=bool(reason), truncation_reason=reason)
@@ -120,15 +122,23 @@ def _attempt(work: Callable[[], T]) -> tuple[T | None, str | None]:
 
 def _lines(files: Files, pattern: str, **options: Any) -> Iterator[protocol.GrepMatch]:
     """A search gives each occurrence, and grep each line."""
-    cursor, last = None, None
+    page, last = files.search(pattern, **options), None
+    if _names_ignored(page):
+        options["ignored"] = True
+        page = files.search(pattern, **options)
     while True:
-        page = files.search(pattern, cursor=cursor, **options)
         for match in page:
             if (place := (match.path, match.line_number)) != last:
                 yield {"path": f"/{match.path}", "line": match.line_number, "text": match.line}
             last = place
-        if (cursor := page.next_cursor) is None:
+        if page.next_cursor is None:
             return
+        page = files.search(pattern, cursor=page.next_cursor, **options)
+
+
+def _names_ignored(page: Page[Any]) -> bool:
+    """The model has no flag for ignored files, so spelling out their directory counts as one."""
+    return any(each.reason is Reason.IGNORED for each in page.incomplete)
 
 
 def _inner(path: str | None) -> str:

@@ -187,17 +187,21 @@ class _Writer(io.BytesIO):
 
     def __init__(self, files: Files, path: str, mode: str, codec: str | None, autocommit: bool) -> None:
         super().__init__()
-        self.mode, self._files, self._path = mode, files, path
+        self._mode, self._files, self._path = mode, files, path
         self._codec, self._autocommit = codec, autocommit
         self._data: bytes | None = b""
         """What it held when it was closed. None once it has been written or given up."""
+
+    @property
+    def mode(self) -> str:
+        return self._mode
 
     def edits(self) -> list[Edit]:
         if self._data is None:
             return []
         data = _compressed(self._data if self.closed else self.getvalue(), self._codec)
-        make = Edit.append_bytes if self.mode == "ab" else Edit.write_bytes
-        return [make(self._path, data, expect=ABSENT if self.mode == "xb" else None)]
+        make = Edit.append_bytes if self._mode == "ab" else Edit.write_bytes
+        return [make(self._path, data, expect=ABSENT if self._mode == "xb" else None)]
 
     def commit(self) -> None:
         edits = self.edits()
