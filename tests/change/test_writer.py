@@ -1,4 +1,4 @@
-"""All or nothing, and no lost update."""
+"""No lost update, and what recovery reports. The sweeps for "all or nothing" are in tests/faults."""
 
 import contextlib
 import itertools
@@ -8,96 +8,27 @@ import threading
 
 import pytest
 
-from treehold import ConflictError, RollbackError, TreeholdError, Workspace
+from treehold import ConflictError, Edit, RollbackError, Workspace
 
-from support.filesystems import Nth, Watched, interrupt, io_error, mounted, once
+from support.filesystems import Watched, io_error, once
 from support.processes import die, was_killed
-from support.trees import DIRECTORY, Link, contents, make, reasons, sh, snapshot
-
-TREE = {
-    ".gitignore": b"*.bin\n",
-    "edited": b"1",
-    "gone/deep/a": b"2",
-    "link": Link("x"),
-    "mode": b"3",
-    "kind": b"4",
-    "shut/a": b"5",
-    "shut": (DIRECTORY, 0o555),
-    "pkg/a": b"6",
-    "pkg/x.bin": b"\0x",
-    "pkg/y.bin": b"\0y",
-}
-SCRIPT = """echo 9 > edited; rm -r gone link kind; ln -s y link; chmod 600 mode; mkdir -p kind/new; echo 9 > kind/new/b
-chmod u+w shut; echo 9 > shut/a; chmod u-w shut; mv pkg lib; echo 9 > lib/a; mv lib/y.bin z.bin"""
+from support.trees import contents, make, reasons, sh, snapshot
 
 
-@pytest.fixture
-def states(root):
-    """A tree with a step that takes every kind of action to undo: the states before and after that undo."""
-    make(root, TREE)
-    undone = snapshot(root)
-    with Workspace.open(root) as ws, ws.record():
-        sh(root, SCRIPT)
-    return snapshot(root), undone
-
-
-def settle(root, states):
-    """Let the next operation run, check the tree, and bring it back to where the undo has yet to happen."""
-    with Workspace.open(root) as ws:
-        ws.exists("edited")
-        assert snapshot(root) in states
-        assert ws.steps()[0].undone == (snapshot(root) == states[1])
-        assert not any(record.changes.skipped for record in ws.recoveries)
-        ws.redo()
-    assert snapshot(root) == states[0]
-
-
-@pytest.mark.parametrize("can_exchange", [True, False])
-@pytest.mark.parametrize(("fault", "persistent"), [(io_error, False), (io_error, True), (interrupt, False)])
-def test_a_fault_at_any_call_leaves_the_tree_before_or_after(root, states, fault, persistent, can_exchange):
-    for n in itertools.count(1):
-        hook = Nth(n, fault, persistent)
-        with Workspace(Watched(root, hook, can_exchange=can_exchange)) as ws:
-            try:
-                ws.undo()
-            except RollbackError:
-                assert persistent
-            except TreeholdError:
-                assert snapshot(root) == states[0]
-            except KeyboardInterrupt:
-                pass
-        settle(root, states)
-        if not hook.has_fired:
-            break
-    assert n > 30
-
-
-@pytest.mark.parametrize("can_exchange", [True, False])
-def test_death_at_any_call_and_again_in_recovery_leaves_the_tree_before_or_after(root, states, can_exchange):
-    def opened(n):
-        return Workspace(Watched(root, Nth(n, die), can_exchange=can_exchange))
-
-    for n in itertools.count(1):
-        if not was_killed(lambda n=n: opened(n).undo()):
-            break
-        for again in (n % 7 + 1, n % 11 + 1):
-            was_killed(lambda again=again: opened(again).checkpoint())
-        settle(root, states)
-    assert n > 30 and snapshot(root) == states[1]
-
-
-def test_a_failed_rollback_carries_both_causes_and_is_tried_again(root, states):
+def test_a_failed_rollback_carries_both_causes_and_is_tried_again(root):
+    make(root, dict.fromkeys("abcd", b"1"))
+    before = snapshot(root)
     renames = itertools.count()
     filesystem = Watched(root, lambda name, *_: name == "rename" and next(renames) > 1 and io_error())
     with Workspace(filesystem) as ws:
         with pytest.raises(RollbackError) as caught:
-            ws.undo()
+            ws.apply(map(Edit.remove, "abcd"))
         assert isinstance(caught.value.cause, OSError) and isinstance(caught.value.rollback_cause, OSError)
         with pytest.raises(RollbackError):
             ws.checkpoint()
         filesystem.before = None
         ws.checkpoint()
-    assert snapshot(root) == states[0]
+    assert snapshot(root) == before
 
 
 def crash_while_restoring(root, old, new):
@@ -205,26 +136,3 @@ def test_a_reader_never_sees_half_a_batch(root, ws):
     done.set()
     thread.join(60)
     assert seen and seen <= {frozenset({1}), frozenset({2})}
-
-
-def test_a_tree_that_does_not_fit_on_its_disk_is_left_as_it_was(tmp_path):
-    with mounted(tmp_path / "small", "tmpfs", "size=1m") as root, Workspace.open(root) as ws:
-        make(root, {"a": b"1", "big": bytes(700_000)})
-        checkpoint = ws.checkpoint()
-        make(root, {"a": b"2", "big": b"\1" * 700_000})
-        before = snapshot(root)
-        with pytest.raises(OSError, match="no space"):
-            ws.restore(checkpoint)
-        assert snapshot(root) == before
-
-
-def test_content_is_synced_before_it_lands_and_its_directory_after(root):
-    make(root, {"d/a": b"1"})
-    filesystem = Watched(root)
-    with Workspace(filesystem) as ws:
-        checkpoint = ws.checkpoint()
-        make(root, {"d/a": b"2"})
-        ws.restore(checkpoint)
-    calls, (temporary,) = filesystem.calls, filesystem.paths("create")
-    order = [("sync", temporary), ("exchange", temporary), ("sync", "d"), ("remove", temporary)]
-    assert sorted(order, key=calls.index) == order

@@ -111,3 +111,21 @@ class Folding(LocalFileSystem):
             name = unicodedata.normalize("NFD", name)
             real.append(next((other for other in present if other.lower() == name.lower()), name))
         return super()._enter("/".join(real))
+
+
+@contextlib.contextmanager
+def formatted(directory, mkfs, kind):
+    """An 8 MiB image that the command `mkfs` formats, mounted through a loop device."""
+    directory.mkdir()
+    image = directory.with_suffix(".img")
+    with open(image, "wb") as file:
+        file.truncate(8 << 20)
+    for command in ([*mkfs.split(), image], ["mount", "-t", kind, "-o", "loop", image, directory]):
+        try:
+            subprocess.run(command, capture_output=True, check=True)
+        except (OSError, subprocess.CalledProcessError):
+            pytest.skip(f"cannot make and mount {kind} here: it takes root, a loop device and `{mkfs}`")
+    try:
+        yield directory
+    finally:
+        subprocess.run(["umount", "--lazy", directory], check=True)

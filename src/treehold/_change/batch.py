@@ -1,7 +1,7 @@
 """Putting a plan's actions in an order that can be taken back from any point, by renames alone."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 
@@ -60,6 +60,34 @@ def by_mount(batch: Batch, layout: Layout) -> dict[str, Batch]:
     for path, mode in batch.modes_after.items():
         part(path).modes_after[path] = mode
     return parts
+
+
+def ends(action: Action) -> set[str]:
+    """The paths that it changes, as they are named when its turn comes."""
+    return {action.path, action.source if action.op is Op.MOVE else action.temporary or action.path}
+
+
+def waves(actions: Iterable[Action]) -> Iterator[list[Action]]:
+    """Runs of actions in which none changes the path by which recovery would find the work of another."""
+    wave: list[Action] = []
+    changed: dict[str, Op] = {}
+    above: set[str] = set()
+    for action in actions:
+        if any(
+            end in above
+            or enclosing(parent(end), changed) is not None
+            # A disk keeps the renames of one name in order, but a mode is not part of the name.
+            or (end in changed and Op.CHMOD in (action.op, changed[end]))
+            for end in ends(action)
+        ):
+            yield wave
+            wave, changed, above = [], {}, set()
+        wave.append(action)
+        for end in ends(action):
+            changed[end] = action.op
+            if parent(end) not in above:
+                above.update(upward(parent(end)))
+    yield wave
 
 
 def _anchor(path: str, unstable: Collection[str]) -> str:

@@ -5,11 +5,11 @@ told from the disk alone, so taking back needs no space, and can be interrupted 
 """
 
 import errno
+from collections.abc import Iterable, Iterator
 from stat import S_IMODE, S_ISDIR
 
-from treehold._change.batch import OWNER_ALL
+from treehold._change.batch import OWNER_ALL, ends, waves
 from treehold._change.inspector import Inspector
-from treehold._change.pairing import Relocation
 from treehold._change.staging import check_spelling, sync_all
 from treehold._change.sweeping import prune
 from treehold._errors import EncodingError, ExistsError, TreeholdError, about
@@ -17,7 +17,7 @@ from treehold._fs.protocol import FileSystem, Stat
 from treehold._observe.capture import GONE
 from treehold._observe.live import stale
 from treehold._paths.names import join, parent
-from treehold._store.entries import Entry, Kind, Move, kind_of, same_content
+from treehold._store.entries import Entry, Kind, kind_of, same_content
 from treehold._store.journal import Action, Batch, Op
 from treehold._store.trees import Trees
 
@@ -34,7 +34,7 @@ class Landing:
 
     def land(self, seen: dict[str, Stat]) -> None:
         """`seen` holds the fingerprints that the plan saw, by the paths before the batch."""
-        for action in self._batch.actions:
+        for action in self._in_waves(self._batch.actions):
             with about(action.path):
                 try:
                     self._land(action, seen.get(action.source or action.path))
@@ -42,13 +42,11 @@ class Landing:
                     if error.errno in _IN_THE_WAY and not isinstance(error, TreeholdError):
                         raise stale(action.path) from error
                     raise
-        self._sync()
 
     def take_back(self) -> list[str]:
         """Returns the paths that were left alone, because somebody else has changed them since."""
-        for action in reversed(self._batch.actions):
+        for action in self._in_waves(reversed(self._batch.actions)):
             self._take_back(action)
-        self._sync()
         return self._left_alone
 
     def _land(self, action: Action, seen: Stat | None) -> None:
@@ -184,18 +182,12 @@ class Landing:
             if parent(source) != parent(destination):
                 sync_all(self._filesystem, {parent(destination)})
 
-    def _sync(self) -> None:
-        actions = self._batch.actions
-        origins = {action.temporary: action.path for action in actions if action.op is Op.DETACH}
-        moves = [
-            Move(origins.get(each.source, each.source), each.path) for each in actions if each.op is Op.MOVE
-        ]
-        paths = {action.path if action.op is Op.CHMOD else parent(action.path) for action in actions}
-        paths |= {parent(other) for action in actions for other in (action.source, action.temporary) if other}
-        # Some of those are named as before the moves and some as after.
-        for relocation in (Relocation(moves), Relocation(moves).reversed()) if moves else ():
-            paths |= {relocation.forward(path) or path for path in paths}
-        sync_all(self._filesystem, {path for path in paths if self._can_be_synced(path)})
+    def _in_waves(self, actions: Iterable[Action]) -> Iterator[Action]:
+        """Sync each wave before the next. A loss of power may keep any of the renames that are not synced."""
+        for wave in waves(actions):
+            yield from wave
+            paths = {end if each.op is Op.CHMOD else parent(end) for each in wave for end in ends(each)}
+            sync_all(self._filesystem, set(filter(self._can_be_synced, paths)))
 
     def _can_be_synced(self, path: str) -> bool:
         found = self.inspector.stat(path)

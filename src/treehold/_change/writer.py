@@ -4,7 +4,7 @@ The order of writes, each durable before the next:
 
 1. What will be displaced, what will arrive, and the journal go into the store.
 2. New content is made under temporary names.
-3. The journal says LANDING. The actions are carried out.
+3. The journal says LANDING. The actions are carried out, each durable before one that depends on it.
 4. One transaction adds the batch to history and says COMMITTED.
 5. Temporary files are removed, and then the journal. Nobody waits for these to be durable, so the
    journal entries of many batches are dropped together.
@@ -15,7 +15,7 @@ Whatever stops it, the journal's phase decides: before 4 the batch is taken back
 import contextlib
 from collections.abc import Callable, Collection
 
-from treehold._change.batch import by_mount, make_batch
+from treehold._change.batch import by_mount, ends, make_batch
 from treehold._change.landing import Landing
 from treehold._change.plan import Plan
 from treehold._change.staging import check_content, set_modes, stage, sync_all
@@ -53,6 +53,7 @@ class Writer:
         batch = make_batch(plan, title)
         landing = Landing(self._filesystem, trees, batch)
         trees.intake.settle()
+        self._drop_swept_beneath(batch)
         with contextlib.ExitStack() as exclusive, about(None):
             is_exclusive = False
             try:
@@ -72,13 +73,13 @@ class Writer:
             except BaseException as cause:
                 if not is_exclusive:
                     exclusive.enter_context(store.tree_lock(shared=False))
-                self._abort(batch, cause)
+                # An error may be reported after the deciding transaction. To raise it would say "nothing changed".
+                if self._abort(batch, cause) is Phase.COMMITTED and isinstance(cause, Exception):
+                    return
                 raise
             if not batch.modes_after:
                 exclusive.close()
-            # The batch stands. If its temporary files cannot be removed now, the next operation will try.
-            with contextlib.suppress(OSError, TreeholdError):
-                self._end(batch, Phase.COMMITTED, landing, lazily=True)
+            self._tidy(batch, landing)
 
     def drop_swept(self) -> None:
         """Whoever finds these in the journal first would do the same, so a failure here does no harm."""
@@ -105,15 +106,44 @@ class Writer:
                 if journal.phases().get(id) is Phase.LANDING:
                     raise _rollback_error(f"an earlier {batch.title} was cut off", None, error) from error
 
-    def _abort(self, batch: Batch, cause: BaseException) -> None:
+    def _drop_swept_beneath(self, batch: Batch) -> None:
+        """A loss of power can bring back their temporary files, which must then be where the journal says."""
+        holders = {
+            above for directory in set[str]().union(*self.swept.values()) for above in upward(directory)
+        }
+        if holders and any(ends(action) & holders for action in batch.actions):
+            self.drop_swept()
+
+    def _tidy(self, batch: Batch, landing: Landing) -> None:
+        """The batch stands. What a second try leaves too, the next operation will remove."""
+        try:
+            self._end(batch, Phase.COMMITTED, landing, lazily=True)
+        except BaseException as error:
+            with contextlib.suppress(OSError, TreeholdError):
+                self._end(batch, Phase.COMMITTED, landing)
+            if not isinstance(error, OSError | TreeholdError):
+                raise
+
+    def _abort(self, batch: Batch, cause: BaseException) -> Phase | None:
+        """Returns how far the batch had come."""
+        phase = None
         try:
             # The journal knows whether the deciding transaction went through; an error from it does not.
             phase = self._store.journal.phases().get(batch.id)
+            if phase in (Phase.STAGING, Phase.LANDING):
+                self._bury_failed_commit(batch)
             if phase is not None:
                 self._end(batch, phase, Landing(self._filesystem, self._store.trees, batch))
         except (OSError, TreeholdError) as error:
-            what = f"the {batch.title} failed ({str(cause) or type(cause).__name__})"
-            raise _rollback_error(what, cause, error) from cause
+            if phase is not Phase.COMMITTED:
+                what = f"the {batch.title} failed ({str(cause) or type(cause).__name__})"
+                raise _rollback_error(what, cause, error) from cause
+        return phase
+
+    def _bury_failed_commit(self, batch: Batch) -> None:
+        """One whose sync failed is still in SQLite's log, and would count after a crash until it is written over."""
+        with contextlib.suppress(TreeholdError), self._store.transaction(durable=True):
+            self._store.state.touch(_touched(batch))
 
     def _end(
         self, batch: Batch, phase: Phase, landing: Landing, *, crashed: bool = False, lazily: bool = False

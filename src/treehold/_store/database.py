@@ -175,6 +175,9 @@ class Database:
             self._link.connection = connection
             if self.space is not None:
                 self.space.keep_reserve()
+        elif self._writer is None and self._link.connection.in_transaction:
+            # Ctrl+C came just before its rollback. What it wrote must not be read as if it stood.
+            self._link.connection.execute("ROLLBACK")
         return self._link.connection
 
     def _translate(self, error: sqlite3.Error) -> TreeholdError:

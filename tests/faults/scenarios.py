@@ -1,0 +1,144 @@
+"""The operations that are swept. Between them they take every kind of action that a batch has."""
+
+import random
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from faults.calls import Disk
+
+from treehold import Edit
+
+from support.trees import DIRECTORY, Link, make
+
+TREE = {
+    ".gitignore": b"*.bin\n",
+    "edited": b"one",
+    "gone/deep/a": b"two",
+    "link": Link("x"),
+    "mode": b"three",
+    "kind": b"four",
+    "shut/a": b"five",
+    "shut": (DIRECTORY, 0o555),
+    "pkg/a": b"six",
+    "pkg/x.bin": b"\0x",
+    "pkg/y.bin": b"\0y",
+}
+EDITS = [
+    Edit.write_text("edited", "new"),
+    Edit.remove("gone", recursive=True),
+    Edit.remove("link"),
+    Edit.symlink("link", "y"),
+    Edit.chmod("mode", 0o600),
+    Edit.remove("kind"),
+    Edit.write_text("kind/new/b", "newer"),
+    Edit.chmod("kind/new", 0o555),
+    Edit.move("pkg", "lib"),
+    Edit.write_text("lib/a", "newest"),
+]
+MOVES = [
+    Edit.move("edited", "spare"),
+    Edit.move("mode", "edited"),
+    Edit.move("spare", "mode"),
+    Edit.move("kind", "made/kind"),
+    Edit.move("pkg/x.bin", "made/x.bin"),
+    Edit.move("gone/deep", "deep"),
+    Edit.remove("gone"),
+    Edit.move("pkg", "deep/pkg"),
+    Edit.chmod("deep/pkg/a", 0o755),
+    Edit.hardlink("twin", ".gitignore"),
+]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    run: Callable
+    prepare: Callable = lambda root, ws: ws.checkpoint()
+    """Given the root, which holds `tree`."""
+    lead_in: Callable = lambda ws: None
+    """It meets no fault, but what it leaves unsynced can be lost."""
+    take_back: Callable = lambda ws: ws.undo()
+    tree: dict = field(default_factory=TREE.copy)
+    disk: Callable = Disk
+    is_batch: bool = True
+
+    def __str__(self):
+        return self.name
+
+
+def _change(root):
+    shutil.rmtree(root / "gone")
+    (root / "link").unlink()
+    (root / "kind").unlink()
+    (root / "mode").chmod(0o600)
+    (root / "pkg").rename(root / "lib")
+    (root / "lib/y.bin").rename(root / "z.bin")
+    make(root, dict.fromkeys(["edited", "kind/new/b", "shut/a", "lib/a"], b"new") | {"link": Link("y")})
+
+
+def _checkpoint_and_change(root, ws):
+    ws.checkpoint()
+    _change(root)
+
+
+def _record(root, ws):
+    with ws.record():
+        _change(root)
+
+
+def _change_read_only(root, ws):
+    ws.checkpoint()
+    (root / "shut").chmod(0o755)
+    (root / "shut/a").unlink()
+    make(root, {"shut/new/b": b"new", "shut/new": (DIRECTORY, 0o555), "shut": (DIRECTORY, 0o555)})
+
+
+def _draft(root, ws):
+    ws.begin("draft").apply(EDITS)
+    make(root, {"other": b"meanwhile"})
+
+
+def _long_history(root, ws):
+    ws.checkpoint("kept")
+    for number in range(3):
+        ws.write_bytes("edited", random.Random(number).randbytes(20_000))
+        ws.checkpoint()
+    ws.begin("draft").write_text("mode", "drafted")
+
+
+def _compact(ws):
+    ws.compact(keep_latest=1, keep_steps=1, keep_days=0)
+
+
+APPLY = Scenario("apply", lambda ws: ws.apply(EDITS))
+UNDO = Scenario("undo", lambda ws: ws.undo(), _record, take_back=lambda ws: ws.redo())
+EDIT = Scenario("edit", lambda ws: ws.write_text("pkg/a", "new"))
+MOVING = Scenario("moves", lambda ws: ws.apply(MOVES))
+MOVE_AFTER_EDIT = Scenario("move-after-edit", lambda ws: ws.move("pkg", "lib"), lead_in=EDIT.run)
+READ_ONLY = Scenario("read-only", lambda ws: ws.restore("c1"), _change_read_only)
+BATCHES = [
+    APPLY,
+    EDIT,
+    Scenario("create", lambda ws: ws.write_text("pkg/new/b", "new")),
+    MOVING,
+    MOVE_AFTER_EDIT,
+    Scenario("restore", lambda ws: ws.restore("c1"), _checkpoint_and_change),
+    UNDO,
+    replace(UNDO, name="undo-without-exchange", disk=partial(Disk, can_exchange=False)),
+    Scenario("commit", lambda ws: ws.resume("draft").commit(), _draft),
+]
+CHECKPOINT = Scenario(
+    "checkpoint",
+    lambda ws: ws.checkpoint(),
+    _checkpoint_and_change,
+    take_back=lambda ws: None,
+    is_batch=False,
+)
+SCENARIOS = [
+    *BATCHES,
+    CHECKPOINT,
+    replace(CHECKPOINT, name="first-checkpoint", prepare=lambda root, ws: None),
+    replace(CHECKPOINT, name="compact", run=_compact, prepare=_long_history),
+]

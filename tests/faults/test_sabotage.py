@@ -1,0 +1,100 @@
+"""The sweeps can fail: each test takes one safeguard away, and a sweep must notice."""
+
+from dataclasses import replace
+
+import pytest
+from faults.calls import DEATH, EIO
+from faults.scenarios import CHECKPOINT, EDIT, MOVE_AFTER_EDIT
+from faults.trial import Broken
+
+from treehold import Edit
+from treehold._change import landing, staging, writer
+from treehold._store.database import Database
+from treehold._store.journal import JournalTable
+
+TWO_EDITS = replace(
+    EDIT, run=lambda ws: ws.apply([Edit.write_text(path, "new") for path in ("edited", "pkg/a")])
+)
+MOVE_AND_EDIT = replace(
+    EDIT, run=lambda ws: ws.apply([Edit.move("pkg", "lib"), Edit.write_text("lib/a", "new")])
+)
+
+
+def nothing(*_, **__):
+    pass
+
+
+def power(sweep):
+    sweep.lose_power(None)
+
+
+def errors(sweep):
+    sweep.fail(None, [EIO])
+
+
+def death(sweep):
+    sweep.fail(None, [DEATH])
+
+
+def rollback(sweep):
+    sweep.lose_power_in_rollback(None)
+
+
+def never_durable(self, *, durable=False, transaction=Database.transaction):
+    return transaction(self)
+
+
+def advance_without_syncing(self, batch, phase):
+    self._database.execute("UPDATE journal SET phase = ? WHERE batch = ?", (phase.value, batch.id))
+
+
+SABOTAGE = {
+    "the sync of new files": (staging, "sync_all", nothing, EDIT, power, "neither before nor after"),
+    "the sync of directories": (landing, "sync_all", nothing, EDIT, power, "history disagrees|neither"),
+    "the sync of removals": (writer, "sync_all", nothing, EDIT, power, "temporary file"),
+    "the sync between waves": (landing, "waves", lambda all: [list(all)], MOVE_AND_EDIT, power, "neither"),
+    "the sync before a move": (
+        writer.Writer,
+        "_drop_swept_beneath",
+        nothing,
+        MOVE_AFTER_EDIT,
+        power,
+        "temporary file",
+    ),
+    "the journal's durability": (
+        JournalTable,
+        "advance",
+        advance_without_syncing,
+        TWO_EDITS,
+        power,
+        "neither",
+    ),
+    "a checkpoint's durability": (Database, "transaction", never_durable, CHECKPOINT, power, "was told"),
+    "the burial of a failed commit": (
+        writer.Writer,
+        "_bury_failed_commit",
+        nothing,
+        TWO_EDITS,
+        rollback,
+        "neither|history disagrees",
+    ),
+    "the check for an exchange": (
+        landing.Landing,
+        "_is_staged",
+        lambda *_: True,
+        TWO_EDITS,
+        death,
+        "neither",
+    ),
+    "the rollback": (landing.Landing, "_take_back", nothing, TWO_EDITS, errors, "changed the tree"),
+    "recovery": (writer.Writer, "recover", nothing, EDIT, death, "temporary file"),
+}
+
+
+@pytest.mark.parametrize("safeguard", SABOTAGE)
+def test_a_sweep_fails_without(sweep_of, monkeypatch, safeguard):
+    owner, name, broken, scenario, run, complaint = SABOTAGE[safeguard]
+    monkeypatch.setattr(owner, name, broken)
+    sweep = sweep_of(scenario)
+    with pytest.raises(Broken, match=complaint):
+        run(sweep)

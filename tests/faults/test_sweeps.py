@@ -1,0 +1,46 @@
+"""All or nothing, wherever a fault strikes."""
+
+import signal
+
+import pytest
+from faults.calls import Calls
+from faults.scenarios import BATCHES, READ_ONLY, SCENARIOS
+from faults.sweep import IS_LONG, Sweep
+
+from support.processes import as_ordinary_user
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
+def test_a_fault_at_any_call(sweep_of, scenario):
+    sweep_of(scenario).fail(3)
+
+
+@pytest.mark.parametrize("scenario", BATCHES, ids=str)
+def test_a_fault_at_any_call_of_recovery(sweep_of, scenario):
+    sweep_of(scenario).fail_in_recovery(4)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
+def test_a_loss_of_power_at_any_call(sweep_of, scenario):
+    sweep_of(scenario).lose_power(20)
+
+
+@pytest.mark.parametrize("scenario", BATCHES, ids=str)
+def test_a_loss_of_power_at_any_call_of_recovery(sweep_of, scenario):
+    sweep_of(scenario).lose_power_in_recovery(2)
+
+
+@pytest.mark.parametrize("scenario", BATCHES, ids=str)
+def test_a_loss_of_power_at_any_call_of_a_rollback(sweep_of, scenario):
+    sweep_of(scenario).lose_power_in_rollback(3)
+
+
+@as_ordinary_user
+def test_faults_in_read_only_directories(root):
+    """Root would pass through them."""
+    signal.alarm(3600 if IS_LONG else 120)
+    sweep = Sweep(READ_ONLY, Calls().install(pytest.MonkeyPatch()), root, root)
+    sweep.fail(2)
+    sweep.fail_in_recovery(2)
+    sweep.lose_power(30)
+    sweep.lose_power_in_recovery(2)
