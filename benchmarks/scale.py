@@ -108,7 +108,7 @@ def _look_back(ws):
     with timed("verify"):
         assert ws.verify().ok
     with timed("compact"):
-        assert ws.compact(keep_days=0).records
+        assert ws.compact(keep_steps=1, keep_days=0).records
 
 
 def checkpoints(root, count):

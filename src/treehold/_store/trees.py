@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from treehold._paths.names import ROOT, depth, parts, split, upward
+from treehold._paths.names import ROOT, depth, split, upward
 from treehold._store.codec import damaged, pack_names, unpack_names
 from treehold._store.entries import UNSEEN, Cover, Entry, Kind
 from treehold._store.intake import Intake
 from treehold._store.objects import Objects
 
 _CACHED_ENTRIES = 150_000
+_PASSED_DIRECTORIES = 5000
 _Encoded = tuple[bytes, list[Entry], bytes | None]
 _decoder = msgspec.msgpack.Decoder(_Encoded)
 
@@ -57,6 +58,7 @@ class Trees:
     def __init__(self, objects: Objects, cache: TreeCache) -> None:
         self.objects = objects
         self._cache = cache
+        self._passed: dict[tuple[bytes, str], Entry] = {}
 
     def read(self, id: bytes) -> Tree:
         tree = self._cache.get(id)
@@ -82,9 +84,20 @@ class Trees:
         return self.read(directory.id).get(name) if directory.is_directory else None
 
     def lookup(self, root: Entry, path: str) -> Entry | None:
+        """The directories on the way are remembered, so that neighbours in a deep tree cost one step each."""
+        if len(passed := self._passed) > _PASSED_DIRECTORIES:
+            passed.clear()
         entry: Entry | None = root
-        for name in parts(path):
-            entry = self.child(entry, name)
+        way = []
+        while path != ROOT:
+            if (known := passed.get((root.id, path))) is not None:
+                entry = known
+                break
+            way.append(path)
+            path = split(path)[0]
+        for path in reversed(way):
+            if (entry := self.child(entry, split(path)[1])) is not None and entry.totals is not None:
+                passed[root.id, path] = entry
         return entry
 
 
@@ -127,6 +140,8 @@ class TreeBuilder(Trees):
         `listed` has all the names of some directories, so that any other is known to be absent.
         """
         opened: dict[str, tuple[int, Tree]] = {}
+        # Parents are changed first, so what has been found beneath them stays true.
+        unopened: dict[str, Entry | None] = {}
         top = Tree({ROOT: root})
 
         def holder(path: str) -> tuple[Tree | None, str]:
@@ -136,15 +151,15 @@ class TreeBuilder(Trees):
             return (opened[directory][1] if directory in opened else None), name
 
         def current(path: str) -> Entry | None:
-            names: list[str] = []
+            way = []
             for ancestor in upward(path):
                 tree, name = holder(ancestor)
-                if tree is not None:
-                    entry = tree.get(name)
+                if tree is not None or ancestor in unopened:
+                    entry = unopened[ancestor] if tree is None else tree.get(name)
                     break
-                names.append(name)
-            for name in reversed(names):
-                entry = self.child(entry, name)
+                way.append((ancestor, name))
+            for ancestor, name in reversed(way):
+                entry = unopened[ancestor] = self.child(entry, name)
             return entry
 
         def open_up_to(directory: str) -> bool:
