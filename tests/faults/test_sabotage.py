@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from faults.calls import DEATH, EIO
 from faults.scenarios import CHECKPOINT, EDIT, MOVE_AFTER_EDIT
+from faults.sweep import IS_LONG
 from faults.trial import Broken
 
 from treehold import Edit
@@ -12,6 +13,7 @@ from treehold._change import landing, staging, writer
 from treehold._store.database import Database
 from treehold._store.journal import JournalTable
 
+TORN = "neither before nor after|history disagrees"
 TWO_EDITS = replace(
     EDIT, run=lambda ws: ws.apply([Edit.write_text(path, "new") for path in ("edited", "pkg/a")])
 )
@@ -49,10 +51,10 @@ def advance_without_syncing(self, batch, phase):
 
 
 SABOTAGE = {
-    "the sync of new files": (staging, "sync_all", nothing, EDIT, power, "neither before nor after"),
-    "the sync of directories": (landing, "sync_all", nothing, EDIT, power, "history disagrees|neither"),
+    "the sync of new files": (staging, "sync_all", nothing, EDIT, power, TORN),
+    "the sync of directories": (landing, "sync_all", nothing, EDIT, power, TORN),
     "the sync of removals": (writer, "sync_all", nothing, EDIT, power, "temporary file"),
-    "the sync between waves": (landing, "waves", lambda all: [list(all)], MOVE_AND_EDIT, power, "neither"),
+    "the sync between waves": (landing, "waves", lambda all: [list(all)], MOVE_AND_EDIT, power, TORN),
     "the sync before a move": (
         writer.Writer,
         "_drop_swept_beneath",
@@ -67,7 +69,7 @@ SABOTAGE = {
         advance_without_syncing,
         TWO_EDITS,
         power,
-        "neither",
+        TORN,
     ),
     "a checkpoint's durability": (Database, "transaction", never_durable, CHECKPOINT, power, "was told"),
     "the burial of a failed commit": (
@@ -76,7 +78,7 @@ SABOTAGE = {
         nothing,
         TWO_EDITS,
         rollback,
-        "neither|history disagrees",
+        TORN,
     ),
     "the check for an exchange": (
         landing.Landing,
@@ -84,7 +86,7 @@ SABOTAGE = {
         lambda *_: True,
         TWO_EDITS,
         death,
-        "neither",
+        TORN,
     ),
     "the rollback": (landing.Landing, "_take_back", nothing, TWO_EDITS, errors, "changed the tree"),
     "recovery": (writer.Writer, "recover", nothing, EDIT, death, "temporary file"),
@@ -98,3 +100,10 @@ def test_a_sweep_fails_without(sweep_of, monkeypatch, safeguard):
     sweep = sweep_of(scenario)
     with pytest.raises(Broken, match=complaint):
         run(sweep)
+
+
+@pytest.mark.skipif(not IS_LONG, reason="only with TREEHOLD_LONG=1")
+@pytest.mark.parametrize("safeguard", SABOTAGE)
+def test_the_same_sweep_passes_with(sweep_of, safeguard):
+    *_, scenario, run, _ = SABOTAGE[safeguard]
+    run(sweep_of(scenario))

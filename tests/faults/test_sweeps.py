@@ -1,5 +1,6 @@
 """All or nothing, wherever a fault strikes."""
 
+import os
 import signal
 
 import pytest
@@ -7,7 +8,11 @@ from faults.calls import Calls
 from faults.scenarios import BATCHES, READ_ONLY, SCENARIOS
 from faults.sweep import IS_LONG, Sweep
 
+from treehold import Workspace
+from treehold._fs import syscalls
+
 from support.processes import as_ordinary_user
+from support.trees import make
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
@@ -44,3 +49,15 @@ def test_faults_in_read_only_directories(root):
     sweep.fail_in_recovery(2)
     sweep.lose_power(30)
     sweep.lose_power_in_recovery(2)
+
+
+@as_ordinary_user
+def test_a_mode_that_shuts_us_out_is_synced(root):
+    make(root, {"a": b"1"})
+    synced = []
+    pytest.MonkeyPatch().setattr(
+        syscalls, "full_sync", lambda fd: synced.append(os.fstat(fd).st_mode & 0o777)
+    )
+    with Workspace.open(root) as ws:
+        ws.chmod("a", 0o200)
+    assert 0o200 in synced

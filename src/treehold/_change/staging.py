@@ -50,6 +50,8 @@ def stage(filesystem: FileSystem, plan: Plan, batch: Batch, meter: Meter) -> Non
     for path in sorted(batch.modes_before, key=depth):
         with about(path):
             filesystem.chmod(path, batch.modes_before[path] | OWNER_ALL)
+    # If one came back closed with a temporary file in it, recovery could not remove that.
+    sync_all(filesystem, batch.modes_before)
     unsynced = set()
     for action in batch.actions:
         for path, entry in new_entries(trees, action):

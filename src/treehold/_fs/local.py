@@ -218,6 +218,8 @@ class LocalFileSystem:
         try:
             with self._opened(path) as fd:
                 os.fchmod(fd, mode)
+                if not mode & stat.S_IRUSR:
+                    syscalls.full_sync(fd)  # sync() will not be able to open it
         except PermissionError:
             with self._beside(path) as (directory, name):
                 try:
