@@ -192,3 +192,11 @@ def test_failures_are_marked_and_never_end_the_run(root, guarded):
 def test_an_image_reaches_the_model_as_one(box, picture):
     [result] = run(box, [("workspace_read", {"path": "a.png"})])
     assert [(each.data, each.media_type) for each in result.files] == [(picture, "image/png")]
+
+
+def test_the_backend_works_in_a_draft_that_the_model_began(root, box, files):
+    run(box, [("workspace_draft", {"action": "begin"})])
+    asyncio.run(files.write_text("a", "1"))
+    assert contents(root) == {}
+    run(box, [("workspace_draft", {"action": "commit"})])
+    assert contents(root) == {"a": b"1"}
