@@ -1,10 +1,114 @@
+"""What programs are written against. A line of `public_api.txt` that has been released may grow, but never go."""
+
+import dataclasses
+import enum
+import importlib
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import click
+
 import treehold
+import treehold.integrations
+from treehold._cli.main import _treehold
+from treehold._workspace.options import Options
+from treehold.tools import Toolbox
+
+CONSTRUCTED = re.compile(
+    r"(Workspace|^Mount|^Rules?|Approvals|Limits|\wFileSystem|Toolbox|Backend|EditorTool|^Stat)$"
+)
+PINNED = Path(__file__).with_name("public_api.txt")
+
+
+def modules():
+    adapters = [
+        each.name for each in pkgutil.iter_modules(treehold.integrations.__path__) if each.name[0] != "_"
+    ]
+    names = "", ".tools", ".testing", *(f".integrations.{name}" for name in adapters)
+    return [importlib.import_module(f"treehold{name}") for name in names]
+
+
+def parameters(function):
+    def shown(each):
+        is_plain = type(each.default) in (int, float, str, bool, tuple, type(None)) or isinstance(
+            each.default, str
+        )
+        default = (
+            f"={str(each.default) if isinstance(each.default, str) else each.default!r}" if is_plain else "=…"
+        )
+        return each.replace(
+            annotation=each.empty, default=each.empty
+        ), "" if each.default is each.empty else default
+
+    pairs = [shown(each) for each in inspect.signature(function).parameters.values() if each.name[0] != "_"]
+    marks = {inspect.Parameter.KEYWORD_ONLY: "*", inspect.Parameter.POSITIONAL_ONLY: "/"}
+    listed = [
+        f"{marks.get(each.kind, '')}{each}{default}"
+        for each, default in pairs
+        if each.name not in ("self", "cls")
+    ]
+    return f"({', '.join(listed)})"
+
+
+def members(name, kind):
+    if issubclass(kind, enum.Enum):
+        yield from (f"{name}.{each.name} = {each.value}" for each in kind)
+        return
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("treehold")]
+    fields = {each.name for each in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
+    for base in ours:
+        if "__init__" in vars(base) and not dataclasses.is_dataclass(base):
+            fields.update(re.findall(r"self\.(\w+)(?=[^=(\n]* = )", inspect.getsource(base.__init__)))
+    for member in fields.union(*map(vars, ours), *map(inspect.get_annotations, ours)):
+        is_method = inspect.isroutine(value := getattr(kind, member, None)) and callable(value)
+        if member[0] != "_" and not member.startswith("test_"):
+            yield f"{name}.{member}{parameters(value) if is_method else ''}"
+
+
+def library():
+    yield from (f"Workspace.open({name}=)" for name in Options.__optional_keys__)
+    for module in modules():
+        for name in module.__all__:
+            value, full = getattr(module, name), f"{module.__name__}.{name}".removeprefix("treehold.")
+            yield full + (parameters(value) if inspect.isfunction(value) or CONSTRUCTED.search(name) else "")
+            yield from members(full, value) if inspect.isclass(value) else ()
+
+
+def command_line(name, command):
+    yield from (
+        f"{name} {'|'.join(each.opts)}" for each in command.params if not getattr(each, "hidden", False)
+    )
+    yield name
+    for inner in command.list_commands(None) if isinstance(command, click.Group) else ():
+        yield from command_line(f"{name} {inner}", command.get_command(None, inner))
+
+
+def tools():
+    with treehold.Workspace() as ws:
+        for tool in Toolbox(ws).definitions():
+            for name, schema in tool["parameters"]["properties"].items():
+                yield f"{tool['name']} {name}"
+                yield from (
+                    f"{tool['name']} {name}[].{each}"
+                    for each in schema.get("items", {}).get("properties", ())
+                )
+
+
+def surface():
+    return sorted({*library(), *command_line("$ treehold", _treehold), *tools()})
+
+
+def test_the_surface_is_the_pinned_one():
+    """`*` marks a keyword-only parameter, and `/` a positional-only one. Run this file to write the list anew."""
+    assert surface() == PINNED.read_text().splitlines()
 
 
 def test_every_public_name_is_listed():
-    public = {name for name in dir(treehold) if not name.startswith("_")} - {
-        "testing",
-        "tools",
-        "integrations",
-    }
-    assert public == set(treehold.__all__)
+    public = {name for name in dir(treehold) if not name.startswith("_")}
+    assert public - {"testing", "tools", "integrations"} == set(treehold.__all__)
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(surface()) + "\n")
