@@ -61,8 +61,8 @@ def _svg(name, width, height, background, parts):
     (DOCS / name).write_text("\n".join([*lines, "</svg>\n"]))
 
 
-def _text(x, y, text, colour, anchor="start"):
-    return f'<text x="{x:.0f}" y="{y}" fill="{colour}" text-anchor="{anchor}" xml:space="preserve">{escape(text)}</text>'
+def _text(x, y, text, colour):
+    return f'<text x="{x:.0f}" y="{y}" fill="{colour}" xml:space="preserve">{escape(text)}</text>'
 
 
 def _on_a_terminal(command, root):

@@ -320,3 +320,12 @@ def test_the_draft_commands(root):
     cli(root, "draft", "discard", "other")
     cli(root, "stores", "--delete", root)
     assert (root / "a").exists()
+
+
+def test_the_cache_of_a_test_run_is_no_part_of_the_draft(ws, root):
+    make(root, {"test_a.py": b"def test_a(): pass\n", ".mypy_cache/tracked": b"1"})
+    with (tx := ws.begin()).checkout() as directory:
+        subprocess.run([sys.executable, "-B", "-m", "pytest"], cwd=directory, check=True)
+        (directory / ".mypy_cache/tracked").write_bytes(b"2")
+        assert (directory / ".pytest_cache/README.md").exists()
+    assert tx.commit().paths == [".mypy_cache/tracked"] and not (root / ".pytest_cache").exists()

@@ -1,4 +1,4 @@
-"""How the stores beside this file were made: `python write_store.py DIRECTORY`. A released one is never written again."""
+"""How the stores beside this file were made: `python write_store.py DIRECTORY`. A released one never changes."""
 
 import os
 import shutil

@@ -1,9 +1,12 @@
 """The entry point. A hook runs around every tool call of an agent, so it imports none of the rest."""
 
+import gc
 import sys
 
 
 def main() -> None:
+    # Imports and walks make many objects and few cycles, so frequent collections would find nothing.
+    gc.set_threshold(100_000)
     arguments = sys.argv[1:]
     root, rest = (
         (arguments[1], arguments[2:]) if arguments[:1] == ["-C"] and arguments[1:] else (None, arguments)

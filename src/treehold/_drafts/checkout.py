@@ -32,6 +32,9 @@ from treehold._store.store import Store
 from treehold._store.transactions import CheckoutRow
 from treehold._store.trees import Trees
 
+_CACHES = (".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/")
+"""Each ignores itself from within, so its small files would be kept aside, and committed."""
+
 
 class Parent(NamedTuple):
     """What a checkout needs of its workspace."""
@@ -210,7 +213,7 @@ class Checkout:
                 relocate(path, point, ROOT) for path in self.row.shared if layout.mount_of(path) == point
             ]
             options[point] = replace(
-                each, max_file_size=None, ignore=(*each.ignore, *map(literal_pattern, shared))
+                each, max_file_size=None, ignore=(*each.ignore, *_CACHES, *map(literal_pattern, shared))
             )
         return Live(self.filesystem, self._store, Coverage(self.filesystem, layout, options))
 

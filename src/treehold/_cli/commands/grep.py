@@ -42,7 +42,9 @@ def command(
     max_file_size: str,
     **options: Any,
 ) -> int:
-    """Search for literal text, or a regular expression, under the current directory.
+    """Search for text or a regular expression.
+
+    Without a path, it searches the current directory.
 
     Each line is printed as PATH:LINE:COLUMN:TEXT. The exit status is 1 for no match, and 2 for a failure.
     """

@@ -21,7 +21,10 @@ _REMARKS = {"codex": " Codex runs them once you have trusted them, under /hooks.
 @click.option("--remove", is_flag=True, help="Take the hooks out again.")
 @session_command()
 def command(session: Session, agent: str, remove: bool) -> None:
-    """Add hooks to an agent's settings in this project, so that each of its turns can be undone."""
+    """Make each turn of an agent a step that can be undone.
+
+    It adds hooks to the agent's settings in this project.
+    """
     workspace, path = session.open(), SETTINGS[agent]
     content = workspace.read(path) if workspace.exists(path) else None
     text = "" if content is None else content.text

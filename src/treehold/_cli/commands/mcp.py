@@ -24,7 +24,10 @@ def command(
     compat: bool,
     force: bool,
 ) -> None:
-    """Serve the model tools over stdio, on the root or on these directories."""
+    """Serve the model tools over stdio.
+
+    They work on the root, or on the directories that are given.
+    """
     try:
         from treehold.integrations.mcp import serve
     except ImportError as error:

@@ -15,7 +15,7 @@ _PIECE = 8 << 20
 @click.argument("path")
 @session_command()
 def command(session: Session, revision: str, path: str) -> None:
-    """Print a file, a link's target or a directory's names, as they were at a revision.
+    """Print a file, a link or a directory at a revision.
 
     A pipe or a file is given the exact bytes.
     """

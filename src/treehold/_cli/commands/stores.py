@@ -17,7 +17,7 @@ from treehold._cli.session import Session, session_command
 )
 @session_command()
 def command(session: Session, delete: str | None, attach: tuple[str, str] | None) -> None:
-    """List the stores, their sizes, and those whose roots are gone.
+    """List the stores, and those whose roots are gone.
 
     STORE is a store's name, or the path of its root.
     """

@@ -16,7 +16,7 @@ from treehold._cli.session import Session, session_command
 )
 @session_command()
 def command(session: Session, path: str | None, walk_cap: int | None, resume: bool) -> None:
-    """Look for outside changes in one bounded pass, and record them.
+    """Record outside changes, in one bounded pass.
 
     Passes take turns: each takes the next files and links in order, and wraps round, so one pass may
     not reach a change. The cap does not bound the names listed, the directories entered or the bytes

@@ -22,7 +22,7 @@ def command(
     dry_run: bool,
     paths: tuple[str, ...],
 ) -> None:
-    """Take back a step, by default the latest that is still in effect.
+    """Take back a step, by default the latest in effect.
 
     Run it again to take back the step before. Later changes by others are kept.
     """
