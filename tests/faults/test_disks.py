@@ -27,7 +27,6 @@ RECASING = Scenario(
             Edit.write_text("made/b", "new"),
         ]
     ),
-    take_back=lambda ws: ws.restore("c1"),
     tree={"Readme": b"one", "Dir/a": b"two", "edited": b"three", "gone": b"four", "Twin": b"five"},
 )
 
@@ -77,7 +76,6 @@ def test_faults_on_exfat_which_folds_case_and_cannot_exchange(sweep_of, tmp_path
         sweep.fail_in_recovery(1)
 
 
-@pytest.mark.xfail(raises=ConflictError, strict=True, reason="history has the mode that was asked for")
 def test_a_new_file_can_be_undone_on_a_disk_without_modes(tmp_path):
     with formatted(tmp_path / "exfat", "mkfs.exfat", "exfat-fuse") as root, Workspace.open(root) as ws:
         ws.write_text("a", "new")

@@ -6,6 +6,7 @@ from treehold._change.draft import Draft, Node
 from treehold._change.pairing import Relocation
 from treehold._change.skipped import Reason
 from treehold._errors import Conflict, ConflictError, ConflictKind
+from treehold._fs.protocol import dictates_modes
 from treehold._paths.names import depth, enclosing, join, parent, upward
 from treehold._store.entries import Cover, Delta, Entry, Kind, Move, same, same_content
 from treehold._store.intake import Intake
@@ -138,11 +139,15 @@ class Replay:
             self._skip(path, None if old.is_internal else Reason(old.cover or ""))
         elif old.is_directory and current.is_directory:
             self._remove_directory(path, is_replaced=replacement is not None)
-        elif same(current, old):
+        elif same(current, old) or (same_content(current, old) and self._mode_means_nothing(path)):
             if self._is_free(path, old):
                 self._draft.detach(path)
         elif not same_content(current, replacement):
             self._clash(path, ConflictKind.MODIFIED_AND_DELETED, old)
+
+    def _mode_means_nothing(self, path: str) -> bool:
+        node = self._draft.node(path)
+        return bool(node and node.origin and dictates_modes(self._draft.source.filesystem, node.origin))
 
     def _remove_directory(self, path: str, *, is_replaced: bool) -> None:
         current = self._draft.entry(path)

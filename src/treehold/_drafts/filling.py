@@ -9,7 +9,7 @@ from treehold._change.inspector import Inspector
 from treehold._errors import about
 from treehold._fs.bulk import Cloner
 from treehold._fs.local import LocalFileSystem
-from treehold._fs.protocol import FileSystem, Stat
+from treehold._fs.protocol import FileSystem, Stat, working_in
 from treehold._observe.progress import Meter
 from treehold._observe.vouching import is_settled, partial_row, remembered
 from treehold._paths.names import ROOT, join
@@ -79,7 +79,7 @@ class Filler:
 
     def _write(self, directory: str, files: dict[str, Entry]) -> dict[str, Stat]:
         filesystem, objects = self._filesystem, self._store.objects
-        with filesystem.working_in(directory):
+        with working_in(filesystem, directory):
             for batch in in_batches(self._not_cloned(directory, files), lambda file: file[1].size):
                 contents = objects.read_small({entry.id for _, entry in batch})
                 for path, entry in batch:

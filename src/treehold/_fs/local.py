@@ -23,6 +23,8 @@ if sys.platform != "win32":
 
 # The coarsest timestamps in use, FAT's, move in steps of two seconds.
 _SETTLE_NS = 2_000_000_000
+_WITHOUT_MODES = (0x4D44, 0x2011BAB0, 0x65735546, 0x01021997, 0xFF534D42, 0xFE534D42)
+"""FAT, exFAT, FUSE, 9p and SMB in two versions."""
 _UNEXAMINED = Stat(0, 0, 0, 0, 0)
 
 
@@ -69,7 +71,7 @@ class LocalFileSystem:
             os.close(fd)
 
     @contextlib.contextmanager
-    def working_in(self, directory: str) -> Iterator[None]:
+    def _working_in(self, directory: str) -> Iterator[None]:
         """Keep the handle on one directory meanwhile, instead of reaching it again for each entry."""
         held = self._held
         fd = -1
@@ -99,9 +101,13 @@ class LocalFileSystem:
         with self._beside(path) as (fd, name):
             return syscalls.identify(fd, name)
 
-    def born_ns(self, path: str) -> int:
+    def _born_ns(self, path: str) -> int:
         with self._beside(path) as (fd, name):
             return syscalls.born_ns(fd, name)
+
+    def _dictates_modes(self, path: str) -> bool:
+        with self._opened(path.rpartition("/")[0] or ".", os.O_DIRECTORY) as fd:
+            return syscalls.filesystem_type(fd) in _WITHOUT_MODES
 
     def scan(self, path: str) -> dict[str, Stat]:
         fd = self._open(path, os.O_DIRECTORY)

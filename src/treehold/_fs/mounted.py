@@ -34,7 +34,7 @@ class MountedFileSystem:
         return min(backend.settled_ns() for backend in self._backends.values())
 
     @contextlib.contextmanager
-    def working_in(self, directory: str) -> Iterator[None]:
+    def _working_in(self, directory: str) -> Iterator[None]:
         backend, inner = self.backend_at(directory)
         with contextlib.nullcontext() if backend is self else working_in(backend, inner):
             yield

@@ -120,7 +120,7 @@ def list_kinds(filesystem: FileSystem, path: str) -> dict[str, int]:
 
 def working_in(filesystem: FileSystem, directory: str) -> AbstractContextManager[None]:
     """Tell a backend that cares that this thread is about to read many entries of one directory."""
-    hint = getattr(filesystem, "working_in", None)
+    hint = getattr(filesystem, "_working_in", None)
     return nullcontext() if hint is None else hint(directory)
 
 
@@ -142,8 +142,15 @@ def umask() -> int:
 def born_ns(filesystem: FileSystem, path: str) -> int:
     """When an entry was made, by `clock_ns`; 0 if the backend cannot say."""
     backend, inner = backend_at(filesystem, path)
-    ask = getattr(backend, "born_ns", None)
+    ask = getattr(backend, "_born_ns", None)
     return 0 if ask is None else int(ask(inner))
+
+
+def dictates_modes(filesystem: FileSystem, path: str) -> bool:
+    """Whether the disk may give a file a mode of its own, whatever was asked for, as exFAT and Windows drives do."""
+    backend, inner = backend_at(filesystem, path)
+    ask = getattr(backend, "_dictates_modes", None)
+    return ask is not None and bool(ask(inner))
 
 
 def clock_ns() -> int:

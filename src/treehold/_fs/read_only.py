@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from treehold._fs.protocol import FileSystem, Stat, host_roots, os_error
 
-_OPTIONAL = ("open_feed", "names", "born_ns", "working_in")
+_OPTIONAL = ("open_feed", "names", "_born_ns", "_working_in", "_dictates_modes")
 
 
 class ReadOnlyFileSystem:

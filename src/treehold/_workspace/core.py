@@ -140,10 +140,10 @@ class Core:
             self.follower.stop()
         for ending in list(self.endings):
             ending.release()
-        if self.writer.swept:
-            with contextlib.suppress(TreeholdError), self.store.turn():
-                self.writer.drop_swept()
-        self.store.close()
+        with contextlib.closing(self.store):
+            if self.writer.swept:
+                with contextlib.suppress(TreeholdError), self.store.turn():
+                    self.writer.drop_swept()
         if self._scratch is not None:
             self._scratch[1]()
 
