@@ -67,7 +67,11 @@ def test_every_command_and_option_is_in_the_manual():
     common = (REPOSITORY / "docs/cli.md").read_text()
     for name, command in commands():
         about = " ".join(text for text in texts if re.search(rf"(`|treehold |draft ){name}\b", text))
-        options = [each.opts for each in command.params if isinstance(each, click.Option) and not each.hidden]
+        options = [
+            each.opts + each.secondary_opts
+            for each in command.params
+            if isinstance(each, click.Option) and not each.hidden
+        ]
         missing += [
             (name, each) for each in options if not any(spelled in about + common for spelled in each)
         ]

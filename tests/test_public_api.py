@@ -35,6 +35,7 @@ def parameters(function):
         is_plain = type(each.default) in (int, float, str, bool, tuple, type(None)) or isinstance(
             each.default, str
         )
+        is_plain &= "\\x00" not in repr(each.default)
         default = (
             f"={str(each.default) if isinstance(each.default, str) else each.default!r}" if is_plain else "=…"
         )
@@ -67,6 +68,11 @@ def members(name, kind):
             yield f"{name}.{member}{parameters(value) if is_method else ''}"
 
 
+def error_codes(kind=treehold.TreeholdError):
+    yield f"error code {kind.code}"
+    yield from (code for each in kind.__subclasses__() for code in error_codes(each))
+
+
 def library():
     yield from (f"Workspace.open({name}=)" for name in Options.__optional_keys__)
     for module in modules():
@@ -78,7 +84,9 @@ def library():
 
 def command_line(name, command):
     yield from (
-        f"{name} {'|'.join(each.opts)}" for each in command.params if not getattr(each, "hidden", False)
+        f"{name} {'|'.join(each.opts + each.secondary_opts)}"
+        for each in command.params
+        if not getattr(each, "hidden", False)
     )
     yield name
     for inner in command.list_commands(None) if isinstance(command, click.Group) else ():
@@ -97,7 +105,7 @@ def tools():
 
 
 def surface():
-    return sorted({*library(), *command_line("$ treehold", _treehold), *tools()})
+    return sorted({*library(), *command_line("$ treehold", _treehold), *error_codes(), *tools()})
 
 
 def test_the_surface_is_the_pinned_one():

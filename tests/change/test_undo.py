@@ -445,3 +445,15 @@ def test_a_step_that_moved_head_needs_no_force_once_head_is_back(root, ws):
         commit_all(root)
     git(root, "reset", "HEAD~1")
     assert ws.undo().paths == ["a"]
+
+
+def test_a_change_of_mode_of_linked_files_is_undone_and_reaches_no_other_name(ws, root, tmp_path):
+    sh(root, "echo a > a; ln a b; ln a ../outside")
+    before = snapshot(root)
+    with ws.record():
+        sh(root, "chmod 755 a")
+    assert ws.undo().paths == ["a", "b"] and snapshot(root) == before
+    os.link(root / "a", tmp_path / "cache")
+    with ws.transaction() as tx:
+        tx.chmod("a", 0o777)
+    assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("outside", "cache")] == [0o755, 0o644]

@@ -1,11 +1,12 @@
 import os
+import shlex
 
 import pytest
 
 from treehold import Workspace
 
-from support.processes import cli, cli_json, on_a_terminal
-from support.trees import contents, git, make, sql
+from support.processes import TREEHOLD, cli, cli_json, on_a_terminal
+from support.trees import contents, git, make, sh, sql
 
 
 def test_checkpoint_status_diff_show_and_restore(root):
@@ -142,3 +143,8 @@ def test_a_large_store_is_compacted_unasked_but_not_below_the_retention(root):
             ws.checkpoint()
     assert b"Dropped 3 checkpoints, 0 steps" in cli(root, "checkpoint").stderr
     assert cli(root, "checkpoint").stderr == b""
+
+
+def test_a_closed_stdout_is_no_error(root):
+    sh(root, f"{shlex.join(TREEHOLD)} checkpoint >&-")
+    assert b"c1" in cli(root, "log").stdout

@@ -101,7 +101,7 @@ def test_the_next_draft_gets_the_directory_with_nothing_of_the_last(ws, root, tm
             p: v for p, v in snapshot(root).items() if not p.startswith(".git/")
         }
         assert b"private" not in git(again, "branch") and (again / "d/b").stat().st_nlink == 1
-    assert reasons(second.status().skipped) == {"out": "dropped", "p": "dropped"}
+    assert reasons(second.status().skipped) == dict.fromkeys([".git", "out", "p"], "dropped")
     assert contents(tmp_path / "elsewhere") == {"precious": b"p"}
     assert ws.resume("recovered-1").read_text("a") == "written after its end"
 
@@ -323,9 +323,46 @@ def test_the_draft_commands(root):
 
 
 def test_the_cache_of_a_test_run_is_no_part_of_the_draft(ws, root):
-    make(root, {"test_a.py": b"def test_a(): pass\n", ".mypy_cache/tracked": b"1"})
+    make(root, {"test_a.py": b"def test_a(): pass\n"})
     with (tx := ws.begin()).checkout() as directory:
         subprocess.run([sys.executable, "-B", "-m", "pytest"], cwd=directory, check=True)
-        (directory / ".mypy_cache/tracked").write_bytes(b"2")
+        make(directory, {"kept/.gitignore": b"*\n!.gitignore\n"})
         assert (directory / ".pytest_cache/README.md").exists()
-    assert tx.commit().paths == [".mypy_cache/tracked"] and not (root / ".pytest_cache").exists()
+    assert tx.commit().paths == ["kept", "kept/.gitignore"] and not (root / ".pytest_cache").exists()
+
+
+@pytest.mark.parametrize(
+    "commands", [[("stash",)], [("switch", "-c", "side"), ("commit", "-am", "m"), ("switch", "main")]]
+)
+def test_a_rebase_keeps_a_stash_or_a_branch_of_the_checkout(ws, root, commands):
+    make(root, PROJECT), commit_all(root)
+    with (tx := ws.begin()).checkout() as directory:
+        (directory / "a").write_bytes(b"work\n")
+        for command in commands:
+            git(directory, *command)
+        commit_all(root), tx.rebase()
+        assert git(directory, "show", "stash:a" if len(commands) == 1 else "side:a") == b"work\n"
+    assert reasons(tx.commit().skipped)[".git"] == "repository"
+
+
+def test_a_shared_link_that_was_moved_is_not_committed(ws, root):
+    make(root, PROJECT | {"d/node_modules/m": b""})
+    with (tx := ws.begin()).checkout(share=["node_modules"]) as directory:
+        sh(directory, "mv d e")
+    assert tx.commit() and sorted(os.listdir(root / "e")) == ["b"] and (root / "d/node_modules/m").exists()
+
+
+def test_a_store_with_a_draft_follows_its_root_and_is_deleted_only_by_force(root, tmp_path):
+    make(root, PROJECT), commit_all(root)
+    cli(root, "run", "--draft", "d", "--", "sh", "-c", "echo work > a")
+    cli(tmp_path, "stores", "--attach", root, moved := root.rename(tmp_path / "moved"))
+    assert cli(moved, "run", "--draft", "d", "--", "git", "status", "--short").stdout == b" M a\n"
+    assert b"uncommitted" in cli(moved, "stores", "--delete", ".", status=1).stderr
+    cli(moved, "stores", "--delete", ".", "--force")
+
+
+def test_what_a_commit_leaves_in_the_checkout_is_announced(root):
+    make(root, PROJECT)
+    cli(root, "run", "--draft", "d", "--", "sh", "-c", "mkdir out; mv a out")
+    assert b"next draft" in cli(root, "draft", "commit", "d").stderr
+    assert b"recovered-" in cli(root, "run", "--draft", "e", "--", *TREEHOLD, "draft", "discard", "e").stderr

@@ -181,8 +181,8 @@ def test_the_log_of_rules_names_the_rule(ws):
     with pytest.raises(PermissionError):
         ws.acting(authorizer=rules).read("a")
     assert [(each.request.operation, each.allowed, each.made_by) for each in rules.audit_log] == [
-        ("write", True, rule),
-        ("read", False, "default"),
+        ("write_file", True, rule),
+        ("read_file", False, "default"),
     ]
 
 
@@ -237,12 +237,23 @@ def test_a_draft_is_no_way_around_a_question(ws, root, operation, path, edits):
     assert tx.write_text("other", "") and tx.commit() and not answers
 
 
-def test_leave_to_copy_is_no_leave_to_write_the_copy_in_a_checkout(ws, root):
+def test_a_draft_asks_only_about_what_it_commits(ws, root):
+    make(root, FILES)
+    tx = ruled(ws, ("ask", "write", "to_src"), default="allow", ask=Approvals(lambda _: False)).begin()
+    tx.apply([Edit.write_text("to_src/q", ""), Edit.write_text("ok", ""), Edit.write_text("fine", "")])
+    assert tx.commit(keep_open=True, paths=["ok"])
+    with pytest.raises(PermissionError):
+        tx.commit()
+    assert tx.remove("src/q") and tx.commit().paths == ["fine"]
+
+
+@pytest.mark.parametrize("change", [lambda path: path.write_bytes(b"other"), lambda path: path.chmod(0o777)])
+def test_leave_to_copy_is_no_leave_to_change_the_copy_in_a_checkout(ws, root, change):
     make(root, FILES)
     tx = ruled(ws, ("allow", ["read", "copy"])).begin()
     tx.copy("src/a", "n")
     with tx.checkout() as directory:
-        (directory / "n").write_bytes(b"other")
+        change(directory / "n")
     with pytest.raises(PermissionError):
         tx.commit()
 

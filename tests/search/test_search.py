@@ -296,3 +296,11 @@ def test_grep_takes_a_pattern_in_utf8_in_an_ascii_locale(root, monkeypatch):
     for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, value)
     assert cli(root, "grep", "caf\xe9").stdout == "a:1:4:un caf\xe9\n".encode()
+
+
+@pytest.mark.parametrize("pattern", ["\udce9", "caf\ud83d", "a.*\udce9", "caf\udce9|a\ud83d"])
+def test_a_lone_surrogate_matches_nothing(ws, root, pattern):
+    make(root, {"a": b"a cafe\n"})
+    for _ in range(2):
+        assert not ws.search(pattern) and not ws.search(pattern, regex=True) and not ws.glob("**/*\udce9*")
+        ws.build_index()

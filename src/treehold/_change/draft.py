@@ -21,8 +21,6 @@ class Node:
     """Those that have been looked at or changed."""
     twins: "list[Node] | None" = None
     """The nodes that the draft has hard-linked together, itself among them. They share this list."""
-    is_split: bool = False
-    """It is to be written anew even if its content is the same, so that its other hard links do not change."""
 
 
 class Draft:

@@ -31,12 +31,12 @@ _MAX_TARGET = 4095
 
 
 def write_bytes(editor: Editor, path: PathArgument, data: bytes, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
         editor.write(real, data)
 
 
 def append_bytes(editor: Editor, path: PathArgument, data: bytes, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
         intake = editor.draft.trees.intake
         old = () if editor.draft.entry(real) is None else intake.chunks(editor.saved(real).id)
         editor.write_object(real, *intake.add_chunks(in_chunks(itertools.chain(old, [data]))))
@@ -186,7 +186,7 @@ def add_link(editor: Editor, path: str, entry: Entry) -> None:
     with contextlib.suppress(TreeholdError):
         target = None if editor.gate.policy.is_open else editor.resolve(path, True)
     if target is not None and not ((found := editor.draft.entry(target)) and found.is_directory):
-        editor.need(Operation.READ, target)
+        editor.need(Operation.READ_FILE, target)
 
 
 def hardlink(editor: Editor, path: PathArgument, existing: PathArgument, expect: Expect) -> None:
@@ -214,10 +214,7 @@ def chmod(editor: Editor, path: PathArgument, mode: int, expect: Expect) -> None
 
 
 def set_mode(editor: Editor, path: str, mode: int) -> None:
-    entry, node = editor.existing(path), editor.draft.node(path)
-    assert node is not None
+    entry = editor.existing(path)
     if not entry.is_directory and entry.cover is not Cover.UNREADABLE:
         entry = editor.saved(path)
-    if entry.id and node.origin and entry.mode != mode and editor.draft.source.stats[node.origin].links > 1:
-        editor.draft.set(node, is_split=True)
     editor.draft.put(path, entry.with_mode(mode))

@@ -22,7 +22,7 @@ from treehold._paths.names import (
 from treehold._store.entries import Delta, Entry, Kind, same_content
 from treehold._store.journal import Op
 
-MAKING = dict.fromkeys(Kind, Operation.WRITE) | {
+MAKING = dict.fromkeys(Kind, Operation.WRITE_FILE) | {
     Kind.DIRECTORY: Operation.MKDIR,
     Kind.SYMLINK: Operation.SYMLINK,
 }
@@ -67,10 +67,10 @@ class Gate:
         return self.may(Operation.STAT, path)
 
     def may_read(self, path: str, kind: Kind = Kind.FILE) -> bool:
-        return self.may(Operation.READ_LINK if kind is Kind.SYMLINK else Operation.READ, path)
+        return self.may(Operation.READ_LINK if kind is Kind.SYMLINK else Operation.READ_FILE, path)
 
     def may_search(self, path: str) -> bool:
-        return self.may(Operation.SEARCH, path) and self.may(Operation.READ, path)
+        return self.may(Operation.SEARCH, path) and self.may(Operation.READ_FILE, path)
 
     def may_enter(self, directory: str) -> bool:
         """On the way to what is allowed, a walk goes through any directory that no rule closes."""
@@ -109,7 +109,7 @@ class Gate:
             yield Request(operation, (path, relocate(path, source, destination)), self.author)
             if not entry.is_directory:
                 yield Request(
-                    Operation.READ_LINK if entry.kind is Kind.SYMLINK else Operation.READ,
+                    Operation.READ_LINK if entry.kind is Kind.SYMLINK else Operation.READ_FILE,
                     (path,),
                     self.author,
                 )

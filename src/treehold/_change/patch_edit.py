@@ -121,7 +121,7 @@ class _Patcher:
         editor = self._editor
         with editor.at(
             self._path(patch.new_path),
-            None if node else Operation.SYMLINK if patch.mode == _LINK else Operation.WRITE,
+            None if node else Operation.SYMLINK if patch.mode == _LINK else Operation.WRITE_FILE,
             follow=False,
         ) as real:
             occupant = self._draft.entry(real)
@@ -148,7 +148,7 @@ class _Patcher:
         editor = self._editor
         with editor.at(
             self._path(patch.new_path or ""),
-            Operation.WRITE if patch.hunks else None,
+            Operation.WRITE_FILE if patch.hunks else None,
             follow=bool(patch.hunks) and patch.mode != _LINK,
         ) as real:
             entry = editor.saved(real)

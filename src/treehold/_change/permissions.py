@@ -22,10 +22,10 @@ _KNOWN_DIRECTORIES = 20_000
 class Operation(StrEnum):
     STAT = "stat"
     LIST = "list"
-    READ = "read"
+    READ_FILE = "read_file"
     READ_LINK = "read_link"
     SEARCH = "search"
-    WRITE = "write"
+    WRITE_FILE = "write_file"
     MKDIR = "mkdir"
     REMOVE = "remove"
     MOVE = "move"
@@ -40,8 +40,6 @@ _NAMES: dict[str, frozenset[Operation]] = {
     **{each: frozenset({each}) for each in Operation},
     "read": READING,
     "write": frozenset(Operation) - READING,
-    "read_file": frozenset({Operation.READ}),
-    "write_file": frozenset({Operation.WRITE}),
 }
 ALLOW, DENY, ASK = _EFFECTS = "allow", "deny", "ask"
 

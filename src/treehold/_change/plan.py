@@ -102,7 +102,9 @@ class _Planner:
         if new.id and not old.id:
             old = self._saved(place)
         is_new_link = node.twins is not None and node.origin is None
-        is_replaced = is_new_link or not same_content(old, new) or (node.is_split and old.mode != new.mode)
+        # A change of mode in place would reach its other names too.
+        is_split = old.mode != new.mode and bool(new.id) and self._source.stats[place].links > 1
+        is_replaced = is_new_link or is_split or not same_content(old, new)
         if node.twins is not None:
             if is_replaced:
                 self._twins.setdefault(id(node.twins), []).append(path)

@@ -34,27 +34,27 @@ def _document(editor: Editor, path: str) -> Document:
 
 
 def write_text(editor: Editor, path: PathArgument, text: str, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
         entry = editor.draft.entry(real)
         document = Document.of(editor.read(real)) if entry is not None and entry.size else None
         editor.write(real, utf8(text) if document is None else document.rewritten(text))
 
 
 def append_text(editor: Editor, path: PathArgument, text: str, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
         is_new = editor.draft.entry(real) is None
         editor.write(real, utf8(text) if is_new else _document(editor, real).appended(text))
 
 
 def insert(editor: Editor, path: PathArgument, line: int, text: str, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
         editor.write(real, _document(editor, real).inserted(line, text))
 
 
 def replace(
     editor: Editor, path: PathArgument, old: str, new: str, all: bool, exact: bool, expect: Expect
 ) -> None:
-    with editor.at(path, Operation.WRITE, follow=True, expect=expect) as real:
+    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
         document = _document(editor, real)
         splices, is_exact = find_replacement(document, old, new, all=all, exact=exact)
         editor.write(real, document.spliced(splices))
@@ -94,8 +94,8 @@ def replace_across(
                 if editor.layout.mount_of(path) in editor.layout.read_only - {editor.layout.mount_of(top)}:
                     editor.skipped[path] = Reason.READ_ONLY
                     continue
-                editor.need(Operation.WRITE, path)
-                editor.need(Operation.WRITE, relocate(path, top, named))
+                editor.need(Operation.WRITE_FILE, path)
+                editor.need(Operation.WRITE_FILE, relocate(path, top, named))
                 editor.touched.append(path)
                 editor.write(
                     path,

@@ -93,11 +93,21 @@ def run_in(session: Session, draft: Transaction, arguments: Sequence[str]) -> in
         given = {name: value for name, value in os.environ.items() if name not in _OF_THE_PARENT}
         signals.enter_context(child.taking_signals())
         status = child.run(arguments, draft.environment(given, command=arguments[0]) | {"PWD": os.getcwd()})
-    with contextlib.suppress(TransactionEndedError, BrokenPipeError):
-        changes = draft.status()
-        if session.json:
-            terminal.say("")  # the command's output may have left a line open
-            terminal.print_json({"status": status} | status_json(draft, changes))
-        else:
-            terminal.note(*status_lines(draft, changes, limit=40))
+    with contextlib.suppress(BrokenPipeError):
+        _summarize(session, draft, directory, status)
     return status
+
+
+def _summarize(session: Session, draft: Transaction, directory: Path, status: int) -> None:
+    try:
+        changes = draft.status()
+    except TransactionEndedError:
+        return terminal.note(
+            (f"treehold: the draft {draft.name} ended while the command ran.", "yellow"),
+            f"What was written since is in {directory}, and becomes a draft recovered-N when that is used again.",
+        )
+    if session.json:
+        terminal.say("")  # the command's output may have left a line open
+        terminal.print_json({"status": status} | status_json(draft, changes))
+    else:
+        terminal.note(*status_lines(draft, changes, limit=40))

@@ -67,6 +67,9 @@ def _treehold(session: Session, directory: str | None, force: bool, accept_root:
 
 
 def main() -> NoReturn:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         status = _run(Session())
         sys.stdout.flush()

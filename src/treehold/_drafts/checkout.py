@@ -18,7 +18,7 @@ from treehold._errors import about
 from treehold._fs.git import Repository
 from treehold._fs.git_mirror import literal_pattern
 from treehold._fs.local import LocalFileSystem
-from treehold._fs.protocol import FileSystem
+from treehold._fs.protocol import FileSystem, backend_at, host_roots
 from treehold._observe.capture import stat_or_none
 from treehold._observe.live import Live, stale
 from treehold._observe.observer import Observer
@@ -28,12 +28,10 @@ from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, enclosing, relocate, split
 from treehold._store.compare import differences
 from treehold._store.entries import Delta, Entry, same
+from treehold._store.objects import object_id
 from treehold._store.store import Store
 from treehold._store.transactions import CheckoutRow
 from treehold._store.trees import Trees
-
-_CACHES = (".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/")
-"""Each ignores itself from within, so its small files would be kept aside, and committed."""
 
 
 class Parent(NamedTuple):
@@ -46,6 +44,10 @@ class Parent(NamedTuple):
     gate: Gate
     progress: ProgressHandler | None
     checkouts_directory: Callable[[], str]
+
+    def host_path(self, path: str) -> str | None:
+        backend, inner = backend_at(self.filesystem, path)
+        return os.path.normpath(os.path.join(roots[0], inner)) if (roots := host_roots(backend)) else None
 
 
 class Checkout:
@@ -86,7 +88,7 @@ class Checkout:
         while True:
             sweeps, live = store.state.get().sweeps, self._live()
             with about(None):
-                sight = look(store, live, held, scope)
+                sight = look(store, live, held, scope, self._link_ids())
             live.trees.intake.settle()
             if sight.held == held:
                 return sight
@@ -183,7 +185,7 @@ class Checkout:
         assert held is not None
         live = self._live()
         if before is not None:
-            sight = look(self._store, live, held, [path])
+            sight = look(self._store, live, held, [path], self._link_ids())
             if sight.deltas:
                 raise stale(sight.deltas[0].path)
             doomed = [each for each in sight.left_out if enclosing(each, {path})]
@@ -199,11 +201,16 @@ class Checkout:
             self.save(dropped=[*self.row.dropped, *named])
 
     def is_furniture(self, path: str) -> bool:
-        """Whether treehold put it there: a link to a shared directory, or a repository that has no new commit."""
+        """Whether treehold put it there: a link to a shared directory, or a repository with no new commit or ref."""
         directory, name = split(path)
         if name == ".git" and directory in self.row.heads:
-            return Repository(self.filesystem, directory).head() in (None, self.row.heads[directory])
+            repository, given = Repository(self.filesystem, directory), self.row.heads[directory]
+            head = repository.head()
+            return head is None or (head, repository.refs_stamp()) == (given, self.row.refs.get(directory))
         return path in self.row.shared and os.path.islink(os.path.join(self.directory, path))
+
+    def _link_ids(self) -> set[bytes]:
+        return {object_id(os.fsencode(each)) for each in map(self.parent.host_path, self.row.shared) if each}
 
     def _live(self) -> Live:
         """A file that is made in a checkout is somebody's work however large it is."""
@@ -213,7 +220,7 @@ class Checkout:
                 relocate(path, point, ROOT) for path in self.row.shared if layout.mount_of(path) == point
             ]
             options[point] = replace(
-                each, max_file_size=None, ignore=(*each.ignore, *_CACHES, *map(literal_pattern, shared))
+                each, max_file_size=None, ignore=(*each.ignore, *map(literal_pattern, shared))
             )
         return Live(self.filesystem, self._store, Coverage(self.filesystem, layout, options))
 
@@ -254,6 +261,3 @@ def _change(draft: Draft, path: str, before: Entry | None, after: Entry | None) 
             if not (current and current.is_directory and after.is_directory)
             else current.with_mode(after.mode),
         )
-        # It may be a hard link to one of the parent's files.
-        if current is not None and not after.is_directory and (node := draft.node(path)):
-            node.is_split = True

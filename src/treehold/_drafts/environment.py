@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 
 from treehold._drafts.checkout import Checkout
-from treehold._drafts.furnishing import host_path
 from treehold._paths.names import collapse, enclosing, join
 
 _SITES = ("lib*/python*/site-packages", "lib/python*/dist-packages", "local/lib/python*/dist-packages")
@@ -43,7 +42,7 @@ def pointing_into_checkouts(checkout: Checkout) -> Iterator[str]:
     """The files of shared directories that name any checkout, as `pip install -e .` in one leaves them."""
     wanted = os.path.dirname(checkout.slot) + os.sep
     for path in checkout.row.shared:
-        if (top := host_path(checkout.parent, path)) is not None:
+        if (top := checkout.parent.host_path(path)) is not None:
             for file in {*_pointers([top]), *(each for some in _OTHER_POINTERS for each in _glob(top, some))}:
                 is_link = os.path.islink(file)
                 if wanted in (os.path.realpath(file) if is_link else _start(file)):
@@ -53,7 +52,7 @@ def pointing_into_checkouts(checkout: Checkout) -> Iterator[str]:
 def _prefixes(checkout: Checkout, given: Mapping[str, str], command: str | None) -> list[str]:
     programs = (shutil.which(name, path=given.get("PATH")) for name in (command, "python", "python3") if name)
     prefixes = [
-        *(host_path(checkout.parent, path) for path in checkout.row.shared),
+        *(checkout.parent.host_path(path) for path in checkout.row.shared),
         *(given.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX")),
         *(os.path.dirname(os.path.dirname(os.path.abspath(program))) for program in programs if program),
         os.path.join(given["HOME"], ".local") if "HOME" in given else None,

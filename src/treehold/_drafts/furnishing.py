@@ -10,7 +10,6 @@ from treehold._errors import about
 from treehold._fs.git import Repository
 from treehold._fs.git_mirror import mirror
 from treehold._fs.local import LocalFileSystem
-from treehold._fs.protocol import backend_at, host_roots
 from treehold._observe.capture import stat_or_none
 from treehold._paths.names import ROOT, is_within, join, outermost, parent, relocate, split
 from treehold._store.compare import omissions
@@ -27,15 +26,10 @@ def shared_paths(workspace: Parent, tree: Entry, share: Iterable[str]) -> list[s
     )
 
 
-def host_path(workspace: Parent, path: str) -> str | None:
-    backend, inner = backend_at(workspace.filesystem, path)
-    return os.path.normpath(os.path.join(roots[0], inner)) if (roots := host_roots(backend)) else None
-
-
 def furnish(checkout: Checkout, heads: Heads) -> None:
     """Add whatever is missing. A repository follows the parent's HEAD, unless somebody has committed in it."""
     for path in checkout.row.shared:
-        target = host_path(checkout.parent, path)
+        target = checkout.parent.host_path(path)
         if target is not None and os.path.exists(target) and _has_room(checkout, path):
             with contextlib.suppress(FileExistsError, PermissionError):
                 checkout.filesystem.symlink(path, target)
@@ -49,7 +43,10 @@ def furnish(checkout: Checkout, heads: Heads) -> None:
             if checkout.is_furniture(place):
                 checkout.drop(place)
             continue
-        is_behind = checkout.row.heads.get(path) != head == repository.head() and checkout.is_furniture(place)
+        is_behind = (
+            checkout.row.heads.get(path) != head == repository.head()
+            or not Repository(checkout.filesystem, path).has_objects()
+        ) and checkout.is_furniture(place)
         if _has_room(checkout, place) and (is_behind or stat_or_none(checkout.filesystem, place) is None):
             with about(place), contextlib.suppress(PermissionError):
                 _mirror(checkout, repository)
@@ -67,9 +64,10 @@ def _mirror(checkout: Checkout, repository: Repository) -> None:
     slot, top, making = LocalFileSystem(checkout.slot), repository.path, checkout.row.name + ".git"
     remove_all(slot, making)
     excluded = [relocate(path, top, ROOT) for path in checkout.row.shared if is_within(path, top)]
-    tree = os.path.normpath(os.path.join(checkout.directory, top))
-    mirror(*directories, tree, os.path.join(checkout.slot, making), excluded)
+    mirror(*directories, os.path.join(checkout.slot, making), excluded)
     checkout.drop(join(top, ".git"))
     slot.rename(making, join(checkout.row.name, join(top, ".git")))
-    if head := Repository(checkout.filesystem, top).head():
-        checkout.save(heads=checkout.row.heads | {top: head})
+    if head := (made := Repository(checkout.filesystem, top)).head():
+        checkout.save(
+            heads=checkout.row.heads | {top: head}, refs=checkout.row.refs | {top: made.refs_stamp()}
+        )

@@ -130,6 +130,5 @@ def after_commit(row: TransactionRow, committed: TransactionRow, record: int | N
         commits=[*row.commits, record] if record and committed.moves else row.commits,
         moves=[move for move in row.moves if move not in committed.moves],
         disputes=[each for each in row.disputes if each not in committed.disputes],
-        # A path as it was named may lead anywhere, so none is forgotten while something is still owed.
         asked=[] if committed.tree == row.tree else row.asked,
     )

@@ -11,10 +11,11 @@ from treehold._fs.protocol import Stat
 from treehold._observe.live import Live
 from treehold._observe.progress import Meter
 from treehold._observe.walk import Walk
-from treehold._paths.names import join
+from treehold._paths.names import join, parent
 from treehold._store.compare import differences, flatten
-from treehold._store.entries import Cover, Delta, Entry
+from treehold._store.entries import Cover, Delta, Entry, Kind
 from treehold._store.store import Store
+from treehold._store.trees import Trees
 
 
 class Sight(NamedTuple):
@@ -37,8 +38,11 @@ class _Links:
         ]
 
 
-def look(store: Store, live: Live, held: Entry, scope: Collection[str]) -> Sight:
-    """At the paths of `scope` and all beneath them. `held` is what the checkout held before."""
+def look(store: Store, live: Live, held: Entry, scope: Collection[str], shared: Collection[bytes]) -> Sight:
+    """At the paths of `scope` and all beneath them. `held` is what the checkout held before.
+
+    `shared` has the ids of the links to shared directories.
+    """
     trees, links = live.trees, _Links()
     walk = Walk(live.filesystem, store, live.coverage, trees, Meter(None, ""), witness=links)
     for path in scope:
@@ -47,9 +51,15 @@ def look(store: Store, live: Live, held: Entry, scope: Collection[str]) -> Sight
     left_out: dict[str, Reason] = {}
     known: dict[str, Entry | None] = {}
     for path, before, after in differences(trees, held, seen):
-        if after is None or after.is_saved:
+        if after is None or (known and known.get(parent(path), after) is None):
             continue
-        known[path], left_out[path] = None, Reason(after.cover or Cover.UNREADABLE)
+        is_link = after.kind is Kind.SYMLINK and after.id in shared
+        if after.is_saved and (before or not (is_link or _ignores_itself(trees, seen, path, after))):
+            continue
+        known[path], left_out[path] = (
+            None,
+            Reason.IGNORED if after.is_saved else Reason(after.cover or Cover.UNREADABLE),
+        )
         if before is not None and after.cover is Cover.UNREADABLE:
             known[path] = trees.lookup(held, path)
         elif before is not None and before.kind is after.kind:
@@ -62,6 +72,14 @@ def look(store: Store, live: Live, held: Entry, scope: Collection[str]) -> Sight
     return Sight(
         now, [each for each in differences(trees, held, now) if each.is_change], left_out, links.paths
     )
+
+
+def _ignores_itself(trees: Trees, tree: Entry, path: str, entry: Entry) -> bool:
+    """As the caches of tools and virtual environments do. Their small files are not worth keeping aside."""
+    whole = trees.lookup(tree, path) if entry.is_directory else None
+    if whole is None or whole.totals is None or any(whole.totals[:2]):
+        return False
+    return (rules := trees.child(whole, ".gitignore")) is not None and rules.cover is Cover.KEPT_ASIDE
 
 
 def _now(live: Live, path: str, was: Entry) -> Entry | None:

@@ -8,6 +8,8 @@ import re
 import stat
 from typing import NamedTuple
 
+from blake3 import blake3
+
 from treehold._fs.git_formats import index_paths, reftable_value
 from treehold._fs.local import LocalFileSystem
 from treehold._fs.protocol import FileSystem, Stat, backend_at, host_roots
@@ -139,6 +141,23 @@ class Repository:
             return Head("", os.fsdecode(value)) if value else None
         ref = value.removeprefix(b"ref:").strip()
         return Head(os.fsdecode(ref.removeprefix(b"refs/heads/")), os.fsdecode(self._ref(self._common, ref)))
+
+    def refs_stamp(self) -> str:
+        """Changes with any branch, tag or stash."""
+        place, found, waiting = self._common, blake3(), ["packed-refs", "reftable/tables.list", "refs"]
+        for name in waiting:
+            with contextlib.suppress(OSError):
+                waiting += [
+                    f"{name}/{each}" for each in sorted(place.filesystem.scan(join(place.path, name)))
+                ]
+            if content := place.read(name):
+                found.update(os.fsencode(name) + b"\0" + content)
+        return found.hexdigest()
+
+    def has_objects(self) -> bool:
+        """False if it borrows them from a directory that has gone."""
+        lender = self._common.read("objects/info/alternates").strip().strip(b'"')
+        return not lender or b"\\" in lender or os.path.isdir(lender)
 
     def _ref(self, place: _Place, name: bytes) -> bytes:
         for table in reversed(place.read("reftable/tables.list").split()):

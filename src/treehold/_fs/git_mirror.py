@@ -16,8 +16,8 @@ def literal_pattern(path: str) -> str:
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?").replace("\r", "?")
 
 
-def mirror(own: str, common: str, tree: str, destination: str, excluded: Iterable[str]) -> None:
-    """Make the new directory `destination`, which is to become `.git` in `tree`. Hooks are left out."""
+def mirror(own: str, common: str, destination: str, excluded: Iterable[str]) -> None:
+    """Make the new directory `destination`, which is to become a `.git`. Hooks are left out."""
     new, theirs = Path(destination), Path(own)
     (new / "objects/info").mkdir(parents=True)
     (new / "objects/info/alternates").write_bytes(_quoted(os.path.realpath(common) + "/objects") + b"\n")
@@ -30,7 +30,7 @@ def mirror(own: str, common: str, tree: str, destination: str, excluded: Iterabl
     for name in ("refs", "info"):
         (new / name).mkdir(exist_ok=True)
     # The parent's settings may name its own working tree, or have git start a daemon that would outlive the draft.
-    core = b"\n[core]\n\tbare = false\n\tfsmonitor = false\n\tworktree = " + _quoted(tree) + b"\n"
+    core = b"\n[core]\n\tbare = false\n\tfsmonitor = false\n\tworktree = ..\n"
     _append(new / "config", core + b"[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n")
     if (new / "config.worktree").exists():
         _append(new / "config.worktree", core)

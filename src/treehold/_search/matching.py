@@ -58,6 +58,7 @@ class Matcher:
         self._pattern = Pattern(pattern, is_regex=is_regex, ignore_case=ignore_case)
         pattern = with_line_feeds(pattern)
         self.needs = needs_of(pattern, is_regex=is_regex, ignore_case=ignore_case)
+        self._needles = "".join(needle for clause in self.needs.clauses for needle in clause)
         has_line_feed = spells_line_feed(pattern) if is_regex else "\n" in pattern
         if is_regex and has_line_feed and not multiline:
             raise InvalidArgumentError(
@@ -112,7 +113,7 @@ class Matcher:
         if not clauses:
             yield from _stretches(text, _BLOCK if self._takes_blocks else 0)
             return
-        count = _quick(hay)[1]
+        count = _quick(hay, self._needles)[1]
         rarest = (
             min(clauses[:3], key=lambda clause: sum(count(hay, each) for each in clause))
             if clauses[1:]
@@ -136,13 +137,13 @@ def _stretches(text: str, least: int) -> Iterator[tuple[int, int]]:
         yield end + 1, (end := _line_end(text, end + 1 + least))
 
 
-def _quick(text: str) -> tuple[Callable[..., int], Callable[..., int]]:
-    """`find` and `count`. stringzilla's are several times faster, but their offsets are in bytes."""
-    return _QUICK if text.isascii() else (str.find, str.count)
+def _quick(text: str, needles: str = "") -> tuple[Callable[..., int], Callable[..., int]]:
+    """`find` and `count`. stringzilla's are several times faster, but count in bytes, and crash on a surrogate."""
+    return _QUICK if text.isascii() and needles.isascii() else (str.find, str.count)
 
 
 def _places(text: str, needle: str) -> Iterator[int]:
-    find, at = _quick(text)[0], 0
+    find, at = _quick(text, needle)[0], 0
     while (at := find(text, needle, at)) >= 0:
         yield at
         at += len(needle)

@@ -37,8 +37,10 @@ class Asked(msgspec.Struct, frozen=True):
 
     operation: str
     paths: tuple[str, ...]
-    made: bytes | None = None
-    """For a copy or a hard link, the id of what it put at the last path. It is empty for a directory."""
+    places: tuple[str, ...]
+    """It matters only to a commit that changes one of these."""
+    made: Entry | None = None
+    """For a copy or a hard link, what it put at the last path."""
 
 
 class TransactionRow(msgspec.Struct):
@@ -83,6 +85,8 @@ class CheckoutRow(msgspec.Struct):
     """What the rules keep out of it."""
     heads: Heads = {}
     """What each repository in it was given."""
+    refs: dict[str, str] = {}
+    """Likewise, a hash of all its refs."""
     dropped: list[str] = []
     number: int = 0
 

@@ -30,8 +30,8 @@ def enter(draft: Drafting, share: Collection[str] | None, using: contextlib.Exit
         for path in () if gate.policy.is_open else shared:
             # The link leads past the gate, to all that the directory holds.
             for inner in {path, *dict(Draft(draft.core.observer.live()).beneath(path))}:
-                gate.refuse(Operation.READ, inner)
-                gate.refuse(Operation.WRITE, inner)
+                gate.refuse(Operation.READ_FILE, inner)
+                gate.refuse(Operation.WRITE_FILE, inner)
         hidden = [] if checkout is None else checkout.row.hidden
         if not gate.policy.is_open:
             entries = flatten(store.trees, row.tree, ROOT)

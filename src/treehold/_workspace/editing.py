@@ -97,7 +97,7 @@ class Editing(Handle):
             real = resolve(view, named, self._layout, follow_last=True)
             entry = view.entry(real)
             core.gate.check_read(
-                Operation.LIST if entry and entry.is_directory else Operation.READ, named, real
+                Operation.LIST if entry and entry.is_directory else Operation.READ_FILE, named, real
             )
             if entry is None:
                 raise NotFoundError("no such file or directory.", path=named)

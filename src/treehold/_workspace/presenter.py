@@ -62,7 +62,7 @@ class Presenter:
         policy, author = self.gate.policy, self.gate.author
         contents = Contents(
             plan.source.trees.objects,
-            may_read=lambda path, _: policy.effect(Request(Operation.READ, (path,), author)) != DENY,
+            may_read=lambda path, _: policy.effect(Request(Operation.READ_FILE, (path,), author)) != DENY,
         )
         return describe(contents, plan.deltas, plan.moves, {}, show_aside=True)
 

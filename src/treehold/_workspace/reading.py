@@ -52,7 +52,7 @@ class Reading(Handle):
     ) -> bytes:
         check_count("offset", -1 if offset is None else offset)
         check_count("length", length)
-        with self._finding(Operation.READ, path, at) as (view, real, entry):
+        with self._finding(Operation.READ_FILE, path, at) as (view, real, entry):
             if entry.is_directory:
                 raise IsDirectoryError("it is a directory.", path=real)
             if entry.kind is not Kind.FILE:
@@ -128,7 +128,7 @@ class Reading(Handle):
     ) -> Iterator[tuple[_View, str, Entry]]:
         """The road of every read: resolve the path, pass the gate, find the entry."""
         named = self._layout.normalize(path)
-        gate, follow = self._core.gate, operation in (Operation.READ, Operation.LIST)
+        gate, follow = self._core.gate, operation in (Operation.READ_FILE, Operation.LIST)
 
         def find() -> tuple[contextlib.ExitStack, _View, str]:
             with contextlib.ExitStack() as viewing:

@@ -29,9 +29,9 @@ def resolve(draft: Drafting, path: str, choice: Side | str | bytes) -> None:
         dispute = _find(draft, path, now.tree, live)
         core.gate.check_writable(dispute.path)
         if not isinstance(choice, Side):
-            core.gate.refuse(Operation.WRITE, dispute.path)
+            core.gate.refuse(Operation.WRITE_FILE, dispute.path)
         for source in dispute.paths - {dispute.path}:
-            core.gate.refuse(Operation.READ, source)
+            core.gate.refuse(Operation.READ_FILE, source)
         own = live.trees.lookup(draft.row.tree, dispute.draft_path)
         if isinstance(choice, Side):
             chosen = own if choice is Side.DRAFT else dispute.parent

@@ -33,6 +33,8 @@ class StoreInfo:
     is_root_gone: bool
     """Nothing is at `root`, or another directory is."""
     bytes: int
+    drafts: tuple[str, ...]
+    """The names of its open transactions."""
 
     def delete(self) -> None:
         """Delete the store and all its history. The root is not touched."""
@@ -78,9 +80,10 @@ def stores() -> list[StoreInfo]:
 
 
 def _describe(directory: Path) -> StoreInfo:
-    root, is_gone = None, False
+    root, is_gone, drafts = None, False, []
     with contextlib.suppress(TreeholdError), contextlib.closing(Store(str(directory))) as store:
         state = store.mount(min(store.state.get().points, default=ROOT)).get()
+        drafts = [row.name for row in store.transactions.all() if row.name]
         if state.location is not None:
             root = Path(state.location)
             try:
@@ -91,7 +94,7 @@ def _describe(directory: Path) -> StoreInfo:
     for file in directory.iterdir():
         with contextlib.suppress(OSError):
             size += file.stat().st_size if file.is_file() else 0
-    return StoreInfo(directory, root, is_gone, size)
+    return StoreInfo(directory, root, is_gone, size, tuple(drafts))
 
 
 @contextlib.contextmanager

@@ -261,8 +261,8 @@ class Transaction(Reading, Searching, Editing):
 
         def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> None:
             predict(plan)
-            asked = dict.fromkeys([*draft.row.asked, *deferred(self._core.gate, plan, requests)])
-            row = replace(after_plan(draft.row, plan, observer.live()), asked=list(asked))
+            asked = deferred(self._core.gate, draft.row.asked, plan, requests)
+            row = replace(after_plan(draft.row, plan, observer.live()), asked=asked)
             draft.save(row, plan.source.trees)
 
         scope = {ROOT} if draft.checkout is None else _scope(draft.layout, edits)

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from treehold import PathState, Strategy, Transaction, Workspace
+from treehold import PathState, Reason, Strategy, Transaction, Workspace
 from treehold._cli import changing, diffs, drafts, jsonable, report, terminal
 from treehold._cli.session import CommandWithPaths, Session, session_command
 from treehold._cli.upkeep import compact_if_large
@@ -127,9 +127,15 @@ def commit(
 ) -> None:
     """Merge the draft into the tree, as one step that can be undone."""
     workspace, draft = _open(session, name)
-    result = draft.commit(strategy=strategy, keep_open=keep_open or bool(paths), paths=_paths(session, paths))
+    directory, keep_open = draft.directory, keep_open or bool(paths)
+    result = draft.commit(strategy=strategy, keep_open=keep_open, paths=_paths(session, paths))
     title = f"Committed {draft.name}" + ("" if result.step is None else f" as {result.step.id}")
     changing.announce(session, result, title, dry_run=False)
+    left = [each for each in result.skipped if each.reason in (Reason.IGNORED, Reason.REPOSITORY)]
+    if left and directory and not keep_open and not session.json:
+        terminal.note(
+            (f"  What was not committed is in {directory}, and the next draft deletes it.", "yellow")
+        )
     compact_if_large(session, workspace)
 
 

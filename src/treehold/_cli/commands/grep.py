@@ -9,7 +9,7 @@ from treehold import Match
 from treehold._cli import looking
 from treehold._cli.globs import check_named, from_root
 from treehold._cli.session import Session
-from treehold._config import parse_size
+from treehold._config import ConfigError, parse_size
 
 _COUNT = click.IntRange(1, 1 << 60)
 
@@ -48,6 +48,10 @@ def command(
 
     Each line is printed as PATH:LINE:COLUMN:TEXT. The exit status is 1 for no match, and 2 for a failure.
     """
+    try:
+        max_size = parse_size("--max-file-size", max_file_size) or 1 << 61
+    except ConfigError as error:
+        raise click.UsageError(error.message) from error
     subject = looking.open_subject(session, draft)
     check_named(session, subject, globs, options["at"])
     page = subject.search(
@@ -55,7 +59,7 @@ def command(
         include=[from_root(session, each) for each in globs or ["."]],
         exclude=[from_root(session, each) for each in exclude],
         output="files" if files else "counts" if count else "matches",
-        max_file_size=parse_size("--max-file-size", max_file_size) or 1 << 61,
+        max_file_size=max_size,
         **options,
     )
     shown = looking.shown(session)

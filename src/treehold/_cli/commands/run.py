@@ -42,7 +42,7 @@ def command(
             signals.enter_context(child.taking_signals())
             status = child.run(arguments, os.environ | {"TREEHOLD_STEP": f"{step.id}:{session.root}"})
     except UnavailableError as error:
-        if step is not None:
+        if step is not None and not os.path.isdir(session.root):
             error.hint = f"Make that directory again, then: treehold restore '{step.id}^' --accept-root"
         raise
     # Our own summary must not count as a later change to a log that the command wrote in the tree.

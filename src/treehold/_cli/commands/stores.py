@@ -15,7 +15,7 @@ from treehold._cli.session import Session, session_command
 @click.option(
     "--attach", nargs=2, metavar="STORE DIR", help="Make it the store of a root that has moved to DIR."
 )
-@session_command()
+@session_command(force="Delete a store even if it has drafts.")
 def command(session: Session, delete: str | None, attach: tuple[str, str] | None) -> None:
     """List the stores, and those whose roots are gone.
 
@@ -26,6 +26,11 @@ def command(session: Session, delete: str | None, attach: tuple[str, str] | None
     start, verb = session.directory or ".", ""
     if delete is not None:
         shown, verb = [_find(delete, start)], "Deleted "
+        if shown[0].drafts and not session.force:
+            raise TreeholdError(
+                f"this store holds the only copy of uncommitted drafts: {', '.join(shown[0].drafts)}.",
+                hint="Commit or discard them, or pass --force.",
+            )
         shown[0].delete()
     elif attach is not None:
         shown, verb = [_find(attach[0], start).attach(os.path.join(start, attach[1]))], "Attached "
@@ -58,4 +63,5 @@ def _jsonable(store: StoreInfo) -> dict[str, object]:
         "root": store.root and str(store.root),
         "is_root_gone": store.is_root_gone,
         "bytes": store.bytes,
+        "drafts": list(store.drafts),
     }
