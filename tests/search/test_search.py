@@ -304,3 +304,24 @@ def test_a_lone_surrogate_matches_nothing(ws, root, pattern):
     for _ in range(2):
         assert not ws.search(pattern) and not ws.search(pattern, regex=True) and not ws.glob("**/*\udce9*")
         ws.build_index()
+
+
+@pytest.mark.parametrize("padding", [0, 131_070, 300_000])
+def test_letters_that_fold_to_ascii_are_found_among_other_text(ws, root, padding):
+    lines = {"kelvin": "\u212aiss", "long": "ki\u017fs", "plain": "\u00e9\nKISS", "not": "k\u00efss"}
+    make(root, {name: f"{'.' * padding}\n{line}\n\u00e9".encode() for name, line in lines.items()})
+    assert list(ws.search("kiss", ignore_case=True, output="files")) == ["kelvin", "long", "plain"]
+
+
+def test_an_indexed_search_names_the_same_ignored_paths(ws, root):
+    make(
+        root, {".gitignore": b"*.o\nout/\n", "a/b/x.o": b"", "a/out/y": b"", "a/c": b"other", "z": b"needle"}
+    )
+    scanned = ws.search("needle")
+    ws.build_index()
+    assert (
+        reasons(ws.search("needle").skipped)
+        == reasons(scanned.skipped)
+        == {"a/b/x.o": "ignored", "a/out": "ignored"}
+    )
+    assert reasons(ws.search("needle", exclude="a/b").skipped) == {"a/out": "ignored"}

@@ -21,6 +21,7 @@ Verdict = int | tuple[list[int], bytes]
 """Or the only lines that can match, with their numbers."""
 
 _BUFFER = 1 << 17  # it stays in the cache
+_LIKE_ASCII = "\u0130\u0131\u017f\u212a"  # when case is ignored
 _MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0")
 _DIRECTORY = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | getattr(os, "O_NOFOLLOW", 0)
 _FILE = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -38,7 +39,7 @@ def receive(stream: "IO[bytes]") -> "Any":
     return marshal.loads(data) if size and len(data := stream.read(size)) == size else None
 
 
-class _Sifter:
+class Sifter:
     def __init__(
         self, clauses: list[list[bytes]], folds: bool, needs_ascii: bool, by_line: bool, max_size: int
     ) -> None:
@@ -49,6 +50,7 @@ class _Sifter:
         self._by_line, self._max_size = by_line, max_size
         self._buffer = bytearray(_BUFFER)
         self._view, self._buffers = memoryview(self._buffer), [self._buffer]
+        self._has_ascii_needles = all(needle.isascii() for clause in clauses for needle in clause)
         self._overlap = max(len(needle) for clause in clauses for needle in clause)
 
     def sift(self, fd: int) -> Verdict:
@@ -62,7 +64,7 @@ class _Sifter:
             hay: bytes | memoryview = self._view[:size]
             if self._folds or self._needs_ascii:
                 hay = bytes(hay)
-                if self._needs_ascii and not hay.isascii():
+                if self._is_in_doubt(hay):
                     return MAYBE
                 hay = hay.lower() if self._folds else hay
             for clause in unmet:
@@ -78,9 +80,19 @@ class _Sifter:
             offset += size - self._overlap
         return NO
 
+    def _is_in_doubt(self, data: bytes | bytearray) -> bool:
+        """Whether it could match although its bytes do not."""
+        if not self._needs_ascii or data.isascii():
+            return False
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            return True
+        return not self._has_ascii_needles or any(letter in text for letter in _LIKE_ASCII)
+
     def _lines(self, data: bytes | bytearray) -> Verdict:
         """Only ASCII reads the same whatever the rest of the file turns out to be."""
-        if not self._by_line or 0 in data or (self._needs_ascii and not data.isascii()):
+        if not self._by_line or 0 in data or self._is_in_doubt(data):
             return MAYBE
         hay, find, count, places = data.lower() if self._folds else data, self._find, self._count, []
         clauses = self._clauses
@@ -141,7 +153,7 @@ def _main() -> None:
 
     _thread.start_new_thread(listen, ())
     sys.path, root, sieve = waiting.get()
-    sifter, way = _Sifter(*sieve), [("", root)]
+    sifter, way = Sifter(*sieve), [("", root)]
     while True:
         send(
             sink,

@@ -29,6 +29,14 @@ class Sieve(NamedTuple):
     max_size: int
 
 
+def sift_here(
+    filesystem: LocalFileSystem, own: sifter.Sifter, directory: str, names: list[str]
+) -> list[sifter.Verdict]:
+    with contextlib.suppress(OSError), filesystem._opened(directory, os.O_DIRECTORY) as fd:
+        return own.sift_all(fd, names)
+    return own.sift_all(None, names)
+
+
 class Sifters:
     """Answers come in the order of the batches. If a process fails, its files are all MAYBE."""
 

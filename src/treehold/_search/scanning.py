@@ -10,7 +10,7 @@ from treehold._fs import sifter
 from treehold._fs.local import LocalFileSystem
 from treehold._fs.protocol import FileSystem, working_in
 from treehold._fs.sifter import Verdict
-from treehold._fs.sifting import Sieve, Sifters
+from treehold._fs.sifting import Sieve, Sifters, sift_here
 from treehold._paths.names import join
 from treehold._search.walking import Found, Gap, Halt, why_unlisted
 from treehold._store.entries import Entry, Kind
@@ -105,20 +105,26 @@ class Scanner:
         return step if len(names) == len(step.names) else Found(step.directory, names, children)
 
     def _sifted(self, steps: Iterator[Step]) -> Generator[tuple[Step, list[Verdict] | None], None, None]:
-        read = 0
-        for step in steps:
-            yield step, None
-            if (
-                self._sieve is not None
-                and isinstance(step, Found)
-                and (read := read + len(step.names)) > ALONE
-            ):
-                break
-        else:
+        filesystem, sieve, read = self._filesystem, self._sieve, 0
+        if sieve is None or not isinstance(filesystem, LocalFileSystem):
+            yield from ((step, None) for step in steps)
             return
-        assert isinstance(self._filesystem, LocalFileSystem) and self._sieve is not None
+        own, sifters, steps = sifter.Sifter(*sieve), None, _in_pieces(steps)
+        # Where the index foretells many files, the processes start while the first ones are read.
+        early = ALONE // 10 if len(self._known.candidates) > 2 * ALONE else ALONE
         waiting: deque[list[Step]] = deque()
-        with contextlib.closing(Sifters(self._filesystem, self._sieve)) as sifters:
+        with contextlib.ExitStack() as running:
+            for step in steps:
+                if not isinstance(step, Found) or not step.names:
+                    yield step, None
+                    continue
+                if (read := read + len(step.names)) > early and sifters is None:
+                    sifters = running.enter_context(contextlib.closing(Sifters(filesystem, sieve)))
+                yield step, sift_here(filesystem, own, step.directory, step.names)
+                if read > ALONE:
+                    break
+            if sifters is None:
+                return
             for batch in _batches(steps):
                 sifters.ask([(each.directory, each.names) for each in batch if isinstance(each, Found)])
                 waiting.append(batch)
@@ -162,22 +168,25 @@ def _sieve(needs: Needs, by_line: bool, max_size: int) -> Sieve | None:
     return Sieve(encoded, needs.folds, needs_ascii, by_line, max_size) if clauses else None
 
 
-def _batches(steps: Iterator[Step]) -> Iterator[list[Step]]:
+def _in_pieces(steps: Iterator[Step]) -> Iterator[Step]:
     """A long run of files is cut up, so that all processes have work."""
+    for step in steps:
+        if isinstance(step, Found) and len(step.names) > _BATCH:
+            for at in range(0, len(step.names), _BATCH):
+                yield step._replace(names=step.names[at : at + _BATCH])
+        else:
+            yield step
+
+
+def _batches(steps: Iterator[Step]) -> Iterator[list[Step]]:
     batch: list[Step] = []
     size = 0
     for step in steps:
-        pieces: Iterable[Step] = [step]
-        if isinstance(step, Found) and len(step.names) > _BATCH:
-            pieces = [
-                step._replace(names=step.names[at : at + _BATCH]) for at in range(0, len(step.names), _BATCH)
-            ]
-        for piece in pieces:
-            batch.append(piece)
-            size += len(piece.names) if isinstance(piece, Found) else 1
-            if size >= _BATCH:
-                yield batch
-                batch, size = [], 0
+        batch.append(step)
+        size += len(step.names) if isinstance(step, Found) else 1
+        if size >= _BATCH:
+            yield batch
+            batch, size = [], 0
     yield batch
 
 

@@ -10,7 +10,7 @@ from treehold._fs.protocol import FileSystem, list_kinds
 from treehold._observe.rules import Coverage, Rules, Verdict
 from treehold._observe.views import DiskView
 from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join
-from treehold._search.summaries import Summaries, Summary
+from treehold._search.summaries import Narrowed, Summaries, Summary
 from treehold._store.entries import Cover, Entry, Kind, kind_of
 from treehold._store.trees import Trees
 
@@ -25,6 +25,8 @@ class Child(NamedTuple):
     """Why it is not part of the covered tree, or cannot be entered."""
     handle: Any = None
     """What its source needs to enter or read it."""
+    only_ignored: tuple[str, ...] | None = None
+    """For a directory in which the search would find nothing but these ignored paths."""
 
 
 PLAIN_FILE = Child(Kind.FILE)
@@ -95,8 +97,7 @@ def _kind_at(view: DiskView, directory: str, name: str) -> int | None:
     return None if found is None else stat.S_IFMT(found.mode)
 
 
-Narrowing = Callable[[Summary], Collection[str]]
-"""The names in a directory that can matter to a search."""
+Narrowing = Callable[[Summary], Narrowed]
 
 
 class TreeSource:
@@ -115,23 +116,22 @@ class TreeSource:
     ) -> dict[str, Child]:
         if names is None and deep and not whole and self._narrow is not None:
             summary = self._summaries.of(self._trees, directory.handle)
-            tree, names = summary.tree, self._narrow(summary)
+            tree, wanted = summary.tree, self._narrow(summary)
         else:
             tree = self._trees.read(directory.handle.id)
+            wanted = dict.fromkeys(tree.entries if names is None else names)
         self.partial += [path] * (tree.absent is not None)
         entries = tree.entries
-        return {
-            name: _child(entries[name]) for name in (entries if names is None else names) if name in entries
-        }
+        return {name: _child(entries[name], only) for name, only in wanted.items() if name in entries}
 
 
-def _child(entry: Entry) -> Child:
+def _child(entry: Entry, only_ignored: tuple[str, ...] | None = None) -> Child:
     if (
         entry.cover is None
         or (entry.kind is Kind.FILE and entry.cover in _STILL_FILES)
         or entry.cover is Cover.SPECIAL
     ):
-        return Child(entry.kind, None, entry)
+        return Child(entry.kind, None, entry, only_ignored)
     return Child(
         entry.kind, Reason.IGNORED if entry.cover is Cover.KEPT_ASIDE else Reason(entry.cover), entry
     )

@@ -1,15 +1,19 @@
 """What each stored directory holds at any depth, kept by its id, so that a search enters few of them."""
 
-from collections.abc import Collection, Set
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass
 
 from stringzilla import contains
 
-from treehold._store.entries import Entry, Kind
+from treehold._store.entries import Cover, Entry, Kind
 from treehold._store.trees import Tree, Trees
 
 _MAX_GATHERED = 3000
+_MAX_IGNORED = 200
 _MAX_KEPT = 2_000_000
+
+Narrowed = dict[str, tuple[str, ...] | None]
+"""The names in a directory that can matter to a search; with its `ignored`, for one that matters only for those."""
 
 
 @dataclass(slots=True, eq=False)
@@ -20,8 +24,8 @@ class Summary:
     """Its own covered files, by their content."""
     odd: list[str]
     """Its own entries that are not covered."""
-    is_plain: bool
-    """No entry beneath it is odd."""
+    ignored: tuple[str, ...] | None
+    """The paths of the odd entries beneath it, if they are all merely ignored, and not too many."""
     names: str
     """Every name beneath it, between slashes, its own first."""
     own_length: int
@@ -74,7 +78,7 @@ def _summarize(tree: Tree, known: dict[bytes, Summary]) -> Summary:
         subtrees,
         {id: tuple(names) for id, names in files.items()},  # the garbage collector passes over these
         odd,
-        not odd and tree.absent is None and all(each.is_plain for each in inner),
+        _ignored(tree, odd, subtrees),
         "".join([own, *(each.names for each in inner)]),
         len(own),
         frozenset(files).union(*sets) if is_gathered else None,
@@ -82,7 +86,18 @@ def _summarize(tree: Tree, known: dict[bytes, Summary]) -> Summary:
     )
 
 
-def by_name(signs: Collection[str], summary: Summary) -> list[str]:
+def _ignored(tree: Tree, odd: list[str], subtrees: dict[str, Summary]) -> tuple[str, ...] | None:
+    if (
+        tree.absent is not None
+        or any(tree.entries[name].cover not in (Cover.IGNORED, Cover.KEPT_ASIDE) for name in odd)
+        or any(each.ignored is None for each in subtrees.values())
+    ):
+        return None
+    paths = (*odd, *(f"{name}/{path}" for name, each in subtrees.items() for path in each.ignored or ()))
+    return paths if len(paths) <= _MAX_IGNORED else None
+
+
+def by_name(signs: Collection[str], summary: Summary) -> Narrowed:
     """For a search that wants only names which hold one of `signs`."""
 
     def holds(names: str) -> bool:
@@ -97,14 +112,10 @@ def by_name(signs: Collection[str], summary: Summary) -> list[str]:
         if holds(own)
         else []
     )
-    return [
-        *files,
-        *summary.odd,
-        *(n for n, each in summary.subtrees.items() if not each.is_plain or holds(each.names)),
-    ]
+    return _narrowed(summary, files, lambda each: holds(each.names))
 
 
-def by_content(wanted: Set[bytes], indexed: Set[bytes], max_size: int, summary: Summary) -> list[str]:
+def by_content(wanted: Set[bytes], indexed: Set[bytes], max_size: int, summary: Summary) -> Narrowed:
     """For a search that wants only these contents, those that are not indexed, and files that are too large."""
 
     def is_indexed(each: Summary) -> bool:
@@ -115,12 +126,21 @@ def by_content(wanted: Set[bytes], indexed: Set[bytes], max_size: int, summary: 
         return each.indexed_in is indexed
 
     def matters(each: Summary) -> bool:
-        is_dull = each.is_plain and each.ids is not None and each.largest <= max_size
+        is_dull = each.ids is not None and each.largest <= max_size
         return not (is_dull and wanted.isdisjoint(each.ids or ()) and is_indexed(each))
 
     files, entries = summary.files, summary.tree.entries
     ids = files.keys() & wanted
     if summary.largest > max_size or not is_indexed(summary):
         ids |= {id for id, names in files.items() if id not in indexed or entries[names[0]].size > max_size}
-    subtrees = (name for name, each in summary.subtrees.items() if matters(each))
-    return [*(name for id in ids for name in files[id]), *summary.odd, *subtrees]
+    return _narrowed(summary, [name for id in ids for name in files[id]], matters)
+
+
+def _narrowed(summary: Summary, files: list[str], matters: Callable[[Summary], bool]) -> Narrowed:
+    narrowed: Narrowed = dict.fromkeys(files + summary.odd)
+    for name, each in summary.subtrees.items():
+        if each.ignored is None or matters(each):
+            narrowed[name] = None
+        elif each.ignored:
+            narrowed[name] = each.ignored
+    return narrowed

@@ -176,7 +176,14 @@ class Walker:
         for key in from_start(in_order(children), path, scope.start):
             child = children.get(key) or children[key[:-1]]
             item: Literal[True] | Gap | Halt | _Frame | None
-            if is_simple and child.why_not is None:
+            if (
+                is_simple
+                and child.only_ignored
+                and key[-1] == "/"
+                and not (scope.start or scope.with_ignored)
+            ):
+                item = (Gap(join(path, key + each), Reason.IGNORED, False) for each in child.only_ignored)
+            elif is_simple and child.why_not is None:
                 item = key[-1] != "/" or self._visit(join(path, key[:-1]), child, state, excluded)
             elif is_simple and child.why_not is Reason.IGNORED and not scope.with_ignored:
                 item = None if key[-1] == "/" else Gap(join(path, key), Reason.IGNORED, False)

@@ -27,8 +27,8 @@ def fold(text: str) -> str:
     """With ASCII in lower case, and as long as it was."""
     if text.isascii():
         return text.lower()
-    if any(chr(letter) in text for letter in _LIKE_ASCII):
-        text = text.translate(_LIKE_ASCII)
+    for letter, plain in _LIKE_ASCII.items():
+        text = text.replace(chr(letter), plain)
     return text.encode("utf-8", "surrogatepass").lower().decode("utf-8", "surrogatepass")
 
 
