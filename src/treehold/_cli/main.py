@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns failures into messages and exit statuses."""
 
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -76,6 +77,7 @@ def main() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = BROKEN_PIPE
+    gc.freeze()  # spares the exit a last collection
     sys.exit(status)
 
 

@@ -265,6 +265,9 @@ class LocalFileSystem:
             os.close(fd)
 
     def _open(self, path: str, flags: int = 0) -> int:
+        is_plain = flags == os.O_DIRECTORY and self._fd >= 0 and {"", ".."}.isdisjoint(path.split("/"))
+        if is_plain and (reached := syscalls.descend(self._fd, path, to_list=True)) >= 0:
+            return reached
         fd, name = self._enter(path)
         try:
             return os.open(name, _OPEN | flags, dir_fd=fd)

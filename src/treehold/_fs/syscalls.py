@@ -52,12 +52,14 @@ def rename_no_replace(source_fd: int, source: str, destination_fd: int, destinat
     raise OSError(errno.EEXIST, os.strerror(errno.EEXIST))
 
 
-def descend(directory_fd: int, path: str) -> int:
+def descend(directory_fd: int, path: str, *, to_list: bool = False) -> int:
     """A handle on a directory beneath another, reached through no link; or -1, for any reason at all."""
     if sys.platform != "linux" or _RENAMEAT2_NUMBER is None:
         return -1
     # openat2, with RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS
-    how = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, 0x08 | 0x04)
+    how = struct.pack(
+        "QQQ", (os.O_RDONLY if to_list else os.O_PATH) | os.O_DIRECTORY | os.O_CLOEXEC, 0, 0x08 | 0x04
+    )
     return int(_libc.syscall(437, directory_fd, os.fsencode(path), how, ctypes.c_size_t(len(how))))
 
 

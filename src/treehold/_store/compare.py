@@ -21,9 +21,9 @@ def differences(trees: Trees, old: Entry | None, new: Entry | None, path: str = 
             yield delta
         old_tree, new_tree = _children(trees, old), _children(trees, new)
         if old_tree is not None and new_tree is not None and old_tree is not new_tree:
-            for name in reversed(old_tree.entries | new_tree.entries):
-                before, after = old_tree.get(name), new_tree.get(name)
-                if before != after:
+            olds, news = old_tree.entries, new_tree.entries
+            for name in [name for name in reversed(olds | news) if olds.get(name) != news.get(name)]:
+                if (before := old_tree.get(name)) != (after := new_tree.get(name)):
                     stack.append((join(path, name), before, after))
 
 
