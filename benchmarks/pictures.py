@@ -87,7 +87,7 @@ def terminal():
     for number, line in enumerate(lines):
         colour = _COLOURS[found[1]] if (found := re.match(r"\x1b\[(\d+)m", line)) else "#c9d1d9"
         texts.append(_text(14, 26 + 18 * number, re.sub(r"\x1b\[\d+m", "", line), colour))
-    _svg("terminal.svg", 720, 18 * len(lines) + 24, "#0d1117", texts)
+    _svg("terminal.svg", 780, 18 * len(lines) + 24, "#0d1117", texts)
 
 
 def chart(report):

@@ -15,6 +15,8 @@ from treehold._store.intake import Intake
 from treehold._store.objects import Objects
 
 _CACHED_ENTRIES = 150_000
+_ALWAYS_CACHED = 8
+"""A merge goes back and forth between a few versions of a directory, however large that is."""
 _PASSED_DIRECTORIES = 5000
 _Encoded = tuple[bytes, list[Entry], bytes | None]
 _decoder = msgspec.msgpack.Decoder(_Encoded)
@@ -50,7 +52,7 @@ class TreeCache:
         with self._lock:
             if self._trees.setdefault(id, tree) is tree:
                 self._size += len(tree.entries) + 1
-            while self._size > _CACHED_ENTRIES and len(self._trees) > 1:
+            while self._size > _CACHED_ENTRIES and len(self._trees) > _ALWAYS_CACHED:
                 self._size -= len(self._trees.popitem(last=False)[1].entries) + 1
 
 
