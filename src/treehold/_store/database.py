@@ -165,7 +165,9 @@ class Database:
             raise UnavailableError("the workspace is closed.", hint="Ask for this before closing it.")
         if self._link.connection is None:
             with self._link.locks.hold("database"):
-                connection = sqlite3.connect(self._path, 60, isolation_level=None, check_same_thread=False)
+                connection = sqlite3.connect(
+                    self._path, timeout=60, isolation_level=None, check_same_thread=False
+                )
                 try:
                     schema.prepare(connection, was_used=self.space is not None and self.space.has_reserve())
                     connection.executescript(_SETTINGS)
