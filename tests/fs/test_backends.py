@@ -156,7 +156,7 @@ def test_a_walk_leaks_no_descriptor(root, ws):
 
 def test_without_posix_modules_the_package_imports_and_points_to_wsl():
     code = """
-import sys, click, msgspec, blake3, sqlite3, zstandard, json, pathlib, concurrent.futures.thread
+import sys, click, msgspec, blake3, sqlite3, zstandard, json, pathlib, shutil, concurrent.futures.thread
 sys.platform = "win32"
 sys.modules["fcntl"] = None
 import treehold
