@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,8 +37,14 @@ class Child:
         try:
             self._process = subprocess.Popen(command, env=environment, close_fds=False)
         except OSError as error:
-            terminal.note(f"treehold: cannot run {command[0]}: {error.strerror}.")
-            return NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE
+            # A directory on PATH that cannot be entered makes a missing command look forbidden.
+            is_missing = isinstance(error, FileNotFoundError) or not (
+                "/" in command[0] or shutil.which(command[0], os.F_OK, environment.get("PATH"))
+            )
+            terminal.note(
+                f"treehold: cannot run {command[0]}: {'not found' if is_missing else error.strerror}."
+            )
+            return NOT_FOUND if is_missing else NOT_EXECUTABLE
         for number in self._early:
             self._process.send_signal(number)
         status = self._wait(self._process)
