@@ -28,6 +28,10 @@ MAKING = dict.fromkeys(Kind, Operation.WRITE_FILE) | {
 }
 
 
+def _reading(kind: Kind) -> Operation:
+    return Operation.READ_LINK if kind is Kind.SYMLINK else Operation.READ_FILE
+
+
 class Gate:
     def __init__(self, layout: Layout, policy: Policy, author: str | None) -> None:
         self.policy = policy
@@ -67,7 +71,7 @@ class Gate:
         return self.may(Operation.STAT, path)
 
     def may_read(self, path: str, kind: Kind = Kind.FILE) -> bool:
-        return self.may(Operation.READ_LINK if kind is Kind.SYMLINK else Operation.READ_FILE, path)
+        return self.may(_reading(kind), path)
 
     def may_search(self, path: str) -> bool:
         return self.may(Operation.SEARCH, path) and self.may(Operation.READ_FILE, path)
@@ -108,11 +112,7 @@ class Gate:
         for path, entry in entries:
             yield Request(operation, (path, relocate(path, source, destination)), self.author)
             if not entry.is_directory:
-                yield Request(
-                    Operation.READ_LINK if entry.kind is Kind.SYMLINK else Operation.READ_FILE,
-                    (path,),
-                    self.author,
-                )
+                yield Request(_reading(entry.kind), (path,), self.author)
 
     def check_plan(self, plan: Plan) -> None:
         # What a move only carries along is not written, so it may be a repository.

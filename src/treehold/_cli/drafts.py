@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -78,10 +77,8 @@ def show_conflict(session: Session, draft: Transaction, path: str) -> None:
         raise TreeholdError("no conflict of two texts is listed there.", path=path)
     if session.json:
         terminal.print_json(dataclasses.asdict(conflict))
-    elif sys.stdout.isatty():
-        terminal.page(terminal.safe_text(conflict.merged))
     else:
-        terminal.print_bytes(conflict.merged.encode())
+        terminal.print_text(conflict.merged)
 
 
 def run_in(session: Session, draft: Transaction, arguments: Sequence[str]) -> int:

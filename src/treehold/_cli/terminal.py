@@ -57,6 +57,14 @@ def print_bytes(data: bytes) -> None:
     sys.stdout.buffer.write(data)
 
 
+def print_text(text: str) -> None:
+    """A terminal is given it made safe, and a pipe as it is."""
+    if sys.stdout.isatty():
+        page(safe_text(text))
+    else:
+        print_bytes(text.encode())
+
+
 def page(text: str) -> None:
     """Print text that is already safe, through a pager if it is more than the terminal holds."""
     if sys.stdout.isatty() and sys.stdin.isatty() and 0 < os.get_terminal_size().lines <= text.count("\n"):

@@ -1,6 +1,6 @@
 """A commit needs what the draft's edits needed, which is not always what the difference of its trees shows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -13,8 +13,10 @@ from treehold._store.entries import same_content
 from treehold._store.transactions import Asked
 
 
-def deferred(gate: Gate, earlier: Iterable[Asked], plan: Plan, requests: Iterable[Request]) -> list[Asked]:
+def deferred(gate: Gate, earlier: Sequence[Asked], plan: Plan, requests: Sequence[Request]) -> list[Asked]:
     """What a draft has to remember once `plan` has been carried out in it."""
+    if not (earlier or requests):
+        return []
     forward = Relocation(plan.moves).forward
     followed = [
         replace(each, places=tuple(sorted({*each.places, *filter(None, map(forward, each.places))})))

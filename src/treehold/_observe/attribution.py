@@ -70,15 +70,15 @@ class Attributor:
         return found
 
     def record_followed(self, interval: Interval, *, uncertain: bool) -> None:
-        step, deltas = self._store.steps.get(interval.step), []
-        live = self._live() if interval.saved else None
-        for path, before in interval.saved.items() if live else ():
-            assert live is not None
+        if not interval.saved or (step := self._store.steps.get(interval.step)) is None:
+            return
+        live, deltas = self._live(), []
+        for path, before in interval.saved.items():
             with contextlib.suppress(TreeholdError, OSError):
                 entry = live.entry(path)
                 after = entry if entry is None or entry.is_directory else live.saved(path)
                 deltas += [Delta(path, before, after)] * (not same(before, after))
-        if live is not None and step is not None and deltas:
+        if deltas:
             live.trees.intake.flush()
             row = RecordRow(
                 RecordKind.OUTSIDE, step.number, step.author, True, uncertain, recording=step.recording

@@ -86,13 +86,11 @@ class Conversation:
 
     def compacted(self) -> None:
         """The transcript has been summarised. The next baseline, or else the next update, restates everything."""
-        self._append(self._beliefs(), Happening.COMPACTED, is_certain=True)
+        self._append(self._beliefs(), Happening.COMPACTED)
 
     def move(self, directory: PathArgument) -> str:
         """Work in another directory. Discoveries are cleared. Returns the new baseline."""
-        self._append(
-            self._beliefs(), Happening.MOVED, directory=self._workspace._core.path(directory), is_certain=True
-        )
+        self._append(self._beliefs(), Happening.MOVED, directory=self._workspace._core.path(directory))
         return self.baseline()
 
     def fork(self, id: str, /, *, at: int | None = None) -> "Conversation":
@@ -148,17 +146,19 @@ class Conversation:
         return Conversation(workspace, self.id, files)
 
     def _start(self, directory: str) -> None:
-        if not (state := self._beliefs()).last:
-            self._append(state, Happening.MOVED, directory=directory)
+        if not self._beliefs().last:
+            with self._store.transaction(durable=True):
+                if not (state := self._beliefs()).last:  # somebody else may have begun it meanwhile
+                    self._append(state, Happening.MOVED, directory=directory)
 
     def _note_step(self, step: int) -> None:
-        self._append(self._beliefs(), Happening.STEP, step=step, is_certain=True)
+        self._append(self._beliefs(), Happening.STEP, step=step)
 
     def _begin_message(self, kind: Happening, message: int) -> None:
         """Its `order` is the last record so far, which tells what message any record was made in."""
         with self._store.transaction(durable=True):
             last = self._store.records.last_sequence()
-            self._append(self._beliefs(), kind, message=message, order=last, is_certain=True)
+            self._append(self._beliefs(), kind, message=message, order=last)
 
     def _check_no_step_spans(self, events: Sequence[EventRow], to: int) -> None:
         """A step is undone whole, so one that went on after message `to` can be neither kept nor taken back."""
@@ -184,9 +184,10 @@ class Conversation:
             if self._beliefs().last != state.last:
                 return False
             if sources := {file.path: file.real for file in files if file.real not in ("", file.path)}:
-                self._append(state, SOURCES, files=sources, is_certain=True)
+                self._append(state, SOURCES, files=sources)
             told = {file.path: file.content for file in files}
-            return self._append(state, kind, files=told, text=text, is_certain=True)
+            self._append(state, kind, files=told, text=text)
+        return True
 
     def _discover(self, state: Beliefs, directories: list[str]) -> bool:
         """False if somebody else has changed the state meanwhile."""
@@ -209,7 +210,6 @@ class Conversation:
                     files=contents([file]),
                     text=file.real,
                     order=order,
-                    is_certain=True,
                 )
         return True
 
@@ -227,15 +227,11 @@ class Conversation:
                 self._known = known
         return known
 
-    def _append(self, state: Beliefs, kind: str, *, is_certain: bool = False, **fields: object) -> bool:
-        """Unless it `is_certain`, only if the state is still `state`."""
+    def _append(self, state: Beliefs, kind: str, **fields: object) -> None:
         with self._store.transaction(durable=True):
-            if not is_certain and self._beliefs().last != state.last:
-                return False
             self._store.conversations.add(
                 replace(EventRow(self.id, kind, state.message, state.directory), **fields)
             )
-        return True
 
 
 def _check_message(message: object) -> None:

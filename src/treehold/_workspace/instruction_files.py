@@ -9,6 +9,7 @@ from treehold._errors import InvalidArgumentError, TreeholdError
 from treehold._observe.views import DiskView, resolve
 from treehold._paths.names import PathArgument, join, upward
 from treehold._store.entries import Kind
+from treehold._text.document import with_line_feeds
 from treehold._text.encoding import decode
 from treehold._text.instructions import same_as
 from treehold._workspace.core import Core
@@ -130,4 +131,4 @@ def contents(files: Iterable[File]) -> dict[str, str]:
 
 
 def _text(data: bytes) -> str | None:
-    return None if (decoded := decode(data)) is None else decoded.text.replace("\r\n", "\n")
+    return None if (decoded := decode(data)) is None else with_line_feeds(decoded.text)

@@ -70,14 +70,15 @@ def admit(
         if gate.policy.is_open or not plan.actions
         else list(gate.requests_of(plan) if requests is None else requests)
     )
-    for request in listed:
-        gate.policy.refuse(request)
-    try:
-        if listed and not dry_run:
+    if dry_run:
+        for request in listed:
+            gate.policy.refuse(request)
+    elif listed:
+        try:
             gate.policy.authorize(listed, tuple(plan.deltas), lambda: present.for_approval(plan))
-    except UnansweredError:
-        if predict is not None:
-            predict(plan)
-        raise
+        except UnansweredError:
+            if predict is not None:
+                predict(plan)
+            raise
     if dry_run and predict is not None:
         predict(plan)

@@ -1,5 +1,3 @@
-import sys
-
 import click
 
 from treehold._cli import terminal
@@ -24,7 +22,5 @@ def command(session: Session, path: str, names: tuple[str, ...], max_bytes: int)
     text = workspace.instructions(session.relative(path), names=names, max_bytes=max_bytes)
     if session.json:
         terminal.print_json({"text": text})
-    elif sys.stdout.isatty():
-        terminal.page(terminal.safe_text(text))
     else:
-        terminal.print_bytes(text.encode())
+        terminal.print_text(text)

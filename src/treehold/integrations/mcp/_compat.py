@@ -12,13 +12,11 @@ from typing import Any
 import jsonschema
 from mcp import types
 
-from treehold import Edit, Kind, Transaction, TreeholdError, Workspace
-from treehold.integrations._files import leads_to_directory
+from treehold import Edit, Kind, TreeholdError
+from treehold.integrations._files import Files, leads_to_directory
 from treehold.integrations.mcp._compat_tools import TOOLS
 from treehold.integrations.mcp._directories import Directories
 from treehold.tools import Toolbox
-
-_Files = Workspace | Transaction
 
 
 class _RefusedError(Exception):
@@ -187,7 +185,7 @@ class Compat:
     def list_allowed_directories(self) -> str:
         return "Allowed directories:\n" + "\n".join(self._directories.toolboxes)
 
-    def _find(self, path: str, *, writing: bool = False) -> tuple[_Files, Path]:
+    def _find(self, path: str, *, writing: bool = False) -> tuple[Files, Path]:
         toolboxes = self._directories.toolboxes
         absolute = os.path.normpath(
             os.path.join(
