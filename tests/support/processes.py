@@ -72,6 +72,7 @@ def as_ordinary_user(test):
 
         def child():
             os.environ["TREEHOLD_HOME"] = str(scratch / "data")
+            os.chdir(scratch)  # The clone may lie in a directory that an ordinary user cannot enter.
             if os.geteuid() == 0:
                 for name in _LAZY:
                     importlib.import_module(name)
