@@ -13,7 +13,7 @@ import click
 import treehold
 import treehold.integrations
 from treehold._cli.main import _treehold
-from treehold._workspace.options import Options
+from treehold._context.options import Options
 from treehold.tools import Toolbox
 
 CONSTRUCTED = re.compile(

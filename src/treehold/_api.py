@@ -1,14 +1,11 @@
 """The public names."""
 
-from treehold._change.approvals import Answer, Approvals, Question
-from treehold._change.archive import Archive
-from treehold._change.changeset import ChangeSet, Statistics
-from treehold._change.edit_batch import OnError
-from treehold._change.edits import ABSENT, Edit, Failure
-from treehold._change.filechange import Effect, FileChange, Omission
-from treehold._change.permissions import Decision, Operation, Request, Rule, Rules
-from treehold._change.quota import Limits
-from treehold._change.skipped import Note, NoteKind, Reason, Skipped
+from treehold._context.mounts import Mount
+from treehold._context.options import Watch
+from treehold._disk.progress import Progress
+from treehold._edit.archive import Archive
+from treehold._edit.batch import OnError
+from treehold._edit.edit import ABSENT, Edit, Failure
 from treehold._errors import (
     Conflict,
     ConflictError,
@@ -20,57 +17,54 @@ from treehold._errors import (
     TreeholdError,
     UnavailableError,
 )
-from treehold._fs.feed import Feed, Notice
-from treehold._fs.local import LocalFileSystem
 from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.overlay import OverlayFileSystem
-from treehold._fs.places import user_directory
-from treehold._fs.protocol import FileSystem, Stat
+from treehold._fs.protocol import Feed, FileSystem, Notice, Stat
 from treehold._fs.read_only import ReadOnlyFileSystem
-from treehold._observe.debounce import BatchEnd
-from treehold._observe.progress import Progress
-from treehold._search.matching import Match, MatchCount
-from treehold._store.checkpoints import Origin, Summary
-from treehold._store.compaction import Compaction
-from treehold._store.entries import Kind
+from treehold._history.applied import Applied
+from treehold._history.sync import SyncReport
+from treehold._instructions.conversation import Conversation
+from treehold._objects.entry import Kind
+from treehold._policy.approvals import Answer, Approvals, Question
+from treehold._policy.policy import Rules
+from treehold._policy.quota import Limits
+from treehold._policy.requests import Operation, Request
+from treehold._policy.rules import Decision, Rule
+from treehold._posix.filesystem import LocalFileSystem
+from treehold._results.changeset import ChangeSet, Statistics
+from treehold._results.file_change import Effect, FileChange, Omission
+from treehold._results.files import Content, Info
+from treehold._results.history import Checkpoint, Record, Step
+from treehold._results.page import Page
+from treehold._results.skipped import Note, NoteKind, Reason, Skipped
+from treehold._search.match import Match, MatchCount
+from treehold._search.query import Output
+from treehold._store.gc import Compaction
 from treehold._store.location import store_for
-from treehold._store.records import Recording, RecordKind
-from treehold._store.steps import StepKind
-from treehold._store.verification import Verification
-from treehold._workspace.async_conversation import AsyncConversation
-from treehold._workspace.async_transaction import AsyncTransaction
-from treehold._workspace.asynchronous import AsyncWorkspace
-from treehold._workspace.care import Storage
-from treehold._workspace.conversation import Conversation
-from treehold._workspace.event_types import (
+from treehold._store.tables.checkpoints import Origin, Summary
+from treehold._store.tables.records import Recording, RecordKind
+from treehold._store.tables.steps import StepKind
+from treehold._store.verify import Verification
+from treehold._transaction.merge import Strategy
+from treehold._transaction.rebase import Side
+from treehold._transaction.status import PathState, PathStatus
+from treehold._watch.debounce import BatchEnd
+from treehold._watch.events import (
     ChangeEvent,
     CheckpointEvent,
     ConversationEvent,
     IncompleteScan,
     InstructionsDiscovered,
 )
-from treehold._workspace.events import AsyncEvents, Events
-from treehold._workspace.merging import Strategy
-from treehold._workspace.mounting import Mount
-from treehold._workspace.options import Watch
-from treehold._workspace.resolving import Side
-from treehold._workspace.results import (
-    Applied,
-    Checkpoint,
-    Content,
-    Info,
-    MountStatus,
-    Page,
-    PathState,
-    PathStatus,
-    Record,
-    Status,
-    Step,
-    SyncReport,
-)
-from treehold._workspace.searching import Output
+from treehold._watch.stream import AsyncEvents, Events
+from treehold._workspace.async_conversation import AsyncConversation
+from treehold._workspace.async_transaction import AsyncTransaction
+from treehold._workspace.asynchronous import AsyncWorkspace
+from treehold._workspace.maintenance import Storage
+from treehold._workspace.status import MountStatus, Status
 from treehold._workspace.stores import StoreInfo, stores
 from treehold._workspace.transaction import Transaction
+from treehold._workspace.user_dirs import user_directory
 from treehold._workspace.workspace import Workspace
 
 __all__ = [

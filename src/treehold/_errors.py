@@ -216,7 +216,7 @@ def translate(error: OSError, path: str | None) -> TreeholdError:
     return translated
 
 
-class about:
+class errors_at:
     """Translate system errors inside, and have every error about a path name it as `path`.
 
     Code that does not know the path gives its errors the path "". `keep_named` changes only those.
@@ -235,3 +235,9 @@ class about:
                 error.path = self._path
         elif isinstance(error, OSError):
             raise translate(error, self._path) from error
+
+
+def corrupt_store_error(what: str, hint: str = "") -> CorruptStoreError:
+    return CorruptStoreError(
+        f"the store is damaged: {what}.", hint="The files in the tree are not affected." + hint
+    )

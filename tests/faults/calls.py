@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from treehold import LocalFileSystem
-from treehold._fs import syscalls
+from treehold._posix import syscalls
 
 from support.filesystems import MUTATING, Folding
 from support.processes import die

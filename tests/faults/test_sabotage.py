@@ -9,9 +9,9 @@ from faults.sweep import IS_LONG
 from faults.trial import Broken
 
 from treehold import Edit
-from treehold._change import landing, staging, writer
 from treehold._store.database import Database
-from treehold._store.journal import JournalTable
+from treehold._store.tables.journal import JournalTable
+from treehold._writer import apply, stage, writer
 
 TORN = "neither before nor after|history disagrees"
 TWO_EDITS = replace(
@@ -51,10 +51,10 @@ def advance_without_syncing(self, batch, phase):
 
 
 SABOTAGE = {
-    "the sync of new files": (staging, "sync_all", nothing, EDIT, power, TORN),
-    "the sync of directories": (landing, "sync_all", nothing, EDIT, power, TORN),
+    "the sync of new files": (stage, "sync_all", nothing, EDIT, power, TORN),
+    "the sync of directories": (apply, "sync_all", nothing, EDIT, power, TORN),
     "the sync of removals": (writer, "sync_all", nothing, EDIT, power, "temporary file"),
-    "the sync between waves": (landing, "waves", lambda all: [list(all)], MOVE_AND_EDIT, power, TORN),
+    "the sync between waves": (apply, "waves", lambda all: [list(all)], MOVE_AND_EDIT, power, TORN),
     "the sync before a move": (
         writer.Writer,
         "_drop_swept_beneath",
@@ -81,14 +81,14 @@ SABOTAGE = {
         TORN,
     ),
     "the check for an exchange": (
-        landing.Landing,
+        apply.BatchApplier,
         "_is_staged",
         lambda *_: True,
         TWO_EDITS,
         death,
         TORN,
     ),
-    "the rollback": (landing.Landing, "_take_back", nothing, TWO_EDITS, errors, "changed the tree"),
+    "the rollback": (apply.BatchApplier, "_take_back", nothing, TWO_EDITS, errors, "changed the tree"),
     "recovery": (writer.Writer, "recover", nothing, EDIT, death, "temporary file"),
 }
 

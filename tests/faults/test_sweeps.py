@@ -9,7 +9,7 @@ from faults.scenarios import BATCHES, READ_ONLY, SCENARIOS
 from faults.sweep import IS_LONG, Sweep
 
 from treehold import Workspace
-from treehold._fs import syscalls
+from treehold._posix import syscalls
 
 from support.processes import as_ordinary_user
 from support.trees import make

@@ -9,7 +9,7 @@ from faults.calls import DEATH, HALT, INTERRUPTS, Halt
 from faults.power import Power
 
 from treehold import RecordKind, RollbackError, StepKind, TreeholdError, Workspace
-from treehold._change.sweeping import remove_on_host
+from treehold._writer.cleanup import remove_on_host
 
 from support.processes import was_killed
 from support.trees import effects, make, snapshot

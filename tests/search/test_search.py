@@ -9,9 +9,9 @@ import time
 import pytest
 import regex
 
-import treehold._search.background
-import treehold._search.scanning
-import treehold._text.patterns
+import treehold._index.background
+import treehold._search.scan
+import treehold._text.regex
 from treehold import Edit, MatchCount, TreeholdError, Workspace, store_for
 
 from support.filesystems import Watched
@@ -90,7 +90,7 @@ def test_a_cursor_rescans_nothing_and_survives_changes_elsewhere(root):
 
 def test_bad_patterns(ws, root, monkeypatch):
     make(root, {"a": b"a" * 60 + b"!\n"})
-    monkeypatch.setattr(treehold._text.patterns, "SECONDS_PER_FILE", 0.2)
+    monkeypatch.setattr(treehold._text.regex, "SECONDS_PER_FILE", 0.2)
     for pattern, words in (
         ("(a|aa)+$", "a: .* time limit"),
         ("(", "not a valid"),
@@ -143,7 +143,7 @@ def test_indexed_unindexed_and_naive_search_agree(root, tmp_path, seed, monkeypa
         indexed.build_index()
         for turn in range(150):
             # Now and then the sifting processes do the scan.
-            monkeypatch.setattr(treehold._search.scanning, "ALONE", 10**6 if turn % 4 else -1)
+            monkeypatch.setattr(treehold._search.scan, "ALONE", 10**6 if turn % 4 else -1)
             words = [word[rng.randint(0, 1) :] or word for word in rng.choices(WORDS[:-4], k=3)]
             is_regex, ignore_case = rng.random() < 0.7, rng.random() < 0.5
             pattern = (
@@ -172,8 +172,8 @@ def test_the_sifting_processes_miss_nothing(ws, root, monkeypatch):
         | {"z/edge": filler + b"TOKEN", "z/late": filler * 2 + b"\0", "a": b""},
     )
     alone = ws.search("TOKEN"), ws.search("caf\xe9"), ws.search("token", ignore_case=True, max_file_size=5000)
-    monkeypatch.setattr(treehold._search.scanning, "ALONE", 0)
-    for executable in (treehold._fs.sifting.sys.executable, "/bin/false", "/missing"):
+    monkeypatch.setattr(treehold._search.scan, "ALONE", 0)
+    for executable in (treehold._search.prefilter.sys.executable, "/bin/false", "/missing"):
         monkeypatch.setattr("sys.executable", executable)
         assert alone == (
             ws.search("TOKEN"),
@@ -204,7 +204,7 @@ def test_the_index_spares_reads_and_is_never_stale(root):
 
 def test_several_processes_build_one_index(ws, root, monkeypatch):
     make(root, numbered(60))
-    monkeypatch.setattr("treehold._search.building._WORTH_HELPERS", 0)
+    monkeypatch.setattr("treehold._index.build._WORTH_HELPERS", 0)
     assert (ws.build_index(), ws.build_index()) == (60, 0) and len(ws.search("value_7919_here")) == 1
 
 
@@ -226,14 +226,14 @@ def test_small_segments_are_merged_and_compaction_prunes_them():
         for n in range(70):
             ws.write_text("a", f"version_{n}_of_it")
             ws.build_index()
-        assert len(ws._core.index.shelf.names()) < 10 and len(ws.search("version_3_of", at="s4")) == 1
+        assert len(ws._core.index.segments.names()) < 10 and len(ws.search("version_3_of", at="s4")) == 1
         ws.compact(keep_latest=0, keep_steps=0, keep_days=0)
         assert len(ws._core.index.contents().ids) < 10 and len(ws.search("version_69_of")) == 1
 
 
 def test_a_process_with_a_feed_builds_the_index_and_a_checkpoint_does_not(root, monkeypatch):
     make(root, numbered(10))
-    monkeypatch.setattr(treehold._search.background, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(treehold._index.background, "QUIET_SECONDS", 0)
     with Workspace.open(root) as ws:
         ws.checkpoint()
     index = store_for(root) / "index"

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from treehold import TreeholdError, Workspace, store_for
-from treehold._store.objects import CHUNK, object_id
+from treehold._objects.blobs import CHUNK_SIZE, object_id
 
 from support.filesystems import Watched, mounted, once
 from support.processes import die, start, wait, was_killed
@@ -26,13 +26,18 @@ def test_equal_contents_are_stored_once(root, ws):
     assert sql(root, "SELECT count(*) FROM objects WHERE size > 50000") == [(1,)]
 
 
-@pytest.mark.parametrize("size", [0, CHUNK - 1, CHUNK, CHUNK + 1, 2 * CHUNK, 8 * CHUNK + 5])
+@pytest.mark.parametrize(
+    "size", [0, CHUNK_SIZE - 1, CHUNK_SIZE, CHUNK_SIZE + 1, 2 * CHUNK_SIZE, 8 * CHUNK_SIZE + 5]
+)
 def test_files_around_the_chunk_size_come_back(root, ws, size):
     data = random.Random(size).randbytes(size)
     make(root, {"f": data})
     checkpoint = ws.checkpoint()
     assert ws.info("f").version == ws.info("f", at=checkpoint).version == ws.read("f").version
-    assert ws.read_bytes("f", offset=CHUNK - 3, length=7, at=checkpoint) == data[CHUNK - 3 : CHUNK + 4]
+    assert (
+        ws.read_bytes("f", offset=CHUNK_SIZE - 3, length=7, at=checkpoint)
+        == data[CHUNK_SIZE - 3 : CHUNK_SIZE + 4]
+    )
     make(root, {"f": b"other"})
     ws.restore(checkpoint)
     assert contents(root) == {"f": data}

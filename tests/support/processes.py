@@ -24,11 +24,11 @@ _LAZY = [
     "encodings.cp1252",
     "regex",
     "stringzilla",
-    "treehold._search.scanning",
-    "treehold._search.index",
+    "treehold._search.scan",
+    "treehold._index.index",
     "hashlib",
-    "treehold._store.waiting",
-    "treehold._drafts.filling",
+    "treehold._posix.locks",
+    "treehold._checkout.populate",
 ]
 
 

@@ -9,7 +9,7 @@ from treehold._text.merge import merge_bytes
 from support.trees import git, make
 
 SOURCES = [
-    path.read_bytes().splitlines(True) for path in sorted(Path(treehold.__file__).parent.glob("_change/*.py"))
+    path.read_bytes().splitlines(True) for path in sorted(Path(treehold.__file__).parent.glob("_edit/*.py"))
 ]
 
 

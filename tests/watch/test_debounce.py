@@ -3,7 +3,7 @@ import math
 import pytest
 
 from treehold import BatchEnd, TreeholdError
-from treehold._observe.debounce import Debouncer
+from treehold._watch.debounce import Debouncer
 
 
 class Clock:

@@ -15,8 +15,8 @@ from treehold import (
     TreeholdError,
     Workspace,
 )
-from treehold._observe.debounce import Debouncer
-from treehold._workspace import subscription
+from treehold._watch import subscription
+from treehold._watch.debounce import Debouncer
 
 from support.processes import cli
 from support.trees import contents, effects, make, reasons
@@ -79,14 +79,14 @@ def test_reads_and_ignored_paths_do_not_open_a_batch(root, ws):
     with ws.events(debounce=60) as events:
         (root / "a").read_bytes()
         make(root, {"x.log": b"1", "deps/x": b"1", "src/deps/new/y": b"1"})
-        follower = ws._core.follower
-        with follower._lock:
-            follower._tracker.watches.flush()
-            follower._hear()
+        watcher = ws._core.watcher
+        with watcher._lock:
+            watcher._tracker.watches.flush()
+            watcher._hear()
             assert not events._subscription.debouncer.is_open
             make(root, {"a": b"2"})
-            follower._tracker.watches.flush()
-            follower._hear()
+            watcher._tracker.watches.flush()
+            watcher._hear()
             assert events._subscription.debouncer.is_open
 
 
@@ -148,7 +148,7 @@ def test_a_file_that_really_is_emptied_is_reported(root, ws, stays_open):
 
 
 def test_where_closing_is_not_told_an_empty_file_waits_a_moment(monkeypatch):
-    monkeypatch.setattr("treehold._observe.tracker.BLIND_HOLD", 30)
+    monkeypatch.setattr("treehold._snapshot.change_tracker.BLIND_HOLD", 30)
     with (
         Workspace(filesystem := MemoryFileSystem(), watch="always") as ws,
         ws.events(debounce=60),
@@ -205,7 +205,7 @@ def test_a_slow_consumer_costs_no_memory_and_loses_nothing(monkeypatch):
     with Workspace() as ws, ws.events(debounce=0) as events:
         for n in range(40):
             ws.write_text(f"{n:02}", "1")
-            ws._core.follower.interrupt(events._subscription)
+            ws._core.watcher.interrupt(events._subscription)
         assert len(events._subscription._waiting) == 5
         assert [next_event(events).changes.paths for _ in range(40)] == [[f"{n:02}"] for n in range(40)]
 

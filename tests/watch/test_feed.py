@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from treehold import IncompleteScan, MemoryFileSystem, Notice, UnavailableError, Workspace
-from treehold._fs.hints import HintFeed
+from treehold._posix.watchfiles_feed import WatchfilesFeed
 
 from support.filesystems import Watched, mounted
 from support.processes import start, wait
@@ -202,7 +202,7 @@ def test_what_another_handle_saw_earlier_is_not_believed(root, ws):
             make(root, {"a": b"1"})
             ws.checkpoint()
 
-    with Workspace(Watched(root, come_and_go), verify_contents=True) as other, ws._core.follower._lock:
+    with Workspace(Watched(root, come_and_go), verify_contents=True) as other, ws._core.watcher._lock:
         make(root, {"a": b"2"})
         assert other.read_bytes("a", at=other.checkpoint()) == b"2"
     assert ws.read_bytes("a", at=ws.checkpoint()) == b"1"
@@ -220,7 +220,7 @@ def fail(number):
     [
         ("inotify_simple.INotify.add_watch", fail(errno.ENOSPC), "no watches are left"),
         ("inotify_simple.INotify.__init__", fail(errno.EMFILE), "could not be started"),
-        ("treehold._fs.syscalls.filesystem_type", lambda _: 0x6969, "network disk"),
+        ("treehold._posix.syscalls.filesystem_type", lambda _: 0x6969, "network disk"),
         ("inotify_simple.INotify.read", lambda *_, **__: [], "self-test"),
     ],
 )
@@ -237,7 +237,7 @@ def test_a_feed_in_doubt_means_a_walk_and_status_says_why(root, monkeypatch, tar
 def test_the_feed_of_other_systems_gives_hints(root):
     class Elsewhere(Watched):
         def open_feed(self, notify):
-            return HintFeed(self.host_roots[0], notify)
+            return WatchfilesFeed(self.host_roots[0], notify)
 
     make(root, {"d/f": b"1"})
     with opened(filesystem := Elsewhere(root)) as ws, ws.events() as events:
@@ -358,7 +358,7 @@ def test_a_writer_that_opened_the_file_under_another_name(root, ws, how, walks):
         os.close(directory)
     for data in (b"one", b"two"):
         if walks:
-            ws._core.observer.tracker.inbox.put(".", Notice.LOST)
+            ws._core.snapshotter.tracker.dirty_set.put(".", Notice.LOST)
         ws.checkpoint()
         os.write(fd, data)
     os.close(fd)
@@ -413,7 +413,7 @@ def test_a_restore_that_finds_a_missed_write_looks_again_and_saves_it(root):
     ],
 )
 def test_a_write_through_a_link_that_came_and_went(root, ws, script):
-    with ws._core.follower._lock:  # no look in the background may see the link
+    with ws._core.watcher._lock:  # no look in the background may see the link
         sh(root, script)
     assert ws.read_bytes("a", at=ws.checkpoint()) == b"12\n"
 

@@ -1,1 +1,1 @@
-"""The FileSystem protocol and its backends. Every system call on the tree is made here."""
+"""The `FileSystem` protocol, and the backends that need no system call of their own."""

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from treehold._fs.feed import Feed, Notice, Notify
-from treehold._fs.protocol import Stat, os_error
+from treehold._fs.errors import os_error
+from treehold._fs.protocol import Feed, Notice, Notify, Stat
 from treehold._paths.names import ROOT, is_within, parts, split
 
 

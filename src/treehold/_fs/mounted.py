@@ -6,9 +6,11 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 
 from treehold._errors import MountUnavailableError, UnavailableError
-from treehold._fs.protocol import FileSystem, Stat, list_names, os_error, working_in
+from treehold._fs.capabilities import list_names, working_in
+from treehold._fs.errors import os_error
+from treehold._fs.protocol import FileSystem, Stat
 from treehold._paths.layout import Layout
-from treehold._paths.names import ROOT, join, parent, relocate, upward
+from treehold._paths.names import ROOT, join, parent, relocate, self_and_ancestors
 
 _IMPLIED = Stat(stat.S_IFDIR | 0o755, 0, 0, 0, 0)
 """A directory on the way to a mount, which no backend holds."""
@@ -40,7 +42,7 @@ class MountedFileSystem:
             yield
 
     def stat(self, path: str) -> Stat:
-        if path in self._layout.ways:
+        if path in self._layout.mount_ancestors:
             return self._real_directory(path) or _IMPLIED
         backend, inner = self._route(path)
         return backend.stat(inner)
@@ -51,20 +53,22 @@ class MountedFileSystem:
 
     def scan(self, path: str) -> dict[str, Stat]:
         own = {} if self._is_implied(path) else (route := self._route(path))[0].scan(route[1])
-        return own | {name: self.stat(join(path, name)) for name in sorted(self._layout.ways.get(path, ()))}
+        return own | {
+            name: self.stat(join(path, name)) for name in sorted(self._layout.mount_ancestors.get(path, ()))
+        }
 
     def names(self, path: str) -> dict[str, bool]:
         own = {} if self._is_implied(path) else list_names(*self._route(path))
-        return own | dict.fromkeys(self._layout.ways.get(path, ()), True)
+        return own | dict.fromkeys(self._layout.mount_ancestors.get(path, ()), True)
 
     def read(self, path: str, offset: int, length: int) -> bytes:
-        if path in self._layout.ways:
+        if path in self._layout.mount_ancestors:
             raise os_error(errno.EISDIR)
         backend, inner = self._route(path)
         return backend.read(inner, offset, length)
 
     def read_link(self, path: str) -> str:
-        if path in self._layout.ways:
+        if path in self._layout.mount_ancestors:
             raise os_error(errno.EINVAL)
         backend, inner = self._route(path)
         return backend.read_link(inner)
@@ -125,14 +129,14 @@ class MountedFileSystem:
         return self._backends[point], relocate(path, point, ROOT)
 
     def _route_new(self, path: str) -> tuple[FileSystem, str]:
-        if path in self._layout.ways:
+        if path in self._layout.mount_ancestors:
             raise os_error(errno.EEXIST)
         self._make_real(parent(path))
         return self._route(path)
 
     def _beside(self, other: str, path: str) -> str:
         """`path` in its backend, which must be `other`'s too. It may be about to leave."""
-        if path in self._layout.ways:
+        if path in self._layout.mount_ancestors:
             raise os_error(errno.EBUSY)
         if self._layout.mount_of(path) != self._layout.mount_of(other):
             raise os_error(errno.EXDEV)
@@ -147,7 +151,7 @@ class MountedFileSystem:
         return found if stat.S_ISDIR(found.mode) else None
 
     def _is_implied(self, path: str) -> bool:
-        if path not in self._layout.ways or path in self._layout.points:
+        if path not in self._layout.mount_ancestors or path in self._layout.mount_points:
             return False
         return self._layout.mount_of(path) not in self.unavailable and self._real_directory(path) is None
 
@@ -155,7 +159,7 @@ class MountedFileSystem:
         if self._is_implied(directory):
             if self._layout.mount_of(directory) is None:
                 raise os_error(errno.EROFS)
-            for above in reversed(list(filter(self._is_implied, upward(directory)))):
+            for above in reversed(list(filter(self._is_implied, self_and_ancestors(directory)))):
                 if self._layout.mount_of(above) == self._layout.mount_of(directory):
                     backend, inner = self._route(above)
                     backend.mkdir(inner, 0o755)

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from treehold._fs.protocol import FileSystem, Stat, os_error
+from treehold._fs.errors import os_error
+from treehold._fs.protocol import FileSystem, Stat
 from treehold._paths.names import ROOT, is_within, join, parts, split
 
 _ALL = 1 << 62

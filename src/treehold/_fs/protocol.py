@@ -1,17 +1,10 @@
 """What a backend provides."""
 
-import os
-import sys
-import threading
-import time
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
-from stat import S_IFMT, S_ISDIR
+from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
 import msgspec
-
-_setting_umask = threading.Lock()
 
 
 class Stat(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -92,68 +85,34 @@ class FileSystem(Protocol):
         """Make a file's content, or a directory's names, survive a loss of power."""
 
 
-def os_error(number: int) -> OSError:
-    return OSError(number, os.strerror(number))
+class Notice(StrEnum):
+    CHANGED = "changed"
+    """The entry has come, gone or changed. For a directory, so may anything beneath it have."""
+    WRITING = "writing"
+    """The file has been written to, and is still open."""
+    WRITTEN = "written"
+    """The file has been closed by a writer."""
+    LOST = "lost"
+    """Notices about the directory, and all beneath it, have been dropped."""
 
 
-def backend_at(filesystem: FileSystem, path: str) -> tuple[FileSystem, str]:
-    """The backend that really holds a path, and the path in it."""
-    route = getattr(filesystem, "backend_at", None)
-    return (filesystem, path) if route is None else route(path)
+Notify = Callable[[str, Notice], None]
+"""Takes a path in the backend. It is quick, and may be called from any thread."""
 
 
-def list_names(filesystem: FileSystem, path: str) -> dict[str, bool]:
-    """Whether each entry is a directory, without examining the entries where the backend can."""
-    names: Callable[[str], dict[str, bool]] | None = getattr(filesystem, "names", None)
-    if names is not None:
-        return names(path)
-    return {name: S_ISDIR(found.mode) for name, found in filesystem.scan(path).items()}
+class Feed(Protocol):
+    """What a backend's optional `open_feed(notify)` returns. That may raise `OSError` to say why there is none."""
 
+    @property
+    def doubt(self) -> str | None:
+        """Why notices are only hints. None promises that `flush` misses no change in a watched directory."""
 
-def list_kinds(filesystem: FileSystem, path: str) -> dict[str, int]:
-    """The kind bits of each entry's mode, or 0, without examining the entries where the backend can."""
-    kinds: Callable[[str], dict[str, int]] | None = getattr(filesystem, "_kinds", None)
-    if kinds is not None:
-        return kinds(path)
-    return {name: S_IFMT(found.mode) for name, found in filesystem.scan(path).items()}
+    def watch(self, directory: str) -> None:
+        """Called before each listing of a directory that is not ignored. One that has gone is no error."""
 
+    def unwatch(self, directory: str) -> None: ...
 
-def working_in(filesystem: FileSystem, directory: str) -> AbstractContextManager[None]:
-    """Tell a backend that cares that this thread is about to read many entries of one directory."""
-    hint = getattr(filesystem, "_working_in", None)
-    return nullcontext() if hint is None else hint(directory)
+    def flush(self) -> None:
+        """Give notice of every change that has finished, before returning."""
 
-
-def host_roots(filesystem: FileSystem) -> tuple[str, ...]:
-    """The spellings of a backend's root on this machine, the real one first; none if it has no place here."""
-    return getattr(filesystem, "host_roots", ())
-
-
-def umask() -> int:
-    with suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
-        return int(status.read().split(b"Umask:")[1].split()[0], 8)
-    # Elsewhere it can only be read by setting it. What another thread makes meanwhile is merely too private.
-    with _setting_umask:
-        mask = os.umask(0o077)
-        os.umask(mask)
-    return mask
-
-
-def born_ns(filesystem: FileSystem, path: str) -> int:
-    """When an entry was made, by `clock_ns`; 0 if the backend cannot say."""
-    backend, inner = backend_at(filesystem, path)
-    ask = getattr(backend, "_born_ns", None)
-    return 0 if ask is None else int(ask(inner))
-
-
-def dictates_modes(filesystem: FileSystem, path: str) -> bool:
-    """Whether the disk may give a file a mode of its own, whatever was asked for, as exFAT and Windows drives do."""
-    backend, inner = backend_at(filesystem, path)
-    ask = getattr(backend, "_dictates_modes", None)
-    return ask is not None and bool(ask(inner))
-
-
-def clock_ns() -> int:
-    """No file that is made on this machine from now on will have an earlier time."""
-    # Linux stamps files by CLOCK_REALTIME_COARSE, which lags the true time.
-    return time.clock_gettime_ns(5) if sys.platform == "linux" else time.time_ns()
+    def close(self) -> None: ...

@@ -3,7 +3,9 @@
 import errno
 from typing import NoReturn
 
-from treehold._fs.protocol import FileSystem, Stat, host_roots, os_error
+from treehold._fs.capabilities import host_roots
+from treehold._fs.errors import os_error
+from treehold._fs.protocol import FileSystem, Stat
 
 _OPTIONAL = ("open_feed", "names", "_born_ns", "_working_in", "_dictates_modes")
 

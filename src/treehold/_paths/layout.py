@@ -7,7 +7,15 @@ from functools import cached_property
 from pathlib import PurePath
 
 from treehold._errors import InvalidArgumentError, InvalidPathError, LimitError
-from treehold._paths.names import ROOT, PathArgument, beneath_host, collapse, enclosing, split, upward
+from treehold._paths.names import (
+    ROOT,
+    PathArgument,
+    beneath_host,
+    collapse,
+    enclosing,
+    self_and_ancestors,
+    split,
+)
 
 MAX_PATH = 16_384
 
@@ -16,25 +24,27 @@ MAX_PATH = 16_384
 class Layout:
     """A mount is known by its point, the workspace path of its root. One directory alone is the mount `.`."""
 
-    points: frozenset[str] = frozenset({ROOT})
+    mount_points: frozenset[str] = frozenset({ROOT})
     hosts: Mapping[str, str] = field(default_factory=dict)
     """The point for each spelling of a mount's directory on this machine, real ones first."""
-    passed_over: Mapping[str, str | None] = field(default_factory=dict)
+    hidden_directories: Mapping[str, str | None] = field(default_factory=dict)
     """Directories that are seen at another point instead; or, with None, that are stores."""
     read_only: frozenset[str] = frozenset()
-    without_links: frozenset[str] = frozenset()
+    no_follow_mounts: frozenset[str] = frozenset()
 
     @cached_property
-    def ways(self) -> dict[str, set[str]]:
+    def mount_ancestors(self) -> dict[str, set[str]]:
         """Each mount point and each directory above one, with its names that are such too."""
-        ways: dict[str, set[str]] = {above: set() for point in self.points for above in upward(point)}
+        ways: dict[str, set[str]] = {
+            above: set() for point in self.mount_points for above in self_and_ancestors(point)
+        }
         for directory, name in (split(path) for path in ways if path != ROOT):
             ways[directory].add(name)
         return ways
 
     def mount_of(self, path: str) -> str | None:
         """None for a directory that only holds mounts."""
-        return ROOT if len(self.ways) == 1 else enclosing(path, self.points)
+        return ROOT if len(self.mount_ancestors) == 1 else enclosing(path, self.mount_points)
 
     def host_of(self, point: str) -> str | None:
         return next((host for host, each in self.hosts.items() if each == point), None)

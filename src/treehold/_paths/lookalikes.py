@@ -9,7 +9,7 @@ from treehold._paths.names import ROOT, join, parts
 _PLAIN = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2018\u2019\u201c\u201d", "-----''\"\"")
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     """Equal for names that a case-insensitive disk treats as one."""
     return unicodedata.normalize("NFD", name).casefold()
 

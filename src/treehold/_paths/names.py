@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 
 PathArgument = str | os.PathLike[str]
 
@@ -35,7 +35,7 @@ def depth(path: str) -> int:
     return 0 if path == ROOT else path.count("/") + 1
 
 
-def upward(path: str) -> Iterator[str]:
+def self_and_ancestors(path: str) -> Iterator[str]:
     """`path`, then each directory above it, ending with the root."""
     while path != ROOT:
         yield path
@@ -49,7 +49,7 @@ def is_within(path: str, directory: str) -> bool:
 
 def enclosing(path: str, directories: Container[str]) -> str | None:
     """The innermost of `directories` that is `path` or holds it."""
-    for candidate in upward(path):
+    for candidate in self_and_ancestors(path):
         if candidate in directories:
             return candidate
     return None
@@ -93,3 +93,14 @@ def beneath_host(host_path: str, host_root: str) -> str | None:
     """What follows the root in an absolute host path, or None if it does not start with the root."""
     is_beneath = host_path == host_root or host_path.startswith(host_root.rstrip("/") + "/")
     return host_path[len(host_root) :] if is_beneath else None
+
+
+def pack_names(names: Iterable[str]) -> bytes:
+    return os.fsencode("\0".join(names))
+
+
+def unpack_names(data: bytes) -> list[str]:
+    return os.fsdecode(data).split("\0") if data else []
+
+
+Paths = PathArgument | Iterable[PathArgument] | None

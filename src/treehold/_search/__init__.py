@@ -1,1 +1,1 @@
-"""Globs, content search and the index."""
+"""Listing, globbing and searching files."""

@@ -5,18 +5,19 @@ import stat
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Protocol
 
-from treehold._change.skipped import Reason
-from treehold._fs.protocol import FileSystem, list_kinds
-from treehold._observe.rules import Coverage, Rules, Verdict
-from treehold._observe.views import DiskView
+from treehold._disk.ignore_rules import Coverage, DirectoryRules, IgnoreStatus
+from treehold._disk.view import DiskView
+from treehold._fs.capabilities import list_kinds
+from treehold._fs.protocol import FileSystem
+from treehold._objects.entry import Entry, ExclusionReason, Kind, kind_of
+from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join
+from treehold._results.skipped import Reason
 from treehold._search.summaries import Narrowed, Summaries, Summary
-from treehold._store.entries import Cover, Entry, Kind, kind_of
-from treehold._store.trees import Trees
 
-_STILL_FILES = (Cover.OVERSIZE, Cover.UNREADABLE, Cover.NO_ROOM)
+_STILL_FILES = (ExclusionReason.OVERSIZE, ExclusionReason.UNREADABLE, ExclusionReason.NO_ROOM)
 _MAX_NAME = 255
-_WHY = {Verdict.REPOSITORY: Reason.REPOSITORY, Verdict.STORE: Reason.STORE}
+_WHY = {IgnoreStatus.REPOSITORY: Reason.REPOSITORY, IgnoreStatus.STORE: Reason.STORE}
 
 
 class Child(NamedTuple):
@@ -64,21 +65,23 @@ class DiskSource:
         suspects = coverage.suspects(rules, path, kinds)
         for name in [name for name, kind in kinds.items() if kind != stat.S_IFREG or name in suspects]:
             kind, inner = kind_of(kinds[name]), join(path, name)
-            verdict = (
-                coverage.judge(rules, inner, kind is Kind.DIRECTORY) if name in suspects else Verdict.COVERED
+            status = (
+                coverage.status_in(rules, inner, kind is Kind.DIRECTORY)
+                if name in suspects
+                else IgnoreStatus.COVERED
             )
-            why_not = None if verdict.is_covered else _WHY.get(verdict, Reason.IGNORED)
+            why_not = None if status.is_covered else _WHY.get(status, Reason.IGNORED)
             children[name] = Child(
-                kind, why_not, coverage.passed_down(rules, inner, verdict) if kind is Kind.DIRECTORY else None
+                kind, why_not, coverage.passed_down(rules, inner, status) if kind is Kind.DIRECTORY else None
             )
         if TEMPORARY_PREFIX in "".join(children):
             return {name: child for name, child in children.items() if not is_temporary_name(name)}
         return children
 
-    def _rules_in(self, path: str, rules: Rules, names: Collection[str]) -> Rules:
+    def _rules_in(self, path: str, rules: DirectoryRules, names: Collection[str]) -> DirectoryRules:
         if ".git" in names:
             rules = self._coverage.entering_repository(rules, path)
-        if ".gitignore" in names and rules.verdict.is_covered:
+        if ".gitignore" in names and rules.status.is_covered:
             return rules.adding(
                 path,
                 self._coverage.gitignore(path, DiskView(self._filesystem).stat(join(path, ".gitignore"))),
@@ -127,11 +130,13 @@ class TreeSource:
 
 def _child(entry: Entry, only_ignored: tuple[str, ...] | None = None) -> Child:
     if (
-        entry.cover is None
-        or (entry.kind is Kind.FILE and entry.cover in _STILL_FILES)
-        or entry.cover is Cover.SPECIAL
+        entry.exclusion is None
+        or (entry.kind is Kind.FILE and entry.exclusion in _STILL_FILES)
+        or entry.exclusion is ExclusionReason.SPECIAL
     ):
         return Child(entry.kind, None, entry, only_ignored)
     return Child(
-        entry.kind, Reason.IGNORED if entry.cover is Cover.KEPT_ASIDE else Reason(entry.cover), entry
+        entry.kind,
+        Reason.IGNORED if entry.exclusion is ExclusionReason.KEPT_ASIDE else Reason(entry.exclusion),
+        entry,
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from stringzilla import contains
 
-from treehold._store.entries import Cover, Entry, Kind
-from treehold._store.trees import Tree, Trees
+from treehold._objects.entry import Entry, ExclusionReason, Kind
+from treehold._objects.tree import Tree, Trees
 
 _MAX_GATHERED = 3000
 _MAX_IGNORED = 200
@@ -50,7 +50,7 @@ class Summaries:
         while waiting:
             tree = trees.read(id := waiting[-1])
             if missing := [
-                e.id for e in tree.entries.values() if e.totals and not e.cover and e.id not in known
+                e.id for e in tree.entries.values() if e.totals and not e.exclusion and e.id not in known
             ]:
                 waiting += missing
             else:
@@ -63,7 +63,7 @@ def _summarize(tree: Tree, known: dict[bytes, Summary]) -> Summary:
     subtrees, odd, largest = {}, [], 0
     files: dict[bytes, list[str]] = {}
     for name, entry in tree.entries.items():
-        if entry.cover is not None:
+        if entry.exclusion is not None:
             odd.append(name)
         elif entry.kind is Kind.FILE:
             files.setdefault(entry.id, []).append(name)
@@ -89,7 +89,10 @@ def _summarize(tree: Tree, known: dict[bytes, Summary]) -> Summary:
 def _ignored(tree: Tree, odd: list[str], subtrees: dict[str, Summary]) -> tuple[str, ...] | None:
     if (
         tree.absent is not None
-        or any(tree.entries[name].cover not in (Cover.IGNORED, Cover.KEPT_ASIDE) for name in odd)
+        or any(
+            tree.entries[name].exclusion not in (ExclusionReason.IGNORED, ExclusionReason.KEPT_ASIDE)
+            for name in odd
+        )
         or any(each.ignored is None for each in subtrees.values())
     ):
         return None

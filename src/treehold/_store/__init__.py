@@ -1,1 +1,1 @@
-"""Objects, trees, checkpoints, history, the journal and locks. All SQL is here."""
+"""The store: one SQLite database, its locks, and its maintenance."""

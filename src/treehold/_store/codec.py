@@ -1,24 +1,16 @@
 """Encoding small structures and names for the database. Any `str` survives, even a name that is not UTF-8."""
 
 import json
-import os
-from collections.abc import Iterable
 from typing import TypeVar
 
 import msgspec
 
-from treehold._errors import CorruptStoreError
+from treehold._errors import corrupt_store_error
 
 T = TypeVar("T")
 
 
 START_AFRESH = " `treehold stores --delete ROOT` starts a new history."
-
-
-def damaged(what: str, hint: str = "") -> CorruptStoreError:
-    return CorruptStoreError(
-        f"the store is damaged: {what}.", hint="The files in the tree are not affected." + hint
-    )
 
 
 def pack(value: object) -> str:
@@ -35,12 +27,4 @@ def unpack(text: str, shape: type[T]) -> T:
         except msgspec.DecodeError:
             return msgspec.convert(json.loads(text), shape)
     except (ValueError, TypeError, msgspec.ValidationError) as error:
-        raise damaged(f"a {shape.__name__} cannot be decoded") from error
-
-
-def pack_names(names: Iterable[str]) -> bytes:
-    return os.fsencode("\0".join(names))
-
-
-def unpack_names(data: bytes) -> list[str]:
-    return os.fsdecode(data).split("\0") if data else []
+        raise corrupt_store_error(f"a {shape.__name__} cannot be decoded") from error

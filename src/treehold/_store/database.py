@@ -14,11 +14,11 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from treehold._errors import FileError, TreeholdError, UnavailableError
+from treehold._errors import FileError, TreeholdError, UnavailableError, corrupt_store_error
 from treehold._store import schema
-from treehold._store.codec import START_AFRESH, damaged
+from treehold._store.codec import START_AFRESH
+from treehold._store.disk_space import DiskSpace
 from treehold._store.locks import Locks
-from treehold._store.space import Space
 
 FILE_NAME = "store.db"
 _JOINED = contextlib.nullcontext()
@@ -55,7 +55,7 @@ class _Link:
 class Database:
     def __init__(self, directory: str | None, locks: Locks) -> None:
         self._path = ":memory:" if directory is None else os.path.join(directory, FILE_NAME)
-        self.space = None if directory is None else Space(directory)
+        self.space = None if directory is None else DiskSpace(directory)
         self._link = _Link(locks)
         self._closed = False
         self._writer: int | None = None
@@ -185,7 +185,7 @@ class Database:
     def _translate(self, error: sqlite3.Error) -> TreeholdError:
         code = (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return damaged(f"{error} ({self._path})", START_AFRESH)
+            return corrupt_store_error(f"{error} ({self._path})", START_AFRESH)
         if self.space is not None and (code == sqlite3.SQLITE_FULL or self.space.is_exhausted()):
             self.space.release_reserve()
             return self.space.full()

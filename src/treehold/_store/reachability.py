@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from treehold._errors import CorruptStoreError
-from treehold._store.entries import Entry
-from treehold._store.journal import Batch
-from treehold._store.records import Body
+from treehold._objects.entry import Entry
+from treehold._objects.tree import TreeCache, Trees
 from treehold._store.store import Store
-from treehold._store.trees import TreeCache, Trees
+from treehold._store.tables.journal import Batch
+from treehold._store.tables.records import RecordBody
 
 
-def entries_of_body(body: Body) -> Iterator[Entry]:
+def entries_of_body(body: RecordBody) -> Iterator[Entry]:
     return (side for _, before, after in body.deltas for side in (before, after) if side is not None)
 
 

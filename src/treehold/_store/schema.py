@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from treehold._errors import UnsupportedError
-from treehold._store.codec import START_AFRESH, damaged
+from treehold._errors import UnsupportedError, corrupt_store_error
+from treehold._store.codec import START_AFRESH
 
 FORMAT = 1
 
@@ -42,7 +42,7 @@ def prepare(connection: sqlite3.Connection, *, was_used: bool) -> None:
             hint="Upgrade treehold. The store has not been changed.",
         )
     if found == 0 and was_used:
-        raise damaged("its database has been emptied", hint=START_AFRESH)
+        raise corrupt_store_error("its database has been emptied", hint=START_AFRESH)
     if found == 0:
         # These two are ignored once the database is in WAL mode.
         connection.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = incremental;")

@@ -4,21 +4,22 @@ import contextlib
 import copy
 import os
 
-from treehold._errors import about
-from treehold._store.checkpoints import CheckpointTable
-from treehold._store.conversations import ConversationTable
+from treehold._errors import errors_at
+from treehold._objects.blobs import Objects
+from treehold._objects.buffer import WriteBuffer
+from treehold._objects.tree import TreeBuilder, TreeCache, Trees
+from treehold._posix.locks import FileLocks
 from treehold._store.database import Database
-from treehold._store.fingerprints import FingerprintTable
-from treehold._store.intake import Intake
-from treehold._store.journal import JournalTable
-from treehold._store.locks import FileLocks, Locks, ThreadLocks
-from treehold._store.objects import Objects
-from treehold._store.places import PlaceTable
-from treehold._store.records import RecordTable
-from treehold._store.state import StateTable
-from treehold._store.steps import StepTable
-from treehold._store.transactions import CheckoutTable, TransactionTable
-from treehold._store.trees import TreeBuilder, TreeCache, Trees
+from treehold._store.locks import Locks, ThreadLocks
+from treehold._store.tables.checkpoints import CheckpointTable
+from treehold._store.tables.conversations import ConversationTable
+from treehold._store.tables.journal import JournalTable
+from treehold._store.tables.records import RecordTable
+from treehold._store.tables.stat_cache import StatCacheTable
+from treehold._store.tables.state import StateTable
+from treehold._store.tables.steps import StepTable
+from treehold._store.tables.sync_cursors import SyncCursorTable
+from treehold._store.tables.transactions import CheckoutTable, TransactionTable
 
 _BASE_MOUNT = "."
 
@@ -38,9 +39,9 @@ class Store:
         self.steps = StepTable(database)
         self.records = RecordTable(database)
         self.state = StateTable(database, _BASE_MOUNT)
-        self.fingerprints = FingerprintTable(database, _BASE_MOUNT)
+        self.stat_cache = StatCacheTable(database, _BASE_MOUNT)
         self.journal = JournalTable(database)
-        self.places = PlaceTable(database)
+        self.sync_cursors = SyncCursorTable(database)
         self.transactions = TransactionTable(database)
         self.conversations = ConversationTable(database)
         self.checkouts = CheckoutTable(database)
@@ -50,10 +51,10 @@ class Store:
         """A mount's identity and options. The rest of the state is the whole tree's, and is in `state`."""
         return self._mounts.get(point) or self._mounts.setdefault(point, StateTable(self.database, point))
 
-    def of_checkout(self, number: int) -> "Store":
+    def for_checkout(self, number: int) -> "Store":
         """This store for walking and writing a checkout, which has fingerprints and a journal of its own."""
         view = copy.copy(self)
-        view.fingerprints = FingerprintTable(self.database, f"/checkout-{number}")
+        view.stat_cache = StatCacheTable(self.database, f"/checkout-{number}")
         view.journal = JournalTable(self.database, number)
         return view
 
@@ -72,10 +73,10 @@ class Store:
                         self.transactions.drop(row.number)
                         self.forget_locks_of(row.number)
 
-    def builder(self, *, mend: bool = False) -> TreeBuilder:
-        return TreeBuilder(Intake(self.database, mend=mend), self._cache)
+    def builder(self, *, repair: bool = False) -> TreeBuilder:
+        return TreeBuilder(WriteBuffer(self.database, repair=repair), self._cache)
 
-    def turn(self) -> contextlib.AbstractContextManager[None]:
+    def write_lock(self) -> contextlib.AbstractContextManager[None]:
         """Held by whoever plans and writes a batch, or moves the last known tree."""
         return self.locks.hold("turn")
 
@@ -83,7 +84,7 @@ class Store:
         """Shared by readers of the disk; exclusive only while a batch lands or is taken back."""
         return self.locks.hold("tree", shared=shared)
 
-    def sweep_lock(self, *, shared: bool) -> contextlib.AbstractContextManager[None]:
+    def gc_lock(self, *, shared: bool) -> contextlib.AbstractContextManager[None]:
         """Exclusive while a compaction runs. It is taken after the turn, if that is held."""
         return self.locks.hold("sweep", shared=shared)
 
@@ -95,7 +96,7 @@ def _make_private(directory: str) -> str:
     """Make the store's directory, and return the one for its locks."""
     locks = os.path.join(directory, "locks")
     if not os.path.isdir(locks):
-        with about(directory):
+        with errors_at(directory):
             os.makedirs(directory, 0o700, exist_ok=True)
             os.chmod(directory, 0o700)
             os.makedirs(locks, 0o700, exist_ok=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from treehold._errors import EncodingError, InvalidArgumentError
 from treehold._text.diff import diff_lines
 from treehold._text.encoding import Decoded, decode
-from treehold._text.lines import split_lines
+from treehold._text.lines import split_lines, with_line_feeds
 
 _CRLF = re.compile("\r\n")
 
@@ -19,10 +19,6 @@ class Splice(NamedTuple):
     start: int
     end: int
     new: str
-
-
-def with_line_feeds(text: str) -> str:
-    return text.replace("\r\n", "\n")
 
 
 def _shared_start(one: str, other: str) -> int:
@@ -114,9 +110,9 @@ class Document:
         try:
             back = new.encode(self.decoded.codec).decode(self.decoded.codec)
         except UnicodeEncodeError as error:
-            raise cannot_hold(self.decoded.encoding, new[error.start]) from None
+            raise unencodable_error(self.decoded.encoding, new[error.start]) from None
         if back != new:  # some codecs write the nearest character that they have
-            raise cannot_hold(self.decoded.encoding, new[min(_shared_start(new, back), len(new) - 1)])
+            raise unencodable_error(self.decoded.encoding, new[min(_shared_start(new, back), len(new) - 1)])
         if "\0" in new:
             raise EncodingError(
                 "a NUL character would make it a binary file.", path="", hint="Write it as bytes."
@@ -129,7 +125,7 @@ class Document:
         return new.replace("\n", "\r\n") if self._real(ending + 1) - self._real(ending) == 2 else new
 
 
-def cannot_hold(encoding: str, character: str) -> EncodingError:
+def unencodable_error(encoding: str, character: str) -> EncodingError:
     return EncodingError(
         f"its encoding, {encoding}, cannot hold {character!a} (U+{ord(character):04X}).",
         path="",

@@ -8,3 +8,7 @@ def split_lines(text: str) -> list[str]:
     if last:
         lines.append(last)
     return lines
+
+
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n")

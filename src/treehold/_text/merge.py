@@ -9,16 +9,16 @@ from treehold._text.lines import split_lines
 MAX_MERGE_BYTES = 32 << 20
 
 
-class Clash(NamedTuple):
+class LineConflict(NamedTuple):
     ours: list[str]
     theirs: list[str]
 
 
-def merge_lines(base: list[str], ours: list[str], theirs: list[str]) -> list[list[str] | Clash]:
+def merge_lines(base: list[str], ours: list[str], theirs: list[str]) -> list[list[str] | LineConflict]:
     """Stretches of merged lines, and clashes. As in git, changes that overlap or touch clash unless they agree."""
     sides = ours, theirs
     changes = sorted((hunk, side) for side in (0, 1) for hunk in diff_lines(base, sides[side]))
-    merged: list[list[str] | Clash] = []
+    merged: list[list[str] | LineConflict] = []
     at = taken = 0
     while taken < len(changes):
         start = end = changes[taken][0].old_start
@@ -35,7 +35,7 @@ def merge_lines(base: list[str], ours: list[str], theirs: list[str]) -> list[lis
             for lines, hunks in zip(sides, group, strict=True)
             if hunks
         ]
-        merged += [base[at:start], versions[0] if versions[0] == versions[-1] else Clash(*versions)]
+        merged += [base[at:start], versions[0] if versions[0] == versions[-1] else LineConflict(*versions)]
         at = end
     return [*merged, base[at:]]
 
@@ -54,7 +54,7 @@ def merge_bytes(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     marks = [each.mark for each in texts]
     result = merge_lines(*(split_lines(each.exact) for each in texts))
     lines = [line for stretch in result if isinstance(stretch, list) for line in stretch]
-    if any(isinstance(stretch, Clash) for stretch in result) or not all(
+    if any(isinstance(stretch, LineConflict) for stretch in result) or not all(
         line[-1] == "\n" for line in lines[:-1]
     ):
         return None
@@ -71,7 +71,7 @@ def with_markers(base: str, ours: str, theirs: str, names: tuple[str, str]) -> s
     ending = "\r\n" if "\r\n" in ours else "\n"
     pieces = []
     for stretch in merge_lines(*map(split_lines, (base, ours, theirs))):
-        if isinstance(stretch, Clash):
+        if isinstance(stretch, LineConflict):
             one, other = ("".join(side) + ending * bool(side and side[-1][-1] != "\n") for side in stretch)
             pieces.append(f"<<<<<<< {names[0]}{ending}{one}======={ending}{other}>>>>>>> {names[1]}{ending}")
         else:

@@ -1,8 +1,8 @@
 """`AsyncConversation`: the same code, in worker threads."""
 
+from treehold._instructions.conversation import Conversation
+from treehold._threads import in_thread
 from treehold._workspace.async_files import AsyncTwin, awaited
-from treehold._workspace.conversation import Conversation
-from treehold._workspace.threads import in_thread
 
 
 class AsyncConversation(AsyncTwin[Conversation]):

@@ -5,11 +5,11 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from treehold._search.query import Searching
+from treehold._threads import in_thread
 from treehold._workspace.editing import Editing
 from treehold._workspace.handle import Handle
-from treehold._workspace.reading import Reading
-from treehold._workspace.searching import Searching
-from treehold._workspace.threads import in_thread
+from treehold._workspace.read import Reading
 
 P = ParamSpec("P")
 H = TypeVar("H", bound=Handle)

@@ -7,10 +7,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from treehold._history.applied import Applied
 from treehold._paths.names import PathArgument
+from treehold._threads import in_thread
 from treehold._workspace.async_files import AsyncFiles, awaited
-from treehold._workspace.results import Applied
-from treehold._workspace.threads import in_thread
 from treehold._workspace.transaction import Transaction
 
 if TYPE_CHECKING:

@@ -6,18 +6,17 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, Unpack
 
-from treehold._change.filechange import Effect
+from treehold._context.mounts import MountSource
+from treehold._context.options import Options
 from treehold._fs.protocol import FileSystem
-from treehold._paths.names import PathArgument
+from treehold._paths.names import PathArgument, Paths
+from treehold._results.file_change import Effect
+from treehold._results.history import Record, Step
+from treehold._threads import in_thread
+from treehold._watch.stream import AsyncEvents
 from treehold._workspace.async_conversation import AsyncConversation
 from treehold._workspace.async_files import AsyncFiles, awaited
 from treehold._workspace.async_transaction import AsyncTransaction
-from treehold._workspace.events import AsyncEvents
-from treehold._workspace.history import Paths
-from treehold._workspace.mounting import Source
-from treehold._workspace.options import Options
-from treehold._workspace.results import Record, Step
-from treehold._workspace.threads import in_thread
 from treehold._workspace.workspace import Workspace
 
 
@@ -37,7 +36,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     @classmethod
     def open(
         cls,
-        root: Source | Mapping[str, Source],
+        root: MountSource | Mapping[str, MountSource],
         /,
         *,
         store: PathArgument | None = None,

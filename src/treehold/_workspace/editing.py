@@ -5,30 +5,32 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Concatenate, ParamSpec
 
-from treehold._change.archive import Archive
-from treehold._change.archive_edit import make_archive
-from treehold._change.draft import Draft
-from treehold._change.edit_batch import EditBatch, OnError
-from treehold._change.editor import Editor
-from treehold._change.edits import Edit
-from treehold._change.filechange import Omission
-from treehold._change.permissions import READING, Operation
-from treehold._change.plan import make_plan
-from treehold._change.policy import asking
+from treehold._arguments import check_text, choose
+from treehold._disk.symlinks import resolve_links
+from treehold._disk.view import TreeView, not_saved_error
+from treehold._edit.archive import Archive
+from treehold._edit.batch import EditBatch, OnError
+from treehold._edit.edit import Edit
+from treehold._edit.editor import Editor
+from treehold._edit.import_export import make_archive
 from treehold._errors import (
     InvalidArgumentError,
     NotFoundError,
     RaceError,
     RollbackError,
     TreeholdError,
-    about,
+    errors_at,
 )
-from treehold._observe.views import TreeView, not_saved, resolve
+from treehold._history.applied import Applied
+from treehold._history.mutation import authorize_plan, run_mutation
 from treehold._paths.names import PathArgument
+from treehold._plan.mutable_tree import MutableTree
+from treehold._plan.plan import make_plan
+from treehold._policy.policy import with_approvals
+from treehold._policy.requests import READ_OPERATIONS, Operation
+from treehold._results.file_change import Omission
+from treehold._results.history import Revision
 from treehold._workspace.handle import Handle
-from treehold._workspace.mutating import admit, mutating
-from treehold._workspace.options import check_text, choose
-from treehold._workspace.results import Applied, Revision
 
 P = ParamSpec("P")
 
@@ -77,33 +79,33 @@ class Editing(Handle):
         check_text("author", author)
         check_text("label", label)
         listed, policy = _listed(edits), choose("on_error", OnError, on_error)
-        return mutating(
+        return run_mutation(
             self._core, lambda: self._apply(listed, policy, author, label or _label(listed), dry_run=False)
         )
 
     def preview(self, edits: Edit | Iterable[Edit], *, on_error: OnError | str = OnError.ROLLBACK) -> Applied:
         """What `apply` would return or raise, with nothing written and no step."""
         listed, policy = _listed(edits), choose("on_error", OnError, on_error)
-        return mutating(self._core, lambda: self._apply(listed, policy, None, None, dry_run=True))
+        return run_mutation(self._core, lambda: self._apply(listed, policy, None, None, dry_run=True))
 
     def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
         """What is covered at and beneath a path, in a form that any workspace can import."""
-        return asking(lambda: self._archive(path, at))
+        return with_approvals(lambda: self._archive(path, at))
 
     def _archive(self, path: PathArgument, at: Revision) -> Archive:
         core, named = self._core, self._layout.normalize(path)
         view = TreeView(core.store.trees, self._tree_at(at))
-        with about(os.fspath(path)):
-            real = resolve(view, named, self._layout, follow_last=True)
+        with errors_at(os.fspath(path)):
+            real = resolve_links(view, named, self._layout, follow_last=True)
             entry = view.entry(real)
-            core.gate.check_read(
+            core.authorizer.check_read(
                 Operation.LIST if entry and entry.is_directory else Operation.READ_FILE, named, real
             )
             if entry is None:
                 raise NotFoundError("no such file or directory.", path=named)
             if not entry.id:
-                raise not_saved(named, entry)
-            return make_archive(view.trees, core.gate, real, entry)
+                raise not_saved_error(named, entry)
+            return make_archive(view.trees, core.authorizer, real, entry)
 
     def _apply(
         self,
@@ -114,17 +116,21 @@ class Editing(Handle):
         *,
         dry_run: bool,
     ) -> Applied:
-        gate = self._core.gate_of(author)
+        authorizer = self._core.authorizer_for(author)
         doomed: dict[int, TreeholdError] = {}
         with self._planning(edits, dry_run=dry_run) as target:
             while True:
-                editor = Editor(Draft(target.live()), gate)
+                editor = Editor(MutableTree(target.disk()), authorizer)
                 batch = EditBatch(editor, edits, on_error)
                 batch.make(doomed)
                 try:
-                    plan, step = make_plan(editor.draft), None
-                    requests = [each for each in editor.requests if target.asks or each.operation in READING]
-                    admit(gate, self._present, plan, requests, dry_run=dry_run, predict=target.predict)
+                    plan, step = make_plan(editor.tree), None
+                    requests = [
+                        each for each in editor.requests if target.asks or each.operation in READ_OPERATIONS
+                    ]
+                    authorize_plan(
+                        authorizer, self._present, plan, requests, dry_run=dry_run, predict=target.predict
+                    )
                     if plan.actions and not dry_run:
                         step = target.write(plan, editor.requests, label, author)
                     break

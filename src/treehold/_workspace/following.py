@@ -3,22 +3,22 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from treehold._change.filechange import Effect
-from treehold._errors import MountUnavailableError, TreeholdError, about
-from treehold._observe.views import DiskView, resolve
+from treehold._arguments import check_flags
+from treehold._context.resources import Core
+from treehold._disk.symlinks import resolve_links
+from treehold._disk.view import DiskView
+from treehold._errors import MountUnavailableError, TreeholdError, errors_at
+from treehold._history.result_builder import ResultBuilder
+from treehold._history.sync import SyncReport, scopes, sync_mount
 from treehold._paths.names import PathArgument
-from treehold._workspace.core import Core
-from treehold._workspace.event_reader import Filter
-from treehold._workspace.events import Events
-from treehold._workspace.options import check_flags
-from treehold._workspace.presenter import Presenter
-from treehold._workspace.results import SyncReport
-from treehold._workspace.syncing import scopes, sync_mount
+from treehold._results.file_change import Effect
+from treehold._watch.event_reader import Filter
+from treehold._watch.stream import Events
 
 
 class Following:
     _core: Core
-    _present: Presenter
+    _present: ResultBuilder
 
     def sync(self, path: PathArgument = ".", /, *, resume: bool = True) -> SyncReport:
         """One pass over a mount, a directory or a file, which records the outside changes that it finds.
@@ -29,7 +29,7 @@ class Following:
         check_flags(resume=resume)
         core, scope = self._core, self._scope(path)
         passes = [sync_mount(core, point, each, resume=resume) for point, each in scopes(core, scope)]
-        shown = core.gate.may_show
+        shown = core.authorizer.may_show
         return SyncReport(
             self._present.changes([delta for each in passes for delta in each.deltas], skipped={}),
             tuple(path for each in passes for path in each.taken if shown(path)),
@@ -50,18 +50,20 @@ class Following:
     def _scope(self, path: PathArgument) -> str:
         """A link to a directory stands for that directory, so that every spelling of a scope is the same one."""
         core, named = self._core, self._core.path(path)
-        with core.observer.reading(), about(os.fspath(path)):
+        with core.snapshotter.read_lock(), errors_at(os.fspath(path)):
             view, scope = DiskView(core.filesystem), named
             try:
-                scope = resolve(view, named, core.layout, follow_last=False)
-                if core.layout.mount_of(scope) not in core.layout.without_links:
-                    target = resolve(view, scope, core.layout, follow_last=True)
+                scope = resolve_links(view, named, core.layout, follow_last=False)
+                if core.layout.mount_of(scope) not in core.layout.no_follow_mounts:
+                    target = resolve_links(view, scope, core.layout, follow_last=True)
                     scope = target if (entry := view.entry(target)) and entry.is_directory else scope
             except (NotADirectoryError, MountUnavailableError):
                 pass  # the pass will say so
             except TreeholdError:
-                resolve(view, named, core.layout, follow_last=False)  # only a last link may lead nowhere
+                resolve_links(
+                    view, named, core.layout, follow_last=False
+                )  # only a last link may lead nowhere
             except PermissionError:
                 pass
-            core.gate.check_source(named, scope)
+            core.authorizer.check_source(named, scope)
         return scope

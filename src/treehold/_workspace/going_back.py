@@ -1,30 +1,32 @@
 """Restore, undo and redo."""
 
-from treehold._change.draft import Draft
-from treehold._change.heads import check_restore
-from treehold._change.plan import make_plan
-from treehold._change.replay import conflict_error
-from treehold._change.restore import plan_restore
-from treehold._change.selection import Selection, Selector
+from treehold._arguments import check_text
+from treehold._context.resources import Core
+from treehold._disk.disk_cache import race_error
+from treehold._disk.symlinks import try_resolve_links
+from treehold._disk.view import DiskView, TreeView
 from treehold._errors import ConflictKind, InvalidArgumentError, NotPermittedError
-from treehold._observe.live import stale
-from treehold._observe.observer import Observation
-from treehold._observe.views import DiskView, TreeView, resolved_in
-from treehold._store.checkpoints import CheckpointRow, Origin
-from treehold._store.records import RecordKind, RecordRow
-from treehold._workspace.core import Core
-from treehold._workspace.history import Paths
-from treehold._workspace.mutating import admit, mutating
-from treehold._workspace.options import check_text
-from treehold._workspace.presenter import Presenter
-from treehold._workspace.results import Applied, Checkpoint, Revision, Step
-from treehold._workspace.reversing import Reversing
-from treehold._workspace.revisions import find_state, find_step
+from treehold._history.applied import Applied
+from treehold._history.mutation import authorize_plan, run_mutation
+from treehold._history.result_builder import ResultBuilder
+from treehold._history.revisions import find_step, resolve_revision
+from treehold._paths.names import Paths
+from treehold._plan.apply_delta import conflict_error
+from treehold._plan.mutable_tree import MutableTree
+from treehold._plan.plan import make_plan
+from treehold._results.history import Checkpoint, Revision, Step
+from treehold._snapshot.snapshotter import Snapshot
+from treehold._store.tables.checkpoints import CheckpointRow, Origin
+from treehold._store.tables.records import RecordKind, RecordRow
+from treehold._undo.git_head import check_restore
+from treehold._undo.restore import plan_restore
+from treehold._undo.select_steps import Selection, StepSelector
+from treehold._undo.undo import Reversing
 
 
 class GoingBack:
     _core: Core
-    _present: Presenter
+    _present: ResultBuilder
 
     def restore(
         self,
@@ -35,8 +37,8 @@ class GoingBack:
         force: bool = False,
     ) -> Applied:
         """Make the tree, or `paths`, match a revision. It is a step, so it can be undone."""
-        named, name = self._core.paths(paths), find_state(self._core.store, revision).name
-        return mutating(self._core, lambda: self._restore(name, named, dry_run, force))
+        named, name = self._core.paths(paths), resolve_revision(self._core.store, revision).name
+        return run_mutation(self._core, lambda: self._restore(name, named, dry_run, force))
 
     def undo(
         self,
@@ -61,16 +63,16 @@ class GoingBack:
         row = None if step is None else find_step(core.store, step)
         if core.author is not None and (by or core.author if row is None else row.author) != core.author:
             raise NotPermittedError(f"a workspace opened by {core.author!r} undoes only that author's steps.")
-        sequence = 0 if since is None else find_state(core.store, since).sequence
+        sequence = 0 if since is None else resolve_revision(core.store, since).sequence
 
-        def select(selector: Selector) -> Selection:
+        def select(selector: StepSelector) -> Selection:
             if row is not None:
                 return selector.step(row)
             if by is None and since is None:
                 return selector.latest(core.author, core.enclosing_step())
             return selector.all_by(by or core.author, sequence)
 
-        return mutating(
+        return run_mutation(
             self._core,
             Reversing(
                 core, self._present, RecordKind.UNDO, select, named, skip_conflicts, dry_run, force
@@ -83,10 +85,10 @@ class GoingBack:
         """Take back the latest undo that is still in effect."""
         named = self._selecting(paths)
 
-        def select(selector: Selector) -> Selection:
+        def select(selector: StepSelector) -> Selection:
             return selector.latest_undo(self._core.author)
 
-        return mutating(
+        return run_mutation(
             self._core,
             Reversing(
                 self._core, self._present, RecordKind.REDO, select, named, skip_conflicts, dry_run, force
@@ -104,41 +106,45 @@ class GoingBack:
             False,
             False,
         )
-        return mutating(self._core, reversing.run)
+        return run_mutation(self._core, reversing.run)
 
     def _selecting(self, paths: Paths) -> set[str] | None:
         """History knows a path that goes through a link by where it leads."""
         core, named = self._core, self._core.paths(paths)
-        return named and named | {resolved_in(DiskView(core.filesystem), path, core.layout) for path in named}
+        return named and named | {
+            try_resolve_links(DiskView(core.filesystem), path, core.layout) for path in named
+        }
 
     def _restore(self, revision: str, paths: set[str] | None, dry_run: bool, force: bool) -> Applied:
         core = self._core
-        with core.observer.observed() as now:
+        with core.snapshotter.locked_snapshot() as now:
             # Found again under the turn, which keeps compaction away from it.
-            target, draft = find_state(core.store, revision), Draft(core.observer.live())
+            target, tree = resolve_revision(core.store, revision), MutableTree(core.snapshotter.disk_cache())
             if paths is not None:
                 view = TreeView(core.store.trees, target.tree)
-                paths = {resolved_in(view, path, core.layout) for path in paths}
-            replay = plan_restore(draft, now.tree, target.tree, paths)
+                paths = {try_resolve_links(view, path, core.layout) for path in paths}
+            replay = plan_restore(tree, now.tree, target.tree, paths)
             if changed := [
                 path for path, kind in replay.conflicts.items() if kind is not ConflictKind.IN_USE
             ]:
-                core.observer.look_again(changed)
-                raise stale(changed[0])
+                core.snapshotter.invalidate(changed)
+                raise race_error(changed[0])
             if replay.conflicts:
                 raise conflict_error(
                     "restore", replay.conflicts, "Close that program, or name the other paths."
                 )
-            plan = make_plan(draft)
+            plan = make_plan(tree)
             if not force:
                 check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
-            admit(core.gate, self._present, plan, dry_run=dry_run, predict=core.ledger.predict)
+            authorize_plan(
+                core.authorizer, self._present, plan, dry_run=dry_run, predict=core.ledger.check_quota
+            )
             if dry_run:
                 return self._present.planned(plan, replay.skipped)
             made: list[CheckpointRow] = []
 
-            def take_checkpoint(_: RecordRow | None, after: Observation) -> None:
-                state = Observation(core.observer.veiled(after.tree), now.heads)
+            def take_checkpoint(_: RecordRow | None, after: Snapshot) -> None:
+                state = Snapshot(core.snapshotter.mask_unavailable(after.tree), now.heads)
                 made.append(
                     core.ledger.checkpoint(state, None, Origin.RESTORE, core.author, target.checkpoint)
                 )

@@ -5,31 +5,32 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from treehold._change.approvals import Approvals
-from treehold._change.edits import Edit
-from treehold._change.permissions import Request, Rules
-from treehold._change.plan import Plan
-from treehold._change.quota import Limits
+from treehold._context.options import check_options
+from treehold._context.resources import Core
+from treehold._disk.disk_cache import DiskCache
+from treehold._disk.ignore_rules import Coverage
+from treehold._edit.edit import Edit
 from treehold._fs.protocol import FileSystem
-from treehold._observe.live import Live
-from treehold._observe.rules import Coverage
+from treehold._history.result_builder import ResultBuilder
+from treehold._history.revisions import resolve_revision
+from treehold._objects.entry import Entry
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT
-from treehold._store.entries import Entry
-from treehold._store.records import RecordKind
-from treehold._store.steps import StepRow
-from treehold._workspace.core import Core
-from treehold._workspace.options import check_options
-from treehold._workspace.presenter import Presenter
-from treehold._workspace.results import Revision
-from treehold._workspace.revisions import find_state
+from treehold._plan.plan import Plan
+from treehold._policy.approvals import Approvals
+from treehold._policy.policy import Rules
+from treehold._policy.quota import Limits
+from treehold._policy.requests import Request
+from treehold._results.history import Revision
+from treehold._store.tables.records import RecordKind
+from treehold._store.tables.steps import StepRow
 
 if TYPE_CHECKING:
-    from treehold._workspace.conversation import Conversation
+    from treehold._instructions.conversation import Conversation
 
 
 class Target(NamedTuple):
-    live: Callable[[], Live]
+    disk: Callable[[], DiskCache]
     write: Callable[[Plan, Sequence[Request], str | None, str | None], StepRow | None]
     """Takes a plan, what its edits needed, its label and its author."""
     predict: Callable[[Plan], None]
@@ -49,7 +50,7 @@ class Subject(NamedTuple):
 
 class Handle:
     _core: Core
-    _present: Presenter
+    _present: ResultBuilder
     _original: object = None
     """What it was made from, which must not be collected before it."""
 
@@ -67,7 +68,7 @@ class Handle:
         twin._core = self._core.derived(
             author, authorizer, limits, None if conversation is None else conversation._note_step
         )
-        twin._present, twin._original = Presenter(twin._core), self
+        twin._present, twin._original = ResultBuilder(twin._core), self
         return twin
 
     @property
@@ -75,15 +76,19 @@ class Handle:
         return self._core.layout
 
     def _coverage(self, filesystem: FileSystem) -> Coverage:
-        return Coverage(filesystem, self._layout, self._core.observer.options())
+        return Coverage(filesystem, self._layout, self._core.snapshotter.options())
 
     def _tree_at(self, at: Revision) -> Entry:
-        return self._core.observer.observe().tree if at is None else find_state(self._core.store, at).tree
+        return (
+            self._core.snapshotter.snapshot().tree
+            if at is None
+            else resolve_revision(self._core.store, at).tree
+        )
 
     @contextlib.contextmanager
     def _files(self, path: str) -> Iterator[FileSystem]:
         """For reading at and beneath `path`."""
-        with self._core.observer.reading():
+        with self._core.snapshotter.read_lock():
             yield self._core.filesystem
 
     @contextlib.contextmanager
@@ -92,9 +97,9 @@ class Handle:
         if at is not None:
             yield Subject(self._tree_at(at), None, False)
             return
-        observer, tree = self._core.observer, None
-        if not with_ignored and (observer.is_fed() or (for_index and root == ROOT)):
-            tree = observer.observe().tree
+        snapshotter, tree = self._core.snapshotter, None
+        if not with_ignored and (snapshotter.has_trusted_feed() or (for_index and root == ROOT)):
+            tree = snapshotter.snapshot().tree
         with self._files(root) as filesystem:
             yield Subject(tree, filesystem, True)
 
@@ -105,5 +110,5 @@ class Handle:
         def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> StepRow:
             return core.ledger.write(plan, core.attribution(RecordKind.APPLY, label, author))
 
-        with core.observer.turn():
-            yield Target(core.observer.live, write, core.ledger.predict, True)
+        with core.snapshotter.write_lock():
+            yield Target(core.snapshotter.disk_cache, write, core.ledger.check_quota, True)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
+from treehold._arguments import check_text
+from treehold._context.resources import Core
+from treehold._instructions.conversation import Conversation
+from treehold._instructions.files import BUDGET, NAMES, InstructionFiles, contents
+from treehold._instructions.render import render_all
 from treehold._paths.names import PathArgument
-from treehold._text.instructions import whole
-from treehold._workspace.conversation import Conversation
-from treehold._workspace.core import Core
-from treehold._workspace.instruction_files import BUDGET, NAMES, InstructionFiles, contents
-from treehold._workspace.options import check_text
 
 if TYPE_CHECKING:
     from treehold._workspace.workspace import Workspace
@@ -46,5 +46,7 @@ class Instructing:
     ) -> str:
         """What applies to a path now. Nothing is remembered."""
         files = InstructionFiles(self._core, names, global_file, max_bytes)
-        self._core.observer.roots.check()
-        return whole(contents(files.of(files.above(self._core.path(path)), {}, with_global=True)), max_bytes)
+        self._core.snapshotter.roots.check()
+        return render_all(
+            contents(files.of(files.above(self._core.path(path)), {}, with_global=True)), max_bytes
+        )

@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from treehold._change.sweeping import remove_on_host
 from treehold._errors import (
     ExistsError,
     NotFoundError,
     TreeholdError,
     UnavailableError,
     UnsupportedError,
-    about,
+    errors_at,
 )
-from treehold._fs.local import LocalFileSystem
-from treehold._observe.root import Root
 from treehold._paths.names import ROOT, PathArgument
+from treehold._posix.filesystem import LocalFileSystem
+from treehold._posix.locks import FileLocks
+from treehold._snapshot.roots import Root
 from treehold._store.database import FILE_NAME
-from treehold._store.journal import Phase
 from treehold._store.location import store_for, stores_directory
-from treehold._store.locks import FileLocks
 from treehold._store.store import Store
+from treehold._store.tables.journal import Phase
+from treehold._writer.cleanup import remove_on_host
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class StoreInfo:
 
     def delete(self) -> None:
         """Delete the store and all its history. The root is not touched."""
-        with about(str(self.directory)), _idle(self.directory):
+        with errors_at(str(self.directory)), _idle(self.directory):
             # Out of the way first, so that a deletion that is cut off leaves no half of a store.
             doomed = self.directory.with_name(f".deleted-{os.urandom(4).hex()}")
             self.directory.rename(doomed)
-        with about(str(self.directory)):
+        with errors_at(str(self.directory)):
             for leftover in doomed.parent.glob(".deleted-*"):
                 remove_on_host(str(leftover))
 
@@ -67,9 +67,9 @@ class StoreInfo:
                         "it has a history of its own.", path=os.fspath(root), hint="Delete that store first."
                     )
             _describe(place).delete()
-            with about(str(self.directory)), _idle(self.directory):
+            with errors_at(str(self.directory)), _idle(self.directory):
                 self.directory.rename(place)
-        with contextlib.closing(Store(str(place))) as store, store.turn():
+        with contextlib.closing(Store(str(place))) as store, store.write_lock():
             Root(LocalFileSystem(root), store).accept()
         return _describe(place)
 
@@ -110,7 +110,7 @@ def _idle(directory: Path) -> Iterator[None]:
             is_busy = any(locks.is_claimed(interval.claim) for interval in store.steps.intervals())
             location = store.state.get().location
             is_busy |= (
-                Phase.LANDING in store.journal.phases().values()
+                Phase.APPLYING in store.journal.phases().values()
                 and location is not None
                 and os.path.isdir(location)
             )

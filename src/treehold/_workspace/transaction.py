@@ -10,35 +10,37 @@ from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
-from treehold._change.changeset import ChangeSet
-from treehold._change.edits import Bytes, Edit
-from treehold._change.filechange import MAX_TEXT_BYTES
-from treehold._change.permissions import Request
-from treehold._change.plan import Plan
-from treehold._drafts.advancing import after_plan
-from treehold._drafts.asking import deferred
+from treehold._arguments import check_count, choose
+from treehold._context.resources import Claim, Core
+from treehold._edit.edit import Bytes, Edit
 from treehold._errors import InvalidArgumentError, TransactionEndedError, TreeholdError
 from treehold._fs.protocol import FileSystem
-from treehold._observe.shadow import Known
+from treehold._history.applied import Applied
+from treehold._history.mutation import retry_on_race, run_mutation
+from treehold._history.result_builder import ResultBuilder
+from treehold._objects.entry import Entry
 from treehold._paths.layout import Layout
-from treehold._paths.names import ROOT, PathArgument
-from treehold._store.entries import Entry
-from treehold._store.transactions import TransactionRow
-from treehold._workspace import checking_out, merging, resolving
-from treehold._workspace.core import Core, Ending
-from treehold._workspace.draft_status import draft_status
-from treehold._workspace.drafting import Drafting
+from treehold._paths.names import ROOT, PathArgument, Paths
+from treehold._plan.plan import Plan
+from treehold._policy.requests import Request
+from treehold._results.changeset import ChangeSet
+from treehold._results.file_change import MAX_TEXT_BYTES
+from treehold._results.history import Revision
+from treehold._results.page import Page
+from treehold._search.query import Searching
+from treehold._snapshot.ignored_sizes import SizedTree
+from treehold._store.tables.transactions import TransactionRow
+from treehold._transaction import checkout, rebase
+from treehold._transaction.commit import commit
+from treehold._transaction.deferred_requests import deferred
+from treehold._transaction.merge import Strategy
+from treehold._transaction.rebase import Side
+from treehold._transaction.state import TransactionState
+from treehold._transaction.status import PathStatus, draft_status
+from treehold._transaction.update import after_plan
 from treehold._workspace.editing import Editing
 from treehold._workspace.handle import Subject, Target
-from treehold._workspace.history import Paths
-from treehold._workspace.merging import Strategy
-from treehold._workspace.mutating import mutating, retrying
-from treehold._workspace.options import check_count, choose
-from treehold._workspace.presenter import Presenter
-from treehold._workspace.reading import Reading
-from treehold._workspace.resolving import Side
-from treehold._workspace.results import Applied, Page, PathStatus, Revision
-from treehold._workspace.searching import Searching
+from treehold._workspace.read import Reading
 
 if TYPE_CHECKING:
     from treehold._workspace.workspace import Workspace
@@ -52,10 +54,10 @@ class Transaction(Reading, Searching, Editing):
     def __init__(
         self,
         core: Core,
-        present: Presenter,
+        present: ResultBuilder,
         row: TransactionRow,
         *,
-        ending: Ending | None = None,
+        ending: Claim | None = None,
         is_new: bool = False,
     ) -> None:
         self.name = row.name
@@ -106,11 +108,11 @@ class Transaction(Reading, Searching, Editing):
 
         def attempt() -> Applied:
             with draft.committing():
-                draft.left_out |= checking_out.misdirected(draft)
-                return merging.commit(draft, self._present, chosen, named, keep_open=keep_open)
+                draft.left_out |= checkout.misdirected(draft)
+                return commit(draft, self._present, chosen, named, keep_open=keep_open)
 
         try:
-            self.result = mutating(self._core, attempt)
+            self.result = run_mutation(self._core, attempt)
         except TreeholdError as error:
             self._refusal, error.transaction = error, draft.row.name
             raise
@@ -121,12 +123,12 @@ class Transaction(Reading, Searching, Editing):
     def rebase(self) -> Page[PathStatus]:
         """Bring the parent's changes into the draft, and return its status. No edit of the draft is dropped."""
 
-        def attempt() -> Drafting:
-            with (draft := self._draft()).held():
-                merging.rebase(draft)
+        def attempt() -> TransactionState:
+            with (draft := self._draft()).locked():
+                rebase.rebase(draft)
             return draft
 
-        return draft_status(retrying(attempt))
+        return draft_status(retry_on_race(attempt))
 
     def resolve(
         self, path: PathArgument, take: Side | str | None = None, *, content: str | Bytes | None = None
@@ -146,10 +148,10 @@ class Transaction(Reading, Searching, Editing):
         )
 
         def attempt() -> None:
-            with (draft := self._draft()).held():
-                resolving.resolve(draft, named, choice)
+            with (draft := self._draft()).locked():
+                rebase.resolve(draft, named, choice)
 
-        retrying(attempt)
+        retry_on_race(attempt)
 
     def discard(self) -> None:
         """End it, and drop the draft. The parent is not touched."""
@@ -157,7 +159,7 @@ class Transaction(Reading, Searching, Editing):
         # What the checkout holds and cannot be taken in now is left for the pool to save.
         with contextlib.suppress(TreeholdError):
             draft.refreshed()
-        with draft.held(()), self._core.store.transaction(durable=self.name is not None):
+        with draft.locked(()), self._core.store.transaction(durable=self.name is not None):
             self._core.store.transactions.drop(self._number)
         self._ended(draft)
 
@@ -169,7 +171,7 @@ class Transaction(Reading, Searching, Editing):
         """
         names = self._core.layout.normalize_all(share)
         with contextlib.ExitStack() as using:
-            directory = retrying(lambda: checking_out.enter(self._draft(), names, using))
+            directory = retry_on_race(lambda: checkout.enter(self._draft(), names, using))
             try:
                 yield Path(directory)
             finally:
@@ -186,7 +188,7 @@ class Transaction(Reading, Searching, Editing):
         self, given: Mapping[str, str] | None = None, /, *, command: str | None = None
     ) -> dict[str, str]:
         """The variables, by default this process's, with which a `command` in the checkout runs the draft's code."""
-        return checking_out.environment(self._draft(), os.environ if given is None else given, command)
+        return checkout.environment(self._draft(), os.environ if given is None else given, command)
 
     def __enter__(self) -> Self:
         return self
@@ -211,21 +213,21 @@ class Transaction(Reading, Searching, Editing):
     def _keep(self, error: TreeholdError) -> None:
         with (
             contextlib.suppress(TreeholdError),
-            (draft := self._draft()).held(()),
+            (draft := self._draft()).locked(()),
             self._core.store.transaction(durable=True),
         ):
             draft.note(name=draft.row.name or self._core.store.transactions.free_name("draft", self._number))
             self.name = error.transaction = draft.row.name
             error.hint = f"{error.hint or ''} It is kept as the draft {self.name!r}.".lstrip()
 
-    def _ended(self, draft: Drafting) -> None:
+    def _ended(self, draft: TransactionState) -> None:
         if self._ending is not None:
             self._ending.release()
         self._core.store.forget_locks_of(self._number)
-        checking_out.give_back(draft)
+        checkout.give_back(draft)
 
-    def _draft(self) -> Drafting:
-        return Drafting(self._core, self._number)
+    def _draft(self) -> TransactionState:
+        return TransactionState(self._core, self._number)
 
     @property
     def _layout(self) -> Layout:
@@ -237,7 +239,7 @@ class Transaction(Reading, Searching, Editing):
     @contextlib.contextmanager
     def _files(self, path: str) -> Iterator[FileSystem]:
         draft = self._draft().refreshed([path])
-        with self._core.observer.reading():
+        with self._core.snapshotter.read_lock():
             yield draft.files()
 
     @contextlib.contextmanager
@@ -248,29 +250,29 @@ class Transaction(Reading, Searching, Editing):
         draft = self._draft().refreshed([root])
         # The tree says what is ignored, unless the draft has changed the rules or moved something under others.
         is_judged = not with_ignored and not draft.row.moves and not draft.has_changed_rules()
-        with self._core.observer.reading():
+        with self._core.snapshotter.read_lock():
             yield Subject(draft.row.tree if is_judged else None, draft.files(), not is_judged)
 
     @contextlib.contextmanager
     def _planning(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Target]:
-        draft, observer = self._draft(), self._core.observer
+        draft, snapshotter = self._draft(), self._core.snapshotter
 
         def predict(plan: Plan) -> None:
-            known = Known(draft.row.tree, self._core.store.state.get().shadow)
+            known = SizedTree(draft.row.tree, self._core.store.state.get().ignored_sizes)
             self._core.quota.check(plan, known, None)
 
         def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> None:
             predict(plan)
-            asked = deferred(self._core.gate, draft.row.asked, plan, requests)
-            row = replace(after_plan(draft.row, plan, observer.live()), asked=asked)
+            asked = deferred(self._core.authorizer, draft.row.deferred_requests, plan, requests)
+            row = replace(after_plan(draft.row, plan, snapshotter.disk_cache()), deferred_requests=asked)
             draft.save(row, plan.source.trees)
 
         scope = {ROOT} if draft.checkout is None else _scope(draft.layout, edits)
         with (
-            contextlib.nullcontext(draft.refreshed(scope)) if dry_run else draft.held(scope),
-            observer.reading() if dry_run else observer.turn(),
+            contextlib.nullcontext(draft.refreshed(scope)) if dry_run else draft.locked(scope),
+            snapshotter.read_lock() if dry_run else snapshotter.write_lock(),
         ):
-            yield Target(draft.live, write, predict, False)
+            yield Target(draft.disk_cache, write, predict, False)
 
 
 def _scope(layout: Layout, edits: Sequence[Edit]) -> set[str]:

@@ -2,12 +2,12 @@
 
 import os
 
+from treehold._arguments import check_text
+from treehold._context.resources import Claim, Core
 from treehold._errors import ExistsError, InvalidArgumentError, NotFoundError
-from treehold._store.transactions import TransactionRow
-from treehold._workspace.core import Core, Ending
-from treehold._workspace.options import check_text
-from treehold._workspace.presenter import Presenter
-from treehold._workspace.revisions import check_label
+from treehold._history.result_builder import ResultBuilder
+from treehold._history.revisions import check_label
+from treehold._store.tables.transactions import TransactionRow
 from treehold._workspace.transaction import Transaction
 
 _MAX_NAME = 200
@@ -15,7 +15,7 @@ _MAX_NAME = 200
 
 class WorkingApart:
     _core: Core
-    _present: Presenter
+    _present: ResultBuilder
 
     def begin(self, name: str | None = None, /, *, label: str | None = None) -> Transaction:
         """Start a draft from the tree as it is now. One with a name outlives this process."""
@@ -24,8 +24,11 @@ class WorkingApart:
         if name is not None and len(name) > _MAX_NAME:
             raise InvalidArgumentError(f"a draft's name cannot be longer than {_MAX_NAME} characters.")
         core, store, claim = self._core, self._core.store, "transaction-" + os.urandom(8).hex()
-        ending = Ending(core, claim) if name is None else None
-        with core.observer.observed(whole=True) as now, store.transaction(durable=name is not None):
+        ending = Claim(core, claim) if name is None else None
+        with (
+            core.snapshotter.locked_snapshot(complete=True) as now,
+            store.transaction(durable=name is not None),
+        ):
             if name is not None and store.transactions.named(name):
                 raise ExistsError(
                     f"there is a draft {name!r} already.", hint="Resume it, or choose another name."

@@ -6,23 +6,23 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self, Unpack
 
+from treehold._context.mounts import MountSource, mount_table
+from treehold._context.options import Options
+from treehold._context.resources import Core
 from treehold._errors import InvalidArgumentError
 from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.protocol import FileSystem
+from treehold._history.log import History
+from treehold._history.result_builder import ResultBuilder
 from treehold._paths.names import PathArgument
-from treehold._workspace.care import Care
-from treehold._workspace.core import Core
+from treehold._results.history import Record
+from treehold._search.query import Searching
 from treehold._workspace.editing import Editing
 from treehold._workspace.following import Following
 from treehold._workspace.going_back import GoingBack
-from treehold._workspace.history import History
 from treehold._workspace.instructing import Instructing
-from treehold._workspace.mounting import Source, mount_table
-from treehold._workspace.options import Options
-from treehold._workspace.presenter import Presenter
-from treehold._workspace.reading import Reading
-from treehold._workspace.results import Record
-from treehold._workspace.searching import Searching
+from treehold._workspace.maintenance import Care
+from treehold._workspace.read import Reading
 from treehold._workspace.working_apart import WorkingApart
 
 _EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
@@ -51,7 +51,7 @@ class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, I
     @classmethod
     def open(
         cls,
-        root: Source | Mapping[str, Source],
+        root: MountSource | Mapping[str, MountSource],
         /,
         *,
         store: PathArgument | None = None,
@@ -66,18 +66,18 @@ class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, I
         return workspace
 
     def _start(
-        self, root: Source | Mapping[str, Source], store: PathArgument | None, options: Options
+        self, root: MountSource | Mapping[str, MountSource], store: PathArgument | None, options: Options
     ) -> None:
         self._core = Core(mount_table(root, options), store, options)
-        self._present = Presenter(self._core)
-        if self._core.follower is not None:
+        self._present = ResultBuilder(self._core)
+        if self._core.watcher is not None:
             # Its threads hold the core, and would keep it for ever.
-            weakref.finalize(self, self._core.follower.abandon).atexit = False
+            weakref.finalize(self, self._core.watcher.abandon).atexit = False
 
     def accept_root(self) -> None:
         """Go on with whatever directory is at each root now, after the old one went missing or was replaced."""
-        with self._core.store.turn():
-            self._core.observer.roots.accept()
+        with self._core.store.write_lock():
+            self._core.snapshotter.roots.accept()
 
     @property
     def root(self) -> Path | None:
@@ -86,7 +86,7 @@ class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, I
 
     @property
     def read_only(self) -> bool:
-        return self._core.layout.read_only == self._core.layout.points
+        return self._core.layout.read_only == self._core.layout.mount_points
 
     @property
     def recoveries(self) -> tuple[Record, ...]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from treehold import Conversation, TreeholdError, Workspace
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._memory import Files, Memory
+from treehold.tools._read_tracker import Files, ReadTracker
 from treehold.tools._results import ToolResult, clipped, encodable, most, name, size_of
 
 DEFAULT_BYTES = 65_536
@@ -20,7 +20,7 @@ _MAX_NOTICES = 10
 
 class Call:
     def __init__(
-        self, workspace: Workspace, memory: Memory, conversation: Conversation | None, *, together: bool
+        self, workspace: Workspace, memory: ReadTracker, conversation: Conversation | None, *, together: bool
     ) -> None:
         self.workspace = workspace
         self.files: Files = workspace

@@ -5,7 +5,7 @@ from treehold._errors import NotPermittedError
 from treehold.tools._call import Call
 from treehold.tools._changes import changes_result
 from treehold.tools._definitions import Json
-from treehold.tools._editing import applied
+from treehold.tools._edit import applied
 from treehold.tools._errors import ToolError
 from treehold.tools._results import ToolResult, clipped, gaps, name
 

@@ -16,26 +16,26 @@ from treehold import (
     Transaction,
     Workspace,
 )
+from treehold._arguments import check_count, check_text
 from treehold._config import FILE_NAME, Config, parse_config, read_config
 from treehold._errors import InvalidArgumentError
 from treehold._paths.glob import escape
-from treehold._workspace.options import check_count, check_text
-from treehold._workspace.threads import in_thread
-from treehold.tools import _editing, _finding, _history, _reading
+from treehold._threads import in_thread
+from treehold.tools import _edit, _find, _history, _read
 from treehold.tools._arguments import parse
 from treehold.tools._call import DEFAULT_BYTES, Call
 from treehold.tools._definitions import TOOLS, Json, export
-from treehold.tools._drafting import Drafts
+from treehold.tools._draft import Drafts
 from treehold.tools._errors import ToolError, describe
-from treehold.tools._memory import Memory
+from treehold.tools._read_tracker import ReadTracker
 from treehold.tools._results import ToolResult
 
 _HANDLERS: dict[str, Callable[[Call, Json], ToolResult]] = {
-    "workspace_read": _reading.read,
-    "workspace_list": _finding.list_,
-    "workspace_glob": _finding.glob,
-    "workspace_search": _finding.search,
-    "workspace_apply": _editing.apply,
+    "workspace_read": _read.read,
+    "workspace_list": _find.list_,
+    "workspace_glob": _find.glob,
+    "workspace_search": _find.search,
+    "workspace_apply": _edit.apply,
     "workspace_diff": _history.diff,
     "workspace_checkpoint": _history.checkpoint,
     "workspace_history": _history.history,
@@ -86,7 +86,11 @@ class Toolbox:
         )
         self._workspace = bound.parent if isinstance(bound, Transaction) else bound
         self._drafts = Drafts(self._workspace, bound if isinstance(bound, Transaction) else draft)
-        self._memory, self._max_bytes, self._both_forms = Memory(self._conversation), max_bytes, both_forms
+        self._memory, self._max_bytes, self._both_forms = (
+            ReadTracker(self._conversation),
+            max_bytes,
+            both_forms,
+        )
         self._conversation = self._conversation and self._conversation._through(self._workspace)
         drafting = TOOLS["workspace_draft"]
         fields = {

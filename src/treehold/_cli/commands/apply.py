@@ -5,7 +5,7 @@ import sys
 import click
 
 from treehold import Edit, TreeholdError
-from treehold._cli import changing
+from treehold._cli import edit_options
 from treehold._cli.session import Session, session_command
 
 _MAX_BYTES = 256 << 20
@@ -14,7 +14,7 @@ _MAX_BYTES = 256 << 20
 @click.command("apply")
 @click.argument("file", type=click.File("rb"), default="-" if sys.stdin else os.devnull)
 @click.option("--author", metavar="NAME", help="Whose step this is.")
-@changing.dry_run_option
+@edit_options.dry_run_option
 @session_command()
 def command(session: Session, file: io.BufferedReader, author: str | None, dry_run: bool) -> None:
     """Apply a patch from FILE or stdin, all or nothing.
@@ -29,6 +29,6 @@ def command(session: Session, file: io.BufferedReader, author: str | None, dry_r
     edit = Edit.patch(
         data.decode("utf-16", "replace") if is_wide else data.decode("utf-8", "surrogateescape")
     )
-    changing.make_edit(
+    edit_options.make_edit(
         session, session.open_files(), edit, ("Would apply", "Applied"), dry_run=dry_run, author=author
     )

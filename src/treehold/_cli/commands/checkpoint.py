@@ -1,8 +1,8 @@
 import click
 
 from treehold._cli import jsonable, report, terminal
+from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import Session, session_command
-from treehold._cli.upkeep import compact_if_large
 
 
 @click.command("checkpoint")

@@ -2,7 +2,7 @@ import dataclasses
 
 import click
 
-from treehold._cli import changing, report, terminal
+from treehold._cli import edit_options, report, terminal
 from treehold._cli.session import Session, session_command
 
 _COUNT = click.IntRange(0, 1 << 60)
@@ -18,7 +18,7 @@ _COUNT = click.IntRange(0, 1 << 60)
 @click.option(
     "--keep-days", type=float, default=14, show_default=True, help="Keep all history of this many days."
 )
-@changing.dry_run_option
+@edit_options.dry_run_option
 @session_command()
 def command(
     session: Session,

@@ -4,9 +4,9 @@ from typing import Any
 import click
 
 from treehold import PathState, Reason, Strategy, Transaction, Workspace
-from treehold._cli import changing, diffs, drafts, jsonable, report, terminal
+from treehold._cli import diffs, drafts, edit_options, jsonable, report, terminal
+from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import CommandWithPaths, Session, session_command
-from treehold._cli.upkeep import compact_if_large
 
 _name = click.argument("name", required=False)
 
@@ -130,7 +130,7 @@ def commit(
     directory, keep_open = draft.directory, keep_open or bool(paths)
     result = draft.commit(strategy=strategy, keep_open=keep_open, paths=_paths(session, paths))
     title = f"Committed {draft.name}" + ("" if result.step is None else f" as {result.step.id}")
-    changing.announce(session, result, title, dry_run=False)
+    edit_options.announce(session, result, title, dry_run=False)
     left = [each for each in result.skipped if each.reason in (Reason.IGNORED, Reason.REPOSITORY)]
     if left and directory and not keep_open and not session.json:
         terminal.note(

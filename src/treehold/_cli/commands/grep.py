@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from treehold import Match
-from treehold._cli import looking
+from treehold._cli import search_options
 from treehold._cli.globs import check_named, from_root
 from treehold._cli.session import Session
 from treehold._config import ConfigError, parse_size
@@ -30,7 +30,7 @@ _COUNT = click.IntRange(1, 1 << 60)
 @click.option(
     "--max-file-size", metavar="SIZE", default="64 MiB", show_default=True, help="Pass over larger files."
 )
-@looking.looking_command
+@search_options.looking_command
 def command(
     session: Session,
     pattern: str,
@@ -52,7 +52,7 @@ def command(
         max_size = parse_size("--max-file-size", max_file_size) or 1 << 61
     except ConfigError as error:
         raise click.UsageError(error.message) from error
-    subject = looking.open_subject(session, draft)
+    subject = search_options.open_subject(session, draft)
     check_named(session, subject, globs, options["at"])
     page = subject.search(
         _as_typed(pattern),
@@ -62,15 +62,15 @@ def command(
         max_file_size=max_size,
         **options,
     )
-    shown = looking.shown(session)
+    shown = search_options.shown(session)
     if files:
-        return looking.finish(session, page, page, map(shown, page))
+        return search_options.finish(session, page, page, map(shown, page))
     lines = (
         (f"{shown(each.path)}:{each.lines}" for each in page)
         if count
         else _lines(page, shown, options["context"])
     )
-    return looking.finish(session, page, map(dataclasses.asdict, page), lines)
+    return search_options.finish(session, page, map(dataclasses.asdict, page), lines)
 
 
 def _as_typed(pattern: str) -> str:

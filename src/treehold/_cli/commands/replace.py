@@ -1,7 +1,7 @@
 import click
 
 from treehold import Edit
-from treehold._cli import changing
+from treehold._cli import edit_options
 from treehold._cli.globs import check_named, from_root
 from treehold._cli.session import Session, session_command
 
@@ -16,7 +16,7 @@ from treehold._cli.session import Session, session_command
 @click.option("--regex", is_flag=True, help=r"OLD is a regular expression, and NEW may hold \1 or \g<name>.")
 @click.option("-i", "--ignore-case", is_flag=True, help="Match either case.")
 @click.option("--author", metavar="NAME", help="Whose step this is.")
-@changing.dry_run_option
+@edit_options.dry_run_option
 @session_command()
 def command(
     session: Session,
@@ -41,5 +41,7 @@ def command(
         old, new, include=include, exclude=excluded, regex=regex, ignore_case=ignore_case
     )
     verbs, label = ("Would replace", "Replaced"), f"replace {old[:80]}"
-    result = changing.make_edit(session, workspace, edit, verbs, dry_run=dry_run, author=author, label=label)
+    result = edit_options.make_edit(
+        session, workspace, edit, verbs, dry_run=dry_run, author=author, label=label
+    )
     return 0 if result else 1

@@ -1,14 +1,14 @@
 import click
 
-from treehold._cli import changing
+from treehold._cli import edit_options
 from treehold._cli.session import Session
 
 
 @click.command("restore")
 @click.argument("revision", metavar="REV")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
-@changing.dry_run_option
-@changing.going_back_command
+@edit_options.dry_run_option
+@edit_options.going_back_command
 def command(session: Session, revision: str, paths: tuple[str, ...], dry_run: bool) -> None:
     """Make the tree, or some paths, match a revision.
 
@@ -17,4 +17,6 @@ def command(session: Session, revision: str, paths: tuple[str, ...], dry_run: bo
     """
     workspace = session.open(needs_history=True, is_going_back=True)
     result = workspace.restore(revision, paths=session.paths(paths), dry_run=dry_run, force=session.force)
-    changing.announce(session, result, f"{'Would restore' if dry_run else 'Restored'} {revision}", dry_run)
+    edit_options.announce(
+        session, result, f"{'Would restore' if dry_run else 'Restored'} {revision}", dry_run
+    )

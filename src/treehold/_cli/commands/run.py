@@ -6,9 +6,9 @@ import click
 
 from treehold import Kind, Reason, Step, StepKind, UnavailableError
 from treehold._cli import drafts, jsonable, report, terminal
+from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
-from treehold._cli.upkeep import compact_if_large
 
 _MAX_LABEL = 200
 

@@ -1,6 +1,6 @@
 import click
 
-from treehold._cli import changing, report
+from treehold._cli import edit_options, report
 from treehold._cli.session import CommandWithPaths, Session
 
 
@@ -10,9 +10,9 @@ from treehold._cli.session import CommandWithPaths, Session
 @click.option(
     "--since", metavar="REV", help="Take back every step since this revision; with --by, that author's."
 )
-@changing.skip_conflicts_option
-@changing.dry_run_option
-@changing.going_back_command
+@edit_options.skip_conflicts_option
+@edit_options.dry_run_option
+@edit_options.going_back_command
 def command(
     session: Session,
     step: str | None,
@@ -37,7 +37,7 @@ def command(
         force=session.force,
     )
     where = " at those paths" if paths else ""
-    changing.require_reverted(
+    edit_options.require_reverted(
         result, f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
     )
     steps = (
@@ -45,4 +45,4 @@ def command(
         if len(result.reverted) == 1
         else report.plural(len(result.reverted), "step")
     )
-    changing.announce(session, result, f"{'Would undo' if dry_run else 'Undid'} {steps}", dry_run)
+    edit_options.announce(session, result, f"{'Would undo' if dry_run else 'Undid'} {steps}", dry_run)

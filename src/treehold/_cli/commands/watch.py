@@ -21,9 +21,9 @@ from treehold import (
     Workspace,
 )
 from treehold._cli import jsonable, report, terminal
+from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import Session, session_command
-from treehold._cli.stopping import Stopper
-from treehold._cli.upkeep import compact_if_large
+from treehold._cli.signals import Stopper
 
 _Event = ChangeEvent | CheckpointEvent | IncompleteScan | InstructionsDiscovered
 

@@ -8,10 +8,10 @@ import socket
 import time
 
 from treehold import TreeholdError, Workspace, store_for
+from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.hooks.agents import SOCKET, STOP
-from treehold._cli.hooks.turns import Turns
+from treehold._cli.hooks.event_handler import Turns
 from treehold._cli.session import Session
-from treehold._cli.upkeep import compact_if_large
 
 _IDLE = 1800.0
 _WHILE_RECORDING = 24

@@ -1,1 +1,0 @@
-"""Plans, the gate that they pass, and the one writer."""

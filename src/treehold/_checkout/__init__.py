@@ -1,0 +1,1 @@
+"""Checkouts: the real directories that hold drafts."""

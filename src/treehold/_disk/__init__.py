@@ -1,0 +1,1 @@
+"""Reading the disk: which paths are covered, and what each one holds."""

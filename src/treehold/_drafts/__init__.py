@@ -1,1 +1,0 @@
-"""Transactions: their drafts, their merges and their checkouts."""

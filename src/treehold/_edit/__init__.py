@@ -1,0 +1,1 @@
+"""Edits, and how each one changes a mutable tree."""

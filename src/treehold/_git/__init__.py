@@ -1,0 +1,1 @@
+"""Reading git repositories, and mirroring one for a checkout."""

@@ -1,0 +1,1 @@
+"""Directory instructions, and the conversations that track them."""

@@ -1,0 +1,238 @@
+"""`Conversation`: which instructions a model has been given, kept where no compaction of its transcript can reach."""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from treehold._arguments import check_count, check_flags, check_text
+from treehold._errors import ConflictError, ExistsError, TreeholdError
+from treehold._history.applied import Applied
+from treehold._history.effects import Effects
+from treehold._instructions import render
+from treehold._instructions.files import File, InstructionFiles, contents
+from treehold._instructions.state import REACHED, SOURCES, ConversationState, with_files
+from treehold._paths.names import PathArgument, parent
+from treehold._store.tables.conversations import EventKind, EventRow
+from treehold._watch.events import ConversationEvent, InstructionsDiscovered, as_discovery
+
+if TYPE_CHECKING:
+    from treehold._workspace.workspace import Workspace
+
+
+class Conversation:
+    """From `Workspace.conversation`. Any number of threads and processes can share one."""
+
+    def __init__(self, workspace: "Workspace", id: str, files: InstructionFiles) -> None:
+        self.id = id
+        self._workspace = workspace
+        self._store = workspace._core.store
+        self._files = files
+        self._known = ConversationState()
+
+    @property
+    def directory(self) -> str:
+        return self._state().directory
+
+    @property
+    def message(self) -> int:
+        return self._state().message
+
+    def baseline(self) -> str:
+        """Text for the system prompt. It stays the same until a compaction or a move."""
+        while (text := (state := self._state()).baseline) is None:
+            files = self._current(state)
+            whole = render.render_all(contents(files), self._files.budget)
+            self._tell(state, EventKind.BASELINE, files, text=whole)
+        if len(shown := self._files.showable(state.in_baseline)) == len(state.in_baseline):
+            return text
+        return render.render_all(contents(shown.values()), self._files.budget)
+
+    def at(self, message: int) -> None:
+        """Discoveries, updates and steps belong to this message from now on."""
+        _check_message(message)
+        if message != self.message:
+            self._begin_message(EventKind.AT, message)
+
+    def touch(self, path: PathArgument) -> None:
+        """Discover the files that govern a path which is being read, listed or changed. It never fails."""
+        with contextlib.suppress(TreeholdError, OSError):
+            directories = self._files.above(self._workspace._core.path(path))
+            began_in = self.directory
+            while (state := self._state()).directory == began_in and not self._discover(state, directories):
+                pass
+
+    def update(self, *, max_bytes: int | None = None) -> str | None:
+        """What has changed since the model was last told. The caller must pass it on."""
+        check_count("max_bytes", max_bytes)
+        budget = self._files.budget if max_bytes is None else min(max_bytes, self._files.budget)
+        while True:
+            files = self._current(state := self._state())
+            told = self._files.showable(state.told)
+            telling = render.render_changes(old := contents(told.values()), contents(files), budget)
+            if telling is None:
+                return None
+            # What there was no room to name stays as it was told, and so is news for the next update.
+            held = {file.path: file for file in files} | {path: told.get(path) for path in telling.unnamed}
+            news = [
+                file._replace(content=None) if old.get(file.path) == file.content else file
+                for file in filter(None, held.values())
+            ]
+            if self._tell(state, EventKind.TOLD, news):
+                return telling.text
+
+    def compacted(self) -> None:
+        """The transcript has been summarised. The next baseline, or else the next update, restates everything."""
+        self._append(self._state(), EventKind.COMPACTED)
+
+    def move(self, directory: PathArgument) -> str:
+        """Work in another directory. Discoveries are cleared. Returns the new baseline."""
+        self._append(self._state(), EventKind.MOVED, directory=self._workspace._core.path(directory))
+        return self.baseline()
+
+    def fork(self, id: str, /, *, at: int | None = None) -> "Conversation":
+        """A new conversation that knows what this one did up to and including message `at`, by default all."""
+        check_text("an id", id or "")
+        _check_message(last := self.message if at is None else at)
+        with self._store.transaction(durable=True):
+            if self._store.conversations.of(id):
+                raise ExistsError(f"there is a conversation {id!r} already.")
+            for event in self._store.conversations.of(self.id):
+                if (at is None or event.message <= at) and event.kind not in (
+                    EventKind.STEP,
+                    EventKind.REVERTED,
+                ):
+                    self._store.conversations.add(replace(event, conversation=id, is_inherited=True))
+            (other := Conversation(self._workspace, id, self._files)).at(last)
+        return other
+
+    def revert(self, to: int, *, files: bool = False) -> Applied | None:
+        """Drop what came after message `to`. With `files` its later steps are undone first, and that is returned."""
+        _check_message(to)
+        check_flags(files=files)
+        events = self._store.conversations.of(self.id)
+        if files:
+            self._check_no_step_spans(events, to)
+        later = [event.step for event in events if event.step and event.message > to]
+        result = self._workspace._undo_all(later) if files else None
+        with self._store.transaction(durable=True):
+            self._store.conversations.drop_after(self.id, to)
+            self._begin_message(EventKind.REVERTED, to)
+        return result
+
+    def events(self, *, every: bool = False) -> list[InstructionsDiscovered | ConversationEvent]:
+        """The discoveries in force, in order. With `every`, the whole log that its state is rebuilt from."""
+        rows = self._store.conversations.of(self.id) if every else self._state().discovered.values()
+        return [event for row, files in with_files(rows) for event in self._public(row, files)]
+
+    def _public(
+        self, row: EventRow, read: Mapping[str, File]
+    ) -> Iterator[InstructionsDiscovered | ConversationEvent]:
+        files = {path: file.content for path, file in self._files.showable(read).items()}
+        if row.kind != EventKind.DISCOVERED:
+            yield ConversationEvent(
+                self.id, row.kind, row.message, row.directory, files, f"s{row.step}" if row.step else None
+            )
+        elif files:
+            yield as_discovery(row)
+
+    def _through(self, workspace: "Workspace") -> "Conversation":
+        """The same conversation, under that handle's rules too."""
+        files = copy.copy(self._files)
+        files.authorizers = [*files.authorizers, workspace._core.authorizer]
+        return Conversation(workspace, self.id, files)
+
+    def _start(self, directory: str) -> None:
+        if not self._state().last:
+            with self._store.transaction(durable=True):
+                if not (state := self._state()).last:  # somebody else may have begun it meanwhile
+                    self._append(state, EventKind.MOVED, directory=directory)
+
+    def _note_step(self, step: int) -> None:
+        self._append(self._state(), EventKind.STEP, step=step)
+
+    def _begin_message(self, kind: EventKind, message: int) -> None:
+        """Its `order` is the last record so far, which tells what message any record was made in."""
+        with self._store.transaction(durable=True):
+            last = self._store.records.last_sequence()
+            self._append(self._state(), kind, message=message, order=last)
+
+    def _check_no_step_spans(self, events: Sequence[EventRow], to: int) -> None:
+        """A step is undone whole, so one that went on after message `to` can be neither kept nor taken back."""
+        starts = [event for event in events if event.kind in (EventKind.AT, EventKind.REVERTED)]
+        began = {event.step: event.message for event in events if event.step and event.message <= to}
+        for record in self._store.records.of_steps(list(began)):
+            message = next((each.message for each in reversed(starts) if each.order < record.sequence), 0)
+            if message > to and record.step in began and Effects(self._store).is_in_effect(record):
+                first = began[record.step]
+                earlier = f"revert to message {first - 1} to take back all of it, " * (first > 0)
+                raise ConflictError(
+                    f"s{record.step} began in message {first} and went on in message {message}, "
+                    "and a step is undone whole.",
+                    hint=f"Undo s{record.step} first, {earlier}or pass files=False.",
+                )
+
+    def _current(self, state: ConversationState) -> list[File]:
+        return self._files.of(state.directories, state.known, with_global=True)
+
+    def _tell(self, state: ConversationState, kind: EventKind, files: Sequence[File], text: str = "") -> bool:
+        """False if somebody else has changed the state meanwhile."""
+        with self._store.transaction(durable=True):
+            if self._state().last != state.last:
+                return False
+            if sources := {file.path: file.real for file in files if file.real not in ("", file.path)}:
+                self._append(state, SOURCES, files=sources)
+            told = {file.path: file.content for file in files}
+            self._append(state, kind, files=told, text=text)
+        return True
+
+    def _discover(self, state: ConversationState, directories: list[str]) -> bool:
+        """False if somebody else has changed the state meanwhile."""
+        old = set(state.directories)
+        new = [each for each in directories if each not in old]
+        if not self._files.of(new, {}):
+            return True
+        found = [
+            file for file in self._files.of([*state.directories, *new], {}) if parent(file.path) not in old
+        ]
+        with self._store.transaction(durable=True):
+            if self._state().last != state.last:
+                return False
+            order = len(state.discovered)
+            for file in found:
+                order += not file.is_repeat
+                self._append(
+                    state,
+                    REACHED if file.is_repeat else EventKind.DISCOVERED,
+                    files=contents([file]),
+                    text=file.real,
+                    order=order,
+                )
+        return True
+
+    def _state(self) -> ConversationState:
+        """A new object whenever the log has grown, so that no thread sees one change."""
+        known, table = self._known, self._store.conversations
+        if events := table.of(self.id, known.last):
+            if any(event.kind == EventKind.REVERTED for event in events):
+                known, events = ConversationState(), table.of(self.id)
+            known = dataclasses.replace(
+                known, discovered=dict(known.discovered), known=dict(known.known), reverts=list(known.reverts)
+            )
+            known.add(events)
+            if not self._store.database.is_in_transaction():  # which may yet be rolled back
+                self._known = known
+        return known
+
+    def _append(self, state: ConversationState, kind: str, **fields: object) -> None:
+        with self._store.transaction(durable=True):
+            self._store.conversations.add(
+                replace(EventRow(self.id, kind, state.message, state.directory), **fields)
+            )
+
+
+def _check_message(message: object) -> None:
+    check_count("a message", -1 if message is None else message)

@@ -1,0 +1,1 @@
+"""Content-addressed blobs and trees, and the differences between trees."""

@@ -1,1 +1,0 @@
-"""From the disk to a tree."""

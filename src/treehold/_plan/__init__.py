@@ -1,0 +1,1 @@
+"""Changing a tree in memory, and turning the result into a plan for the writer."""

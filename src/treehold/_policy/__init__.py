@@ -1,0 +1,1 @@
+"""Permission rules, approvals and quotas."""

@@ -1,0 +1,1 @@
+"""Everything that needs a call which only Linux and macOS have."""

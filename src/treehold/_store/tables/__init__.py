@@ -1,0 +1,1 @@
+"""The rows and the SQL of each table."""

@@ -1,0 +1,1 @@
+"""Parsing patches and applying them to text."""

@@ -1,0 +1,1 @@
+"""Transactions: their state, and how they are merged, rebased and committed."""

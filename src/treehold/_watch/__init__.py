@@ -1,0 +1,1 @@
+"""The watcher thread, and the streams of events that it feeds."""

@@ -1,0 +1,23 @@
+"""Roots in the directories that the system sets aside for a user."""
+
+from pathlib import Path
+from typing import Literal
+
+from treehold._errors import InvalidArgumentError
+from treehold._paths.names import ROOT, collapse
+from treehold._posix.system import private_temporary_directory
+
+_PLACES = ("data", "cache", "documents", "temporary")
+
+
+def user_directory(place: Literal["data", "cache", "documents", "temporary"], name: str, /) -> Path:
+    """The path of `name` in one of the user's directories, to be opened or mounted."""
+    if place not in _PLACES:
+        raise InvalidArgumentError(f"the place must be one of {', '.join(_PLACES)}, not {place!r}.")
+    if not isinstance(name, str) or "\0" in name or name == ROOT or collapse(name) != name:
+        raise InvalidArgumentError(f"the name must be a plain relative path, not {name!r}.")
+    if place == "temporary":
+        return private_temporary_directory() / name
+    import platformdirs
+
+    return Path(getattr(platformdirs, f"user_{place}_dir")(), name)

@@ -1,0 +1,1 @@
+"""The one journaled writer, which applies a plan to the disk."""

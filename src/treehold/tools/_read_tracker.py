@@ -1,0 +1,125 @@
+"""Which version of each file the model has seen."""
+
+import contextlib
+import threading
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from treehold import ChangeSet, Conversation, Kind, Transaction, TreeholdError, Workspace
+from treehold._paths.names import join
+
+Files = Workspace | Transaction
+_WATCHED = 50
+_MAX_WATCHED_SIZE = 1 << 20
+
+
+class _Read(NamedTuple):
+    named: str
+    """As the model knows it, which may be through a link."""
+    version: str
+    size: int
+    message: int
+    event: int
+    """The conversation's last, at the time."""
+    told: str | None = ""
+    """The later version that the model has been given notice of."""
+
+
+class ReadTracker:
+    """Its paths have their links expanded."""
+
+    def __init__(self, conversation: Conversation | None) -> None:
+        self.changing = threading.RLock()
+        """Held from planning a change until what it did has been noted."""
+        self._conversation = conversation
+        self._reads: dict[str, _Read] = {}
+
+    def note(self, path: str, version: str, size: int, named: str | None = None) -> None:
+        state = None if self._conversation is None else self._conversation._state()
+        self._reads.pop(path, None)
+        self._reads[path] = _Read(
+            named or path, version, size, state.message if state else 0, state.last if state else 0
+        )
+
+    def forget(self, path: str) -> None:
+        self._reads.pop(path, None)
+
+    def versions(self) -> dict[str, str]:
+        return {path: read.version for path, read in self._current().items()}
+
+    def follow(self, changes: ChangeSet, *, wrote_the_new: bool) -> None:
+        """The model knows what its own change made of a version that it knew, wherever that is now."""
+        known, listed = self._current(), (*changes, *changes.kept_aside)
+        sides = [(each, known.get(each.moved_from or each.path)) for each in listed]
+        unseen = {
+            each._before.id
+            for each, read in sides
+            if each._before and not (read and read.version == each._before.id.hex())
+        }
+        for change in listed:
+            if change.moved_from or change._after is None:
+                self.forget(change.moved_from or change.path)
+        for change, read in sides:
+            before, after = change._before, change._after
+            if after is None or after.kind is not Kind.FILE:
+                continue
+            knew = wrote_the_new if before is None else read is not None and read.version == before.id.hex()
+            # What was moved over a file that it knew may be one that it did not.
+            if knew and (after.id not in unseen or not after.size):
+                named = read.named if read and not change.moved_from else None
+                self.note(change.path, after.id.hex(), after.size, named)
+
+    def outside_changes(self, files: Files) -> Generator[tuple[str, str], None, None]:
+        """Among the files that were read last. Each change is told once: when the next is asked for."""
+        if not self.changing.acquire(blocking=False):
+            return
+        try:
+            for path, read in list(self._current().items())[: -_WATCHED - 1 : -1]:
+                if read.size > _MAX_WATCHED_SIZE or not files._core.authorizer.may_show(path):
+                    continue
+                try:
+                    now = files.info(path).version
+                except (FileNotFoundError, NotADirectoryError):
+                    now = None
+                except TreeholdError:
+                    continue
+                if now not in (read.version, read.told):
+                    yield read.named, "deleted" if now is None else "changed"
+                    self._reads[path] = read._replace(told=now)
+        finally:
+            self.changing.release()
+
+    def _current(self) -> dict[str, _Read]:
+        reads = dict(self._reads)
+        for revert in () if self._conversation is None else self._conversation._state().reverts:
+            for path, read in list(reads.items()):
+                if revert.number > read.event and revert.message < read.message:
+                    del reads[path]
+                    self.forget(path)
+        return reads
+
+
+def locate(files: Files, path: str, *, follow: bool) -> tuple[str, Kind | None]:
+    """The path with its links expanded, and what is there. It passes no rule, so neither is for the model."""
+    with contextlib.suppress(TreeholdError, OSError), files._viewing(None, path) as view:
+        entry = view.entry(real := files._resolve(view, path, follow_last=follow))
+        return real, entry.kind if entry else None
+    return path, None
+
+
+def files_beneath(files: Files, top: str) -> Iterator[str]:
+    """Ignored ones too; or `top` itself, if it is a file."""
+    waiting = [(top, locate(files, top, follow=False)[1])]
+    while waiting:
+        path, kind = waiting.pop()
+        if kind is Kind.FILE:
+            yield path
+        elif kind is Kind.DIRECTORY:
+            with contextlib.suppress(TreeholdError, OSError), files._viewing(None, path) as view:
+                waiting += [(join(path, name), entry.kind) for name, entry in view.children(path).items()]
+
+
+def version_of(files: Files, path: str) -> str | None:
+    with contextlib.suppress(TreeholdError):
+        return files.info(path).version
+    return None

@@ -1,0 +1,368 @@
+"""Drafts as real directories."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+import treehold._checkout.checkout
+from treehold import ConflictError, Edit, Workspace
+
+from support.filesystems import Nth, Watched
+from support.processes import TREEHOLD, as_ordinary_user, cli, cli_json, die, was_killed
+from support.trees import (
+    DIRECTORY,
+    Link,
+    clear,
+    commit_all,
+    contents,
+    git,
+    make,
+    random_tree,
+    reasons,
+    sh,
+    snapshot,
+)
+
+PROJECT = {".gitignore": b"out/\n.env\n.venv/\nnode_modules/\n", "a": b"1\n", "d/b": b"2\n", ".env": b"K=1\n"}
+
+
+def test_what_changes_in_a_checkout_is_part_of_the_draft(ws, root):
+    make(root, PROJECT | {"out/o": b"o", "l": Link("a"), "x": (b"", 0o755)})
+    before, tx = snapshot(root), ws.begin("t")
+    tx.write_text("early", "e")
+    with tx.checkout() as directory:
+        assert snapshot(directory) == {p: v for p, v in before.items() if "out" not in p} | {
+            "early": (b"e", 0o644)
+        }
+        assert (directory / "a").stat().st_nlink == 1
+        sh(directory, "echo 3 >> a; rm -r d; echo K=2 > .env; mkdir out; echo > out/mine")
+        assert tx.read_text("l") == "1\n3\n" and not tx.exists("d/b")
+        tx.replace(directory / "a", "3", "4")
+        assert (directory / "a").read_bytes() == b"1\n4\n"
+    assert snapshot(root) == before and reasons(tx.status().incomplete) == {"out": "ignored"}
+    (directory / "late").write_text("after the block")
+    assert reasons(tx.commit().skipped) == {"out": "ignored"}
+    now = contents(root)
+    assert (now["a"], now[".env"], now["late"], now["out/o"]) == (
+        b"1\n4\n",
+        b"K=2\n",
+        b"after the block",
+        b"o",
+    )
+
+
+def test_an_ignored_file_that_the_draft_has_edited_stays_part_of_it(ws, root):
+    make(root, PROJECT | {"out/o": b"o\n", "out/p": b"p\n"})
+    tx = ws.begin()
+    tx.append_text("out/o", "1\n")
+    with tx.checkout() as directory:
+        sh(directory, "echo 2 >> out/o; echo > out/junk; echo d >> .gitignore; echo 3 > d/b")
+        assert reasons(tx.status().skipped) == {"out/junk": "ignored"}
+        tx.write_text("out/junk", "meant")
+    tx.commit()
+    assert contents(root / "out") == {"o": b"o\n1\n2\n", "p": b"p\n", "junk": b"meant"}
+    assert (root / "d/b").read_bytes() == b"3\n"
+
+
+def test_a_large_new_file_is_kept_and_an_oversize_one_is_not_taken_for_deleted(root):
+    make(root, {"big": b"b" * 100, "big2": b"b" * 100})
+    with Workspace.open(root, max_file_size=10) as ws, ws.transaction() as tx, tx.checkout() as directory:
+        make(directory, {"made": b"m" * 100, "big2": b"c" * 100})
+        with pytest.raises(ConflictError, match="big2 was made on both sides"):
+            tx.commit()
+        tx.resolve("big2", "draft")
+    assert contents(root) == {"big": b"b" * 100, "big2": b"c" * 100, "made": b"m" * 100}
+
+
+def test_the_next_draft_gets_the_directory_with_nothing_of_the_last(ws, root, tmp_path):
+    make(root, PROJECT)
+    make(tmp_path, {"elsewhere/precious": b"p"})
+    commit_all(root)
+    first = ws.begin("first")
+    with first.checkout() as directory:
+        kept = (directory / ".gitignore").stat().st_ino
+        sh(
+            directory,
+            f"echo > new; mkdir out; ln -s {tmp_path}/elsewhere out/l; rm d/b; ln {root}/d/b d/b; mkfifo p",
+        )
+        git(directory, "branch", "private")
+    first.discard()
+    (directory / "a").write_text("written after its end")
+    (root / "fresh").write_text("f")
+    second = ws.begin("second")
+    with second.checkout() as again:
+        assert again == directory and (again / ".gitignore").stat().st_ino == kept
+        assert {p: v for p, v in snapshot(again).items() if not p.startswith(".git/")} == {
+            p: v for p, v in snapshot(root).items() if not p.startswith(".git/")
+        }
+        assert b"private" not in git(again, "branch") and (again / "d/b").stat().st_nlink == 1
+    assert reasons(second.status().skipped) == dict.fromkeys([".git", "out", "p"], "dropped")
+    assert contents(tmp_path / "elsewhere") == {"precious": b"p"}
+    assert ws.resume("recovered-1").read_text("a") == "written after its end"
+
+
+def test_a_directory_in_use_is_not_given_to_another_draft_and_the_pool_is_bounded(ws):
+    with (first := ws.begin()).checkout() as directory:
+        first.discard()
+        drafts = [ws.begin() for _ in range(6)]
+        for each in drafts:
+            with each.checkout() as other:
+                assert other != directory
+    for each in drafts:
+        each.discard()
+    assert len(os.listdir(directory.parent.parent)) == 4
+
+
+@pytest.mark.parametrize("name", ["named", None])
+def test_what_a_checkout_held_at_a_crash_is_captured(ws, root, name):
+    def crash():
+        with Workspace.open(root).begin(name).checkout() as directory:
+            (directory / "work").write_text("hours of it")
+            die()
+
+    assert was_killed(crash)
+    with ws.begin().checkout() as directory:
+        assert not os.listdir(directory)
+    assert ws.resume(name or "recovered-1").read_text("work") == "hours of it"
+
+
+def test_a_crash_while_a_checkout_is_written_leaves_it_wholly_before_or_after(ws, root, monkeypatch):
+    make(root, PROJECT)
+    for n in range(1, 100):
+        tx = ws.begin(f"t{n}")
+        with tx.checkout() as directory:
+            before = snapshot(directory)
+
+        def edit(n=n):
+            monkeypatch.setattr(
+                treehold._checkout.checkout, "LocalFileSystem", lambda at: Watched(at, Nth(n, die))
+            )
+            edits = [
+                Edit.write_text("a", "new"),
+                Edit.remove("d", recursive=True),
+                Edit.write_text("n/c", "c"),
+            ]
+            Workspace.open(root).resume(f"t{n}").apply(edits)
+
+        is_cut = was_killed(edit)
+        assert tx.diff().paths in ([], ["a", "d", "d/b", "n", "n/c"])
+        assert (snapshot(directory) == before) == (not tx.diff()) and len(os.listdir(directory)) == 4
+        tx.discard()
+        if not is_cut:
+            break
+    assert n > 5 and ws.transactions() == []
+
+
+def test_a_checkout_that_has_been_deleted_takes_nothing_with_it(ws, root):
+    make(root, PROJECT)
+    tx = ws.begin("t")
+    with tx.checkout() as directory:
+        (directory / "a").write_text("edited")
+    shutil.rmtree(directory)
+    directory.symlink_to(root)
+    assert tx.diff().paths == ["a"]
+    with tx.checkout() as directory:
+        assert (directory / "a").read_text() == "edited" and not directory.is_symlink()
+    assert contents(root) == PROJECT
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 10))))
+def test_one_directory_turns_into_any_tree(ws, root, seed):
+    rng = random.Random(seed)
+    for _ in range(3):
+        clear(root)
+        make(root, random_tree(rng))
+        with ws.transaction() as tx, tx.checkout() as directory:
+            assert snapshot(directory) == snapshot(root)
+            clear(directory)
+            make(directory, files := random_tree(rng))
+        assert snapshot(root) == files
+        ws.compact(keep_latest=0, keep_steps=0, keep_days=0)
+    assert ws.verify().ok
+
+
+@as_ordinary_user
+def test_read_only_directories(root):
+    make(root, {".gitignore": b"*.o\n", "ro": (DIRECTORY, 0o555), "ro/a": (b"1", 0o444)})
+    with Workspace.open(root) as ws:
+        with (tx := ws.begin()).checkout() as directory:
+            assert snapshot(directory) == snapshot(root)
+            sh(directory, "chmod 755 ro; printf '\\0' > ro/x.o; echo > ro/b; chmod 555 ro; chmod 0 ro/a")
+        assert tx.diff().paths == ["ro/b"]
+        tx.discard()
+        with ws.begin().checkout() as directory:
+            assert snapshot(directory) == snapshot(root)
+
+
+def test_reflinks_are_used_where_the_disk_has_them(tmp_path):
+    image, disk = tmp_path / "image", tmp_path / "disk"
+    disk.mkdir()
+    script = f"truncate -s 400M {image}; mkfs.xfs -q {image}; mount -o loop {image} {disk}"
+    if subprocess.run(["sh", "-ec", script], capture_output=True).returncode:
+        pytest.skip("cannot mount xfs here")
+    try:
+        make(disk / "root", {"big": os.urandom(30 << 20), "changed": b"base"})
+        with Workspace.open(disk / "root", store=disk / "store") as ws:
+            tx = ws.begin()
+            (disk / "root/changed").write_bytes(b"late")
+            os.sync()
+            free = shutil.disk_usage(disk).free
+            with tx.checkout() as directory:
+                assert free - shutil.disk_usage(disk).free < 15 << 20
+                assert contents(directory) == contents(disk / "root") | {"changed": b"base"}
+                sh(directory, "printf x | dd of=big conv=notrunc status=none")
+            assert tx.diff().paths == ["big"] and tx.read_bytes("big") != ws.read_bytes("big")
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def times(directory):
+    return {path: path.lstat().st_mtime_ns for path in directory.rglob("*")}
+
+
+@pytest.mark.parametrize("kind", ["plain", "worktree", "submodule"])
+def test_git_works_there_without_writing_the_parents(tmp_path, kind):
+    make(main := tmp_path / "main", PROJECT)
+    commit_all(main)
+    root, inner = main, "."
+    if kind == "worktree":
+        git(main, "worktree", "add", root := tmp_path / "linked")
+    elif kind == "submodule":
+        make(tmp_path / "lib", {"a": b"1\n", "d/b": b"2\n"})
+        commit_all(tmp_path / "lib")
+        git(main, "-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "lib", inner := "sub")
+    make(root, {f"{inner}/d/b": b"uncommitted\n", ".venv/v": b""})
+    before = snapshot(main / ".git"), times(main / ".git")
+    with Workspace.open(root) as ws, (tx := ws.begin()).checkout(share=[".venv"]) as directory:
+        tx.write_text(f"{inner}/a", "draft\n")
+        assert git(directory / inner, "status", "--porcelain") == b" M a\n M d/b\n"
+        assert b"+draft" in git(directory / inner, "diff") and git(directory, "status")
+        assert (snapshot(main / ".git"), times(main / ".git")) == before
+        commit_all(root / inner)
+        tx.rebase()
+        assert git(directory / inner, "status", "--porcelain") == b" M a\n"
+
+
+def test_shared_directories_are_linked_and_never_part_of_the_draft(ws, root):
+    make(root, PROJECT | {".venv/v": b"v", "d/node_modules/m": b"m", "data/t": b"t"})
+    tx = ws.begin()
+    with tx.checkout(share=[".venv", "node_modules", "data/"]) as directory:
+        assert all((directory / each).is_symlink() for each in (".venv", "d/node_modules", "data"))
+        sh(directory, "echo > .venv/through; rm data; mkdir data node_modules; echo > data/own")
+        assert not tx.diff() and (root / ".venv/through").exists()
+        tx.move("d", "e")
+    tx.discard()
+    with ws.begin().checkout() as directory:
+        assert contents(directory) == PROJECT | {"data/t": b"t"} and not (directory / ".venv").exists()
+    assert (root / "d/node_modules/m").exists()
+
+
+@pytest.mark.parametrize("pointer", ["pth", "finder"])
+def test_pytest_in_a_draft_runs_the_drafts_code(root, pointer):
+    test = b"import thing\ndef test():\n    assert thing.VALUE == 2\n"
+    files = {
+        "code/thing/__init__.py": b"VALUE = 1\n",
+        "tests/test_thing.py": test,
+        "treehold.toml": b'share = [".venv"]',
+    }
+    make(root, files | {".gitignore": b".venv/\n__pycache__/\n.pytest_cache/\n"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / ".venv"], check=True)
+    [site] = root.glob(".venv/lib/python*/site-packages")
+    (site / "pytest.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "thing.pth").write_text(f"{root}/code" if pointer == "pth" else "import __editable___finder")
+    (site / "__editable___finder.py").write_text(
+        f"import os, sys\nM = {{'thing': '{root}/code/thing'}}\nsys.path.append(os.path.dirname(M['thing']))"
+        * (pointer == "finder")
+    )
+    run = "run", "--draft", "t", "--"
+    assert b"assert 1 == 2" in cli(root, *run, ".venv/bin/python", "-m", "pytest", status=1).stdout
+    cli(root, *run, "sh", "-c", "echo 'VALUE = 2 ' > code/thing/__init__.py")
+    assert b"points into" not in cli(root, *run, ".venv/bin/python", "-m", "pytest").stderr
+    done = cli(root, *run, "sh", "-c", f'echo "$PWD/code" > {site}/thing.pth')
+    assert b"points into a checkout" in done.stderr and b"thing.pth" in done.stderr
+    assert b"thing.pth" in cli(root, "draft", "commit", "t").stdout
+
+
+def test_the_draft_commands(root):
+    make(root, PROJECT)
+    cli(root, "draft", "new", "fix", "--author", "bot")
+    cli(root, "draft", "new", "fix", status=1)
+    cli(
+        root / "d", "run", "--draft", "fix", "--", "sh", "-c", "echo draft > b; echo > ../n; exit 7", status=7
+    )
+    assert [each["name"] for each in cli_json(root, "draft list")["drafts"]] == ["fix"]
+    directory = os.fsdecode(cli(root, "draft", "path", "fix").stdout[:-1])
+    inside = os.path.join(directory, "d")
+    cli(inside, "replace", "draft", "drafted", "b")
+    cli(inside, "apply", input=b"--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+one\n")
+    cli(inside, "run", "--", *TREEHOLD, "status")
+    assert b"+drafted" in cli(inside, "diff", "--", "b").stdout and contents(root) == PROJECT
+    assert [each["path"] for each in cli_json(inside, "status")["paths"]] == ["a", "d/b", "n"]
+    assert b"checkout" in cli(inside, "undo", status=1).stderr
+    (root / "d/b").write_text("parent\n")
+    assert b"both sides" in cli(root, "draft", "commit", "fix", status=3).stderr
+    assert b"conflict d/b" in cli(inside, "draft", "rebase", status=3).stdout
+    assert b"<<<<<<< draft\ndrafted\n" in cli(inside, "draft", "resolve", "b", "--show").stdout
+    cli(root, "draft", "resolve", "fix", "d/b", "--file", "-", input=b"both\n")
+    cli(root, "draft", "commit", "fix", "--", "a")
+    assert b"+both" in cli(root, "draft", "diff", "fix").stdout
+    cli(inside, "draft", "commit")
+    assert contents(root) == PROJECT | {"a": b"one\n", "d/b": b"both\n", "n": b"\n"}
+    assert b"still open" in cli(inside, "status", status=1).stderr
+    cli(root, "undo", "--by", "bot")
+    assert contents(root) == PROJECT | {"d/b": b"parent\n"}
+    cli(root, "run", "--draft", "other", "--", "rm", "a")
+    cli(root, "draft", "discard", "other")
+    cli(root, "stores", "--delete", root)
+    assert (root / "a").exists()
+
+
+def test_the_cache_of_a_test_run_is_no_part_of_the_draft(ws, root):
+    make(root, {"test_a.py": b"def test_a(): pass\n"})
+    with (tx := ws.begin()).checkout() as directory:
+        subprocess.run([sys.executable, "-B", "-m", "pytest"], cwd=directory, check=True)
+        make(directory, {"kept/.gitignore": b"*\n!.gitignore\n"})
+        assert (directory / ".pytest_cache/README.md").exists()
+    assert tx.commit().paths == ["kept", "kept/.gitignore"] and not (root / ".pytest_cache").exists()
+
+
+@pytest.mark.parametrize(
+    "commands", [[("stash",)], [("switch", "-c", "side"), ("commit", "-am", "m"), ("switch", "main")]]
+)
+def test_a_rebase_keeps_a_stash_or_a_branch_of_the_checkout(ws, root, commands):
+    make(root, PROJECT), commit_all(root)
+    with (tx := ws.begin()).checkout() as directory:
+        (directory / "a").write_bytes(b"work\n")
+        for command in commands:
+            git(directory, *command)
+        commit_all(root), tx.rebase()
+        assert git(directory, "show", "stash:a" if len(commands) == 1 else "side:a") == b"work\n"
+    assert reasons(tx.commit().skipped)[".git"] == "repository"
+
+
+def test_a_shared_link_that_was_moved_is_not_committed(ws, root):
+    make(root, PROJECT | {"d/node_modules/m": b""})
+    with (tx := ws.begin()).checkout(share=["node_modules"]) as directory:
+        sh(directory, "mv d e")
+    assert tx.commit() and sorted(os.listdir(root / "e")) == ["b"] and (root / "d/node_modules/m").exists()
+
+
+def test_a_store_with_a_draft_follows_its_root_and_is_deleted_only_by_force(root, tmp_path):
+    make(root, PROJECT), commit_all(root)
+    cli(root, "run", "--draft", "d", "--", "sh", "-c", "echo work > a")
+    cli(tmp_path, "stores", "--attach", root, moved := root.rename(tmp_path / "moved"))
+    assert cli(moved, "run", "--draft", "d", "--", "git", "status", "--short").stdout == b" M a\n"
+    assert b"uncommitted" in cli(moved, "stores", "--delete", ".", status=1).stderr
+    cli(moved, "stores", "--delete", ".", "--force")
+
+
+def test_what_a_commit_leaves_in_the_checkout_is_announced(root):
+    make(root, PROJECT)
+    cli(root, "run", "--draft", "d", "--", "sh", "-c", "mkdir out; mv a out")
+    assert b"next draft" in cli(root, "draft", "commit", "d").stderr
+    assert b"recovered-" in cli(root, "run", "--draft", "e", "--", *TREEHOLD, "draft", "discard", "e").stderr

@@ -1,0 +1,233 @@
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from treehold import Workspace, store_for
+from treehold._cli.hooks.tool_paths import named_files
+
+from support.processes import cli, cli_json
+from support.trees import contents, make, sh
+
+SETTINGS = {
+    "claude": ".claude/settings.local.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+}
+EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd", "Interrupt")
+GEMINI_EVENTS = ("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "SessionEnd")
+
+
+class Agent:
+    """Runs the hooks that its settings name, as the real one does."""
+
+    def __init__(self, root, name, session="one"):
+        cli(root, "install", name)
+        self.root, self.name, self.session = root, name, session
+        self.hooks = json.loads((root / SETTINGS[name]).read_text())["hooks"]
+
+    def send(self, number, **fields):
+        event = (GEMINI_EVENTS if self.name == "gemini" else EVENTS)[number]
+        payload = {"hook_event_name": event, "session_id": self.session, "cwd": str(self.root)} | fields
+        command = self.hooks[event][-1]["hooks"][0]["command"]
+        done = subprocess.run(
+            command, shell=True, cwd="/", input=json.dumps(payload), capture_output=True, text=True
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return json.loads(done.stdout or "{}")
+
+    def prompt(self, text):
+        assert self.send(0, prompt=text) == {}
+
+    @contextlib.contextmanager
+    def tool(self, name="Bash", **given):
+        fields = {"tool_name": name, "tool_input": given}
+        fields |= {} if self.name == "gemini" else {"tool_use_id": os.urandom(4).hex()}
+        assert self.send(1, **fields) == {}
+        yield
+        assert self.send(2, **fields, tool_response="done") == {}
+
+    def shell(self, command):
+        with self.tool(command=command):
+            sh(self.root, command)
+
+
+def watcher_of(root):
+    """Its process id, while it listens."""
+    store = store_for(root)
+    return int((store / "locks/hooks").read_text()) if (store / "hooks.socket").exists() else None
+
+
+@pytest.fixture(autouse=True)
+def _end_the_watcher(root, _scratch_home):
+    yield
+    if pid := watcher_of(root):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def steps(root):
+    """Newest first."""
+    with Workspace.open(root) as ws:
+        return [(each.author, each.label, sorted(each.changes.paths)) for each in ws.steps()][::-1]
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_turn_is_one_step_without_what_the_person_typed(root, name):
+    make(root, {"a": b"1\n", "b": b"2\n", "notes": b"mine\n"})
+    agent, before = Agent(root, name), contents(root)
+    agent.prompt("tidy up")
+    agent.shell("rm a")
+    (root / "notes").write_text("typed\n")
+    with agent.tool("Read", file_path="b"):
+        (root / "more").write_text("typed\n")
+    agent.shell("echo 3 > b; echo new > c")
+    agent.send(3)
+    assert steps(root)[0] == (f"{name}:one", "tidy up", ["a", "b", "c"])
+    cli(root, "undo")
+    assert contents(root) == before | {"notes": b"typed\n", "more": b"typed\n"}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"file_path": "build/out"},
+        {"command": "echo x > 'build/out'"},
+        {"command": "*** Begin Patch\n*** Update File: build/out\n*** End Patch"},
+    ],
+)
+def test_a_named_file_is_saved_though_it_is_ignored(root, given):
+    make(root, {".gitignore": b"build/\n", "build/out": b"precious"})
+    agent = Agent(root, "claude")
+    agent.prompt("go")
+    with agent.tool("Write", **given):
+        (root / "build/out").write_text("x")
+    agent.send(3)
+    cli(root, "undo")
+    assert (root / "build/out").read_text() == "precious"
+
+
+def test_the_next_prompt_closes_an_interrupted_turn(root):
+    agent = Agent(root, "claude")
+    agent.prompt("first")
+    agent.shell("echo 1 > a")
+    agent.send(1, tool_name="Bash", tool_input={}, tool_use_id="never ends")
+    (root / "half").write_text("1")
+    agent.prompt("second")
+    agent.shell("echo 2 > b")
+    agent.send(3)
+    assert [each[1:] for each in steps(root)[:2]] == [("second", ["b"]), ("first", ["a", "half"])]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"source": "sub/a b.log"},
+        {"paths": ["~/sub/a b.log"]},
+        {"command": "rm sub/a\\ b.log"},
+        {"command": "rm sub/'a b'.log"},
+        {"command": "cd sub && rm 'a b.log'"},
+        {"command": "rm *.log", "dir_path": "sub"},
+        {"command": "bash -c 'rm sub/*.log'"},
+        {"command": "echo " + "x" * 30_000 + " > 'sub/a b.log'"},
+        {"file_path": "\ud800", "path": "x/" * 9000, "other": "\0", "cmd": ["rm", "sub/a b.log", 1]},
+    ],
+)
+def test_the_ways_to_name_a_file(root, monkeypatch, given):
+    make(root, {"sub/a b.log": b""})
+    monkeypatch.setenv("HOME", str(root))
+    assert named_files(given, str(root), str(root)) == [root / "sub/a b.log"]
+
+
+def test_a_conversation_that_ends_in_a_tool_records_no_more(root):
+    agent = Agent(root, "claude")
+    agent.send(1, tool_name="Bash", tool_input={}, tool_use_id="refused")
+    agent.send(4)
+    (root / "notes").write_text("typed")
+    assert not any("notes" in each[2] for each in steps(root))
+
+
+def test_a_turn_whose_interruption_is_reported_can_be_undone(root):
+    agent = Agent(root, "codex")
+    agent.send(1, tool_name="Bash", tool_input={}, tool_use_id="interrupted")
+    (root / "half").write_text("1")
+    agent.send(5)
+    (root / "notes").write_text("typed")
+    cli(root, "undo")
+    assert (root / "notes").exists() and not (root / "half").exists()
+
+
+def test_two_conversations_have_their_own_steps(root):
+    one, two = Agent(root, "claude"), Agent(root, "claude", "two")
+    one.prompt("1"), two.prompt("2")
+    one.shell("echo 1 > a"), two.shell("echo 2 > b"), one.shell("echo 3 > c")
+    one.send(3), two.send(3)
+    assert set(map(str, steps(root)[:2])) == {"('claude:one', '1', ['a', 'c'])", "('claude:two', '2', ['b'])"}
+
+
+def test_a_killed_watcher_is_replaced_and_an_idle_one_exits(root, monkeypatch):
+    agent = Agent(root, "claude")
+    agent.prompt("first")
+    agent.shell("echo 1 > a")
+    os.kill(watcher_of(root), signal.SIGKILL)
+    monkeypatch.setenv("TREEHOLD_HOOK_IDLE", "2")
+    time.sleep(0.2)
+    agent.shell("echo 2 > b")
+    assert steps(root)[0][1:] == ("first", ["a", "b"])
+    deadline = time.monotonic() + 60
+    while watcher_of(root):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_it_says_when_a_turn_is_unprotected(root, monkeypatch):
+    agent = Agent(root, "claude")
+    agent.prompt("go")
+    os.kill(watcher_of(root), signal.SIGSTOP)
+    monkeypatch.setenv("TREEHOLD_HOOK_WAIT", "0.1")
+    assert "unprotected" in agent.send(1, tool_name="Bash", tool_input={})["systemMessage"]
+
+
+@pytest.mark.parametrize("payload", [b"", b"[]", b"\xff"])
+def test_it_never_vetoes(root, payload):
+    assert json.loads(cli(root, "hook", "claude", input=payload).stdout).keys() == {"systemMessage"}
+
+
+def test_installing_keeps_what_is_there_can_be_repeated_and_removed(root):
+    theirs = {"model": "é", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}}
+    make(
+        root,
+        {SETTINGS["claude"]: (original := json.dumps(theirs, indent=4, ensure_ascii=False).encode() + b"\n")},
+    )
+    assert (
+        cli_json(root, "install", "claude")["changed"] and not cli_json(root, "install", "claude")["changed"]
+    )
+    settings = json.loads((root / SETTINGS["claude"]).read_text())
+    assert settings["model"] == "é" and len(settings["hooks"]["Stop"]) == 2
+    cli(root, "install", "claude", "--remove")
+    assert (root / SETTINGS["claude"]).read_bytes() == original
+
+
+def test_a_person_s_own_hooks_stay_where_they_are(root):
+    theirs = [{"hooks": [{"command": "make lint && treehold hook gemini"}]}, {"hooks": 5}]
+    make(root, {SETTINGS["gemini"]: b'{"hooks": {"enabled": true}}'})
+    cli(root, "install", "gemini")
+    settings = json.loads((path := root / SETTINGS["gemini"]).read_text())
+    settings["hooks"]["AfterAgent"] += theirs
+    path.write_text(json.dumps(settings))
+    assert not cli_json(root, "install", "gemini")["changed"]
+    cli(root, "install", "gemini", "--remove")
+    assert json.loads(path.read_text()) == {"hooks": {"enabled": True, "AfterAgent": theirs}}
+
+
+@pytest.mark.parametrize(
+    "text", [b'{ // mine\n"a": 1}', b'{"a": 1, "a": 2}', b'{"a": 1e999}', b'{"hooks": {"BeforeTool": "x"}}']
+)
+def test_settings_that_cannot_be_kept_whole_are_left_alone(root, text):
+    make(root, {SETTINGS["gemini"]: text})
+    assert b"left alone" in cli(root, "install", "gemini", status=1).stderr
+    assert (root / SETTINGS["gemini"]).read_bytes() == text
