@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from treehold import Limits, Rule, TreeholdError
+from treehold._errors import ConfigError
 
 FILE_NAME = "treehold.toml"
 DEFAULTS: dict[str, Any] = {"ignore": [], "unignore": [], "gitignore": True, "max_file_size": 100 << 20}
@@ -21,13 +22,6 @@ _UNITS = {
     "gib": 1 << 30,
 }
 _MAX_BYTES = 1 << 20
-
-
-class ConfigError(TreeholdError):
-    code = "invalid_arguments"
-
-    def __init__(self, message: str, hint: str | None = None) -> None:
-        super().__init__(message, path=FILE_NAME, hint=hint)
 
 
 class Config(NamedTuple):

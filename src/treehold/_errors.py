@@ -79,6 +79,17 @@ class LimitError(TreeholdError):
     code = "limit_exceeded"
 
 
+class QuotaError(LimitError):
+    pass
+
+
+class ConfigError(TreeholdError):
+    code = "invalid_arguments"
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message, path="treehold.toml", hint=hint)
+
+
 class HeadMovedError(TreeholdError):
     """Going back would cross a move of git's HEAD, and `force` was not given."""
 

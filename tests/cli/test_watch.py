@@ -96,7 +96,7 @@ def test_other_processes_ask_it_and_walk_if_it_cannot_answer(root, monkeypatch, 
         make(root, {"first": b"1"})
         assert watcher.paths() == ["first"]
         if signal_number:
-            with ws._core.store.write_lock(), ws._core.store.locks.hold("database"):
+            with ws._context.store.write_lock(), ws._context.store.locks.hold("database"):
                 watcher.process.send_signal(signal_number)
                 os.waitid(os.P_PID, watcher.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         make(root, {"d/a": b"2"})

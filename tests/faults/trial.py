@@ -179,7 +179,7 @@ class Trial:
 
 def _abandon(ws):
     """Let go of the store without the tidying that `close` does."""
-    ws._core.store.close()
+    ws._context.store.close()
 
 
 def _against(tree, trees):

@@ -15,7 +15,7 @@ def test_a_suspended_holder_is_named_and_not_waited_for(root, monkeypatch):
     monkeypatch.setattr(locks, "_HOLDER_CHECK_SECONDS", 0.01)
 
     def hold():
-        with Workspace.open(root) as ws, ws._core.store.write_lock():
+        with Workspace.open(root) as ws, ws._context.store.write_lock():
             os.kill(os.getpid(), signal.SIGSTOP)
 
     pid = start(hold)

@@ -226,9 +226,12 @@ def test_small_segments_are_merged_and_compaction_prunes_them():
         for n in range(70):
             ws.write_text("a", f"version_{n}_of_it")
             ws.build_index()
-        assert len(ws._core.index.segments.names()) < 10 and len(ws.search("version_3_of", at="s4")) == 1
+        assert (
+            len(ws._context.resources.index.segments.names()) < 10
+            and len(ws.search("version_3_of", at="s4")) == 1
+        )
         ws.compact(keep_latest=0, keep_steps=0, keep_days=0)
-        assert len(ws._core.index.contents().ids) < 10 and len(ws.search("version_69_of")) == 1
+        assert len(ws._context.resources.index.contents().ids) < 10 and len(ws.search("version_69_of")) == 1
 
 
 def test_a_process_with_a_feed_builds_the_index_and_a_checkpoint_does_not(root, monkeypatch):

@@ -184,7 +184,7 @@ def test_against_a_model(root, seed):
         for _ in range(len(in_turn(root)) // cap + 2):
             ws.sync()
         recorded = len(ws.history())
-        assert ws._core.store.state.get().latest == ws._core.snapshotter.snapshot().tree
+        assert ws._context.store.state.get().latest == ws._context.snapshotter.snapshot().tree
         assert len(ws.history()) == recorded
 
 

@@ -79,7 +79,7 @@ def test_reads_and_ignored_paths_do_not_open_a_batch(root, ws):
     with ws.events(debounce=60) as events:
         (root / "a").read_bytes()
         make(root, {"x.log": b"1", "deps/x": b"1", "src/deps/new/y": b"1"})
-        watcher = ws._core.watcher
+        watcher = ws._context.resources.watcher
         with watcher._lock:
             watcher._tracker.watches.flush()
             watcher._hear()
@@ -205,7 +205,7 @@ def test_a_slow_consumer_costs_no_memory_and_loses_nothing(monkeypatch):
     with Workspace() as ws, ws.events(debounce=0) as events:
         for n in range(40):
             ws.write_text(f"{n:02}", "1")
-            ws._core.watcher.interrupt(events._subscription)
+            ws._context.resources.watcher.interrupt(events._subscription)
         assert len(events._subscription._waiting) == 5
         assert [next_event(events).changes.paths for _ in range(40)] == [[f"{n:02}"] for n in range(40)]
 

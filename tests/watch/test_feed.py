@@ -202,7 +202,10 @@ def test_what_another_handle_saw_earlier_is_not_believed(root, ws):
             make(root, {"a": b"1"})
             ws.checkpoint()
 
-    with Workspace(Watched(root, come_and_go), verify_contents=True) as other, ws._core.watcher._lock:
+    with (
+        Workspace(Watched(root, come_and_go), verify_contents=True) as other,
+        ws._context.resources.watcher._lock,
+    ):
         make(root, {"a": b"2"})
         assert other.read_bytes("a", at=other.checkpoint()) == b"2"
     assert ws.read_bytes("a", at=ws.checkpoint()) == b"1"
@@ -358,7 +361,7 @@ def test_a_writer_that_opened_the_file_under_another_name(root, ws, how, walks):
         os.close(directory)
     for data in (b"one", b"two"):
         if walks:
-            ws._core.snapshotter.tracker.dirty_set.put(".", Notice.LOST)
+            ws._context.snapshotter.tracker.dirty_set.put(".", Notice.LOST)
         ws.checkpoint()
         os.write(fd, data)
     os.close(fd)
@@ -413,7 +416,7 @@ def test_a_restore_that_finds_a_missed_write_looks_again_and_saves_it(root):
     ],
 )
 def test_a_write_through_a_link_that_came_and_went(root, ws, script):
-    with ws._core.watcher._lock:  # no look in the background may see the link
+    with ws._context.resources.watcher._lock:  # no look in the background may see the link
         sh(root, script)
     assert ws.read_bytes("a", at=ws.checkpoint()) == b"12\n"
 

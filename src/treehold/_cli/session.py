@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import click
 
-from treehold import Transaction, TreeholdError, UnavailableError, Workspace, store_for, stores
+from treehold import ConfigError, Transaction, TreeholdError, UnavailableError, Workspace, store_for, stores
 from treehold._cli import report, terminal
 from treehold._cli.progress import ProgressBar
-from treehold._config import DEFAULTS, FILE_NAME, Config, ConfigError, read_config
+from treehold._config import DEFAULTS, FILE_NAME, Config, read_config
 
 F = TypeVar("F", bound=Callable[..., Any])
 _REPOSITORY_NAMES = (".git", ".hg", ".svn", ".jj")

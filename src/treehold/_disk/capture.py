@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from stat import S_IMODE, S_ISDIR
 
+from blake3 import blake3
+
 from treehold._disk.ignore_rules import Coverage, DirectoryRules, IgnoreStatus
 from treehold._errors import TreeholdError
 from treehold._fs.errors import GONE_ERRNOS, RESOURCE_ERRNOS, stat_or_none
@@ -28,6 +30,14 @@ def read_chunks(filesystem: FileSystem, path: str, size: int) -> Iterator[bytes]
             yield chunk
         if len(chunk) < CHUNK_SIZE:
             return
+
+
+def hash_file(filesystem: FileSystem, path: str, size: int) -> bytes:
+    """Return the object id of a file's content, without storing it."""
+    hasher = blake3()
+    for chunk in read_chunks(filesystem, path, size):
+        hasher.update(chunk)
+    return hasher.digest()
 
 
 class Capture:

@@ -5,14 +5,12 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from treehold._edit.archive import Archive
 from treehold._errors import InvalidArgumentError, LimitError, TreeholdError
 from treehold._paths.glob import glob_list
 from treehold._paths.names import PathArgument
-
-if TYPE_CHECKING:
-    from treehold._edit.archive import Archive
 
 
 class Absent(Enum):
@@ -167,9 +165,7 @@ class Edit:
         return _edit("chmod", path=path, mode=mode, expect=expect)
 
     @classmethod
-    def import_archive(
-        cls, archive: "Archive", path: PathArgument = ".", *, overwrite: bool = False
-    ) -> "Edit":
+    def import_archive(cls, archive: Archive, path: PathArgument = ".", *, overwrite: bool = False) -> "Edit":
         """Put an archive's entries beneath `path`, among whatever is there."""
         return _edit("import_archive", archive=archive, path=path, overwrite=overwrite)
 
@@ -190,3 +186,11 @@ def _edit(op: str, **arguments: Any) -> Edit:
         arguments["data"] = bytes(arguments["data"])
     path = arguments.get("path", arguments.get("source"))
     return Edit(op, arguments, None if path is None else os.fspath(path))
+
+
+def only_path(edit: Edit) -> PathArgument | None:
+    """Return the one path at or beneath which an edit works, or None if it can involve several."""
+    if not edit.path or edit.op in ("copy", "move", "hardlink", "patch", "replace_across"):
+        return None
+    path: PathArgument = edit._arguments["path"]
+    return path

@@ -1,15 +1,23 @@
 """Between archives and trees."""
 
+import os
+
+from treehold._disk.symlinks import resolve_links
+from treehold._disk.view import TreeView, not_saved_error
 from treehold._edit.archive import Archive
 from treehold._edit.editor import Editor
 from treehold._edit.files import discard, link_entry
-from treehold._errors import ExistsError, InvalidArgumentError, errors_at
+from treehold._errors import ExistsError, InvalidArgumentError, NotFoundError, errors_at
 from treehold._objects.diff import flatten, omissions
 from treehold._objects.entry import Entry, Kind
 from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT, PathArgument, depth, relocate, split
 from treehold._plan.mutable_tree import Node
 from treehold._policy.authorizer import CREATE_OPERATIONS, Authorizer
+from treehold._policy.policy import with_approvals
+from treehold._policy.requests import Operation
+from treehold._read.source import FileSource
+from treehold._results.history import Revision
 from treehold._results.skipped import Reason
 
 
@@ -78,3 +86,24 @@ def _place(editor: Editor, path: str, entry: Entry, overwrite: bool) -> None:
             raise ExistsError("it already exists.", path=path, hint=hint)
         discard(editor, path)
     editor.add(path, Node(entry))
+
+
+def export_archive(source: FileSource, path: PathArgument, at: Revision) -> Archive:
+    """Return an archive of what is covered at and beneath a path."""
+    return with_approvals(lambda: _export(source, path, at))
+
+
+def _export(source: FileSource, path: PathArgument, at: Revision) -> Archive:
+    authorizer = source.context.authorizer
+    named = source.layout.normalize(path)
+    view = TreeView(source.context.store.trees, source.tree_at(at))
+    with errors_at(os.fspath(path)):
+        real = resolve_links(view, named, source.layout, follow_last=True)
+        entry = view.entry(real)
+        operation = Operation.LIST if entry and entry.is_directory else Operation.READ_FILE
+        authorizer.check_read(operation, named, real)
+        if entry is None:
+            raise NotFoundError("no such file or directory.", path=named)
+        if not entry.id:
+            raise not_saved_error(named, entry)
+        return make_archive(view.trees, authorizer, real, entry)

@@ -12,6 +12,7 @@ from treehold._paths.names import ROOT, PathArgument, join, relocate
 from treehold._policy.requests import Operation
 from treehold._results.skipped import Reason
 from treehold._text.document import Document, Splice
+from treehold._text.encoding import starts_like_text
 from treehold._text.regex import Pattern
 
 _SNIFFED = 1 << 16
@@ -68,7 +69,7 @@ def _glance(editor: Editor, path: str, entry: Entry) -> Document | None:
     if entry.size <= min(MAX_TEXT_FILE, MAX_TEXT_FILE if limit is None else limit):
         try:
             start = editor.tree.peek(path, _SNIFFED)
-            if b"\0" not in start or start.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):
+            if starts_like_text(start):
                 document = Document.of(
                     start if len(start) < _SNIFFED else editor.tree.peek(path, MAX_TEXT_FILE)
                 )

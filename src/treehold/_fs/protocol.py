@@ -116,3 +116,22 @@ class Feed(Protocol):
         """Give notice of every change that has finished, before returning."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class WatchableFileSystem(Protocol):
+    """A backend that has a change feed."""
+
+    def open_feed(self, notify: Notify) -> Feed:
+        """Start a feed that calls `notify` for each change, or raise `OSError` to say why there is none."""
+
+
+@runtime_checkable
+class FeedThatTracksNames(Protocol):
+    """A feed that notices a name which came and went between two scans, and so may have been a hard link."""
+
+    def begin_scan(self, *, may_walk: bool) -> bool:
+        """Note that the paths which the feed has named are about to be scanned, and return whether to walk."""
+
+    def end_scan(self) -> None:
+        """Note that the scan has ended, and that the feed has been flushed again."""

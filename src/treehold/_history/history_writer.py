@@ -2,52 +2,45 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import NamedTuple
 
+from treehold._context.context import Context
 from treehold._errors import CorruptStoreError
+from treehold._history.current_step import enclosing_step, live_intervals
 from treehold._objects.diff import diff_trees
 from treehold._objects.entry import Entry
 from treehold._plan.plan import Plan
-from treehold._policy.quota import Quota
 from treehold._results.changeset import build_changeset, summarize
 from treehold._results.file_change import ContentSource
 from treehold._snapshot.ignored_sizes import SizedTree, update_ignored_sizes
-from treehold._snapshot.snapshotter import Snapshot, Snapshotter
-from treehold._store.store import Store
+from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.checkpoints import CheckpointRow, Origin, Summary
-from treehold._store.tables.records import RecordBody, Recording, RecordKind, RecordRow
+from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
 from treehold._store.tables.steps import StepRow
-from treehold._writer.writer import Writer
-
-
-class Attribution(NamedTuple):
-    kind: RecordKind
-    label: str | None
-    author: str | None
-    parent: int | None
-    recording: Recording
-    noted: Callable[[int], None] | None = None
-    """It is told the number of the step, in the transaction that adds it."""
 
 
 class HistoryWriter:
-    """The turn must be held for each method."""
+    """Adds steps and checkpoints to history. The write lock must be held for each method."""
 
-    def __init__(self, store: Store, snapshotter: Snapshotter, writer: Writer, quota: Quota) -> None:
-        self._quota = quota
-        self._store = store
-        self._snapshotter = snapshotter
-        self._writer = writer
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._quota = context.actor.quota
+        self._store = context.store
+        self._snapshotter = context.snapshotter
+        self._writer = context.resources.writer
 
     def write(
         self,
         plan: Plan,
-        attribution: Attribution,
+        kind: RecordKind,
+        label: str | None,
+        *,
+        author: str | None = None,
         also: Callable[[RecordRow, Snapshot], None] | None = None,
     ) -> StepRow:
         """Write a plan as one step. `also` stores whatever must stand or fall with it."""
         store, trees = self._store, plan.source.trees
-        kind, label, author, parent, recording, noted = attribution
+        recording, noted = self._context.resources.recording, self._context.actor.on_step
+        author, parent = self._attribute(kind, author or self._context.actor.author)
         self._quota.look_at_arrivals(plan)
         before = self._snapshotter.accept_seen(plan.source)
         known = SizedTree(before.tree, store.state.get().ignored_sizes)
@@ -77,6 +70,20 @@ class HistoryWriter:
             with store.transaction(durable=True):
                 commit()
         return step
+
+    def _attribute(self, kind: RecordKind, author: str | None) -> tuple[str | None, int | None]:
+        """Return the author of a mutation, and the step that it is part of.
+
+        That is the step that it runs inside, or else the newest recording that may be its author's.
+        """
+        steps = self._store.steps
+        parent = enclosing_step(self._context.resources)
+        if parent is None and kind not in (RecordKind.UNDO, RecordKind.REDO):
+            recording = (steps.get(each.step) for each in reversed(live_intervals(self._store)))
+            parent = next((step.number for step in recording if step and author in (None, step.author)), None)
+        if author is None and parent is not None and (outer := steps.get(parent)):
+            author = outer.author
+        return author, parent
 
     def check_quota(self, plan: Plan) -> None:
         """Raise what `write` would for a quota, storing nothing."""

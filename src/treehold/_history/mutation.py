@@ -1,49 +1,63 @@
 """What surrounds every mutation."""
 
 import contextlib
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
-from treehold._context.resources import Core
-from treehold._errors import RaceError
+from treehold._context.context import Context
+from treehold._disk.disk_cache import DiskCache
+from treehold._errors import QuotaError, RaceError
 from treehold._history.applied import Applied
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.sync import sync_after_action
 from treehold._plan.plan import Plan
 from treehold._policy.authorizer import Authorizer
 from treehold._policy.policy import UnansweredError, with_approvals
-from treehold._policy.quota import QuotaError
 from treehold._policy.requests import Request
 from treehold._snapshot.ignored_sizes import ignored_paths
+from treehold._store.tables.steps import StepRow
 
 T = TypeVar("T")
 _ATTEMPTS = 10
 
 
-def run_mutation(core: Core, attempt: Callable[[], Applied]) -> Applied:
-    if core.quota.limits and not core.quota.has_walked:
-        core.snapshotter.snapshot()
-        core.quota.has_walked = True
+class EditTarget(NamedTuple):
+    """Where a batch of edits is planned and written: a workspace or a draft."""
+
+    disk_cache: Callable[[], DiskCache]
+    """Returns a fresh view of the files to plan on."""
+    write: Callable[[Plan, Sequence[Request], str | None, str | None], StepRow | None]
+    """Writes a plan, given the requests that its edits made, its label and its author."""
+    check_quota: Callable[[Plan], None]
+    """Raises if a quota would be exceeded."""
+    asks_about_writes: bool
+    """If False, a person is asked about its writes only when it is committed."""
+
+
+def run_mutation(context: Context, attempt: Callable[[], Applied]) -> Applied:
+    if context.actor.quota.limits and not context.actor.quota.has_walked:
+        context.snapshotter.snapshot()
+        context.actor.quota.has_walked = True
     try:
         result = with_approvals(lambda: retry_on_race(attempt))
     except QuotaError:
-        if not _look_at_ignored(core):
+        if not _look_at_ignored(context):
             raise
         result = with_approvals(lambda: retry_on_race(attempt))
     if result.step is not None:
-        sync_after_action(core)
+        sync_after_action(context.resources)
     return result
 
 
-def _look_at_ignored(core: Core) -> bool:
+def _look_at_ignored(context: Context) -> bool:
     """Nothing else would ever notice that they have been deleted. Returns whether any has changed."""
-    with core.snapshotter.write_lock():
-        disk, shadow = core.snapshotter.disk_cache(), core.store.state.get().ignored_sizes
-        for path in ignored_paths(core.store.trees, shadow):
+    with context.snapshotter.write_lock():
+        disk, shadow = context.snapshotter.disk_cache(), context.store.state.get().ignored_sizes
+        for path in ignored_paths(context.store.trees, shadow):
             with contextlib.suppress(OSError):
                 disk.entry(path)
-        core.snapshotter.accept_seen(disk)
-        return core.store.state.get().ignored_sizes != shadow
+        context.snapshotter.accept_seen(disk)
+        return context.store.state.get().ignored_sizes != shadow
 
 
 def retry_on_race(attempt: Callable[[], T]) -> T:
@@ -56,14 +70,14 @@ def retry_on_race(attempt: Callable[[], T]) -> T:
 
 def authorize_plan(
     authorizer: Authorizer,
-    present: ResultBuilder,
+    results: ResultBuilder,
     plan: Plan,
     requests: Iterable[Request] | None = None,
     *,
     dry_run: bool,
-    predict: Callable[[Plan], None] | None,
+    check_quota: Callable[[Plan], None] | None,
 ) -> None:
-    """Pass a plan through the gate. Nobody is asked about a dry run, or about what `predict` refuses."""
+    """Pass a plan through the gate. Nobody is asked about a dry run, or about what `check_quota` refuses."""
     authorizer.check_plan(plan)
     listed = (
         []
@@ -75,10 +89,10 @@ def authorize_plan(
             authorizer.policy.raise_if_denied(request)
     elif listed:
         try:
-            authorizer.policy.authorize(listed, tuple(plan.deltas), lambda: present.for_approval(plan))
+            authorizer.policy.authorize(listed, tuple(plan.deltas), lambda: results.for_approval(plan))
         except UnansweredError:
-            if predict is not None:
-                predict(plan)
+            if check_quota is not None:
+                check_quota(plan)
             raise
-    if dry_run and predict is not None:
-        predict(plan)
+    if dry_run and check_quota is not None:
+        check_quota(plan)

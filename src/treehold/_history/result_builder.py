@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from treehold._context.resources import Core
+from treehold._context.context import Context
 from treehold._disk.symlinks import try_resolve_links
 from treehold._disk.view import TreeView
 from treehold._edit.batch import EditBatch
@@ -29,10 +29,10 @@ from treehold._writer.stage import check_content
 
 
 class ResultBuilder:
-    def __init__(self, core: Core) -> None:
-        self._store = core.store
-        self.authorizer = core.authorizer
-        self._layout = core.layout
+    def __init__(self, context: Context) -> None:
+        self._store = context.store
+        self.authorizer = context.authorizer
+        self._layout = context.layout
 
     def changes(
         self,

@@ -1,14 +1,13 @@
 """`Conversation`: which instructions a model has been given, kept where no compaction of its transcript can reach."""
 
 import contextlib
-import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from treehold._arguments import check_count, check_flags, check_text
+from treehold._context.context import Context, StepListener
 from treehold._errors import ConflictError, ExistsError, TreeholdError
 from treehold._history.applied import Applied
 from treehold._history.effects import Effects
@@ -17,21 +16,24 @@ from treehold._instructions.files import File, InstructionFiles, contents
 from treehold._instructions.state import REACHED, SOURCES, ConversationState, with_files
 from treehold._paths.names import PathArgument, parent
 from treehold._store.tables.conversations import EventKind, EventRow
+from treehold._undo.undo import undo_steps
 from treehold._watch.events import ConversationEvent, InstructionsDiscovered, as_discovery
-
-if TYPE_CHECKING:
-    from treehold._workspace.workspace import Workspace
 
 
 class Conversation:
     """From `Workspace.conversation`. Any number of threads and processes can share one."""
 
-    def __init__(self, workspace: "Workspace", id: str, files: InstructionFiles) -> None:
+    def __init__(self, context: Context, id: str, files: InstructionFiles, *, keep_alive: object) -> None:
+        """`keep_alive` is the workspace, whose watcher would end if it were garbage collected."""
         self.id = id
-        self._workspace = workspace
-        self._store = workspace._core.store
+        self._context = context
+        self._keep_alive = keep_alive
+        self._store = context.store
         self._files = files
         self._known = ConversationState()
+
+    def __repr__(self) -> str:
+        return f"<Conversation {self.id!r}>"
 
     @property
     def directory(self) -> str:
@@ -60,7 +62,7 @@ class Conversation:
     def touch(self, path: PathArgument) -> None:
         """Discover the files that govern a path which is being read, listed or changed. It never fails."""
         with contextlib.suppress(TreeholdError, OSError):
-            directories = self._files.above(self._workspace._core.path(path))
+            directories = self._files.above(self._context.layout.normalize(path))
             began_in = self.directory
             while (state := self._state()).directory == began_in and not self._discover(state, directories):
                 pass
@@ -90,7 +92,7 @@ class Conversation:
 
     def move(self, directory: PathArgument) -> str:
         """Work in another directory. Discoveries are cleared. Returns the new baseline."""
-        self._append(self._state(), EventKind.MOVED, directory=self._workspace._core.path(directory))
+        self._append(self._state(), EventKind.MOVED, directory=self._context.layout.normalize(directory))
         return self.baseline()
 
     def fork(self, id: str, /, *, at: int | None = None) -> "Conversation":
@@ -106,7 +108,7 @@ class Conversation:
                     EventKind.REVERTED,
                 ):
                     self._store.conversations.add(replace(event, conversation=id, is_inherited=True))
-            (other := Conversation(self._workspace, id, self._files)).at(last)
+            (other := Conversation(self._context, id, self._files, keep_alive=self._keep_alive)).at(last)
         return other
 
     def revert(self, to: int, *, files: bool = False) -> Applied | None:
@@ -117,7 +119,7 @@ class Conversation:
         if files:
             self._check_no_step_spans(events, to)
         later = [event.step for event in events if event.step and event.message > to]
-        result = self._workspace._undo_all(later) if files else None
+        result = undo_steps(self._context, later) if files else None
         with self._store.transaction(durable=True):
             self._store.conversations.drop_after(self.id, to)
             self._begin_message(EventKind.REVERTED, to)
@@ -138,12 +140,6 @@ class Conversation:
             )
         elif files:
             yield as_discovery(row)
-
-    def _through(self, workspace: "Workspace") -> "Conversation":
-        """The same conversation, under that handle's rules too."""
-        files = copy.copy(self._files)
-        files.authorizers = [*files.authorizers, workspace._core.authorizer]
-        return Conversation(workspace, self.id, files)
 
     def _start(self, directory: str) -> None:
         if not self._state().last:
@@ -232,6 +228,31 @@ class Conversation:
             self._store.conversations.add(
                 replace(EventRow(self.id, kind, state.message, state.directory), **fields)
             )
+
+
+def open_conversation(
+    context: Context, id: str, files: InstructionFiles, directory: PathArgument, *, keep_alive: object
+) -> Conversation:
+    """Begin a conversation in `directory`, or go on with the one that has this id."""
+    conversation = Conversation(context, id, files, keep_alive=keep_alive)
+    conversation._start(context.layout.normalize(directory))
+    return conversation
+
+
+def conversation_through(conversation: Conversation, context: Context) -> Conversation:
+    """Return a handle on the same conversation that is bound by the rules of `context` too."""
+    files = conversation._files.restricted_by(context.authorizer)
+    return Conversation(context, conversation.id, files, keep_alive=conversation._keep_alive)
+
+
+def conversation_state(conversation: Conversation) -> ConversationState:
+    """Return the present state of a conversation. The caller must not change it."""
+    return conversation._state()
+
+
+def step_listener(conversation: Conversation | None) -> StepListener | None:
+    """Return the function that notes a new step in a conversation, if there is a conversation."""
+    return None if conversation is None else conversation._note_step
 
 
 def _check_message(message: object) -> None:

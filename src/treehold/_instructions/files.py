@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from treehold._arguments import check_count
-from treehold._context.resources import Core
+from treehold._context.context import Context
 from treehold._disk.symlinks import resolve_links
 from treehold._disk.view import DiskView
 from treehold._errors import InvalidArgumentError, TreeholdError
-from treehold._instructions.render import same_as
+from treehold._instructions.render import render_all, same_as
 from treehold._objects.entry import Kind
 from treehold._paths.names import PathArgument, join, self_and_ancestors
+from treehold._policy.authorizer import Authorizer
 from treehold._text.encoding import decode
 from treehold._text.lines import with_line_feeds
 
@@ -34,7 +35,7 @@ class File(NamedTuple):
 
 class InstructionFiles:
     def __init__(
-        self, core: Core, names: Sequence[str], global_file: PathArgument | None, budget: int
+        self, context: Context, names: Sequence[str], global_file: PathArgument | None, budget: int
     ) -> None:
         names = [names] if isinstance(names, str) else names
         if not isinstance(names, list | tuple) or not all(
@@ -45,16 +46,24 @@ class InstructionFiles:
             raise InvalidArgumentError(f"global_file must be a path, not {global_file!r}.")
         check_count("max_bytes", -1 if budget is None else budget)
         self.budget = budget
-        self.authorizers = [core.authorizer]
-        self._core = core
+        self.authorizers = [context.authorizer]
+        self._context = context
         self._names = names
         self._global = None if global_file is None else os.path.abspath(os.path.expanduser(global_file))
+
+    def restricted_by(self, authorizer: Authorizer) -> "InstructionFiles":
+        """Return the same selection of files, which must pass another authorizer too."""
+        files = InstructionFiles(self._context, self._names, self._global, self.budget)
+        files.authorizers = [*self.authorizers, authorizer]
+        return files
 
     def above(self, path: str) -> list[str]:
         """The directories whose files govern a path, outermost first. Through a link, those of both ways."""
         real = path
-        with contextlib.suppress(TreeholdError, OSError), self._core.snapshotter.read_lock():
-            real = resolve_links(DiskView(self._core.filesystem), path, self._core.layout, follow_last=True)
+        with contextlib.suppress(TreeholdError, OSError), self._context.snapshotter.read_lock():
+            real = resolve_links(
+                DiskView(self._context.filesystem), path, self._context.layout, follow_last=True
+            )
         return list(
             dict.fromkeys(
                 above for each in (path, real) for above in reversed(list(self_and_ancestors(each)))
@@ -98,25 +107,29 @@ class InstructionFiles:
             return True
         real = path
         with contextlib.suppress(TreeholdError, OSError):
-            real = resolve_links(DiskView(self._core.filesystem), path, self._core.layout, follow_last=True)
+            real = resolve_links(
+                DiskView(self._context.filesystem), path, self._context.layout, follow_last=True
+            )
         return all(authorizer.may_read(each) for authorizer in self.authorizers for each in (path, real))
 
     def _read(self, path: str) -> File | None:
         """None if it is proven gone, or is denied."""
-        core = self._core
+        context = self._context
         if not self._may_show(path):
             return None
         try:
-            with core.snapshotter.read_lock():
-                real = resolve_links(view := DiskView(core.filesystem), path, core.layout, follow_last=True)
+            with context.snapshotter.read_lock():
+                real = resolve_links(
+                    view := DiskView(context.filesystem), path, context.layout, follow_last=True
+                )
                 if (
                     (entry := view.entry(real)) is None
                     or entry.kind is not Kind.FILE
-                    or not core.authorizer.may_read(real)
+                    or not context.authorizer.may_read(real)
                 ):
                     return None
-                found = core.filesystem.stat(real)
-                inode = (core.layout.mount_of(real), found.inode) if found.links > 1 else None
+                found = context.filesystem.stat(real)
+                inode = (context.layout.mount_of(real), found.inode) if found.links > 1 else None
                 return File(path, _text(view.read(real, 0, _MAX_FILE)), real, inode)
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -139,3 +152,10 @@ def contents(files: Iterable[File]) -> dict[str, str]:
 
 def _text(data: bytes) -> str | None:
     return None if (decoded := decode(data)) is None else with_line_feeds(decoded.text)
+
+
+def render_instructions(context: Context, files: InstructionFiles, path: PathArgument) -> str:
+    """Return the instructions that apply to a path now, as text for a model."""
+    context.snapshotter.roots.check()
+    directories = files.above(context.layout.normalize(path))
+    return render_all(contents(files.of(directories, {}, with_global=True)), files.budget)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from treehold._disk.symlinks import resolve_links
-from treehold._errors import InvalidArgumentError, LimitError, TreeholdError
+from treehold._errors import InvalidArgumentError, QuotaError, TreeholdError
 from treehold._objects.entry import Delta, Entry, Kind, is_saved_directory
 from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT, collapse, is_within
@@ -35,10 +35,6 @@ class Limits:
         if not isinstance(self.path, str) or (path := collapse(self.path)) is None:
             raise InvalidArgumentError(f"path must be a directory under the root, not {self.path!r}.")
         object.__setattr__(self, "path", path)
-
-
-class QuotaError(LimitError):
-    pass
 
 
 class _Usage(NamedTuple):

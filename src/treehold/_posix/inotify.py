@@ -115,15 +115,15 @@ class InotifyFeed:
             for directory, inodes in nameless.items():
                 self._name(directory, inodes)
 
-    def begin_look(self, *, may_walk: bool) -> bool:
+    def begin_scan(self, *, may_walk: bool) -> bool:
         """Called between a flush and a look at what it named. Returns whether that look has to walk."""
         with self._lock:
-            return self._newcomers.begin_look(may_walk=may_walk)
+            return self._newcomers.begin_scan(may_walk=may_walk)
 
-    def end_look(self) -> None:
+    def end_scan(self) -> None:
         """Called after that look and another flush."""
         with self._lock:
-            self._newcomers.end_look()
+            self._newcomers.end_scan()
 
     def close(self) -> None:
         with self._lock:
@@ -264,7 +264,7 @@ class ShortLivedNames:
             self._moving.remove(move)
             self.came(name)
 
-    def begin_look(self, *, may_walk: bool) -> bool:
+    def begin_scan(self, *, may_walk: bool) -> bool:
         """Whether this look has to walk. If it may not, that is left for the next one that may."""
         self._looks += 1
         self._is_suspect |= bool(self._moving)
@@ -273,6 +273,6 @@ class ShortLivedNames:
         self._is_suspect &= not may_walk
         return must_walk
 
-    def end_look(self) -> None:
+    def end_scan(self) -> None:
         """Those that came before it began, and are still there, have been seen."""
         self._unseen = {name: looks for name, looks in self._unseen.items() if looks == self._looks}

@@ -157,3 +157,8 @@ def _section(
         lines.append("--- " + (a + "\t" * (" " in a) if old else "/dev/null"))
         lines.append("+++ " + (b + "\t" * (" " in b) if new else "/dev/null"))
     return "\n".join([f"diff --git {a} {b}", *lines, hunks.text]) if lines else ""
+
+
+def sides_of(change: FileChange) -> tuple[Entry | None, Entry | None]:
+    """Return the entries before and after a change. They are not part of the public API."""
+    return change._before, change._after

@@ -6,12 +6,12 @@ from typing import Generic, TypeVar
 
 from treehold._results.skipped import Skipped
 
-T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 
 @dataclass(frozen=True)
-class Page(Generic[T]):
-    items: tuple[T, ...]
+class Page(Generic[T_co]):
+    items: tuple[T_co, ...]
     next_cursor: str | None = None
     truncated: bool = False
     skipped: tuple[Skipped, ...] = ()
@@ -20,11 +20,11 @@ class Page(Generic[T]):
     limit: str | None = None
     """If it is `truncated`: the name of the argument that cut it."""
 
-    def __iter__(self) -> Iterator[T]:
+    def __iter__(self) -> Iterator[T_co]:
         return iter(self.items)
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def __getitem__(self, index: int) -> T:
+    def __getitem__(self, index: int) -> T_co:
         return self.items[index]

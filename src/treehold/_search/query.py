@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from treehold._arguments import check_count, check_flags, check_limits, choose
 from treehold._errors import InvalidArgumentError, errors_at
+from treehold._index.summaries import by_content, by_name
 from treehold._objects.entry import Kind
 from treehold._paths.glob import GlobSelection, glob_list
 from treehold._paths.names import PathArgument, join
+from treehold._read.source import FileSource, SearchInput, coverage_of
 from treehold._results.history import Revision
 from treehold._results.page import Page
 from treehold._results.skipped import Reason
 from treehold._search.match import Match, MatchCount, Matcher, counted, located
 from treehold._search.paging import CursorPosition, Pager
 from treehold._search.sources import DiskSource, Narrowing, Source, TreeSource
-from treehold._search.summaries import by_content, by_name
 from treehold._search.walk import Found, Gap, Halt, Scope, Walker, searchable
-from treehold._workspace.handle import Handle, Subject
 
 if TYPE_CHECKING:
     from treehold._search.scan import Text
@@ -39,159 +39,165 @@ class Output(StrEnum):
     COUNTS = "counts"
 
 
-class Searching(Handle):
-    def glob(
-        self,
-        pattern: str | Sequence[str],
-        *,
-        exclude: GlobList = None,
-        root: PathArgument = ".",
-        kind: Kind | str | None = None,
-        ignored: bool = False,
-        limit: int | None = None,
-        max_entries: int | None = None,
-        cursor: str | None = None,
-        at: Revision = None,
-    ) -> Page[str]:
-        """The paths under `root` that a pattern matches, in order. Ignored ones are in `skipped` unless asked for."""
-        check_limits(limit=limit)
-        wanted = None if kind is None else choose("kind", Kind, kind)
-        if pattern is None:
-            raise InvalidArgumentError("a glob needs a pattern.")
-        pager: Pager[str]
-        pager, scope = self._scope_of(root, pattern, exclude, ignored, max_entries, cursor, at, wanted)
-        narrow = None if scope.include.signs & {"", "/"} else functools.partial(by_name, scope.include.signs)
-        with (
-            self._subject(at, scope.root, with_ignored=ignored, for_index=False) as subject,
-            errors_at(os.fspath(root), keep_named=True),
-        ):
-            for step in self._walk(subject, scope, narrow):
+def glob(
+    source: FileSource,
+    pattern: str | Sequence[str],
+    *,
+    exclude: GlobList,
+    root: PathArgument,
+    kind: Kind | str | None,
+    ignored: bool,
+    limit: int | None,
+    max_entries: int | None,
+    cursor: str | None,
+    at: Revision,
+) -> Page[str]:
+    """The paths under `root` that a pattern matches, in order. Ignored ones are in `skipped` unless asked for."""
+    check_limits(limit=limit)
+    wanted = None if kind is None else choose("kind", Kind, kind)
+    if pattern is None:
+        raise InvalidArgumentError("a glob needs a pattern.")
+    pager: Pager[str]
+    pager, scope = _scope_of(source, root, pattern, exclude, ignored, max_entries, cursor, at, wanted)
+    narrow = None if scope.include.signs & {"", "/"} else functools.partial(by_name, scope.include.signs)
+    with (
+        source.open_for_search(at, scope.root, with_ignored=ignored, for_index=False) as subject,
+        errors_at(os.fspath(root), keep_named=True),
+    ):
+        for step in _walk(source, subject, scope, narrow):
+            if isinstance(step, Halt):
+                return pager.cut("max_entries", CursorPosition(step.path))
+            if isinstance(step, Gap):
+                pager.note(step)
+                continue
+            pager.items += [
+                join(step.directory, name)
+                for name in step.names
+                if wanted in (None, step.children[name].kind)
+            ]
+            if limit is not None and len(pager.items) > limit:
+                place, pager.items[limit:] = CursorPosition(pager.items[limit]), []
+                return pager.cut("limit", place)
+    return pager.whole()
+
+
+def search(
+    source: FileSource,
+    pattern: str,
+    *,
+    regex: bool,
+    ignore_case: bool,
+    multiline: bool,
+    context: int,
+    output: Output | str,
+    include: GlobList,
+    exclude: GlobList,
+    root: PathArgument,
+    ignored: bool,
+    limit: int | None,
+    max_files: int | None,
+    max_bytes: int | None,
+    max_file_size: int,
+    max_entries: int | None,
+    cursor: str | None,
+    at: Revision,
+) -> Page[Any]:
+    """Each `Match` in the text files under `root`, in order; or only their paths; or a `MatchCount` for each."""
+    from treehold._index.index import query_of
+    from treehold._search.scan import IndexHints, Scanner, Text
+
+    check_flags(regex=regex, ignore_case=ignore_case, multiline=multiline)
+    check_limits(limit=limit, max_files=max_files, max_bytes=max_bytes, max_file_size=max_file_size or 0)
+    check_count("context", -1 if context is None else context)
+    chosen, context = choose("output", Output, output), min(context, MAX_CONTEXT)
+    matcher = Matcher(pattern, is_regex=regex, ignore_case=ignore_case, multiline=multiline)
+    question = pattern, regex, ignore_case, multiline, chosen
+    pager: Pager[Any]
+    pager, scope = _scope_of(
+        source, root, include, exclude, ignored, max_entries, cursor, at, question, for_contents=True
+    )
+    index, query = source.context.resources.index, query_of(matcher.needs)
+    is_broad = max_entries is None and scope.include.outlook(scope.include.start).is_deep
+    for_index = bool(query and is_broad and index.segments.names())
+    with (
+        source.open_for_search(at, scope.root, with_ignored=ignored, for_index=for_index) as subject,
+        errors_at(os.fspath(root), keep_named=True),
+    ):
+        known, narrow = IndexHints(), None
+        if subject.tree is not None and query and (contents := index.contents()).ids:
+            known = IndexHints(contents.ids, index.candidates(contents, query), contents.binary)
+            narrow = functools.partial(by_content, known.candidates, known.ids, max_file_size)
+        objects = None if subject.is_on_disk else source.context.store.objects
+        scanner = Scanner(
+            subject.filesystem,
+            objects,
+            known,
+            matcher.needs,
+            max_file_size,
+            by_line=matcher.is_by_line and not context,
+        )
+        steps = _walk(source, subject, scope, narrow)
+        steps = steps if scope.authorizer is None else searchable(steps, scope.authorizer)
+        budget = _Budget(limit, max_files, max_bytes)
+        with contextlib.closing(scanner.texts(steps)) as texts:
+            for step in texts:
                 if isinstance(step, Halt):
                     return pager.cut("max_entries", CursorPosition(step.path))
-                if isinstance(step, Gap):
+                if not isinstance(step, Text):
                     pager.note(step)
                     continue
-                pager.items += [
-                    join(step.directory, name)
-                    for name in step.names
-                    if wanted in (None, step.children[name].kind)
-                ]
-                if limit is not None and len(pager.items) > limit:
-                    place, pager.items[limit:] = CursorPosition(pager.items[limit]), []
-                    return pager.cut("limit", place)
-        return pager.whole()
+                with errors_at(step.path):
+                    page = budget.fill(pager, step.path, _results(matcher, step, chosen, context))
+                if page is not None:
+                    return page
+    return pager.whole()
 
-    def search(
-        self,
-        pattern: str,
-        *,
-        regex: bool = False,
-        ignore_case: bool = False,
-        multiline: bool = False,
-        context: int = 0,
-        output: Output | str = Output.MATCHES,
-        include: GlobList = None,
-        exclude: GlobList = None,
-        root: PathArgument = ".",
-        ignored: bool = False,
-        limit: int | None = 1000,
-        max_files: int | None = None,
-        max_bytes: int | None = None,
-        max_file_size: int = MAX_FILE_SIZE,
-        max_entries: int | None = None,
-        cursor: str | None = None,
-        at: Revision = None,
-    ) -> Page[Any]:
-        """Each `Match` in the text files under `root`, in order; or only their paths; or a `MatchCount` for each."""
-        from treehold._index.index import query_of
-        from treehold._search.scan import IndexHints, Scanner, Text
 
-        check_flags(regex=regex, ignore_case=ignore_case, multiline=multiline)
-        check_limits(limit=limit, max_files=max_files, max_bytes=max_bytes, max_file_size=max_file_size or 0)
-        check_count("context", -1 if context is None else context)
-        chosen, context = choose("output", Output, output), min(context, MAX_CONTEXT)
-        matcher = Matcher(pattern, is_regex=regex, ignore_case=ignore_case, multiline=multiline)
-        question = pattern, regex, ignore_case, multiline, chosen
-        pager: Pager[Any]
-        pager, scope = self._scope_of(
-            root, include, exclude, ignored, max_entries, cursor, at, question, for_contents=True
+def _scope_of(
+    source: FileSource,
+    root: PathArgument,
+    include: GlobList,
+    exclude: GlobList,
+    ignored: bool,
+    max_entries: int | None,
+    cursor: str | None,
+    at: Revision,
+    question: object,
+    *,
+    for_contents: bool = False,
+) -> tuple[Pager[Any], Scope]:
+    check_flags(ignored=ignored)
+    check_limits(max_entries=max_entries)
+    top, globs = (
+        source.layout.normalize(root),
+        (glob_list("include", include, ("**",)), glob_list("exclude", exclude, ())),
+    )
+    authorizer = source.context.authorizer
+    pager: Pager[Any] = Pager(cursor, top, globs, ignored, str(at), question)
+    return pager, Scope(
+        top,
+        GlobSelection(globs[0], for_contents=for_contents),
+        GlobSelection(globs[1]),
+        ignored,
+        pager.start.path,
+        max_entries,
+        None if authorizer.policy.allows_everything else authorizer,
+    )
+
+
+def _walk(
+    source: FileSource, subject: SearchInput, scope: Scope, narrow: Narrowing | None
+) -> Iterator[Found | Gap | Halt]:
+    walked: Source
+    if subject.tree is not None:
+        walked = TreeSource(
+            source.context.store.trees, subject.tree, source.context.resources.summaries, narrow
         )
-        index, query = self._core.index, query_of(matcher.needs)
-        is_broad = max_entries is None and scope.include.outlook(scope.include.start).is_deep
-        for_index = bool(query and is_broad and index.segments.names())
-        with (
-            self._subject(at, scope.root, with_ignored=ignored, for_index=for_index) as subject,
-            errors_at(os.fspath(root), keep_named=True),
-        ):
-            known, narrow = IndexHints(), None
-            if subject.tree is not None and query and (contents := index.contents()).ids:
-                known = IndexHints(contents.ids, index.candidates(contents, query), contents.binary)
-                narrow = functools.partial(by_content, known.candidates, known.ids, max_file_size)
-            objects = None if subject.is_on_disk else self._core.store.objects
-            scanner = Scanner(
-                subject.filesystem,
-                objects,
-                known,
-                matcher.needs,
-                max_file_size,
-                by_line=matcher.is_by_line and not context,
-            )
-            steps = self._walk(subject, scope, narrow)
-            steps = steps if scope.authorizer is None else searchable(steps, scope.authorizer)
-            budget = _Budget(limit, max_files, max_bytes)
-            with contextlib.closing(scanner.texts(steps)) as texts:
-                for step in texts:
-                    if isinstance(step, Halt):
-                        return pager.cut("max_entries", CursorPosition(step.path))
-                    if not isinstance(step, Text):
-                        pager.note(step)
-                        continue
-                    with errors_at(step.path):
-                        page = budget.fill(pager, step.path, _results(matcher, step, chosen, context))
-                    if page is not None:
-                        return page
-        return pager.whole()
-
-    def _scope_of(
-        self,
-        root: PathArgument,
-        include: GlobList,
-        exclude: GlobList,
-        ignored: bool,
-        max_entries: int | None,
-        cursor: str | None,
-        at: Revision,
-        question: object,
-        *,
-        for_contents: bool = False,
-    ) -> tuple[Pager[Any], Scope]:
-        check_flags(ignored=ignored)
-        check_limits(max_entries=max_entries)
-        top, globs = (
-            self._layout.normalize(root),
-            (glob_list("include", include, ("**",)), glob_list("exclude", exclude, ())),
-        )
-        authorizer = self._core.authorizer
-        pager: Pager[Any] = Pager(cursor, top, globs, ignored, str(at), question)
-        return pager, Scope(
-            top,
-            GlobSelection(globs[0], for_contents=for_contents),
-            GlobSelection(globs[1]),
-            ignored,
-            pager.start.path,
-            max_entries,
-            None if authorizer.policy.allows_everything else authorizer,
-        )
-
-    def _walk(self, subject: Subject, scope: Scope, narrow: Narrowing | None) -> Iterator[Found | Gap | Halt]:
-        source: Source
-        if subject.tree is not None:
-            source = TreeSource(self._core.store.trees, subject.tree, self._core.summaries, narrow)
-        else:
-            assert subject.filesystem is not None
-            source = DiskSource(subject.filesystem, self._coverage(subject.filesystem))
-        yield from Walker(source, scope)
-        yield from (Gap(path, Reason.NOT_REACHED, True) for path in getattr(source, "partial", ()))
+    else:
+        assert subject.filesystem is not None
+        walked = DiskSource(subject.filesystem, coverage_of(source, subject.filesystem))
+    yield from Walker(walked, scope)
+    yield from (Gap(path, Reason.NOT_REACHED, True) for path in getattr(walked, "partial", ()))
 
 
 def _results(

@@ -9,11 +9,11 @@ from treehold._disk.ignore_rules import Coverage, DirectoryRules, IgnoreStatus
 from treehold._disk.view import DiskView
 from treehold._fs.capabilities import list_kinds
 from treehold._fs.protocol import FileSystem
+from treehold._index.summaries import Narrowed, Summaries, Summary
 from treehold._objects.entry import Entry, ExclusionReason, Kind, kind_of
 from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join
 from treehold._results.skipped import Reason
-from treehold._search.summaries import Narrowed, Summaries, Summary
 
 _STILL_FILES = (ExclusionReason.OVERSIZE, ExclusionReason.UNREADABLE, ExclusionReason.NO_ROOM)
 _MAX_NAME = 255

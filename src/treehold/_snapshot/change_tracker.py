@@ -92,7 +92,7 @@ class ChangeTracker:
             if not (scan.has_missed and (more := self._take(dirty_only))):
                 break
             scan.scan_paths(more)
-        self.watches.end_look()
+        self.watches.end_scan()
 
     def caught_up(self, deltas: list[Delta], *, is_whole: bool) -> None:
         """The turn must be held. What was left out for lack of room has to be found again."""
@@ -136,7 +136,7 @@ class ChangeTracker:
 
     def _take(self, dirty_only: bool) -> set[str]:
         self.watches.flush()
-        suspect = self.watches.begin_look(may_walk=not dirty_only)
+        suspect = self.watches.begin_scan(may_walk=not dirty_only)
         marks = self.dirty_set.take()
         self._taken |= marks
         self.watches.heard = {path: mark.notice for path, mark in marks.items()}

@@ -50,7 +50,7 @@ class Snapshotter:
         store: Store,
         *,
         recover: Callable[[Layout, Collection[str]], None],
-        is_swept: Callable[[str], bool],
+        is_cleaned_up: Callable[[str], bool],
         verify_contents: bool,
         recording: Recording,
         progress: ProgressHandler | None,
@@ -62,7 +62,7 @@ class Snapshotter:
         self._layout = layout
         self._store = store
         self._recover = recover
-        self._is_swept = is_swept
+        self._is_cleaned_up = is_cleaned_up
         self._verify_contents = verify_contents
         self.recorder = OutsideChangeRecorder(filesystem, store, self.disk_cache, recording)
         self._progress = progress
@@ -80,7 +80,9 @@ class Snapshotter:
     def read_lock(self) -> Iterator[None]:
         """Keep batches from landing."""
         self.roots.check()
-        is_abandoned = not all(map(self._is_swept, self._unended())) and not self._store.locks.is_held("turn")
+        is_abandoned = not all(map(self._is_cleaned_up, self._unended())) and not self._store.locks.is_held(
+            "turn"
+        )
         while True:
             if is_abandoned:
                 with self.write_lock():

@@ -11,7 +11,7 @@ from treehold._disk.ignore_rules import Coverage
 from treehold._disk.stat_cache import is_past_racy_window, racy_cutoff_ns
 from treehold._errors import UnavailableError
 from treehold._fs.capabilities import list_names
-from treehold._fs.protocol import Feed, FileSystem, Notice, Stat
+from treehold._fs.protocol import Feed, FeedThatTracksNames, FileSystem, Notice, Stat, WatchableFileSystem
 from treehold._git.repository import Heads, Repository
 from treehold._objects.entry import Entry, ExclusionReason
 from treehold._objects.tree import Trees
@@ -62,19 +62,19 @@ class Watches:
             except OSError:
                 self._dirty_set.put(point, Notice.LOST)
 
-    def begin_look(self, *, may_walk: bool) -> set[str]:
+    def begin_scan(self, *, may_walk: bool) -> set[str]:
         """The mounts to be walked because a name, which may have been a hard link, came and went unseen."""
         return {
             point
             for point, feed in self._feeds.items()
-            if hasattr(feed, "begin_look") and feed.begin_look(may_walk=may_walk)
+            if isinstance(feed, FeedThatTracksNames) and feed.begin_scan(may_walk=may_walk)
         }
 
-    def end_look(self) -> None:
+    def end_scan(self) -> None:
         self.flush()
         for feed in self._feeds.values():
-            if hasattr(feed, "end_look"):
-                feed.end_look()
+            if isinstance(feed, FeedThatTracksNames):
+                feed.end_scan()
 
     def close(self) -> None:
         while self._feeds:
@@ -204,12 +204,12 @@ class Watches:
             self._feeds[point].unwatch(relocate(directory, point, ROOT))
 
     def _open(self, point: str) -> None:
-        open_feed = getattr(self._backends[point], "open_feed", None)
+        backend = self._backends[point]
         try:
-            if open_feed is None:
+            if not isinstance(backend, WatchableFileSystem):
                 self._failures[point] = "its backend has no change feed"
             else:
-                self._feeds[point] = open_feed(functools.partial(self._notify, point))
+                self._feeds[point] = backend.open_feed(functools.partial(self._notify, point))
         except OSError as error:
             self._failures[point] = f"its change feed could not be started: {error.strerror or error}"
 

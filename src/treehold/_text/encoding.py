@@ -11,6 +11,8 @@ _WIDE_MARKS = (
     (b"\xff\xfe", "utf-16-le"),
     (b"\xfe\xff", "utf-16-be"),
 )
+WIDE_BYTE_ORDER_MARKS = tuple(mark for mark, _ in _WIDE_MARKS)
+"""The marks of UTF-16 and UTF-32, whose text holds NUL bytes."""
 _STRAY = re.compile("[\udc80-\udcff]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _STRAYS_SHOWN = {
@@ -74,3 +76,8 @@ def _is_mostly_utf8(exact: str) -> bool:
 
 def is_text(data: bytes) -> bool:
     return b"\0" not in data or decode(data) is not None
+
+
+def starts_like_text(start: bytes) -> bool:
+    """Return whether a file that begins with these bytes can be text, so that the rest is worth reading."""
+    return b"\0" not in start or start.startswith(WIDE_BYTE_ORDER_MARKS)

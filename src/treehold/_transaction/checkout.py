@@ -17,9 +17,9 @@ from treehold._transaction.state import TransactionState
 
 def enter(draft: TransactionState, share: Collection[str] | None, using: contextlib.ExitStack) -> str:
     """The pool leaves the directory alone until `using` is closed, even if the draft ends before."""
-    store, authorizer = draft.core.store, draft.core.authorizer
+    store, authorizer = draft.context.store, draft.context.authorizer
     for path in share or ():
-        if path == ROOT or path in draft.core.layout.mount_ancestors or ".git" in path.split("/"):
+        if path == ROOT or path in draft.context.layout.mount_ancestors or ".git" in path.split("/"):
             raise InvalidArgumentError(
                 "the root, a mount or a repository's own data cannot be shared.", path=path
             )
@@ -29,7 +29,7 @@ def enter(draft: TransactionState, share: Collection[str] | None, using: context
         shared = shared_paths(draft.parent, row.tree, names)
         for path in () if authorizer.policy.allows_everything else shared:
             # The link leads past the gate, to all that the directory holds.
-            for inner in {path, *dict(MutableTree(draft.core.snapshotter.disk_cache()).walk(path))}:
+            for inner in {path, *dict(MutableTree(draft.context.snapshotter.disk_cache()).walk(path))}:
                 authorizer.raise_if_denied(Operation.READ_FILE, inner)
                 authorizer.raise_if_denied(Operation.WRITE_FILE, inner)
         hidden = [] if checkout is None else checkout.row.hidden

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from treehold._disk.disk_cache import DiskCache, race_error
 from treehold._errors import Conflict, ConflictError, ConflictKind, NotFoundError
 from treehold._history.applied import Applied
+from treehold._history.history_writer import HistoryWriter
 from treehold._history.mutation import authorize_plan
 from treehold._history.result_builder import ResultBuilder
 from treehold._objects.diff import diff_trees, flatten
@@ -32,15 +33,14 @@ from treehold._transaction.update import real_moves
 
 def commit(
     draft: TransactionState,
-    present: ResultBuilder,
     strategy: Strategy,
     paths: Collection[str] | None,
     *,
     keep_open: bool,
 ) -> Applied:
-    core = draft.core
-    with core.snapshotter.locked_snapshot() as now:
-        disk, whole = core.snapshotter.disk_cache(), draft.row
+    context = draft.context
+    with context.snapshotter.locked_snapshot() as now:
+        disk, whole = context.snapshotter.disk_cache(), draft.row
         for path in paths or ():
             if not any(disk.trees.lookup(tree, path) for tree in (whole.base, whole.tree)):
                 raise NotFoundError("it is neither in the draft nor in its base.", path=path)
@@ -49,34 +49,43 @@ def commit(
         if merged.conflicts:
             raise _disputed(draft, disk, merged.conflicts)
         planned = MutableTree(disk)
-        replay = plan_commit(planned, core.authorizer, row, parent, merged.tree)
+        replay = plan_commit(planned, context.authorizer, row, parent, merged.tree)
         _check_unobstructed(draft, replay.conflicts)
         plan = make_plan(planned)
-        authorizer = core.authorizer_for(row.author)
+        authorizer = context.authorizer_for(row.author)
         requests = requests_of_commit(authorizer, plan, row.deferred_requests)
-        authorize_plan(authorizer, present, plan, requests, dry_run=False, predict=core.ledger.check_quota)
+        authorize_plan(
+            authorizer,
+            ResultBuilder(context),
+            plan,
+            requests,
+            dry_run=False,
+            check_quota=HistoryWriter(context).check_quota,
+        )
         made: list[CheckpointRow] = []
 
         def settle(record: RecordRow | None, after: Snapshot) -> None:
             if keep_open:
-                core.store.transactions.save(
+                context.store.transactions.save(
                     rows.after_commit(whole, row, record.sequence if record else None)
                 )
             else:
-                core.store.transactions.drop(whole.number)
+                context.store.transactions.drop(whole.number)
             if record is not None:
-                state = Snapshot(core.snapshotter.mask_unavailable(after.tree), now.heads)
-                made.append(core.ledger.checkpoint(state, row.label, Origin.TRANSACTION, record.author))
+                state = Snapshot(context.snapshotter.mask_unavailable(after.tree), now.heads)
+                made.append(
+                    HistoryWriter(context).checkpoint(state, row.label, Origin.TRANSACTION, record.author)
+                )
 
         skipped = replay.skipped | draft.left_out
         if not plan.actions:
             disk.trees.buffer.flush()
-            with core.store.transaction(durable=True):
+            with context.store.transaction(durable=True):
                 settle(None, now)
-            return present.planned(plan, skipped)
+            return ResultBuilder(context).planned(plan, skipped)
         label = row.label or f"commit {row.name or 'a transaction'}"
-        step = core.ledger.write(plan, core.attribution(RecordKind.COMMIT, label, row.author), settle)
-        return present.planned(plan, skipped, step, made[0])
+        step = HistoryWriter(context).write(plan, RecordKind.COMMIT, label, author=row.author, also=settle)
+        return ResultBuilder(context).planned(plan, skipped, step, made[0])
 
 
 def _disputed(draft: TransactionState, disk: DiskCache, conflicts: list[StoredConflict]) -> ConflictError:
@@ -89,14 +98,14 @@ def _disputed(draft: TransactionState, disk: DiskCache, conflicts: list[StoredCo
         found = {(each.path, each.is_standing): each for each in (*draft.row.conflicts, *conflicts)}
         draft.save(replace(draft.row, conflicts=list(found.values())), disk.trees)
     return commit_conflict_error(
-        (as_conflict(disk.trees.objects, draft.core.authorizer, each) for each in conflicts), hint
+        (as_conflict(disk.trees.objects, draft.context.authorizer, each) for each in conflicts), hint
     )
 
 
 def _check_unobstructed(draft: TransactionState, conflicts: dict[str, ConflictKind]) -> None:
     lasting = (ConflictKind.IN_USE, ConflictKind.STRUCTURAL)
     if changed := [path for path, kind in conflicts.items() if kind not in lasting]:
-        draft.core.snapshotter.invalidate(changed)
+        draft.context.snapshotter.invalidate(changed)
         raise race_error(changed[0])
     if conflicts:
         hint = "The draft is intact. Clear the way in the parent, and commit again."

@@ -32,20 +32,23 @@ def merged_with(
     parent = rows.parent_side(row, now, disk)
     if strategy is Strategy.STRICT and (changes := rows.parent_changes(disk.trees, row, parent)):
         return parent, Merged(parent, changes)
-    renames = renames_since(draft.core.store, row.sequence, row.commits)
+    renames = renames_since(draft.context.store, row.sequence, row.commits)
     return parent, merge_trees(disk.trees, row, parent, renames, by_line=strategy is Strategy.MERGE)
 
 
 def conflicts(draft: TransactionState) -> list[Conflict]:
     """Of those that a commit or a rebase has found, the ones that still stand."""
-    core, found = draft.core, {path for each in draft.row.conflicts for path in (each.path, each.base_path)}
+    context, found = (
+        draft.context,
+        {path for each in draft.row.conflicts for path in (each.path, each.base_path)},
+    )
     if not found:
         return []
-    with core.snapshotter.locked_snapshot() as now:
-        disk = core.snapshotter.disk_cache()
+    with context.snapshotter.locked_snapshot() as now:
+        disk = context.snapshotter.disk_cache()
         conflicts = merged_with(draft, draft.row, now.tree, disk, Strategy.MERGE)[1].conflicts
         return [
-            as_conflict(disk.trees.objects, draft.core.authorizer, each)
+            as_conflict(disk.trees.objects, draft.context.authorizer, each)
             for each in conflicts
             if found & {each.path, each.base_path}
         ]

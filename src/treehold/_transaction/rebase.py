@@ -19,14 +19,15 @@ from treehold._transaction.state import TransactionState
 
 
 def rebase(draft: TransactionState) -> None:
-    core = draft.core
-    with core.snapshotter.locked_snapshot(complete=True) as now:
-        disk = core.snapshotter.disk_cache()
+    context = draft.context
+    with context.snapshotter.locked_snapshot(complete=True) as now:
+        disk = context.snapshotter.disk_cache()
         row = rows.rebased(
             disk.trees, draft.row, *merged_with(draft, draft.row, now.tree, disk, Strategy.MERGE)
         )
         draft.save(
-            replace(row, heads=now.heads, commits=[], sequence=core.store.records.last_sequence()), disk.trees
+            replace(row, heads=now.heads, commits=[], sequence=context.store.records.last_sequence()),
+            disk.trees,
         )
 
 
@@ -37,15 +38,15 @@ class Side(StrEnum):
 
 def resolve(draft: TransactionState, path: str, choice: Side | str | bytes) -> None:
     """`choice` is a side, or else content."""
-    core = draft.core
-    with core.snapshotter.locked_snapshot() as now:
-        disk = core.snapshotter.disk_cache()
+    context = draft.context
+    with context.snapshotter.locked_snapshot() as now:
+        disk = context.snapshotter.disk_cache()
         conflict = _find(draft, path, now.tree, disk)
-        core.authorizer.check_writable(conflict.path)
+        context.authorizer.check_writable(conflict.path)
         if not isinstance(choice, Side):
-            core.authorizer.raise_if_denied(Operation.WRITE_FILE, conflict.path)
+            context.authorizer.raise_if_denied(Operation.WRITE_FILE, conflict.path)
         for source in conflict.paths - {conflict.path}:
-            core.authorizer.raise_if_denied(Operation.READ_FILE, source)
+            context.authorizer.raise_if_denied(Operation.READ_FILE, source)
         own = disk.trees.lookup(draft.row.tree, conflict.draft_path)
         if isinstance(choice, Side):
             chosen = own if choice is Side.DRAFT else conflict.parent

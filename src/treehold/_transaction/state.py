@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from treehold._checkout.checkout import Checkout, Parent
 from treehold._checkout.managed_entries import add_managed_entries
 from treehold._checkout.scan import ScanResult
-from treehold._context.resources import Core
+from treehold._context.context import Context
 from treehold._disk.disk_cache import DiskCache
 from treehold._disk.ignore_rules import Coverage
 from treehold._disk.symlinks import resolve_links
@@ -30,16 +30,16 @@ class TransactionState:
     row: TransactionRow
     checkout: Checkout | None
 
-    def __init__(self, core: Core, number: int) -> None:
-        self.core = core
+    def __init__(self, context: Context, number: int) -> None:
+        self.context = context
         self.parent = Parent(
-            core.store,
-            core.filesystem,
-            core.layout,
-            core.snapshotter,
-            core.authorizer,
-            core.progress,
-            core.checkouts_directory,
+            context.store,
+            context.filesystem,
+            context.layout,
+            context.snapshotter,
+            context.authorizer,
+            context.resources.progress,
+            context.resources.checkouts_directory,
         )
         self.left_out: dict[str, Reason] = {}
         """What the last look at the checkout found that is no part of the draft."""
@@ -49,7 +49,7 @@ class TransactionState:
     @property
     def layout(self) -> Layout:
         """A host path in the checkout names a path of the draft too."""
-        layout = self.core.layout
+        layout = self.context.layout
         if self.checkout is None:
             return layout
         return Layout(
@@ -62,7 +62,7 @@ class TransactionState:
 
     @property
     def is_committing(self) -> bool:
-        return self.core.store.locks.is_held(f"commit-{self._number}")
+        return self.context.store.locks.is_held(f"commit-{self._number}")
 
     def refreshed(self, scope: Collection[str] = (ROOT,)) -> "TransactionState":
         """For reading: with what the checkout holds now at these paths."""
@@ -80,25 +80,25 @@ class TransactionState:
     @contextlib.contextmanager
     def committing(self) -> Iterator[None]:
         self._check_not_committing()
-        with self.core.store.locks.hold(f"commit-{self._number}"), self._locked([ROOT]):
+        with self.context.store.locks.hold(f"commit-{self._number}"), self._locked([ROOT]):
             yield
 
     def has_changed_rules(self) -> bool:
-        deltas = diff_trees(self.core.store.trees, self.row.base, self.row.tree)
+        deltas = diff_trees(self.context.store.trees, self.row.base, self.row.tree)
         return any(split(path)[1] == ".gitignore" or (after and after.exclusion) for path, _, after in deltas)
 
     def files(self) -> DraftFileSystem:
-        return DraftFileSystem(self.core.store.trees, self.row, self.core.snapshotter.disk_cache())
+        return DraftFileSystem(self.context.store.trees, self.row, self.context.snapshotter.disk_cache())
 
     def disk_cache(self) -> DiskCache:
         files = self.files()
         return DraftDiskCache(
-            files, self.core.store, Coverage(files, self.layout, self.core.snapshotter.options())
+            files, self.context.store, Coverage(files, self.layout, self.context.snapshotter.options())
         )
 
     def save(self, row: TransactionRow, trees: TreeBuilder) -> None:
         """The checkout changes with it, or neither does. The turn must be held."""
-        store = self.core.store
+        store = self.context.store
         trees.buffer.wait()
         # Nobody can resume an unnamed one after a loss of power.
         with store.transaction(durable=row.name is not None):
@@ -113,12 +113,12 @@ class TransactionState:
 
     def note(self, **fields: object) -> None:
         """Change what is not a tree."""
-        with self.core.store.transaction(durable=True):
-            self.core.store.transactions.save(row := replace(self.row, **fields))
+        with self.context.store.transaction(durable=True):
+            self.context.store.transactions.save(row := replace(self.row, **fields))
         self.row = row
 
     def _load(self) -> None:
-        store = self.core.store
+        store = self.context.store
         if (row := store.transactions.get(self._number)) is None:
             raise TransactionEndedError(
                 "this transaction has been committed or discarded.", hint="Begin another."
@@ -132,7 +132,7 @@ class TransactionState:
 
     @contextlib.contextmanager
     def _locked(self, scope: Collection[str]) -> Iterator[None]:
-        with self.core.store.locks.hold(f"draft-{self._number}"):
+        with self.context.store.locks.hold(f"draft-{self._number}"):
             self._load()
             self._take_in(scope)
             try:
@@ -166,7 +166,7 @@ class TransactionState:
 
     def _keep(self, scanned: ScanResult) -> None:
         source = self.disk_cache()
-        row = after_outside(self.row, scanned.deltas, source, self.core.snapshotter.disk_cache())
+        row = after_outside(self.row, scanned.deltas, source, self.context.snapshotter.disk_cache())
         source.trees.buffer.flush()
-        self.core.store.transactions.save(row)
+        self.context.store.transactions.save(row)
         self.row = row

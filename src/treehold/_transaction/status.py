@@ -34,7 +34,7 @@ class PathStatus:
 
 def draft_status(draft: TransactionState) -> Page[PathStatus]:
     """A directory that came or went with what it holds goes without saying."""
-    trees, row, shown = draft.core.store.trees, draft.row, draft.core.authorizer.may_show
+    trees, row, shown = draft.context.store.trees, draft.row, draft.context.authorizer.may_show
     deltas = list(filter(is_drafted, diff_trees(trees, row.base, row.tree)))
     holders = {parent(each.path) for each in deltas}
     found = {

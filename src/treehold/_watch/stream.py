@@ -5,28 +5,30 @@ import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from treehold._context.context import Context
 from treehold._errors import InvalidArgumentError
+from treehold._history.result_builder import ResultBuilder
 from treehold._threads import in_thread
 from treehold._watch.debounce import Debouncer
 from treehold._watch.event_reader import EventReader, Filter
 from treehold._watch.events import Event
 from treehold._watch.subscription import Subscription
 
-if TYPE_CHECKING:
-    from treehold._workspace.following import Following
-
 
 class Events:
     """Iterate over it, with `for` or `async for`. That ends once it, or its workspace, has been closed."""
 
-    def __init__(self, workspace: "Following", wanted: Filter, debounce: float) -> None:
+    def __init__(self, context: Context, wanted: Filter, debounce: float, *, keep_alive: object) -> None:
+        """`keep_alive` is the workspace, whose watcher would end if it were garbage collected."""
+        from treehold._watch.thread import ensure_watcher
+
         debouncer = Debouncer(debounce, time.monotonic)
-        reader = EventReader(workspace._core.store, workspace._present, wanted)
-        self._workspace = workspace
+        reader = EventReader(context.store, ResultBuilder(context), wanted)
+        self._keep_alive = keep_alive
         self._subscription = Subscription(wanted, debouncer, reader)
-        self._watcher = workspace._core.following()
+        self._watcher = ensure_watcher(context.resources)
         self._watcher.subscribe(self._subscription)
         weakref.finalize(self, setattr, self._subscription, "has_ended", True)
 

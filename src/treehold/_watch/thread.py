@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from stat import S_ISDIR
 
 from treehold._context.options import Watch
-from treehold._context.resources import Core
+from treehold._context.resources import Resources
 from treehold._errors import DiskFullError, TreeholdError, UnavailableError
 from treehold._index.background import Indexer
 from treehold._paths.names import ROOT
@@ -33,8 +33,8 @@ _OWN_WINDOW = 0.5
 
 
 class WatcherThread:
-    def __init__(self, core: Core, *, has_feeds: bool) -> None:
-        self._core = core
+    def __init__(self, resources: Resources, *, has_feeds: bool) -> None:
+        self._resources = resources
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._thread: threading.Thread | None = None
@@ -42,23 +42,30 @@ class WatcherThread:
         self._subscriptions: list[Subscription] = []
         self._streams: weakref.WeakSet[Subscription] = weakref.WeakSet()
         """Those too that have ended, and may still be read."""
-        self._position = Position.now(core.store)
+        self._position = Position.now(resources.store)
         self._opened_at: int | None = self._position.sequence
         self._own = Debouncer(_OWN_WINDOW, time.monotonic)
         self._failure: TreeholdError | None = None
         self._away: set[str] = set()
         self._tracker = self._backstop = self._server = self._indexer = None
         self._wake = threading.Event()
-        if has_feeds and (points := core.watched(Watch.ALWAYS)):
-            backends = {point: core.mounts[point].backend for point in points}
+        if has_feeds and (points := resources.mounts_watched(Watch.ALWAYS)):
+            backends = {point: resources.mounts[point].backend for point in points}
             self._tracker = ChangeTracker(
-                core.filesystem, core.layout, backends, core.store, core.snapshotter.coverage, self._patience
+                resources.filesystem,
+                resources.layout,
+                backends,
+                resources.store,
+                resources.snapshotter.coverage,
+                self._patience,
             )
-            core.snapshotter.tracker, self._wake = self._tracker, self._tracker.dirty_set.arrived
-            self._backstop = PeriodicRescan(core, self._tracker.dirty_set)
-            self._indexer = Indexer(core.index) if core.keeps_index else None
-            if core.store.directory is not None and isinstance(core.store.locks, FileLocks):
-                self._server = watcher_ipc.Server(core.store.directory, core.store.locks, self._answer)
+            resources.snapshotter.tracker, self._wake = self._tracker, self._tracker.dirty_set.arrived
+            self._backstop = PeriodicRescan(resources, self._tracker.dirty_set)
+            self._indexer = Indexer(resources.index) if resources.keeps_index else None
+            if resources.store.directory is not None and isinstance(resources.store.locks, FileLocks):
+                self._server = watcher_ipc.Server(
+                    resources.store.directory, resources.store.locks, self._answer
+                )
             self._start()
         _running.add(self)
 
@@ -168,7 +175,7 @@ class WatcherThread:
         if self._tracker is None:
             return
         counts = self._tracker.dirty_set.take_notice_counts()
-        for path, is_directory in _relevant(self._core, self._tracker, counts) if counts else ():
+        for path, is_directory in _relevant(self._resources, self._tracker, counts) if counts else ():
             self._own.change(counts[path])
             for each in self._subscriptions:
                 if each.wanted.concerns(path, or_beneath=is_directory):
@@ -176,7 +183,11 @@ class WatcherThread:
 
     def _poll_store(self) -> None:
         """What any process has recorded. A feed has told of the outside changes already, when they happened."""
-        store, then, self._position = self._core.store, self._position, Position.now(self._core.store)
+        store, then, self._position = (
+            self._resources.store,
+            self._position,
+            Position.now(self._resources.store),
+        )
         if then == self._position or not self._subscriptions:
             return
         for row in store.records.scan(then.sequence, self._position.sequence + 1, backward=False):
@@ -194,7 +205,7 @@ class WatcherThread:
     def _close(self, due: dict[Subscription, BatchEnd]) -> None:
         held, position = (
             () if self._tracker is None else self._tracker.deferred_paths,
-            Position.now(self._core.store),
+            Position.now(self._resources.store),
         )
         if held:
             self._own.change()
@@ -210,7 +221,7 @@ class WatcherThread:
             self._hear()
             self._look()
             for each in subscriptions:
-                each.close_batch(Position.now(self._core.store), each.debouncer.end(closed))
+                each.close_batch(Position.now(self._resources.store), each.debouncer.end(closed))
 
     def _patience(self, path: str) -> float:
         """No stream waits for a save past its own cap, nor past its end."""
@@ -226,8 +237,8 @@ class WatcherThread:
         if self._tracker is None or self._is_stopping:
             return False
         try:
-            with self._core.snapshotter.locked_snapshot(dirty_only=True):
-                failure, away = None, set(self._core.snapshotter.roots.unavailable)
+            with self._resources.snapshotter.locked_snapshot(dirty_only=True):
+                failure, away = None, set(self._resources.snapshotter.roots.unavailable)
         except TreeholdError as error:
             failure, away = error, {ROOT}
         for path in sorted(self._tracker.dirty_set.take_overflows()):
@@ -248,7 +259,7 @@ class WatcherThread:
             with contextlib.suppress(TreeholdError):
                 for each in self._subscriptions:
                     each.close_batch(
-                        Position.now(self._core.store), each.debouncer.end(BatchEnd.DISCONNECTED)
+                        Position.now(self._resources.store), each.debouncer.end(BatchEnd.DISCONNECTED)
                     )
             self.announce(point, Reason.NO_ROOM if isinstance(failure, DiskFullError) else reason)
 
@@ -260,8 +271,8 @@ class WatcherThread:
             subscription.push(Span(Position(first - 1, 0), Position(first, 0), BatchEnd.QUIET))
 
     def _answer(self) -> watcher_ipc.WatcherReply:
-        snapshotter, store = self._core.snapshotter, self._core.store
-        if snapshotter.walk_reasons().keys() == self._core.layout.mount_points:
+        snapshotter, store = self._resources.snapshotter, self._resources.store
+        if snapshotter.walk_reasons().keys() == self._resources.layout.mount_points:
             return watcher_ipc.WatcherReply(
                 store.state.touch_position(), {}, dict(snapshotter.walk_reasons())
             )
@@ -294,14 +305,26 @@ def _stop_all() -> None:
         watcher.stop()
 
 
-def _relevant(core: Core, tracker: ChangeTracker, paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
+def ensure_watcher(resources: Resources) -> WatcherThread:
+    """Return the workspace's watcher thread, making one if this process has none."""
+    with resources.startup_lock:
+        watcher = resources.watcher
+        if not isinstance(watcher, WatcherThread) or watcher.is_inherited:
+            watcher = WatcherThread(resources, has_feeds=watcher is None)
+            resources.watcher = watcher
+        return watcher
+
+
+def _relevant(
+    resources: Resources, tracker: ChangeTracker, paths: Iterable[str]
+) -> Iterator[tuple[str, bool]]:
     """Those that are not ignored, each with whether it may be a directory. New directories are watched at once."""
-    coverage, latest = core.snapshotter.coverage(), core.store.state.get().latest
+    coverage, latest = resources.snapshotter.coverage(), resources.store.state.get().latest
     for path in paths:
         try:
-            kinds = [S_ISDIR(core.filesystem.stat(path).mode)]
+            kinds = [S_ISDIR(resources.filesystem.stat(path).mode)]
         except OSError:
-            known = core.store.trees.lookup(latest, path)
+            known = resources.store.trees.lookup(latest, path)
             kinds = [False, True] if known is None else [known.is_directory]
         else:
             if kinds[0]:

@@ -1,35 +1,80 @@
-"""`Workspace`: opening and closing. Its methods are in the classes that it is made of."""
+"""`Workspace`: a tree of files and its history.
 
+This file has the methods that only a workspace has. Those that read, search and edit are in `files.py`.
+"""
+
+import contextlib
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import Self, Unpack
+from typing import Literal, Self, Unpack
 
+from treehold._arguments import check_text
+from treehold._context.context import Actor, Context
 from treehold._context.mounts import MountSource, mount_table
-from treehold._context.options import Options
-from treehold._context.resources import Core
+from treehold._context.options import Options, Watch, listed_limits
+from treehold._context.resources import Resources
 from treehold._errors import InvalidArgumentError
 from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.protocol import FileSystem
-from treehold._history.log import History
+from treehold._history.applied import Applied
+from treehold._history.checkpoints import list_checkpoints, take_checkpoint
+from treehold._history.current_step import inside_step
+from treehold._history.log import LATEST, diff_revisions, list_records, list_steps
+from treehold._history.record import abandon_step, record_step
 from treehold._history.result_builder import ResultBuilder
-from treehold._paths.names import PathArgument
-from treehold._results.history import Record
-from treehold._search.query import Searching
-from treehold._workspace.editing import Editing
-from treehold._workspace.following import Following
-from treehold._workspace.going_back import GoingBack
-from treehold._workspace.instructing import Instructing
-from treehold._workspace.maintenance import Care
-from treehold._workspace.read import Reading
-from treehold._workspace.working_apart import WorkingApart
+from treehold._history.sync import SyncReport, resolve_scope
+from treehold._history.sync import sync as sync_mounts
+from treehold._instructions.conversation import Conversation, open_conversation, step_listener
+from treehold._instructions.files import BUDGET, NAMES, InstructionFiles, render_instructions
+from treehold._paths.names import ROOT, PathArgument, Paths
+from treehold._policy.policy import Policy
+from treehold._policy.quota import Quota
+from treehold._results.changeset import ChangeSet
+from treehold._results.file_change import MAX_TEXT_BYTES, Effect
+from treehold._results.history import Checkpoint, Record, Revision, Step
+from treehold._store.gc import Compaction
+from treehold._store.tables.records import RecordKind
+from treehold._store.verify import Verification
+from treehold._transaction.begin import begin_transaction, find_transaction
+from treehold._undo.restore import restore as restore_revision
+from treehold._undo.undo import redo as redo_undo
+from treehold._undo.undo import undo as undo_step
+from treehold._watch.event_reader import Filter
+from treehold._watch.stream import Events
+from treehold._workspace.files import Files
+from treehold._workspace.maintenance import (
+    Storage,
+    build_search_index,
+    compact_store,
+    describe_storage,
+    verify_store,
+)
+from treehold._workspace.status import Status, workspace_status
+from treehold._workspace.transaction import Transaction
 
-_EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
+_Effect = Effect | Literal["added", "modified", "deleted", "moved"]
+_RecordKind = RecordKind | Literal["outside", "apply", "commit", "restore", "undo", "redo", "recovery"]
+EffectFilter = _Effect | Iterable[_Effect] | None
+
+_SAVE_EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
 
 
-class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, Instructing, Following, Care):
-    """A tree and its history. It is safe to share between threads, and its store between processes."""
+class Workspace(Files):
+    """A tree of files and its history.
+
+    Threads can share one workspace, and processes can share one store.
+
+    Example:
+        ```python
+        with Workspace.open("project") as ws:
+            ws.write_text("greeting.txt", "hello")
+            ws.undo()
+        ```
+    """
+
+    # Opening and closing
 
     def __init__(
         self,
@@ -39,9 +84,16 @@ class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, I
         store: PathArgument | None = None,
         **options: Unpack[Options],
     ) -> None:
-        """With no `filesystem`, an empty tree in memory in which everything is captured."""
+        """Open a workspace on a backend. To open a directory, use `Workspace.open`.
+
+        Args:
+            filesystem: The backend. By default, an empty tree in memory in which every file is saved.
+            store: As for `open`.
+            **options: As for `open`.
+        """
         if filesystem is None:
-            filesystem, options = MemoryFileSystem(), _EVERYTHING | options
+            filesystem = MemoryFileSystem()
+            options = _SAVE_EVERYTHING | options
         elif not isinstance(filesystem, FileSystem):
             raise InvalidArgumentError(
                 f"{filesystem!r} is not a FileSystem.", hint="For a directory, use Workspace.open(directory)."
@@ -57,44 +109,29 @@ class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, I
         store: PathArgument | None = None,
         **options: Unpack[Options],
     ) -> Self:
-        """Open a directory, or several by their mount points, of which `.` is the base.
+        """Open a directory, or several directories as one tree.
 
-        A directory is made if it is missing, unless it has a history.
+        Args:
+            root: The directory, or a mapping from mount points to directories, in which `.` is the base. A
+                missing directory is made, unless it has a history.
+            store: The directory that holds the history, or `":memory:"`. By default, one for this root in
+                the user's data directory.
+            **options: Any of `ignore`, `unignore`, `gitignore`, `max_file_size`, `follow_symlinks`,
+                `read_only`, `watch`, `walk_cap`, `author`, `authorizer`, `limits`, `recording`,
+                `verify_contents`, `index`, `poll_interval` and `progress`.
+
+        Raises:
+            InvalidArgumentError: An option is unknown, or has a wrong value.
+            UnsupportedError: The store was written by a newer treehold.
         """
         workspace = cls.__new__(cls)
         workspace._start(root, store, options)
         return workspace
 
-    def _start(
-        self, root: MountSource | Mapping[str, MountSource], store: PathArgument | None, options: Options
-    ) -> None:
-        self._core = Core(mount_table(root, options), store, options)
-        self._present = ResultBuilder(self._core)
-        if self._core.watcher is not None:
-            # Its threads hold the core, and would keep it for ever.
-            weakref.finalize(self, self._core.watcher.abandon).atexit = False
-
-    def accept_root(self) -> None:
-        """Go on with whatever directory is at each root now, after the old one went missing or was replaced."""
-        with self._core.store.write_lock():
-            self._core.snapshotter.roots.accept()
-
-    @property
-    def root(self) -> Path | None:
-        """The directory on this machine, if there is one at `.`."""
-        return None if (host := self._core.layout.host_of(".")) is None else Path(host)
-
-    @property
-    def read_only(self) -> bool:
-        return self._core.layout.read_only == self._core.layout.mount_points
-
-    @property
-    def recoveries(self) -> tuple[Record, ...]:
-        """What this handle has had to do about batches that were cut off. They are in history too."""
-        return tuple(map(self._present.record, self._core.writer.recoveries))
-
     def close(self) -> None:
-        self._core.close()
+        """Stop watching, and close the store. On a handle from `acting` it does nothing."""
+        if self._origin is None:
+            self._context.resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -103,3 +140,391 @@ class Workspace(Reading, Searching, Editing, History, GoingBack, WorkingApart, I
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.close()
+
+    def __repr__(self) -> str:
+        layout = self._context.layout
+        if layout.mount_points != {ROOT}:
+            where = f"mounts={sorted(layout.mount_points)!r}"
+        elif self.root is None:
+            where = f"on {type(self._context.filesystem).__name__}"
+        else:
+            where = repr(str(self.root))
+        author = self._context.actor.author
+        return f"<Workspace {where}>" if author is None else f"<Workspace {where} author={author!r}>"
+
+    @property
+    def root(self) -> Path | None:
+        """The directory on this machine that is mounted at `.`, if there is one."""
+        host = self._context.layout.host_of(ROOT)
+        return None if host is None else Path(host)
+
+    @property
+    def read_only(self) -> bool:
+        """Whether every mount is read-only."""
+        return self._context.layout.read_only == self._context.layout.mount_points
+
+    @property
+    def recoveries(self) -> tuple[Record, ...]:
+        """What this workspace has done about writes that a crash cut off. They are in its history too."""
+        results = ResultBuilder(self._context)
+        return tuple(results.record(row) for row in self._context.resources.writer.recoveries)
+
+    def accept_root(self) -> None:
+        """Go on with whatever directory is at each root now, after the old one was lost or replaced."""
+        with self._context.store.write_lock():
+            self._context.snapshotter.roots.accept()
+
+    # Checkpoints and steps
+
+    def checkpoint(self, label: str | None = None, /) -> Checkpoint:
+        """Save the tree as it is now. The checkpoint is durable when this returns.
+
+        Args:
+            label: A name that can stand for the checkpoint. Compaction keeps labelled checkpoints.
+        """
+        return take_checkpoint(self._context, label)
+
+    @contextlib.contextmanager
+    def record(
+        self,
+        *,
+        author: str | None = None,
+        label: str | None = None,
+        step: str | Step | None = None,
+        conversation: Conversation | None = None,
+        save: Paths = None,
+    ) -> Iterator[Step]:
+        """Record everything that changes in the tree during a `with` block as one step.
+
+        The step holds every change made meanwhile, whichever program made it.
+
+        Args:
+            author: Who the step is credited to. By default, this handle's author.
+            label: What the step is for, such as a prompt or a command.
+            step: Add to this earlier recording, and do not start a new step.
+            conversation: The conversation that the step belongs to.
+            save: Files to cover during the block even if they are ignored.
+
+        Yields:
+            The step. Its `changes` are complete once the block has ended.
+        """
+        recording = record_step(
+            self._context,
+            author=author,
+            label=label,
+            step=step,
+            on_step=step_listener(conversation),
+            save=save,
+        )
+        with recording as recorded, inside_step(self._context.resources, recorded.id):
+            yield recorded
+
+    def abandon(self, step: str | Step, /) -> None:
+        """End a recording whose real end was missed. What changed during it is marked as uncertain."""
+        abandon_step(self._context, step)
+
+    # Reading history
+
+    def checkpoints(self, *, limit: int | None = None) -> list[Checkpoint]:
+        """Return all checkpoints, or the newest `limit`, oldest first."""
+        return list_checkpoints(self._context, limit)
+
+    def steps(self, *, limit: int | None = None) -> list[Step]:
+        """Return all steps, or the newest `limit`, oldest first. One that is part of another has a `parent`."""
+        return list_steps(self._context, limit)
+
+    def history(
+        self,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int | None = None,
+        path: PathArgument | None = None,
+        by: str | None = None,
+        step: str | Step | None = None,
+        kinds: _RecordKind | Iterable[_RecordKind] | None = None,
+    ) -> list[Record]:
+        """Return the records of changes, oldest first.
+
+        Args:
+            after: Return only records whose `sequence` is higher than this.
+            before: Return only records whose `sequence` is lower than this.
+            limit: Return at most this many: the first ones if `after` is given, and otherwise the last.
+            path: Return only records that changed something at or beneath this path.
+            by: Return only this author's records.
+            step: Return only the records of this step, and of the steps that are part of it.
+            kinds: Return only records of these kinds.
+        """
+        return list_records(
+            self._context, after=after, before=before, limit=limit, path=path, by=by, step=step, kinds=kinds
+        )
+
+    def diff(
+        self,
+        old: Revision = LATEST,
+        new: Revision = None,
+        /,
+        *,
+        step: str | Step | None = None,
+        paths: Paths = None,
+        max_text_bytes: int = MAX_TEXT_BYTES,
+    ) -> ChangeSet:
+        """Return the changes between two revisions, or those that one step made.
+
+        Args:
+            old: The revision to start from. By default, the latest checkpoint or the start of the latest
+                step, whichever is newer.
+            new: The revision to end at. By default, the tree as it is now.
+            step: Return what this step changed. Give no revisions with it.
+            paths: Compare only these files and directories.
+            max_text_bytes: A file that is larger than this gets no text diff.
+
+        Raises:
+            RevisionNotFoundError: There is no such checkpoint or step.
+        """
+        return diff_revisions(self._context, old, new, step=step, paths=paths, max_text_bytes=max_text_bytes)
+
+    def status(self) -> Status:
+        """Return what has changed lately, what is not covered, and what is being watched or recorded.
+
+        While there is nothing to compare with, it does not make the first walk of the tree.
+        """
+        return workspace_status(self._context)
+
+    # Undo and restore
+
+    def undo(
+        self,
+        step: str | Step | None = None,
+        /,
+        *,
+        by: str | None = None,
+        since: Revision = None,
+        paths: Paths = None,
+        skip_conflicts: bool = False,
+        dry_run: bool = False,
+        force: bool = False,
+    ) -> Applied:
+        """Take back a step, and keep whatever has changed since.
+
+        Args:
+            step: The step. By default, the latest one that is still in effect.
+            by: Take back all the steps of this author instead.
+            since: Take back all the steps since this revision instead.
+            paths: Take back only the changes to these files and directories.
+            skip_conflicts: Leave the paths that conflict with later changes, and take back the rest.
+            dry_run: Return what would change, and write nothing.
+            force: Go on even if git's HEAD has moved.
+
+        Returns:
+            What was changed. Its `reverted` is empty if there was nothing to take back.
+
+        Raises:
+            ConflictError: A later change is in the way. Nothing was written.
+            HeadMovedError: The step moved git's HEAD, or HEAD is on another branch now.
+            NotPermittedError: This handle has an author, and the step is somebody else's.
+        """
+        return undo_step(
+            self._context,
+            step,
+            by=by,
+            since=since,
+            paths=paths,
+            skip_conflicts=skip_conflicts,
+            dry_run=dry_run,
+            force=force,
+        )
+
+    def redo(
+        self, *, paths: Paths = None, skip_conflicts: bool = False, dry_run: bool = False, force: bool = False
+    ) -> Applied:
+        """Take back the latest undo that is still in effect. The arguments are those of `undo`."""
+        return redo_undo(
+            self._context, paths=paths, skip_conflicts=skip_conflicts, dry_run=dry_run, force=force
+        )
+
+    def restore(
+        self,
+        revision: str | Checkpoint | Step,
+        *,
+        paths: Paths = None,
+        dry_run: bool = False,
+        force: bool = False,
+    ) -> Applied:
+        """Make the files on disk match an earlier revision.
+
+        The restore is a step of its own, so `undo()` brings back what it replaced.
+
+        Args:
+            revision: A checkpoint, a label, or a step such as `"s7^"`, which is the state before `s7`.
+            paths: Restore only these files and directories. By default, the whole tree.
+            dry_run: Return what would change, and write nothing.
+            force: Go on even if git's HEAD has moved.
+
+        Raises:
+            HeadMovedError: git's HEAD has moved since that revision.
+            RevisionNotFoundError: There is no such checkpoint or step.
+        """
+        return restore_revision(self._context, revision, paths=paths, dry_run=dry_run, force=force)
+
+    # Transactions
+
+    def begin(self, name: str | None = None, /, *, label: str | None = None) -> Transaction:
+        """Start a transaction from the tree as it is now.
+
+        Args:
+            name: With a name it is a draft that outlives this process, and any process can `resume` it.
+            label: The label of its commit's step and checkpoint.
+
+        Raises:
+            ExistsError: There is a draft with this name already.
+        """
+        row, claim = begin_transaction(self._context, name, label)
+        return Transaction(self, row, claim=claim, is_new=True)
+
+    def transaction(self, name: str | None = None, /, *, label: str | None = None) -> Transaction:
+        """Start a transaction for a `with` block, which commits it at the end or discards it on an error."""
+        return self.begin(name, label=label)
+
+    def resume(self, name: str, /) -> Transaction:
+        """Return the open draft that has this name.
+
+        Raises:
+            NotFoundError: There is no such draft.
+        """
+        return Transaction(self, find_transaction(self._context, name))
+
+    def transactions(self) -> list[Transaction]:
+        """Return the open transactions that have names, oldest first."""
+        return [Transaction(self, row) for row in self._context.store.transactions.all() if row.name]
+
+    # Watching
+
+    def sync(self, path: PathArgument = ".", /, *, resume: bool = True) -> SyncReport:
+        """Make one bounded pass over the files, and record the outside changes that it finds.
+
+        A pass takes at most `walk_cap` entries of each mount. The cap does not bound the names that are
+        listed, the directories that are entered or the bytes that are read.
+
+        Args:
+            path: The mount, directory or file to scan.
+            resume: Start where the last pass over this path stopped, and note where this one stops.
+        """
+        return sync_mounts(self._context, path, resume=resume)
+
+    def events(
+        self,
+        path: PathArgument = ".",
+        *,
+        debounce: float = 0.1,
+        glob: str | Sequence[str] | None = None,
+        effects: EffectFilter = None,
+    ) -> Events:
+        """Return a stream of the changes and checkpoints that any process on the store makes from now on.
+
+        Args:
+            path: Report only changes at or beneath this path.
+            debounce: How many seconds of quiet end a batch of changes.
+            glob: Report only paths that match. Globs start at `path`.
+            effects: Report only changes with these effects.
+        """
+        wanted = Filter(resolve_scope(self._context, path), glob, effects)
+        return Events(self._context, wanted, debounce, keep_alive=self)
+
+    # Directory instructions
+
+    def conversation(
+        self,
+        id: str,
+        /,
+        *,
+        directory: PathArgument = ".",
+        names: Sequence[str] = NAMES,
+        global_file: PathArgument | None = None,
+        max_bytes: int = BUDGET,
+    ) -> Conversation:
+        """Begin a conversation that tracks which instructions a model has been given, or go on with one.
+
+        Args:
+            id: The conversation's id.
+            directory: The directory that a new conversation works in. An existing one stays where it is.
+            names: The names of instruction files. In each directory, the first that exists is used.
+            global_file: A file on this machine whose instructions apply everywhere.
+            max_bytes: The most text that is returned at a time.
+        """
+        check_text("an id", id, required=True)
+        files = InstructionFiles(self._context, names, global_file, max_bytes)
+        return open_conversation(self._context, id, files, directory, keep_alive=self)
+
+    def instructions(
+        self,
+        path: PathArgument = ".",
+        /,
+        *,
+        names: Sequence[str] = NAMES,
+        global_file: PathArgument | None = None,
+        max_bytes: int = BUDGET,
+    ) -> str:
+        """Return the instructions that apply to a path now. Nothing is remembered.
+
+        The keyword arguments are those of `conversation`.
+        """
+        files = InstructionFiles(self._context, names, global_file, max_bytes)
+        return render_instructions(self._context, files, path)
+
+    # Looking after the store
+
+    def compact(
+        self,
+        *,
+        keep_latest: int | None = 50,
+        keep_steps: int | None = 200,
+        keep_days: float = 14,
+        keep: Iterable[str | Checkpoint] = (),
+        dry_run: bool = False,
+    ) -> Compaction:
+        """Drop old checkpoints and old history, and give their space back. Labelled checkpoints stay.
+
+        Args:
+            keep_latest: How many of the newest checkpoints to keep. None keeps all.
+            keep_steps: How many of the newest steps to keep. None keeps all.
+            keep_days: Keep all the steps and records of this many days too.
+            keep: Further checkpoints to keep.
+            dry_run: Return what would be dropped, and drop nothing.
+        """
+        return compact_store(
+            self._context,
+            keep_latest=keep_latest,
+            keep_steps=keep_steps,
+            keep_days=keep_days,
+            keep=keep,
+            dry_run=dry_run,
+        )
+
+    def build_index(self) -> int:
+        """Index the tree and the drafts for searching, and return how many contents were new to the index."""
+        return build_search_index(self._context)
+
+    def verify(self) -> Verification:
+        """Check every object in the store. If any is damaged, the next checkpoint saves the whole tree afresh."""
+        return verify_store(self._context)
+
+    def storage(self) -> Storage:
+        """Return where the store is, how large it is, and when it was last compacted."""
+        return describe_storage(self._context)
+
+    def _start(
+        self, root: MountSource | Mapping[str, MountSource], store: PathArgument | None, options: Options
+    ) -> None:
+        resources = Resources(mount_table(root, options), store, options)
+        actor = Actor(
+            options.get("author"),
+            Policy().with_rules(options.get("authorizer")),
+            Quota(listed_limits(options.get("limits"))),
+        )
+        self._context = Context(resources, actor)
+        if resources.mounts_watched(Watch.ALWAYS):
+            from treehold._watch.thread import ensure_watcher
+
+            # The thread refers to the resources, so it would keep them for ever if nobody closed them.
+            weakref.finalize(self, ensure_watcher(resources).abandon).atexit = False

@@ -3,9 +3,7 @@
 import os
 from stat import S_IMODE
 
-from blake3 import blake3
-
-from treehold._disk.capture import read_chunks
+from treehold._disk.capture import hash_file
 from treehold._disk.view import DiskView
 from treehold._fs.errors import GONE_ERRNOS, stat_or_none
 from treehold._fs.protocol import FileSystem, Stat
@@ -63,12 +61,10 @@ class Inspector:
         if found.size != expected.size:
             return False
         if path not in self._hashed or self._hashed[path][0] != found:
-            whole = blake3()
             try:
-                for chunk in read_chunks(self._filesystem, path, found.size):
-                    whole.update(chunk)
+                digest = hash_file(self._filesystem, path, found.size)
             except PermissionError:
                 # We may have made it so ourselves.
                 return not strictly and S_IMODE(found.mode) == expected.mode
-            self._hashed[path] = found, whole.digest()
+            self._hashed[path] = found, digest
         return self._hashed[path][1] == expected.id

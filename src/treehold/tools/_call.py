@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from treehold import Conversation, TreeholdError, Workspace
+from treehold._workspace.internal import path_layout
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
 from treehold.tools._read_tracker import Files, ReadTracker
@@ -35,15 +36,15 @@ class Call:
 
     def path(self, spelled: str, *, is_given: bool = True) -> str:
         """On a disk an absolute path is the host's, as a shell shows it. An error may name one that `is_given`."""
-        is_host = spelled.startswith("/") and bool(self.files._layout.hosts)
+        is_host = spelled.startswith("/") and bool(path_layout(self.files).hosts)
         given = self.given if is_given else {}
         given[os.fspath(argument := Path(spelled) if is_host else spelled)] = spelled
-        given[path := self.files._layout.normalize(argument)] = spelled
+        given[path := path_layout(self.files).normalize(argument)] = spelled
         return path
 
     def glob(self, pattern: str, root: str) -> str:
         """One that begins with the host's path would match nothing, and so an `exclude` would spare nothing."""
-        inner = self.files._layout.from_host(pattern) if pattern.startswith("/") else None
+        inner = path_layout(self.files).from_host(pattern) if pattern.startswith("/") else None
         if inner is None:
             return pattern
         inner = "/".join(part for part in inner.split("/") if part not in ("", "."))

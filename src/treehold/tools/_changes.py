@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 from treehold import Applied, ChangeSet, FileChange, Kind
+from treehold._results.file_change import sides_of
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
@@ -82,9 +83,7 @@ def changes_result(
 
 def _has_diff(change: FileChange) -> bool:
     """A link's diff would show its target."""
-    return change.diff is not None and all(
-        side.kind is not Kind.SYMLINK for side in (change._before, change._after) if side
-    )
+    return change.diff is not None and all(side.kind is not Kind.SYMLINK for side in sides_of(change) if side)
 
 
 def _change(change: FileChange, size: int) -> tuple[Json, str]:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from treehold import Applied, ConflictError, Edit, Kind, TreeholdError
 from treehold._errors import AmbiguousMatchError, NoMatchError
+from treehold._workspace.internal import locate
 from treehold.tools._call import Call
 from treehold.tools._changes import changes_result
 from treehold.tools._definitions import OPERATIONS, Json
 from treehold.tools._errors import ToolError
 from treehold.tools._overwrite_guard import Overwrites
-from treehold.tools._read_tracker import locate
 from treehold.tools._results import ToolResult
 
 _MAX_TOUCHED = 200

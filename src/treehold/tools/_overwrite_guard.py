@@ -6,10 +6,11 @@ import posixpath
 from treehold import ABSENT, Kind, TreeholdError
 from treehold._paths.names import enclosing, is_within, join, parent, relocate
 from treehold._text.patch.parse import parse_patch
+from treehold._workspace.internal import files_beneath, locate, path_layout
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._read_tracker import files_beneath, locate, version_of
+from treehold.tools._read_tracker import version_of
 
 _UNSEEN = "It has changed since you read it, or you have not read it. Read all of it, and try again."
 _UNSEEN_BENEATH = "It holds a file that has changed since you read it, or that you have not read."
@@ -90,7 +91,7 @@ class Overwrites:
         def path(name: str | None) -> str | None:
             if name is None:
                 return None
-            is_host = self._call.files._layout.from_host(name) is not None
+            is_host = path_layout(self._call.files).from_host(name) is not None
             found = self._call.path(spelled := name if is_host else join(root, name), is_given=False)
             self._call.given |= {spelled: name, found: name}
             return found

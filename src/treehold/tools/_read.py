@@ -1,11 +1,11 @@
 """`workspace_read`."""
 
+from treehold._read.files import content_of
 from treehold._text.lines import split_lines
-from treehold._workspace.read import content_of
+from treehold._workspace.internal import locate
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._read_tracker import locate
 from treehold.tools._results import Image, ToolResult
 
 _MAX_FILE = 256 << 20

@@ -2,11 +2,13 @@
 
 import contextlib
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from typing import NamedTuple
 
 from treehold import ChangeSet, Conversation, Kind, Transaction, TreeholdError, Workspace
-from treehold._paths.names import join
+from treehold._instructions.conversation import conversation_state
+from treehold._results.file_change import sides_of
+from treehold._workspace.internal import context_of
 
 Files = Workspace | Transaction
 _WATCHED = 50
@@ -35,7 +37,7 @@ class ReadTracker:
         self._reads: dict[str, _Read] = {}
 
     def note(self, path: str, version: str, size: int, named: str | None = None) -> None:
-        state = None if self._conversation is None else self._conversation._state()
+        state = None if self._conversation is None else conversation_state(self._conversation)
         self._reads.pop(path, None)
         self._reads[path] = _Read(
             named or path, version, size, state.message if state else 0, state.last if state else 0
@@ -52,15 +54,15 @@ class ReadTracker:
         known, listed = self._current(), (*changes, *changes.kept_aside)
         sides = [(each, known.get(each.moved_from or each.path)) for each in listed]
         unseen = {
-            each._before.id
+            before.id
             for each, read in sides
-            if each._before and not (read and read.version == each._before.id.hex())
+            if (before := sides_of(each)[0]) and not (read and read.version == before.id.hex())
         }
         for change in listed:
-            if change.moved_from or change._after is None:
+            if change.moved_from or sides_of(change)[1] is None:
                 self.forget(change.moved_from or change.path)
         for change, read in sides:
-            before, after = change._before, change._after
+            before, after = sides_of(change)
             if after is None or after.kind is not Kind.FILE:
                 continue
             knew = wrote_the_new if before is None else read is not None and read.version == before.id.hex()
@@ -75,7 +77,7 @@ class ReadTracker:
             return
         try:
             for path, read in list(self._current().items())[: -_WATCHED - 1 : -1]:
-                if read.size > _MAX_WATCHED_SIZE or not files._core.authorizer.may_show(path):
+                if read.size > _MAX_WATCHED_SIZE or not context_of(files).authorizer.may_show(path):
                     continue
                 try:
                     now = files.info(path).version
@@ -91,32 +93,12 @@ class ReadTracker:
 
     def _current(self) -> dict[str, _Read]:
         reads = dict(self._reads)
-        for revert in () if self._conversation is None else self._conversation._state().reverts:
+        for revert in () if self._conversation is None else conversation_state(self._conversation).reverts:
             for path, read in list(reads.items()):
                 if revert.number > read.event and revert.message < read.message:
                     del reads[path]
                     self.forget(path)
         return reads
-
-
-def locate(files: Files, path: str, *, follow: bool) -> tuple[str, Kind | None]:
-    """The path with its links expanded, and what is there. It passes no rule, so neither is for the model."""
-    with contextlib.suppress(TreeholdError, OSError), files._viewing(None, path) as view:
-        entry = view.entry(real := files._resolve(view, path, follow_last=follow))
-        return real, entry.kind if entry else None
-    return path, None
-
-
-def files_beneath(files: Files, top: str) -> Iterator[str]:
-    """Ignored ones too; or `top` itself, if it is a file."""
-    waiting = [(top, locate(files, top, follow=False)[1])]
-    while waiting:
-        path, kind = waiting.pop()
-        if kind is Kind.FILE:
-            yield path
-        elif kind is Kind.DIRECTORY:
-            with contextlib.suppress(TreeholdError, OSError), files._viewing(None, path) as view:
-                waiting += [(join(path, name), entry.kind) for name, entry in view.children(path).items()]
 
 
 def version_of(files: Files, path: str) -> str | None:

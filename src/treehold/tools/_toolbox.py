@@ -19,8 +19,11 @@ from treehold import (
 from treehold._arguments import check_count, check_text
 from treehold._config import FILE_NAME, Config, parse_config, read_config
 from treehold._errors import InvalidArgumentError
+from treehold._instructions.conversation import conversation_through
 from treehold._paths.glob import escape
 from treehold._threads import in_thread
+from treehold._workspace.aio import sync_conversation, sync_files
+from treehold._workspace.internal import context_of
 from treehold.tools import _edit, _find, _history, _read
 from treehold.tools._arguments import parse
 from treehold.tools._call import DEFAULT_BYTES, Call
@@ -66,19 +69,17 @@ class Toolbox:
 
         With `both_forms`, the data and the text of a result fit the budget together.
         """
-        given = files._twin if isinstance(files, AsyncWorkspace | AsyncTransaction) else files
+        given = sync_files(files)
         if not isinstance(given, Workspace | Transaction):
             raise InvalidArgumentError(f"{files!r} is not a workspace or a transaction.")
         check_count("max_bytes", max_bytes)
         check_text("draft", draft)
-        self._conversation = (
-            conversation._twin if isinstance(conversation, AsyncConversation) else conversation
-        )
+        self._conversation = sync_conversation(conversation)
         parent = given.parent if isinstance(given, Transaction) else given
         config, read_only = _config(parent), read_only or parent.read_only
         bound = given.acting(
             author=author
-            or given._core.author
+            or context_of(given).actor.author
             or "agent" + (f":{self._conversation.id}" if self._conversation else ""),
             authorizer=_rules(parent, config, ask, read_only=read_only),
             limits=config.limits,
@@ -91,7 +92,9 @@ class Toolbox:
             max_bytes,
             both_forms,
         )
-        self._conversation = self._conversation and self._conversation._through(self._workspace)
+        self._conversation = self._conversation and conversation_through(
+            self._conversation, context_of(self._workspace)
+        )
         drafting = TOOLS["workspace_draft"]
         fields = {
             **drafting.fields,

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from treehold import PathState, Reason, Strategy, Transaction, Workspace
+from treehold import PathState, Reason, Side, Strategy, Transaction, Workspace
 from treehold._cli import diffs, drafts, edit_options, jsonable, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import CommandWithPaths, Session, session_command
@@ -111,7 +111,7 @@ def resolve(
     if show:
         drafts.show_conflict(session, draft, path)
     else:
-        draft.resolve(path, take or None, content=content)
+        draft.resolve(path, Side(take) if take else None, content=content)
         drafts.show_status(session, draft, draft.status())
 
 
@@ -128,7 +128,7 @@ def commit(
     """Merge the draft into the tree, as one step that can be undone."""
     workspace, draft = _open(session, name)
     directory, keep_open = draft.directory, keep_open or bool(paths)
-    result = draft.commit(strategy=strategy, keep_open=keep_open, paths=_paths(session, paths))
+    result = draft.commit(strategy=Strategy(strategy), keep_open=keep_open, paths=_paths(session, paths))
     title = f"Committed {draft.name}" + ("" if result.step is None else f" as {result.step.id}")
     edit_options.announce(session, result, title, dry_run=False)
     left = [each for each in result.skipped if each.reason in (Reason.IGNORED, Reason.REPOSITORY)]

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from treehold import Match
+from treehold import ConfigError, Match, Page
 from treehold._cli import search_options
 from treehold._cli.globs import check_named, from_root
 from treehold._cli.session import Session
-from treehold._config import ConfigError, parse_size
+from treehold._config import parse_size
 
 _COUNT = click.IntRange(1, 1 << 60)
 
@@ -54,7 +54,7 @@ def command(
         raise click.UsageError(error.message) from error
     subject = search_options.open_subject(session, draft)
     check_named(session, subject, globs, options["at"])
-    page = subject.search(
+    page: Page[Any] = subject.search(
         _as_typed(pattern),
         include=[from_root(session, each) for each in globs or ["."]],
         exclude=[from_root(session, each) for each in exclude],

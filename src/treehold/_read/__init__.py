@@ -1,0 +1,1 @@
+"""Reading files from a workspace, a draft or a revision."""

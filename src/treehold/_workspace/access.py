@@ -1,0 +1,173 @@
+"""How the shared methods of `Files` reach a workspace's disk, or a transaction's draft."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from treehold._context.context import Context
+from treehold._edit.edit import Edit, only_path
+from treehold._errors import TreeholdError
+from treehold._fs.protocol import FileSystem
+from treehold._history.history_writer import HistoryWriter
+from treehold._history.mutation import EditTarget
+from treehold._history.revisions import resolve_revision
+from treehold._objects.entry import Entry
+from treehold._paths.layout import Layout
+from treehold._paths.names import ROOT
+from treehold._plan.plan import Plan
+from treehold._policy.requests import Request
+from treehold._read.source import FileSource, SearchInput
+from treehold._results.history import Revision
+from treehold._snapshot.ignored_sizes import SizedTree
+from treehold._store.tables.records import RecordKind
+from treehold._store.tables.steps import StepRow
+from treehold._transaction.deferred_requests import deferred
+from treehold._transaction.state import TransactionState
+from treehold._transaction.update import after_plan
+
+
+class FileAccess(FileSource, Protocol):
+    """Files that can be edited as well as read."""
+
+    def open_for_edits(
+        self, edits: Sequence[Edit], *, dry_run: bool
+    ) -> contextlib.AbstractContextManager[EditTarget]:
+        """Take the locks that these edits need, and give the place where they are planned and written."""
+
+
+class WorkspaceAccess:
+    """The `FileAccess` of a workspace, whose files are those on the disk."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @property
+    def layout(self) -> Layout:
+        """The workspace's own layout."""
+        return self.context.layout
+
+    def tree_at(self, at: Revision) -> Entry:
+        """Return the tree of a revision, or a snapshot of the disk for None."""
+        if at is None:
+            return self.context.snapshotter.snapshot().tree
+        return resolve_revision(self.context.store, at).tree
+
+    @contextlib.contextmanager
+    def open_filesystem(self, path: str) -> Iterator[FileSystem]:
+        """Give the workspace's filesystem, under the read lock."""
+        with self.context.snapshotter.read_lock():
+            yield self.context.filesystem
+
+    @contextlib.contextmanager
+    def open_for_search(
+        self, at: Revision, root: str, *, with_ignored: bool, for_index: bool
+    ) -> Iterator[SearchInput]:
+        """Give the disk, with a snapshot of it if that is cheap or if the index needs one."""
+        if at is not None:
+            yield SearchInput(self.tree_at(at), filesystem=None, is_on_disk=False)
+            return
+        snapshotter = self.context.snapshotter
+        tree = None
+        # Without a feed a snapshot costs a whole walk, which pays only if the index then spares reading.
+        if not with_ignored and (snapshotter.has_trusted_feed() or (for_index and root == ROOT)):
+            tree = snapshotter.snapshot().tree
+        with self.open_filesystem(root) as filesystem:
+            yield SearchInput(tree, filesystem, is_on_disk=True)
+
+    @contextlib.contextmanager
+    def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[EditTarget]:
+        """Give the disk, under the write lock. Each plan that is written becomes a step."""
+        snapshotter = self.context.snapshotter
+        history = HistoryWriter(self.context)
+
+        def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> StepRow:
+            return history.write(plan, RecordKind.APPLY, label, author=author)
+
+        with snapshotter.write_lock():
+            yield EditTarget(snapshotter.disk_cache, write, history.check_quota, asks_about_writes=True)
+
+
+class DraftAccess:
+    """The `FileAccess` of a transaction, whose files are those of its draft."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        self.context = context
+        self._number = number
+
+    @property
+    def layout(self) -> Layout:
+        """A layout in which a host path inside the checkout names a path of the draft too."""
+        return self._load().layout
+
+    def tree_at(self, at: Revision) -> Entry:
+        """Return the tree of one of the parent's revisions, or that of the draft for None."""
+        if at is None:
+            return self._load().refreshed().row.tree
+        return resolve_revision(self.context.store, at).tree
+
+    @contextlib.contextmanager
+    def open_filesystem(self, path: str) -> Iterator[FileSystem]:
+        """Give the draft as a filesystem, with whatever has changed at `path` in its checkout."""
+        state = self._load().refreshed([path])
+        with self.context.snapshotter.read_lock():
+            yield state.files()
+
+    @contextlib.contextmanager
+    def open_for_search(
+        self, at: Revision, root: str, *, with_ignored: bool, for_index: bool
+    ) -> Iterator[SearchInput]:
+        """Give the draft's stored tree if that still says what is ignored, and otherwise its filesystem."""
+        if at is not None:
+            yield SearchInput(self.tree_at(at), filesystem=None, is_on_disk=False)
+            return
+        state = self._load().refreshed([root])
+        # A move can bring a file under other ignore rules.
+        can_use_tree = not (with_ignored or state.row.moves or state.has_changed_rules())
+        tree = state.row.tree if can_use_tree else None
+        with self.context.snapshotter.read_lock():
+            yield SearchInput(tree, state.files(), is_on_disk=not can_use_tree)
+
+    @contextlib.contextmanager
+    def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[EditTarget]:
+        """Give the draft, locked unless this is a dry run. Writing a plan updates it and adds no step."""
+        context = self.context
+        state = self._load()
+
+        def check_quota(plan: Plan) -> None:
+            before = SizedTree(state.row.tree, context.store.state.get().ignored_sizes)
+            context.actor.quota.check(plan, before, None)
+
+        def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> None:
+            check_quota(plan)
+            pending = deferred(context.authorizer, state.row.deferred_requests, plan, requests)
+            row = after_plan(state.row, plan, context.snapshotter.disk_cache())
+            state.save(replace(row, deferred_requests=pending), plan.source.trees)
+
+        scope = {ROOT} if state.checkout is None else _paths_to_refresh(state.layout, edits)
+        target = EditTarget(state.disk_cache, write, check_quota, asks_about_writes=False)
+        if dry_run:
+            state.refreshed(scope)
+            with context.snapshotter.read_lock():
+                yield target
+        else:
+            with state.locked(scope), context.snapshotter.write_lock():
+                yield target
+
+    def _load(self) -> TransactionState:
+        return TransactionState(self.context, self._number)
+
+
+def _paths_to_refresh(layout: Layout, edits: Sequence[Edit]) -> set[str]:
+    """Return the paths of a checkout that must be scanned before these edits are planned."""
+    paths = set()
+    for edit in edits:
+        path = only_path(edit)
+        if path is None:
+            return {ROOT}
+        try:
+            paths.add(layout.normalize(path))
+        except TreeholdError:
+            return {ROOT}  # Making the edit will report what is wrong with its path.
+    return paths

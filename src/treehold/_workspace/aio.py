@@ -1,0 +1,400 @@
+"""The async API. Each class wraps its synchronous counterpart, and runs the same code in worker threads."""
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from types import TracebackType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    Unpack,
+    cast,
+    overload,
+)
+
+from treehold._context.mounts import MountSource
+from treehold._context.options import Options
+from treehold._fs.protocol import FileSystem
+from treehold._history.applied import Applied
+from treehold._history.current_step import inside_step
+from treehold._history.record import record_step
+from treehold._instructions.conversation import Conversation, step_listener
+from treehold._instructions.files import BUDGET, NAMES
+from treehold._paths.names import PathArgument, Paths
+from treehold._policy.approvals import Approvals
+from treehold._policy.policy import Rules
+from treehold._policy.quota import Limits
+from treehold._results.history import Record, Step
+from treehold._results.page import Page
+from treehold._search.match import Match, MatchCount
+from treehold._search.query import Output
+from treehold._threads import in_thread
+from treehold._watch.stream import AsyncEvents
+from treehold._workspace.files import Files, OutputName, SearchOptions, second_handle
+from treehold._workspace.transaction import Transaction
+from treehold._workspace.workspace import EffectFilter, Workspace
+
+P = ParamSpec("P")
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+F = TypeVar("F", bound=Files)
+
+
+class AwaitedMethod(Protocol[P, T_co]):
+    """An async method as it is seen on an instance, with `self` bound already."""
+
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> Coroutine[Any, Any, T_co]:
+        """Return a coroutine that runs the method."""
+
+
+def awaited(method: Callable[Concatenate[Any, P], T]) -> AwaitedMethod[P, T]:
+    """Return an async method that calls `method` on the wrapped object, in a worker thread."""
+
+    @functools.wraps(method)
+    async def call(self: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return await in_thread(lambda: method(self._wrapped, *arguments, **keywords))
+
+    return cast(AwaitedMethod[P, T], call)
+
+
+class AsyncConversation:
+    """The awaited form of `Conversation`. Get one from `AsyncWorkspace.conversation`."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._wrapped = conversation
+        self.id: str = conversation.id
+
+    def __repr__(self) -> str:
+        return f"<AsyncConversation {self.id!r}>"
+
+    baseline = awaited(Conversation.baseline)
+    at = awaited(Conversation.at)
+    touch = awaited(Conversation.touch)
+    update = awaited(Conversation.update)
+    compacted = awaited(Conversation.compacted)
+    move = awaited(Conversation.move)
+    revert = awaited(Conversation.revert)
+    events = awaited(Conversation.events)
+
+    async def fork(self, id: str, /, *, at: int | None = None) -> "AsyncConversation":
+        """Return a new conversation that knows what this one did, as `Conversation.fork` does."""
+        return AsyncConversation(await in_thread(lambda: self._wrapped.fork(id, at=at)))
+
+    @property
+    def directory(self) -> str:
+        """The directory that the conversation works in."""
+        return self._wrapped.directory
+
+    @property
+    def message(self) -> int:
+        """The number of the current message."""
+        return self._wrapped.message
+
+
+def sync_conversation(conversation: Conversation | AsyncConversation | None) -> Conversation | None:
+    """Return the synchronous form of a conversation that is given in either form."""
+    return conversation._wrapped if isinstance(conversation, AsyncConversation) else conversation
+
+
+class AsyncFiles(Generic[F]):
+    """The awaited form of the methods that a workspace and a transaction share."""
+
+    _wrapped: F
+
+    def __repr__(self) -> str:
+        return repr(self._wrapped).replace("<", "<Async", 1)
+
+    def acting(
+        self,
+        *,
+        author: str | None = None,
+        authorizer: Rules | Approvals | None = None,
+        limits: Limits | Sequence[Limits] | None = None,
+        conversation: Conversation | AsyncConversation | None = None,
+    ) -> Self:
+        """Return a handle for another author or with further rules, as `Workspace.acting` does."""
+        wrapped = self._wrapped.acting(
+            author=author, authorizer=authorizer, limits=limits, conversation=sync_conversation(conversation)
+        )
+        return second_handle(self, _wrapped=wrapped)
+
+    read = awaited(Files.read)
+    read_bytes = awaited(Files.read_bytes)
+    read_text = awaited(Files.read_text)
+    read_json = awaited(Files.read_json)
+    read_link = awaited(Files.read_link)
+    exists = awaited(Files.exists)
+    info = awaited(Files.info)
+    list = awaited(Files.list)
+    tree = awaited(Files.tree)
+    archive = awaited(Files.archive)
+    glob = awaited(Files.glob)
+    apply = awaited(Files.apply)
+    preview = awaited(Files.preview)
+    write_text = awaited(Files.write_text)
+    write_bytes = awaited(Files.write_bytes)
+    write_json = awaited(Files.write_json)
+    append_text = awaited(Files.append_text)
+    append_bytes = awaited(Files.append_bytes)
+    replace = awaited(Files.replace)
+    insert = awaited(Files.insert)
+    replace_across = awaited(Files.replace_across)
+    patch = awaited(Files.patch)
+    mkdir = awaited(Files.mkdir)
+    remove = awaited(Files.remove)
+    copy = awaited(Files.copy)
+    move = awaited(Files.move)
+    symlink = awaited(Files.symlink)
+    hardlink = awaited(Files.hardlink)
+    chmod = awaited(Files.chmod)
+    import_archive = awaited(Files.import_archive)
+
+    if TYPE_CHECKING:
+        # A `ParamSpec` cannot carry overloads, so these are spelled out.
+        @overload
+        async def search(
+            self,
+            pattern: str,
+            *,
+            output: Literal[Output.MATCHES, "matches"] = ...,
+            **options: Unpack[SearchOptions],
+        ) -> Page[Match]: ...
+        @overload
+        async def search(
+            self, pattern: str, *, output: Literal[Output.FILES, "files"], **options: Unpack[SearchOptions]
+        ) -> Page[str]: ...
+        @overload
+        async def search(
+            self, pattern: str, *, output: Literal[Output.COUNTS, "counts"], **options: Unpack[SearchOptions]
+        ) -> Page[MatchCount]: ...
+        @overload
+        async def search(
+            self, pattern: str, *, output: Output | OutputName, **options: Unpack[SearchOptions]
+        ) -> Page[Match | str | MatchCount]: ...
+        async def search(self, pattern: str, **options: Any) -> Page[Any]:
+            """Search the text files, as `Workspace.search` does."""
+
+    else:
+        search = awaited(Files.search)
+
+
+class AsyncTransaction(AsyncFiles[Transaction]):
+    """The awaited form of `Transaction`. Get one from `AsyncWorkspace.begin` or `AsyncWorkspace.resume`."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._wrapped = transaction
+        self.label: str | None = transaction.label
+        self.author: str | None = transaction.author
+        self.time: datetime = transaction.time
+
+    diff = awaited(Transaction.diff)
+    status = awaited(Transaction.status)
+    commit = awaited(Transaction.commit)
+    rebase = awaited(Transaction.rebase)
+    resolve = awaited(Transaction.resolve)
+    discard = awaited(Transaction.discard)
+    environment = awaited(Transaction.environment)
+
+    @property
+    def name(self) -> str | None:
+        """The name that it can be resumed by."""
+        return self._wrapped.name
+
+    @property
+    def parent(self) -> "AsyncWorkspace":
+        """A handle on its workspace, with the same author and rules. Closing that handle does nothing."""
+        return AsyncWorkspace._wrapping(self._wrapped.parent)
+
+    @property
+    def result(self) -> Applied | None:
+        """The result of this handle's last commit."""
+        return self._wrapped.result
+
+    @property
+    def directory(self) -> Path | None:
+        """The directory of its checkout, if it has one."""
+        return self._wrapped.directory
+
+    @contextlib.asynccontextmanager
+    async def checkout(self, *, share: Sequence[PathArgument] | None = None) -> AsyncIterator[Path]:
+        """Give the draft as a real directory, as `Transaction.checkout` does."""
+        async with _entered_in_thread(self._wrapped.checkout(share=share)) as directory:
+            yield directory
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await in_thread(lambda: self._wrapped.__exit__(kind, error, traceback))
+
+
+class AsyncWorkspace(AsyncFiles[Workspace]):
+    """The awaited form of `Workspace`. It can be awaited itself, or used in `async with`."""
+
+    def __init__(
+        self,
+        filesystem: FileSystem | None = None,
+        /,
+        *,
+        store: PathArgument | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """Open a workspace on a backend, as `Workspace` does."""
+        self._wrapped = Workspace(filesystem, store=store, **options)
+
+    @classmethod
+    def open(
+        cls,
+        root: MountSource | Mapping[str, MountSource],
+        /,
+        *,
+        store: PathArgument | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Open a directory, or several as one tree, as `Workspace.open` does."""
+        return cls._wrapping(Workspace.open(root, store=store, **options))
+
+    close = awaited(Workspace.close)
+    accept_root = awaited(Workspace.accept_root)
+    checkpoint = awaited(Workspace.checkpoint)
+    abandon = awaited(Workspace.abandon)
+    checkpoints = awaited(Workspace.checkpoints)
+    steps = awaited(Workspace.steps)
+    history = awaited(Workspace.history)
+    diff = awaited(Workspace.diff)
+    status = awaited(Workspace.status)
+    undo = awaited(Workspace.undo)
+    redo = awaited(Workspace.redo)
+    restore = awaited(Workspace.restore)
+    sync = awaited(Workspace.sync)
+    instructions = awaited(Workspace.instructions)
+    compact = awaited(Workspace.compact)
+    build_index = awaited(Workspace.build_index)
+    verify = awaited(Workspace.verify)
+    storage = awaited(Workspace.storage)
+
+    @property
+    def root(self) -> Path | None:
+        """The directory on this machine that is mounted at `.`, if there is one."""
+        return self._wrapped.root
+
+    @property
+    def read_only(self) -> bool:
+        """Whether every mount is read-only."""
+        return self._wrapped.read_only
+
+    @property
+    def recoveries(self) -> tuple[Record, ...]:
+        """What this workspace has done about writes that a crash cut off."""
+        return self._wrapped.recoveries
+
+    @contextlib.asynccontextmanager
+    async def record(
+        self,
+        *,
+        author: str | None = None,
+        label: str | None = None,
+        step: str | Step | None = None,
+        conversation: AsyncConversation | None = None,
+        save: Paths = None,
+    ) -> AsyncIterator[Step]:
+        """Record everything that changes during an `async with` block, as `Workspace.record` does."""
+        context = self._wrapped._context
+        on_step = step_listener(sync_conversation(conversation))
+        recording = record_step(context, author=author, label=label, step=step, on_step=on_step, save=save)
+        async with _entered_in_thread(recording) as recorded:
+            # This is entered here and not in the worker thread, so that it marks the caller's task.
+            with inside_step(context.resources, recorded.id):
+                yield recorded
+
+    async def begin(self, name: str | None = None, /, *, label: str | None = None) -> AsyncTransaction:
+        """Start a transaction from the tree as it is now, as `Workspace.begin` does."""
+        return AsyncTransaction(await in_thread(lambda: self._wrapped.begin(name, label=label)))
+
+    @contextlib.asynccontextmanager
+    async def transaction(
+        self, name: str | None = None, /, *, label: str | None = None
+    ) -> AsyncIterator[AsyncTransaction]:
+        """Start a transaction for an `async with` block, which commits it or discards it on an error."""
+        async with await self.begin(name, label=label) as transaction:
+            yield transaction
+
+    async def resume(self, name: str, /) -> AsyncTransaction:
+        """Return the open draft that has this name."""
+        return AsyncTransaction(await in_thread(lambda: self._wrapped.resume(name)))
+
+    async def transactions(self) -> Sequence[AsyncTransaction]:
+        """Return the open transactions that have names, oldest first."""
+        return [AsyncTransaction(each) for each in await in_thread(self._wrapped.transactions)]
+
+    def events(
+        self,
+        path: PathArgument = ".",
+        *,
+        debounce: float = 0.1,
+        glob: str | Sequence[str] | None = None,
+        effects: EffectFilter = None,
+    ) -> AsyncEvents:
+        """Return a stream of changes and checkpoints, as `Workspace.events` does."""
+        return AsyncEvents(lambda: self._wrapped.events(path, debounce=debounce, glob=glob, effects=effects))
+
+    async def conversation(
+        self,
+        id: str,
+        /,
+        *,
+        directory: PathArgument = ".",
+        names: Sequence[str] = NAMES,
+        global_file: PathArgument | None = None,
+        max_bytes: int = BUDGET,
+    ) -> AsyncConversation:
+        """Begin a conversation or go on with one, as `Workspace.conversation` does."""
+        conversation = await in_thread(
+            lambda: self._wrapped.conversation(
+                id, directory=directory, names=names, global_file=global_file, max_bytes=max_bytes
+            )
+        )
+        return AsyncConversation(conversation)
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self.close()
+
+    @classmethod
+    def _wrapping(cls, workspace: Workspace) -> Self:
+        wrapper = cls.__new__(cls)
+        wrapper._wrapped = workspace
+        return wrapper
+
+
+def sync_files(files: Workspace | Transaction | AsyncWorkspace | AsyncTransaction) -> Workspace | Transaction:
+    """Return the synchronous form of a workspace or a transaction that is given in either form."""
+    return files._wrapped if isinstance(files, AsyncWorkspace | AsyncTransaction) else files
+
+
+@contextlib.asynccontextmanager
+async def _entered_in_thread(manager: contextlib.AbstractContextManager[T]) -> AsyncIterator[T]:
+    """Enter and leave a context manager in worker threads. It is left even if entering is cancelled."""
+    stack = contextlib.ExitStack()
+    try:
+        yield await in_thread(lambda: stack.enter_context(manager))
+    finally:
+        await in_thread(stack.close)

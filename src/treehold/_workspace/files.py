@@ -1,0 +1,552 @@
+"""`Files`: the methods that read, search and edit, which `Workspace` and `Transaction` share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
+
+from treehold._context.context import Context
+from treehold._context.options import check_options
+from treehold._edit.archive import Archive
+from treehold._edit.batch import OnError
+from treehold._edit.edit import Bytes, Edit, Expect
+from treehold._edit.import_export import export_archive
+from treehold._history.applied import Applied
+from treehold._instructions.conversation import Conversation, step_listener
+from treehold._objects.entry import Kind
+from treehold._paths.names import PathArgument
+from treehold._policy.approvals import Approvals
+from treehold._policy.policy import Rules
+from treehold._policy.quota import Limits
+from treehold._read import files as reading
+from treehold._results.files import Content, Info
+from treehold._results.history import Revision
+from treehold._results.page import Page
+from treehold._search import query
+from treehold._search.listing import list_entries
+from treehold._search.match import Match, MatchCount
+from treehold._search.query import MAX_FILE_SIZE, GlobList, Output
+from treehold._workspace.access import FileAccess, WorkspaceAccess
+from treehold._workspace.apply_edits import apply_edits
+
+H = TypeVar("H")
+OnErrorName = Literal["rollback", "stop", "continue"]
+KindName = Literal["file", "directory", "symlink", "special"]
+OutputName = Literal["matches", "files", "counts"]
+
+
+class SearchOptions(TypedDict, total=False):
+    """The keyword arguments of `search`, other than `output`."""
+
+    regex: bool
+    ignore_case: bool
+    multiline: bool
+    context: int
+    include: GlobList
+    exclude: GlobList
+    root: PathArgument
+    ignored: bool
+    limit: int | None
+    max_files: int | None
+    max_bytes: int | None
+    max_file_size: int
+    max_entries: int | None
+    cursor: str | None
+    at: Revision
+
+
+class Files:
+    """The files of a workspace or of a draft.
+
+    A path is a `str` relative to the root, or a `pathlib.Path`, which may also be absolute. Reads see the
+    files as they are now, ignored ones included, or as they were `at` a revision. Each edit is atomic.
+    """
+
+    _context: Context
+    _origin: "Files | None" = None
+    """The handle that `acting` made this one from. It must not be garbage collected first."""
+
+    def acting(
+        self,
+        *,
+        author: str | None = None,
+        authorizer: Rules | Approvals | None = None,
+        limits: Limits | Sequence[Limits] | None = None,
+        conversation: Conversation | None = None,
+    ) -> Self:
+        """Return a handle on the same files for another author, or bound by further rules.
+
+        Closing the new handle does nothing.
+
+        Args:
+            author: Who the handle's steps are credited to. By default, this handle's author.
+            authorizer: Rules that every request must pass, in addition to this handle's.
+            limits: Quotas that hold in addition to this handle's.
+            conversation: The conversation that the handle's steps belong to.
+        """
+        check_options({"author": author, "authorizer": authorizer, "limits": limits})
+        actor = self._context.actor.derive(
+            author=author, rules=authorizer, limits=limits, on_step=step_listener(conversation)
+        )
+        return self._with_context(Context(self._context.resources, actor))
+
+    # Reading
+
+    def read(self, path: PathArgument, *, at: Revision = None) -> Content:
+        """Return a file's bytes, text, encoding and version, all from one moment.
+
+        Args:
+            path: The file. A symlink is followed.
+            at: Read it as it was at this revision.
+
+        Raises:
+            NotFoundError: There is no such file. The hint names any that is spelled much like it.
+            UnavailableError: The revision did not save the file.
+        """
+        return reading.content_of(self.read_bytes(path, at=at))
+
+    def read_bytes(
+        self, path: PathArgument, *, offset: int = 0, length: int | None = None, at: Revision = None
+    ) -> bytes:
+        """Return a file's bytes, or a range of them.
+
+        Args:
+            path: The file. A symlink is followed.
+            offset: The first byte to return, counting from 0.
+            length: The most bytes to return. By default, all the rest.
+            at: Read it as it was at this revision.
+        """
+        return reading.read_bytes(self._access(), path, offset=offset, length=length, at=at)
+
+    def read_text(self, path: PathArgument, *, at: Revision = None) -> str:
+        """Return a file's text, with its own line endings and without its byte order mark.
+
+        Args:
+            path: The file. A symlink is followed.
+            at: Read it as it was at this revision.
+
+        Raises:
+            EncodingError: The file is binary.
+        """
+        return reading.read_text(self._access(), path, at=at)
+
+    def read_json(self, path: PathArgument, *, at: Revision = None) -> Any:
+        """Return the value in a JSON file.
+
+        Raises:
+            InvalidArgumentError: The file is not valid JSON.
+        """
+        return reading.read_json(self._access(), path, at=at)
+
+    def read_link(self, path: PathArgument, *, at: Revision = None) -> str:
+        """Return the target of a symlink, as it is stored.
+
+        Raises:
+            InvalidArgumentError: The path is not a symlink.
+        """
+        return reading.read_link(self._access(), path, at=at)
+
+    def exists(self, path: PathArgument, *, at: Revision = None) -> bool:
+        """Return whether there is an entry with this name. A broken symlink counts as one."""
+        return reading.exists(self._access(), path, at=at)
+
+    def info(self, path: PathArgument, *, at: Revision = None) -> Info:
+        """Return an entry's kind, size, mode and version. A symlink is described as a symlink."""
+        return reading.info(self._access(), path, at=at)
+
+    def list(
+        self,
+        path: PathArgument = ".",
+        *,
+        max_entries: int | None = None,
+        cursor: str | None = None,
+        at: Revision = None,
+    ) -> Page[Info]:
+        """Return a directory's entries in order of name, ignored ones included.
+
+        Args:
+            path: The directory.
+            max_entries: Cut the page after this many entries.
+            cursor: The `next_cursor` of the page before.
+            at: List it as it was at this revision.
+        """
+        return list_entries(self._access(), path, at, max_entries, cursor, recursive=False)
+
+    def tree(
+        self,
+        path: PathArgument = ".",
+        *,
+        max_entries: int | None = None,
+        cursor: str | None = None,
+        at: Revision = None,
+    ) -> Page[Info]:
+        """Return everything beneath a directory. Ignored directories are listed, but not entered.
+
+        The arguments are those of `list`.
+        """
+        return list_entries(self._access(), path, at, max_entries, cursor, recursive=True)
+
+    def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
+        """Return what is covered at and beneath a path, in a form that any workspace can import."""
+        return export_archive(self._access(), path, at)
+
+    # Searching
+
+    def glob(
+        self,
+        pattern: str | Sequence[str],
+        *,
+        exclude: GlobList = None,
+        root: PathArgument = ".",
+        kind: Kind | KindName | None = None,
+        ignored: bool = False,
+        limit: int | None = None,
+        max_entries: int | None = None,
+        cursor: str | None = None,
+        at: Revision = None,
+    ) -> Page[str]:
+        """Return the paths that match a glob, in path order.
+
+        Args:
+            pattern: One glob or several. They are matched against paths that start at `root`.
+            exclude: Globs for paths to leave out.
+            root: The directory to look in.
+            kind: Return only entries of this kind.
+            ignored: Include ignored paths. Otherwise the page names them in `skipped`.
+            limit: Cut the page after this many paths.
+            max_entries: Cut the page after examining this many entries.
+            cursor: The `next_cursor` of the page before.
+            at: Look at this revision.
+        """
+        return query.glob(
+            self._access(),
+            pattern,
+            exclude=exclude,
+            root=root,
+            kind=kind,
+            ignored=ignored,
+            limit=limit,
+            max_entries=max_entries,
+            cursor=cursor,
+            at=at,
+        )
+
+    @overload
+    def search(
+        self,
+        pattern: str,
+        *,
+        output: Literal[Output.MATCHES, "matches"] = ...,
+        **options: Unpack[SearchOptions],
+    ) -> Page[Match]: ...
+    @overload
+    def search(
+        self, pattern: str, *, output: Literal[Output.FILES, "files"], **options: Unpack[SearchOptions]
+    ) -> Page[str]: ...
+    @overload
+    def search(
+        self, pattern: str, *, output: Literal[Output.COUNTS, "counts"], **options: Unpack[SearchOptions]
+    ) -> Page[MatchCount]: ...
+    @overload
+    def search(
+        self, pattern: str, *, output: Output | OutputName, **options: Unpack[SearchOptions]
+    ) -> Page[Match | str | MatchCount]: ...
+
+    def search(
+        self,
+        pattern: str,
+        *,
+        regex: bool = False,
+        ignore_case: bool = False,
+        multiline: bool = False,
+        context: int = 0,
+        output: Output | OutputName = Output.MATCHES,
+        include: GlobList = None,
+        exclude: GlobList = None,
+        root: PathArgument = ".",
+        ignored: bool = False,
+        limit: int | None = 1000,
+        max_files: int | None = None,
+        max_bytes: int | None = None,
+        max_file_size: int = MAX_FILE_SIZE,
+        max_entries: int | None = None,
+        cursor: str | None = None,
+        at: Revision = None,
+    ) -> Page[Match | str | MatchCount]:
+        """Search the text files under `root`, in path order.
+
+        Args:
+            pattern: The text to find.
+            regex: Read the pattern as a regular expression.
+            ignore_case: Match letters in either case.
+            multiline: Let a regular expression match across lines.
+            context: How many lines before and after each match to return.
+            output: Return a `Match` for each match (`"matches"`), the path of each file that has one
+                (`"files"`), or a `MatchCount` for each such file (`"counts"`).
+            include: Globs for the files to search. By default, all.
+            exclude: Globs for paths to leave out.
+            root: The directory or file to search.
+            ignored: Search ignored paths too. Otherwise the page names them in `skipped`.
+            limit: Cut the page after this many results.
+            max_files: Cut the page after this many files with results.
+            max_bytes: Cut the page when its paths and lines would exceed this size.
+            max_file_size: Skip files that are larger than this.
+            max_entries: Cut the page after examining this many entries.
+            cursor: The `next_cursor` of the page before.
+            at: Search this revision.
+
+        Raises:
+            InvalidArgumentError: The pattern or a glob is not valid.
+            LimitError: The regular expression takes too long.
+        """
+        return query.search(
+            self._access(),
+            pattern,
+            regex=regex,
+            ignore_case=ignore_case,
+            multiline=multiline,
+            context=context,
+            output=output,
+            include=include,
+            exclude=exclude,
+            root=root,
+            ignored=ignored,
+            limit=limit,
+            max_files=max_files,
+            max_bytes=max_bytes,
+            max_file_size=max_file_size,
+            max_entries=max_entries,
+            cursor=cursor,
+            at=at,
+        )
+
+    # Editing
+
+    def apply(
+        self,
+        edits: Edit | Iterable[Edit],
+        *,
+        on_error: OnError | OnErrorName = OnError.ROLLBACK,
+        author: str | None = None,
+        label: str | None = None,
+    ) -> Applied:
+        """Make several edits as one step. Each edit sees the results of those before it.
+
+        Args:
+            edits: The edits, made with the class methods of `Edit`.
+            on_error: What a failed edit does. `"rollback"` raises its error and changes nothing. `"stop"`
+                keeps the edits before it, and `"continue"` keeps all the others. Both of those list the
+                failures in the result.
+            author: Who the step is credited to. By default, this handle's author.
+            label: The step's label. By default, a description of the edits.
+
+        Example:
+            ```python
+            ws.apply([Edit.write_text("a.txt", "one"), Edit.move("a.txt", "b.txt")])
+            ```
+        """
+        return apply_edits(self._access(), edits, on_error=on_error, author=author, label=label)
+
+    def preview(
+        self, edits: Edit | Iterable[Edit], *, on_error: OnError | OnErrorName = OnError.ROLLBACK
+    ) -> Applied:
+        """Return or raise what `apply` would, but write nothing and add no step."""
+        return apply_edits(self._access(), edits, on_error=on_error, dry_run=True)
+
+    def write_text(self, path: PathArgument, text: str, *, expect: Expect = None) -> Applied:
+        """Write a text file, making the directories above it if need be.
+
+        An existing text file keeps its encoding, byte order mark and line endings. A new file is UTF-8.
+
+        Args:
+            path: The file. A symlink is followed.
+            text: Its whole new text.
+            expect: The `version` that the file must still have, or `ABSENT` if it must not exist. Every
+                edit that takes `expect` reads it in this way.
+
+        Raises:
+            ConflictError: The file is not as `expect` says, or another program has it open for writing.
+            EncodingError: The file's encoding cannot hold a character of the text.
+        """
+        return self.apply([Edit.write_text(path, text, expect=expect)])
+
+    def write_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> Applied:
+        """Write exactly these bytes to a file, making the directories above it if need be."""
+        return self.apply([Edit.write_bytes(path, data, expect=expect)])
+
+    def write_json(
+        self, path: PathArgument, value: object, *, indent: int | None = 2, expect: Expect = None
+    ) -> Applied:
+        """Write a value as JSON, with a final newline.
+
+        Raises:
+            InvalidArgumentError: JSON cannot represent the value.
+        """
+        return self.apply([Edit.write_json(path, value, indent=indent, expect=expect)])
+
+    def append_text(self, path: PathArgument, text: str, *, expect: Expect = None) -> Applied:
+        """Add text to the end of a file, in its encoding and line endings. A missing file is made."""
+        return self.apply([Edit.append_text(path, text, expect=expect)])
+
+    def append_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> Applied:
+        """Add bytes to the end of a file. A missing file is made."""
+        return self.apply([Edit.append_bytes(path, data, expect=expect)])
+
+    def replace(
+        self,
+        path: PathArgument,
+        old: str,
+        new: str,
+        *,
+        all: bool = False,
+        exact: bool = False,
+        expect: Expect = None,
+    ) -> Applied:
+        """Replace literal text in one file. Every other byte stays as it is.
+
+        Args:
+            path: The file.
+            old: The text to find. It must occur exactly once, unless `all` is set.
+            new: The text to put in its place.
+            all: Replace every occurrence.
+            exact: Accept only an exact match. Otherwise a unique match may differ in indentation and
+                trailing blanks, and the result has a note that says so.
+            expect: The `version` that the file must still have.
+
+        Raises:
+            NoMatchError: The text does not occur. The error shows the nearest lines.
+            AmbiguousMatchError: The text occurs more than once.
+        """
+        return self.apply([Edit.replace(path, old, new, all=all, exact=exact, expect=expect)])
+
+    def insert(self, path: PathArgument, line: int, text: str, *, expect: Expect = None) -> Applied:
+        """Insert whole lines after line number `line`. Line 0 is the top of the file."""
+        return self.apply([Edit.insert(path, line, text, expect=expect)])
+
+    def replace_across(
+        self,
+        pattern: str,
+        replacement: str,
+        *,
+        include: GlobList = None,
+        exclude: GlobList = None,
+        root: PathArgument = ".",
+        regex: bool = False,
+        ignore_case: bool = False,
+    ) -> Applied:
+        r"""Replace every match of a pattern in many text files, as one step.
+
+        Ignored files are left alone and named in `skipped`, unless `root` itself is ignored.
+
+        Args:
+            pattern: The text to find.
+            replacement: The text to put in its place. With `regex`, `\1` stands for the first group.
+            include: Globs for the files to change. By default, all.
+            exclude: Globs for paths to leave out.
+            root: The directory or file to work in.
+            regex: Read the pattern as a regular expression.
+            ignore_case: Match letters in either case.
+        """
+        edit = Edit.replace_across(
+            pattern,
+            replacement,
+            include=include,
+            exclude=exclude,
+            root=root,
+            regex=regex,
+            ignore_case=ignore_case,
+        )
+        return self.apply([edit])
+
+    def patch(self, text: str, *, root: PathArgument = ".") -> Applied:
+        """Apply a unified diff, a git diff or a `*** Begin Patch` envelope, wholly or not at all.
+
+        Args:
+            text: The patch.
+            root: The directory that the patch's paths start at.
+
+        Raises:
+            InvalidArgumentError: The patch is malformed.
+            NoMatchError: A hunk does not fit its file.
+        """
+        return self.apply([Edit.patch(text, root=root)])
+
+    def mkdir(self, path: PathArgument, *, expect: Expect = None) -> Applied:
+        """Make a directory and those above it. One that exists is no error, unless `expect=ABSENT`."""
+        return self.apply([Edit.mkdir(path, expect=expect)])
+
+    def remove(self, path: PathArgument, *, recursive: bool = False, expect: Expect = None) -> Applied:
+        """Remove a file, a symlink or a directory. What is removed is saved first, even if it is ignored.
+
+        Raises:
+            NotEmptyError: The directory holds something, and `recursive` is not set.
+            NotPermittedError: It holds something that cannot be saved, such as a `.git` or a socket.
+        """
+        return self.apply([Edit.remove(path, recursive=recursive, expect=expect)])
+
+    def copy(
+        self,
+        source: PathArgument,
+        destination: PathArgument,
+        *,
+        overwrite: bool = False,
+        expect: Expect = None,
+    ) -> Applied:
+        """Copy a file or a directory. Symlinks are copied as symlinks.
+
+        Args:
+            source: What to copy.
+            destination: The new path itself, not a directory to copy into.
+            overwrite: Replace whatever is at the destination.
+            expect: The `version` that the source must still have.
+
+        Raises:
+            ExistsError: The destination exists, and `overwrite` is not set.
+        """
+        return self.apply([Edit.copy(source, destination, overwrite=overwrite, expect=expect)])
+
+    def move(
+        self,
+        source: PathArgument,
+        destination: PathArgument,
+        *,
+        overwrite: bool = False,
+        expect: Expect = None,
+    ) -> Applied:
+        """Move or rename a file or a directory. The arguments are those of `copy`."""
+        return self.apply([Edit.move(source, destination, overwrite=overwrite, expect=expect)])
+
+    def symlink(self, path: PathArgument, target: PathArgument, *, expect: Expect = None) -> Applied:
+        """Make `path` a symlink. `target` is stored as given, so a relative one starts beside the link."""
+        return self.apply([Edit.symlink(path, target, expect=expect)])
+
+    def hardlink(self, path: PathArgument, target: PathArgument, *, expect: Expect = None) -> Applied:
+        """Make `path` another name for the file at the workspace path `target`."""
+        return self.apply([Edit.hardlink(path, target, expect=expect)])
+
+    def chmod(self, path: PathArgument, mode: int, *, expect: Expect = None) -> Applied:
+        """Set the permission bits of a file or a directory, such as `0o755`."""
+        return self.apply([Edit.chmod(path, mode, expect=expect)])
+
+    def import_archive(
+        self, archive: Archive, path: PathArgument = ".", *, overwrite: bool = False
+    ) -> Applied:
+        """Put an archive's entries beneath `path`, among whatever is there.
+
+        Raises:
+            ExistsError: One of its files exists already, and `overwrite` is not set.
+        """
+        return self.apply([Edit.import_archive(archive, path, overwrite=overwrite)])
+
+    def _access(self) -> FileAccess:
+        """Return the means to read and edit these files. A transaction gives those of its draft."""
+        return WorkspaceAccess(self._context)
+
+    def _with_context(self, context: Context) -> Self:
+        """Return a handle on the same files that has another context, and that does not own them."""
+        return second_handle(self, _context=context, _origin=self)
+
+
+def second_handle(handle: H, **attributes: object) -> H:
+    """Return a handle like this one but for some attributes. Those that a user's subclass added are kept."""
+    other = object.__new__(type(handle))
+    vars(other).update(vars(handle), **attributes)
+    return other
