@@ -290,6 +290,11 @@ class LocalFileSystem:
             os.close(fd)
 
 
+def open_directory(filesystem: LocalFileSystem, path: str) -> contextlib.AbstractContextManager[int]:
+    """Open a directory for listing, through no symlink, and give its descriptor to a `with` block."""
+    return filesystem._opened(path, os.O_DIRECTORY)
+
+
 @contextlib.contextmanager
 def _where_modes_exist() -> Iterator[None]:
     """FAT and some network disks refuse to set the mode even of a file that we have just made."""
