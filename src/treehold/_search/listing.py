@@ -43,7 +43,7 @@ def list_entries(
             shown = relocate(real, top, named)
             if not is_descent:
                 if len(pager.items) == max_entries:
-                    return pager.cut("max_entries", CursorPosition(shown))
+                    return pager.truncated_page("max_entries", CursorPosition(shown))
                 pager.items.append(entry_info(shown, entry))
                 continue
             reason = None if real == top else _why_not_entered(coverage, top, parent(real), real, entry)
@@ -62,7 +62,7 @@ def list_entries(
                 name = key.removesuffix("/")
                 if recursive if name != key else _may_show(source, join(real, name), join(shown, name)):
                     waiting.append((join(real, name), children[name], name != key))
-    return pager.whole()
+    return pager.last_page()
 
 
 def _may_show(source: FileSource, real: str, named: str) -> bool:

@@ -66,9 +66,9 @@ def glob(
     ):
         for step in _walk(source, subject, scope, narrow):
             if isinstance(step, Halt):
-                return pager.cut("max_entries", CursorPosition(step.path))
+                return pager.truncated_page("max_entries", CursorPosition(step.path))
             if isinstance(step, Gap):
-                pager.note(step)
+                pager.add_gap(step)
                 continue
             pager.items += [
                 join(step.directory, name)
@@ -77,8 +77,8 @@ def glob(
             ]
             if limit is not None and len(pager.items) > limit:
                 place, pager.items[limit:] = CursorPosition(pager.items[limit]), []
-                return pager.cut("limit", place)
-    return pager.whole()
+                return pager.truncated_page("limit", place)
+    return pager.last_page()
 
 
 def search(
@@ -142,15 +142,15 @@ def search(
         with contextlib.closing(scanner.texts(steps)) as texts:
             for step in texts:
                 if isinstance(step, Halt):
-                    return pager.cut("max_entries", CursorPosition(step.path))
+                    return pager.truncated_page("max_entries", CursorPosition(step.path))
                 if not isinstance(step, Text):
-                    pager.note(step)
+                    pager.add_gap(step)
                     continue
                 with errors_at(step.path):
                     page = budget.fill(pager, step.path, _results(matcher, step, chosen, context))
                 if page is not None:
                     return page
-    return pager.whole()
+    return pager.last_page()
 
 
 def _scope_of(
@@ -228,15 +228,15 @@ class _Budget:
             return None
         for number, result in enumerate(itertools.islice(results, first, None), first):
             if len(items) == self._limit:
-                return pager.cut("limit", CursorPosition(path, number))
+                return pager.truncated_page("limit", CursorPosition(path, number))
             if self._files is not None and number == first:
                 if not self._files:
-                    return pager.cut("max_files", CursorPosition(path, number))
+                    return pager.truncated_page("max_files", CursorPosition(path, number))
                 self._files -= 1
             if self._bytes is not None:
                 lines = (result.line, *result.before, *result.after) if isinstance(result, Match) else ()
                 self._bytes -= len("\n".join((path, *lines)).encode("utf-8", "surrogatepass"))
                 if self._bytes < 0 and items:
-                    return pager.cut("max_bytes", CursorPosition(path, number))
+                    return pager.truncated_page("max_bytes", CursorPosition(path, number))
             items.append(result)
         return None
