@@ -10,7 +10,7 @@ import tempfile
 from html import escape
 from pathlib import Path
 
-DOCS = Path(__file__).parent.parent / "docs"
+IMAGES = Path(__file__).parent.parent / "docs" / "images"
 _COLOURS = {
     "1": "#ffffff",
     "2": "#8b949e",
@@ -58,7 +58,7 @@ def _svg(name, width, height, background, parts):
         f'<rect width="100%" height="100%" rx="6" fill="{background}"/>',
         *parts,
     ]
-    (DOCS / name).write_text("\n".join([*lines, "</svg>\n"]))
+    (IMAGES / name).write_text("\n".join([*lines, "</svg>\n"]))
 
 
 def _text(x, y, text, colour):

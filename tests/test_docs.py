@@ -1,5 +1,6 @@
-"""The examples in the manual run."""
+"""The manual's examples run, its links resolve, and its reference pages are complete and current."""
 
+import functools
 import os
 import re
 import shlex
@@ -15,25 +16,79 @@ from treehold.tools import Toolbox, _errors
 
 from support.processes import TREEHOLD, cli
 
-REPOSITORY = Path(__file__).parent.parent
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+REPOSITORY = Path(__file__).resolve().parent.parent
+DOCS = REPOSITORY / "docs"
+API_REFERENCE = DOCS / "reference/api.md"
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
+CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.S | re.M)
+TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
+
+
+def code_blocks(page, language):
+    return [code for name, code in CODE_BLOCK.findall(page.read_text()) if name == language]
 
 
 def examples(language):
     return [
-        pytest.param(code, id=f"{page.name}-{number}")
+        pytest.param(code, id=f"{page.relative_to(REPOSITORY)}-{number}")
         for page in PAGES
-        for number, code in enumerate(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S))
+        if page != API_REFERENCE
+        for number, code in enumerate(code_blocks(page, language))
     ]
 
 
+def prose(page):
+    return CODE_BLOCK.sub("", page.read_text())
+
+
+def links(page):
+    """Yield the file and the anchor of each link or image that points into the repository."""
+    for target in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        if "://" not in target:
+            name, _, anchor = target.partition("#")
+            yield (page.parent / name).resolve() if name else page, anchor
+
+
+@functools.cache
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def quoted_words(page):
+    return set(re.findall(r"`(\w+)`", page.read_text()))
+
+
 def test_the_first_example_of_the_readme(tmp_path):
-    script = examples("sh")[0].values[0].replace("scripts/treehold", shlex.join(TREEHOLD))
+    script = code_blocks(REPOSITORY / "README.md", "sh")[0].replace("scripts/treehold", shlex.join(TREEHOLD))
     environment = os.environ | {"TMPDIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(
         ["sh", "-ec", script], cwd=REPOSITORY, env=environment, capture_output=True, check=True
     )
-    assert done.stdout.endswith(b"every byte is back\n") and b"deleted  docs/cli.md" in done.stderr
+    assert done.stdout.endswith(b"every byte is back\n")
+    assert b"deleted  docs/README.md" in done.stderr
+
+
+def test_the_tutorial_shows_what_its_commands_print(tmp_path):
+    transcript = "".join(code_blocks(DOCS / "tutorial.md", "console"))
+    # -C keeps the commands in the tutorial's directory, even if that lies inside a repository.
+    script = [f'treehold() {{ {shlex.join(TREEHOLD)} -C . "$@"; }}']
+    for line in transcript.splitlines():
+        if line.startswith("$ "):
+            script += [f"printf '%s\\n' {shlex.quote(line)}", line.removeprefix("$ ")]
+    done = subprocess.run(
+        ["sh", "-ec", "\n".join(script)],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+    def comparable(text):
+        return [TIMESTAMP.sub("TIME", line).rstrip() for line in text.splitlines()]
+
+    assert comparable(done.stdout) == comparable(transcript)
+    assert done.returncode == 0
 
 
 @pytest.mark.parametrize("code", examples("python"))
@@ -47,39 +102,63 @@ def test_configuration_examples(root, code):
     cli(root, "checkpoint")
 
 
-def test_links_between_pages_lead_somewhere():
-    for page in PAGES:
-        for name, anchor in re.findall(r"\]\(([\w./-]*\.md)#?([\w-]*)\)", page.read_text()):
-            headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(), re.M)
-            assert not anchor or anchor in [
-                re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
-            ]
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
+def test_links_and_images_lead_somewhere(page):
+    broken = [
+        (file, anchor)
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert not broken
 
 
-def commands(group=_treehold):
+def test_the_index_lists_every_page():
+    index = DOCS / "README.md"
+    listed = {file for file, _ in links(index)}
+    assert set(DOCS.rglob("*.md")) - listed == {index}
+
+
+def test_the_api_reference_is_current():
+    pytest.importorskip("griffe", reason="griffe, of the dev extra, is needed to generate the API reference")
+    command = [sys.executable, REPOSITORY / "scripts/api_reference.py", "--print"]
+    generated = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    is_current = generated == API_REFERENCE.read_bytes()  # Named, so that pytest does not diff the pages.
+    assert is_current, "Run scripts/api_reference.py, and commit docs/reference/api.md."
+
+
+def test_the_api_reference_shows_no_private_name():
+    assert not re.findall(r"\b_[A-Za-z]\w*", API_REFERENCE.read_text())
+
+
+def commands(group=_treehold, prefix=""):
     for name in group.list_commands(None):
-        yield name, (command := group.get_command(None, name))
-        yield from commands(command) if isinstance(command, click.Group) else ()
+        command = group.get_command(None, name)
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{prefix}{name} ")
+        else:
+            yield prefix + name, command
 
 
-def test_every_command_and_option_is_in_the_manual():
-    texts, missing = [page.read_text() for page in PAGES], []
-    common = (REPOSITORY / "docs/cli.md").read_text()
+def test_every_command_and_option_is_in_the_reference():
+    sections = (DOCS / "reference/cli.md").read_text().split("\n## ")
+    common = next(section for section in sections if section.startswith("Common options"))
+    missing = []
     for name, command in commands():
-        about = " ".join(text for text in texts if re.search(rf"(`|treehold |draft ){name}\b", text))
-        options = [
-            each.opts + each.secondary_opts
-            for each in command.params
-            if isinstance(each, click.Option) and not each.hidden
-        ]
-        missing += [
-            (name, each) for each in options if not any(spelled in about + common for spelled in each)
-        ]
+        about = "".join(section for section in sections if re.search(rf"^\| `{name}\b", section, re.M))
         assert about, name
+        documented = set(re.findall(r"--?\w[\w-]*", about + common))
+        for option in command.params:
+            is_shown = isinstance(option, click.Option) and not option.hidden
+            if is_shown and documented.isdisjoint(option.opts + option.secondary_opts):
+                missing.append((name, option.opts))
     assert not missing
 
 
-def test_every_tool_and_error_code_is_in_the_manual(ws):
-    named = set(re.findall(r"`(\w+)`", (REPOSITORY / "docs/tools.md").read_text()))
+def test_every_tool_is_in_the_reference(ws):
     tools = {each["name"].removeprefix("workspace_") for each in Toolbox(ws).definitions()}
-    assert named >= {*tools, *_errors._WORDS, *_errors._OWN_WORDS}
+    assert not tools - quoted_words(DOCS / "reference/tools.md")
+
+
+def test_every_error_code_is_in_the_reference():
+    documented = quoted_words(DOCS / "reference/errors.md") | quoted_words(DOCS / "reference/tools.md")
+    assert not {*_errors._WORDS, *_errors._OWN_WORDS} - documented
