@@ -22,7 +22,7 @@ INTRODUCTION = """\
 <!-- fmt:off -->
 
 This page is generated from the docstrings. [Library conventions](library.md) explains paths, threads and async,
-and [Options](options.md) lists the options of a workspace."""
+[Options](options.md) lists the options of a workspace, and [Errors](errors.md) has the code of each error."""
 
 # These come first, in this order. A method that two classes share is described under the earlier one.
 MAIN_CLASSES = ["Workspace", "Transaction", "Edit", "Conversation", "Events"]
@@ -105,14 +105,30 @@ def section_blocks(section):
         )
 
 
-def docstring_blocks(definition):
+def docstring_sections(definition):
     if definition.docstring is None:
         return []
     # griffe would take the words before a colon in these sections for a type, and drop them. Under
     # a title that it does not know, a section is kept as it was written.
     text = re.sub(r"^(Returns|Yields):$", rf"\1{VERBATIM}:", definition.docstring.value, flags=re.M)
-    sections = griffe.parse_google(griffe.Docstring(f"\n{text}"), warnings=False)
+    return griffe.parse_google(griffe.Docstring(f"\n{text}"), warnings=False)
+
+
+def docstring_blocks(definition):
+    """Render a docstring, except for its `Attributes` section, which joins the class's list of attributes."""
+    sections = [each for each in docstring_sections(definition) if each.kind.value != "attributes"]
     return [block for section in sections for block in section_blocks(section)]
+
+
+def attribute_descriptions(cls):
+    """Map attribute names to their descriptions in the `Attributes` sections of a class and its bases."""
+    return {
+        item.name: item.description
+        for owner in reversed([cls, *cls.mro()])
+        for section in docstring_sections(owner)
+        if section.kind.value == "attributes"
+        for item in section.value
+    }
 
 
 def external_bases(cls):
@@ -201,7 +217,11 @@ class Reference:
 
         members = self.members(cls)
         attributes = [each for each in members if each.is_attribute and not is_awaited_form(each)]
+        if any(base.name == "TreeholdError" for base in cls.mro()):
+            # The page on errors has the codes. griffe cannot read those that are assigned in a tuple.
+            attributes = [each for each in attributes if each.name not in ("code", "number")]
         if attributes:
+            yield "**Members**" if is_enumeration(cls) else "**Attributes**"
             yield "\n".join(self.attribute(cls, each) for each in attributes)
 
         members.sort(key=lambda member: member.name)
@@ -250,9 +270,10 @@ class Reference:
         text = member.name
         if member.annotation is not None:
             text += f": {self.expression(member.annotation)}"
-        if is_enumeration(cls) or (member.name == "code" and isinstance(member.value, str)):
+        if is_enumeration(cls):
             text += f" = {member.value}"
-        return bullet(f"`{text}`", "\n\n".join(docstring_blocks(member)))
+        description = "\n\n".join(docstring_blocks(member)) or attribute_descriptions(cls).get(member.name)
+        return bullet(f"`{text}`", description)
 
     def signatures(self, function):
         decorators = [each.callable_path.rpartition(".")[2] for each in function.decorators]
@@ -260,6 +281,8 @@ class Reference:
         keyword = "async def" if "async" in function.labels else "def"
         for form in function.overloads or [function]:
             returns = "" if form.returns is None else f" -> {self.expression(form.returns)}"
+            if function.overloads:
+                lines.append("@overload")
             lines.append(self.signature(f"{keyword} {function.name}", form, returns))
         return fenced("\n".join(lines))
 

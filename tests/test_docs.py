@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 import pytest
 
+import treehold
 from treehold._cli.main import _treehold
 from treehold.tools import Toolbox, _errors
 
@@ -162,3 +163,9 @@ def test_every_tool_is_in_the_reference(ws):
 def test_every_error_code_is_in_the_reference():
     documented = quoted_words(DOCS / "reference/errors.md") | quoted_words(DOCS / "reference/tools.md")
     assert not {*_errors._WORDS, *_errors._OWN_WORDS} - documented
+
+
+def test_every_error_class_is_in_the_reference():
+    exported = [getattr(treehold, name) for name in treehold.__all__]
+    errors = {each.__name__ for each in exported if isinstance(each, type) and issubclass(each, Exception)}
+    assert not errors - quoted_words(DOCS / "reference/errors.md")
