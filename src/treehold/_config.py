@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from treehold import Limits, Rule, TreeholdError
 from treehold._errors import ConfigError
+from treehold._text.encoding import decode
 
 FILE_NAME = "treehold.toml"
 DEFAULTS: dict[str, Any] = {"ignore": [], "unignore": [], "gitignore": True, "max_file_size": 100 << 20}
@@ -45,8 +46,9 @@ def parse_config(data: bytes | None) -> Config:
         return Config({})
     import tomllib
 
+    text = _decode(data)
     try:
-        table = tomllib.loads(_decode(data))
+        table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"it is not valid TOML: {error}.") from error
     _check_keys("key", table, [*DEFAULTS, *Config._fields[1:]])
@@ -142,10 +144,11 @@ def _read(path: str) -> bytes | None:
 
 
 def _decode(data: bytes) -> str:
-    """TOML asks for UTF-8, but editors save what they save."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-32" if data.startswith(b"\xff\xfe\0\0") else "utf-16")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    """Return the text of the file. TOML asks for UTF-8, but editors also save it in other encodings."""
+    decoded = decode(data)
+    if decoded is not None and decoded.is_guessed:
+        # The paths in rules must not change with a guess, which a new comment could sway.
+        decoded = decode(data, "cp1252" if decoded.is_legacy else "utf-8")
+    if decoded is None:
+        raise ConfigError("it is not valid TOML: it is a binary file.")
+    return decoded.text

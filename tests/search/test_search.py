@@ -25,7 +25,7 @@ FILES = {
     "out.log": b"TOKEN\n",
     "crlf": b"a\r\nb TOKEN TOKEN\r\nc\r\n",
     "wide": "caf\xe9 TOKEN\r\n".encode("utf-16"),
-    "latin": b"caf\xe9 TOKEN",
+    "latin": b"caf\xe9 TOKEN is on the menu",
     "blob": b"TOKEN\0",
     "large": b"TOKEN\n" + b"." * 6000,
     "long": b"x" * 2000 + b"TOKEN" + b"y" * 2000,

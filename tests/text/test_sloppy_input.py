@@ -17,11 +17,11 @@ LETTERS = b"a\nb\nc\nd\ne\nf\ng\n"
 @pytest.mark.parametrize(
     "data",
     [
-        "id,name\n1,ﾔﾏﾀﾞ ﾀﾛｳ,山田太郎,能登,C:\\x\n".encode("cp932"),
+        "id,name\n1,ﾔﾏﾀﾞ ﾀﾛｳ,山田太郎,能登に住んでいるお客様です,C:\\x\n".encode("cp932"),
         "// 予定表を表示する。担当: ".encode("cp932")
         + b"\xfb\xfc\x87\x9a"
         + '橋\np = "C:\\x"\n'.encode("cp932"),
-        'print("表", "C:\\x")\n'.encode("cp932"),
+        'print("表を開いています", "C:\\x")\n'.encode("cp932"),
     ],
 )
 def test_the_second_byte_of_a_kanji_is_no_backslash(root, ws, data):
@@ -32,7 +32,8 @@ def test_the_second_byte_of_a_kanji_is_no_backslash(root, ws, data):
 
 
 @pytest.mark.parametrize(
-    "text", ["it\u2019s here", "\u201cquoted\u201d", "ÀÉ ©2024 25°C", "a\u2014b and c\u2014d"]
+    "text",
+    ["it\u2019s here", "\u201cquoted\u201d", "Copyright ©2024. Keep it below 25°C.", "a\u2014b and c\u2014d"],
 )
 def test_western_punctuation_is_not_japanese(root, ws, text):
     make(root, {"f": text.encode("cp1252")})

@@ -153,7 +153,7 @@ class _Patcher:
         ) as real:
             entry = editor.saved(real)
             if patch.hunks:
-                data, is_exact = apply_patch(editor.read(real), patch)
+                data, is_exact, _ = apply_patch(editor.read(real), patch)
                 if entry.kind is Kind.SYMLINK:
                     editor.need(Operation.SYMLINK, real)
                     self._tree.put(real, link_entry(editor, data))

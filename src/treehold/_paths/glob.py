@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from treehold._errors import InvalidArgumentError, LimitError
-from treehold._paths.ignore_patterns import join_wildcards
+from treehold._paths.wildcards import escape as escape
+from treehold._paths.wildcards import join_wildcards
 
 MAX_LENGTH = 4096
 MAX_ALTERNATIVES = 1024
@@ -210,10 +211,6 @@ def glob_list(name: str, given: str | Sequence[str] | None, default: tuple[str, 
     if not isinstance(globs, list | tuple) or not all(isinstance(each, str) for each in globs):
         raise InvalidArgumentError(f"{name} must be a glob or a list of them, not {given!r}.")
     return tuple(globs)
-
-
-def escape(path: str) -> str:
-    return re.sub(r"[*?\[\]{},\\]", r"\\\g<0>", path)
 
 
 class GlobSelection(Globs):

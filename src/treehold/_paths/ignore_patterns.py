@@ -12,6 +12,8 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from treehold._paths.wildcards import escape, join_wildcards
+
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
@@ -103,6 +105,14 @@ def ignore_rules(text: bytes) -> IgnoreRules:
     return IgnoreRules(text)
 
 
+def literal_pattern(path: str) -> str:
+    """Return the line of an ignore file that matches one path.
+
+    A pattern cannot hold a line ending, so any character matches in place of one.
+    """
+    return "/" + escape(path).replace(" ", "\\ ").replace("\n", "?").replace("\r", "?")
+
+
 def _as_bytes(path: str) -> str:
     return path if path.isascii() else os.fsencode(path).decode("latin-1")
 
@@ -139,15 +149,6 @@ def _path_expression(names: list[str | None]) -> str:
             stretches[-1] += name + "/"
     stretches[-1] = stretches[-1].removesuffix("/")
     return join_wildcards(stretches, _ANY_DIRECTORIES)
-
-
-def join_wildcards(stretches: list[str], wildcard: str) -> str:
-    # The earliest place is as good as any for a middle stretch, so it is never tried again. That
-    # keeps a pattern with many wildcards from taking exponential time.
-    if len(stretches) == 1:
-        return stretches[0]
-    middle = "".join(f"(?>{wildcard}?{stretch})" for stretch in stretches[1:-1] if stretch)
-    return stretches[0] + middle + wildcard + stretches[-1]
 
 
 def _parse(line: str) -> _Pattern | None:

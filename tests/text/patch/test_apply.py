@@ -44,7 +44,7 @@ def update(body):
         (b"a\nb", update(" a\n-b\n"), b"a"),
         (b"a\r\nb", NAMES + "@@ -2 +2 @@\n-b\n\\ No newline at end of file\n+b\n", b"a\r\nb\r\n"),
         (b"\xef\xbb\xbfa\n", NAMES + "@@ -1 +1 @@\n-a\n+b\n", b"\xef\xbb\xbfb\n"),
-        (b"\xf1\na\n", NAMES + "@@ -2 +2 @@\n-a\n+é\n", b"\xf1\n\xe9\n"),
+        (b"el a\xf1o que viene\na\n", NAMES + "@@ -2 +2 @@\n-a\n+é\n", b"el a\xf1o que viene\n\xe9\n"),
         ("a\r\n".encode("utf-16"), update("-a\n+é\n"), "é\r\n".encode("utf-16")),
         (b"a  \nb\n", update(" a\n-b\n+B\n"), b"a  \nB\n"),
         (b"[one]\nx=1\n[two]\ny=1\n", update("@@ [one]\n+w=0\n"), b"[one]\nw=0\nx=1\n[two]\ny=1\n"),

@@ -2,48 +2,85 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from treehold._errors import EncodingError, InvalidArgumentError, NoMatchError, TreeholdError
 from treehold._text.diff import blob_id
-from treehold._text.document import Document, Splice
+from treehold._text.document import Document, Splice, adds_non_ascii
+from treehold._text.encoding import encode_new
 from treehold._text.lines import split_lines, with_line_feeds
 from treehold._text.patch.model import FilePatch, PatchHunk
 from treehold._text.replace import ambiguous, occurrences
 from treehold._text.suggest import explain_miss
 
 _MAX_RIVALS = 20
+_MIN_BLOB_ID_LENGTH = 7
 _EXACT: Callable[[str], str] = str
 _FORGIVING: tuple[Callable[[str], str], ...] = (lambda line: line.removesuffix("\n"), str.rstrip)
 
 
-def apply_patch(data: bytes, patch: FilePatch) -> tuple[bytes, bool]:
-    """The result, and whether every hunk matched exactly.
+class Patched(NamedTuple):
+    """The result of applying a patch to one file."""
 
-    A patch from a program holds the file's own bytes. One from a model holds the text that it was shown.
+    data: bytes
+    is_exact: bool
+    """Whether every hunk matched without forgiving trailing whitespace."""
+    guessed_encoding: str | None = None
+    """The name of the file's encoding, if it was guessed and new non-ASCII text was written in it."""
+
+
+def apply_patch(data: bytes, patch: FilePatch, encoding: str | None = None) -> Patched:
+    """Apply a file's hunks to its bytes.
+
+    A patch from a program holds the file's own bytes, and is applied byte for byte. One from a model
+    holds the text that the model was shown, and is applied to the decoded text.
     """
     if not patch.hunks:
-        return data, True
-    literal = _literally(data, patch)
+        return Patched(data, is_exact=True)
     lines = [line for hunk in patch.hunks for _, line in hunk.lines]
-    holds_bytes = not all(map(_is_plain_text, lines)) or (not data and patch.old_path is None)
-    is_proven = (
-        literal is not None and len(patch.new_blob) >= 7 and blob_id(literal).startswith(patch.new_blob)
-    )
-    document = Document.of(data)
-    # Where the lines that it quotes show their CRs, the patch means the endings that it gives.
-    quotes_endings = any(line.endswith("\r\n") for hunk in patch.hunks for line in hunk.old)
-    is_unicode = document is not None and (document.decoded.codec == "utf-8" or all(map(str.isascii, lines)))
-    if literal is not None and (is_proven or holds_bytes or (quotes_endings and is_unicode)):
-        return literal, True
+    bytewise = _apply_to_bytes(data, patch)
+    if bytewise is not None:
+        if _has_stated_blob_id(bytewise, patch) or not all(map(_is_plain_text, lines)):
+            return Patched(bytewise, is_exact=True)
+        if not data and patch.old_path is None:
+            return Patched(_new_file(bytewise, patch, encoding), is_exact=True)
+
+    document = Document.of(data, encoding)
     if document is None:
         raise EncodingError("it is a binary file.", path="")
+    is_same_as_bytes = document.decoded.codec == "utf-8" or all(map(str.isascii, lines))
+    # Where the lines that it quotes show their CRs, the patch means the endings that it gives.
+    quotes_endings = any(line.endswith("\r\n") for hunk in patch.hunks for line in hunk.old)
+    if bytewise is not None and quotes_endings and is_same_as_bytes:
+        return _bytewise_result(bytewise, patch, document)
     try:
         splices, is_exact = _splices(document, patch, as_text=True)
-        return document.spliced(splices), is_exact
     except NoMatchError:
-        if literal is None:
+        if bytewise is None or (encoding is not None and not is_same_as_bytes):
             raise
-        return literal, True
+        return _bytewise_result(bytewise, patch, document)
+    patched = document.spliced(splices)
+    return Patched(patched, is_exact, document.decoded.encoding if document.wrote_guessed_text else None)
+
+
+def _has_stated_blob_id(data: bytes, patch: FilePatch) -> bool:
+    """Return whether the patch's `index` line proves that these bytes are the result that it means."""
+    return len(patch.new_blob) >= _MIN_BLOB_ID_LENGTH and blob_id(data).startswith(patch.new_blob)
+
+
+def _new_file(utf8: bytes, patch: FilePatch, encoding: str | None) -> bytes:
+    """Return the bytes of a file that a patch creates. A git diff holds them already, whatever they declare."""
+    if patch.style == "git" and encoding is None:
+        return utf8
+    return encode_new(utf8.decode(), encoding)
+
+
+def _bytewise_result(data: bytes, patch: FilePatch, document: Document) -> Patched:
+    """Return the result of a patch whose text went into the file as UTF-8."""
+    old = "".join(line for hunk in patch.hunks for line in hunk.old)
+    new = "".join(line for hunk in patch.hunks for line in hunk.new)
+    wrote_guessed_text = document.decoded.is_guessed and adds_non_ascii(old, new)
+    return Patched(data, is_exact=True, guessed_encoding="utf-8" if wrote_guessed_text else None)
 
 
 def _is_plain_text(line: str) -> bool:
@@ -57,7 +94,7 @@ class _Bytes(Document):
         self.text = data.decode("utf-8", "surrogateescape")
 
 
-def _literally(data: bytes, patch: FilePatch) -> bytes | None:
+def _apply_to_bytes(data: bytes, patch: FilePatch) -> bytes | None:
     document, pieces, at = _Bytes(data), [], 0
     try:
         for start, end, new in _splices(document, patch, as_text=False)[0]:
