@@ -1,6 +1,7 @@
 """The file layer of a coding agent: atomic edits, checkpoints and undo on a real directory."""
 
-# The names are imported when one is first used, because an agent's hook needs none of them but `store_for`.
+# The public names are in `_api.py`. They are imported when one is first used, because an agent's hook must
+# start quickly and needs only `store_for`. For the same reason, `typing` is not imported.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from treehold._api import *  # noqa: F403

@@ -1,5 +1,6 @@
 """Checks of the arguments that callers pass to public methods. Each raises `InvalidArgumentError`."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import TypeVar
 
@@ -47,3 +48,13 @@ def choose(name: str, kind: type[E], value: object) -> E:
         return kind(value)  # type: ignore[arg-type]
     except ValueError:
         raise InvalidArgumentError(f"{name} must be one of {', '.join(kind)}, not {value!r}.") from None
+
+
+def choose_several(name: str, kind: type[E], values: str | Iterable[str] | None) -> frozenset[E]:
+    """Return the members of an enumeration that one value or several name. None names all of them."""
+    if values is None:
+        return frozenset(kind)
+    try:
+        return frozenset(map(kind, [values] if isinstance(values, str) else values))
+    except (ValueError, TypeError):
+        raise InvalidArgumentError(f"{name} must be among {', '.join(kind)}, not {values!r}.") from None

@@ -1,4 +1,4 @@
-"""The error tree, and the one place where system errors are translated into it."""
+"""The error classes, and the one place where system errors are translated into them."""
 
 import errno
 import os
@@ -9,13 +9,22 @@ from typing import Any
 
 
 class TreeholdError(Exception):
-    """Every error that treehold raises. `code` is stable; the wording is not."""
+    """The base of every error that treehold raises.
+
+    Where a built-in error means the same, such as `FileNotFoundError`, the class derives from that too.
+
+    Attributes:
+        message: What went wrong. The wording may change between releases.
+        path: The path that it is about, as the caller spelled it.
+        hint: What to do next.
+    """
 
     code = "io_error"
+    """A stable name for the kind of error."""
     edit: int | None = None
-    """In a batch of several edits: the index of the one that failed."""
+    """In a batch of several edits, the index of the one that failed."""
     transaction: str | None = None
-    """From a commit: the name that the draft is kept under."""
+    """After a failed commit, the name that the draft is kept under."""
 
     def __init__(self, message: str, *, path: str | None = None, hint: str | None = None) -> None:
         super().__init__(message)
@@ -34,26 +43,38 @@ class TreeholdError(Exception):
 
 
 class InvalidArgumentError(TreeholdError, ValueError):
+    """An argument has a wrong type or value, or a patch, pattern or cursor is malformed."""
+
     code = "invalid_arguments"
 
 
 class InvalidPathError(TreeholdError, ValueError):
+    """A path is malformed, or leads outside the workspace."""
+
     code = "invalid_path"
 
 
 class EncodingError(TreeholdError, ValueError):
+    """A file is binary where text is needed, or its encoding cannot hold a character."""
+
     code = "illegal_byte_sequence"
 
 
 class NoMatchError(TreeholdError, ValueError):
+    """The text to replace, or the context of a hunk, is not in the file."""
+
     code = "no_match"
 
 
 class AmbiguousMatchError(TreeholdError, ValueError):
+    """The text to replace, or the context of a hunk, fits in more than one place."""
+
     code = "ambiguous_match"
 
 
 class RevisionNotFoundError(TreeholdError, LookupError):
+    """There is no such checkpoint, label or step."""
+
     code = "checkpoint_not_found"
 
 
@@ -64,26 +85,34 @@ class UnavailableError(TreeholdError):
 
 
 class MountUnavailableError(UnavailableError, OSError):
-    """From a call on one mount among several."""
+    """The path is in a mount that is missing or replaced, while other mounts still work."""
 
 
 class UnsupportedError(TreeholdError):
+    """The platform, the backend, the store's format or the workspace's options do not support this."""
+
     code = "unsupported"
 
 
 class CorruptStoreError(TreeholdError):
+    """Something in the store is missing or damaged. The files in the tree are not affected."""
+
     code = "storage_corrupted"
 
 
 class LimitError(TreeholdError):
+    """The input is past a stated limit on size or time."""
+
     code = "limit_exceeded"
 
 
 class QuotaError(LimitError):
-    pass
+    """The change would exceed one of the workspace's `Limits`. Nothing was written."""
 
 
 class ConfigError(TreeholdError):
+    """`treehold.toml` cannot be read, or holds a wrong key or value."""
+
     code = "invalid_arguments"
 
     def __init__(self, message: str, hint: str | None = None) -> None:
@@ -91,88 +120,138 @@ class ConfigError(TreeholdError):
 
 
 class HeadMovedError(TreeholdError):
-    """Going back would cross a move of git's HEAD, and `force` was not given."""
+    """An undo or a restore would cross a move of git's HEAD, and `force` was not given."""
 
     code = "head_moved"
 
 
 class TransactionBusyError(TreeholdError):
-    """A transaction is read-only while it commits."""
+    """The transaction is being committed, so it cannot be changed."""
 
     code = "transaction_busy"
 
 
 class TransactionEndedError(TreeholdError):
+    """The transaction has been committed or discarded."""
+
     code = "transaction_ended"
 
 
 class FileError(TreeholdError, OSError):
-    number = errno.EIO
+    """An operation on a file failed. It is an `OSError`, with the usual `errno`."""
+
+    _errno = errno.EIO
 
     def __init__(self, message: str, *, path: str | None = None, hint: str | None = None) -> None:
         super().__init__(message, path=path, hint=hint)
-        self.errno, self.strerror, self.filename = self.number, message, path
+        self.errno = self._errno
+        self.strerror = message
+        self.filename = path
 
 
 class NotFoundError(FileError, FileNotFoundError):
-    code, number = "not_found", errno.ENOENT
+    """There is no such file, directory, draft or store."""
+
+    code = "not_found"
+    _errno = errno.ENOENT
 
 
 class NotDirectoryError(FileError, NotADirectoryError):
-    code, number = "not_a_directory", errno.ENOTDIR
+    """A directory was needed, and something else is there."""
+
+    code = "not_a_directory"
+    _errno = errno.ENOTDIR
 
 
 class IsDirectoryError(FileError, IsADirectoryError):
-    code, number = "is_a_directory", errno.EISDIR
+    """A file was needed, and a directory is there."""
+
+    code = "is_a_directory"
+    _errno = errno.EISDIR
 
 
 class ExistsError(FileError, FileExistsError):
-    code, number = "already_exists", errno.EEXIST
+    """The path or the name is taken already."""
+
+    code = "already_exists"
+    _errno = errno.EEXIST
 
 
 class DeniedError(FileError, PermissionError):
-    code, number = "permission_denied", errno.EACCES
+    """The rules, a person, a read-only mount or the file's own permissions refuse this."""
+
+    code = "permission_denied"
+    _errno = errno.EACCES
 
 
 class NotPermittedError(FileError, PermissionError):
-    code, number = "operation_not_permitted", errno.EPERM
+    """treehold never does this: it would write to `.git`, say, or remove what cannot be saved."""
+
+    code = "operation_not_permitted"
+    _errno = errno.EPERM
 
 
 class NotEmptyError(FileError):
-    code, number = "directory_not_empty", errno.ENOTEMPTY
+    """The directory is not empty."""
+
+    code = "directory_not_empty"
+    _errno = errno.ENOTEMPTY
 
 
 class SymlinkLoopError(FileError):
-    code, number = "symlink_loop", errno.ELOOP
+    """The path goes through too many symlinks."""
+
+    code = "symlink_loop"
+    _errno = errno.ELOOP
 
 
 class DiskFullError(FileError):
-    number = errno.ENOSPC
+    """The disk that holds the tree or the store has too little free space."""
+
+    _errno = errno.ENOSPC
 
 
 class ConflictKind(StrEnum):
+    """How two changes to a path conflict."""
+
     BOTH_MODIFIED = "both_modified"
+    """Both sides changed it, and the changes cannot be merged."""
     BOTH_CREATED = "both_created"
+    """Both sides created it, differently."""
     MODIFIED_AND_DELETED = "modified_and_deleted"
+    """One side changed it, and the other deleted it."""
     STRUCTURAL = "structural"
+    """One side removed or replaced a directory in which the other has changes."""
     PARENT_CHANGED = "parent_changed"
+    """It changed in the workspace, which a strict commit does not allow."""
     STALE = "stale"
+    """It changed after it was read."""
     IN_USE = "in_use"
+    """Another program has it open for writing."""
 
 
 @dataclass(frozen=True)
 class Conflict:
+    """A path at which two changes conflict."""
+
     path: str
+    """The path."""
     kind: ConflictKind
+    """How they conflict."""
     parent_diff: str | None = field(default=None, repr=False, compare=False)
+    """In a transaction, the workspace's change to a text file."""
     draft_diff: str | None = field(default=None, repr=False, compare=False)
-    """In a transaction: each side's change to a text file."""
+    """In a transaction, the draft's change to a text file."""
     merged: str | None = field(default=None, repr=False, compare=False)
-    """Both changes together, with markers around each clash."""
+    """In a transaction, the text with both changes, and with markers around each conflicting part."""
 
 
 class ConflictError(TreeholdError):
-    """Somebody else's change is in the way. Nothing was written."""
+    """Somebody else's change is in the way. Nothing was written.
+
+    Attributes:
+        conflicts: Each path that is in conflict.
+    """
 
     code = "conflict"
 
@@ -189,23 +268,27 @@ class ConflictError(TreeholdError):
 
 
 class RaceError(ConflictError):
-    """Another program changed a path between our plan and our write. Planning again may well succeed."""
+    """Another program changed a path while treehold was writing it, and did so again at each retry."""
 
 
 class NotAbsentError(ConflictError, FileExistsError):
+    """The path exists, and the edit had `expect=ABSENT`."""
+
     code = "already_exists"
 
 
 class RollbackError(TreeholdError):
-    """A batch failed (`cause`) and so did taking it back (`rollback_cause`)."""
+    """A write failed, and so did rolling it back. The next operation finishes the rollback."""
 
     code = "rollback_failed"
     cause: BaseException | None = None
+    """Why the write failed, or None if a crash cut it off."""
     rollback_cause: BaseException | None = None
+    """Why the rollback failed."""
 
 
 _BY_ERRNO: dict[int | None, type[TreeholdError]] = {
-    **{kind.number: kind for kind in FileError.__subclasses__()},
+    **{kind._errno: kind for kind in FileError.__subclasses__()},
     errno.EDQUOT: DiskFullError,
     errno.EROFS: DeniedError,
     errno.EILSEQ: EncodingError,
@@ -215,7 +298,7 @@ _BY_ERRNO: dict[int | None, type[TreeholdError]] = {
 
 
 def translate(error: OSError, path: str | None) -> TreeholdError:
-    """The treehold error for a system error, naming `path` and no host path."""
+    """Return the treehold error for a system error. It names `path`, and no path of the host."""
     if isinstance(error, TreeholdError):
         return error
     kind = _BY_ERRNO.get(error.errno, FileError)
@@ -228,9 +311,10 @@ def translate(error: OSError, path: str | None) -> TreeholdError:
 
 
 class errors_at:
-    """Translate system errors inside, and have every error about a path name it as `path`.
+    """A context manager that translates system errors, and makes every error about a path name `path`.
 
-    Code that does not know the path gives its errors the path "". `keep_named` changes only those.
+    Code that does not know which path it is working on gives its errors the path "". With `keep_named`, only
+    those errors are changed. This is a class because it is entered for every file, and a generator is slower.
     """
 
     def __init__(self, path: str | None, *, keep_named: bool = False) -> None:
@@ -242,13 +326,15 @@ class errors_at:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, TreeholdError):
-            if self._path is not None and error.path is not None and not (self._keep_named and error.path):
+            is_kept = error.path is None or (self._keep_named and error.path != "")
+            if self._path is not None and not is_kept:
                 error.path = self._path
         elif isinstance(error, OSError):
             raise translate(error, self._path) from error
 
 
 def corrupt_store_error(what: str, hint: str = "") -> CorruptStoreError:
+    """Return the error that says what is damaged in the store."""
     return CorruptStoreError(
         f"the store is damaged: {what}.", hint="The files in the tree are not affected." + hint
     )

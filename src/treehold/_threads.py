@@ -11,64 +11,78 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 
-class Caller:
-    """The event loop that a worker thread works for. An async handler runs on it, and is cancelled with the call."""
-
-    def __init__(self, loop: "asyncio.AbstractEventLoop") -> None:
-        self._loop = loop
-        self._waiting: Future[Any] | None = None
-        self.is_cancelled = False
-
-    def run(self, awaitable: Awaitable[object]) -> object:
-        import asyncio
-        from concurrent.futures import CancelledError
-
-        self._waiting = asyncio.run_coroutine_threadsafe(_awaited(awaitable), self._loop)
-        if self.is_cancelled:
-            self._waiting.cancel()
-        with contextlib.suppress(CancelledError):
-            return self._waiting.result()
-        return False
-
-    def cancel(self) -> None:
-        self.is_cancelled = True
-        if self._waiting is not None:
-            self._waiting.cancel()
-
-
-caller: ContextVar[Caller | None] = ContextVar("treehold_caller", default=None)
-
-
-def run_awaitable(awaitable: Awaitable[object]) -> object:
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    if (waiting := caller.get()) is not None:
-        return waiting.run(awaitable)
-    with ThreadPoolExecutor(1) as pool:  # this thread may be running a loop of its own
-        return pool.submit(asyncio.run, _awaited(awaitable)).result()
-
-
-async def _awaited(awaitable: Awaitable[object]) -> object:
-    return await awaitable
-
-
 T = TypeVar("T")
 
 
+class Caller:
+    """The event loop that a worker thread is working for.
+
+    An async approval handler runs on that loop, and is cancelled when the awaiting task is.
+    """
+
+    def __init__(self, loop: "asyncio.AbstractEventLoop") -> None:
+        self.is_cancelled = False
+        self._loop = loop
+        self._pending: Future[Any] | None = None
+
+    def run(self, awaitable: Awaitable[object]) -> object:
+        """Wait in the worker thread for an awaitable that runs on the loop. If it is cancelled, return False."""
+        import asyncio
+        from concurrent.futures import CancelledError
+
+        self._pending = asyncio.run_coroutine_threadsafe(_as_coroutine(awaitable), self._loop)
+        if self.is_cancelled:
+            self._pending.cancel()
+        with contextlib.suppress(CancelledError):
+            return self._pending.result()
+        return False
+
+    def cancel(self) -> None:
+        """Cancel the awaitable that the worker is waiting for, and any that it starts later."""
+        self.is_cancelled = True
+        if self._pending is not None:
+            self._pending.cancel()
+
+
+caller: ContextVar[Caller | None] = ContextVar("treehold_caller", default=None)
+"""In a worker thread of `in_thread`, who is awaiting it."""
+
+
 async def in_thread(work: Callable[[], T]) -> T:
-    """A thread cannot be stopped, so a cancellation waits for it: by then it has finished or rolled back."""
+    """Run `work` in a worker thread, and return its result.
+
+    A thread cannot be stopped, so a cancellation waits for it. By then it has finished or rolled back.
+    """
     import asyncio
 
-    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-    context.run(caller.set, waiting := Caller(loop))
+    loop = asyncio.get_running_loop()
+    awaiting = Caller(loop)
+    context = contextvars.copy_context()
+    context.run(caller.set, awaiting)
     future = loop.run_in_executor(None, context.run, work)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
-        waiting.cancel()
+        awaiting.cancel()
         while not future.done():
             with contextlib.suppress(asyncio.CancelledError):
                 await asyncio.wait([future])
-        future.exception()
+        future.exception()  # Otherwise asyncio would log that an error was never retrieved.
         raise
+
+
+def run_awaitable(awaitable: Awaitable[object]) -> object:
+    """Wait for an awaitable from synchronous code: on the caller's loop if there is one, or else on a new one."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    awaiting = caller.get()
+    if awaiting is not None:
+        return awaiting.run(awaitable)
+    # This thread may be running a loop of its own, in which case it cannot start another.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, _as_coroutine(awaitable)).result()
+
+
+async def _as_coroutine(awaitable: Awaitable[object]) -> object:
+    return await awaitable

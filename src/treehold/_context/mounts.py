@@ -1,4 +1,4 @@
-"""From what the caller gives to a table of mounts, its layout, and its store."""
+"""Turning the roots that a caller gives into a table of mounts, a layout and a store directory."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -26,7 +26,11 @@ IN_MEMORY = ":memory:"
 
 
 class Mount:
-    """A directory or a backend, with options of its own. Those that it leaves out are the workspace's."""
+    """A directory or a backend to mount, with options of its own.
+
+    It takes `ignore`, `unignore`, `gitignore`, `max_file_size`, `follow_symlinks`, `read_only`, `watch` and
+    `walk_cap`. Those that it leaves out are the workspace's.
+    """
 
     def __init__(self, source: PathArgument | FileSystem, /, **options: Unpack[MountOptions]) -> None:
         self._source = source
@@ -41,89 +45,120 @@ MountSource = PathArgument | FileSystem | Mount
 
 
 class Mounted(NamedTuple):
+    """One mount, with its backend made and its options checked."""
+
     backend: FileSystem
     options: MountOptions
     may_be_made: bool
-    """It was given as the path of a directory."""
+    """Whether it was given as a path, so that its directory is made if it is missing."""
 
 
 def mount_table(given: MountSource | Mapping[str, MountSource], options: Options) -> dict[str, Mounted]:
+    """Check a workspace's root and options, and return its mounts by their mount points."""
     defaults = {name: value for name, value in options.items() if name in MountOptions.__annotations__}
     check_options({name: value for name, value in options.items() if name not in defaults})
+    sources = given if isinstance(given, Mapping) else {ROOT: given}
+
     table: dict[str, Mounted] = {}
-    for spelled, source in (given if isinstance(given, Mapping) else {ROOT: given}).items():
+    for spelled, source in sources.items():
         point = Layout().normalize(spelled)
-        if point in table or any(map(is_repository_name, parts(point))):
+        if point in table or any(is_repository_name(name) for name in parts(point)):
             raise InvalidArgumentError(
                 f"{spelled!r} is given twice, or is the name of a repository's own data."
             )
-        mount = source if isinstance(source, Mount) else Mount(source)
-        own = defaults | mount._options
-        check_options(own, point)
-        # A workspace that is read-only is so throughout.
-        own |= (
-            {"read_only": True}
-            if defaults.get("read_only") or isinstance(mount._source, ReadOnlyFileSystem)
-            else {}
-        )
-        table[point] = Mounted(
-            _backend(mount._source), cast(MountOptions, own), not isinstance(mount._source, FileSystem)
-        )
+        table[point] = _mounted(point, source if isinstance(source, Mount) else Mount(source), defaults)
+
     if not table:
         raise InvalidArgumentError("a workspace needs at least one mount.")
-    places = [next(iter(host_roots(each.backend)), id(each.backend)) for each in table.values()]
-    if len(set(places)) < len(places):
+    # A backend is known by its directory if it has one, and otherwise by its identity.
+    distinct = {host_roots(mount.backend)[:1] or id(mount.backend) for mount in table.values()}
+    if len(distinct) < len(table):
         raise InvalidArgumentError("one directory or backend cannot be mounted at two points.")
     return table
 
 
-def _backend(source: object) -> FileSystem:
-    if isinstance(source, FileSystem):
-        return source
-    if not isinstance(source, str | os.PathLike) or source == "" or "\0" in str(source):
-        raise InvalidArgumentError(
-            f"a root must be the path of a directory, or a FileSystem, not {source!r}."
-        )
-    return LocalFileSystem(source)
-
-
-def _real_roots(table: Mapping[str, Mounted]) -> dict[str, str]:
-    return {point: roots[0] for point, each in sorted(table.items()) if (roots := host_roots(each.backend))}
-
-
 def store_directory(store: PathArgument | None, table: Mapping[str, Mounted]) -> str | None:
+    """Return the directory of a workspace's store, or None for a store in memory."""
     roots = _real_roots(table)
     if store is None:
-        others = "" if table.keys() == {ROOT} else repr((sorted(table), roots))
-        return default_store(next(iter(roots.values())), others) if roots else None
+        if not roots:
+            return None
+        # This text is hashed into the store's name, so its form must never change.
+        other_mounts = "" if table.keys() == {ROOT} else repr((sorted(table), roots))
+        return default_store(next(iter(roots.values())), other_mounts)
     if not isinstance(store, str | os.PathLike) or store == "":
         raise InvalidArgumentError(f"store must be a directory or {IN_MEMORY!r}, not {store!r}.")
     if store == IN_MEMORY:
         return None
-    if any(beneath_host(root, os.path.realpath(store)) is not None for root in roots.values()):
+    directory = os.path.realpath(store)
+    if any(beneath_host(root, directory) is not None for root in roots.values()):
         raise InvalidArgumentError("the store needs a directory of its own, not the root or one above it.")
-    return os.path.realpath(store)
+    return directory
 
 
 def layout_of(table: Mapping[str, Mounted], points: Collection[str], store: str | None) -> Layout:
-    """`points` may have more than the table: those that the store knows."""
-    roots, passed_over = _real_roots(table), {}
-    stores = (
-        [os.path.realpath(each) for each in (store, stores_directory()) if each is not None] if roots else []
-    )
-    for place, seen_at in [
-        *((each, None) for each in stores),
-        *((root, point) for point, root in roots.items()),
-    ]:
-        for point, root in roots.items():
-            path = (rest := beneath_host(place, root)) and collapse(f"{point}/{rest}")
-            if path and path != point and enclosing(path, points) == point:
-                passed_over[path] = seen_at
-    spellings = {host: point for point, each in table.items() for host in host_roots(each.backend)}
+    """Return the layout of a workspace.
+
+    Args:
+        table: The mounts that the caller gave.
+        points: Every mount point that the store knows, which may be more than the table has.
+        store: The store's directory.
+    """
+    roots = _real_roots(table)
+    real_paths = {root: point for point, root in roots.items()}
+    spellings = {host: point for point, mount in table.items() for host in host_roots(mount.backend)}
     return Layout(
-        frozenset(points),
-        {root: point for point, root in roots.items()} | spellings,
-        passed_over,
-        frozenset(point for point, each in table.items() if each.options.get("read_only")),
-        frozenset(point for point, each in table.items() if not each.options.get("follow_symlinks", True)),
+        mount_points=frozenset(points),
+        hosts=real_paths | spellings,
+        hidden_directories=_hidden_directories(roots, points, store),
+        read_only=frozenset(point for point, mount in table.items() if mount.options.get("read_only")),
+        no_follow_mounts=frozenset(
+            point for point, mount in table.items() if not mount.options.get("follow_symlinks", True)
+        ),
     )
+
+
+def _mounted(point: str, mount: Mount, defaults: Mapping[str, object]) -> Mounted:
+    source = mount._source
+    options = {**defaults, **mount._options}
+    check_options(options, point)
+    # A mount cannot opt out of a workspace's being read-only.
+    if defaults.get("read_only") or isinstance(source, ReadOnlyFileSystem):
+        options["read_only"] = True
+    if isinstance(source, FileSystem):
+        return Mounted(source, cast(MountOptions, options), may_be_made=False)
+    if not isinstance(source, str | os.PathLike) or source == "" or "\0" in str(source):
+        raise InvalidArgumentError(
+            f"a root must be the path of a directory, or a FileSystem, not {source!r}."
+        )
+    return Mounted(LocalFileSystem(source), cast(MountOptions, options), may_be_made=True)
+
+
+def _real_roots(table: Mapping[str, Mounted]) -> dict[str, str]:
+    """Return the real path of each mount that is a directory on this machine, in order of mount point."""
+    roots = {point: host_roots(table[point].backend) for point in sorted(table)}
+    return {point: spellings[0] for point, spellings in roots.items() if spellings}
+
+
+def _hidden_directories(
+    roots: Mapping[str, str], points: Collection[str], store: str | None
+) -> dict[str, str | None]:
+    """Return the workspace paths at which a store, or the directory of another mount, would show.
+
+    Each comes with the point at which that directory is really mounted, or with None for a store.
+    """
+    if not roots:
+        return {}
+    candidates: list[tuple[str, str | None]] = [
+        (os.path.realpath(directory), None) for directory in (store, stores_directory()) if directory
+    ]
+    candidates += [(root, point) for point, root in roots.items()]
+
+    hidden = {}
+    for directory, mounted_at in candidates:
+        for point, root in roots.items():
+            rest = beneath_host(directory, root)
+            path = collapse(f"{point}/{rest}") if rest else None
+            if path and path != point and enclosing(path, points) == point:
+                hidden[path] = mounted_at
+    return hidden

@@ -10,10 +10,15 @@ from treehold._results.skipped import Note
 
 @dataclass(frozen=True, repr=False)
 class Applied(ChangeSet):
+    """The changes that a mutation made, or that a dry run would make."""
+
     step: Step | None = field(default=None, compare=False)
-    """None if nothing was written."""
+    """The step that it added. It is None if nothing was written, and for an edit of a draft."""
     checkpoint: Checkpoint | None = None
+    """The checkpoint that a restore or a commit made."""
     failures: tuple[Failure, ...] = ()
+    """The edits that failed, if `on_error` let the others stand."""
     reverted: tuple[Step, ...] = ()
     """The steps that an undo or a redo took back."""
     notes: tuple[Note, ...] = ()
+    """Things to know about the edits, such as a match that was not exact."""

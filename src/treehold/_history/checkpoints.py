@@ -11,23 +11,26 @@ from treehold._store.tables.checkpoints import Origin
 
 
 def take_checkpoint(context: Context, label: str | None) -> Checkpoint:
-    """Save the tree as it is now. The checkpoint is durable when this returns."""
+    """Save the tree as it is now. If the store turns out to be damaged, save all of it afresh."""
     check_label(label)
     try:
-        return _checkpoint(context, label)
+        return _take(context, label)
     except CorruptStoreError:
         context.snapshotter.mark_store_suspect()
-        return _checkpoint(context, label)
-
-
-def _checkpoint(context: Context, label: str | None) -> Checkpoint:
-    with context.snapshotter.locked_snapshot(complete=True) as now:
-        omitted = ResultBuilder(context).omitted(now.tree)  # now, so that it outlives the workspace
-        row = HistoryWriter(context).checkpoint(now, label, Origin.MANUAL, context.actor.author)
-    return ResultBuilder(context).checkpoint(row, omitted)
+        return _take(context, label)
 
 
 def list_checkpoints(context: Context, limit: int | None) -> list[Checkpoint]:
-    """All of them or the newest `limit`, oldest first."""
+    """Return all checkpoints, or the newest `limit`, oldest first."""
     check_count("limit", limit)
-    return [ResultBuilder(context).checkpoint(row) for row in context.store.checkpoints.all(limit)]
+    results = ResultBuilder(context)
+    return [results.checkpoint(row) for row in context.store.checkpoints.all(limit)]
+
+
+def _take(context: Context, label: str | None) -> Checkpoint:
+    results = ResultBuilder(context)
+    with context.snapshotter.locked_snapshot(complete=True) as now:
+        # This is computed now so that it can still be read after the workspace is closed.
+        omitted = results.omitted(now.tree)
+        row = HistoryWriter(context).checkpoint(now, label, Origin.MANUAL, context.actor.author)
+    return results.checkpoint(row, omitted)

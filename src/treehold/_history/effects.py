@@ -1,61 +1,86 @@
-"""Which changes in history are still in effect."""
+"""Working out which changes in history are still in effect, after any undos and redos."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from treehold._paths.names import enclosing, parent
 from treehold._store.store import Store
-from treehold._store.tables.records import RecordBody, RecordRow, Reversal
+from treehold._store.tables.records import RecordBody, RecordRow
+
+
+class _Reversal(NamedTuple):
+    """A stored `Reversal`, with its paths in sets."""
+
+    by: int
+    """The record of the undo or the redo."""
+    paths: set[str] | None
+    """The paths that it was limited to, or None if it took back the whole record."""
+    left: set[str]
+    """The paths that it had to leave, as conflicts for example."""
 
 
 class Effects:
-    """A change is in effect unless a record that is itself in effect at that path took it back."""
+    """Answers, for one operation, what is left of each record.
+
+    A change is in effect unless it was taken back by a record that is itself still in effect at that path.
+    """
 
     def __init__(self, store: Store, disregarded: Collection[int] = ()) -> None:
-        """`disregarded` are records whose reversals do not count, because they are being undone too."""
+        """The reversals by the `disregarded` records do not count, because those are being undone too."""
         self._store = store
         self._disregarded = disregarded
-        self._reversals: dict[int, list[tuple[Reversal, set[str] | None, set[str]]]] = {}
+        self._reversals: dict[int, list[_Reversal]] = {}
 
     def remaining(self, record: RecordRow, *, with_conflicts: bool = False) -> RecordBody:
-        """What is left of a record. Paths that an undo passed over as conflicts count `with_conflicts`."""
-        if self._is_wholly_reversed(record.sequence, with_conflicts):
+        """Return the part of a record that has not been taken back.
+
+        Args:
+            record: The record.
+            with_conflicts: Include the paths that an undo had to leave. Otherwise they count as dealt with.
+        """
+        if self._is_wholly_reversed(record.sequence, with_conflicts=with_conflicts):
             return RecordBody([], [])
         body = self._store.records.body(record.sequence)
-        if not self._of(record.sequence):
+        if not self._reversals_of(record.sequence):
             return body
-        holders = {parent(delta.path) for delta in body.deltas}
         deltas = [
-            each for each in body.deltas if not self._is_reversed(record.sequence, each.path, with_conflicts)
+            delta
+            for delta in body.deltas
+            if not self._is_reversed(record.sequence, delta.path, with_conflicts=with_conflicts)
         ]
-        # A directory is made or removed along with what it holds, whether or not it was named.
-        implied = {path for path, before, after in deltas if path in holders and not (before and after)}
+        # A directory is made or removed along with what it holds, whether or not an undo named it.
+        parents = {parent(delta.path) for delta in body.deltas}
+        implied = {path for path, before, after in deltas if path in parents and not (before and after)}
         implied -= {end for move in body.moves for end in move}
-        if not any(each.path not in implied and body.concerns_undo(each) for each in deltas):
+        if not any(delta.path not in implied and body.concerns_undo(delta) for delta in deltas):
             return RecordBody([], [])
         return body._replace(deltas=deltas)
 
     def is_in_effect(self, record: RecordRow) -> bool:
-        return not self._of(record.sequence) or bool(self.remaining(record).deltas)
+        """Return whether any part of a record has not been taken back."""
+        return not self._reversals_of(record.sequence) or bool(self.remaining(record).deltas)
 
-    def _of(self, record: int) -> list[tuple[Reversal, set[str] | None, set[str]]]:
+    def _reversals_of(self, record: int) -> list[_Reversal]:
         if record not in self._reversals:
             self._reversals[record] = [
-                (each, None if each.paths is None else set(each.paths), set(each.left))
-                for each in self._store.records.reversals(record)
-                if each.by not in self._disregarded
+                _Reversal(stored.by, None if stored.paths is None else set(stored.paths), set(stored.left))
+                for stored in self._store.records.reversals(record)
+                if stored.by not in self._disregarded
             ]
         return self._reversals[record]
 
-    def _is_wholly_reversed(self, record: int, with_conflicts: bool) -> bool:
-        return any(
-            paths is None and not (with_conflicts and left) and not self._of(reversal.by)
-            for reversal, paths, left in self._of(record)
-        )
+    def _is_wholly_reversed(self, record: int, *, with_conflicts: bool) -> bool:
+        """Return True if one reversal plainly covers the whole record, so that its body need not be read."""
+        for reversal in self._reversals_of(record):
+            is_partial = reversal.paths is not None or (with_conflicts and reversal.left)
+            if not is_partial and not self._reversals_of(reversal.by):
+                return True
+        return False
 
-    def _is_reversed(self, record: int, path: str, with_conflicts: bool) -> bool:
-        return any(
-            (paths is None or enclosing(path, paths))
-            and not (with_conflicts and enclosing(path, left))
-            and not self._is_reversed(reversal.by, path, False)
-            for reversal, paths, left in self._of(record)
-        )
+    def _is_reversed(self, record: int, path: str, *, with_conflicts: bool) -> bool:
+        for reversal in self._reversals_of(record):
+            is_named = reversal.paths is None or enclosing(path, reversal.paths)
+            was_left = with_conflicts and enclosing(path, reversal.left)
+            if is_named and not was_left and not self._is_reversed(reversal.by, path, with_conflicts=False):
+                return True
+        return False

@@ -1,4 +1,4 @@
-"""Entering mutations and checkpoints in history."""
+"""Adding mutations and checkpoints to history."""
 
 import contextlib
 from collections.abc import Callable
@@ -22,11 +22,9 @@ class HistoryWriter:
     """Adds steps and checkpoints to history. The write lock must be held for each method."""
 
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._quota = context.actor.quota
+        self._resources = context.resources
+        self._actor = context.actor
         self._store = context.store
-        self._snapshotter = context.snapshotter
-        self._writer = context.resources.writer
 
     def write(
         self,
@@ -37,66 +35,73 @@ class HistoryWriter:
         author: str | None = None,
         also: Callable[[RecordRow, Snapshot], None] | None = None,
     ) -> StepRow:
-        """Write a plan as one step. `also` stores whatever must stand or fall with it."""
-        store, trees = self._store, plan.source.trees
-        recording, noted = self._context.resources.recording, self._context.actor.on_step
-        author, parent = self._attribute(kind, author or self._context.actor.author)
-        self._quota.look_at_arrivals(plan)
-        before = self._snapshotter.accept_seen(plan.source)
-        known = SizedTree(before.tree, store.state.get().ignored_sizes)
-        after, shadow = outcome = _outcome(plan, known)
+        """Apply a plan to the disk and add it to history as one step, wholly or not at all.
+
+        Args:
+            plan: The plan. It has been authorized already.
+            kind: What kind of mutation it is. An undo is exempt from quotas.
+            label: The step's label.
+            author: Who it is credited to. By default, the actor.
+            also: Stores whatever must stand or fall with the step, in the same database transaction. It is
+                given the new record and the state after it.
+        """
+        store = self._store
+        quota = self._actor.quota
+        recording = self._resources.recording
+        author, parent = self._attribute(kind, author or self._actor.author)
+
+        quota.look_at_arrivals(plan)
+        # Outside changes that planning came upon get a record of their own first.
+        before = self._resources.snapshotter.accept_seen(plan.source)
+        sized_before = SizedTree(before.tree, store.state.get().ignored_sizes)
+        after = _after_plan(plan, sized_before)
         if kind is not RecordKind.UNDO:
-            self._quota.check(plan, known, outcome)
+            quota.check(plan, sized_before, after)
         step = StepRow(
-            kind, author, label, parent, before.tree, after, before.heads, before.heads, recording=recording
+            kind=kind,
+            author=author,
+            label=label,
+            parent=parent,
+            before=before.tree,
+            after=after.tree,
+            heads_before=before.heads,
+            heads_after=before.heads,
+            recording=recording,
         )
 
         def commit() -> None:
-            store.state.update(latest=after, ignored_sizes=shadow)
+            store.state.update(latest=after.tree, ignored_sizes=after.ignored_sizes)
             store.steps.add(step)
-            if noted is not None:
-                noted(step.number)
-            row = RecordRow(kind, step.number, author, bool(plan.actions), recording=recording)
-            store.records.add(row, RecordBody(plan.deltas, plan.moves))
+            if self._actor.on_step is not None:
+                self._actor.on_step(step.number)
+            record = RecordRow(kind, step.number, author, changed=bool(plan.actions), recording=recording)
+            store.records.add(record, RecordBody(plan.deltas, plan.moves))
             if parent is not None:
-                store.steps.set_end_state(parent, after, before.heads)
+                store.steps.set_end_state(parent, after.tree, before.heads)
             if also is not None:
-                also(row, Snapshot(after, before.heads))
+                also(record, Snapshot(after.tree, before.heads))
 
         if plan.actions:
-            self._writer.write(plan, "edit" if kind is RecordKind.APPLY else kind, commit)
+            self._resources.writer.write(plan, "edit" if kind is RecordKind.APPLY else kind, commit)
         else:
-            trees.buffer.flush()
+            plan.source.trees.buffer.flush()
             with store.transaction(durable=True):
                 commit()
         return step
 
-    def _attribute(self, kind: RecordKind, author: str | None) -> tuple[str | None, int | None]:
-        """Return the author of a mutation, and the step that it is part of.
-
-        That is the step that it runs inside, or else the newest recording that may be its author's.
-        """
-        steps = self._store.steps
-        parent = enclosing_step(self._context.resources)
-        if parent is None and kind not in (RecordKind.UNDO, RecordKind.REDO):
-            recording = (steps.get(each.step) for each in reversed(live_intervals(self._store)))
-            parent = next((step.number for step in recording if step and author in (None, step.author)), None)
-        if author is None and parent is not None and (outer := steps.get(parent)):
-            author = outer.author
-        return author, parent
-
     def check_quota(self, plan: Plan) -> None:
-        """Raise what `write` would for a quota, storing nothing."""
-        if self._quota.limits:
-            self._quota.look_at_arrivals(plan)
-            trees, state, seen = plan.source.trees, self._store.state.get(), plan.source.seen
-            tree = trees.graft(state.latest, seen)
-            deltas = diff_trees(trees, state.latest, tree)
-            known = SizedTree(
-                tree,
-                update_ignored_sizes(trees, SizedTree(state.latest, state.ignored_sizes), tree, deltas, seen),
-            )
-            self._quota.check(plan, known, _outcome(plan, known))
+        """Raise the `QuotaError` that `write` would raise, if any, and store nothing."""
+        quota = self._actor.quota
+        if not quota.limits:
+            return
+        quota.look_at_arrivals(plan)
+        trees = plan.source.trees
+        state = self._store.state.get()
+        known = SizedTree(state.latest, state.ignored_sizes)
+        tree = trees.graft(known.tree, plan.source.seen)
+        deltas = diff_trees(trees, known.tree, tree)
+        before = SizedTree(tree, update_ignored_sizes(trees, known, tree, deltas, plan.source.seen))
+        quota.check(plan, before, _after_plan(plan, before))
 
     def checkpoint(
         self,
@@ -106,15 +111,25 @@ class HistoryWriter:
         author: str | None,
         source: int | None = None,
     ) -> CheckpointRow:
+        """Add a durable checkpoint of a snapshot. `source` is the checkpoint that a restore went back to."""
         store = self._store
         parent = store.checkpoints.newest()
-        summary = self.summary(None if parent is None else parent.tree, state.tree)
-        number, sequence = None if parent is None else parent.number, store.records.last_sequence()
-        row = CheckpointRow(state.tree, label, origin, summary, state.heads, number, sequence, author, source)
+        row = CheckpointRow(
+            tree=state.tree,
+            label=label,
+            origin=origin,
+            summary=self.summary(None if parent is None else parent.tree, state.tree),
+            heads=state.heads,
+            parent=None if parent is None else parent.number,
+            sequence=store.records.last_sequence(),
+            author=author,
+            source=source,
+        )
         with store.transaction(durable=True):
             return store.checkpoints.add(row)
 
     def summary(self, old: Entry | None, new: Entry) -> Summary:
+        """Count the changes between two trees. With no old tree, everything counts as added."""
         if old is not None:
             # Damage to an old checkpoint must not stand in the way of a new one.
             with contextlib.suppress(CorruptStoreError):
@@ -123,8 +138,30 @@ class HistoryWriter:
         files, directories, _ = new.totals or (0, 0, 0)
         return Summary(added=files, directories=directories)
 
+    def _attribute(self, kind: RecordKind, author: str | None) -> tuple[str | None, int | None]:
+        """Return the author of a mutation, and the step that it is part of.
 
-def _outcome(plan: Plan, before: SizedTree) -> SizedTree:
-    trees, written = plan.source.trees, {delta.path: delta.after for delta in plan.deltas} | plan.unentered
+        That is the step that it runs inside, or else the newest recording that may be its author's.
+        """
+        parent = enclosing_step(self._resources)
+        if parent is None and kind not in (RecordKind.UNDO, RecordKind.REDO):
+            parent = self._newest_recording_by(author)
+        if author is None and parent is not None:
+            outer = self._store.steps.get(parent)
+            author = None if outer is None else outer.author
+        return author, parent
+
+    def _newest_recording_by(self, author: str | None) -> int | None:
+        for interval in reversed(live_intervals(self._store)):
+            step = self._store.steps.get(interval.step)
+            if step is not None and author in (None, step.author):
+                return step.number
+        return None
+
+
+def _after_plan(plan: Plan, before: SizedTree) -> SizedTree:
+    """Return what the last known tree will be once a plan has been applied."""
+    trees = plan.source.trees
+    written = {delta.path: delta.after for delta in plan.deltas} | plan.unentered
     tree = trees.graft(before.tree, written)
     return SizedTree(tree, update_ignored_sizes(trees, before, tree, plan.deltas, written, plan.moves))

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from treehold._arguments import check_count, check_text
+from treehold._arguments import check_count, check_text, choose_several
 from treehold._context.context import Context
 from treehold._errors import InvalidArgumentError
 from treehold._history.result_builder import ResultBuilder
@@ -27,35 +27,38 @@ def diff_revisions(
     paths: Paths,
     max_text_bytes: int,
 ) -> ChangeSet:
-    """From `old` to `new`, or else what one `step` changed.
-
-    `old` defaults to the latest checkpoint or the start of the latest step, whichever is newer.
-    """
-    check_count("max_text_bytes", -1 if max_text_bytes is None else max_text_bytes)
-    store, named = context.store, context.layout.normalize_all(paths)
+    """Return the changes between two revisions, or those of one step, as `Workspace.diff` describes."""
+    check_count("max_text_bytes", max_text_bytes, required=True)
+    store = context.store
+    results = ResultBuilder(context)
+    named = context.layout.normalize_all(paths)
     if step is not None:
         if old != LATEST:
             raise InvalidArgumentError("give either a step or revisions.")
         context.snapshotter.catch_up()
-        return ResultBuilder(context).step_changes(find_step(store, step).number, named, max_text_bytes)
-    revisions = latest_revision(store) if old == LATEST else old, new
-    stored = [None if revision is None else resolve_revision(store, revision).tree for revision in revisions]
-    before, after = stored
+        return results.step_changes(find_step(store, step).number, named, max_text_bytes)
+
+    if old == LATEST:
+        old = latest_revision(store)
+    before = None if old is None else resolve_revision(store, old).tree
+    after = None if new is None else resolve_revision(store, new).tree
     if before is None or after is None:
         now = context.snapshotter.snapshot().tree
-        before, after = before or now, after or now
-    return ResultBuilder(context).difference(before, after, named, max_text_bytes)
+        return results.difference(before or now, after or now, named, max_text_bytes)
+    return results.difference(before, after, named, max_text_bytes)
 
 
 def list_steps(context: Context, limit: int | None) -> list[Step]:
-    """All of them or the newest `limit`, oldest first. A step that is part of another names its `parent`."""
+    """Return all steps, or the newest `limit`, oldest first."""
     check_count("limit", limit)
     context.snapshotter.catch_up()
-    kinds = frozenset(StepKind)
+    results = ResultBuilder(context)
+    # A later version may have stored kinds of step that this one does not know.
+    known_kinds = frozenset(StepKind)
     return [
-        ResultBuilder(context).step(row)
+        results.step(row)
         for row in context.store.steps.all(limit)
-        if row.kind in kinds and row.recording != Recording.OFF
+        if row.kind in known_kinds and row.recording != Recording.OFF
     ]
 
 
@@ -70,36 +73,28 @@ def list_records(
     step: str | Step | None,
     kinds: Iterable[RecordKind | str] | None,
 ) -> list[Record]:
-    """Records, oldest first. With a `limit`: the first ones past `after`, or else the last ones."""
-    for name, value in (("after", after), ("before", before), ("limit", limit)):
-        check_count(name, value)
+    """Return the records that pass every filter, oldest first, as `Workspace.history` describes."""
+    check_count("after", after)
+    check_count("before", before)
+    check_count("limit", limit)
     check_text("by", by)
-    store, wanted = context.store, _record_kinds(kinds)
+    store = context.store
+    wanted_kinds = choose_several("kinds", RecordKind, kinds)
     named = None if path is None else context.layout.normalize(path)
-    family = None if step is None else set(store.steps.with_descendants(find_step(store, step).number))
+    wanted_steps = None if step is None else set(store.steps.with_descendants(find_step(store, step).number))
     context.snapshotter.catch_up()
 
     def matches(row: RecordRow) -> bool:
-        if row.recording == Recording.OFF:
+        if row.recording == Recording.OFF or row.kind not in wanted_kinds:
             return False
-        if (
-            row.kind not in wanted
-            or by not in (None, row.author)
-            or not (family is None or row.step in family)
-        ):
+        if by is not None and row.author != by:
             return False
-        return named is None or any(
-            is_within(each.path, named) for each in store.records.body(row.sequence).deltas
-        )
+        if wanted_steps is not None and row.step not in wanted_steps:
+            return False
+        if named is None:
+            return True
+        return any(is_within(delta.path, named) for delta in store.records.body(row.sequence).deltas)
 
     rows = itertools.islice(filter(matches, store.records.scan(after, before, backward=after is None)), limit)
-    return [ResultBuilder(context).record(row) for row in sorted(rows, key=lambda row: row.sequence)]
-
-
-def _record_kinds(kinds: Iterable[RecordKind | str] | None) -> frozenset[RecordKind]:
-    try:
-        return frozenset(
-            map(RecordKind, RecordKind if kinds is None else [kinds] if isinstance(kinds, str) else kinds)
-        )
-    except (ValueError, TypeError):
-        raise InvalidArgumentError(f"kinds must be among {', '.join(RecordKind)}, not {kinds!r}.") from None
+    results = ResultBuilder(context)
+    return [results.record(row) for row in sorted(rows, key=lambda row: row.sequence)]

@@ -1,4 +1,4 @@
-"""What surrounds every mutation."""
+"""What every mutation goes through: authorization, quotas, and retries after a race."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +18,7 @@ from treehold._snapshot.ignored_sizes import ignored_paths
 from treehold._store.tables.steps import StepRow
 
 T = TypeVar("T")
-_ATTEMPTS = 10
+_MAX_ATTEMPTS = 10
 
 
 class EditTarget(NamedTuple):
@@ -35,13 +35,16 @@ class EditTarget(NamedTuple):
 
 
 def run_mutation(context: Context, attempt: Callable[[], Applied]) -> Applied:
-    if context.actor.quota.limits and not context.actor.quota.has_walked:
+    """Call `attempt` until it succeeds, asking for approvals and planning again after races in between."""
+    quota = context.actor.quota
+    if quota.limits and not quota.has_walked:
+        # A quota is checked against the last known tree, so that must have been filled once.
         context.snapshotter.snapshot()
-        context.actor.quota.has_walked = True
+        quota.has_walked = True
     try:
         result = with_approvals(lambda: retry_on_race(attempt))
     except QuotaError:
-        if not _look_at_ignored(context):
+        if not _refresh_ignored_sizes(context):
             raise
         result = with_approvals(lambda: retry_on_race(attempt))
     if result.step is not None:
@@ -49,20 +52,9 @@ def run_mutation(context: Context, attempt: Callable[[], Applied]) -> Applied:
     return result
 
 
-def _look_at_ignored(context: Context) -> bool:
-    """Nothing else would ever notice that they have been deleted. Returns whether any has changed."""
-    with context.snapshotter.write_lock():
-        disk, shadow = context.snapshotter.disk_cache(), context.store.state.get().ignored_sizes
-        for path in ignored_paths(context.store.trees, shadow):
-            with contextlib.suppress(OSError):
-                disk.entry(path)
-        context.snapshotter.accept_seen(disk)
-        return context.store.state.get().ignored_sizes != shadow
-
-
 def retry_on_race(attempt: Callable[[], T]) -> T:
-    """Plan again if another program changed a path between our plan and our write."""
-    for _ in range(_ATTEMPTS - 1):
+    """Call `attempt` again if another program changed a path between its plan and its write."""
+    for _ in range(_MAX_ATTEMPTS - 1):
         with contextlib.suppress(RaceError):
             return attempt()
     return attempt()
@@ -77,22 +69,49 @@ def authorize_plan(
     dry_run: bool,
     check_quota: Callable[[Plan], None] | None,
 ) -> None:
-    """Pass a plan through the gate. Nobody is asked about a dry run, or about what `check_quota` refuses."""
+    """Raise unless a plan may be written. It must be called inside `run_mutation`, which asks for approvals.
+
+    Nobody is asked about a dry run, or about a plan that a quota would refuse anyway.
+
+    Args:
+        authorizer: The rules to apply.
+        results: Describes the plan for the person who is asked.
+        plan: The plan.
+        requests: The permissions that it needs. By default, they are worked out from its changes.
+        dry_run: Whether the plan will not be written.
+        check_quota: Raises if a quota would be exceeded, or is None if the plan is exempt.
+    """
     authorizer.check_plan(plan)
-    listed = (
-        []
-        if authorizer.policy.allows_everything or not plan.actions
-        else list(authorizer.requests_of(plan) if requests is None else requests)
-    )
+    policy = authorizer.policy
+    needed: list[Request] = []
+    if plan.actions and not policy.allows_everything:
+        needed = list(authorizer.requests_of(plan) if requests is None else requests)
+
     if dry_run:
-        for request in listed:
-            authorizer.policy.raise_if_denied(request)
-    elif listed:
+        for request in needed:
+            policy.raise_if_denied(request)
+        if check_quota is not None:
+            check_quota(plan)
+    elif needed:
         try:
-            authorizer.policy.authorize(listed, tuple(plan.deltas), lambda: results.for_approval(plan))
+            policy.authorize(needed, tuple(plan.deltas), lambda: results.for_approval(plan))
         except UnansweredError:
             if check_quota is not None:
                 check_quota(plan)
             raise
-    if dry_run and check_quota is not None:
-        check_quota(plan)
+
+
+def _refresh_ignored_sizes(context: Context) -> bool:
+    """Check the ignored files that count towards quotas, and return whether any has changed.
+
+    No walk enters ignored directories, so nothing else would notice that files there have been deleted.
+    """
+    store = context.store
+    with context.snapshotter.write_lock():
+        disk = context.snapshotter.disk_cache()
+        old_sizes = store.state.get().ignored_sizes
+        for path in ignored_paths(store.trees, old_sizes):
+            with contextlib.suppress(OSError):
+                disk.entry(path)
+        context.snapshotter.accept_seen(disk)
+        return store.state.get().ignored_sizes != old_sizes

@@ -30,64 +30,75 @@ def record_step(
     on_step: StepListener | None,
     save: Paths,
 ) -> Iterator[Step]:
+    """Keep an interval open during a block, so that every change found meanwhile is given to one step.
+
+    The arguments are those of `Workspace.record`. `on_step` is told of a new step in place of the actor's.
+    """
     named = context.layout.normalize_all(save)
     check_text("author", author)
     check_text("label", label)
     store = context.store
+    snapshotter = context.snapshotter
+    results = ResultBuilder(context)
+
+    # If this process dies, others see by the claim that the interval's end was missed.
     claim = "interval-" + os.urandom(8).hex()
-    with contextlib.ExitStack() as alive:
-        alive.callback(store.locks.claim(claim))
-        with (
-            context.snapshotter.locked_snapshot(complete=True) as now,
-            store.transaction(durable=True),
-        ):
-            row = (
-                _new_step(context, author, label, now)
-                if step is None
-                else _step_to_extend(context, step, author)
-            )
-            if step is None and (note := on_step or context.actor.on_step):
-                note(row.number)
-            saved = context.snapshotter.recorder.save_ignored_files(now.tree, named) if named else {}
+    with contextlib.ExitStack() as claimed:
+        claimed.callback(store.locks.claim(claim))
+        with snapshotter.locked_snapshot(complete=True) as now, store.transaction(durable=True):
+            if step is None:
+                row = _add_step(context, author, label, now, on_step or context.actor.on_step)
+            else:
+                row = _step_to_extend(context, step, author)
+            saved = snapshotter.recorder.save_ignored_files(now.tree, named) if named else {}
             interval = store.steps.open_interval(Interval(row.number, claim, now.heads, clock_ns(), saved))
-        result = ResultBuilder(context).step(row)
+
+        recorded = results.step(row)
         try:
-            yield result
+            yield recorded
         finally:
-            with context.snapshotter.locked_snapshot() as now:
-                context.snapshotter.close_interval(interval, now, uncertain=False)
-            ResultBuilder(context).complete(result, row.number)
+            with snapshotter.locked_snapshot() as now:
+                snapshotter.close_interval(interval, now, uncertain=False)
+            results.complete(recorded, row.number)
             sync_after_action(context.resources)
 
 
 def abandon_step(context: Context, step: str | Step) -> None:
-    """End the intervals of a step whose real ends were missed. What changed in them is uncertain."""
-    store, number = context.store, find_step(context.store, step).number
+    """Close the open intervals of a step whose real ends were missed, and mark their changes as uncertain."""
+    store = context.store
+    number = find_step(store, step).number
     with context.snapshotter.locked_snapshot() as now, store.transaction(durable=True):
-        for interval in (each for each in store.steps.intervals() if each.step == number):
-            records = [each for each in store.records.of_steps([number]) if each.interval == interval.claim]
+        for interval in store.steps.intervals():
+            if interval.step != number:
+                continue
+            records = [row for row in store.records.of_steps([number]) if row.interval == interval.claim]
             for record in records:
                 store.records.save(msgspec.structs.replace(record, uncertain=True))
             context.snapshotter.close_interval(interval, now, uncertain=bool(records or interval.saved))
 
 
-def _new_step(context: Context, author: str | None, label: str | None, now: Snapshot) -> StepRow:
-    store, parent = context.store, enclosing_step(context.resources)
-    outer = None if parent is None else store.steps.get(parent)
-    author = author or context.actor.author or (outer.author if outer else None)
-    return store.steps.add(
-        StepRow(
-            StepKind.RECORDING,
-            author,
-            label,
-            parent,
-            now.tree,
-            now.tree,
-            now.heads,
-            now.heads,
-            recording=context.resources.recording,
-        )
+def _add_step(
+    context: Context, author: str | None, label: str | None, now: Snapshot, on_step: StepListener | None
+) -> StepRow:
+    """Add a step that has changed nothing yet. Inside another recording, it is part of that one."""
+    steps = context.store.steps
+    parent = enclosing_step(context.resources)
+    outer = None if parent is None else steps.get(parent)
+    row = StepRow(
+        kind=StepKind.RECORDING,
+        author=author or context.actor.author or (outer.author if outer else None),
+        label=label,
+        parent=parent,
+        before=now.tree,
+        after=now.tree,
+        heads_before=now.heads,
+        heads_after=now.heads,
+        recording=context.resources.recording,
     )
+    steps.add(row)
+    if on_step is not None:
+        on_step(row.number)
+    return row
 
 
 def _step_to_extend(context: Context, step: str | Step, author: str | None) -> StepRow:

@@ -1,4 +1,4 @@
-"""From rows of the store to results."""
+"""Turning the store's rows and a mutation's plan into the values that callers get."""
 
 import functools
 import time
@@ -13,7 +13,7 @@ from treehold._history.applied import Applied
 from treehold._history.effects import Effects
 from treehold._objects.blobs import Objects
 from treehold._objects.diff import compose_deltas, diff_trees, omissions
-from treehold._objects.entry import Delta, Entry, Move
+from treehold._objects.entry import Delta, Entry, Kind, Move
 from treehold._paths.names import ROOT, enclosing, outermost
 from treehold._plan.plan import Plan
 from treehold._policy.requests import Operation, Request
@@ -29,10 +29,14 @@ from treehold._writer.stage import check_content
 
 
 class ResultBuilder:
+    """Builds public results for one actor, leaving out the paths and content that its rules hide."""
+
     def __init__(self, context: Context) -> None:
-        self._store = context.store
         self.authorizer = context.authorizer
+        self._store = context.store
         self._layout = context.layout
+
+    # Changes
 
     def changes(
         self,
@@ -46,106 +50,72 @@ class ResultBuilder:
         withheld: Omission | None = None,
         is_own: bool = False,
     ) -> ChangeSet:
-        """The caller is told of each path of its `own` change, even one that it may not otherwise see."""
-        state, now = self._store.state, time.time()
-        authorizer, may_read = (
-            self.authorizer,
-            None if self.authorizer.policy.allows_everything else self.authorizer.may_read,
-        )
+        """Return the change set for some deltas.
+
+        Args:
+            deltas: The paths before and after.
+            moves: The renames that are known.
+            skipped: What to report as skipped. By default, the omitted entries that differ.
+            show_aside: List kept-aside files as ordinary changes.
+            objects: Where their content is, if not in the store.
+            max_text_bytes: A file that is larger than this gets no text diff.
+            withheld: Show no diff at all, for this reason.
+            is_own: The actor made these changes, and so is told of every path, even one that its rules hide.
+        """
+        state = self._store.state
+        now = time.time()
         contents = ContentSource(
             objects or self._store.objects,
             max_text_bytes,
             withheld,
-            lambda: state.get().gc_time >= now,
-            may_read,
+            was_compacted=lambda: state.get().gc_time >= now,
+            may_read=None if self.authorizer.policy.allows_everything else self.authorizer.may_read,
         )
-        shown = deltas if is_own else authorizer.visible_deltas(deltas)
-        return build_changeset(
-            contents, shown, moves, skipped and self._shown(skipped), show_aside=show_aside
-        )
+        if not is_own:
+            deltas = self.authorizer.visible_deltas(deltas)
+        if skipped:
+            skipped = self._visible(skipped)
+        return build_changeset(contents, deltas, moves, skipped, show_aside=show_aside)
 
     def for_approval(self, plan: Plan) -> ChangeSet:
-        """The person who is asked sees all that is not denied outright."""
-        policy, author = self.authorizer.policy, self.authorizer.author
-        contents = ContentSource(
-            plan.source.trees.objects,
-            may_read=lambda path, _: policy.effect(Request(Operation.READ_FILE, (path,), author)) != DENY,
-        )
-        return build_changeset(contents, plan.deltas, plan.moves, {}, show_aside=True)
+        """Return a plan's changes for the person who is asked, who sees all that is not denied outright."""
 
-    def _shown(self, reasons: Mapping[str, Reason]) -> dict[str, Reason]:
-        return {path: reason for path, reason in reasons.items() if self.authorizer.may_show(path)}
+        def may_read(path: str, kind: Kind) -> bool:
+            request = Request(Operation.READ_FILE, (path,), self.authorizer.author)
+            return self.authorizer.policy.effect(request) != DENY
+
+        contents = ContentSource(plan.source.trees.objects, may_read=may_read)
+        return build_changeset(contents, plan.deltas, plan.moves, skipped={}, show_aside=True)
 
     def difference(
         self, old: Entry, new: Entry, paths: set[str] | None, max_text_bytes: int, moves: Sequence[Move] = ()
     ) -> ChangeSet:
+        """Return the changes between two trees, at `paths` or everywhere."""
         trees = self._store.trees
+        tops = {ROOT}
         if paths is not None:
-            paths = {
+            # A path may go through a symlink that leads to different places in the two trees.
+            tops = {
                 try_resolve_links(TreeView(trees, tree), path, self._layout)
                 for path in paths
                 for tree in (old, new)
             }
-        deltas = [
-            delta
-            for path in outermost({ROOT} if paths is None else paths)
-            for delta in diff_trees(trees, trees.lookup(old, path), trees.lookup(new, path), path)
-        ]
+        deltas: list[Delta] = []
+        for top in outermost(tops):
+            deltas += diff_trees(trees, trees.lookup(old, top), trees.lookup(new, top), top)
         return self.changes(deltas, moves, skip_reasons(deltas, None), max_text_bytes=max_text_bytes)
-
-    def omitted(self, tree: Entry) -> tuple[Skipped, ...]:
-        return as_skipped(
-            self._shown({path: Reason(exclusion) for path, exclusion in omissions(self._store.trees, tree)})
-        )
-
-    def checkpoint(self, row: CheckpointRow, known: tuple[Skipped, ...] | None = None) -> Checkpoint:
-        parent = None if row.parent is None else f"c{row.parent}"
-        omitted = functools.partial(self.omitted, row.tree) if known is None else lambda: known
-        return Checkpoint(
-            f"c{row.number}", row.label, row.origin, row.summary, parent, row.author, _when(row.time), omitted
-        )
-
-    def step(self, row: StepRow, changes: ChangeSet | None = None) -> Step:
-        """Given its `changes`, the step is a mutation that has only just been made."""
-        is_undone = is_recording = False
-        if changes is None:
-            records = [record for record in self._records(row.number) if record.changed]
-            is_undone = bool(records) and not any(map(Effects(self._store).is_in_effect, records))
-            is_recording = any(interval.step == row.number for interval in self._store.steps.intervals())
-        return Step(
-            f"s{row.number}",
-            StepKind(row.kind),
-            row.label,
-            row.author,
-            None if row.parent is None else f"s{row.parent}",
-            _when(row.time),
-            row.uncertain,
-            is_undone,
-            is_recording,
-            lambda: self.step_changes(row.number) if changes is None else changes,
-            functools.partial(self.omitted, row.after),
-        )
-
-    def complete(self, step: Step, number: int) -> None:
-        """Bring the step that `record()` handed out up to its end, in a form that outlives the workspace."""
-        row = self._store.steps.get(number)
-        assert row is not None
-        vars(step).update(
-            vars(self.step(row)), changes=self.step_changes(number), omitted=self.omitted(row.after)
-        )
 
     def step_changes(
         self, number: int, paths: set[str] | None = None, max_text_bytes: int = MAX_TEXT_BYTES
     ) -> ChangeSet:
-        records = self._records(number)
+        """Return the net changes of a step and of the steps that are part of it."""
+        records = self._records_of(number)
         if records and records[0].kind == RecordKind.RECOVERY:
             return self.record(records[0]).changes
         bodies = [self._store.records.body(record.sequence) for record in records]
-        deltas = [
-            each
-            for each in compose_deltas(body.deltas for body in bodies)
-            if paths is None or enclosing(each.path, paths)
-        ]
+        deltas = compose_deltas(body.deltas for body in bodies)
+        if paths is not None:
+            deltas = [delta for delta in deltas if enclosing(delta.path, paths)]
         return self.changes(
             deltas,
             [move for body in bodies for move in body.moves],
@@ -153,34 +123,90 @@ class ResultBuilder:
             max_text_bytes=max_text_bytes,
         )
 
+    def omitted(self, tree: Entry) -> tuple[Skipped, ...]:
+        """Return the paths that a tree did not save."""
+        reasons = {path: Reason(exclusion) for path, exclusion in omissions(self._store.trees, tree)}
+        return as_skipped(self._visible(reasons))
+
+    # History
+
+    def checkpoint(self, row: CheckpointRow, omitted: tuple[Skipped, ...] | None = None) -> Checkpoint:
+        """Return the public form of a checkpoint. Unless `omitted` is given, it is computed on demand."""
+        return Checkpoint(
+            id=f"c{row.number}",
+            label=row.label,
+            origin=row.origin,
+            summary=row.summary,
+            parent=None if row.parent is None else f"c{row.parent}",
+            author=row.author,
+            time=_as_datetime(row.time),
+            _omitted=lambda: self.omitted(row.tree) if omitted is None else omitted,
+        )
+
+    def step(self, row: StepRow, changes: ChangeSet | None = None) -> Step:
+        """Return the public form of a step. Give `changes` for a mutation that has only just been made."""
+        is_undone = False
+        is_recording = False
+        if changes is None:
+            effects = Effects(self._store)
+            records = [record for record in self._records_of(row.number) if record.changed]
+            is_undone = bool(records) and not any(effects.is_in_effect(record) for record in records)
+            is_recording = any(interval.step == row.number for interval in self._store.steps.intervals())
+        return Step(
+            id=f"s{row.number}",
+            kind=StepKind(row.kind),
+            label=row.label,
+            author=row.author,
+            parent=None if row.parent is None else f"s{row.parent}",
+            time=_as_datetime(row.time),
+            uncertain=row.uncertain,
+            undone=is_undone,
+            recording=is_recording,
+            _changes=lambda: self.step_changes(row.number) if changes is None else changes,
+            _omitted=functools.partial(self.omitted, row.after),
+        )
+
+    def complete(self, step: Step, number: int) -> None:
+        """Update the step that `record()` handed out, now that its block has ended.
+
+        Its lazy properties are filled too, so that they can be read after the workspace is closed.
+        """
+        row = self._store.steps.get(number)
+        assert row is not None
+        vars(step).update(
+            vars(self.step(row)), changes=self.step_changes(number), omitted=self.omitted(row.after)
+        )
+
     def record(self, row: RecordRow) -> Record:
+        """Return the public form of a record."""
         skipped = None
         if row.kind == RecordKind.RECOVERY:
-            skipped = dict.fromkeys(row.left_alone, Reason.CHANGED_SINCE) | dict.fromkeys(
-                row.rescued, Reason.RESCUED
-            )
-        deltas, moves, _ = self._store.records.body(row.sequence)
+            skipped = dict.fromkeys(row.left_alone, Reason.CHANGED_SINCE)
+            skipped |= dict.fromkeys(row.rescued, Reason.RESCUED)
+        body = self._store.records.body(row.sequence)
         changes = self.changes(
-            deltas,
-            moves,
+            body.deltas,
+            body.moves,
             skipped,
             show_aside=row.kind == RecordKind.APPLY,
             withheld=None if row.recording == Recording.FULL else Omission.NOT_RECORDED,
         )
-        step = None if row.step is None else f"s{row.step}"
         return Record(
-            row.sequence,
-            step,
-            _when(row.time),
-            RecordKind(row.kind),
-            row.author,
-            changes,
-            row.uncertain,
-            row.overlapping,
+            sequence=row.sequence,
+            step=None if row.step is None else f"s{row.step}",
+            time=_as_datetime(row.time),
+            kind=RecordKind(row.kind),
+            author=row.author,
+            changes=changes,
+            uncertain=row.uncertain,
+            overlapping=row.overlapping,
         )
 
+    # Mutations
+
     def nothing_applied(self, skipped: Mapping[str, Reason]) -> Applied:
-        return Applied((), (), as_skipped(self._shown(skipped)))
+        """Return the result of a mutation that found nothing to do."""
+        return Applied((), kept_aside=(), skipped=as_skipped(self._visible(skipped)))
 
     def planned(
         self,
@@ -193,10 +219,12 @@ class ResultBuilder:
         edits: EditBatch | None = None,
         withheld: Omission | None = None,
     ) -> Applied:
-        """The result of a plan. Without a `step` it was not written, and its new content is only in the plan."""
+        """Return the result of a plan. Without a `step` it was not written, as in a dry run."""
+        objects = None
         if step is None:
+            # A dry run fails as the real write would. Its new content is only in the plan's buffer.
             check_content(plan.source.trees, plan.actions)
-        objects = plan.source.trees.objects if step is None else None
+            objects = plan.source.trees.objects
         changes = self.changes(
             plan.deltas,
             plan.moves,
@@ -206,20 +234,24 @@ class ResultBuilder:
             withheld=withheld,
             is_own=True,
         )
+        edit_notes = () if edits is None else edits.editor.notes
         return Applied(
-            changes._changes,
-            changes.kept_aside,
-            changes.skipped,
-            None if step is None else self.step(step, changes),
-            None if checkpoint is None else self.checkpoint(checkpoint),
-            () if edits is None else tuple(edits.failures),
-            reverted,
-            (*(() if edits is None else edits.editor.notes), *plan.notes),
+            tuple(changes),
+            kept_aside=changes.kept_aside,
+            skipped=changes.skipped,
+            step=None if step is None else self.step(step, changes),
+            checkpoint=None if checkpoint is None else self.checkpoint(checkpoint),
+            failures=() if edits is None else tuple(edits.failures),
+            reverted=reverted,
+            notes=(*edit_notes, *plan.notes),
         )
 
-    def _records(self, step: int) -> list[RecordRow]:
+    def _visible(self, reasons: Mapping[str, Reason]) -> dict[str, Reason]:
+        return {path: reason for path, reason in reasons.items() if self.authorizer.may_show(path)}
+
+    def _records_of(self, step: int) -> list[RecordRow]:
         return self._store.records.of_steps(self._store.steps.with_descendants(step))
 
 
-def _when(timestamp: float) -> datetime:
+def _as_datetime(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC)

@@ -13,69 +13,82 @@ from treehold._store.tables.records import Recording
 from treehold._store.tables.steps import StepRow
 
 _ID = re.compile(r"c(?P<checkpoint>[0-9]+)|s(?P<step>[0-9]+)(?P<before>\^)?")
-_MAX_DIGITS = 18
+_MAX_ID_LENGTH = 18
+"""A longer id would overflow SQLite's integers, and so names nothing."""
 
 
 class ResolvedRevision(NamedTuple):
+    """The state that a revision names."""
+
     name: str
+    """Its id. A label has been replaced by the id of its checkpoint."""
     tree: Entry
     heads: Heads
     sequence: int
-    """The last record before it."""
+    """The last record before this state."""
     checkpoint: int | None = None
+    """The checkpoint's number, if it is a checkpoint."""
 
 
 def check_label(label: str | None) -> None:
+    """Raise unless a label is None, or is text that cannot be taken for an id."""
     check_text("a label", label)
     if label is not None and _ID.fullmatch(label):
         raise InvalidArgumentError(f"the label {label!r} would be read as an id.", hint="Choose another.")
 
 
 def resolve_revision(store: Store, revision: str | Checkpoint | Step) -> ResolvedRevision:
-    name = _name(revision)
+    """Return the state that a checkpoint, a label or a step such as `s7` or `s7^` names."""
+    name = _name_of(revision)
     match = _ID.fullmatch(name)
     if match is not None and match["step"]:
-        step = find_step(store, "s" + match["step"])
-        if step.recording != Recording.FULL:
-            raise UnsupportedError(
-                f"{name} was made with recording={step.recording!r}, so its states were not kept."
-            )
-        sequences = [
-            each.sequence for each in store.records.of_steps(store.steps.with_descendants(step.number))
-        ]
-        if match["before"]:
-            return ResolvedRevision(name, step.before, step.heads_before, step.sequence)
-        return ResolvedRevision(name, step.after, step.heads_after, max(sequences, default=step.sequence))
+        return _resolve_step(store, name, find_step(store, "s" + match["step"]), before=bool(match["before"]))
+
+    row = None
     if match is None:
         row = store.checkpoints.labelled(name)
-    else:
-        row = store.checkpoints.get(int(match["checkpoint"])) if len(name) <= _MAX_DIGITS else None
+    elif len(name) <= _MAX_ID_LENGTH:
+        row = store.checkpoints.get(int(match["checkpoint"]))
     if row is None:
-        raise _not_found("checkpoint", name)
+        raise _not_found_error("checkpoint", name)
     return ResolvedRevision(f"c{row.number}", row.tree, row.heads, row.sequence, row.number)
 
 
 def find_step(store: Store, step: str | Step) -> StepRow:
-    name = _name(step)
+    """Return the row of the step that has this id."""
+    name = _name_of(step)
     if not re.fullmatch("s[0-9]+", name):
         raise InvalidArgumentError(f"{name!r} is not a step.", hint="A step's id looks like s7.")
-    row = store.steps.get(int(name[1:])) if len(name) <= _MAX_DIGITS else None
+    row = store.steps.get(int(name[1:])) if len(name) <= _MAX_ID_LENGTH else None
     if row is None:
-        raise _not_found("step", name)
+        raise _not_found_error("step", name)
     return row
 
 
 def latest_revision(store: Store) -> str | None:
-    """The newer of the latest checkpoint and the start of the latest step."""
-    checkpoint, step = store.checkpoints.newest(), store.steps.latest_outermost()
-    if step is not None and (
-        checkpoint is None or (step.sequence, step.time) > (checkpoint.sequence, checkpoint.time)
-    ):
+    """Return the latest checkpoint or the start of the latest step, whichever is newer."""
+    checkpoint = store.checkpoints.newest()
+    step = store.steps.latest_outermost()
+    if checkpoint is None:
+        return None if step is None else f"s{step.number}^"
+    if step is not None and (step.sequence, step.time) > (checkpoint.sequence, checkpoint.time):
         return f"s{step.number}^"
-    return None if checkpoint is None else f"c{checkpoint.number}"
+    return f"c{checkpoint.number}"
 
 
-def _name(revision: object) -> str:
+def _resolve_step(store: Store, name: str, step: StepRow, *, before: bool) -> ResolvedRevision:
+    if step.recording != Recording.FULL:
+        raise UnsupportedError(
+            f"{name} was made with recording={step.recording!r}, so its states were not kept."
+        )
+    if before:
+        return ResolvedRevision(name, step.before, step.heads_before, step.sequence)
+    records = store.records.of_steps(store.steps.with_descendants(step.number))
+    last = max((record.sequence for record in records), default=step.sequence)
+    return ResolvedRevision(name, step.after, step.heads_after, last)
+
+
+def _name_of(revision: object) -> str:
     if not isinstance(revision, str | Checkpoint | Step):
         raise InvalidArgumentError(
             f"{revision!r} is not a revision.", hint="Give an id such as c12, or a label."
@@ -83,5 +96,5 @@ def _name(revision: object) -> str:
     return str(revision)
 
 
-def _not_found(what: str, name: str) -> RevisionNotFoundError:
+def _not_found_error(what: str, name: str) -> RevisionNotFoundError:
     return RevisionNotFoundError(f"there is no {what} {name!r}.", hint="The log lists those that there are.")

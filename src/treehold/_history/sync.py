@@ -1,6 +1,5 @@
-"""Bounded passes over a workspace's mounts."""
+"""`sync`: recording outside changes by bounded passes, each of which scans only part of a mount."""
 
-import contextlib
 import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +13,7 @@ from treehold._disk.view import DiskView
 from treehold._errors import MountUnavailableError, TreeholdError, errors_at
 from treehold._history.result_builder import ResultBuilder
 from treehold._objects.entry import Delta
+from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, PathArgument, is_within
 from treehold._results.changeset import ChangeSet
 from treehold._results.skipped import Reason, Skipped, as_skipped
@@ -25,13 +25,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SyncReport:
+    """What one call of `Workspace.sync` found."""
+
     changes: ChangeSet
+    """The outside changes that it recorded."""
     taken: tuple[str, ...]
+    """The entries that it examined."""
     incomplete: tuple[Skipped, ...]
-    """Where each pass stopped, and the directories that it left unfinished or unlisted."""
+    """Where each pass stopped, and the directories that it left unfinished or could not list."""
 
 
-class Passed(NamedTuple):
+class _PassResult(NamedTuple):
+    """What a pass over one mount found, before the actor's rules are applied."""
+
     deltas: list[Delta]
     taken: list[str]
     incomplete: tuple[Skipped, ...]
@@ -40,89 +46,110 @@ class Passed(NamedTuple):
 def sync(context: Context, path: PathArgument, *, resume: bool) -> SyncReport:
     """Make one bounded pass over each mount at or beneath a path, and record the outside changes."""
     check_flags(resume=resume)
-    resources, scope = context.resources, resolve_scope(context, path)
-    passes = [sync_mount(resources, point, each, resume=resume) for point, each in scopes(resources, scope)]
-    shown = context.authorizer.may_show
+    passes = [
+        _sync_mount(context.resources, point, scope, resume=resume)
+        for point, scope in _scopes_by_mount(context.layout, resolve_scope(context, path))
+    ]
+    may_show = context.authorizer.may_show
+    deltas = [delta for result in passes for delta in result.deltas]
     return SyncReport(
-        ResultBuilder(context).changes([delta for each in passes for delta in each.deltas], skipped={}),
-        tuple(path for each in passes for path in each.taken if shown(path)),
-        tuple(left for each in passes for left in each.incomplete if shown(left.path)),
+        changes=ResultBuilder(context).changes(deltas, skipped={}),
+        taken=tuple(taken for result in passes for taken in result.taken if may_show(taken)),
+        incomplete=tuple(left for result in passes for left in result.incomplete if may_show(left.path)),
     )
 
 
-def resolve_scope(context: Context, path: PathArgument) -> str:
-    """A link to a directory stands for that directory, so that every spelling of a scope is the same one."""
-    named = context.layout.normalize(path)
-    with context.snapshotter.read_lock(), errors_at(os.fspath(path)):
-        view, scope = DiskView(context.filesystem), named
+def sync_after_action(resources: Resources) -> None:
+    """Scan the mounts that are watched after each action, and have the event streams catch up.
+
+    The action has succeeded, so no error here may make it seem to have failed.
+    """
+    for point in resources.mounts_watched(Watch.AFTER_ACTION):
         try:
-            scope = resolve_links(view, named, context.layout, follow_last=False)
-            if context.layout.mount_of(scope) not in context.layout.no_follow_mounts:
-                target = resolve_links(view, scope, context.layout, follow_last=True)
-                scope = target if (entry := view.entry(target)) and entry.is_directory else scope
-        except (NotADirectoryError, MountUnavailableError):
-            pass  # the pass will say so
+            incomplete = _sync_mount(resources, point, point, resume=False).incomplete
         except TreeholdError:
-            resolve_links(view, named, context.layout, follow_last=False)  # only a last link may lead nowhere
+            incomplete = (Skipped(point, Reason.NOT_REACHED),)
+        if incomplete and resources.watcher is not None:
+            resources.watcher.announce(point, Reason.NOT_REACHED, incomplete)
+    if resources.watcher is not None:
+        resources.watcher.wake()
+
+
+def resolve_scope(context: Context, path: PathArgument) -> str:
+    """Return the path that a pass or an event stream is about.
+
+    A symlink to a directory stands for that directory, so that every spelling of a scope gives the same one.
+    """
+    layout = context.layout
+    named = layout.normalize(path)
+    scope = named
+    with context.snapshotter.read_lock(), errors_at(os.fspath(path)):
+        view = DiskView(context.filesystem)
+        try:
+            scope = resolve_links(view, named, layout, follow_last=False)
+            if layout.mount_of(scope) not in layout.no_follow_mounts:
+                target = resolve_links(view, scope, layout, follow_last=True)
+                entry = view.entry(target)
+                if entry is not None and entry.is_directory:
+                    scope = target
+        except (NotADirectoryError, MountUnavailableError):
+            pass  # The pass will report it.
+        except TreeholdError:
+            # Only a symlink at the last name may lead nowhere. This raises again for any other.
+            resolve_links(view, named, layout, follow_last=False)
         except PermissionError:
             pass
         context.authorizer.check_source(named, scope)
     return scope
 
 
-def scopes(resources: Resources, path: str) -> list[tuple[str, str]]:
-    """Each mount at or beneath a path, with the scope of its pass."""
-    own, beneath = (
-        resources.layout.mount_of(path),
-        sorted(each for each in resources.layout.mount_points if is_within(each, path)),
-    )
-    return [
-        *([(own, path)] if own not in (None, path) and own else []),
-        *((point, point) for point in beneath),
-    ]
-
-
-def scan_incrementally(resources: Resources, scope: str, cap: int, place: str | None) -> "IncrementalScan":
+def scan_incrementally(resources: Resources, scope: str, cap: int, cursor: str | None) -> "IncrementalScan":
+    """Scan at most `cap` entries beneath `scope`, starting after `cursor`. Nothing is recorded."""
     from treehold._snapshot.incremental import IncrementalScan
 
-    done = IncrementalScan(resources.store, resources.snapshotter.disk_cache(), scope, cap)
+    scan = IncrementalScan(resources.store, resources.snapshotter.disk_cache(), scope, cap)
     try:
         with errors_at(None):
-            done.run(place)
+            scan.run(cursor)
     except BaseException:
-        done.disk.trees.buffer.abandon()
+        scan.disk.trees.buffer.abandon()
         raise
-    return done
+    return scan
 
 
-def sync_mount(resources: Resources, point: str, scope: str, *, resume: bool) -> Passed:
+def _scopes_by_mount(layout: Layout, path: str) -> list[tuple[str, str]]:
+    """Return each mount that holds a path or lies beneath it, with the part of it to scan."""
+    scopes = [(point, point) for point in sorted(layout.mount_points) if is_within(point, path)]
+    own_mount = layout.mount_of(path)
+    if own_mount is not None and own_mount != path:
+        scopes.insert(0, (own_mount, path))
+    return scopes
+
+
+def _sync_mount(resources: Resources, point: str, scope: str, *, resume: bool) -> _PassResult:
+    """Scan part of one mount without the write lock, and then take the lock to record what still holds."""
     from treehold._snapshot.incremental import confirmed_tree
 
-    store, snapshotter, cap = resources.store, resources.snapshotter, resources.walk_cap(point)
+    store = resources.store
+    snapshotter = resources.snapshotter
+    cap = resources.walk_cap(point)
     with snapshotter.read_lock():
-        mark, place = store.state.touch_position(), store.sync_cursors.get(point, scope) if resume else None
-    done = scan_incrementally(resources, scope, cap, place)
+        position = store.state.touch_position()
+        cursor = store.sync_cursors.get(point, scope) if resume else None
+    scan = scan_incrementally(resources, scope, cap, cursor)
+
     with snapshotter.write_lock():
-        touched = store.state.touched_since(mark)
+        touched = store.state.touched_since(position)
         if touched is None or ROOT in touched:
-            done, touched = scan_incrementally(resources, scope, cap, place), set()
-        tree = confirmed_tree(done, store.state.get().latest, touched)
-        deltas = snapshotter.accept(Snapshot(tree, done.disk.coverage.heads()), done.disk.trees)[1]
-        if resume and (done.listings or scope not in done.unlisted):
-            store.sync_cursors.set(point, scope, done.taken[-1] if done.is_cut else None)
-    left = as_skipped({path: Reason(exclusion) for path, exclusion in done.unfinished().items()})
-    return Passed(
-        deltas, done.taken, (Skipped(done.taken[-1], Reason.STOPPED_AFTER), *left) if done.is_cut else left
-    )
+            # Anything may have changed meanwhile, so the scan is repeated under the lock.
+            scan = scan_incrementally(resources, scope, cap, cursor)
+            touched = set()
+        tree = confirmed_tree(scan, store.state.get().latest, touched)
+        _, deltas = snapshotter.accept(Snapshot(tree, scan.disk.coverage.heads()), scan.disk.trees)
+        if resume and (scan.listings or scope not in scan.unlisted):
+            store.sync_cursors.set(point, scope, scan.taken[-1] if scan.is_cut else None)
 
-
-def sync_after_action(resources: Resources) -> None:
-    """The action has succeeded, so nothing here may make it seem to have failed."""
-    for point in resources.mounts_watched(Watch.AFTER_ACTION):
-        incomplete: tuple[Skipped, ...] = (Skipped(point, Reason.NOT_REACHED),)
-        with contextlib.suppress(TreeholdError):
-            incomplete = sync_mount(resources, point, point, resume=False).incomplete
-        if incomplete and resources.watcher is not None:
-            resources.watcher.announce(point, Reason.NOT_REACHED, incomplete)
-    if resources.watcher is not None:
-        resources.watcher.wake()
+    incomplete = as_skipped({path: Reason(exclusion) for path, exclusion in scan.unfinished().items()})
+    if scan.is_cut:
+        incomplete = (Skipped(scan.taken[-1], Reason.STOPPED_AFTER), *incomplete)
+    return _PassResult(deltas, scan.taken, incomplete)

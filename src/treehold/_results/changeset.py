@@ -1,4 +1,4 @@
-"""The one description of change."""
+"""`ChangeSet`: the one description of change, which diffs, steps, events and mutations all use."""
 
 import os
 from collections import Counter
@@ -13,30 +13,38 @@ from treehold._results.skipped import Reason, Skipped, as_skipped, skip_reasons
 from treehold._store.tables.checkpoints import Summary
 from treehold._text.diff import quote_name
 
+_PATHS_IN_REPR = 10
+
 
 @dataclass(frozen=True)
 class Statistics(Summary):
-    """The counts of a `Summary`, and of lines. Asking for lines computes every diff."""
+    """The counts of a `Summary`, and counts of lines. Asking for lines computes every diff."""
 
     _changes: tuple[FileChange, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def lines_added(self) -> int:
+        """How many lines were added, over all files that have a text diff."""
         return sum(change.lines_added for change in self._changes)
 
     @property
     def lines_removed(self) -> int:
+        """How many lines were removed, over all files that have a text diff."""
         return sum(change.lines_removed for change in self._changes)
 
 
 @dataclass(frozen=True, repr=False)
 class ChangeSet:
-    """Iterates over a `FileChange` for each path, directories too, in path order. False when empty."""
+    """A sequence with one `FileChange` for each changed path, directories included, in path order.
+
+    It is false when it is empty.
+    """
 
     _changes: tuple[FileChange, ...]
     kept_aside: tuple[FileChange, ...]
-    """Changes to ignored files that are saved, such as `.env`. They have no diffs."""
+    """The changes to ignored files that are saved all the same, such as `.env`. They have no diffs."""
     skipped: tuple[Skipped, ...]
+    """The paths that could not be compared or were left alone, and why."""
 
     def __iter__(self) -> Iterator[FileChange]:
         return iter(self._changes)
@@ -48,33 +56,37 @@ class ChangeSet:
         return self._changes[index]
 
     def __repr__(self) -> str:
-        shown = [f"{change.effect} {change.path!r}" for change in self._changes[:10]]
-        return f"<{type(self).__name__}: {', '.join(shown) or 'empty'}{', ...' * (len(self) > 10)}>"
+        shown = [f"{change.effect} {change.path!r}" for change in self._changes[:_PATHS_IN_REPR]]
+        if len(self) > _PATHS_IN_REPR:
+            shown.append("...")
+        return f"<{type(self).__name__}: {', '.join(shown) or 'empty'}>"
 
     @property
     def paths(self) -> list[str]:
+        """The changed paths. A moved file is listed under its new path."""
         return [change.path for change in self._changes]
 
     @cached_property
     def statistics(self) -> Statistics:
+        """How many files, directories and lines changed."""
         return Statistics(**vars(summarize(self._changes)), _changes=self._changes)
 
     def patch(self) -> str:
-        """A patch that `git apply` accepts, once encoded with `("utf-8", "surrogateescape")`.
+        """Return a patch that `git apply` accepts, once it is encoded with `("utf-8", "surrogateescape")`.
 
         Binary and oversize changes are not in it. They are named in lines at the top.
         """
-        notes, sections = [], []
+        notices = []
+        sections = []
         for change in self._changes:
-            text, omission, _, _ = change._render(exact=True)
-            sections.append(text)
-            if omission in (Omission.BINARY, Omission.TOO_LARGE):
+            rendered = change._render(exact=True)
+            sections.append(rendered.text)
+            if rendered.omission in (Omission.BINARY, Omission.TOO_LARGE):
+                adjective = "Binary" if rendered.omission is Omission.BINARY else "Large"
                 old = quote_name(f"a/{change.moved_from or change.path}") if change._before else "/dev/null"
                 new = quote_name(f"b/{change.path}") if change._after else "/dev/null"
-                notes.append(
-                    f"{'Binary' if omission is Omission.BINARY else 'Large'} files {old} and {new} differ\n"
-                )
-        return "".join(notes + sections)
+                notices.append(f"{adjective} files {old} and {new} differ\n")
+        return "".join(notices + sections)
 
 
 def build_changeset(
@@ -85,14 +97,32 @@ def build_changeset(
     *,
     show_aside: bool = False,
 ) -> ChangeSet:
-    """`skipped` defaults to the omitted entries that differ. An edit that names a file has it shown."""
+    """Return the change set for some deltas. No content is read until a diff is asked for.
+
+    Args:
+        contents: Where the diffs will be read from.
+        deltas: The paths before and after.
+        moves: The renames that are known. Others are found by equal content.
+        skipped: What to report as skipped. By default, the omitted entries that differ.
+        show_aside: List kept-aside files as ordinary changes, as is done when an edit names them.
+    """
     aside = [] if show_aside else [delta for delta in deltas if delta.is_kept_aside]
     shown = [delta for delta in deltas if not delta.is_kept_aside] if aside else deltas
     return ChangeSet(
         _file_changes(contents, shown, moves),
-        _file_changes(contents._replace(withheld=Omission.KEPT_ASIDE), aside, moves),
-        as_skipped(skip_reasons(deltas, moves) if skipped is None else skipped),
+        kept_aside=_file_changes(contents._replace(withheld=Omission.KEPT_ASIDE), aside, moves),
+        skipped=as_skipped(skip_reasons(deltas, moves) if skipped is None else skipped),
     )
+
+
+def summarize(changes: Iterable[FileChange]) -> Summary:
+    """Count changes by their effects. Those that involve only directories are counted apart."""
+    counts: Counter[str] = Counter()
+    for change in changes:
+        before = change._before
+        is_directory = change.kind is Kind.DIRECTORY and (before is None or before.is_directory)
+        counts["directories" if is_directory else change.effect.value] += 1
+    return Summary(**counts)
 
 
 def _file_changes(
@@ -105,21 +135,18 @@ def _file_changes(
     for delta in deltas:
         path, before, after = delta
         entry = after or before
-        if entry is None or path in moved_away or not (path in sources or delta.is_change):
+        if entry is None or path in moved_away:
             continue
         if path in sources:
-            effect, before = Effect.MOVED, originals[sources[path]]
+            effect = Effect.MOVED
+            before = originals[sources[path]]
+        elif not delta.is_change:
+            continue
+        elif before is None:
+            effect = Effect.ADDED
+        elif after is None:
+            effect = Effect.DELETED
         else:
-            effect = Effect.ADDED if before is None else Effect.DELETED if after is None else Effect.MODIFIED
+            effect = Effect.MODIFIED
         changes.append(FileChange(path, entry.kind, effect, sources.get(path), before, after, contents))
     return tuple(sorted(changes, key=lambda change: os.fsencode(change.path)))
-
-
-def summarize(changes: Iterable[FileChange]) -> Summary:
-    counts = Counter(
-        "directories"
-        if change.kind is Kind.DIRECTORY and (change._before is None or change._before.is_directory)
-        else change.effect.value
-        for change in changes
-    )
-    return Summary(**counts)

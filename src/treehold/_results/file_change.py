@@ -1,4 +1,4 @@
-"""One path's change, and its diff."""
+"""`FileChange`: one path's change, and its diff."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,156 +9,179 @@ from typing import NamedTuple
 from treehold._errors import CorruptStoreError, UnavailableError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry, Kind, same_content
-from treehold._text.diff import UnifiedDiff, blob_id, quote_name, unified_diff
+from treehold._results.git_format import git_section
+from treehold._text.diff import blob_id, unified_diff
 from treehold._text.encoding import decode, is_text
 
 MAX_TEXT_BYTES = 1_000_000
-_NO_HUNKS = UnifiedDiff("", 0, 0)
+"""By default, a file that is larger than this gets no text diff."""
+_BLOB_ID_LENGTH = 12
 
 
 class Effect(StrEnum):
+    """What happened to a path."""
+
     ADDED = "added"
+    """It did not exist before."""
     MODIFIED = "modified"
+    """Its content, mode or kind changed."""
     DELETED = "deleted"
+    """It no longer exists."""
     MOVED = "moved"
+    """It came from another path."""
 
 
 class Omission(StrEnum):
     """Why a change has no text diff."""
 
     BINARY = "binary"
+    """One side is not text."""
     TOO_LARGE = "too_large"
+    """One side is larger than `max_text_bytes`."""
     METADATA_ONLY = "metadata_only"
+    """It is a directory, or only its name or its mode changed."""
     KEPT_ASIDE = "kept_aside"
+    """It is an ignored file that may hold secrets, such as `.env`."""
     DENIED = "denied"
+    """The rules do not permit reading it."""
     NOT_RECORDED = "not_recorded"
+    """The workspace was recording only paths."""
 
 
 class ContentSource(NamedTuple):
-    """Where the two sides of a change are read from."""
+    """Where the two sides of a change are read from, and whether they may be shown."""
 
     objects: Objects
     max_text_bytes: int = MAX_TEXT_BYTES
     withheld: Omission | None = None
-    was_swept: Callable[[], bool] = bool
-    """Whether the store has been compacted since the change was described."""
+    """If it is set, no diff is shown, for this reason."""
+    was_compacted: Callable[[], bool] = lambda: False
+    """Returns whether the store has been compacted since the change was described."""
     may_read: Callable[[str, Kind], bool] | None = None
+    """Returns whether the rules permit reading a path. None permits all."""
+
+
+class _Rendered(NamedTuple):
+    """A diff, or the reason why there is none."""
+
+    text: str = ""
+    omission: Omission | None = None
+    lines_added: int = 0
+    lines_removed: int = 0
 
 
 @dataclass(frozen=True)
 class FileChange:
+    """What happened to one path. Its diff is computed when it is first asked for."""
+
     path: str
+    """The path after the change."""
     kind: Kind
-    """What it is now, or was if it has been deleted."""
+    """What it is now, or what it was if it has been deleted."""
     effect: Effect
+    """Whether it was added, modified, deleted or moved."""
     moved_from: str | None
+    """The path before the change, if it was moved."""
     _before: Entry | None = field(repr=False)
     _after: Entry | None = field(repr=False)
     _contents: ContentSource = field(repr=False, compare=False)
 
     @property
     def diff(self) -> str | None:
-        """A git-style diff of this path, decoded for reading; None if there is an `omission`."""
-        return None if self.omission else self._rendered[0]
+        """A git-style diff, decoded for reading, or None if there is an `omission`."""
+        return None if self.omission else self._rendered.text
 
     @property
     def omission(self) -> Omission | None:
-        return self._rendered[1]
+        """Why there is no `diff`, if there is none."""
+        return self._rendered.omission
 
     @property
     def lines_added(self) -> int:
-        return self._rendered[2]
+        """How many lines the diff adds."""
+        return self._rendered.lines_added
 
     @property
     def lines_removed(self) -> int:
-        return self._rendered[3]
+        """How many lines the diff removes."""
+        return self._rendered.lines_removed
 
     @cached_property
-    def _rendered(self) -> tuple[str, Omission | None, int, int]:
+    def _rendered(self) -> _Rendered:
         return self._render(exact=False)
 
-    def _render(self, *, exact: bool) -> tuple[str, Omission | None, int, int]:
-        """The diff, its omission, and the lines added and removed. An `exact` diff holds the files' bytes."""
-        if self._contents.withheld:
-            return "", self._contents.withheld, 0, 0
-        old, new = (
-            None if side is None or side.is_directory else side for side in (self._before, self._after)
-        )
-        source = self.moved_from or self.path
-        if old is None and new is None:
-            return "", Omission.METADATA_ONLY, 0, 0
-        may_read = self._contents.may_read
-        if may_read and any(
-            side and not may_read(path, side.kind) for path, side in ((source, old), (self.path, new))
-        ):
-            return "", Omission.DENIED, 0, 0
-        if any(side is not None and not side.id for side in (old, new)):
-            return "", Omission.METADATA_ONLY, 0, 0
-        if same_content(old, new):
-            return _section(source, self.path, old, new, _NO_HUNKS), Omission.METADATA_ONLY, 0, 0
-        if max(side.size for side in (old, new) if side) > self._contents.max_text_bytes:
-            return "", Omission.TOO_LARGE, 0, 0
-        old_data, new_data = self._data(old), self._data(new)
-        old_text, new_text = _text(old_data, exact), _text(new_data, exact)
-        blobs = f"{blob_id(old_data)[:12]}..{blob_id(new_data)[:12]}" if exact and old and new else ""
-        if old_text is None or new_text is None:
-            return "", Omission.BINARY, 0, 0
-        if old is None or new is None or old.kind is new.kind:
-            hunks = unified_diff(old_text, new_text)
-            if old is not None and new is not None and not hunks.text:
-                return self._render(exact=True)  # only the encoding changed
-            return _section(source, self.path, old, new, hunks, blobs), None, hunks.added, hunks.removed
-        going, coming = unified_diff(old_text, ""), unified_diff("", new_text)
-        text = _section(source, source, old, None, going) + _section(self.path, self.path, None, new, coming)
-        return text, None, coming.added, going.removed
+    @property
+    def _old_path(self) -> str:
+        return self.moved_from or self.path
 
-    def _data(self, entry: Entry | None) -> bytes:
+    def _render(self, *, exact: bool) -> _Rendered:
+        """Compute the diff. An `exact` one holds the files' own bytes, so that it can be applied."""
+        if self._contents.withheld:
+            return _Rendered(omission=self._contents.withheld)
+        old = _unless_directory(self._before)
+        new = _unless_directory(self._after)
+        sides = [(path, entry) for path, entry in ((self._old_path, old), (self.path, new)) if entry]
+
+        may_read = self._contents.may_read
+        if may_read and not all(may_read(path, entry.kind) for path, entry in sides):
+            return _Rendered(omission=Omission.DENIED)
+        if not sides or not all(entry.id for _, entry in sides):
+            return _Rendered(omission=Omission.METADATA_ONLY)
+        if same_content(old, new):
+            return _Rendered(git_section(self._old_path, self.path, old, new, ""), Omission.METADATA_ONLY)
+        if any(entry.size > self._contents.max_text_bytes for _, entry in sides):
+            return _Rendered(omission=Omission.TOO_LARGE)
+        return self._render_content(old, new, exact=exact)
+
+    def _render_content(self, old: Entry | None, new: Entry | None, *, exact: bool) -> _Rendered:
+        old_data = self._read(old)
+        new_data = self._read(new)
+        old_text = _as_text(old_data, exact=exact)
+        new_text = _as_text(new_data, exact=exact)
+        if old_text is None or new_text is None:
+            return _Rendered(omission=Omission.BINARY)
+
+        if old is not None and new is not None and old.kind is not new.kind:
+            # git shows a file that became a symlink, or the reverse, as a deletion and an addition.
+            deletion = unified_diff(old_text, "")
+            addition = unified_diff("", new_text)
+            text = git_section(self._old_path, self._old_path, old, None, deletion.text)
+            text += git_section(self.path, self.path, None, new, addition.text)
+            return _Rendered(text, lines_added=addition.added, lines_removed=deletion.removed)
+
+        hunks = unified_diff(old_text, new_text)
+        blob_ids = ""
+        if old is not None and new is not None:
+            if not hunks.text:
+                return self._render(exact=True)  # Only the encoding changed, which the bytes will show.
+            if exact:
+                blob_ids = f"{blob_id(old_data)[:_BLOB_ID_LENGTH]}..{blob_id(new_data)[:_BLOB_ID_LENGTH]}"
+        text = git_section(self._old_path, self.path, old, new, hunks.text, blob_ids)
+        return _Rendered(text, lines_added=hunks.added, lines_removed=hunks.removed)
+
+    def _read(self, entry: Entry | None) -> bytes:
         try:
             return b"" if entry is None else self._contents.objects.read(entry.id)
         except CorruptStoreError:
-            if not self._contents.was_swept():
+            if not self._contents.was_compacted():
                 raise
             raise UnavailableError(
                 "its diff is gone: the store has been compacted since.", path=self.path
             ) from None
 
 
-def _text(data: bytes, exact: bool) -> str | None:
+def sides_of(change: FileChange) -> tuple[Entry | None, Entry | None]:
+    """Return the entries before and after a change. They are not part of the public API."""
+    return change._before, change._after
+
+
+def _unless_directory(entry: Entry | None) -> Entry | None:
+    return None if entry is None or entry.is_directory else entry
+
+
+def _as_text(data: bytes, *, exact: bool) -> str | None:
+    """Return a file's text, or None if it is binary. `exact` text stands for its bytes one for one."""
     if exact:
         return data.decode("utf-8", "surrogateescape") if is_text(data) else None
     decoded = decode(data)
     return None if decoded is None else decoded.text
-
-
-def _git_mode(entry: Entry) -> str:
-    if entry.kind is Kind.SYMLINK:
-        return "120000"
-    return "100755" if entry.mode & 0o100 else "100644"
-
-
-def _section(
-    source: str, path: str, old: Entry | None, new: Entry | None, hunks: UnifiedDiff, blobs: str = ""
-) -> str:
-    a, b = quote_name("a/" + source), quote_name("b/" + path)
-    lines = []
-    if old is None and new is not None:
-        lines.append(f"new file mode {_git_mode(new)}")
-    elif new is None and old is not None:
-        lines.append(f"deleted file mode {_git_mode(old)}")
-    elif old is not None and new is not None and _git_mode(old) != _git_mode(new):
-        lines += [f"old mode {_git_mode(old)}", f"new mode {_git_mode(new)}"]
-    if source != path:
-        lines += [] if hunks.text else ["similarity index 100%"]
-        lines += [f"rename from {quote_name(source)}", f"rename to {quote_name(path)}"]
-    if blobs and old is not None and new is not None:
-        lines.append(f"index {blobs}" + f" {_git_mode(new)}" * (_git_mode(old) == _git_mode(new)))
-    if hunks.text:
-        # A tab ends a name that holds a space.
-        lines.append("--- " + (a + "\t" * (" " in a) if old else "/dev/null"))
-        lines.append("+++ " + (b + "\t" * (" " in b) if new else "/dev/null"))
-    return "\n".join([f"diff --git {a} {b}", *lines, hunks.text]) if lines else ""
-
-
-def sides_of(change: FileChange) -> tuple[Entry | None, Entry | None]:
-    """Return the entries before and after a change. They are not part of the public API."""
-    return change._before, change._after

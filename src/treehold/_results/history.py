@@ -14,18 +14,27 @@ from treehold._store.tables.steps import StepKind
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A saved state of the whole tree. Its `str` is its id."""
+
     id: str
+    """Its id, such as `c12`."""
     label: str | None
+    """The name that it was given, if any."""
     origin: Origin
+    """What made it."""
     summary: Summary
-    """Against its parent."""
+    """How much changed since its parent."""
     parent: str | None
+    """The id of the checkpoint before it."""
     author: str | None
+    """Who made it."""
     time: datetime
+    """When it was made."""
     _omitted: Callable[[], tuple[Skipped, ...]] = field(repr=False, compare=False)
 
     @cached_property
     def omitted(self) -> tuple[Skipped, ...]:
+        """The paths that it did not save, and why."""
         return self._omitted()
 
     def __str__(self) -> str:
@@ -34,27 +43,37 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Step:
+    """One unit of history that can be undone: an edit, a recording, a commit or the like. Its `str` is its id."""
+
     id: str
+    """Its id, such as `s7`. As a revision, `s7` is the state after it and `s7^` the state before."""
     kind: StepKind
+    """What made it."""
     label: str | None
+    """What it was for, such as a prompt or a command."""
     author: str | None
+    """Who it is credited to."""
     parent: str | None
+    """The id of the step that it is part of, if any."""
     time: datetime
+    """When it began."""
     uncertain: bool = field(compare=False)
-    """Nobody saw the end of one of its intervals, so it may hold later changes by others."""
+    """Whether the end of a recording was missed, so that it may hold later changes by others."""
     undone: bool = field(compare=False)
+    """Whether all of it has been taken back."""
     recording: bool = field(compare=False)
+    """Whether it is still being recorded."""
     _changes: Callable[[], ChangeSet] = field(repr=False, compare=False)
     _omitted: Callable[[], tuple[Skipped, ...]] = field(repr=False, compare=False)
 
     @cached_property
     def changes(self) -> ChangeSet:
-        """Its own and its children's, from first to last."""
+        """Its net changes, with those of the steps that are part of it."""
         return self._changes()
 
     @cached_property
     def omitted(self) -> tuple[Skipped, ...]:
-        """What was not covered at its end. Changes inside these are not part of the step."""
+        """What was not covered at its end. Changes inside these paths are not part of the step."""
         return self._omitted()
 
     def __str__(self) -> str:
@@ -63,15 +82,25 @@ class Step:
 
 @dataclass(frozen=True)
 class Record:
+    """One entry of history: the changes that one mutation made, or that one scan found."""
+
     sequence: int
+    """Its number. Later records have higher ones."""
     step: str | None
+    """The id of its step, or None for an outside change that no step was recording."""
     time: datetime
+    """When it was recorded."""
     kind: RecordKind
+    """What made the changes."""
     author: str | None
+    """Who they are credited to."""
     changes: ChangeSet
+    """The changes."""
     uncertain: bool
+    """Whether it belongs to a recording whose end was missed."""
     overlapping: bool
-    """Several steps were recording, and the newest was given this change."""
+    """Whether several steps were recording, in which case the newest was given this change."""
 
 
 Revision = str | Checkpoint | Step | None
+"""A checkpoint, a label, a step such as `s7` or `s7^`, or None for the present."""

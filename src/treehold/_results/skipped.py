@@ -1,4 +1,4 @@
-"""What an operation passed over, and why."""
+"""What an operation passed over and why, and the notes on what it did."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -10,36 +10,56 @@ from treehold._paths.names import enclosing
 
 
 class Reason(StrEnum):
+    """Why a path was skipped, left alone or not saved."""
+
     IGNORED = "ignored"
+    """An ignore rule matches it."""
     OVERSIZE = "oversize"
+    """It is larger than the limit on file size."""
     UNREADABLE = "unreadable"
+    """It could not be read."""
     SPECIAL = "special"
+    """It is a device, a socket or a FIFO."""
     NO_ROOM = "no_room"
+    """The store's disk had no room for it."""
     NOT_REACHED = "not_reached"
+    """No scan has got as far as this path."""
     UNAVAILABLE = "unavailable"
+    """Its mount is missing or has been replaced."""
     READ_ONLY = "read_only"
+    """Its mount is read-only."""
     STOPPED_AFTER = "stopped_after"
-    """The last entry that a bounded pass took. The next pass over that scope goes on from it."""
+    """It is the last entry that a bounded pass took. The next pass over the same path starts after it."""
     OVERFLOW = "overflow"
-    """The change feed dropped notices, so all of this has been looked at again."""
+    """The change feed dropped notices, so everything beneath this path has been scanned again."""
     KEPT_ASIDE = "kept_aside"
+    """It is an ignored file that is saved, such as `.env`. A restore changes it only if it is named."""
     REPOSITORY = "repository"
+    """It is a repository's own data, such as `.git`."""
     STORE = "store"
+    """It is treehold's store, or a directory that is mounted at another point."""
     BINARY = "binary"
+    """It is not text."""
     DENIED = "denied"
+    """The rules do not permit it."""
     LINKED = "linked"
     """It is a symlink, and searches follow none."""
     UNRECOVERABLE = "unrecoverable"
-    """It was omitted, and now it is gone."""
+    """It was never saved, and now it is gone."""
     ONLY_COPY = "only_copy"
-    """It was added while something omitted vanished, and may be all that is left of that."""
+    """It was added while something unsaved vanished, and it may be all that is left of that."""
     CHANGED_SINCE = "changed_since"
+    """Somebody has changed it again since."""
     NOT_EMPTY = "not_empty"
+    """The directory holds other entries now, so it was not removed."""
     BLOCKED = "blocked"
     """It was not brought back, because something that is not saved is in its place."""
     IN_USE = "in_use"
+    """Another program has it open for writing."""
     CONFLICT = "conflict"
+    """It conflicts with a later change, and `skip_conflicts` was set."""
     UNCERTAIN = "uncertain"
+    """It changed during a recording whose end was missed, so the change may be somebody else's."""
     COMPACTED = "compacted"
     """Compaction has dropped some of the history that was asked for."""
     DROPPED = "dropped"
@@ -52,43 +72,62 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True)
 class Skipped:
+    """A path that an operation passed over."""
+
     path: str
+    """The path. If it is a directory, all beneath it is meant too."""
     reason: Reason
+    """Why it was passed over."""
 
 
 class NoteKind(StrEnum):
+    """What a `Note` is about."""
+
     INEXACT_MATCH = "inexact_match"
     """The text was found only by forgiving indentation or trailing whitespace."""
     SHORT_HUNK = "short_hunk"
     """The patch ended before the lines that its last hunk announced, so it may have been cut off."""
+    GUESSED_ENCODING = "guessed_encoding"
+    """Non-ASCII text was written in an encoding that had to be guessed. Pass `encoding=` to be sure."""
     HARD_LINK_SPLIT = "hard_link_split"
-    """The file had other names. They keep what it held."""
+    """The file had other hard links. They keep its old content."""
 
 
 @dataclass(frozen=True)
 class Note:
+    """Something to know about an edit that succeeded."""
+
     path: str
+    """The file that it is about."""
     kind: NoteKind
+    """What there is to know."""
+    encoding: str | None = None
+    """For `GUESSED_ENCODING`, the name of the encoding."""
 
 
 def as_skipped(reasons: Mapping[str, Reason]) -> tuple[Skipped, ...]:
+    """Return the `Skipped` values for some paths, in path order."""
     return tuple(Skipped(path, reasons[path]) for path in sorted(reasons, key=os.fsencode))
 
 
 def skip_reasons(deltas: Iterable[Delta], moves: Iterable[Move] | None) -> dict[str, Reason]:
-    """The omitted entries that differ between two states. With `moves` unknown, none is called lost."""
-    deltas = [delta for delta in deltas if not delta.is_known and delta.before != delta.after]
-    ends = {end for move in moves or () for end in move}
-    arrived = {delta.after.identity for delta in deltas if delta.after is not None and delta.after.identity}
+    """Return the omitted entries that differ between two states, each with the reason to report.
+
+    An entry that was only moved is left out. If `moves` is None, an entry that has gone may have been moved
+    too, so none is reported as unrecoverable.
+    """
+    omitted = [delta for delta in deltas if not delta.is_known and delta.before != delta.after]
+    move_ends = {end for move in moves or () for end in move}
+    arrived = {delta.after.identity for delta in omitted if delta.after is not None and delta.after.identity}
     reasons = {}
-    for delta in deltas:
-        side = delta.after if delta.after is not None and not delta.after.is_saved else delta.before
-        assert side is not None and side.exclusion is not None
-        was_carried = enclosing(delta.path, ends) is not None
-        if was_carried and (delta.path in ends or side.identity in arrived):
+    for delta in omitted:
+        entry = delta.after if delta.after is not None and not delta.after.is_saved else delta.before
+        assert entry is not None and entry.exclusion is not None
+        is_under_a_move = enclosing(delta.path, move_ends) is not None
+        if is_under_a_move and (delta.path in move_ends or entry.identity in arrived):
             continue
         if moves is not None and (delta.has_vanished or delta.is_supplanted):
             reasons[delta.path] = Reason.UNRECOVERABLE
-        elif not side.is_internal:
-            reasons[delta.path] = Reason(side.exclusion)
+        elif not entry.is_internal:
+            reasons[delta.path] = Reason(entry.exclusion)
     return reasons

@@ -1,4 +1,4 @@
-"""Looking after the store."""
+"""Looking after a workspace's store: compacting, indexing, verifying and measuring it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,17 +15,25 @@ from treehold._results.history import Checkpoint
 from treehold._store.gc import Compaction, Retention, compact
 from treehold._store.verify import Verification, verify
 
+_MAX_INDEX_HELPERS = 3
+
 
 @dataclass(frozen=True)
 class Storage:
+    """The place and the size of a store."""
+
     directory: Path | None
-    """None for a store in memory."""
+    """Its directory, or None if it is in memory."""
     bytes: int
+    """The size of its database."""
     checkpoints: int
+    """How many checkpoints it holds."""
     steps: int
+    """How many steps it holds."""
     compacted_at: datetime | None
+    """When it was last compacted, if it ever was."""
     compacted_bytes: int
-    """Its size just after that."""
+    """Its size just after that compaction."""
 
 
 def compact_store(
@@ -37,10 +45,7 @@ def compact_store(
     keep: Iterable[str | Checkpoint],
     dry_run: bool,
 ) -> Compaction:
-    """Drop old checkpoints and old history, and give their space back. None keeps all.
-
-    Checkpoints that are labelled or in `keep` stay, as does all history of the last `keep_days`.
-    """
+    """Drop old checkpoints and old history, as `Workspace.compact` describes."""
     check_count("keep_latest", keep_latest)
     check_count("keep_steps", keep_steps)
     if isinstance(keep_days, bool) or not isinstance(keep_days, int | float) or not keep_days >= 0:
@@ -50,13 +55,7 @@ def compact_store(
     context.snapshotter.catch_up()
     with context.store.write_lock():
         context.resources.writer.end_cleaned_up()
-        listed = [
-            resolve_revision(context.store, each).checkpoint
-            for each in ([keep] if isinstance(keep, str | Checkpoint) else keep)
-        ]
-        if None in listed:
-            raise InvalidArgumentError("keep takes checkpoints, not steps.")
-        retention = Retention(keep_latest, set(filter(None, listed)), keep_steps, keep_days)
+        retention = Retention(keep_latest, _checkpoint_numbers(context, keep), keep_steps, keep_days)
         result = compact(context.store, retention, HistoryWriter(context).summary, dry_run=dry_run)
     if not dry_run:
         context.resources.index.prune()
@@ -64,20 +63,18 @@ def compact_store(
 
 
 def build_search_index(context: Context) -> int:
-    """Index the tree as it is now, and the drafts. Returns how many contents were new to the index."""
+    """Index the present tree and the drafts, and return how many contents were new to the index."""
     from treehold._index.build import build
     from treehold._posix.workers import usable_cores
 
     context.snapshotter.snapshot()
-    return build(
-        context.resources.index,
-        ProgressMeter(context.resources.progress, "indexing"),
-        helpers=min(max(usable_cores() - 1, 0), 3),
-    )
+    meter = ProgressMeter(context.resources.progress, "indexing")
+    spare_cores = max(usable_cores() - 1, 0)
+    return build(context.resources.index, meter, helpers=min(spare_cores, _MAX_INDEX_HELPERS))
 
 
 def verify_store(context: Context) -> Verification:
-    """Read every object. If any is damaged, the next checkpoint stores the whole tree afresh."""
+    """Check every object. If one is damaged, have the next snapshot store the whole tree afresh."""
     result = verify(context.store)
     if not result.ok and not result.problems:
         context.snapshotter.mark_store_suspect()
@@ -85,12 +82,25 @@ def verify_store(context: Context) -> Verification:
 
 
 def describe_storage(context: Context) -> Storage:
-    store, state = context.store, context.store.state.get()
+    """Return the place and the size of the store."""
+    store = context.store
+    state = store.state.get()
     return Storage(
-        None if store.directory is None else Path(store.directory),
-        store.database.size(),
-        store.checkpoints.count(),
-        store.steps.count(),
-        datetime.fromtimestamp(state.gc_time, UTC) if state.gc_count else None,
-        state.size_after_gc,
+        directory=None if store.directory is None else Path(store.directory),
+        bytes=store.database.size(),
+        checkpoints=store.checkpoints.count(),
+        steps=store.steps.count(),
+        compacted_at=datetime.fromtimestamp(state.gc_time, UTC) if state.gc_count else None,
+        compacted_bytes=state.size_after_gc,
     )
+
+
+def _checkpoint_numbers(context: Context, keep: Iterable[str | Checkpoint] | Checkpoint) -> set[int]:
+    revisions = [keep] if isinstance(keep, str | Checkpoint) else keep
+    numbers = set()
+    for revision in revisions:
+        number = resolve_revision(context.store, revision).checkpoint
+        if number is None:
+            raise InvalidArgumentError("keep takes checkpoints, not steps.")
+        numbers.add(number)
+    return numbers

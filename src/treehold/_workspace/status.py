@@ -19,68 +19,89 @@ from treehold._results.skipped import Skipped
 
 @dataclass(frozen=True)
 class MountStatus:
+    """The state of one mount."""
+
     path: str
+    """Its mount point."""
     available: bool
+    """Whether its directory is there, and is the one that the history belongs to."""
     covered: bool
-    """Whether all of it has been looked at, by a walk or by passes."""
+    """Whether all of it has been scanned, by a walk or by bounded passes."""
     watch: Watch
+    """How it is watched."""
     walks_because: str | None
-    """Why a checkpoint has to walk it. None if a feed, here or in another process, is trusted instead."""
+    """Why a checkpoint has to walk it, or None if a change feed, here or in another process, is trusted."""
 
 
 @dataclass(frozen=True)
 class Status:
+    """The state of a workspace."""
+
     since: str | None
-    """The newer of the latest checkpoint and the start of the latest step."""
+    """The latest checkpoint or the start of the latest step, whichever is newer."""
     changes: ChangeSet
+    """What has changed since then."""
     omitted: tuple[Skipped, ...]
+    """The paths that are not saved, and why."""
     recording: tuple[Step, ...]
+    """The steps that are being recorded now."""
     options: Mapping[str, object]
-    """The four that say what is captured, as the store holds them."""
+    """The stored values of `ignore`, `unignore`, `gitignore` and `max_file_size`."""
     mounts: tuple[MountStatus, ...]
+    """The state of each mount."""
 
 
 def workspace_status(context: Context) -> Status:
-    """What has changed lately, what is not covered, how each mount is watched, and which steps are recording.
-
-    While there is nothing to compare with, it does not make the first walk.
-    """
+    """Return the status of a workspace, as `Workspace.status` describes."""
     store = context.store
-    with context.snapshotter.write_lock():
-        since, now = latest_revision(store), context.snapshotter.mask_unavailable(store.state.get().latest)
-    if since is not None or context.snapshotter.tracker is not None or not _unreached(context, now):
-        now = context.snapshotter.snapshot().tree
-    changes = ResultBuilder(context).difference(
-        now if since is None else resolve_revision(store, since).tree, now, None, MAX_TEXT_BYTES
-    )
-    recording = (store.steps.get(number) for number in {each.step: 0 for each in store.steps.intervals()})
+    snapshotter = context.snapshotter
+    with snapshotter.write_lock():
+        since = latest_revision(store)
+        now = snapshotter.mask_unavailable(store.state.get().latest)
+    # A first walk reads every file, which is too much to do only to say that there is no history.
+    needs_first_walk = since is None and snapshotter.tracker is None and _unscanned_mounts(context, now)
+    if not needs_first_walk:
+        now = snapshotter.snapshot().tree
+
+    results = ResultBuilder(context)
+    then = now if since is None else resolve_revision(store, since).tree
+    open_steps = dict.fromkeys(interval.step for interval in store.steps.intervals())
+    recording = filter(None, map(store.steps.get, open_steps))
     return Status(
-        since,
-        changes,
-        ResultBuilder(context).omitted(now),
-        tuple(map(ResultBuilder(context).step, filter(None, recording))),
-        msgspec.structs.asdict(store.state.get().options),
-        _mounts(context, now),
+        since=since,
+        changes=results.difference(then, now, None, MAX_TEXT_BYTES),
+        omitted=results.omitted(now),
+        recording=tuple(results.step(row) for row in recording),
+        options=msgspec.structs.asdict(store.state.get().options),
+        mounts=_mount_statuses(context, now),
     )
 
 
-def _unreached(context: Context, tree: Entry) -> set[str | None]:
-    """The mounts that have not been covered yet."""
-    trees, layout = context.store.trees, context.layout
-    paths = [path for path, exclusion in omissions(trees, tree) if exclusion is ExclusionReason.NOT_REACHED]
-    unseen = {point for point in layout.mount_points if not ((top := trees.lookup(tree, point)) and top.id)}
-    return {*unseen, *(mount for path in paths if (mount := layout.mount_of(path)))}
+def _unscanned_mounts(context: Context, tree: Entry) -> set[str]:
+    """Return the mounts that have a part which no scan has reached."""
+    trees = context.store.trees
+    unscanned = set()
+    for point in context.layout.mount_points:
+        top = trees.lookup(tree, point)
+        if top is None or not top.id:
+            unscanned.add(point)
+    for path, exclusion in omissions(trees, tree):
+        mount = context.layout.mount_of(path)
+        if exclusion is ExclusionReason.NOT_REACHED and mount is not None:
+            unscanned.add(mount)
+    return unscanned
 
 
-def _mounts(context: Context, tree: Entry) -> tuple[MountStatus, ...]:
-    unreached, doubts = _unreached(context, tree), context.snapshotter.walk_reasons()
+def _mount_statuses(context: Context, tree: Entry) -> tuple[MountStatus, ...]:
+    unscanned = _unscanned_mounts(context, tree)
+    walk_reasons = context.snapshotter.walk_reasons()
     return tuple(
         MountStatus(
-            point,
-            point not in context.snapshotter.roots.unavailable,
-            point not in unreached,
-            context.resources.watch_mode(point),
-            doubts.get(point),
+            path=point,
+            available=point not in context.snapshotter.roots.unavailable,
+            covered=point not in unscanned,
+            watch=context.resources.watch_mode(point),
+            walks_because=walk_reasons.get(point),
         )
         for point in sorted(context.layout.mount_points)
     )

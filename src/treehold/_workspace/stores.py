@@ -14,6 +14,7 @@ from treehold._errors import (
     UnsupportedError,
     errors_at,
 )
+from treehold._history.current_step import live_intervals
 from treehold._paths.names import ROOT, PathArgument
 from treehold._posix.filesystem import LocalFileSystem
 from treehold._posix.locks import FileLocks
@@ -24,99 +25,126 @@ from treehold._store.store import Store
 from treehold._store.tables.journal import Phase
 from treehold._writer.cleanup import remove_on_host
 
+_WRITE_LOCK = "turn"
+
 
 @dataclass(frozen=True)
 class StoreInfo:
+    """A description of one store, with the means to delete it or to attach it to a moved root."""
+
     directory: Path
+    """The store's own directory."""
     root: Path | None
-    """None if the store cannot be read."""
+    """The directory whose history it holds, or None if the store cannot be read."""
     is_root_gone: bool
-    """Nothing is at `root`, or another directory is."""
+    """Whether nothing is at `root` any more, or another directory is."""
     bytes: int
+    """The size of its files, without its checkouts and its index."""
     drafts: tuple[str, ...]
     """The names of its open transactions."""
 
     def delete(self) -> None:
-        """Delete the store and all its history. The root is not touched."""
-        with errors_at(str(self.directory)), _idle(self.directory):
-            # Out of the way first, so that a deletion that is cut off leaves no half of a store.
-            doomed = self.directory.with_name(f".deleted-{os.urandom(4).hex()}")
-            self.directory.rename(doomed)
+        """Delete the store and all its history. The root is not touched.
+
+        Raises:
+            UnavailableError: A step is being recorded in it, or a write was cut off and is not recovered.
+        """
         with errors_at(str(self.directory)):
-            for leftover in doomed.parent.glob(".deleted-*"):
+            # It is renamed first, so that a deletion that is cut off does not leave half of a store.
+            renamed = self.directory.with_name(f".deleted-{os.urandom(4).hex()}")
+            with _locked_while_idle(self.directory):
+                self.directory.rename(renamed)
+            for leftover in renamed.parent.glob(".deleted-*"):
                 remove_on_host(str(leftover))
 
     def attach(self, root: PathArgument) -> "StoreInfo":
-        """Make this the store of a root that has moved."""
-        place = store_for(root)
+        """Make this the store of a root that has moved, and return its new description.
+
+        Raises:
+            ExistsError: The old root is still in its place, or the new one has a history of its own.
+        """
+        destination = store_for(root)
+        is_moving = destination != self.directory
         if not os.path.isdir(root):
             raise NotFoundError("there is no such directory.", path=os.fspath(root))
-        if place != self.directory and self.root is not None and not _describe(self.directory).is_root_gone:
+        if is_moving and self.root is not None and not _describe(self.directory).is_root_gone:
             raise ExistsError(
                 "this store's root is still in its place, and would lose its history.", path=str(self.root)
             )
-        with contextlib.closing(Store(str(self.directory))) as store:
+        with _opened(self.directory) as store:
             if store.state.get().points != (ROOT,):
                 raise UnsupportedError(
                     "this store has several mounts.", hint="Open it with store=, and call accept_root()."
                 )
-        if place != self.directory:
-            with contextlib.closing(Store(str(place))) as other:
-                if other.checkpoints.count() or other.steps.count():
-                    raise ExistsError(
-                        "it has a history of its own.", path=os.fspath(root), hint="Delete that store first."
-                    )
-            _describe(place).delete()
-            with errors_at(str(self.directory)), _idle(self.directory):
-                self.directory.rename(place)
-        with contextlib.closing(Store(str(place))) as store, store.write_lock():
+        if is_moving:
+            _delete_unused_store(destination, root)
+            with errors_at(str(self.directory)), _locked_while_idle(self.directory):
+                self.directory.rename(destination)
+        with _opened(destination) as store, store.write_lock():
             Root(LocalFileSystem(root), store).accept()
-        return _describe(place)
+        return _describe(destination)
 
 
 def stores() -> list[StoreInfo]:
-    """The stores in the user's data directory, in order of name."""
-    return [_describe(file.parent) for file in sorted(Path(stores_directory()).glob(f"[!.]*/{FILE_NAME}"))]
+    """Return the stores in the user's data directory, in order of name."""
+    databases = sorted(Path(stores_directory()).glob(f"[!.]*/{FILE_NAME}"))
+    return [_describe(database.parent) for database in databases]
+
+
+def _opened(directory: Path) -> contextlib.closing[Store]:
+    return contextlib.closing(Store(str(directory)))
+
+
+def _delete_unused_store(directory: Path, root: PathArgument) -> None:
+    with _opened(directory) as store:
+        if store.checkpoints.count() or store.steps.count():
+            raise ExistsError(
+                "it has a history of its own.", path=os.fspath(root), hint="Delete that store first."
+            )
+    _describe(directory).delete()
 
 
 def _describe(directory: Path) -> StoreInfo:
-    root, is_gone, drafts = None, False, []
-    with contextlib.suppress(TreeholdError), contextlib.closing(Store(str(directory))) as store:
+    root = None
+    is_root_gone = False
+    drafts = []
+    with contextlib.suppress(TreeholdError), _opened(directory) as store:
         state = store.mount(min(store.state.get().points, default=ROOT)).get()
         drafts = [row.name for row in store.transactions.all() if row.name]
         if state.location is not None:
             root = Path(state.location)
             try:
-                is_gone = LocalFileSystem(root).attach(state.identity) != state.identity
+                is_root_gone = LocalFileSystem(root).attach(state.identity) != state.identity
             except OSError:
-                is_gone = True
+                is_root_gone = True
     size = 0
     for file in directory.iterdir():
         with contextlib.suppress(OSError):
             size += file.stat().st_size if file.is_file() else 0
-    return StoreInfo(directory, root, is_gone, size, tuple(drafts))
+    return StoreInfo(directory, root, is_root_gone, size, tuple(drafts))
 
 
 @contextlib.contextmanager
-def _idle(directory: Path) -> Iterator[None]:
-    """Hold the turn of a store in which nothing is recording or half written. A damaged one counts as idle."""
-    is_busy = False
+def _locked_while_idle(directory: Path) -> Iterator[None]:
+    """Hold a store's write lock, or raise if it is busy. This works even if its database is damaged."""
     if not (directory / FILE_NAME).exists():
         raise NotFoundError("there is no such store.", path=str(directory))
-    locks = FileLocks(str(directory / "locks"))
     (directory / "locks").mkdir(0o700, exist_ok=True)
-    with locks.hold("turn"):
-        with contextlib.suppress(TreeholdError), contextlib.closing(Store(str(directory))) as store:
-            is_busy = any(locks.is_claimed(interval.claim) for interval in store.steps.intervals())
-            location = store.state.get().location
-            is_busy |= (
-                Phase.APPLYING in store.journal.phases().values()
-                and location is not None
-                and os.path.isdir(location)
-            )
-        if is_busy:
+    with FileLocks(str(directory / "locks")).hold(_WRITE_LOCK):
+        if _is_busy(directory):
             raise UnavailableError(
                 "a step is recording in this store, or a write was cut off.",
                 hint="Let the step end, or run `treehold status` in its root.",
             )
         yield
+
+
+def _is_busy(directory: Path) -> bool:
+    """Return whether a step is being recorded or the root is half written. A damaged store counts as idle."""
+    with contextlib.suppress(TreeholdError), _opened(directory) as store:
+        if live_intervals(store):
+            return True
+        location = store.state.get().location
+        is_half_written = Phase.APPLYING in store.journal.phases().values()
+        return is_half_written and location is not None and os.path.isdir(location)
+    return False

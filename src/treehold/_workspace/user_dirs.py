@@ -1,5 +1,6 @@
-"""Roots in the directories that the system sets aside for a user."""
+"""Finding the directories that the system sets aside for a user."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +12,12 @@ _PLACES = ("data", "cache", "documents", "temporary")
 
 
 def user_directory(place: Literal["data", "cache", "documents", "temporary"], name: str, /) -> Path:
-    """The path of `name` in one of the user's directories, to be opened or mounted."""
+    """Return the path of `name` in one of the user's directories, to be opened or mounted.
+
+    Args:
+        place: Which directory. The temporary one is private to this user.
+        name: A plain relative path beneath it.
+    """
     if place not in _PLACES:
         raise InvalidArgumentError(f"the place must be one of {', '.join(_PLACES)}, not {place!r}.")
     if not isinstance(name, str) or "\0" in name or name == ROOT or collapse(name) != name:
@@ -20,4 +26,9 @@ def user_directory(place: Literal["data", "cache", "documents", "temporary"], na
         return private_temporary_directory() / name
     import platformdirs
 
-    return Path(getattr(platformdirs, f"user_{place}_dir")(), name)
+    directories: dict[str, Callable[[], str]] = {
+        "data": platformdirs.user_data_dir,
+        "cache": platformdirs.user_cache_dir,
+        "documents": platformdirs.user_documents_dir,
+    }
+    return Path(directories[place](), name)
