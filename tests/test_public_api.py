@@ -1,7 +1,9 @@
 """What programs are written against. A line of `public_api.txt` that has been released may grow, but never go."""
 
+import collections
 import dataclasses
 import enum
+import functools
 import importlib
 import inspect
 import pkgutil
@@ -9,6 +11,7 @@ import re
 from pathlib import Path
 
 import click
+import pytest
 
 import treehold
 import treehold.integrations
@@ -19,6 +22,7 @@ from treehold.tools import Toolbox
 CONSTRUCTED = re.compile(
     r"(Workspace|^Mount|^Rules?|Approvals|Limits|\wFileSystem|Toolbox|Backend|EditorTool|^Stat)$"
 )
+RELEASED = Path(__file__).with_name("released")
 PINNED = Path(__file__).with_name("public_api.txt")
 
 
@@ -53,6 +57,27 @@ def parameters(function):
     return f"({', '.join(listed)})"
 
 
+def returned(function):
+    """The return type as it is written in the source, without the modules that its names come from."""
+    annotation = inspect.signature(function).return_annotation
+    if annotation is inspect.Signature.empty:
+        return ""
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    text = re.sub(r"ForwardRef\('(.*?)'\)", r"\1", text)
+    return " -> " + re.sub(r"(\w+\.)+(?=\w)", "", text)
+
+
+def suffix(value):
+    """What follows a member's name: the signature of a method, or the type of a property."""
+    if isinstance(value, property):
+        return returned(value.fget)
+    if isinstance(value, functools.cached_property):
+        return returned(value.func)
+    if inspect.isroutine(value) and callable(value):
+        return parameters(value) + returned(value)
+    return ""
+
+
 def members(name, kind):
     if issubclass(kind, enum.Enum):
         yield from (f"{name}.{each.name} = {each.value}" for each in kind)
@@ -63,9 +88,8 @@ def members(name, kind):
         if "__init__" in vars(base) and not dataclasses.is_dataclass(base):
             fields.update(re.findall(r"self\.(\w+)(?=[^=(\n]* = )", inspect.getsource(base.__init__)))
     for member in fields.union(*map(vars, ours), *map(inspect.get_annotations, ours)):
-        is_method = inspect.isroutine(value := getattr(kind, member, None)) and callable(value)
         if member[0] != "_" and not member.startswith("test_"):
-            yield f"{name}.{member}{parameters(value) if is_method else ''}"
+            yield f"{name}.{member}{suffix(getattr(kind, member, None))}"
 
 
 def error_codes(kind=treehold.TreeholdError):
@@ -78,7 +102,7 @@ def library():
     for module in modules():
         for name in module.__all__:
             value, full = getattr(module, name), f"{module.__name__}.{name}".removeprefix("treehold.")
-            yield full + (parameters(value) if inspect.isfunction(value) or CONSTRUCTED.search(name) else "")
+            yield full + (parameters(value) if CONSTRUCTED.search(name) else suffix(value))
             yield from members(full, value) if inspect.isclass(value) else ()
 
 
@@ -111,6 +135,30 @@ def surface():
 def test_the_surface_is_the_pinned_one():
     """`*` marks a keyword-only parameter, and `/` a positional-only one. Run this file to write the list anew."""
     assert surface() == PINNED.read_text().splitlines()
+
+
+def keeps(released, pinned):
+    """Whether a pinned line is the released one, with nothing added but types and optional parameters."""
+    old_name, _, old_parameters = released.removesuffix(")").partition("(")
+    name, _, parameters = pinned.partition(" -> ")[0].removesuffix(")").partition("(")
+    # A method that passed `**options` on may spell them out instead.
+    kept = old_parameters if "**options" in parameters else old_parameters.removesuffix(", **options")
+    added = parameters.removeprefix(kept).split(", ")
+    is_optional = all(not each or "=" in each or each[0] in "')" for each in added)
+    return name == old_name and parameters.startswith(kept) and is_optional
+
+
+@pytest.mark.parametrize("release", sorted(RELEASED.glob("public_api_*.txt")), ids=lambda path: path.stem)
+def test_nothing_that_was_released_has_gone(release):
+    pinned = collections.defaultdict(list)
+    for line in PINNED.read_text().splitlines():
+        pinned[re.split(r"\(| -> ", line)[0]].append(line)
+    lost = [
+        line
+        for line in release.read_text().splitlines()
+        if not any(keeps(line, each) for each in pinned[line.partition("(")[0]])
+    ]
+    assert lost == []
 
 
 def test_every_public_name_is_listed():

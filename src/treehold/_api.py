@@ -5,7 +5,8 @@ from treehold._context.options import Watch
 from treehold._disk.progress import Progress
 from treehold._edit.archive import Archive
 from treehold._edit.batch import OnError
-from treehold._edit.edit import ABSENT, Edit, Failure
+from treehold._edit.edit import Edit, Failure
+from treehold._edit.specs import ABSENT
 from treehold._errors import (
     AmbiguousMatchError,
     ConfigError,

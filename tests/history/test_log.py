@@ -4,7 +4,16 @@ import threading
 
 import pytest
 
-from treehold import AsyncWorkspace, Edit, TreeholdError, Workspace
+from treehold import (
+    AsyncConversation,
+    AsyncTransaction,
+    AsyncWorkspace,
+    Conversation,
+    Edit,
+    Transaction,
+    TreeholdError,
+    Workspace,
+)
 
 from support.filesystems import Watched, once
 from support.trees import contents, make
@@ -57,15 +66,36 @@ def test_lesser_recording_gives_up_undo_and_says_so_but_changes_no_result(root, 
     assert contents(root) == {"a": b"1\n"}
 
 
+def parameters(function):
+    return [(each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()]
+
+
 def public(kind):
     return {name for name in dir(kind) if not name.startswith("_")}
 
 
-def test_the_async_workspace_has_every_method_and_each_edit_has_a_twin():
-    assert public(AsyncWorkspace) == public(Workspace)
-    for name in public(Edit) - {"path"}:
-        parameters = list(inspect.signature(getattr(Workspace(), name)).parameters.values())
-        assert parameters == list(inspect.signature(getattr(Edit, name)).parameters.values())
+@pytest.mark.parametrize(
+    ("plain", "awaited"),
+    [(Workspace, AsyncWorkspace), (Transaction, AsyncTransaction), (Conversation, AsyncConversation)],
+)
+def test_an_async_class_has_every_method_with_the_same_parameters(plain, awaited):
+    assert public(awaited) - {"name", "result"} == public(plain)  # Those are set on a plain instance.
+    for name in public(plain):
+        if callable(getattr(plain, name)):
+            assert parameters(getattr(awaited, name)) == parameters(getattr(plain, name)), name
+
+
+@pytest.mark.parametrize("name", sorted(public(Edit) - {"path"}))
+def test_an_edit_method_passes_every_argument_on_to_its_edit(monkeypatch, name):
+    ws = Workspace()
+    assert parameters(getattr(ws, name)) == parameters(getattr(Edit, name))
+    given = {parameter: object() for parameter, _, _ in parameters(getattr(Edit, name))}
+    signature = inspect.signature(getattr(Edit, name))
+    monkeypatch.setattr(
+        Edit, name, lambda *positional, **named: signature.bind(*positional, **named).arguments
+    )
+    monkeypatch.setattr(ws, "apply", lambda edits: edits)
+    assert getattr(ws, name)(**given) == [given]
 
 
 def test_the_async_workspace_edits_records_and_undoes(root):

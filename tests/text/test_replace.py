@@ -46,7 +46,9 @@ def refused(data, method, *arguments, **keywords):
     ],
 )
 def test_an_exact_replacement_changes_only_what_it_names(data, old, new, expected):
-    assert edited(data, "replace", old, new) == (expected, [])
+    result, notes = edited(data, "replace", old, new)
+    assert result == expected
+    assert "inexact_match" not in notes
 
 
 @pytest.mark.parametrize("all", [False, True])

@@ -1,101 +1,147 @@
-"""Making a list of edits on a draft, in order, and deciding what a failure means for the rest."""
+"""Making a list of edits on a mutable tree, in order, and deciding what a failure means for the rest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from typing import Any, assert_never
 
-from treehold._edit import files, import_export, patch, text
+import msgspec
+
+from treehold._edit import files, specs, text
 from treehold._edit.edit import Edit, Failure
 from treehold._edit.editor import Editor
+from treehold._edit.import_export import import_archive
+from treehold._edit.patch import patch
 from treehold._edit.replace_across import replace_across
 from treehold._errors import CorruptStoreError, DiskFullError, RaceError, TreeholdError, UnavailableError
 from treehold._paths.names import is_within
 
-_OPERATIONS: dict[str, Callable[..., None]] = {
-    "write_text": text.write_text,
-    "write_json": text.write_text,
-    "append_text": text.append_text,
-    "replace": text.replace,
-    "insert": text.insert,
-    "replace_across": replace_across,
-    "patch": patch.patch,
-    "import_archive": import_export.import_archive,
-    **{
-        name: getattr(files, name)
-        for name in (
-            "write_bytes",
-            "append_bytes",
-            "mkdir",
-            "remove",
-            "copy",
-            "move",
-            "symlink",
-            "hardlink",
-            "chmod",
-        )
-    },
-}
-# These are no one edit's fault.
-_FATAL = (RaceError, CorruptStoreError, UnavailableError, DiskFullError)
+_FATAL_ERRORS = (RaceError, CorruptStoreError, UnavailableError, DiskFullError)
+"""These are not the fault of any one edit, so they always end the whole batch."""
 
 
 class OnError(StrEnum):
+    """What a batch of edits does when one of them fails."""
+
     ROLLBACK = "rollback"
+    """Raise the error, and change nothing."""
     STOP = "stop"
+    """Keep the edits before it, and try no more."""
     CONTINUE = "continue"
+    """Keep every edit that succeeds."""
 
 
 class EditBatch:
+    """One attempt to make a list of edits. The results are in its editor, and in `failures`."""
+
     def __init__(self, editor: Editor, edits: Sequence[Edit], on_error: OnError) -> None:
         self.editor = editor
         self.failures: list[Failure] = []
         self._edits = edits
         self._on_error = on_error
         self._touched: dict[int, list[str]] = {}
+        """The paths that each successful edit wrote to, by its index."""
 
-    def make(self, doomed: Mapping[int, TreeholdError]) -> None:
-        """`doomed` are the edits that are known to fail when they are written."""
+    def make(self, unwritable: Mapping[int, TreeholdError]) -> None:
+        """Make the edits in memory. Those in `unwritable` are known to fail when written, and are not tried."""
         for index, edit in enumerate(self._edits):
-            error = doomed.get(index) or self._try(index, edit)
-            if error is not None:
-                self._name(error, index)
-                if self._on_error is OnError.ROLLBACK:
-                    raise error
-                self.failures.append(Failure(index, edit, error))
-                if self._on_error is OnError.STOP:
-                    break
+            error = unwritable.get(index) or self._try(index, edit)
+            if error is None:
+                continue
+            self._note_index(error, index)
+            if self._on_error is OnError.ROLLBACK:
+                raise error
+            self.failures.append(Failure(index, edit, error))
+            if self._on_error is OnError.STOP:
+                break
 
     def blame(self, error: TreeholdError) -> int | None:
-        """The edit behind an error from planning or writing, which knows only a path."""
+        """Return the index of the edit behind an error from planning or writing, and note it in the error."""
         path = error.path
-        if path is None:
-            return None
-        for is_related in (path.__eq__, lambda other: is_within(other, path) or is_within(path, other)):
-            for index in reversed(self._touched):
-                if any(map(is_related, self._touched[index])):
-                    self._name(error, index)
-                    if len(self._touched[index]) == 1:
-                        error.path = self._edits[index].path or path
-                    return index
+        index = None if path is None else self._last_edit_at(path)
+        if index is not None:
+            self._note_index(error, index)
+            if len(self._touched[index]) == 1:
+                error.path = self._edits[index].path or path
+        return index
+
+    def _last_edit_at(self, path: str) -> int | None:
+        """Return the last edit that wrote to this path, or else the last that wrote above or beneath it."""
+        for index in reversed(self._touched):
+            if path in self._touched[index]:
+                return index
+        for index in reversed(self._touched):
+            if any(is_within(other, path) or is_within(path, other) for other in self._touched[index]):
+                return index
         return None
 
-    def _name(self, error: TreeholdError, index: int) -> None:
+    def _note_index(self, error: TreeholdError, index: int) -> None:
         if len(self._edits) > 1:
             error.edit = index
 
     def _try(self, index: int, edit: Edit) -> TreeholdError | None:
+        """Make one edit. If it fails, leave the editor as it was and return the error."""
         editor = self.editor
-        editor.touched, notes, skipped = [], len(editor.notes), editor.skipped
-        editor.skipped, requests = {}, len(editor.requests)
+        note_count = len(editor.notes)
+        request_count = len(editor.requests)
+        skipped = editor.skipped
+        editor.skipped = {}
+        editor.touched = []
         try:
             with editor.tree.atomically():
-                _OPERATIONS[edit.op](editor, **edit._arguments)
+                _make_edit(editor, edit._spec)
             skipped |= editor.skipped
-        except _FATAL:
+        except _FATAL_ERRORS:
             raise
         except TreeholdError as error:
-            del editor.notes[notes:], editor.requests[requests:]
+            del editor.notes[note_count:]
+            del editor.requests[request_count:]
             return error
         finally:
             editor.skipped = skipped
         self._touched[index] = editor.touched
         return None
+
+
+def _make_edit(editor: Editor, spec: specs.EditSpec) -> None:
+    match spec:
+        case specs.WriteText():
+            text.write_text(editor, spec)
+        case specs.WriteBytes():
+            files.write_bytes(editor, spec)
+        case specs.AppendText():
+            text.append_text(editor, spec)
+        case specs.AppendBytes():
+            files.append_bytes(editor, spec)
+        case specs.Replace():
+            text.replace(editor, spec)
+        case specs.Insert():
+            text.insert(editor, spec)
+        case specs.ReplaceAcross():
+            replace_across(editor, **_replace_arguments(spec))
+        case specs.Patch():
+            patch(editor, spec)
+        case specs.MakeDirectory():
+            files.mkdir(editor, spec)
+        case specs.Remove():
+            files.remove(editor, spec)
+        case specs.Copy():
+            files.copy(editor, spec)
+        case specs.Move():
+            files.move(editor, spec)
+        case specs.Symlink():
+            files.symlink(editor, spec)
+        case specs.Hardlink():
+            files.hardlink(editor, spec)
+        case specs.Chmod():
+            files.chmod(editor, spec)
+        case specs.ImportArchive():
+            import_archive(editor, spec)
+        case _:
+            assert_never(spec)
+
+
+def _replace_arguments(spec: specs.ReplaceAcross) -> dict[str, Any]:
+    arguments = msgspec.structs.asdict(spec)
+    if arguments["encoding"] is None:
+        del arguments["encoding"]
+    return arguments

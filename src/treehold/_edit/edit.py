@@ -2,73 +2,87 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
+import msgspec
+
+from treehold._edit import specs
 from treehold._edit.archive import Archive
+from treehold._edit.specs import EditSpec, Expect
 from treehold._errors import InvalidArgumentError, LimitError, TreeholdError
 from treehold._paths.glob import glob_list
 from treehold._paths.names import PathArgument
+from treehold._text.encoding import check_encoding
 
-
-class Absent(Enum):
-    ABSENT = "absent"
-
-
-ABSENT = Absent.ABSENT
-Expect = str | Absent | None
-"""A `version` that the file must still have, `ABSENT` if it must not exist, or None for no check."""
 Bytes = bytes | bytearray | memoryview
 
-_TYPES: dict[str, Any] = {
+_ARGUMENT_TYPES: dict[str, Any] = {
     **dict.fromkeys(["path", "source", "destination", "existing", "root", "target"], str | os.PathLike),
     **dict.fromkeys(["text", "old", "new", "pattern", "replacement"], str),
     **dict.fromkeys(["all", "exact", "regex", "ignore_case", "recursive", "overwrite"], bool),
     **dict.fromkeys(["line", "mode"], int),
-    "data": Bytes,
+    "data": bytes,
     "expect": Expect,
 }
 
 
 @dataclass(frozen=True)
 class Edit:
-    """Make one with the class method that is named like the workspace's."""
+    """One change, to be passed to `Workspace.apply` or `Workspace.preview` together with others.
+
+    Make one with a class method. Each takes the arguments of the workspace's method of the same name.
+    """
 
     op: str
-    _arguments: Mapping[str, Any] = field(repr=False)
+    """The name of the class method that made it."""
+    _spec: EditSpec = field(repr=False)
     path: str | None = None
-    """The path that it is about, as it was spelled; for a copy or a move, the source."""
+    """The path that it is about, as it was spelled. For a copy or a move, this is the source."""
 
     @classmethod
-    def write_text(cls, path: PathArgument, text: str, *, expect: Expect = None) -> "Edit":
-        """An existing text file keeps its encoding, byte order mark and line endings. A new one is UTF-8."""
-        return _edit("write_text", path=path, text=text, expect=expect)
+    def write_text(
+        cls, path: PathArgument, text: str, *, expect: Expect = None, encoding: str | None = None
+    ) -> "Edit":
+        """Return an edit that writes a text file."""
+        return _checked("write_text", specs.WriteText(path, text, encoding, expect), path)
 
     @classmethod
     def write_bytes(cls, path: PathArgument, data: Bytes, *, expect: Expect = None) -> "Edit":
-        return _edit("write_bytes", path=path, data=data, expect=expect)
+        """Return an edit that writes exactly these bytes to a file."""
+        return _checked("write_bytes", specs.WriteBytes(path, _frozen(data), expect), path)
 
     @classmethod
     def write_json(
-        cls, path: PathArgument, value: object, *, indent: int | None = 2, expect: Expect = None
+        cls,
+        path: PathArgument,
+        value: object,
+        *,
+        indent: int | None = 2,
+        expect: Expect = None,
+        encoding: str | None = None,
     ) -> "Edit":
+        """Return an edit that writes a value as JSON."""
         try:
             text = json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False)
         except RecursionError:
             raise LimitError("the value is nested too deeply for JSON.") from None
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"the value cannot be written as JSON: {error}.") from None
-        return _edit("write_json", path=path, text=text + "\n", expect=expect)
+        return _checked("write_json", specs.WriteText(path, text + "\n", encoding, expect), path)
 
     @classmethod
-    def append_text(cls, path: PathArgument, text: str, *, expect: Expect = None) -> "Edit":
-        return _edit("append_text", path=path, text=text, expect=expect)
+    def append_text(
+        cls, path: PathArgument, text: str, *, expect: Expect = None, encoding: str | None = None
+    ) -> "Edit":
+        """Return an edit that adds text to the end of a file."""
+        return _checked("append_text", specs.AppendText(path, text, encoding, expect), path)
 
     @classmethod
     def append_bytes(cls, path: PathArgument, data: Bytes, *, expect: Expect = None) -> "Edit":
-        return _edit("append_bytes", path=path, data=data, expect=expect)
+        """Return an edit that adds bytes to the end of a file."""
+        return _checked("append_bytes", specs.AppendBytes(path, _frozen(data), expect), path)
 
     @classmethod
     def replace(
@@ -80,14 +94,17 @@ class Edit:
         all: bool = False,
         exact: bool = False,
         expect: Expect = None,
+        encoding: str | None = None,
     ) -> "Edit":
-        """Replace literal text. Unless `exact`, a unique match may differ in indentation and trailing blanks."""
-        return _edit("replace", path=path, old=old, new=new, all=all, exact=exact, expect=expect)
+        """Return an edit that replaces literal text in one file."""
+        return _checked("replace", specs.Replace(path, old, new, all, exact, encoding, expect), path)
 
     @classmethod
-    def insert(cls, path: PathArgument, line: int, text: str, *, expect: Expect = None) -> "Edit":
-        """Insert whole lines after `line`; 0 is the top."""
-        return _edit("insert", path=path, line=line, text=text, expect=expect)
+    def insert(
+        cls, path: PathArgument, line: int, text: str, *, expect: Expect = None, encoding: str | None = None
+    ) -> "Edit":
+        """Return an edit that inserts whole lines after line number `line`."""
+        return _checked("insert", specs.Insert(path, line, text, encoding, expect), path)
 
     @classmethod
     def replace_across(
@@ -100,32 +117,35 @@ class Edit:
         root: PathArgument = ".",
         regex: bool = False,
         ignore_case: bool = False,
+        encoding: str | None = None,
     ) -> "Edit":
-        """Replace every match in the covered text files under `root` that the globs select."""
-        return _edit(
-            "replace_across",
-            pattern=pattern,
-            replacement=replacement,
+        """Return an edit that replaces every match of a pattern in many text files."""
+        spec = specs.ReplaceAcross(
+            pattern,
+            replacement,
             include=glob_list("include", include, ("**",)),
             exclude=glob_list("exclude", exclude, ()),
             root=root,
             regex=regex,
             ignore_case=ignore_case,
+            encoding=encoding,
         )
+        return _checked("replace_across", spec)
 
     @classmethod
-    def patch(cls, text: str, *, root: PathArgument = ".") -> "Edit":
-        """Apply a unified diff, a git diff or a `*** Begin Patch` envelope, whose paths start at `root`."""
-        return _edit("patch", text=text, root=root)
+    def patch(cls, text: str, *, root: PathArgument = ".", encoding: str | None = None) -> "Edit":
+        """Return an edit that applies a unified diff, a git diff or a `*** Begin Patch` envelope."""
+        return _checked("patch", specs.Patch(text, root, encoding))
 
     @classmethod
     def mkdir(cls, path: PathArgument, *, expect: Expect = None) -> "Edit":
-        """A directory that is already there is no error, unless `expect=ABSENT`."""
-        return _edit("mkdir", path=path, expect=expect)
+        """Return an edit that makes a directory."""
+        return _checked("mkdir", specs.MakeDirectory(path, expect), path)
 
     @classmethod
     def remove(cls, path: PathArgument, *, recursive: bool = False, expect: Expect = None) -> "Edit":
-        return _edit("remove", path=path, recursive=recursive, expect=expect)
+        """Return an edit that removes a file, a symlink or a directory."""
+        return _checked("remove", specs.Remove(path, recursive, expect), path)
 
     @classmethod
     def copy(
@@ -136,8 +156,8 @@ class Edit:
         overwrite: bool = False,
         expect: Expect = None,
     ) -> "Edit":
-        """`destination` is the new path itself, not a directory to copy into. Links are copied as links."""
-        return _edit("copy", source=source, destination=destination, overwrite=overwrite, expect=expect)
+        """Return an edit that copies a file or a directory."""
+        return _checked("copy", specs.Copy(source, destination, overwrite, expect), source)
 
     @classmethod
     def move(
@@ -148,49 +168,64 @@ class Edit:
         overwrite: bool = False,
         expect: Expect = None,
     ) -> "Edit":
-        return _edit("move", source=source, destination=destination, overwrite=overwrite, expect=expect)
+        """Return an edit that moves or renames a file or a directory."""
+        return _checked("move", specs.Move(source, destination, overwrite, expect), source)
 
     @classmethod
     def symlink(cls, path: PathArgument, target: PathArgument, *, expect: Expect = None) -> "Edit":
-        """Make `path` a link. `target` is stored as given, so a relative one starts beside the link."""
-        return _edit("symlink", path=path, target=target, expect=expect)
+        """Return an edit that makes `path` a symlink to `target`."""
+        return _checked("symlink", specs.Symlink(path, target, expect), path)
 
     @classmethod
     def hardlink(cls, path: PathArgument, target: PathArgument, *, expect: Expect = None) -> "Edit":
-        """Make `path` another name for the workspace path `target`."""
-        return _edit("hardlink", path=path, existing=target, expect=expect)
+        """Return an edit that makes `path` another name for the file at `target`."""
+        return _checked("hardlink", specs.Hardlink(path, target, expect), path)
 
     @classmethod
     def chmod(cls, path: PathArgument, mode: int, *, expect: Expect = None) -> "Edit":
-        return _edit("chmod", path=path, mode=mode, expect=expect)
+        """Return an edit that sets the permission bits of a file or a directory."""
+        return _checked("chmod", specs.Chmod(path, mode, expect), path)
 
     @classmethod
     def import_archive(cls, archive: Archive, path: PathArgument = ".", *, overwrite: bool = False) -> "Edit":
-        """Put an archive's entries beneath `path`, among whatever is there."""
-        return _edit("import_archive", archive=archive, path=path, overwrite=overwrite)
+        """Return an edit that puts an archive's entries beneath `path`."""
+        return _checked("import_archive", specs.ImportArchive(archive, path, overwrite), path)
 
 
 @dataclass(frozen=True)
 class Failure:
+    """An edit that failed in a batch whose other edits were kept."""
+
     index: int
+    """Its place in the batch, counting from 0."""
     edit: Edit
+    """The edit itself."""
     error: TreeholdError = field(compare=False)
-
-
-def _edit(op: str, **arguments: Any) -> Edit:
-    for name, value in arguments.items():
-        wanted = _TYPES.get(name, object)
-        if not isinstance(value, wanted) or (wanted is int and (isinstance(value, bool) or value < 0)):
-            raise InvalidArgumentError(f"{op}: {name} cannot be {repr(value)[:80]}.")
-    if "data" in arguments:
-        arguments["data"] = bytes(arguments["data"])
-    path = arguments.get("path", arguments.get("source"))
-    return Edit(op, arguments, None if path is None else os.fspath(path))
+    """What it would have raised alone."""
 
 
 def only_path(edit: Edit) -> PathArgument | None:
     """Return the one path at or beneath which an edit works, or None if it can involve several."""
-    if not edit.path or edit.op in ("copy", "move", "hardlink", "patch", "replace_across"):
+    spec = edit._spec
+    if isinstance(spec, specs.Copy | specs.Move | specs.Hardlink | specs.Patch | specs.ReplaceAcross):
         return None
-    path: PathArgument = edit._arguments["path"]
-    return path
+    return spec.path
+
+
+def _frozen(data: Bytes) -> bytes:
+    """Copy a mutable buffer, so that the edit cannot change later. A wrong type is left for `_checked`."""
+    return bytes(data) if isinstance(data, Bytes) else data
+
+
+def _checked(op: str, spec: EditSpec, path: PathArgument | None = None) -> Edit:
+    """Return the edit for a spec, once the types of its arguments have been checked."""
+    arguments = msgspec.structs.asdict(spec)
+    for name, value in arguments.items():
+        wanted = _ARGUMENT_TYPES.get(name, object)
+        is_right = isinstance(value, wanted)
+        if is_right and wanted is int:
+            is_right = not isinstance(value, bool) and value >= 0
+        if not is_right:
+            raise InvalidArgumentError(f"{op}: {name} cannot be {repr(value)[:80]}.")
+    check_encoding(arguments.get("encoding"))
+    return Edit(op, spec, None if path is None else os.fspath(path))

@@ -1,4 +1,4 @@
-"""What every edit needs of a draft: resolving paths, checking expectations, reading and writing files."""
+"""`Editor`: what every kind of edit needs, from resolving a path to writing a file in a mutable tree."""
 
 import contextlib
 import functools
@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from treehold._disk.symlinks import resolve_links
-from treehold._edit.edit import ABSENT, Expect
+from treehold._edit.specs import ABSENT, Expect
 from treehold._errors import (
     AmbiguousMatchError,
     Conflict,
@@ -23,12 +23,13 @@ from treehold._errors import (
     NotAbsentError,
     NotDirectoryError,
     NotFoundError,
+    TreeholdError,
     UnsupportedError,
     errors_at,
 )
 from treehold._objects.entry import Entry, Kind
 from treehold._paths.lookalikes import fold_name, missing_hint
-from treehold._paths.names import PathArgument, join, parent, relocate, self_and_ancestors, split
+from treehold._paths.names import PathArgument, join, parent, relocate, split
 from treehold._plan.mutable_tree import MutableTree, Node
 from treehold._policy.authorizer import Authorizer
 from treehold._policy.requests import READ_OPERATIONS, Operation, Request
@@ -37,24 +38,35 @@ from treehold._posix.system import umask
 from treehold._results.skipped import Note, Reason
 
 MAX_TEXT_FILE = 256 << 20
-_MAX_NAME = 255
-_QUOTING = (NoMatchError, AmbiguousMatchError, EncodingError)
-"""Errors that tell of a file's content."""
+"""The size of the largest file that is edited as text."""
+_MAX_NAME_BYTES = 255
+_DEFAULT_UMASK = 0o022
+_ERRORS_THAT_QUOTE_CONTENT = (NoMatchError, AmbiguousMatchError, EncodingError)
 
 
 class Editor:
+    """A mutable tree, with the checks that edits must pass and the record of what they did.
+
+    Nothing here writes to the disk. Except for `at` and `need_transfer`, methods take paths that are
+    normalized and whose symlinks have been expanded.
+
+    Attributes:
+        requests: The permissions that the edits needed. None of them is denied, but some may need approval.
+        skipped: The paths that the edits passed over, and why.
+        notes: What the caller should know about how the edits were made.
+        touched: The paths that the current edit writes to.
+    """
+
     def __init__(self, tree: MutableTree, authorizer: Authorizer) -> None:
-        self.requests: list[Request] = []
         self.tree = tree
         self.authorizer = authorizer
+        self.layout = tree.source.layout
+        self.requests: list[Request] = []
         self.skipped: dict[str, Reason] = {}
         self.notes: list[Note] = []
         self.touched: list[str] = []
-        self.layout = tree.source.layout
 
-    @functools.cached_property
-    def _umask(self) -> int:
-        return umask() if self.layout.hosts else 0o022
+    # Paths and permissions
 
     @contextlib.contextmanager
     def at(
@@ -66,83 +78,93 @@ class Editor:
         expect: Expect = None,
         writing: bool = True,
     ) -> Iterator[str]:
-        """The path with its links expanded. Errors inside name it as the caller did.
+        """Check a path that the caller gave, and give it with its symlinks expanded.
 
-        Without an `operation`, the caller sees to the permission.
+        Errors that are raised inside the block name the path as the caller spelled it.
+
+        Args:
+            path: The path.
+            operation: The permission that both spellings need. With None, the caller checks permissions.
+            follow: Whether a symlink at the last name is expanded too.
+            expect: What must be at the path.
+            writing: Whether the edit changes the path, rather than only reading it.
         """
         named = self.layout.normalize(path)
         with errors_at(os.fspath(path)):
             self.need(operation, named)
             if writing:
                 self.authorizer.check_writable(named)
-            real = self.resolve(named, follow)
+            real = self.resolve(named, follow=follow)
             self.need(operation, real)
             if writing:
                 self.authorizer.check_writable(real)
                 self.touched.append(real)
             else:
                 self.authorizer.check_source(named, real)
-            self._check(named, expect)
+            self._check_expectation(named, expect)
             try:
                 yield real
-            except _QUOTING as error:
-                if self.awaits_a_read or not all(map(self.authorizer.may_read, (named, real))):
-                    error.args = (
-                        message := "the edit does not fit the file, which the rules do not permit reading.",
-                    )
-                    error.message, error.hint, error.__cause__, error.__context__ = message, None, None, None
+            except _ERRORS_THAT_QUOTE_CONTENT as error:
+                may_read = self.authorizer.may_read(named) and self.authorizer.may_read(real)
+                if self.awaits_a_read or not may_read:
+                    _remove_quoted_content(error)
                 raise
 
+    def resolve(self, path: str, *, follow: bool) -> str:
+        """Return a path with its symlinks expanded, as the edits so far have left them."""
+        return resolve_links(self.tree, path, self.layout, follow_last=follow)
+
     def need(self, operation: Operation | None, *paths: str) -> None:
+        """Note that the edit needs a permission, and raise if the rules deny it."""
         if operation is not None and not self.authorizer.policy.allows_everything:
-            self._need([Request(operation, paths, self.authorizer.author)])
+            self._add_requests([Request(operation, paths, self.authorizer.author)])
 
     def need_transfer(self, operation: Operation, source: PathArgument, destination: PathArgument) -> None:
-        """For both as named and as resolved, and for everything beneath."""
+        """Note the permissions for a copy, move or link: as named and as resolved, and for all beneath."""
         if self.authorizer.policy.allows_everything:
             return
-        named = self.layout.normalize(source), self.layout.normalize(destination)
+        named_source = self.layout.normalize(source)
+        named_destination = self.layout.normalize(destination)
         with errors_at(os.fspath(source)):
-            self.need(operation, *named)
-            old = self.resolve(named[0], False)
+            self.need(operation, named_source, named_destination)
+            real_source = self.resolve(named_source, follow=False)
         with errors_at(os.fspath(destination)):
-            new = self.resolve(named[1], False)
+            real_destination = self.resolve(named_destination, follow=False)
         with errors_at(os.fspath(source)):
-            self.need(operation, old, new)
-            entries = list(self.tree.walk(old))
-            self._need(self.authorizer.transfer(operation, old, new, entries))
-            self._need(
-                self.authorizer.transfer(
-                    operation, *named, [(relocate(path, old, named[0]), entry) for path, entry in entries]
-                )
-            )
+            self.need(operation, real_source, real_destination)
+            entries = list(self.tree.walk(real_source))
+            self._add_requests(self.authorizer.transfer(operation, real_source, real_destination, entries))
+            as_named = [(relocate(path, real_source, named_source), entry) for path, entry in entries]
+            self._add_requests(self.authorizer.transfer(operation, named_source, named_destination, as_named))
 
     def need_beneath(self, operation: Operation, real: str, named: str) -> None:
-        for path, _ in () if self.authorizer.policy.allows_everything else self.tree.walk(real):
+        """Note a permission for an entry and everything beneath it, in both of its spellings."""
+        if self.authorizer.policy.allows_everything:
+            return
+        for path, _ in self.tree.walk(real):
             self.need(operation, path)
             self.need(operation, relocate(path, real, named))
 
     @property
     def awaits_a_read(self) -> bool:
-        """Whether the draft holds content that a person has yet to allow reading."""
+        """Whether the tree holds content that a person has yet to allow reading."""
         return any(
-            each.operation in READ_OPERATIONS and self.authorizer.policy.effect(each) != ALLOW
-            for each in self.requests
+            request.operation in READ_OPERATIONS and self.authorizer.policy.effect(request) != ALLOW
+            for request in self.requests
         )
 
-    def _need(self, requests: Iterable[Request]) -> None:
-        for request in requests:
-            self.authorizer.policy.raise_if_denied(request)
-            self.requests.append(request)
+    # Reading
 
     def existing(self, path: str) -> Entry:
+        """Return the entry at a path, or raise `NotFoundError` with any similar name as a hint."""
         entry = self.tree.entry(path)
         if entry is None:
-            raise NotFoundError("no such file or directory.", path=path, hint=missing_hint(path, self._names))
+            hint = missing_hint(path, self._visible_names)
+            raise NotFoundError("no such file or directory.", path=path, hint=hint)
         return entry
 
     def saved(self, path: str) -> Entry:
-        """A file or a link that exists, with its content."""
+        """Return the file or symlink at a path, with its content saved even if it is ignored."""
         if self.existing(path).is_directory:
             raise IsDirectoryError("it is a directory.", path=path)
         entry = self.tree.save_entry(path)
@@ -154,18 +176,27 @@ class Editor:
         return entry
 
     def read(self, path: str) -> bytes:
+        """Return the content of a file that is small enough to edit as text."""
         if self.existing(path).size > MAX_TEXT_FILE:
             raise LimitError(f"it is over {MAX_TEXT_FILE >> 20} MiB, too large to edit as text.", path=path)
         return self.tree.trees.objects.read(self.saved(path).id)
 
+    # Writing
+
     def write(self, path: str, data: bytes) -> None:
+        """Give a file this content, making the file if need be."""
         self.write_object(path, self.tree.trees.buffer.add(data), len(data))
 
     def write_object(self, path: str, id: bytes, size: int) -> None:
+        """Give a file the content of an object. An existing file keeps its mode."""
         if self.tree.entry(path) is None:
             self.add(path, Node(Entry(Kind.FILE, 0o666 & ~self._umask, size, id)))
-        elif (old := self.saved(path)).id != id:
-            self.check_replaceable(path)
+            return
+        old = self.saved(path)
+        if old.id != id:
+            self.check_may_write(path)
+            self.check_may_write(parent(path))
+            self.check_not_in_use(path)
             self.tree.put(path, Entry(Kind.FILE, old.mode, size, id))
 
     def add(self, path: str, node: Node) -> None:
@@ -173,51 +204,40 @@ class Editor:
         if self.tree.entry(path) is not None:
             raise ExistsError("it already exists.", path=path)
         if node.origin is not None and self.layout.mount_of(node.origin) != self.layout.mount_of(path):
-            node = Node(node.entry.with_exclusion(None))  # a patch renames a file to another mount
-        missing = []
-        for above in self_and_ancestors(parent(path)):
-            if (holder := self.tree.entry(above)) is not None:
-                break
-            missing.append(above)
-        assert holder is not None
-        if not holder.is_directory:
+            # A patch can rename a file to another mount, where it has to be written as a new one.
+            node = Node(node.entry.with_exclusion(None))
+        ancestor, missing = self._nearest_ancestor(path)
+        if not ancestor.is_directory:
             raise NotDirectoryError("a name on the way to it is not a directory.", path=path)
-        for above in reversed(missing):
-            self._attach(above, Node(self.new_directory(above)))
+        for directory in reversed(missing):
+            self._attach(directory, Node(self.new_directory(directory)))
         self._attach(path, node)
 
     def new_directory(self, path: str) -> Entry:
-        holder = next(
-            entry for above in self_and_ancestors(parent(path)) if (entry := self.tree.entry(above))
-        )
-        return Entry(Kind.DIRECTORY, 0o755 & ~self._umask | holder.mode & stat.S_ISGID)
+        """Return the entry for a new directory. As on a disk, it inherits the set-group-id bit."""
+        ancestor, _ = self._nearest_ancestor(path)
+        return Entry(Kind.DIRECTORY, (0o755 & ~self._umask) | (ancestor.mode & stat.S_ISGID))
 
     def take(self, path: str) -> Node:
+        """Take an entry out of the tree. It is removed unless it is added again somewhere."""
         self.authorizer.check_may_leave(path)
         self.check_may_write(parent(path))
         return self.tree.detach(path)
 
     def check_may_write(self, path: str) -> None:
-        """A rename would get round a file's own permissions, so they are asked for here."""
+        """Raise if a file or a directory is read-only. The writer's renames would get round a file's mode."""
         node = self.tree.node(path)
         assert node is not None
         if node.origin is not None and not self.tree.source.may_write(node.origin, node.entry.mode):
-            what = "it is" if not node.entry.is_directory else "its directory is"
-            raise DeniedError(f"{what} read-only.", path=path)
-
-    def check_replaceable(self, path: str) -> None:
-        self.check_may_write(path)
-        self.check_may_write(parent(path))
-        self.check_not_in_use(path)
+            subject = "its directory" if node.entry.is_directory else "it"
+            raise DeniedError(f"{subject} is read-only.", path=path)
 
     def check_not_in_use(self, path: str) -> None:
+        """Raise if another program has the file open for writing."""
         node = self.tree.node(path)
-        if (
-            node
-            and node.origin
-            and node.entry.kind is Kind.FILE
-            and self.tree.source.is_being_written(node.origin)
-        ):
+        if node is None or node.origin is None or node.entry.kind is not Kind.FILE:
+            return
+        if self.tree.source.is_being_written(node.origin):
             raise ConflictError(
                 "another program has it open for writing, and its next write would be lost.",
                 [Conflict(path, ConflictKind.IN_USE)],
@@ -225,23 +245,43 @@ class Editor:
                 hint="Try again once that program has closed it.",
             )
 
+    @functools.cached_property
+    def _umask(self) -> int:
+        return umask() if self.layout.hosts else _DEFAULT_UMASK
+
+    def _add_requests(self, requests: Iterable[Request]) -> None:
+        for request in requests:
+            self.authorizer.policy.raise_if_denied(request)
+            self.requests.append(request)
+
+    def _nearest_ancestor(self, path: str) -> tuple[Entry, list[str]]:
+        """Return the nearest entry that exists above a path, and the paths between them, innermost first."""
+        missing = []
+        directory = parent(path)
+        while (entry := self.tree.entry(directory)) is None:
+            missing.append(directory)
+            directory = parent(directory)
+        return entry, missing
+
     def _attach(self, path: str, node: Node) -> None:
         directory, name = split(path)
-        if len(os.fsencode(name)) > _MAX_NAME:
-            raise InvalidPathError(f"a name cannot be longer than {_MAX_NAME} bytes.", path=path)
+        if len(os.fsencode(name)) > _MAX_NAME_BYTES:
+            raise InvalidPathError(f"a name cannot be longer than {_MAX_NAME_BYTES} bytes.", path=path)
         self.authorizer.check_writable(path)
         self.check_may_write(directory)
-        holder = self.tree.node(directory)
-        if holder and holder.origin and self.tree.source.matches_other_spelling(join(holder.origin, name)):
+        self._check_no_other_spelling(path)
+        self.tree.attach(path, node)
+
+    def _check_no_other_spelling(self, path: str) -> None:
+        """Raise if the disk folds case or Unicode forms, and would take this name for one that exists."""
+        directory, name = split(path)
+        node = self.tree.node(directory)
+        if node and node.origin and self.tree.source.matches_other_spelling(join(node.origin, name)):
             for other in self.tree.names(directory):
                 if fold_name(other) == fold_name(name):
                     raise ExistsError(f"this disk takes {name!a} for {other!a}, which exists.", path=path)
-        self.tree.attach(path, node)
 
-    def resolve(self, path: str, follow: bool) -> str:
-        return resolve_links(self.tree, path, self.layout, follow_last=follow)
-
-    def _names(self, directory: str) -> list[str] | None:
+    def _visible_names(self, directory: str) -> list[str] | None:
         entry = self.tree.entry(directory)
         if entry is None or not entry.is_directory:
             return None
@@ -249,14 +289,14 @@ class Editor:
             name for name in self.tree.names(directory) if self.authorizer.may_show(join(directory, name))
         ]
 
-    def _check(self, path: str, expect: Expect) -> None:
+    def _check_expectation(self, path: str, expect: Expect) -> None:
         if expect is ABSENT:
-            if self.tree.entry(self.resolve(path, False)) is not None:
+            if self.tree.entry(self.resolve(path, follow=False)) is not None:
                 raise NotAbsentError(
                     "it already exists.", [Conflict(path, ConflictKind.BOTH_CREATED)], path=path
                 )
         elif expect is not None:
-            entry = self.tree.save_entry(self.resolve(path, True))
+            entry = self.tree.save_entry(self.resolve(path, follow=True))
             if entry is None or entry.kind is not Kind.FILE or entry.id.hex() != expect:
                 raise ConflictError(
                     f"it has {'been deleted' if entry is None else 'changed'} since it was read.",
@@ -264,3 +304,12 @@ class Editor:
                     path=path,
                     hint="Read it again, and make the edit on what it holds now.",
                 )
+
+
+def _remove_quoted_content(error: TreeholdError) -> None:
+    """Replace an error's words, and cut it off from its causes, so that it shows nothing of the file."""
+    error.message = "the edit does not fit the file, which the rules do not permit reading."
+    error.args = (error.message,)
+    error.hint = None
+    error.__cause__ = None
+    error.__context__ = None

@@ -1,11 +1,10 @@
-"""The edits of entries: their bytes, places and modes."""
+"""The edits that treat a file as a whole: its bytes, its name, its links and its mode."""
 
-import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator
 
-from treehold._edit.edit import Expect
+from treehold._edit import specs
 from treehold._edit.editor import Editor
 from treehold._errors import (
     ExistsError,
@@ -21,100 +20,201 @@ from treehold._errors import (
 )
 from treehold._objects.blobs import CHUNK_SIZE
 from treehold._objects.entry import LINK_MODE, Entry, ExclusionReason, Kind
-from treehold._paths.names import ROOT, PathArgument, is_within, join, parent
+from treehold._paths.names import ROOT, is_within, join, parent, split
 from treehold._plan.mutable_tree import Node
 from treehold._plan.plan import refuse_unsaved
 from treehold._policy.requests import Operation
 from treehold._results.skipped import Reason
 
-_MAX_TARGET = 4095
+_MAX_LINK_TARGET = 4095
+_MAX_MODE = 0o7777
 
 
-def write_bytes(editor: Editor, path: PathArgument, data: bytes, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
-        editor.write(real, data)
+def write_bytes(editor: Editor, spec: specs.WriteBytes) -> None:
+    """Replace a file's bytes, or make the file."""
+    with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
+        editor.write(real, spec.data)
 
 
-def append_bytes(editor: Editor, path: PathArgument, data: bytes, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
+def append_bytes(editor: Editor, spec: specs.AppendBytes) -> None:
+    """Add bytes to the end of a file, without holding all of the file in memory."""
+    with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
         buffer = editor.tree.trees.buffer
         old = () if editor.tree.entry(real) is None else buffer.chunks(editor.saved(real).id)
-        editor.write_object(real, *buffer.add_chunks(in_chunks(itertools.chain(old, [data]))))
+        id, size = buffer.add_chunks(_in_chunks(itertools.chain(old, [spec.data])))
+        editor.write_object(real, id, size)
 
 
-def in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    rest = b""
-    for piece in pieces:
-        rest += piece
-        whole = len(rest) - len(rest) % CHUNK_SIZE
-        yield from (rest[at : at + CHUNK_SIZE] for at in range(0, whole, CHUNK_SIZE))
-        rest = rest[whole:]
-    if rest:
-        yield rest
-
-
-def mkdir(editor: Editor, path: PathArgument, expect: Expect) -> None:
-    with editor.at(path, Operation.MKDIR, follow=True, expect=expect) as real:
+def mkdir(editor: Editor, spec: specs.MakeDirectory) -> None:
+    """Make a directory, unless there is one already."""
+    with editor.at(spec.path, Operation.MKDIR, follow=True, expect=spec.expect) as real:
         entry = editor.tree.entry(real)
         if entry is None or not entry.is_directory:
             editor.add(real, Node(editor.new_directory(real)))
 
 
-def remove(editor: Editor, path: PathArgument, recursive: bool, expect: Expect) -> None:
-    with editor.at(path, Operation.REMOVE, follow=False, expect=expect) as real:
-        if editor.existing(real).is_directory and not recursive and real != ROOT and editor.tree.names(real):
+def remove(editor: Editor, spec: specs.Remove) -> None:
+    """Remove a file, a symlink or a directory."""
+    with editor.at(spec.path, Operation.REMOVE, follow=False, expect=spec.expect) as real:
+        is_directory = editor.existing(real).is_directory
+        # `discard` refuses the root with a better message.
+        if is_directory and not spec.recursive and real != ROOT and editor.tree.names(real):
             raise NotEmptyError(
                 "the directory is not empty.", path=real, hint="Pass recursive=True to remove all in it."
             )
-        editor.need_beneath(Operation.REMOVE, real, editor.layout.normalize(path))
+        editor.need_beneath(Operation.REMOVE, real, editor.layout.normalize(spec.path))
         discard(editor, real)
 
 
+def copy(editor: Editor, spec: specs.Copy) -> None:
+    """Copy an entry and all beneath it. What cannot be read is skipped."""
+    editor.need_transfer(Operation.COPY, spec.source, spec.destination)
+    with editor.at(spec.source, None, follow=False, expect=spec.expect, writing=False) as source:
+        if not editor.existing(source).is_directory:
+            editor.saved(source)  # It raises the right error for a file that cannot be copied.
+        node = _copy_of(editor, source)
+    with editor.at(spec.destination, None, follow=False) as destination:
+        _clear_destination(editor, spec, source, destination)
+        editor.add(destination, node)
+
+
+def move(editor: Editor, spec: specs.Move) -> None:
+    """Rename an entry. Between two mounts, copy it and remove the original."""
+    editor.need_transfer(Operation.MOVE, spec.source, spec.destination)
+    with editor.at(spec.source, None, follow=False, expect=spec.expect) as source:
+        editor.existing(source)
+        editor.authorizer.check_may_leave(source)
+        editor.check_may_write(parent(source))
+    with editor.at(spec.destination, None, follow=False) as destination:
+        if destination == source and spec.overwrite:
+            return
+        _clear_destination(editor, spec, source, destination)
+        if editor.layout.mount_of(source) == editor.layout.mount_of(destination):
+            node = editor.take(source)
+        else:
+            with errors_at(os.fspath(spec.source)):
+                node = _copy_of(editor, source)
+                discard(editor, source)
+        editor.add(destination, node)
+
+
+def symlink(editor: Editor, spec: specs.Symlink) -> None:
+    """Make a symlink."""
+    with editor.at(spec.path, Operation.SYMLINK, follow=False, expect=spec.expect) as real:
+        try:
+            target = os.fsencode(spec.target)
+        except UnicodeError:
+            target = b""  # `link_entry` refuses it.
+        add_link(editor, real, link_entry(editor, target))
+
+
+def hardlink(editor: Editor, spec: specs.Hardlink) -> None:
+    """Give an existing file another name."""
+    editor.need_transfer(Operation.HARDLINK, spec.existing, spec.path)
+    # The existing file must be writable too, because later edits could reach it through the new name.
+    with editor.at(spec.existing, None, follow=False) as existing:
+        entry = editor.saved(existing)
+        original = editor.tree.node(existing)
+        assert original is not None
+    with editor.at(spec.path, None, follow=False, expect=spec.expect) as real:
+        if editor.layout.mount_of(existing) != editor.layout.mount_of(real):
+            raise UnsupportedError("a hard link cannot lead to another mount.", path=real)
+        group = original.hard_link_group or [original]
+        link = Node(entry, hard_link_group=group)
+        editor.add(real, link)
+        editor.tree.set(original, hard_link_group=group)
+        group.append(link)
+
+
+def chmod(editor: Editor, spec: specs.Chmod) -> None:
+    """Set the permission bits of a file or a directory."""
+    with editor.at(spec.path, Operation.CHMOD, follow=True, expect=spec.expect) as real:
+        if spec.mode > _MAX_MODE:
+            raise InvalidArgumentError(
+                f"{spec.mode:#o} is not a set of permission bits, such as 0o755.", path=real
+            )
+        set_mode(editor, real, spec.mode)
+
+
 def discard(editor: Editor, path: str) -> None:
-    """Remove an entry and all beneath it, if every byte can be saved."""
+    """Remove an entry and all beneath it, or raise if any of it cannot be saved first."""
     editor.authorizer.check_may_leave(path)
-    for inner, entry in _everything(editor, path):
+    for inner, entry in _save_all(editor, path):
         refuse_unsaved(path, inner, entry)
         editor.check_not_in_use(inner)
     editor.take(path)
 
 
-def _everything(editor: Editor, path: str) -> Iterator[tuple[str, Entry]]:
-    """An entry and all beneath it, ignored or not, parents first; each saved if it can be."""
-    waiting = [path]
-    while waiting:
-        path = waiting.pop()
+def link_entry(editor: Editor, target: bytes) -> Entry:
+    """Store a symlink's target, and return the entry for the link."""
+    if not 0 < len(target) <= _MAX_LINK_TARGET or b"\0" in target:
+        raise InvalidArgumentError(
+            f"a link's target must be 1 to {_MAX_LINK_TARGET} bytes, with no NUL.", path=""
+        )
+    return Entry(Kind.SYMLINK, LINK_MODE, len(target), editor.tree.trees.buffer.add(target))
+
+
+def add_link(editor: Editor, path: str, entry: Entry) -> None:
+    """Add a symlink. A link to a file needs permission to read it, because other programs would follow it."""
+    editor.add(path, Node(entry))
+    if editor.authorizer.policy.allows_everything:
+        return
+    try:
+        target = editor.resolve(path, follow=True)
+    except TreeholdError:
+        return  # It leads to nothing that the rules govern.
+    found = editor.tree.entry(target)
+    if found is None or not found.is_directory:
+        editor.need(Operation.READ_FILE, target)
+
+
+def set_mode(editor: Editor, path: str, mode: int) -> None:
+    """Change an entry's mode. A file is saved first if it can be read, so that the change can be undone."""
+    entry = editor.existing(path)
+    if not entry.is_directory and entry.exclusion is not ExclusionReason.UNREADABLE:
+        entry = editor.saved(path)
+    editor.tree.put(path, entry.with_mode(mode))
+
+
+def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the same bytes in pieces of `CHUNK_SIZE`, which is how the store cuts a large file."""
+    rest = b""
+    for piece in pieces:
+        rest += piece
+        end = len(rest) - len(rest) % CHUNK_SIZE
+        for start in range(0, end, CHUNK_SIZE):
+            yield rest[start : start + CHUNK_SIZE]
+        rest = rest[end:]
+    if rest:
+        yield rest
+
+
+def _save_all(editor: Editor, top: str) -> Iterator[tuple[str, Entry]]:
+    """Yield an entry and all beneath it, parents first. Each is saved if it can be, even if it is ignored."""
+    pending = [top]
+    while pending:
+        path = pending.pop()
         entry = editor.tree.save_entry(path)
-        if entry is not None and entry.is_directory and not entry.is_internal:
+        if entry is None:
+            continue
+        if entry.is_directory and not entry.is_internal:
             try:
-                waiting += [join(path, name) for name in editor.tree.names(path)]
+                pending += [join(path, name) for name in editor.tree.names(path)]
                 entry = Entry(entry.kind, entry.mode)
             except PermissionError:
                 entry = entry.with_exclusion(ExclusionReason.UNREADABLE)
-        if entry is not None:
-            yield path, entry
+        yield path, entry
 
 
-def copy(
-    editor: Editor, source: PathArgument, destination: PathArgument, overwrite: bool, expect: Expect
-) -> None:
-    editor.need_transfer(Operation.COPY, source, destination)
-    with editor.at(source, None, follow=False, expect=expect, writing=False) as old:
-        if not editor.existing(old).is_directory:
-            editor.saved(old)
-        node = _copied(editor, old)
-    with editor.at(destination, None, follow=False) as new:
-        _clear_the_way(editor, old, new, destination, overwrite)
-        editor.add(new, node)
-
-
-def _copied(editor: Editor, top: str) -> Node:
+def _copy_of(editor: Editor, top: str) -> Node:
+    """Return new nodes that hold what is at and beneath a path."""
     nodes: dict[str, Node] = {}
-    for path, entry in _everything(editor, top):
+    for path, entry in _save_all(editor, top):
         if entry.is_saved:
             nodes[path] = Node(entry.with_exclusion(None))
             if path != top:
-                nodes[parent(path)].children[path.rpartition("/")[2]] = nodes[path]
+                directory, name = split(path)
+                nodes[directory].children[name] = nodes[path]
         elif path == top:
             raise NotPermittedError(f"it cannot be copied ({entry.exclusion}).", path=path)
         else:
@@ -122,99 +222,27 @@ def _copied(editor: Editor, top: str) -> Node:
     return nodes[top]
 
 
-def move(
-    editor: Editor, source: PathArgument, destination: PathArgument, overwrite: bool, expect: Expect
-) -> None:
-    editor.need_transfer(Operation.MOVE, source, destination)
-    with editor.at(source, None, follow=False, expect=expect) as old:
-        editor.existing(old)
-        editor.authorizer.check_may_leave(old)
-        editor.check_may_write(parent(old))
-    with editor.at(destination, None, follow=False) as new:
-        if new != old or not overwrite:
-            _clear_the_way(editor, old, new, destination, overwrite)
-            if editor.layout.mount_of(old) == editor.layout.mount_of(new):
-                node = editor.take(old)
-            else:
-                with errors_at(os.fspath(source)):
-                    node = _copied(editor, old)
-                    discard(editor, old)
-            editor.add(new, node)
-
-
-def _clear_the_way(editor: Editor, old: str, new: str, named: PathArgument, overwrite: bool) -> None:
-    occupant = editor.tree.entry(new)
-    if occupant is not None and not overwrite:
-        hint = (
-            "Name the new path itself, not its directory."
-            if occupant.is_directory
-            else "Pass overwrite=True to replace it."
+def _clear_destination(editor: Editor, spec: specs.Copy | specs.Move, source: str, destination: str) -> None:
+    """Check that a copy or a move may go to its destination, and remove whatever is there."""
+    occupant = editor.tree.entry(destination)
+    if occupant is not None and not spec.overwrite:
+        if occupant.is_directory:
+            hint = "Name the new path itself, not its directory."
+        else:
+            hint = "Pass overwrite=True to replace it."
+        raise ExistsError("it already exists.", path=destination, hint=hint)
+    if is_within(destination, source) or is_within(source, destination):
+        raise InvalidPathError(
+            "the source and the destination cannot be, or hold, each other.", path=destination
         )
-        raise ExistsError("it already exists.", path=new, hint=hint)
-    if is_within(new, old) or is_within(old, new):
-        raise InvalidPathError("the source and the destination cannot be, or hold, each other.", path=new)
-    if occupant is not None:
-        if occupant.is_directory and not editor.existing(old).is_directory:
-            raise IsDirectoryError(
-                "a file cannot replace a directory.", path=new, hint="Name the new path itself."
-            )
-        if editor.existing(old).is_directory and not occupant.is_directory:
-            raise NotDirectoryError("a directory cannot replace a file.", path=new)
-        editor.need_beneath(Operation.REMOVE, new, editor.layout.normalize(named))
-        discard(editor, new)
-
-
-def link_entry(editor: Editor, target: bytes) -> Entry:
-    if not 0 < len(target) <= _MAX_TARGET or b"\0" in target:
-        raise InvalidArgumentError(f"a link's target must be 1 to {_MAX_TARGET} bytes, with no NUL.", path="")
-    return Entry(Kind.SYMLINK, LINK_MODE, len(target), editor.tree.trees.buffer.add(target))
-
-
-def symlink(editor: Editor, path: PathArgument, target: PathArgument, expect: Expect) -> None:
-    with editor.at(path, Operation.SYMLINK, follow=False, expect=expect) as real:
-        try:
-            raw = os.fsencode(target)
-        except UnicodeError:
-            raw = b""
-        add_link(editor, real, link_entry(editor, raw))
-
-
-def add_link(editor: Editor, path: str, entry: Entry) -> None:
-    """Other programs would read the file through it, so it takes the right to read that."""
-    editor.add(path, Node(entry))
-    target = None
-    with contextlib.suppress(TreeholdError):
-        target = None if editor.authorizer.policy.allows_everything else editor.resolve(path, True)
-    if target is not None and not ((found := editor.tree.entry(target)) and found.is_directory):
-        editor.need(Operation.READ_FILE, target)
-
-
-def hardlink(editor: Editor, path: PathArgument, existing: PathArgument, expect: Expect) -> None:
-    editor.need_transfer(Operation.HARDLINK, existing, path)
-    # As a path that is written: the new name would let later edits reach it.
-    with editor.at(existing, None, follow=False) as old:
-        entry, node = editor.saved(old), editor.tree.node(old)
-    with editor.at(path, None, follow=False, expect=expect) as new:
-        assert node is not None
-        if editor.layout.mount_of(old) != editor.layout.mount_of(new):
-            raise UnsupportedError("a hard link cannot lead to another mount.", path=new)
-        hard_links = node.hard_link_group or [node]
-        editor.add(new, twin := Node(entry, hard_link_group=hard_links))
-        editor.tree.set(node, hard_link_group=hard_links)
-        hard_links.append(twin)
-
-
-def chmod(editor: Editor, path: PathArgument, mode: int, expect: Expect) -> None:
-    with editor.at(path, Operation.CHMOD, follow=True, expect=expect) as real:
-        if mode > 0o7777:
-            raise InvalidArgumentError(
-                f"{mode:#o} is not a set of permission bits, such as 0o755.", path=real
-            )
-        set_mode(editor, real, mode)
-
-
-def set_mode(editor: Editor, path: str, mode: int) -> None:
-    entry = editor.existing(path)
-    if not entry.is_directory and entry.exclusion is not ExclusionReason.UNREADABLE:
-        entry = editor.saved(path)
-    editor.tree.put(path, entry.with_mode(mode))
+    if occupant is None:
+        return
+    is_directory = editor.existing(source).is_directory
+    if occupant.is_directory and not is_directory:
+        raise IsDirectoryError(
+            "a file cannot replace a directory.", path=destination, hint="Name the new path itself."
+        )
+    if is_directory and not occupant.is_directory:
+        raise NotDirectoryError("a directory cannot replace a file.", path=destination)
+    editor.need_beneath(Operation.REMOVE, destination, editor.layout.normalize(spec.destination))
+    discard(editor, destination)

@@ -1,65 +1,224 @@
-"""Applying a patch to a draft."""
+"""Applying a parsed patch to a mutable tree: which files it creates, changes, renames and deletes."""
 
 import os
+import stat
 from pathlib import PurePath
 
+from treehold._edit import specs
 from treehold._edit.editor import Editor
 from treehold._edit.files import add_link, discard, link_entry, set_mode
 from treehold._errors import ExistsError, NoMatchError, TreeholdError
 from treehold._objects.entry import Kind
-from treehold._paths.names import PathArgument, join, parent, self_and_ancestors
+from treehold._paths.names import PathArgument, enclosing, join, parent, self_and_ancestors
 from treehold._plan.mutable_tree import Node
 from treehold._policy.requests import Operation
 from treehold._results.skipped import Note, NoteKind, Reason
+from treehold._text.encoding import decode
 from treehold._text.patch.apply import apply_patch
 from treehold._text.patch.model import FilePatch
 from treehold._text.patch.parse import parse_patch
 
-_LINK = 0o120000
+_GIT_SYMLINK_MODE = 0o120000
 
 
-def patch(editor: Editor, text: str, root: PathArgument) -> None:
-    _Patcher(editor, editor.layout.normalize(root)).apply(parse_patch(text))
+def patch(editor: Editor, spec: specs.Patch) -> None:
+    """Apply every part of a patch."""
+    patcher = _Patcher(editor, editor.layout.normalize(spec.root), spec.encoding)
+    patcher.apply(parse_patch(spec.text))
 
 
 class _Patcher:
-    def __init__(self, editor: Editor, root: str) -> None:
+    """Applies the parts of one patch, each of which is about one file."""
+
+    def __init__(self, editor: Editor, root: str, encoding: str | None) -> None:
         self._editor = editor
         self._tree = editor.tree
         self._root = root
+        self._encoding = encoding
         self._emptied: set[str] = set()
+        """The directories that a git patch has taken a file out of."""
 
     def apply(self, patches: list[FilePatch]) -> None:
-        # A git patch describes one moment, so what leaves goes first: a file may give way to a directory.
-        written: set[str | None] = set()
-        early: dict[int, Node | None] = {}
-        # Copies come before even that: they are of the file as it was.
-        for number, each in sorted(enumerate(patches), key=lambda pair: not pair[1].is_copy):
-            leaves = each.style == "git" and each.old_path not in (None, each.new_path)
-            if (
-                leaves
-                and each.old_path not in written
-                and (not each.is_copy or self._exists(each.old_path or ""))
-            ):
-                early[number] = self._leave(each)
-            elif not each.is_copy:
-                written.add(each.new_path)
-        self._remove_emptied(before_creating={self._path(each.new_path) for each in patches if each.new_path})
-        for number, each in enumerate(patches):
-            if each.is_binary:
-                self._editor.skipped[
-                    self._editor.layout.normalize(self._path(each.new_path or each.old_path or ""))
-                ] = Reason.BINARY
-            elif number in early:
-                self._arrive(each, early[number])
+        """Apply the parts in order, except that a git patch's old files are taken out first."""
+        taken = self._take_old_files(patches)
+        created = {os.fspath(self._path(part.new_path)) for part in patches if part.new_path}
+        self._remove_emptied_directories(up_to=created)
+
+        for index, part in enumerate(patches):
+            if part.is_binary:
+                path = self._editor.layout.normalize(self._path(part.new_path or part.old_path or ""))
+                self._editor.skipped[path] = Reason.BINARY
+            elif index in taken:
+                self._put_new_file(part, taken[index])
             else:
-                self._one(self._settled(each))
-            if each.new_path and any(hunk.is_short for hunk in each.hunks):
-                with self._editor.at(self._path(each.new_path), None, follow=True, writing=False) as real:
+                self._choose_plain_diff_name(part)
+                self._apply_part(part)
+            if part.new_path and any(hunk.is_short for hunk in part.hunks):
+                with self._editor.at(self._path(part.new_path), None, follow=True, writing=False) as real:
                     self._editor.notes.append(Note(real, NoteKind.SHORT_HUNK))
-        self._remove_emptied(before_creating=None)
+
+        self._remove_emptied_directories(up_to=None)
+
+    def _take_old_files(self, patches: list[FilePatch]) -> dict[int, Node | None]:
+        """Take out what a git patch deletes, renames or copies, and return it by the index of its part.
+
+        A git patch describes one moment, so a file may give way to a directory whatever the order of its
+        parts. Copies are taken before all else, because they are of the file as it was.
+        """
+        taken: dict[int, Node | None] = {}
+        written: set[str | None] = set()
+        copies_first = sorted(enumerate(patches), key=lambda pair: not pair[1].is_copy)
+        for index, part in copies_first:
+            has_old_file = part.style == "git" and part.old_path not in (None, part.new_path)
+            # In a series of patches, the old file may be one that an earlier part writes.
+            is_there = has_old_file and part.old_path not in written
+            if is_there and part.is_copy:
+                is_there = self._exists(part.old_path or "")
+            if is_there:
+                taken[index] = self._take_old_file(part)
+            elif not part.is_copy:
+                written.add(part.new_path)
+        return taken
+
+    def _choose_plain_diff_name(self, part: FilePatch) -> None:
+        """Decide which file a plain unified diff is about, and whether it creates or deletes it.
+
+        Such a diff renames nothing: its two names are two copies of one file, and either may be ours.
+        """
+        if part.style != "unified" or part.old_path is None or part.new_path is None:
+            return
+        candidates = [part.new_path, part.old_path]
+        fallback = part.new_path
+        new_top, _, new_rest = part.new_path.partition("/")
+        old_top, _, old_rest = part.old_path.partition("/")
+        if new_rest and new_rest == old_rest and new_top != old_top:
+            # This is what `diff -ru old new` writes.
+            candidates.append(new_rest)
+            fallback = new_rest
+        name = next((candidate for candidate in candidates if self._exists(candidate)), fallback)
+
+        part.old_path = name
+        part.new_path = name
+        if not any(hunk.old for hunk in part.hunks) and not self._exists(name):
+            part.old_path = None
+        elif part.is_gone_after:
+            part.new_path = None
+
+    def _apply_part(self, part: FilePatch) -> None:
+        if part.old_path is None:
+            self._put_new_file(part, None)
+        elif part.old_path != part.new_path:
+            self._put_new_file(part, self._take_old_file(part))
+        else:
+            self._change_file(part)
+
+    def _take_old_file(self, part: FilePatch) -> Node | None:
+        """Delete a part's old file. For a rename or a copy, return the node that goes to the new name."""
+        editor = self._editor
+        old_path = self._path(part.old_path or "")
+        if part.old_path and part.new_path:
+            transfer = Operation.COPY if part.is_copy else Operation.MOVE
+            editor.need_transfer(transfer, old_path, self._path(part.new_path))
+        operation = None if part.new_path else Operation.REMOVE
+        with editor.at(old_path, operation, follow=False, writing=not part.is_copy) as real:
+            entry = editor.saved(real)
+            if part.is_copy:
+                return Node(entry.with_exclusion(None))
+            if part.style == "git":
+                self._emptied.add(parent(real))
+            if part.new_path is not None:
+                return editor.take(real)
+            if part.hunks and not _is_empty(apply_patch(editor.read(real), part, self._encoding).data):
+                raise NoMatchError("the patch deletes it, but it holds more than the patch shows.", path=real)
+            discard(editor, real)
+        return None
+
+    def _put_new_file(self, part: FilePatch, node: Node | None) -> None:
+        """Put a renamed or copied `node` at a part's new name, or with None create the file from its hunks."""
+        if part.new_path is None:
+            return
+        editor = self._editor
+        is_link = part.mode == _GIT_SYMLINK_MODE
+        operation = None
+        if node is None:
+            operation = Operation.SYMLINK if is_link else Operation.WRITE_FILE
+        with editor.at(self._path(part.new_path), operation, follow=False) as real:
+            occupant = self._tree.entry(real)
+            if occupant is not None:
+                # As with git, a file may take the place of an empty directory.
+                if not (occupant.is_directory and part.style == "git") or self._tree.names(real):
+                    raise ExistsError("the patch creates it, but it already exists.", path=real)
+                discard(editor, real)
+            if node is not None:
+                editor.add(real, node)
+            elif is_link:
+                add_link(editor, real, link_entry(editor, apply_patch(b"", part).data))
+            else:
+                editor.write(real, apply_patch(b"", part, self._encoding).data)
+                self._set_executable(real, part)
+        if node is not None:
+            self._change_file(part)
+
+    def _change_file(self, part: FilePatch) -> None:
+        """Apply a part's hunks and mode to the file that is at its new name."""
+        editor = self._editor
+        operation = Operation.WRITE_FILE if part.hunks else None
+        follow = bool(part.hunks) and part.mode != _GIT_SYMLINK_MODE
+        with editor.at(self._path(part.new_path or ""), operation, follow=follow) as real:
+            entry = editor.saved(real)
+            if part.hunks:
+                self._apply_hunks(real, part, is_link=entry.kind is Kind.SYMLINK)
+            self._set_executable(real, part)
+            if editor.existing(real).mode != entry.mode:
+                editor.need(Operation.CHMOD, real)
+
+    def _apply_hunks(self, path: str, part: FilePatch, *, is_link: bool) -> None:
+        editor = self._editor
+        patched = apply_patch(editor.read(path), part, None if is_link else self._encoding)
+        if is_link:
+            editor.need(Operation.SYMLINK, path)
+            self._tree.put(path, link_entry(editor, patched.data))
+        else:
+            editor.write(path, patched.data)
+        if not patched.is_exact:
+            editor.notes.append(Note(path, NoteKind.INEXACT_MATCH))
+        if patched.guessed_encoding is not None:
+            editor.notes.append(Note(path, NoteKind.GUESSED_ENCODING, patched.guessed_encoding))
+
+    def _set_executable(self, path: str, part: FilePatch) -> None:
+        """Apply a git mode, which says only whether a file is executable. Whoever may read it may run it."""
+        entry = self._editor.existing(path)
+        if part.mode is None or part.mode == _GIT_SYMLINK_MODE or entry.kind is not Kind.FILE:
+            return
+        if part.mode & stat.S_IXUSR == entry.mode & stat.S_IXUSR:
+            return
+        if part.mode & stat.S_IXUSR:
+            execute_bits = (entry.mode & 0o444) >> 2
+            set_mode(self._editor, path, entry.mode | execute_bits)
+        else:
+            set_mode(self._editor, path, entry.mode & ~0o111)
+
+    def _remove_emptied_directories(self, *, up_to: set[str] | None) -> None:
+        """Remove the directories that the patch has left empty, as git does.
+
+        Args:
+            up_to: Remove only the directories at or beneath these paths, to make room for files there.
+        """
+        for directory in sorted(self._emptied, reverse=True):
+            for path in self_and_ancestors(directory):
+                if up_to is not None and enclosing(path, up_to) is None:
+                    break
+                if path == self._root or path in self._editor.layout.mount_ancestors:
+                    break
+                entry = self._tree.entry(path)
+                if entry is None:
+                    continue
+                if not entry.is_directory or self._tree.names(path):
+                    break
+                self._editor.take(path)
 
     def _path(self, name: str) -> PathArgument:
+        """Return the path for a name in the patch, which is a host path or else starts at the patch's root."""
         is_host_path = self._editor.layout.from_host(name) is not None
         return PurePath(name) if is_host_path else join(self._root, name)
 
@@ -70,127 +229,8 @@ class _Patcher:
         except TreeholdError:
             return False
 
-    def _settled(self, patch: FilePatch) -> FilePatch:
-        """A plain diff renames nothing: its two names are two copies of the file, and either may be ours."""
-        if patch.style == "unified" and patch.old_path is not None and patch.new_path is not None:
-            names = [patch.new_path, patch.old_path]
-            tops, rests = zip(*(name.partition("/")[::2] for name in names), strict=True)
-            inner = [rests[0]] if rests[0] == rests[1] != "" and tops[0] != tops[1] else []
-            patch.old_path = patch.new_path = next(filter(self._exists, names + inner), (inner or names)[0])
-            if not any(hunk.old for hunk in patch.hunks) and not self._exists(patch.new_path):
-                patch.old_path = None
-            elif patch.is_gone_after:
-                patch.new_path = None
-        return patch
 
-    def _one(self, patch: FilePatch) -> None:
-        if patch.old_path is None:
-            self._arrive(patch, None)
-        elif patch.old_path != patch.new_path:
-            self._arrive(patch, self._leave(patch))
-        else:
-            self._change(patch)
-
-    def _leave(self, patch: FilePatch) -> Node | None:
-        """Delete the file; or take it out, or a copy of it, to be put elsewhere."""
-        editor = self._editor
-        if patch.old_path and patch.new_path:
-            operation = Operation.COPY if patch.is_copy else Operation.MOVE
-            editor.need_transfer(operation, self._path(patch.old_path), self._path(patch.new_path))
-        with editor.at(
-            self._path(patch.old_path or ""),
-            None if patch.new_path else Operation.REMOVE,
-            follow=False,
-            writing=not patch.is_copy,
-        ) as real:
-            entry = editor.saved(real)
-            if patch.is_copy:
-                return Node(entry.with_exclusion(None))
-            if patch.style == "git":
-                self._emptied.add(parent(real))
-            if patch.new_path is not None:
-                return editor.take(real)
-            if patch.hunks and _holds_text(apply_patch(editor.read(real), patch)[0]):
-                raise NoMatchError("the patch deletes it, but it holds more than the patch shows.", path=real)
-            discard(editor, real)
-        return None
-
-    def _arrive(self, patch: FilePatch, node: Node | None) -> None:
-        if patch.new_path is None:
-            return
-        editor = self._editor
-        with editor.at(
-            self._path(patch.new_path),
-            None if node else Operation.SYMLINK if patch.mode == _LINK else Operation.WRITE_FILE,
-            follow=False,
-        ) as real:
-            occupant = self._tree.entry(real)
-            if (
-                occupant is not None
-                and occupant.is_directory
-                and patch.style == "git"
-                and not self._tree.names(real)
-            ):
-                discard(editor, real)
-            elif occupant is not None:
-                raise ExistsError("the patch creates it, but it already exists.", path=real)
-            if node is not None:
-                editor.add(real, node)
-            elif patch.mode == _LINK:
-                add_link(editor, real, link_entry(editor, apply_patch(b"", patch)[0]))
-            else:
-                editor.write(real, apply_patch(b"", patch)[0])
-                self._set_executable(real, patch)
-        if node is not None:
-            self._change(patch)
-
-    def _change(self, patch: FilePatch) -> None:
-        editor = self._editor
-        with editor.at(
-            self._path(patch.new_path or ""),
-            Operation.WRITE_FILE if patch.hunks else None,
-            follow=bool(patch.hunks) and patch.mode != _LINK,
-        ) as real:
-            entry = editor.saved(real)
-            if patch.hunks:
-                data, is_exact, _ = apply_patch(editor.read(real), patch)
-                if entry.kind is Kind.SYMLINK:
-                    editor.need(Operation.SYMLINK, real)
-                    self._tree.put(real, link_entry(editor, data))
-                else:
-                    editor.write(real, data)
-                editor.notes += [] if is_exact else [Note(real, NoteKind.INEXACT_MATCH)]
-            self._set_executable(real, patch)
-            if editor.existing(real).mode != entry.mode:
-                editor.need(Operation.CHMOD, real)
-
-    def _set_executable(self, path: str, patch: FilePatch) -> None:
-        """git's modes say only whether a file is executable. Whoever may read it gets that right."""
-        entry = self._editor.existing(path)
-        if patch.mode not in (None, _LINK) and entry.kind is Kind.FILE:
-            is_executable = bool((patch.mode or 0) & 0o100)
-            if is_executable != bool(entry.mode & 0o100):
-                mode = entry.mode | (entry.mode & 0o444) >> 2 if is_executable else entry.mode & ~0o111
-                set_mode(self._editor, path, mode)
-
-    def _remove_emptied(self, before_creating: set[PathArgument] | None) -> None:
-        """As git does. At first, only the directories in whose place the patch puts a file."""
-        places = None if before_creating is None else {os.fspath(path) for path in before_creating}
-        for directory in sorted(self._emptied, reverse=True):
-            chain = list(self_and_ancestors(directory))
-            if places is not None:
-                chain = chain[: max((n + 1 for n, above in enumerate(chain) if above in places), default=0)]
-            for above in chain:
-                entry = self._tree.entry(above)
-                if (
-                    above == self._root
-                    or above in self._editor.layout.mount_ancestors
-                    or (entry and (not entry.is_directory or self._tree.names(above)))
-                ):
-                    break
-                if entry is not None:
-                    self._editor.take(above)
-
-
-def _holds_text(data: bytes) -> bool:
-    return data not in (b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
+def _is_empty(data: bytes) -> bool:
+    """Return whether a file holds nothing, or only a byte order mark."""
+    decoded = decode(data)
+    return decoded is not None and not decoded.text

@@ -1,53 +1,70 @@
-"""The edits of text."""
+"""The edits that change the text of one file."""
 
-from treehold._edit.edit import Expect
+from treehold._edit import specs
 from treehold._edit.editor import Editor
 from treehold._errors import EncodingError
-from treehold._paths.names import PathArgument
 from treehold._policy.requests import Operation
 from treehold._results.skipped import Note, NoteKind
-from treehold._text.document import Document, unencodable_error
+from treehold._text.document import Document
+from treehold._text.encoding import encode_new
 from treehold._text.replace import find_replacement
 
 
 def utf8(text: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise unencodable_error("utf-8", text[error.start]) from None
+    """Return the bytes of a new text file."""
+    return encode_new(text)
 
 
-def read_document(editor: Editor, path: str) -> Document:
-    document = Document.of(editor.read(path))
+def write_text(editor: Editor, spec: specs.WriteText) -> None:
+    """Replace a file's text. One that is missing, empty or binary is written as a new file is."""
+    with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
+        entry = editor.tree.entry(real)
+        document = None
+        if entry is not None and entry.size:
+            document = Document.of(editor.read(real), spec.encoding)
+        if document is None:
+            editor.write(real, encode_new(spec.text, spec.encoding))
+        else:
+            write_document(editor, real, document, document.rewritten(spec.text))
+
+
+def append_text(editor: Editor, spec: specs.AppendText) -> None:
+    """Add text to the end of a file, or make the file."""
+    with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
+        if editor.tree.entry(real) is None:
+            editor.write(real, encode_new(spec.text, spec.encoding))
+        else:
+            document = read_document(editor, real, spec.encoding)
+            write_document(editor, real, document, document.appended(spec.text))
+
+
+def insert(editor: Editor, spec: specs.Insert) -> None:
+    """Insert whole lines into a file."""
+    with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
+        document = read_document(editor, real, spec.encoding)
+        write_document(editor, real, document, document.inserted(spec.line, spec.text))
+
+
+def replace(editor: Editor, spec: specs.Replace) -> None:
+    """Replace literal text in a file, with a note if the match was not exact."""
+    with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
+        document = read_document(editor, real, spec.encoding)
+        splices, is_exact = find_replacement(document, spec.old, spec.new, all=spec.all, exact=spec.exact)
+        write_document(editor, real, document, document.spliced(splices))
+        if not is_exact:
+            editor.notes.append(Note(real, NoteKind.INEXACT_MATCH))
+
+
+def read_document(editor: Editor, path: str, encoding: str | None = None) -> Document:
+    """Return a file as text that can be edited, or raise `EncodingError` if it is binary."""
+    document = Document.of(editor.read(path), encoding)
     if document is None:
         raise EncodingError("it is a binary file.", path=path, hint="Edit it as bytes.")
     return document
 
 
-def write_text(editor: Editor, path: PathArgument, text: str, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
-        entry = editor.tree.entry(real)
-        document = Document.of(editor.read(real)) if entry is not None and entry.size else None
-        editor.write(real, utf8(text) if document is None else document.rewritten(text))
-
-
-def append_text(editor: Editor, path: PathArgument, text: str, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
-        is_new = editor.tree.entry(real) is None
-        editor.write(real, utf8(text) if is_new else read_document(editor, real).appended(text))
-
-
-def insert(editor: Editor, path: PathArgument, line: int, text: str, expect: Expect) -> None:
-    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
-        editor.write(real, read_document(editor, real).inserted(line, text))
-
-
-def replace(
-    editor: Editor, path: PathArgument, old: str, new: str, all: bool, exact: bool, expect: Expect
-) -> None:
-    with editor.at(path, Operation.WRITE_FILE, follow=True, expect=expect) as real:
-        document = read_document(editor, real)
-        splices, is_exact = find_replacement(document, old, new, all=all, exact=exact)
-        editor.write(real, document.spliced(splices))
-        if not is_exact:
-            editor.notes.append(Note(real, NoteKind.INEXACT_MATCH))
+def write_document(editor: Editor, path: str, document: Document, data: bytes) -> None:
+    """Write the bytes that editing a document gave, with a note if they rest on a guess of its encoding."""
+    editor.write(path, data)
+    if document.wrote_guessed_text:
+        editor.notes.append(Note(path, NoteKind.GUESSED_ENCODING, document.decoded.encoding))

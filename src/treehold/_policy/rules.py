@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from treehold._errors import InvalidArgumentError
-from treehold._paths.glob import Globs, escape
+from treehold._paths.glob import Globs
 from treehold._paths.names import ROOT, collapse
+from treehold._paths.wildcards import escape
 from treehold._policy.requests import READ_OPERATIONS, Operation, Request
 
 if TYPE_CHECKING:

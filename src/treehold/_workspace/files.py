@@ -7,8 +7,9 @@ from treehold._context.context import Context
 from treehold._context.options import check_options
 from treehold._edit.archive import Archive
 from treehold._edit.batch import OnError
-from treehold._edit.edit import Bytes, Edit, Expect
+from treehold._edit.edit import Bytes, Edit
 from treehold._edit.import_export import export_archive
+from treehold._edit.specs import Expect
 from treehold._history.applied import Applied
 from treehold._instructions.conversation import Conversation, step_listener
 from treehold._objects.entry import Kind
@@ -90,18 +91,19 @@ class Files:
 
     # Reading
 
-    def read(self, path: PathArgument, *, at: Revision = None) -> Content:
+    def read(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> Content:
         """Return a file's bytes, text, encoding and version, all from one moment.
 
         Args:
             path: The file. A symlink is followed.
             at: Read it as it was at this revision.
+            encoding: The file's encoding, such as `"cp850"`. By default, it is detected.
 
         Raises:
             NotFoundError: There is no such file. The hint names any that is spelled much like it.
             UnavailableError: The revision did not save the file.
         """
-        return reading.content_of(self.read_bytes(path, at=at))
+        return reading.read_content(self._access(), path, at=at, encoding=encoding)
 
     def read_bytes(
         self, path: PathArgument, *, offset: int = 0, length: int | None = None, at: Revision = None
@@ -116,25 +118,26 @@ class Files:
         """
         return reading.read_bytes(self._access(), path, offset=offset, length=length, at=at)
 
-    def read_text(self, path: PathArgument, *, at: Revision = None) -> str:
+    def read_text(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> str:
         """Return a file's text, with its own line endings and without its byte order mark.
 
         Args:
             path: The file. A symlink is followed.
             at: Read it as it was at this revision.
+            encoding: The file's encoding, such as `"cp850"`. By default, it is detected.
 
         Raises:
             EncodingError: The file is binary.
         """
-        return reading.read_text(self._access(), path, at=at)
+        return reading.read_text(self._access(), path, at=at, encoding=encoding)
 
-    def read_json(self, path: PathArgument, *, at: Revision = None) -> Any:
+    def read_json(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> Any:
         """Return the value in a JSON file.
 
         Raises:
             InvalidArgumentError: The file is not valid JSON.
         """
-        return reading.read_json(self._access(), path, at=at)
+        return reading.read_json(self._access(), path, at=at, encoding=encoding)
 
     def read_link(self, path: PathArgument, *, at: Revision = None) -> str:
         """Return the target of a symlink, as it is stored.
@@ -351,40 +354,52 @@ class Files:
         """Return or raise what `apply` would, but write nothing and add no step."""
         return apply_edits(self._access(), edits, on_error=on_error, dry_run=True)
 
-    def write_text(self, path: PathArgument, text: str, *, expect: Expect = None) -> Applied:
+    def write_text(
+        self, path: PathArgument, text: str, *, expect: Expect = None, encoding: str | None = None
+    ) -> Applied:
         """Write a text file, making the directories above it if need be.
 
-        An existing text file keeps its encoding, byte order mark and line endings. A new file is UTF-8.
+        An existing text file keeps its encoding, byte order mark and line endings. A new file is UTF-8,
+        unless its text declares another encoding.
 
         Args:
             path: The file. A symlink is followed.
             text: Its whole new text.
             expect: The `version` that the file must still have, or `ABSENT` if it must not exist. Every
                 edit that takes `expect` reads it in this way.
+            encoding: The encoding that the file has, or that a new file gets. Every edit of text takes it.
 
         Raises:
             ConflictError: The file is not as `expect` says, or another program has it open for writing.
             EncodingError: The file's encoding cannot hold a character of the text.
         """
-        return self.apply([Edit.write_text(path, text, expect=expect)])
+        return self.apply([Edit.write_text(path, text, expect=expect, encoding=encoding)])
 
     def write_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> Applied:
         """Write exactly these bytes to a file, making the directories above it if need be."""
         return self.apply([Edit.write_bytes(path, data, expect=expect)])
 
     def write_json(
-        self, path: PathArgument, value: object, *, indent: int | None = 2, expect: Expect = None
+        self,
+        path: PathArgument,
+        value: object,
+        *,
+        indent: int | None = 2,
+        expect: Expect = None,
+        encoding: str | None = None,
     ) -> Applied:
         """Write a value as JSON, with a final newline.
 
         Raises:
             InvalidArgumentError: JSON cannot represent the value.
         """
-        return self.apply([Edit.write_json(path, value, indent=indent, expect=expect)])
+        return self.apply([Edit.write_json(path, value, indent=indent, expect=expect, encoding=encoding)])
 
-    def append_text(self, path: PathArgument, text: str, *, expect: Expect = None) -> Applied:
+    def append_text(
+        self, path: PathArgument, text: str, *, expect: Expect = None, encoding: str | None = None
+    ) -> Applied:
         """Add text to the end of a file, in its encoding and line endings. A missing file is made."""
-        return self.apply([Edit.append_text(path, text, expect=expect)])
+        return self.apply([Edit.append_text(path, text, expect=expect, encoding=encoding)])
 
     def append_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> Applied:
         """Add bytes to the end of a file. A missing file is made."""
@@ -399,6 +414,7 @@ class Files:
         all: bool = False,
         exact: bool = False,
         expect: Expect = None,
+        encoding: str | None = None,
     ) -> Applied:
         """Replace literal text in one file. Every other byte stays as it is.
 
@@ -410,16 +426,21 @@ class Files:
             exact: Accept only an exact match. Otherwise a unique match may differ in indentation and
                 trailing blanks, and the result has a note that says so.
             expect: The `version` that the file must still have.
+            encoding: The file's encoding, such as `"cp850"`. By default, it is detected.
 
         Raises:
             NoMatchError: The text does not occur. The error shows the nearest lines.
             AmbiguousMatchError: The text occurs more than once.
         """
-        return self.apply([Edit.replace(path, old, new, all=all, exact=exact, expect=expect)])
+        return self.apply(
+            [Edit.replace(path, old, new, all=all, exact=exact, expect=expect, encoding=encoding)]
+        )
 
-    def insert(self, path: PathArgument, line: int, text: str, *, expect: Expect = None) -> Applied:
+    def insert(
+        self, path: PathArgument, line: int, text: str, *, expect: Expect = None, encoding: str | None = None
+    ) -> Applied:
         """Insert whole lines after line number `line`. Line 0 is the top of the file."""
-        return self.apply([Edit.insert(path, line, text, expect=expect)])
+        return self.apply([Edit.insert(path, line, text, expect=expect, encoding=encoding)])
 
     def replace_across(
         self,
@@ -431,6 +452,7 @@ class Files:
         root: PathArgument = ".",
         regex: bool = False,
         ignore_case: bool = False,
+        encoding: str | None = None,
     ) -> Applied:
         r"""Replace every match of a pattern in many text files, as one step.
 
@@ -444,6 +466,7 @@ class Files:
             root: The directory or file to work in.
             regex: Read the pattern as a regular expression.
             ignore_case: Match letters in either case.
+            encoding: The encoding of all the files. By default, that of each is detected.
         """
         edit = Edit.replace_across(
             pattern,
@@ -453,21 +476,23 @@ class Files:
             root=root,
             regex=regex,
             ignore_case=ignore_case,
+            encoding=encoding,
         )
         return self.apply([edit])
 
-    def patch(self, text: str, *, root: PathArgument = ".") -> Applied:
+    def patch(self, text: str, *, root: PathArgument = ".", encoding: str | None = None) -> Applied:
         """Apply a unified diff, a git diff or a `*** Begin Patch` envelope, wholly or not at all.
 
         Args:
             text: The patch.
             root: The directory that the patch's paths start at.
+            encoding: The encoding of all the files that it changes. By default, that of each is detected.
 
         Raises:
             InvalidArgumentError: The patch is malformed.
             NoMatchError: A hunk does not fit its file.
         """
-        return self.apply([Edit.patch(text, root=root)])
+        return self.apply([Edit.patch(text, root=root, encoding=encoding)])
 
     def mkdir(self, path: PathArgument, *, expect: Expect = None) -> Applied:
         """Make a directory and those above it. One that exists is no error, unless `expect=ABSENT`."""

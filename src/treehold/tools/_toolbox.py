@@ -20,7 +20,7 @@ from treehold._arguments import check_count, check_text
 from treehold._config import FILE_NAME, Config, parse_config, read_config
 from treehold._errors import InvalidArgumentError
 from treehold._instructions.conversation import conversation_through
-from treehold._paths.glob import escape
+from treehold._paths.wildcards import escape
 from treehold._threads import in_thread
 from treehold._workspace.aio import sync_conversation, sync_files
 from treehold._workspace.internal import context_of
