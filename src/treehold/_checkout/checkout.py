@@ -1,4 +1,4 @@
-"""A real directory that holds a draft. Once it has been filled, only the journaled writer changes what it holds."""
+"""A real directory that holds a draft. Once it has been filled, the draft is written to it only through the journal."""
 
 import contextlib
 import os
@@ -34,9 +34,11 @@ from treehold._store.tables.transactions import CheckoutRow
 from treehold._writer.cleanup import remove_all, remove_on_host
 from treehold._writer.writer import Writer
 
+_PRIVATE_DIRECTORY_MODE = 0o700
+
 
 class Parent(NamedTuple):
-    """What a checkout needs of its workspace."""
+    """What a checkout needs of the workspace that its draft belongs to."""
 
     store: Store
     filesystem: FileSystem
@@ -45,18 +47,36 @@ class Parent(NamedTuple):
     authorizer: Authorizer
     progress: ProgressHandler | None
     checkouts_directory: Callable[[], str]
+    """Returns the directory that holds all checkouts. It is a function, because it may have to make one."""
 
     def host_path(self, path: str) -> str | None:
-        backend, inner = backend_at(self.filesystem, path)
-        return os.path.normpath(os.path.join(roots[0], inner)) if (roots := host_roots(backend)) else None
+        """Return where a workspace path is on this machine, or None if its backend is not a real disk."""
+        backend, inner_path = backend_at(self.filesystem, path)
+        roots = host_roots(backend)
+        if not roots:
+            return None
+        return os.path.normpath(os.path.join(roots[0], inner_path))
 
 
 class Checkout:
+    """One directory of the pool, and its row in the store.
+
+    `row.tree` is what the directory held when it was last scanned or written. Any difference from that is
+    taken for somebody's edit to the draft, so the row and the directory must change together.
+
+    Attributes:
+        row: The stored state. Change it with `save()`.
+        parent: The workspace that the draft belongs to.
+        lock: The name of a lock, held shared while somebody works here, and exclusively while the pool does.
+        slot: The numbered directory that holds `directory`, with room beside it for temporary files.
+        directory: The host path of the checkout's top.
+        filesystem: A backend whose root is `directory`.
+    """
+
     def __init__(self, parent: Parent, row: CheckoutRow) -> None:
         self.row = row
         self.parent = parent
-        self.lock = f"checkout-{row.number}"
-        """Shared while somebody works in it; exclusive while the pool does."""
+        self.lock = lock_name(row.number)
         self.slot = os.path.join(parent.checkouts_directory(), str(row.number))
         self.directory = os.path.join(self.slot, row.name)
         self.filesystem = LocalFileSystem(self.directory)
@@ -64,101 +84,144 @@ class Checkout:
         self._writer = Writer(self.filesystem, self._store, parent.progress)
 
     @property
-    def absent(self) -> set[str]:
-        """The paths of the draft that it does not hold."""
+    def withheld_paths(self) -> set[str]:
+        """The paths of the draft that are not copied here, because they are shared or the rules deny them."""
         return {*self.row.shared, *self.row.hidden}
 
     def identity(self) -> str | None:
-        """None if no directory is there. A link is never taken for one."""
+        """Return a token that changes if the directory is replaced, or None if no directory is there.
+
+        A link to a directory is never taken for one.
+        """
         with contextlib.suppress(OSError):
             if stat.S_ISDIR(os.lstat(self.directory).st_mode):
                 return self.filesystem.attach(None)
         return None
 
     def save(self, **fields: object) -> None:
-        self._store.checkouts.save(row := replace(self.row, **fields))
+        """Change these fields of the row, in the store and in memory."""
+        row = replace(self.row, **fields)
+        self._store.checkouts.save(row)
         self.row = row
 
+    def is_managed(self, path: str) -> bool:
+        """Return whether treehold put this entry here, so that deleting it loses nobody's work.
+
+        That is a link to a shared directory, or a repository with no new commit or ref.
+        """
+        directory, name = split(path)
+        if name == ".git" and directory in self.row.heads:
+            repository = Repository(self.filesystem, directory)
+            head = repository.head()
+            if head is None:
+                return True
+            return head == self.row.heads[directory] and repository.refs_stamp() == self.row.refs.get(
+                directory
+            )
+        return path in self.row.shared and os.path.islink(os.path.join(self.directory, path))
+
     def scan(self, scope: Collection[str], keep: Callable[[ScanResult], None]) -> ScanResult:
-        """`keep` takes the changes, if there are any, under the turn and in the transaction that notes them."""
-        store, held = self._store, self.row.tree
-        assert held is not None
+        """Find what has changed at and beneath the paths of `scope`, and save it as `row.tree`.
+
+        If anything has changed, `keep` is called to store that in a draft. It runs under the write lock, and
+        in the database transaction that saves the row, so a crash cannot lose a change or count it twice.
+        """
+        store = self._store
+        known_tree = self._known_tree()
         if store.journal.phases():
+            # A write to this checkout was cut off. Its half must not be taken for somebody's edits.
             with store.write_lock():
                 self._writer.recover(Layout(), ())
         while True:
-            sweeps, disk = store.state.get().gc_count, self._disk()
+            gc_count = store.state.get().gc_count
+            disk = self._disk_cache()
             with errors_at(None):
-                scanned = scan_checkout(store, disk, held, scope, self._link_ids())
+                scanned = scan_checkout(store, disk, known_tree, scope, self._shared_link_ids())
             disk.trees.buffer.wait()
-            if scanned.tree == held:
+            if scanned.tree == known_tree:
                 return scanned
             with store.write_lock(), store.transaction(durable=True):
-                # A compaction meanwhile may have taken what the look had stored.
-                if store.state.get().gc_count == sweeps:
-                    disk.trees.buffer.flush()
-                    if scanned.deltas:
-                        keep(scanned)
-                    self.save(tree=scanned.tree)
-                    return scanned
+                if store.state.get().gc_count != gc_count:
+                    # A garbage collection may have deleted what the scan had stored.
+                    continue
+                disk.trees.buffer.flush()
+                if scanned.deltas:
+                    keep(scanned)
+                self.save(tree=scanned.tree)
+                return scanned
 
-    def missing(self, trees: Trees, tree: Entry) -> list[Delta]:
-        """What has to be written for it to hold `tree`."""
-        assert self.row.tree is not None
-        return list(_saved_differences(trees, self.row.tree, tree, self.absent))
+    def deltas_to(self, trees: Trees, tree: Entry) -> list[Delta]:
+        """Return what has to be written for the directory to hold `tree`."""
+        return list(_deltas_to_write(trees, self._known_tree(), tree, self.withheld_paths))
 
     def write(self, tree: Entry, commit: Callable[[], None]) -> None:
-        """Make it hold `tree`, which is in the store, and `commit` in the same transaction. The turn must be held."""
-        assert self.row.tree is not None
-        draft = MutableTree(self._disk())
-        deltas = self.missing(draft.trees, tree)
-        if denied := [
-            path for path, _, after in deltas if after and is_denied(self.parent.authorizer, path, after)
-        ]:
-            self.row.hidden = [*self.row.hidden, *denied]
-            deltas = self.missing(draft.trees, tree)
-        held = draft.trees.graft(self.row.tree, {path: after for path, _, after in deltas})
-        for delta in deltas:
-            self._clear_the_way(delta)
-        for path, before, after in deltas:
-            _change(draft, path, before, after)
-        plan = make_plan(draft)
+        """Make the directory hold `tree`, by writing only what differs, all or nothing.
 
-        def decide() -> None:
+        The write lock must be held, and `tree` must be in the store. `commit` is called in the database
+        transaction that makes the write final.
+        """
+        planned = MutableTree(self._disk_cache())
+        deltas = self.deltas_to(planned.trees, tree)
+        authorizer = self.parent.authorizer
+        denied = [path for path, _, after in deltas if after and is_denied(authorizer, path, after)]
+        if denied:
+            self.row.hidden = [*self.row.hidden, *denied]
+            deltas = self.deltas_to(planned.trees, tree)
+        new_tree = planned.trees.graft(self._known_tree(), {path: after for path, _, after in deltas})
+
+        for delta in deltas:
+            self._drop_obstacles(delta)
+        for delta in deltas:
+            _plan_delta(planned, delta)
+        plan = make_plan(planned)
+
+        def commit_with_row() -> None:
             commit()
-            self.save(tree=held)
+            self.save(tree=new_tree)
 
         if plan.actions:
-            self._writer.write(plan, "update of a checkout", decide)
+            self._writer.write(plan, "update of a checkout", commit_with_row)
             self._writer.end_cleaned_up()
         else:
-            draft.trees.buffer.flush()
+            planned.trees.buffer.flush()
             with self._store.transaction(durable=True):
-                decide()
+                commit_with_row()
 
     def fill(self, tree: Entry, commit: Callable[[], None]) -> None:
-        """Whatever it held is deleted. `tree` must be safe from compaction."""
+        """Delete whatever the directory holds, and write all of `tree` to it.
+
+        `tree` must be safe from garbage collection. `commit` is called in the database transaction that
+        marks the directory as filled.
+        """
+        # These are imported on first use, to keep start-up quick.
         from treehold._checkout.populate import Populator
         from treehold._posix.bulk_write import sync_on_exit
 
-        store, trees = self._store, self._store.builder()
+        store = self._store
+        trees = store.builder()
+        file_count = tree.totals[0] if tree.totals else 0
         self.empty()
         with errors_at(self.directory, keep_named=True):
-            os.makedirs(self.directory, 0o700)
+            os.makedirs(self.directory, _PRIVATE_DIRECTORY_MODE)
             identity = self.identity()
-            filler = Populator(self.parent.store, self.parent.filesystem, self.filesystem, self.absent)
+            populator = Populator(
+                self.parent.store, self.parent.filesystem, self.filesystem, self.withheld_paths
+            )
             # After a loss of power, a file that had not reached the disk would look like an edit.
             with sync_on_exit(self.slot):
-                held, rows = filler.fill(
-                    trees, tree, ProgressMeter(self.parent.progress, "writing", (tree.totals or (0,))[0])
-                )
+                meter = ProgressMeter(self.parent.progress, "writing", file_count)
+                new_tree, stat_cache_rows = populator.fill(trees, tree, meter)
         with store.write_lock(), store.transaction(durable=True):
             trees.buffer.flush()
-            store.stat_cache.put(rows)
+            store.stat_cache.put(stat_cache_rows)
             commit()
-            self.save(tree=held, identity=identity)
+            self.save(tree=new_tree, identity=identity)
 
     def empty(self) -> None:
+        """Delete the directory and all that it holds.
+
+        The row is cleared first, so that after a crash the missing files are not taken for deletions.
+        """
         with self._store.transaction(durable=True):
             self.save(tree=None, owner=None, heads={})
             self._store.stat_cache.forget()
@@ -167,98 +230,132 @@ class Checkout:
             remove_on_host(self.slot)
 
     def drop(self, path: str) -> None:
-        """Delete something that is no part of any draft."""
-        with errors_at(path), contextlib.ExitStack() as opened:
-            holder = stat_or_none(self.filesystem, directory := split(path)[0])
-            if holder is not None and stat.S_ISDIR(holder.mode) and not holder.mode & stat.S_IWUSR:
-                self.filesystem.chmod(directory, stat.S_IMODE(holder.mode) | stat.S_IWUSR)
-                opened.callback(self.filesystem.chmod, directory, stat.S_IMODE(holder.mode))
+        """Delete for good something that is no part of any draft, even from a read-only directory."""
+        directory = split(path)[0]
+        with errors_at(path), contextlib.ExitStack() as restoring:
+            found = stat_or_none(self.filesystem, directory)
+            if found is not None and stat.S_ISDIR(found.mode) and not found.mode & stat.S_IWUSR:
+                mode = stat.S_IMODE(found.mode)
+                self.filesystem.chmod(directory, mode | stat.S_IWUSR)
+                restoring.callback(self.filesystem.chmod, directory, mode)
             remove_all(self.filesystem, path)
 
-    def _clear_the_way(self, delta: Delta) -> None:
-        """Ignored things are dropped where they stand in the way of a new file, or lie in a directory that goes."""
+    def _known_tree(self) -> Entry:
+        assert self.row.tree is not None, "the checkout has not been filled"
+        return self.row.tree
+
+    def _drop_obstacles(self, delta: Delta) -> None:
+        """Delete the ignored entries that would block a delta, and note them so that the user is told."""
         path, before, after = delta
-        if (before and after and before.is_directory == after.is_directory) or (
-            before and not before.is_directory
-        ):
-            return
-        held = self.row.tree
-        assert held is not None
-        disk = self._disk()
-        if before is not None:
-            scanned = scan_checkout(self._store, disk, held, [path], self._link_ids())
-            if scanned.deltas:
-                raise race_error(scanned.deltas[0].path)
-            doomed = [each for each in scanned.left_out if enclosing(each, {path})]
+        if before is None:
+            obstacles = [path] if self._is_blocked(path, after) else []
+        elif before.is_directory and not _is_directory(after):
+            obstacles = self._left_out_beneath(path)
         else:
-            found = disk.entry(path)
-            is_in_the_way = (
-                found and not found.is_saved and not (after and after.is_directory and found.is_directory)
-            )
-            doomed = [path] if is_in_the_way else []
-        for each in doomed:
-            self.drop(each)
-        if named := [each for each in doomed if not self.is_managed(each)]:
-            self.save(dropped=[*self.row.dropped, *named])
+            return
+        for obstacle in obstacles:
+            self.drop(obstacle)
+        dropped = [obstacle for obstacle in obstacles if not self.is_managed(obstacle)]
+        if dropped:
+            self.save(dropped=[*self.row.dropped, *dropped])
 
-    def is_managed(self, path: str) -> bool:
-        """Whether treehold put it there: a link to a shared directory, or a repository with no new commit or ref."""
-        directory, name = split(path)
-        if name == ".git" and directory in self.row.heads:
-            repository, given = Repository(self.filesystem, directory), self.row.heads[directory]
-            head = repository.head()
-            return head is None or (head, repository.refs_stamp()) == (given, self.row.refs.get(directory))
-        return path in self.row.shared and os.path.islink(os.path.join(self.directory, path))
+    def _is_blocked(self, path: str, new_entry: Entry | None) -> bool:
+        """Return whether something unsaved is where a new entry must go. A directory may take over another."""
+        found = self._disk_cache().entry(path)
+        if found is None or found.is_saved:
+            return False
+        return not (found.is_directory and _is_directory(new_entry))
 
-    def _link_ids(self) -> set[bytes]:
-        return {object_id(os.fsencode(each)) for each in map(self.parent.host_path, self.row.shared) if each}
+    def _left_out_beneath(self, directory: str) -> list[str]:
+        """Return what a directory holds that is no part of the draft. Raise if it holds an unseen edit."""
+        scanned = scan_checkout(
+            self._store, self._disk_cache(), self._known_tree(), [directory], self._shared_link_ids()
+        )
+        if scanned.deltas:
+            raise race_error(scanned.deltas[0].path)
+        return [path for path in scanned.left_out if enclosing(path, {directory})]
 
-    def _disk(self) -> DiskCache:
-        """A file that is made in a checkout is somebody's work however large it is."""
-        layout, options = self.parent.layout, {}
-        for point, each in self.parent.snapshotter.options().items():
-            shared = [
-                relocate(path, point, ROOT) for path in self.row.shared if layout.mount_of(path) == point
+    def _shared_link_ids(self) -> set[bytes]:
+        """Return the object ids of the links to shared directories, which identify one even if it is moved."""
+        targets = map(self.parent.host_path, self.row.shared)
+        return {object_id(os.fsencode(target)) for target in targets if target}
+
+    def _disk_cache(self) -> DiskCache:
+        """Return a fresh view of the directory, under the parent's ignore rules, with shared paths ignored too.
+
+        There is no size limit: a file that is made in a checkout is somebody's work, however large it is.
+        """
+        layout = self.parent.layout
+        options_by_mount = {}
+        for point, options in self.parent.snapshotter.options().items():
+            shared_patterns = [
+                literal_pattern(relocate(path, point, ROOT))
+                for path in self.row.shared
+                if layout.mount_of(path) == point
             ]
-            options[point] = replace(
-                each, max_file_size=None, ignore=(*each.ignore, *map(literal_pattern, shared))
+            options_by_mount[point] = replace(
+                options, max_file_size=None, ignore=(*options.ignore, *shared_patterns)
             )
-        return DiskCache(self.filesystem, self._store, Coverage(self.filesystem, layout, options))
+        return DiskCache(self.filesystem, self._store, Coverage(self.filesystem, layout, options_by_mount))
+
+
+def lock_name(number: int) -> str:
+    """Return the name of the lock of the checkout that has this number."""
+    return f"checkout-{number}"
 
 
 def is_denied(authorizer: Authorizer, path: str, entry: Entry) -> bool:
+    """Return whether the rules keep an entry out of a checkout, where any program could read it."""
     if authorizer.policy.allows_everything or path == ROOT:
         return False
-    return not (authorizer.may_enter(path) if entry.is_directory else authorizer.may_read(path, entry.kind))
+    if entry.is_directory:
+        return not authorizer.may_enter(path)
+    return not authorizer.may_read(path, entry.kind)
 
 
-def _saved_differences(trees: Trees, held: Entry, tree: Entry, shared: Collection[str]) -> Iterator[Delta]:
-    """What `tree` omits or shares counts as absent. Of a directory that goes, only the top is listed."""
-    gone: set[str] = set()
-    newly_shared = [
-        Delta(path, entry.shallow(), None) for path in shared if (entry := trees.lookup(held, path))
-    ]
-    for path, before, after in [*newly_shared, *diff_trees(trees, held, tree)]:
-        if after is not None and (not after.is_saved or (shared and enclosing(path, shared))):
+def _is_directory(entry: Entry | None) -> bool:
+    return entry is not None and entry.is_directory
+
+
+def _deltas_to_write(trees: Trees, old: Entry, new: Entry, withheld: Collection[str]) -> Iterator[Delta]:
+    """Yield the deltas that turn a directory holding `old` into one holding `new`.
+
+    A path that `new` did not save, or that is withheld, counts as absent. Of a directory that goes, only
+    the top is yielded.
+    """
+    newly_withheld = []
+    for path in withheld:
+        if entry := trees.lookup(old, path):
+            newly_withheld.append(Delta(path, entry.shallow(), None))
+
+    # The tests for empty sets spare a walk up the ancestors of every path.
+    removed_directories: set[str] = set()
+    for path, before, after in [*newly_withheld, *diff_trees(trees, old, new)]:
+        if after is not None and (not after.is_saved or (withheld and enclosing(path, withheld))):
             after = None
-        if not same_entry(before, after) and not (gone and enclosing(path, gone)):
-            yield Delta(path, before, after)
-            if before is not None and before.is_directory and not (after and after.is_directory):
-                gone.add(path)
+        if same_entry(before, after) or (removed_directories and enclosing(path, removed_directories)):
+            continue
+        yield Delta(path, before, after)
+        if before is not None and before.is_directory and not _is_directory(after):
+            removed_directories.add(path)
 
 
-def _change(draft: MutableTree, path: str, before: Entry | None, after: Entry | None) -> None:
-    current = draft.save_entry(path)
-    if current is not None and current.is_directory and before is None and after and after.is_directory:
-        before = current  # an ignored directory of its own
+def _plan_delta(planned: MutableTree, delta: Delta) -> None:
+    """Make one delta in the mutable tree. Raise if the disk no longer holds what the delta starts from."""
+    path, before, after = delta
+    current = planned.save_entry(path)
+    keeps_directory = current is not None and current.is_directory and _is_directory(after)
+    if before is None and keeps_directory:
+        # The checkout has an ignored directory of its own there, which becomes the draft's.
+        before = current
     if not same_entry(current, before):
         raise race_error(path)
+
     if current is not None and (after is None or after.kind is not current.kind):
-        draft.detach(path)
-    if after is not None:
-        draft.put(
-            path,
-            after
-            if not (current and current.is_directory and after.is_directory)
-            else current.with_mode(after.mode),
-        )
+        planned.detach(path)
+    if after is None:
+        return
+    if current is not None and keeps_directory:
+        planned.put(path, current.with_mode(after.mode))
+    else:
+        planned.put(path, after)

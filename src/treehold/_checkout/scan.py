@@ -1,4 +1,4 @@
-"""Looking at a checkout: what has changed in it, and what it holds that can be no part of a draft."""
+"""Scanning a checkout: what has changed in it, and what it holds that can be no part of a draft."""
 
 import contextlib
 from collections.abc import Collection, Mapping
@@ -19,89 +19,148 @@ from treehold._store.store import Store
 
 
 class ScanResult(NamedTuple):
+    """What a scan of a checkout found."""
+
     tree: Entry
+    """What the checkout holds now, without the paths of `left_out`."""
     deltas: list[Delta]
+    """The changes since the last scan or write."""
     left_out: dict[str, Reason]
-    linked: list[str]
-    """Files that have other names, which may be the parent's."""
+    """What is on the disk but is no part of the draft, and why."""
+    hard_linked: list[str]
+    """The files that have other names too, which may be in the parent."""
 
 
-class _Links:
+class _HardLinkCollector:
+    """A walk listener that collects the paths of files that have more than one name."""
+
     def __init__(self) -> None:
         self.paths: list[str] = []
 
-    def before_listing(self, directory: str) -> None: ...
+    def before_listing(self, directory: str) -> None:
+        """Do nothing: only the listings matter here."""
 
-    def after_listing(self, directory: str, listing: Mapping[str, Stat], settled: int) -> None:
+    def after_listing(self, directory: str, listing: Mapping[str, Stat], cutoff_ns: int, /) -> None:
+        """Collect the hard links of one directory."""
         self.paths += [
-            join(directory, n) for n, found in listing.items() if found.links > 1 and S_ISREG(found.mode)
+            join(directory, name) for name, stat in listing.items() if stat.links > 1 and S_ISREG(stat.mode)
         ]
 
 
 def scan_checkout(
-    store: Store, disk: DiskCache, held: Entry, scope: Collection[str], shared: Collection[bytes]
+    store: Store,
+    disk: DiskCache,
+    known_tree: Entry,
+    scope: Collection[str],
+    shared_link_ids: Collection[bytes],
 ) -> ScanResult:
-    """At the paths of `scope` and all beneath them. `held` is what the checkout held before.
+    """Scan a checkout, and store the new contents that it holds.
 
-    `shared` has the ids of the links to shared directories.
+    Args:
+        store: The store, as the checkout sees it.
+        disk: A fresh view of the checkout's directory.
+        known_tree: What the checkout held before.
+        scope: The paths to scan, with all that is beneath them.
+        shared_link_ids: The object ids of the links to shared directories.
     """
-    trees, links = disk.trees, _Links()
-    walk = Walk(disk.filesystem, store, disk.coverage, trees, ProgressMeter(None, ""), listener=links)
+    trees = disk.trees
+    hard_links = _HardLinkCollector()
+    walk = Walk(disk.filesystem, store, disk.coverage, trees, ProgressMeter(None, ""), listener=hard_links)
     for path in scope:
         disk.load_subtree(path, walk)
-    seen = trees.graft(held, disk.seen)
+    walked_tree = trees.graft(known_tree, disk.seen)
+
+    corrections, left_out = _correct_walk(disk, known_tree, walked_tree, shared_link_ids)
+    # The paths are removed first, so that a corrected directory keeps none of the children that it had.
+    pruned_tree = trees.graft(walked_tree, dict.fromkeys(corrections))
+    new_tree = trees.graft(pruned_tree, corrections)
+    deltas = [delta for delta in diff_trees(trees, known_tree, new_tree) if delta.is_change]
+    return ScanResult(new_tree, deltas, left_out, hard_links.paths)
+
+
+def _correct_walk(
+    disk: DiskCache, known_tree: Entry, walked_tree: Entry, shared_link_ids: Collection[bytes]
+) -> tuple[dict[str, Entry | None], dict[str, Reason]]:
+    """Decide what becomes of each entry that the walk did not save, or that a draft should not hold.
+
+    Returns:
+        The entries that replace the walk's, with None for a path to remove; and why paths are left out.
+    """
+    trees = disk.trees
+    corrections: dict[str, Entry | None] = {}
     left_out: dict[str, Reason] = {}
-    known: dict[str, Entry | None] = {}
-    for path, before, after in diff_trees(trees, held, seen):
-        if after is None or (known and known.get(parent(path), after) is None):
+    for path, before, after in diff_trees(trees, known_tree, walked_tree):
+        if after is None:
             continue
-        is_link = after.kind is Kind.SYMLINK and after.id in shared
-        if after.is_saved and (before or not (is_link or _ignores_itself(trees, seen, path, after))):
+        # There is no need to mention what is inside a directory that is left out.
+        if corrections and corrections.get(parent(path), after) is None:
             continue
-        known[path], left_out[path] = (
-            None,
-            Reason.IGNORED if after.is_saved else Reason(after.exclusion or ExclusionReason.UNREADABLE),
-        )
-        if before is not None and after.exclusion is ExclusionReason.UNREADABLE:
-            known[path] = trees.lookup(held, path)
+
+        if after.is_saved:
+            if before is not None:
+                continue
+            is_shared_link = after.kind is Kind.SYMLINK and after.id in shared_link_ids
+            if is_shared_link or _ignores_itself(trees, walked_tree, path, after):
+                corrections[path] = None
+                left_out[path] = Reason.IGNORED
+        elif before is not None and after.exclusion is ExclusionReason.UNREADABLE:
+            # The draft keeps what it had, rather than take this for a deletion.
+            corrections[path] = trees.lookup(known_tree, path)
+            left_out[path] = Reason.UNREADABLE
         elif before is not None and before.kind is after.kind:
-            # What is part of the draft stays so, even if it is ignored.
-            saved = dict(flatten(trees, trees.lookup(held, path) or before, path))
-            known |= {inner: _now(disk, inner, was) for inner, was in saved.items()}
-            del left_out[path]
-            left_out |= _others(disk, saved, known)
-    now = trees.graft(trees.graft(seen, dict.fromkeys(known)), known)
-    return ScanResult(
-        now, [each for each in diff_trees(trees, held, now) if each.is_change], left_out, links.paths
-    )
+            # What is part of the draft stays so, even if it is ignored. The walk passed it over, so read it.
+            drafted = dict(flatten(trees, trees.lookup(known_tree, path) or before, path))
+            for inner_path, old_entry in drafted.items():
+                corrections[inner_path] = _current_entry(disk, inner_path, old_entry)
+            left_out.pop(path, None)
+            left_out |= _ignored_neighbours(disk, drafted, corrections)
+        else:
+            corrections[path] = None
+            left_out[path] = Reason(after.exclusion or ExclusionReason.UNREADABLE)
+    return corrections, left_out
 
 
 def _ignores_itself(trees: Trees, tree: Entry, path: str, entry: Entry) -> bool:
-    """As the caches of tools and virtual environments do. Their small files are not worth keeping aside."""
-    whole = trees.lookup(tree, path) if entry.is_directory else None
-    if whole is None or whole.totals is None or any(whole.totals[:2]):
+    """Return whether this is a directory whose own `.gitignore` ignores all that it holds.
+
+    Virtual environments and the caches of tools are like that. Their small files are not worth keeping aside.
+    """
+    if not entry.is_directory:
         return False
-    return (
-        rules := trees.child(whole, ".gitignore")
-    ) is not None and rules.exclusion is ExclusionReason.KEPT_ASIDE
+    directory = trees.lookup(tree, path)
+    if directory is None or directory.totals is None:
+        return False
+    covered_files, covered_directories, _ = directory.totals
+    if covered_files or covered_directories:
+        return False
+    gitignore = trees.child(directory, ".gitignore")
+    return gitignore is not None and gitignore.exclusion is ExclusionReason.KEPT_ASIDE
 
 
-def _now(disk: DiskCache, path: str, was: Entry) -> Entry | None:
+def _current_entry(disk: DiskCache, path: str, old_entry: Entry) -> Entry | None:
+    """Return what is at a path now, saving it even if it is ignored. If that fails, return `old_entry`."""
     with contextlib.suppress(TreeholdError):
         entry = disk.entry(path)
-        if entry is None or entry.is_directory:
-            return entry and Entry(entry.kind, entry.mode)
-        if (saved := disk.save_entry(path)).id:
+        if entry is None:
+            return None
+        if entry.is_directory:
+            return Entry(entry.kind, entry.mode)
+        saved = disk.save_entry(path)
+        if saved.id:
             return saved
-    return was
+    return old_entry
 
 
-def _others(
-    disk: DiskCache, saved: Mapping[str, Entry], known: Mapping[str, Entry | None]
+def _ignored_neighbours(
+    disk: DiskCache, drafted: Collection[str], current_entries: Mapping[str, Entry | None]
 ) -> dict[str, Reason]:
-    others: dict[str, Reason] = {}
-    for path in saved:
-        if (entry := known[path]) is not None and entry.is_directory:
-            with contextlib.suppress(TreeholdError):
-                others |= {join(path, name): Reason.IGNORED for name in disk.names(path)}
-    return {path: reason for path, reason in others.items() if path not in saved}
+    """Return what the ignored directories among `drafted` hold besides the paths of the draft."""
+    neighbours: dict[str, Reason] = {}
+    for directory in drafted:
+        entry = current_entries[directory]
+        if entry is None or not entry.is_directory:
+            continue
+        with contextlib.suppress(TreeholdError):
+            paths = [join(directory, name) for name in disk.names(directory)]
+            neighbours |= {path: Reason.IGNORED for path in paths if path not in drafted}
+    return neighbours
