@@ -1,3 +1,5 @@
+"""Run the command line, for `python -m treehold`."""
+
 from treehold._cli.entry import main
 
 main()

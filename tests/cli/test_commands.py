@@ -93,7 +93,7 @@ def test_colour_appears_only_on_a_terminal_and_content_never_acts_on_it(root, mo
     assert b"\x1b" not in on_a_terminal(root, "diff")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_apply_takes_a_patch_however_it_was_saved(root, encoding):
     make(root, {"a": "é\n".encode()})
     patch = "--- a/a\r\n+++ b/a\r\n@@ -1 +1 @@\r\n-é\r\n+è\r\n".encode(encoding)
@@ -101,6 +101,62 @@ def test_apply_takes_a_patch_however_it_was_saved(root, encoding):
     assert b"Applied as s1: 1 modified" in cli(root, "apply", input=patch).stdout
     assert contents(root) == {"a": "è\n".encode()}
     assert b"already" in cli(root, "apply", input=patch, status=1).stderr
+
+
+def test_apply_passes_on_the_bytes_of_a_patch_that_is_not_utf8(root):
+    make(root, {"latin": b"caf\xe9\n", "cyrillic": "привет\n".encode("cp1251"), "utf8": "é\n".encode()})
+    cli(root, "checkpoint")
+    before = contents(root)
+    after = {"latin": b"th\xe9\n", "cyrillic": "пока\n".encode("cp1251"), "utf8": "è\n".encode()}
+    make(root, after)
+    patch = cli(root, "diff").stdout
+    make(root, before)
+    cli(root, "apply", input=patch)
+    assert contents(root) == after
+
+
+def test_apply_refuses_a_damaged_utf16_patch(root):
+    make(root, {"a": b"1\n"})
+    patch = "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+\ud800\n".encode("utf-16", "surrogatepass")
+    assert b"Traceback" not in cli(root, "apply", input=patch, status=1).stderr
+    assert contents(root) == {"a": b"1\n"}
+
+
+@pytest.mark.parametrize("path", ["build", "build/", "build/out", "build/*"])
+def test_grep_in_an_ignored_directory_says_how_to_include_it(root, path):
+    make(root, {".gitignore": b"build/\n", "build/out": b"X\n"})
+    refused = cli(root, "grep", "X", path, status=1)
+    assert refused.stdout == b""
+    assert b"not covered (ignored): build\n" in refused.stderr
+    assert b"--ignored" in refused.stderr
+    assert cli(root, "grep", "X", path, "--ignored").stdout == b"build/out:1:1:X\n"
+
+
+def test_grep_does_not_suggest_a_flag_that_was_given(root):
+    make(root, {".gitignore": b"build/\n", "build/out": b"X\n"})
+    cli(root, "checkpoint")
+    remarks = cli(root, "grep", "X", "build", "--at", "c1", "--ignored", status=1).stderr
+    assert remarks == b"  not covered (ignored): build\n"
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        pytest.param("é both\n".encode(), b"\xe9 both\n", id="text is converted to the file's encoding"),
+        pytest.param("é both\n".encode("utf-8-sig"), b"\xe9 both\n", id="a byte order mark is dropped"),
+        pytest.param(b"\xe8 both\n", b"\xe8 both\n", id="a legacy encoding is kept"),
+        pytest.param("éé".encode() + b"\xff", "éé".encode() + b"\xff", id="a stray byte is kept"),
+        pytest.param("é".encode("utf-16"), "é".encode("utf-16"), id="UTF-16 is kept"),
+    ],
+)
+def test_resolve_takes_utf8_as_text_and_anything_else_as_bytes(root, given, written):
+    make(root, {"a": b"caf\xe9\n"})
+    cli(root, "run", "--draft", "d", "--", "sh", "-c", "echo draft >> a")
+    make(root, {"a": b"caf\xe9\nparent\n"})
+    cli(root, "draft", "rebase", "d", status=3)
+    cli(root, "draft", "resolve", "d", "a", "--file", "-", input=given)
+    cli(root, "draft", "commit", "d")
+    assert contents(root) == {"a": written}
 
 
 def test_replace_starts_at_the_current_directory(root):

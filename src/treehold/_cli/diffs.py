@@ -1,4 +1,4 @@
-"""Printing diffs."""
+"""The output of `diff` and `draft diff`: a patch, line counts, or JSON."""
 
 import sys
 from collections.abc import Iterator
@@ -6,53 +6,62 @@ from collections.abc import Iterator
 from treehold import ChangeSet, FileChange, Kind
 from treehold._cli import jsonable, report, terminal
 
-_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_STYLES_BY_FIRST_CHARACTER = {"+": "green", "-": "red", "@": "cyan"}
+_MAX_NAME_WIDTH = 60
 
 
 def show(changes: ChangeSet, *, as_json: bool, stat: bool) -> None:
+    """Print changes as JSON, as line counts (`stat`) or as a patch.
+
+    Skipped paths are named on stderr, so that they never become part of a patch.
+    """
     if as_json:
         terminal.print_json(jsonable.changes(changes, with_diffs=True))
         return
-    print_statistics(changes) if stat else print_patch(changes)
+    if stat:
+        _print_line_counts(changes)
+    else:
+        _print_patch(changes)
     terminal.note(*report.skipped_lines(changes.skipped))
 
 
-def print_patch(changes: ChangeSet) -> None:
-    """A pipe is given the files' own bytes; a terminal, their text, made safe and coloured."""
+def _print_patch(changes: ChangeSet) -> None:
+    """Give a pipe the files' own bytes, and a terminal their text, escaped and coloured."""
     if sys.stdout.isatty():
-        terminal.page("".join(line for change in changes for line in _for_terminal(change)))
+        terminal.page("".join(line for change in changes for line in _terminal_lines(change)))
     else:
         terminal.print_bytes(changes.patch().encode("utf-8", "surrogateescape"))
 
 
-def print_statistics(changes: ChangeSet) -> None:
+def _print_line_counts(changes: ChangeSet) -> None:
     files = [change for change in changes if change.kind is not Kind.DIRECTORY]
-    width = min(max((len(_name(change)) for change in files), default=0), 60)
-    statistics = changes.statistics
+    longest_name = max((len(report.change_name(change)) for change in files), default=0)
+    width = min(longest_name, _MAX_NAME_WIDTH)
+    totals = changes.statistics
     terminal.say(
-        *(f" {_name(change):{width}} | {_amount(change)}" for change in files),
-        f" {report.counts(statistics)}; +{statistics.lines_added:,} -{statistics.lines_removed:,} lines",
+        *(f" {report.change_name(change):{width}} | {_line_counts(change)}" for change in files),
+        f" {report.counts(totals)}; +{totals.lines_added:,} -{totals.lines_removed:,} lines",
     )
 
 
-def _for_terminal(change: FileChange) -> Iterator[str]:
+def _terminal_lines(change: FileChange) -> Iterator[str]:
+    """Yield the lines of one change's diff, ready to print. A change with no diff gets one line."""
     if change.diff is None:
-        yield terminal.render([(f"{change.effect} {_name(change)}: {_amount(change)}", "bold")], sys.stdout)
+        title = f"{change.effect} {report.change_name(change)}: {_line_counts(change)}"
+        yield terminal.render([(title, "bold")], sys.stdout)
         return
     in_header = True
     for line in terminal.safe_text(change.diff).split("\n")[:-1]:
-        in_header = line.startswith("diff ") or (in_header and not line.startswith("@"))
-        yield terminal.styled(line, "bold" if in_header else _STYLES.get(line[:1], ""), sys.stdout) + "\n"
+        if line.startswith("diff "):
+            in_header = True
+        elif line.startswith("@"):
+            in_header = False
+        style = "bold" if in_header else _STYLES_BY_FIRST_CHARACTER.get(line[:1], "")
+        yield terminal.styled(line, style, sys.stdout) + "\n"
 
 
-def _name(change: FileChange) -> str:
-    source = f"{change.moved_from} -> " if change.moved_from else ""
-    return source + change.path + "/" * (change.kind is Kind.DIRECTORY)
-
-
-def _amount(change: FileChange) -> str:
-    return (
-        change.omission.replace("_", " ")
-        if change.omission
-        else f"+{change.lines_added} -{change.lines_removed}"
-    )
+def _line_counts(change: FileChange) -> str:
+    """Return the lines added and removed, or the reason that they were not counted."""
+    if change.omission:
+        return change.omission.replace("_", " ")
+    return f"+{change.lines_added} -{change.lines_removed}"

@@ -1,4 +1,4 @@
-"""What the commands that work on a draft have in common."""
+"""What `draft`, `status` and `run --draft` have in common: printing a draft, and running a command in one."""
 
 import collections
 import contextlib
@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from treehold import (
-    Kind,
+    ExistsError,
+    NotFoundError,
     Page,
     PathState,
     PathStatus,
@@ -21,58 +22,45 @@ from treehold._cli import jsonable, report, terminal
 from treehold._cli.child import Child
 from treehold._cli.session import Session
 
-_OF_THE_PARENT = ("TREEHOLD_STEP", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-_STYLES = {PathState.DRAFT: "green", PathState.DELETED: "red", PathState.CONFLICT: "yellow"}
+_PARENT_VARIABLES = ("TREEHOLD_STEP", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+"""These would lead a command in a checkout back to the parent's step or repository, so it does not get them."""
+_STATE_STYLES = {PathState.DRAFT: "green", PathState.DELETED: "red", PathState.CONFLICT: "yellow"}
+_STATE_TEXTS = {PathState.DRAFT: "changed", PathState.DELETED: "deleted", PathState.CONFLICT: "in conflict"}
 
 
 def resume_or_begin(workspace: Workspace, name: str, label: str | None = None) -> Transaction:
-    with contextlib.suppress(FileNotFoundError):
+    """Return the draft that has this name, beginning it if there is none."""
+    with contextlib.suppress(NotFoundError):
         return workspace.resume(name)
-    with contextlib.suppress(FileExistsError):
+    with contextlib.suppress(ExistsError):
         return workspace.begin(name, label=label)
+    # Another process has begun it meanwhile.
     return workspace.resume(name)
 
 
-def summary(draft: Transaction) -> jsonable.Json:
+def draft_json(draft: Transaction) -> jsonable.Json:
+    """Return what `--json` says of a draft, without its changes."""
     directory = draft.directory
-    fields: jsonable.Json = {"name": draft.name, "label": draft.label, "author": draft.author}
-    return fields | {"time": draft.time.isoformat(), "directory": directory and str(directory)}
-
-
-def status_json(draft: Transaction, status: Page[PathStatus]) -> jsonable.Json:
-    return summary(draft) | {
-        "paths": list(map(dataclasses.asdict, status)),
-        "skipped": jsonable.skipped(status.skipped),
-        "not_checked_out": jsonable.skipped(status.incomplete),
+    return {
+        "name": draft.name,
+        "label": draft.label,
+        "author": draft.author,
+        "time": draft.time.isoformat(),
+        "directory": None if directory is None else str(directory),
     }
 
 
-def status_lines(
-    draft: Transaction, status: Page[PathStatus], limit: int | None = None
-) -> Iterator[terminal.Line]:
-    counts = collections.Counter(each.state for each in status)
-    words = {PathState.DRAFT: "changed", PathState.DELETED: "deleted", PathState.CONFLICT: "in conflict"}
-    tally = ", ".join(f"{counts[state]:,} {word}" for state, word in words.items() if counts[state])
-    yield f"Draft {draft.name}: {tally or 'no changes'}", "bold"
-    for each in status.items[:limit]:
-        kind = f" ({each.conflict.kind})" if each.conflict else ""
-        yield f"  {each.state:9}{each.path}{'/' * (each.kind is Kind.DIRECTORY)}{kind}", _STYLES[each.state]
-    if limit is not None and len(status) > limit:
-        yield f"  and {len(status) - limit:,} more (`treehold draft status` lists all)", "dim"
-    yield from report.skipped_lines(status.skipped)
-    if absent := [each.path for each in status.incomplete]:
-        more = f" and {len(absent) - 8:,} more" if len(absent) > 8 else ""
-        yield f"  not copied to the checkout (see `share`): {', '.join(absent[:8])}{more}", "dim"
-
-
 def show_status(session: Session, draft: Transaction, status: Page[PathStatus]) -> None:
-    terminal.print_json(status_json(draft, status)) if session.json else terminal.say(
-        *status_lines(draft, status)
-    )
+    """Print the state of every path that the draft has changed."""
+    if session.json:
+        terminal.print_json(_status_json(draft, status))
+    else:
+        terminal.say(*_status_lines(draft, status))
 
 
 def show_conflict(session: Session, draft: Transaction, path: str) -> None:
-    conflict = next((each.conflict for each in draft.status() if each.path == path), None)
+    """Print a conflicting file's merged text, with conflict markers."""
+    conflict = next((item.conflict for item in draft.status() if item.path == path), None)
     if conflict is None or conflict.merged is None:
         raise TreeholdError("no conflict of two texts is listed there.", path=path)
     if session.json:
@@ -81,30 +69,67 @@ def show_conflict(session: Session, draft: Transaction, path: str) -> None:
         terminal.print_text(conflict.merged)
 
 
-def run_in(session: Session, draft: Transaction, arguments: Sequence[str]) -> int:
-    """The command starts in the checkout's counterpart of the current directory."""
+def run_in_checkout(session: Session, draft: Transaction, arguments: Sequence[str]) -> int:
+    """Run a command in the draft's checkout, print the draft's status, and return the command's exit status.
+
+    The command starts in the checkout's counterpart of the current directory, or at its top if there is none.
+    """
     child = Child()
+    # `signals` is left last, so that no signal cuts short the scan that ends the checkout's block.
     with contextlib.ExitStack() as signals, draft.checkout(share=session.config.share) as directory:
-        start = Path(directory, session.relative("."))
-        os.chdir(start if start.is_dir() and not start.is_symlink() else directory)
-        given = {name: value for name, value in os.environ.items() if name not in _OF_THE_PARENT}
+        counterpart = Path(directory, session.relative("."))
+        is_usable = counterpart.is_dir() and not counterpart.is_symlink()
+        os.chdir(counterpart if is_usable else directory)
+        inherited = {name: value for name, value in os.environ.items() if name not in _PARENT_VARIABLES}
         signals.enter_context(child.taking_signals())
-        status = child.run(arguments, draft.environment(given, command=arguments[0]) | {"PWD": os.getcwd()})
+        environment = draft.environment(inherited, command=arguments[0]) | {"PWD": os.getcwd()}
+        command_status = child.run(arguments, environment)
     with contextlib.suppress(BrokenPipeError):
-        _summarize(session, draft, directory, status)
-    return status
+        _print_run_summary(session, draft, directory, command_status)
+    return command_status
 
 
-def _summarize(session: Session, draft: Transaction, directory: Path, status: int) -> None:
+def _print_run_summary(session: Session, draft: Transaction, directory: Path, command_status: int) -> None:
     try:
-        changes = draft.status()
+        status = draft.status()
     except TransactionEndedError:
-        return terminal.note(
+        terminal.note(
             (f"treehold: the draft {draft.name} ended while the command ran.", "yellow"),
             f"What was written since is in {directory}, and becomes a draft recovered-N when that is used again.",
         )
+        return
     if session.json:
-        terminal.say("")  # the command's output may have left a line open
-        terminal.print_json({"status": status} | status_json(draft, changes))
+        terminal.say("")  # The command's output may have left a line open.
+        terminal.print_json({"status": command_status, **_status_json(draft, status)})
     else:
-        terminal.note(*status_lines(draft, changes, limit=40))
+        terminal.note(*_status_lines(draft, status, limit=report.MAX_LISTED))
+
+
+def _status_json(draft: Transaction, status: Page[PathStatus]) -> jsonable.Json:
+    return {
+        **draft_json(draft),
+        "paths": [dataclasses.asdict(item) for item in status],
+        "skipped": jsonable.skipped(status.skipped),
+        "not_checked_out": jsonable.skipped(status.incomplete),
+    }
+
+
+def _status_lines(
+    draft: Transaction, status: Page[PathStatus], limit: int | None = None
+) -> Iterator[terminal.Line]:
+    """Yield a title with counts, a line for each of the first `limit` paths, and what was left out."""
+    counts = collections.Counter(item.state for item in status)
+    phrases = [f"{counts[state]:,} {text}" for state, text in _STATE_TEXTS.items() if counts[state]]
+    yield f"Draft {draft.name}: {', '.join(phrases) or 'no changes'}", "bold"
+
+    for item in status.items[:limit]:
+        path = report.marked_path(item.path, item.kind)
+        remark = f" ({item.conflict.kind})" if item.conflict else ""
+        yield f"  {item.state:9}{path}{remark}", _STATE_STYLES[item.state]
+    if limit is not None and len(status) > limit:
+        yield f"  and {len(status) - limit:,} more (`treehold draft status` lists all)", "dim"
+
+    yield from report.skipped_lines(status.skipped)
+    if status.incomplete:
+        absent = report.first_paths([item.path for item in status.incomplete], report.MAX_NAMED)
+        yield f"  not copied to the checkout (see `share`): {absent}", "dim"

@@ -1,4 +1,4 @@
-"""What the commands that change the tree have in common."""
+"""The options and the output that the commands that change the tree have in common."""
 
 import click
 
@@ -14,11 +14,11 @@ skip_conflicts_option = click.option(
     help="Leave the files that conflict with later changes, and do the rest.",
 )
 going_back_command = session_command(
-    force="Go back even across a move of git's HEAD; and allow / or the home directory as the root."
+    force_help="Go back even across a move of git's HEAD; and allow / or the home directory as the root."
 )
+"""`session_command` for `undo`, `redo` and `restore`, whose `--force` has a second meaning."""
 
-
-_NOTES = {
+_NOTE_TEXTS = {
     NoteKind.INEXACT_MATCH: "matched only by forgiving whitespace",
     NoteKind.SHORT_HUNK: "the patch ends early, and may have been cut off",
     NoteKind.HARD_LINK_SPLIT: "split from its other hard links",
@@ -26,47 +26,60 @@ _NOTES = {
 
 
 class NothingToDoError(TreeholdError):
+    """`undo` or `redo` found no step to revert. The library returns an empty result, but a command fails."""
+
     code = "nothing_to_undo"
 
 
 def require_reverted(result: Applied, message: str) -> None:
-    if not result.reverted:
+    """Raise `NothingToDoError` with this message, and the likeliest way forward, if no step was reverted."""
+    if result.reverted:
+        return
+    if any(item.reason is Reason.COMPACTED for item in result.skipped):
+        hint = "Older steps have been compacted away. `treehold restore` can go back to a checkpoint."
+    elif result.skipped:
+        hint = "An uncertain step changed files. `treehold log` shows it; `treehold undo STEP` takes it back."
+    else:
         hint = "`treehold log` shows what there is."
-        if any(each.reason is Reason.COMPACTED for each in result.skipped):
-            hint = "Older steps have been compacted away. `treehold restore` can go back to a checkpoint."
-        elif result.skipped:
-            hint = "An uncertain step changed files. `treehold log` shows it; `treehold undo STEP` takes it back."
-        raise NothingToDoError(message, hint=hint)
+    raise NothingToDoError(message, hint=hint)
 
 
-def announce(session: Session, result: Applied, title: str, dry_run: bool) -> None:
+def title_with_step(title: str, result: Applied) -> str:
+    """Return a title such as "Applied as s7", or the title alone if no step was made."""
+    return title if result.step is None else f"{title} as {result.step.id}"
+
+
+def print_applied(session: Session, result: Applied, title: str, *, dry_run: bool) -> None:
+    """Print what was changed. A dry run lists every path, however many there are."""
     if session.json:
-        terminal.print_json(jsonable.applied(result, dry_run))
+        terminal.print_json(jsonable.applied(result, dry_run=dry_run))
         return
     terminal.say(
-        (f"{title}: {report.tally(result)}", "bold"),
+        (f"{title}: {report.change_counts(result)}", "bold"),
         *report.change_lines(result, complete=dry_run),
         *report.skipped_lines(result.skipped),
-        *((f"  {_NOTES[note.kind]}: {note.path}", "dim") for note in result.notes),
+        *((f"  {_NOTE_TEXTS[note.kind]}: {note.path}", "dim") for note in result.notes),
     )
 
 
 def make_edit(
     session: Session,
-    workspace: Workspace | Transaction,
+    files: Workspace | Transaction,
     edit: Edit,
-    verbs: tuple[str, str],
     *,
+    title: str,
+    dry_run_title: str,
     dry_run: bool,
     author: str | None,
     label: str | None = None,
 ) -> Applied:
-    """Preview or apply it, and say so with the first or the second of `verbs`."""
+    """Apply or preview an edit, and print the result under the title that fits."""
     if dry_run:
-        announce(session, result := workspace.preview(edit), verbs[0], dry_run)
+        result = files.preview(edit)
+        print_applied(session, result, dry_run_title, dry_run=True)
         return result
-    result = workspace.apply(edit, author=author, label=label)
-    announce(session, result, verbs[1] + ("" if result.step is None else f" as {result.step.id}"), dry_run)
-    if isinstance(workspace, Workspace):
-        compact_if_large(session, workspace)
+    result = files.apply(edit, author=author, label=label)
+    print_applied(session, result, title_with_step(title, result), dry_run=False)
+    if isinstance(files, Workspace):
+        compact_if_large(session, files)
     return result

@@ -1,4 +1,4 @@
-"""Results as JSON."""
+"""The library's results as plain values, for `--json`. Scripts depend on these keys."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -19,58 +19,93 @@ Json = dict[str, object]
 
 
 def summary(value: Summary) -> Json:
-    return {name: getattr(value, name) for name in ("added", "modified", "deleted", "moved", "directories")}
+    """Return the counts of changed paths, without the counts of lines."""
+    return {
+        "added": value.added,
+        "modified": value.modified,
+        "deleted": value.deleted,
+        "moved": value.moved,
+        "directories": value.directories,
+    }
 
 
 def skipped(values: Iterable[Skipped]) -> list[Json]:
-    return [{"path": each.path, "reason": each.reason} for each in values]
+    """Return each skipped path with its reason."""
+    return [{"path": value.path, "reason": value.reason} for value in values]
 
 
-def change(value: FileChange, with_diff: bool = False) -> Json:
-    plain: Json = {
+def change(value: FileChange, *, with_diff: bool = False) -> Json:
+    """Return one change. Its diff and line counts come only on request, since they need the contents."""
+    fields: Json = {
         "path": value.path,
         "kind": value.kind,
         "effect": value.effect,
         "moved_from": value.moved_from,
     }
-    if not with_diff:
-        return plain
-    lines = {"lines_added": value.lines_added, "lines_removed": value.lines_removed}
-    return plain | {"diff": value.diff, "omission": value.omission} | lines
+    if with_diff:
+        fields |= {
+            "diff": value.diff,
+            "omission": value.omission,
+            "lines_added": value.lines_added,
+            "lines_removed": value.lines_removed,
+        }
+    return fields
 
 
-def changes(value: ChangeSet, with_diffs: bool = False) -> Json:
+def changes(value: ChangeSet, *, with_diffs: bool = False) -> Json:
+    """Return a set of changes. Those to ignored files (`kept_aside`) never come with diffs."""
     return {
-        "changes": [change(each, with_diffs) for each in value],
-        "kept_aside": [change(each) for each in value.kept_aside],
+        "changes": [change(file, with_diff=with_diffs) for file in value],
+        "kept_aside": [change(file) for file in value.kept_aside],
         "skipped": skipped(value.skipped),
         "statistics": summary(value.statistics),
     }
 
 
-def applied(value: Applied, dry_run: bool) -> Json:
+def applied(value: Applied, *, dry_run: bool) -> Json:
+    """Return the result of a command that changes the tree. Steps and checkpoints are given by id."""
     return {
-        "step": value.step and value.step.id,
-        "checkpoint": value.checkpoint and value.checkpoint.id,
-        "reverted": [each.id for each in value.reverted],
-        "notes": [{"path": each.path, "kind": each.kind} for each in value.notes],
+        "step": None if value.step is None else value.step.id,
+        "checkpoint": None if value.checkpoint is None else value.checkpoint.id,
+        "reverted": [reverted.id for reverted in value.reverted],
+        "notes": [{"path": note.path, "kind": note.kind} for note in value.notes],
         "dry_run": dry_run,
-    } | changes(value)
+        **changes(value),
+    }
 
 
 def checkpoint(value: Checkpoint) -> Json:
-    fields = {name: getattr(value, name) for name in ("id", "label", "origin", "parent", "author")}
-    return fields | {"time": value.time.isoformat(), "summary": summary(value.summary)}
+    """Return a checkpoint, with counts in place of its changes."""
+    return {
+        "id": value.id,
+        "label": value.label,
+        "origin": value.origin,
+        "parent": value.parent,
+        "author": value.author,
+        "time": value.time.isoformat(),
+        "summary": summary(value.summary),
+    }
 
 
 def step(value: Step) -> Json:
-    names = ("id", "kind", "label", "author", "parent", "uncertain", "undone", "recording")
-    fields = {name: getattr(value, name) for name in names}
-    return fields | {"time": value.time.isoformat(), "summary": summary(value.changes.statistics)}
+    """Return a step, with counts in place of its changes."""
+    return {
+        "id": value.id,
+        "kind": value.kind,
+        "label": value.label,
+        "author": value.author,
+        "parent": value.parent,
+        "uncertain": value.uncertain,
+        "undone": value.undone,
+        "recording": value.recording,
+        "time": value.time.isoformat(),
+        "summary": summary(value.changes.statistics),
+    }
 
 
 def error(value: TreeholdError) -> Json:
+    """Return the whole object that a failed command prints."""
     fields: Json = {"code": value.code, "path": value.path, "message": value.message, "hint": value.hint}
     if isinstance(value, ConflictError):
-        fields["conflicts"] = list(map(dataclasses.asdict, value.conflicts))
+        fields["conflicts"] = [dataclasses.asdict(conflict) for conflict in value.conflicts]
     return {"error": fields}

@@ -1,4 +1,4 @@
-"""The entry point: finds the command, and turns failures into messages and exit statuses."""
+"""The top-level command: it finds the subcommand, and turns failures into messages and exit statuses."""
 
 import contextlib
 import gc
@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from treehold import ConflictError, TreeholdError
-from treehold._cli import jsonable, terminal
+from treehold._cli import exit_status, jsonable, terminal
 from treehold._cli.session import Session
 
 _COMMANDS = (
@@ -40,23 +40,25 @@ _COMMANDS = (
     "verify",
     "stores",
 )
-CONFLICT, INTERRUPTED, BROKEN_PIPE = 3, 130, 141
+"""In the order of `--help`. Each is a module of `commands/` that defines `command`."""
 
 
-class _Commands(click.Group):
-    """Imports only the command that is run: start-up time is paid on every call."""
+class _LazyGroup(click.Group):
+    """A group that imports only the command that is run, because start-up time is paid on every call."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """Return the commands' names, without importing them."""
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Import a command's module and return the command, or None if there is no such command."""
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"treehold._cli.commands.{cmd_name}").command
         return command
 
 
-@click.group("treehold", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("treehold", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("-C", "directory", metavar="DIR", help="Make DIR both the root and the current directory.")
 @click.option("--force", is_flag=True, help="Allow / or the home directory as the root.")
 @click.option("--accept-root", is_flag=True, help="Go on with a root that has been replaced.")
@@ -64,42 +66,62 @@ class _Commands(click.Group):
 @click.pass_obj
 def _treehold(session: Session, directory: str | None, force: bool, accept_root: bool) -> None:
     """Checkpoints and undo for a real directory, whatever changes it."""
-    session.directory, session.force, session.accept_root = directory, force, accept_root
+    session.directory = directory
+    session.force = force
+    session.accept_root = accept_root
 
 
 def main() -> NoReturn:
-    for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # it was closed
-            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    """Run the command in `sys.argv`, and exit with its status."""
+    # Python sets a stream to None if the program was started with it closed.
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+
     try:
         status = _run(Session())
         sys.stdout.flush()
     except BrokenPipeError:
+        # Python flushes stdout again as it exits, which would fail in the same way.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = BROKEN_PIPE
-    gc.freeze()  # spares the exit a last collection
+        status = exit_status.BROKEN_PIPE
+    gc.freeze()  # This spares the exit a last collection.
     sys.exit(status)
 
 
 def _run(session: Session) -> int:
+    """Run the command, report any failure, and return the exit status."""
     try:
         with contextlib.closing(session):
-            return int(_treehold.main(prog_name="treehold", obj=session, standalone_mode=False) or 0)
+            status = _treehold.main(prog_name="treehold", obj=session, standalone_mode=False)
+            return int(status or exit_status.SUCCESS)
     except click.ClickException as error:
-        error.show(usage := io.StringIO())
-        terminal.note(*usage.getvalue().removesuffix("\n").split("\n"))
+        _report_usage_error(error)
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
         terminal.note("treehold: interrupted.")
-        return INTERRUPTED
+        return exit_status.INTERRUPTED
     except TreeholdError as error:
-        if session.json:
-            terminal.print_json(jsonable.error(error))
-        cause = error.message if error.path is None else f"{error.path}: {error.message}"
-        terminal.note(f"treehold: {cause}", *(error.hint or "").splitlines())
-        return CONFLICT if isinstance(error, ConflictError) else session.failure_status
+        _report_error(session, error)
+        return exit_status.CONFLICT if isinstance(error, ConflictError) else session.failure_status
     except BrokenPipeError:
         raise
     except OSError as error:
         terminal.note(f"treehold: {error}")
         return session.failure_status
+
+
+def _report_usage_error(error: click.ClickException) -> None:
+    # The message may quote an argument, so it goes through `terminal` to be escaped.
+    message = io.StringIO()
+    error.show(message)
+    terminal.note(*message.getvalue().removesuffix("\n").split("\n"))
+
+
+def _report_error(session: Session, error: TreeholdError) -> None:
+    if session.json:
+        terminal.print_json(jsonable.error(error))
+    cause = error.message if error.path is None else f"{error.path}: {error.message}"
+    hint_lines = (error.hint or "").splitlines()
+    terminal.note(f"treehold: {cause}", *hint_lines)

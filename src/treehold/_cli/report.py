@@ -1,6 +1,7 @@
-"""Results in words."""
+"""The library's results in words, for people. Nothing here prints: `terminal.py` does that."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from treehold import (
     ChangeSet,
@@ -17,10 +18,18 @@ from treehold import (
 )
 from treehold._cli.terminal import Line
 
-_MAX_LISTED = 40
-_MAX_NAMED = 8
-_STYLES = {Effect.ADDED: "green", Effect.MODIFIED: "yellow", Effect.DELETED: "red", Effect.MOVED: "cyan"}
-_REASONS = {
+MAX_LISTED = 40
+"""How many changes are listed, or paths named in a warning, before the rest are only counted."""
+MAX_NAMED = 8
+"""The same for the paths in a remark that is not a warning."""
+_MAX_SIZE_IN_UNIT = 9_999
+_EFFECT_STYLES = {
+    Effect.ADDED: "green",
+    Effect.MODIFIED: "yellow",
+    Effect.DELETED: "red",
+    Effect.MOVED: "cyan",
+}
+_REASON_TEXTS = {
     Reason.IGNORED: "not covered (ignored)",
     Reason.OVERSIZE: "not covered (over max_file_size)",
     Reason.UNREADABLE: "not covered (unreadable)",
@@ -49,7 +58,7 @@ _REASONS = {
     Reason.POINTS_INTO_CHECKOUT: "shared, and now points into a checkout (install again from the root)",
     Reason.RESCUED: "written by another program meanwhile, and saved",
 }
-_WARNINGS = (
+_WARNING_REASONS = (
     Reason.NO_ROOM,
     Reason.BLOCKED,
     Reason.UNRECOVERABLE,
@@ -59,97 +68,151 @@ _WARNINGS = (
     Reason.COMPACTED,
     Reason.POINTS_INTO_CHECKOUT,
 )
+"""These mean that something was lost or left undone, so they are shown in red."""
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun if count == 1 else noun[:-1] + 'ies' if noun.endswith('ry') else noun + 's'}"
+    """Return a count with its noun, such as "1 step" or "1,200 entries"."""
+    if count == 1:
+        return f"1 {noun}"
+    if noun.endswith("ry"):
+        return f"{count:,} {noun.removesuffix('y')}ies"
+    return f"{count:,} {noun}s"
 
 
-def counts(summary: Summary, kept_aside: int = 0) -> str:
-    words = [f"{count:,} {effect}" for effect in Effect if (count := getattr(summary, effect))]
-    if summary.directories and not words:
-        words.append(plural(summary.directories, "directory") + " changed")
+def size(byte_count: int) -> str:
+    """Return a size in the smallest unit, up to GiB, in which it has at most four digits."""
+    amount = byte_count
+    for unit in ("bytes", "KiB", "MiB"):
+        if amount <= _MAX_SIZE_IN_UNIT:
+            return f"{amount:,} {unit}"
+        amount //= 1024
+    return f"{amount:,} GiB"
+
+
+def local_time(time: datetime) -> str:
+    """Return a time in the user's zone, to the second."""
+    return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def marked_path(path: str, kind: Kind | None) -> str:
+    """Return a path, with a slash at the end if it is a directory."""
+    return f"{path}/" if kind is Kind.DIRECTORY else path
+
+
+def first_paths(paths: Sequence[str], limit: int) -> str:
+    """Return up to `limit` paths with commas between them, and a count of the rest."""
+    named = ", ".join(paths[:limit])
+    if len(paths) > limit:
+        return f"{named} and {len(paths) - limit:,} more"
+    return named
+
+
+def counts(summary: Summary, *, kept_aside: int = 0) -> str:
+    """Return a phrase such as "2 added, 1 moved". Directories are counted only if no file changed."""
+    by_effect = {
+        Effect.ADDED: summary.added,
+        Effect.MODIFIED: summary.modified,
+        Effect.DELETED: summary.deleted,
+        Effect.MOVED: summary.moved,
+    }
+    phrases = [f"{count:,} {effect}" for effect, count in by_effect.items() if count]
+    if summary.directories and not phrases:
+        phrases.append(plural(summary.directories, "directory") + " changed")
     if kept_aside:
-        words.append(plural(kept_aside, "ignored file") + " changed")
-    return ", ".join(words) or "no changes"
+        phrases.append(plural(kept_aside, "ignored file") + " changed")
+    return ", ".join(phrases) or "no changes"
 
 
-def tally(changes: ChangeSet) -> str:
+def change_counts(changes: ChangeSet) -> str:
+    """Return `counts()` for a set of changes, which does not claim "no changes" if paths were skipped."""
     if changes.skipped and not (changes or changes.kept_aside):
         return "no changes to what is covered"
-    return counts(changes.statistics, len(changes.kept_aside))
+    return counts(changes.statistics, kept_aside=len(changes.kept_aside))
+
+
+def change_name(change: FileChange) -> str:
+    """Return the path of a change, as "old -> new" if it moved."""
+    path = marked_path(change.path, change.kind)
+    return f"{change.moved_from} -> {path}" if change.moved_from else path
 
 
 def change_lines(changes: ChangeSet, *, complete: bool = False) -> Iterator[Line]:
-    # A directory that came or went with its files goes without saying.
-    holders = {
-        path.rpartition("/")[0] for change in changes for path in (change.path, change.moved_from or "")
-    }
-    shown = [
-        each
-        for each in changes
-        if (each.moved_from or each.path) not in holders
-        or each.kind is not Kind.DIRECTORY
-        or each.effect is Effect.MODIFIED
-    ]
-    lines = [_change_line(change, "") for change in shown]
-    aside = [_change_line(change, " (ignored, but saved)") for change in changes.kept_aside]
-    for some in (lines, aside):
-        yield from some if complete else some[:_MAX_LISTED]
-        if len(some) > _MAX_LISTED and not complete:
-            yield f"  and {len(some) - _MAX_LISTED:,} more (--json lists all)", "dim"
+    """Yield a line for each change, with ignored files last. Unless `complete`, long lists are cut."""
+    covered = [_change_line(change) for change in _without_implied_directories(changes)]
+    ignored = [_change_line(change, " (ignored, but saved)") for change in changes.kept_aside]
+    for lines in (covered, ignored):
+        if complete or len(lines) <= MAX_LISTED:
+            yield from lines
+        else:
+            yield from lines[:MAX_LISTED]
+            yield f"  and {len(lines) - MAX_LISTED:,} more (--json lists all)", "dim"
 
 
-def _change_line(change: FileChange, remark: str) -> Line:
-    source = f"{change.moved_from} -> " if change.moved_from else ""
-    return (
-        f"  {change.effect:9}{source}{change.path}{'/' * (change.kind is Kind.DIRECTORY)}{remark}",
-        _STYLES[change.effect],
-    )
+def _without_implied_directories(changes: ChangeSet) -> Iterator[FileChange]:
+    """Leave out each directory that came, went or moved with its contents, since that goes without saying."""
+    parents = set()
+    for change in changes:
+        parents.add(change.path.rpartition("/")[0])
+        if change.moved_from:
+            parents.add(change.moved_from.rpartition("/")[0])
+    for change in changes:
+        is_implied = (
+            change.kind is Kind.DIRECTORY
+            and change.effect is not Effect.MODIFIED
+            and (change.moved_from or change.path) in parents
+        )
+        if not is_implied:
+            yield change
+
+
+def _change_line(change: FileChange, remark: str = "") -> Line:
+    return f"  {change.effect:9}{change_name(change)}{remark}", _EFFECT_STYLES[change.effect]
 
 
 def skipped_lines(skipped: Sequence[Skipped]) -> Iterator[Line]:
+    """Yield one line for each reason that paths were skipped for, naming the first of those paths."""
     for reason in Reason:
-        paths = list(dict.fromkeys(each.path for each in skipped if each.reason is reason))
-        if paths:
-            limit = _MAX_LISTED if reason in _WARNINGS else _MAX_NAMED
-            more = f" and {len(paths) - limit:,} more" if len(paths) > limit else ""
-            text = f"  {_REASONS.get(reason, reason)}: {', '.join(paths[:limit])}{more}"
-            yield text, "red" if reason in _WARNINGS else "dim"
+        paths = list(dict.fromkeys(item.path for item in skipped if item.reason is reason))
+        if not paths:
+            continue
+        text = _REASON_TEXTS.get(reason, reason)
+        if reason in _WARNING_REASONS:
+            yield f"  {text}: {first_paths(paths, MAX_LISTED)}", "red"
+        else:
+            yield f"  {text}: {first_paths(paths, MAX_NAMED)}", "dim"
 
 
 def step_title(step: Step) -> str:
-    return step.id + (f" ({step.label})" if step.label else "")
+    """Return a step's id, with its label in brackets if it has one."""
+    return f"{step.id} ({step.label})" if step.label else step.id
 
 
 def checkpoint_title(checkpoint: Checkpoint) -> str:
-    return checkpoint.id + (f" ({checkpoint.label})" if checkpoint.label else "")
+    """Return a checkpoint's id, with its label in brackets if it has one."""
+    return f"{checkpoint.id} ({checkpoint.label})" if checkpoint.label else checkpoint.id
 
 
 def recovery(record: Record) -> Iterator[Line]:
+    """Yield the lines that say what was done about a write that had been cut off."""
     skipped = record.changes.skipped
-    if any(each.reason is Reason.RESCUED for each in skipped):
+    if any(item.reason is Reason.RESCUED for item in skipped):
         yield f"treehold: `treehold show {record.step}^ PATH` prints what was saved of these:"
     else:
         yield f"treehold: a write had been cut off, and has been taken back ({record.step})."
     yield from skipped_lines(skipped)
 
 
-def size(count: int) -> str:
-    for unit in ("bytes", "KiB", "MiB", "GiB"):
-        if count < 10_000 or unit == "GiB":
-            break
-        count //= 1024
-    return f"{count:,} {unit}"
-
-
 def compaction(result: Compaction) -> str:
-    dropped = plural(len(result.checkpoints), "checkpoint"), plural(len(result.steps), "step")
-    ends = [
-        f"{ids[0]} to {ids[-1]}" if len(ids) > 1 else ids[0]
-        for ids in (result.checkpoints, result.steps)
-        if ids
-    ]
-    return f"{dropped[0]}, {dropped[1]} and {size(result.bytes)}" + (
-        f" (among {'; '.join(ends)})" if ends else ""
-    )
+    """Return what a compaction dropped, such as "3 checkpoints, 0 steps and 12 KiB (among c1 to c3)"."""
+    checkpoints = plural(len(result.checkpoints), "checkpoint")
+    steps = plural(len(result.steps), "step")
+    text = f"{checkpoints}, {steps} and {size(result.bytes)}"
+    ranges = [_id_range(ids) for ids in (result.checkpoints, result.steps) if ids]
+    if ranges:
+        text += f" (among {'; '.join(ranges)})"
+    return text
+
+
+def _id_range(ids: Sequence[str]) -> str:
+    return f"{ids[0]} to {ids[-1]}" if len(ids) > 1 else ids[0]

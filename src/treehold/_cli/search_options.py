@@ -1,18 +1,21 @@
-"""What `glob` and `grep` have in common."""
+"""The options and the output that `glob` and `grep` have in common."""
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import click
 
 from treehold import Page, Reason, Transaction, Workspace
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import exit_status, jsonable, report, terminal
+from treehold._cli.option_types import POSITIVE_COUNT
 from treehold._cli.session import Session, session_command
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
+_TAB_WIDTH = 4
 _OPTIONS = (
     click.option(
         "--exclude", metavar="GLOB", multiple=True, help="Leave out what this matches. May be repeated."
@@ -20,50 +23,78 @@ _OPTIONS = (
     click.option("--ignored", is_flag=True, help="Look at ignored paths too."),
     click.option("--at", metavar="REV", help="Look at this revision."),
     click.option("--draft", metavar="NAME", help="Look at this draft."),
-    click.option("--limit", type=click.IntRange(1, 1 << 60), help="Stop after this many results."),
-    click.option(
-        "--max-entries", type=click.IntRange(1, 1 << 60), help="Stop after looking at this many entries."
-    ),
+    click.option("--limit", type=POSITIVE_COUNT, help="Stop after this many results."),
+    click.option("--max-entries", type=POSITIVE_COUNT, help="Stop after looking at this many entries."),
     click.option("--cursor", help="Go on where a cut result ended."),
 )
 
 
-def looking_command(function: F) -> Any:
+def search_command(function: F) -> Any:
+    """Give a command the common search options, and all that `session_command` gives."""
     decorated = session_command()(function)
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
 
 
-def open_subject(session: Session, draft: str | None) -> Workspace | Transaction:
-    """As with grep, 1 is kept for finding nothing."""
-    session.failure_status = 2
-    workspace = session.open(in_checkout=True, is_going_back=True)
-    return (session.draft or workspace) if draft is None else workspace.resume(draft)
+def open_searched_files(session: Session, draft_name: str | None) -> Workspace | Transaction:
+    """Return what is to be searched: the named draft, the current checkout's draft, or the workspace.
+
+    From here on, a failure has the exit status of a failed search.
+    """
+    session.failure_status = exit_status.SEARCH_FAILURE
+    workspace = session.open(allows_checkout=True, is_going_back=True)
+    if draft_name is not None:
+        return workspace.resume(draft_name)
+    return session.draft or workspace
 
 
-def shown(session: Session) -> Callable[[str], str]:
-    """From a workspace path to one that starts at the current directory."""
-    here = session.relative(".")
-    return str if here == "." else lambda path: os.path.relpath("/" + path, "/" + here)
+def path_formatter(session: Session) -> Callable[[str], str]:
+    """Return a function that turns a workspace path into one that starts at the current directory."""
+    current_directory = session.relative(".")
+    if current_directory == ".":
+        return str  # It is called for every result, and this is the quickest way to change nothing.
+    return lambda path: os.path.relpath("/" + path, "/" + current_directory)
 
 
-def finish(session: Session, page: Page[Any], items: Iterable[object], lines: Iterable[str]) -> int:
+def print_page(session: Session, page: Page[T], *, json_items: Iterable[object], lines: Iterable[str]) -> int:
+    """Print a page of results, and return the exit status.
+
+    Only one of `json_items` and `lines` is consumed, so both should be lazy.
+    """
     if session.json:
-        fields = {"next_cursor": page.next_cursor, "truncated": page.truncated, "limit": page.limit}
-        gaps = {"skipped": jsonable.skipped(page.skipped), "incomplete": jsonable.skipped(page.incomplete)}
-        terminal.print_json({"items": list(items)} | fields | gaps)
-    else:
-        if sys.stdout.isatty():
-            terminal.page(terminal.render((line.expandtabs(4) for line in lines), sys.stdout))
-        else:
-            terminal.print_bytes("".join(line + "\n" for line in lines).encode("utf-8", "surrogateescape"))
-            sys.stdout.flush()
-        gaps_seen = [*page.skipped, *page.incomplete]
-        terminal.note(
-            *report.skipped_lines(gaps_seen),
-            *[("  --ignored includes ignored paths", "dim")]
-            * any(each.reason is Reason.IGNORED for each in gaps_seen),
-            *[f"treehold: cut at {page.limit}. To go on: --cursor {page.next_cursor}"] * page.truncated,
+        terminal.print_json(
+            {
+                "items": list(json_items),
+                "next_cursor": page.next_cursor,
+                "truncated": page.truncated,
+                "limit": page.limit,
+                "skipped": jsonable.skipped(page.skipped),
+                "incomplete": jsonable.skipped(page.incomplete),
+            }
         )
-    return 0 if page else 1
+    else:
+        _print_lines(lines)
+        terminal.note(*_remarks(page))
+    return exit_status.SUCCESS if page else exit_status.NO_MATCH
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    """Give a terminal the lines escaped and paged, and a pipe the exact bytes of names."""
+    if sys.stdout.isatty():
+        terminal.page(terminal.render((line.expandtabs(_TAB_WIDTH) for line in lines), sys.stdout))
+    else:
+        terminal.print_bytes("".join(line + "\n" for line in lines).encode("utf-8", "surrogateescape"))
+        sys.stdout.flush()
+
+
+def _remarks(page: Page[T]) -> Iterator[terminal.Line]:
+    """Yield the lines that say what the page leaves out, and how to get it."""
+    left_out = [*page.skipped, *page.incomplete]
+    yield from report.skipped_lines(left_out)
+    # A revision holds nothing of an ignored directory, so that is left out even with --ignored.
+    has_ignored_flag = click.get_current_context().params["ignored"]
+    if not has_ignored_flag and any(item.reason is Reason.IGNORED for item in left_out):
+        yield "  --ignored includes ignored paths", "dim"
+    if page.truncated:
+        yield f"treehold: cut at {page.limit}. To go on: --cursor {page.next_cursor}"

@@ -1,4 +1,4 @@
-"""One invocation: finding the root, opening it, and reading paths as a shell means them."""
+"""One run of the program: finding the root, opening it, and reading paths as a shell user means them."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from treehold import ConfigError, Transaction, TreeholdError, UnavailableError, Workspace, store_for, stores
-from treehold._cli import report, terminal
+from treehold._cli import exit_status, report, terminal
 from treehold._cli.progress import ProgressBar
 from treehold._config import DEFAULTS, FILE_NAME, Config, read_config
 
@@ -18,146 +18,180 @@ _REPOSITORY_NAMES = (".git", ".hg", ".svn", ".jj")
 
 
 class Session:
+    """The state of one run of the program, which every command is handed.
+
+    A command calls `open()` first. Until then only the flags are set, and paths cannot be resolved.
+
+    Attributes:
+        directory: The argument of `-C`, if there was one.
+        force: Whether `--force` was given.
+        accept_root: Whether `--accept-root` was given.
+        json: Whether `--json` was given.
+        failure_status: The exit status for an error other than a conflict.
+        root: The real path of the workspace's root.
+        config: What the root's `treehold.toml` says.
+        draft: The draft whose checkout the command was run in, if any.
+    """
+
     def __init__(self) -> None:
         self.directory: str | None = None
-        self.force = self.accept_root = self.json = False
-        self.root = self._current = ""
-        self.failure_status = 1
+        self.force = False
+        self.accept_root = False
+        self.json = False
+        self.failure_status = exit_status.FAILURE
+        self.root = ""
         self.config = Config({})
         self.draft: Transaction | None = None
-        """The one whose checkout the command was run in."""
-        self._in_store = False
-        self._checkout = ""
+        self._current_directory = ""
+        self._is_inside_store = False
+        self._checkout_directory = ""
         self._workspace: Workspace | None = None
-        self._bar = ProgressBar() if sys.stderr.isatty() else None
+        self._progress_bar = ProgressBar() if sys.stderr.isatty() else None
 
     def open(
         self,
         *,
         needs_history: bool = False,
         is_going_back: bool = False,
-        in_checkout: bool = False,
+        allows_checkout: bool = False,
         **options: Any,
     ) -> Workspace:
-        """Unless `in_checkout`, the command means nothing for a draft, and is refused in one's directory."""
+        """Find the root and open its workspace, which stays open until `close()`.
+
+        Args:
+            needs_history: Refuse a root that has no store yet, rather than make one.
+            is_going_back: Go on with the stored options if `treehold.toml` is broken. The damage to that
+                file may be the very thing that the user wants to inspect or undo.
+            allows_checkout: Let the command run inside a draft's checkout, and set `draft` if it does.
+            **options: Options of `Workspace.open`. They win over those of `treehold.toml`.
+        """
         self._find_root()
-        if self._in_store and not in_checkout:
+        if self._is_inside_store and not allows_checkout:
             raise TreeholdError(
                 "this directory is a draft's checkout, and a draft has no steps or checkpoints of its own.",
                 hint=f"`treehold draft resolve PATH --parent` drops a change. For the parent, add: -C {self.root}",
             )
-        has_history = store_for(self.root).exists()
-        if not has_history and not os.path.isdir(self.root):
-            raise UnavailableError("there is no such directory.", path=self.root)
-        if not has_history and needs_history:
-            raise TreeholdError(
-                f"{self.root} has no history yet.",
-                hint="`treehold run -- COMMAND` or `treehold checkpoint` starts one.",
-            )
+        self._check_root(needs_history=needs_history)
         try:
             self.config = read_config(self.root)
         except ConfigError as error:
             if not is_going_back:
                 raise
-            # The damage to that file may be the very thing that is to be taken back.
             terminal.note(f"treehold: {error.path}: {error.message} Going on with the stored options.")
-        usual: dict[str, Any] = {"progress": self._bar, "walk_cap": self.config.walk_cap}
-        self._workspace = Workspace.open(self.root, **usual | self.config.options | options)
+
+        defaults: dict[str, Any] = {"progress": self._progress_bar, "walk_cap": self.config.walk_cap}
+        self._workspace = Workspace.open(self.root, **(defaults | self.config.options | options))
         if self.accept_root:
-            if click.get_current_context().params.get("dry_run"):
-                raise click.UsageError(
-                    "--accept-root is no dry run. Accept it first: treehold status --accept-root"
-                )
-            self._workspace.accept_root()
-        if self._in_store:
-            self._enter_checkout(self._workspace)
+            _accept_root(self._workspace)
+        if self._is_inside_store:
+            self._find_draft(self._workspace)
         return self._workspace
 
-    def open_files(self, **options: Any) -> Workspace | Transaction:
-        """In a checkout, its draft."""
-        workspace = self.open(in_checkout=True, **options)
+    def open_files(self) -> Workspace | Transaction:
+        """Open the workspace, and return what an edit should go to: inside a checkout, that is its draft."""
+        workspace = self.open(allows_checkout=True)
         return self.draft or workspace
 
     @property
     def top(self) -> str:
         """The directory that paths lie under: the root, or the checkout that the command was run in."""
-        return self._checkout or self.root
+        return self._checkout_directory or self.root
 
     def path(self, argument: str) -> Path:
+        """Return the absolute host path that an argument names, starting at the current directory."""
         if not argument:
             raise click.UsageError("A path cannot be empty.")
-        return Path(self._current, argument)
-
-    def relative(self, argument: str) -> str:
-        """The workspace path, for what a checkout's path means in the parent."""
-        return os.path.relpath(self.path(argument), self.top)
+        return Path(self._current_directory, argument)
 
     def paths(self, arguments: Iterable[str]) -> list[Path] | None:
+        """Return the host paths that arguments name. With no argument it is None, for the whole tree."""
         return [self.path(argument) for argument in arguments] or None
 
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-        if self._workspace is not None:
-            with self._workspace as workspace:
-                for record in workspace.recoveries:
-                    terminal.note(*report.recovery(record))
-            # If the file went while we ran, as when its creation is undone, its options go with it.
-            if (
-                self.config.options
-                and os.path.isdir(self.root)
-                and not os.path.lexists(os.path.join(self.root, FILE_NAME))
-            ):
-                Workspace.open(self.root, **DEFAULTS).close()
+    def relative(self, argument: str) -> str:
+        """Return the workspace path that an argument names, which is the same in a checkout and its parent."""
+        return os.path.relpath(self.path(argument), self.top)
 
-    def _enter_checkout(self, workspace: Workspace) -> None:
+    def close(self) -> None:
+        """Report what was recovered from any earlier crash, and close the workspace."""
+        if self._progress_bar is not None:
+            self._progress_bar.close()
+        if self._workspace is None:
+            return
+        with self._workspace as workspace:
+            for record in workspace.recoveries:
+                terminal.note(*report.recovery(record))
+        if self._has_config_gone():
+            # The store remembers the file's options. They must go with it, as when its creation is undone.
+            Workspace.open(self.root, **DEFAULTS).close()
+
+    def _has_config_gone(self) -> bool:
+        """Return whether `treehold.toml` was there when the command began, and is not there now."""
+        if not self.config.options or not os.path.isdir(self.root):
+            return False
+        return not os.path.lexists(os.path.join(self.root, FILE_NAME))
+
+    def _find_root(self) -> None:
+        """Set the root and the current directory, and change to the directory of `-C`."""
+        try:
+            self._current_directory = os.path.realpath(self.directory or os.getcwd())
+        except FileNotFoundError:
+            raise UnavailableError(
+                "the current directory no longer exists.", hint="cd to the root again."
+            ) from None
+        self.root = self._current_directory
+        if self.directory is not None and os.path.isdir(self.root):
+            os.chdir(self.root)
+            os.environ["PWD"] = self.root
+
+        store_root = _root_of_enclosing_store(self._current_directory)
+        if store_root is not None:
+            self.root = store_root
+            self._is_inside_store = True
+            return
+
+        if self.directory is None:
+            self.root = nearest_root(self._current_directory)
+        if self.root in roots_needing_force() and not self.force:
+            raise TreeholdError(
+                f"{self.root} is your home directory or /, and saving all of it is rarely what is meant.",
+                hint="Go to a project, name one with -C DIR, or pass --force.",
+            )
+        if self.root != self._current_directory:
+            terminal.note((f"treehold: the root is {self.root}", "dim"))
+
+    def _check_root(self, *, needs_history: bool) -> None:
+        """Check that a root with no store may be given one. A root that has a store may even be missing."""
+        if store_for(self.root).exists():
+            return
+        if not os.path.isdir(self.root):
+            raise UnavailableError("there is no such directory.", path=self.root)
+        if needs_history:
+            raise TreeholdError(
+                f"{self.root} has no history yet.",
+                hint="`treehold run -- COMMAND` or `treehold checkpoint` starts one.",
+            )
+
+    def _find_draft(self, workspace: Workspace) -> None:
+        """Set `draft` to the one whose checkout holds the current directory."""
         for draft in workspace.transactions():
-            if (directory := draft.directory) is not None and Path(self._current).is_relative_to(directory):
-                self.draft, self._checkout = draft, str(directory)
+            directory = draft.directory
+            if directory is not None and Path(self._current_directory).is_relative_to(directory):
+                self.draft = draft
+                self._checkout_directory = str(directory)
                 return
         raise TreeholdError(
             "this directory is in a store, and is not the checkout of a named draft that is still open.",
             hint=f"The root is {self.root}",
         )
 
-    def _find_root(self) -> None:
-        try:
-            self.root = self._current = os.path.realpath(self.directory or os.getcwd())
-        except FileNotFoundError:
-            raise UnavailableError(
-                "the current directory no longer exists.", hint="cd to the root again."
-            ) from None
-        if self.directory is not None and os.path.isdir(self.root):
-            os.chdir(self.root)
-            os.environ["PWD"] = self.root
-        if (owner := _owner_of(self._current)) is not None:
-            self.root, self._in_store = owner, True
-            return
-        if self.directory is None:
-            self.root = nearest_root(self._current)
-        if self.root in too_large() and not self.force:
-            raise TreeholdError(
-                f"{self.root} is your home directory or /, and saving all of it is rarely what is meant.",
-                hint="Go to a project, name one with -C DIR, or pass --force.",
-            )
-        if self.root != self._current:
-            terminal.note((f"treehold: the root is {self.root}", "dim"))
 
-
-def too_large() -> tuple[str, str]:
+def roots_needing_force() -> tuple[str, str]:
+    """Return `/` and the home directory, which are too large to be a root unless the user insists."""
     return "/", os.path.realpath(os.path.expanduser("~"))
 
 
-def _owner_of(directory: str) -> str | None:
-    """The root whose store holds this directory, as it holds checkouts."""
-    home = store_for(directory).parent.resolve()
-    if not Path(directory).is_relative_to(home):
-        return None
-    name = Path(directory).relative_to(home).parts[:1]
-    return next((str(each.root) for each in stores() if (each.directory.name,) == name and each.root), None)
-
-
 def nearest_root(start: str) -> str:
+    """Return the nearest directory at or above `start` that has a repository or a store, or else `start`."""
     for directory in (Path(start), *Path(start).parents):
         is_repository = any(os.path.lexists(directory / name) for name in _REPOSITORY_NAMES)
         if is_repository or store_for(directory).exists():
@@ -165,36 +199,66 @@ def nearest_root(start: str) -> str:
     return start
 
 
-def _flag(name: str, attribute: str, help: str) -> Callable[[F], F]:
-    def remember(context: click.Context, _: click.Parameter, value: bool) -> None:
-        if value:
+def _root_of_enclosing_store(directory: str) -> str | None:
+    """Return the root whose store holds this directory, as it holds checkouts, or None if none does."""
+    stores_directory = store_for(directory).parent.resolve()
+    if stores_directory not in Path(directory).parents:
+        return None
+    store_name = Path(directory).relative_to(stores_directory).parts[0]
+    for store in stores():
+        if store.directory.name == store_name and store.root:
+            return str(store.root)
+    return None
+
+
+def _accept_root(workspace: Workspace) -> None:
+    if click.get_current_context().params.get("dry_run"):
+        raise click.UsageError("--accept-root is no dry run. Accept it first: treehold status --accept-root")
+    workspace.accept_root()
+
+
+def session_command(*, force_help: str = "Allow / or the home directory as the root.") -> Callable[[F], Any]:
+    """Return a decorator that gives a command the common flags, and the session as its first argument.
+
+    The flags are set on the session, and are not passed to the command.
+    """
+    flags = (
+        _session_flag("--json", "Print the result as JSON."),
+        _session_flag("--force", force_help),
+        _session_flag("--accept-root", "Go on with a root that has been replaced."),
+    )
+
+    def decorate(function: F) -> Any:
+        decorated: Any = click.pass_obj(function)
+        for flag in reversed(flags):
+            decorated = flag(decorated)
+        return decorated
+
+    return decorate
+
+
+def _session_flag(name: str, help: str) -> Callable[[Any], Any]:
+    """Return a flag that sets the session's attribute of the same name."""
+    attribute = name.removeprefix("--").replace("-", "_")
+
+    def remember(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+        # It is never cleared, because the same flag may have been given before the command's name.
+        if is_given:
             setattr(context.obj, attribute, True)
 
     return click.option(name, is_flag=True, expose_value=False, callback=remember, help=help)
 
 
-def session_command(*, force: str = "Allow / or the home directory as the root.") -> Callable[[F], Any]:
-    """Add the flags that every command has, and pass it the session."""
-
-    def decorate(function: F) -> Any:
-        decorated: Any = click.pass_obj(function)
-        decorated = _flag("--accept-root", "accept_root", "Go on with a root that has been replaced.")(
-            decorated
-        )
-        decorated = _flag("--force", "force", force)(decorated)
-        return _flag("--json", "json", "Print the result as JSON.")(decorated)
-
-    return decorate
-
-
 class CommandWithPaths(click.Command):
-    """What follows `--` is passed as `paths`, so that a path is never taken for a revision."""
+    """A command that gets what follows `--` as `paths`, so that a path is never taken for a revision."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:end])
-        ctx.params["paths"] = tuple(args[end + 1 :])
-        return rest
+        """Parse what comes before `--` as usual, and keep the rest as `paths`."""
+        separator = args.index("--") if "--" in args else len(args)
+        unparsed = super().parse_args(ctx, args[:separator])
+        ctx.params["paths"] = tuple(args[separator + 1 :])
+        return unparsed
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        """Return the pieces of the usage line, with the paths at the end."""
         return [*super().collect_usage_pieces(ctx), "[-- PATH...]"]

@@ -1,4 +1,7 @@
-"""Writing to people and to pipes. Names and contents never act as terminal escapes."""
+"""All output to terminals and pipes.
+
+File names and contents are untrusted, so their control characters are escaped before a terminal sees them.
+"""
 
 import json
 import os
@@ -8,57 +11,40 @@ from collections.abc import Iterable
 from typing import TextIO
 
 _CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff"
+"""Control characters other than tab and newline, bidirectional overrides, and surrogates."""
 _UNSAFE_IN_TEXT = re.compile(f"[{_CONTROLS}]")
 _UNSAFE_IN_LINE = re.compile(f"[\t\n\u2028\u2029{_CONTROLS}]")
-_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_ESCAPED_BYTES = range(0xDC80, 0xDD00)
+"""The code points that `surrogateescape` gives to undecodable bytes."""
+_STYLE_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 Line = str | tuple[str, str]
-"""Text, perhaps with the name of a style."""
-
-
-def _escape(match: re.Match[str]) -> str:
-    code = ord(match[0])
-    # An undecodable byte is shown as that byte.
-    return f"\\x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
-
-
-def safe_text(text: str) -> str:
-    """File content as a terminal may be given it: tabs and line endings are all that act."""
-    return _UNSAFE_IN_TEXT.sub(_escape, text.replace("\r\n", "\n"))
-
-
-def styled(text: str, style: str, stream: TextIO) -> str:
-    wanted = style and stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if wanted else text
-
-
-def render(lines: Iterable[Line], stream: TextIO) -> str:
-    pairs = ((line, "") if isinstance(line, str) else line for line in lines)
-    return "".join(styled(_UNSAFE_IN_LINE.sub(_escape, text), style, stream) + "\n" for text, style in pairs)
+"""One line of output: its text, or its text and the name of a style. The style "" is plain."""
 
 
 def say(*lines: Line) -> None:
+    """Print lines to stdout, escaped."""
     _write(sys.stdout, render(lines, sys.stdout))
 
 
 def note(*lines: Line) -> None:
+    """Print lines to stderr, escaped."""
     _write(sys.stderr, render(lines, sys.stderr))
 
 
-def clear() -> None:
-    _write(sys.stdout, "\x1b[H\x1b[2J")
-
-
 def print_json(value: object) -> None:
+    """Print a value to stdout as one line of JSON."""
     _write(sys.stdout, json.dumps(value) + "\n")
 
 
 def print_bytes(data: bytes) -> None:
+    """Write bytes to stdout as they are, with no escaping and no flush."""
     sys.stdout.buffer.write(data)
 
 
 def print_text(text: str) -> None:
-    """A terminal is given it made safe, and a pipe as it is."""
+    """Print a file's text: escaped and paged for a terminal, and unchanged for a pipe."""
     if sys.stdout.isatty():
         page(safe_text(text))
     else:
@@ -66,14 +52,53 @@ def print_text(text: str) -> None:
 
 
 def page(text: str) -> None:
-    """Print text that is already safe, through a pager if it is more than the terminal holds."""
-    if sys.stdout.isatty() and sys.stdin.isatty() and 0 < os.get_terminal_size().lines <= text.count("\n"):
+    """Print text that is already escaped, through a pager if it is more than the terminal holds."""
+    is_interactive = sys.stdout.isatty() and sys.stdin.isatty()
+    if is_interactive and 0 < os.get_terminal_size().lines <= text.count("\n"):
         import click
 
         os.environ.setdefault("LESS", "FRX")
         click.echo_via_pager(text.removesuffix("\n"), color=True)
     else:
         _write(sys.stdout, text)
+
+
+def clear() -> None:
+    """Clear the screen. The caller must have checked that stdout is a terminal."""
+    _write(sys.stdout, _CLEAR_SCREEN)
+
+
+def safe_text(text: str) -> str:
+    """Return a file's text with every control character escaped, other than tabs and line endings."""
+    return _UNSAFE_IN_TEXT.sub(_escape, text.replace("\r\n", "\n"))
+
+
+def styled(text: str, style: str, stream: TextIO) -> str:
+    """Return the text in a style, or unchanged if the stream should get no colour."""
+    if not style or not _wants_colour(stream):
+        return text
+    return f"\x1b[{_STYLE_CODES[style]}m{text}\x1b[0m"
+
+
+def render(lines: Iterable[Line], stream: TextIO) -> str:
+    """Return lines as one text for a stream: each escaped, styled and ended with a newline."""
+    rendered = []
+    for line in lines:
+        text, style = (line, "") if isinstance(line, str) else line
+        rendered.append(styled(_UNSAFE_IN_LINE.sub(_escape, text), style, stream) + "\n")
+    return "".join(rendered)
+
+
+def _wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _escape(match: re.Match[str]) -> str:
+    """Return a character as Python would escape it. An undecodable byte is shown as that byte."""
+    character = match[0]
+    if ord(character) in _ESCAPED_BYTES:
+        return f"\\x{ord(character) & 0xFF:02x}"
+    return ascii(character)[1:-1]
 
 
 def _write(stream: TextIO, text: str) -> None:

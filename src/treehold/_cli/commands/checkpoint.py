@@ -1,3 +1,5 @@
+"""`treehold checkpoint`: save the tree."""
+
 import click
 
 from treehold._cli import jsonable, report, terminal
@@ -13,9 +15,8 @@ def command(session: Session, label: str | None) -> None:
     workspace = session.open()
     checkpoint = workspace.checkpoint(label)
     if session.json:
-        terminal.print_json(
-            jsonable.checkpoint(checkpoint) | {"omitted": jsonable.skipped(checkpoint.omitted)}
-        )
+        omitted = jsonable.skipped(checkpoint.omitted)
+        terminal.print_json({**jsonable.checkpoint(checkpoint), "omitted": omitted})
     else:
         title = f"{report.checkpoint_title(checkpoint)}: {report.counts(checkpoint.summary)}"
         terminal.say((title, "bold"), *report.skipped_lines(checkpoint.omitted))

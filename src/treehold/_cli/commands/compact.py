@@ -1,20 +1,21 @@
+"""`treehold compact`: drop old history when asked. `auto_compact.py` does it unasked."""
+
 import dataclasses
 
 import click
 
 from treehold._cli import edit_options, report, terminal
+from treehold._cli.option_types import COUNT
 from treehold._cli.session import Session, session_command
-
-_COUNT = click.IntRange(0, 1 << 60)
 
 
 @click.command("compact")
 @click.option(
-    "--keep-latest", type=_COUNT, default=50, show_default=True, help="The newest checkpoints to keep."
+    "--keep-latest", type=COUNT, default=50, show_default=True, help="The newest checkpoints to keep."
 )
 @click.option("--keep-all", is_flag=True, help="Keep every checkpoint.")
 @click.option("--keep", metavar="REV", multiple=True, help="Keep this checkpoint too. May be repeated.")
-@click.option("--keep-steps", type=_COUNT, default=200, show_default=True, help="The newest steps to keep.")
+@click.option("--keep-steps", type=COUNT, default=200, show_default=True, help="The newest steps to keep.")
 @click.option(
     "--keep-days", type=float, default=14, show_default=True, help="Keep all history of this many days."
 )
@@ -33,7 +34,8 @@ def command(
 
     Labelled checkpoints are always kept.
     """
-    result = session.open(needs_history=True, is_going_back=True, in_checkout=True).compact(
+    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    result = workspace.compact(
         keep_latest=None if keep_all else keep_latest,
         keep_steps=keep_steps,
         keep_days=keep_days,
@@ -43,4 +45,5 @@ def command(
     if session.json:
         terminal.print_json(dataclasses.asdict(result) | {"dry_run": dry_run})
     else:
-        terminal.say(f"{'Would drop' if dry_run else 'Dropped'} {report.compaction(result)}.")
+        verb = "Would drop" if dry_run else "Dropped"
+        terminal.say(f"{verb} {report.compaction(result)}.")

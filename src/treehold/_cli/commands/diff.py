@@ -1,6 +1,9 @@
+"""`treehold diff`: compare revisions, or, inside a checkout, the draft with its base."""
+
 import click
 
 from treehold._cli import diffs
+from treehold._cli.option_types import COUNT
 from treehold._cli.session import CommandWithPaths, Session, session_command
 
 
@@ -11,7 +14,7 @@ from treehold._cli.session import CommandWithPaths, Session, session_command
 @click.option("--stat", is_flag=True, help="Count lines instead of showing them.")
 @click.option(
     "--max-text-bytes",
-    type=click.IntRange(0, 1 << 60),
+    type=COUNT,
     default=1_000_000,
     show_default=True,
     help="Larger files are named, not compared.",
@@ -32,14 +35,13 @@ def command(
     """
     if step is not None and old is not None:
         raise click.UsageError("Give either --step or revisions.")
-    workspace = session.open(needs_history=True, is_going_back=True, in_checkout=True)
-    if session.draft is not None and old is None and step is None:
+    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    if session.draft is not None:
+        if old is not None or step is not None:
+            raise click.UsageError(f"A draft has no revisions. For the parent's, add: -C {session.root}")
         changes = session.draft.diff(paths=session.paths(paths), max_text_bytes=max_text_bytes)
-    elif session.draft is not None:
-        raise click.UsageError(f"A draft has no revisions. For the parent's, add: -C {session.root}")
+    elif old is None:
+        changes = workspace.diff(step=step, paths=session.paths(paths), max_text_bytes=max_text_bytes)
     else:
-        revisions = () if old is None else (old, new)
-        changes = workspace.diff(
-            *revisions, step=step, paths=session.paths(paths), max_text_bytes=max_text_bytes
-        )
+        changes = workspace.diff(old, new, paths=session.paths(paths), max_text_bytes=max_text_bytes)
     diffs.show(changes, as_json=session.json, stat=stat)

@@ -1,14 +1,16 @@
+"""`treehold draft`: the subcommands that begin, inspect, merge and end named transactions."""
+
 import io
-from typing import Any
 
 import click
 
 from treehold import PathState, Reason, Side, Strategy, Transaction, Workspace
-from treehold._cli import diffs, drafts, edit_options, jsonable, report, terminal
+from treehold._cli import diffs, drafts, edit_options, exit_status, jsonable, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import CommandWithPaths, Session, session_command
+from treehold._text.encoding import decode
 
-_name = click.argument("name", required=False)
+_name_argument = click.argument("name", required=False)
 
 
 @click.group("draft")
@@ -19,19 +21,6 @@ def command() -> None:
     """
 
 
-def _open(session: Session, name: str | None, **options: Any) -> tuple[Workspace, Transaction]:
-    workspace = session.open(in_checkout=True, needs_history=True, **options)
-    if name is not None:
-        return workspace, workspace.resume(name)
-    if session.draft is None:
-        raise click.UsageError("Name a draft. `treehold draft list` shows them.")
-    return workspace, session.draft
-
-
-def _paths(session: Session, paths: tuple[str, ...]) -> list[str] | None:
-    return list(map(session.relative, paths)) or None
-
-
 @command.command("new")
 @click.argument("name")
 @click.option("--label", metavar="TEXT", help="What to call its commit.")
@@ -39,55 +28,57 @@ def _paths(session: Session, paths: tuple[str, ...]) -> list[str] | None:
 @session_command()
 def new(session: Session, name: str, label: str | None, author: str | None) -> None:
     """Begin a draft from the tree as it is now."""
-    draft = session.open(in_checkout=True, author=author).begin(name, label=label)
-    terminal.print_json(drafts.summary(draft)) if session.json else terminal.say(f"Began the draft {name}.")
+    workspace = session.open(allows_checkout=True, author=author)
+    draft = workspace.begin(name, label=label)
+    if session.json:
+        terminal.print_json(drafts.draft_json(draft))
+    else:
+        terminal.say(f"Began the draft {name}.")
 
 
 @command.command("list")
 @session_command()
 def list_(session: Session) -> None:
     """List the drafts, oldest first."""
-    found = session.open(in_checkout=True, is_going_back=True).transactions()
+    workspace = session.open(allows_checkout=True, is_going_back=True)
+    open_drafts = workspace.transactions()
     if session.json:
-        terminal.print_json({"drafts": list(map(drafts.summary, found))})
+        terminal.print_json({"drafts": [drafts.draft_json(draft) for draft in open_drafts]})
         return
-    for draft in found:
-        remarks = [
-            draft.label,
-            draft.author and f"by {draft.author}",
-            draft.directory and f"in {draft.directory}",
-        ]
-        when = draft.time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-        terminal.say("  ".join(map(str, filter(None, [draft.name, when, *remarks]))))
+    for draft in open_drafts:
+        terminal.say(_list_line(draft))
 
 
 @command.command("status")
-@_name
+@_name_argument
 @session_command()
 def status(session: Session, name: str | None) -> None:
     """List each path as draft, deleted or in conflict."""
-    draft = _open(session, name, is_going_back=True)[1]
+    _, draft = _open_draft(session, name, is_going_back=True)
     drafts.show_status(session, draft, draft.status())
 
 
 @command.command("diff", cls=CommandWithPaths)
-@_name
+@_name_argument
 @click.option("--stat", is_flag=True, help="Count lines instead of showing them.")
 @session_command()
 def diff(session: Session, name: str | None, stat: bool, paths: tuple[str, ...]) -> None:
     """Print a patch from the draft's base to the draft."""
-    draft = _open(session, name, is_going_back=True)[1]
-    diffs.show(draft.diff(paths=_paths(session, paths)), as_json=session.json, stat=stat)
+    _, draft = _open_draft(session, name, is_going_back=True)
+    changes = draft.diff(paths=_workspace_paths(session, paths))
+    diffs.show(changes, as_json=session.json, stat=stat)
 
 
 @command.command("rebase")
-@_name
+@_name_argument
 @session_command()
 def rebase(session: Session, name: str | None) -> int:
     """Bring the parent's changes into the draft. If a conflict is left, the exit status is 3."""
-    draft = _open(session, name)[1]
-    drafts.show_status(session, draft, result := draft.rebase())
-    return 3 if any(each.state is PathState.CONFLICT for each in result) else 0
+    _, draft = _open_draft(session, name)
+    new_status = draft.rebase()
+    drafts.show_status(session, draft, new_status)
+    has_conflict = any(item.state is PathState.CONFLICT for item in new_status)
+    return exit_status.CONFLICT if has_conflict else exit_status.SUCCESS
 
 
 @command.command("resolve")
@@ -101,24 +92,28 @@ def resolve(
     session: Session, names: tuple[str, ...], take: str | None, file: io.BufferedReader | None, show: bool
 ) -> None:
     """End a conflict."""
-    if len(names) not in (1, 2) or (bool(take) + (file is not None) + show) != 1:
+    choices_given = [bool(take), file is not None, show]
+    if len(names) not in (1, 2) or choices_given.count(True) != 1:
         raise click.UsageError("Give a path, and one of --draft, --parent, --file and --show.")
-    data = None if file is None else file.read()
-    # What --show printed is UTF-8 whatever the file's encoding, and text is fitted to that again.
-    content = None if data is None else _text_or_bytes(data)
-    draft = _open(session, names[0] if len(names) == 2 else None)[1]
+    content = None if file is None else _resolved_content(file.read())
+    name = names[0] if len(names) == 2 else None
+    _, draft = _open_draft(session, name)
     path = session.relative(names[-1])
     if show:
         drafts.show_conflict(session, draft, path)
-    else:
-        draft.resolve(path, Side(take) if take else None, content=content)
-        drafts.show_status(session, draft, draft.status())
+        return
+    side = Side(take) if take else None
+    draft.resolve(path, side, content=content)
+    drafts.show_status(session, draft, draft.status())
 
 
 @command.command("commit", cls=CommandWithPaths)
-@_name
+@_name_argument
 @click.option(
-    "--strategy", type=click.Choice([each.value for each in Strategy]), default="merge", show_default=True
+    "--strategy",
+    type=click.Choice([strategy.value for strategy in Strategy]),
+    default="merge",
+    show_default=True,
 )
 @click.option("--keep-open", is_flag=True, help="Go on with the draft afterwards. Naming paths implies it.")
 @session_command()
@@ -126,13 +121,17 @@ def commit(
     session: Session, name: str | None, strategy: str, keep_open: bool, paths: tuple[str, ...]
 ) -> None:
     """Merge the draft into the tree, as one step that can be undone."""
-    workspace, draft = _open(session, name)
-    directory, keep_open = draft.directory, keep_open or bool(paths)
-    result = draft.commit(strategy=Strategy(strategy), keep_open=keep_open, paths=_paths(session, paths))
-    title = f"Committed {draft.name}" + ("" if result.step is None else f" as {result.step.id}")
-    edit_options.announce(session, result, title, dry_run=False)
-    left = [each for each in result.skipped if each.reason in (Reason.IGNORED, Reason.REPOSITORY)]
-    if left and directory and not keep_open and not session.json:
+    workspace, draft = _open_draft(session, name)
+    directory = draft.directory  # The draft gives it up when it ends.
+    keep_open = keep_open or bool(paths)
+    result = draft.commit(
+        strategy=Strategy(strategy), keep_open=keep_open, paths=_workspace_paths(session, paths)
+    )
+    title = edit_options.title_with_step(f"Committed {draft.name}", result)
+    edit_options.print_applied(session, result, title, dry_run=False)
+
+    has_leftovers = any(item.reason in (Reason.IGNORED, Reason.REPOSITORY) for item in result.skipped)
+    if has_leftovers and directory is not None and not keep_open and not session.json:
         terminal.note(
             (f"  What was not committed is in {directory}, and the next draft deletes it.", "yellow")
         )
@@ -140,35 +139,71 @@ def commit(
 
 
 @command.command("discard")
-@_name
+@_name_argument
 @session_command()
 def discard(session: Session, name: str | None) -> None:
     """End the draft, and drop its changes for good."""
-    draft = _open(session, name, is_going_back=True)[1]
+    _, draft = _open_draft(session, name, is_going_back=True)
     draft.discard()
-    terminal.print_json({"discarded": draft.name}) if session.json else terminal.say(
-        f"Discarded {draft.name}."
-    )
+    if session.json:
+        terminal.print_json({"discarded": draft.name})
+    else:
+        terminal.say(f"Discarded {draft.name}.")
 
 
 @command.command("path")
-@_name
+@_name_argument
 @session_command()
 def path(session: Session, name: str | None) -> None:
     """Print the directory of the draft's checkout, which is made if need be."""
-    draft = _open(session, name)[1]
+    _, draft = _open_draft(session, name)
     is_new = draft.directory is None
     with draft.checkout(share=session.config.share) as directory:
         skipped = draft.status().skipped if is_new else ()
     if session.json:
-        terminal.print_json(drafts.summary(draft) | {"skipped": jsonable.skipped(skipped)})
+        terminal.print_json({**drafts.draft_json(draft), "skipped": jsonable.skipped(skipped)})
     else:
         terminal.note(*report.skipped_lines(skipped))
+        # The path is not escaped, so that `cd "$(treehold draft path)"` works whatever it holds.
         terminal.print_bytes(bytes(directory) + b"\n")
 
 
-def _text_or_bytes(data: bytes) -> str | bytes:
-    try:
-        return data if b"\0" in data else data.decode("utf-8-sig")
-    except UnicodeError:
+def _open_draft(
+    session: Session, name: str | None, *, is_going_back: bool = False
+) -> tuple[Workspace, Transaction]:
+    """Open the workspace and the named draft. With no name, that is the draft of the current checkout."""
+    workspace = session.open(allows_checkout=True, needs_history=True, is_going_back=is_going_back)
+    if name is not None:
+        return workspace, workspace.resume(name)
+    if session.draft is None:
+        raise click.UsageError("Name a draft. `treehold draft list` shows them.")
+    return workspace, session.draft
+
+
+def _workspace_paths(session: Session, arguments: tuple[str, ...]) -> list[str] | None:
+    """Return the workspace paths that arguments name. With no argument it is None, for the whole draft."""
+    return [session.relative(argument) for argument in arguments] or None
+
+
+def _list_line(draft: Transaction) -> str:
+    columns = [str(draft.name), report.local_time(draft.time)]
+    if draft.label:
+        columns.append(draft.label)
+    if draft.author:
+        columns.append(f"by {draft.author}")
+    if directory := draft.directory:
+        columns.append(f"in {directory}")
+    return "  ".join(columns)
+
+
+def _resolved_content(data: bytes) -> str | bytes:
+    """Return the content of `resolve --file`: as text if it is valid UTF-8, and otherwise as exact bytes.
+
+    `--show` prints UTF-8 whatever the file's encoding. The library converts text back to that encoding,
+    so the output of `--show` can be edited and passed in again.
+    """
+    decoded = decode(data)
+    if decoded is None or decoded.codec != "utf-8":
         return data
+    has_invalid_bytes = decoded.text != decoded.exact
+    return data if has_invalid_bytes else decoded.text

@@ -1,24 +1,28 @@
+"""`treehold glob`: list the paths that match."""
+
 from typing import Any
 
 import click
 
 from treehold import Kind
 from treehold._cli import search_options
-from treehold._cli.globs import from_root
+from treehold._cli.globs import glob_from_root
 from treehold._cli.session import Session
 
 
 @click.command("glob")
 @click.argument("patterns", metavar="GLOB...", nargs=-1, required=True)
-@click.option("--kind", type=click.Choice([each.value for each in Kind]), help="Only entries of this kind.")
-@search_options.looking_command
+@click.option("--kind", type=click.Choice([kind.value for kind in Kind]), help="Only entries of this kind.")
+@search_options.search_command
 def command(
     session: Session, patterns: tuple[str, ...], exclude: tuple[str, ...], draft: str | None, **options: Any
 ) -> int:
     """List the paths that match, such as '**/*.py'. The exit status is 1 for none, and 2 for a failure."""
-    files = search_options.open_subject(session, draft)
-    include = [from_root(session, each, with_contents=False) for each in patterns]
+    files = search_options.open_searched_files(session, draft)
     page = files.glob(
-        include, exclude=[from_root(session, each, with_contents=False) for each in exclude], **options
+        [glob_from_root(session, pattern, with_contents=False) for pattern in patterns],
+        exclude=[glob_from_root(session, pattern, with_contents=False) for pattern in exclude],
+        **options,  # The other options have the names of the library's parameters.
     )
-    return search_options.finish(session, page, page, map(search_options.shown(session), page))
+    format_path = search_options.path_formatter(session)
+    return search_options.print_page(session, page, json_items=page, lines=map(format_path, page))

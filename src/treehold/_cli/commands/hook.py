@@ -1,3 +1,9 @@
+"""`treehold hook`: the command behind an agent's hooks. `hooks/__init__.py` traces the path of an event.
+
+An ordinary event does not come this way: `entry.py` hands it straight to the client. This module gives the
+`--help` text, and the hidden `--serve` with which the client starts the watcher.
+"""
+
 import click
 
 from treehold._cli.hooks import watcher

@@ -1,3 +1,5 @@
+"""`treehold index`: update the search index."""
+
 import click
 
 from treehold._cli import report, terminal
@@ -8,7 +10,9 @@ from treehold._cli.session import Session, session_command
 @session_command()
 def command(session: Session) -> None:
     """Bring the search index up to date. `watch` and `mcp` do that by themselves."""
-    count = session.open(in_checkout=True).build_index()
-    terminal.print_json({"indexed": count}) if session.json else terminal.say(
-        f"Indexed {report.plural(count, 'new content')}."
-    )
+    workspace = session.open(allows_checkout=True)
+    count = workspace.build_index()
+    if session.json:
+        terminal.print_json({"indexed": count})
+    else:
+        terminal.say(f"Indexed {report.plural(count, 'new content')}.")

@@ -1,7 +1,12 @@
+"""`treehold instructions`: print the instruction files, such as `AGENTS.md`, that apply to a path."""
+
 import click
 
 from treehold._cli import terminal
+from treehold._cli.option_types import COUNT
 from treehold._cli.session import Session, session_command
+
+_DEFAULT_MAX_BYTES = 32 << 10
 
 
 @click.command("instructions")
@@ -14,11 +19,11 @@ from treehold._cli.session import Session, session_command
     show_default=True,
     help="The files' names, by preference.",
 )
-@click.option("--max-bytes", type=click.IntRange(0, 1 << 60), default=32 << 10, show_default=True)
+@click.option("--max-bytes", type=COUNT, default=_DEFAULT_MAX_BYTES, show_default=True)
 @session_command()
 def command(session: Session, path: str, names: tuple[str, ...], max_bytes: int) -> None:
     """Print the instructions that apply to PATH."""
-    workspace = session.open(in_checkout=True, is_going_back=True)
+    workspace = session.open(allows_checkout=True, is_going_back=True)
     text = workspace.instructions(session.relative(path), names=names, max_bytes=max_bytes)
     if session.json:
         terminal.print_json({"text": text})

@@ -1,54 +1,69 @@
+"""`treehold log`: list steps and checkpoints together."""
+
 import sys
 
 import click
 
 from treehold import Checkpoint, Step
 from treehold._cli import jsonable, report, terminal
+from treehold._cli.option_types import COUNT
 from treehold._cli.session import Session, session_command
 
 
 @click.command("log")
-@click.option(
-    "-n", "--limit", type=click.IntRange(0, 1 << 60), default=50, show_default=True, help="How many to show."
-)
+@click.option("-n", "--limit", type=COUNT, default=50, show_default=True, help="How many to show.")
 @session_command()
 def command(session: Session, limit: int) -> None:
     """List steps and checkpoints, newest first."""
-    workspace = session.open(needs_history=True, is_going_back=True, in_checkout=True)
+    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    # Asking for one more than the limit shows whether there are older ones.
     found: list[Step | Checkpoint] = [
         *workspace.steps(limit=limit + 1),
         *workspace.checkpoints(limit=limit + 1),
     ]
-    shown = sorted(found, key=lambda each: each.time, reverse=True)[:limit]
+    is_truncated = len(found) > limit
+    shown = sorted(found, key=lambda item: item.time, reverse=True)[:limit]
     if session.json:
         terminal.print_json(
             {
-                "steps": [jsonable.step(each) for each in shown if isinstance(each, Step)],
-                "checkpoints": [jsonable.checkpoint(each) for each in shown if isinstance(each, Checkpoint)],
-                "truncated": len(found) > limit,
+                "steps": [jsonable.step(item) for item in shown if isinstance(item, Step)],
+                "checkpoints": [jsonable.checkpoint(item) for item in shown if isinstance(item, Checkpoint)],
+                "truncated": is_truncated,
             }
         )
         return
-    terminal.page(terminal.render(map(_line, shown), sys.stdout))
-    if len(found) > limit:
+    lines = (_step_line(item) if isinstance(item, Step) else _checkpoint_line(item) for item in shown)
+    terminal.page(terminal.render(lines, sys.stdout))
+    if is_truncated:
         terminal.note(("There are older ones: raise --limit to see them.", "dim"))
 
 
-def _line(item: Step | Checkpoint) -> terminal.Line:
-    remarks = [f"by {item.author}"] if item.author else []
-    if isinstance(item, Checkpoint):
-        title, counts, style = (
-            f"checkpoint {item.label or f'({item.origin})'}",
-            report.counts(item.summary),
-            "cyan",
-        )
-    else:
-        title, counts, style = (
-            item.label or item.kind,
-            report.tally(item.changes),
-            "dim" if item.undone else "",
-        )
-        remarks += [f"in {item.parent}"] if item.parent else []
-        remarks += [state for state in ("recording", "uncertain", "undone") if getattr(item, state)]
-    when = item.time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    return f"{item.id:6} {when}  {title}: {counts}" + (f" [{', '.join(remarks)}]" if remarks else ""), style
+def _checkpoint_line(checkpoint: Checkpoint) -> terminal.Line:
+    name = checkpoint.label or f"({checkpoint.origin})"
+    description = f"checkpoint {name}: {report.counts(checkpoint.summary)}"
+    return _line_text(checkpoint, description, remarks=[]), "cyan"
+
+
+def _step_line(step: Step) -> terminal.Line:
+    description = f"{step.label or step.kind}: {report.change_counts(step.changes)}"
+    remarks = []
+    if step.parent:
+        remarks.append(f"in {step.parent}")
+    if step.recording:
+        remarks.append("recording")
+    if step.uncertain:
+        remarks.append("uncertain")
+    if step.undone:
+        remarks.append("undone")
+    style = "dim" if step.undone else ""
+    return _line_text(step, description, remarks), style
+
+
+def _line_text(item: Step | Checkpoint, description: str, remarks: list[str]) -> str:
+    """Return the id, the time and the description, and then the author and the remarks in brackets."""
+    text = f"{item.id:6} {report.local_time(item.time)}  {description}"
+    if item.author:
+        remarks = [f"by {item.author}", *remarks]
+    if remarks:
+        text += f" [{', '.join(remarks)}]"
+    return text

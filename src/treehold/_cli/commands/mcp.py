@@ -1,10 +1,12 @@
+"""`treehold mcp`: choose the roots, and start the MCP server of `integrations.mcp`."""
+
 import os
 
 import click
 
 from treehold import TreeholdError
 from treehold._cli import terminal
-from treehold._cli.session import Session, too_large
+from treehold._cli.session import Session, roots_needing_force
 
 
 @click.command("mcp")
@@ -35,26 +37,40 @@ def command(
     if draft == "":
         raise click.UsageError("--draft needs a name.")
     session.force |= force
-    roots = [
-        os.path.realpath(os.path.join(session.directory or ".", os.path.expanduser(each)))
-        for each in directories
-    ]
-    missing = [root for root in roots if not os.path.isdir(root)]
-    if missing and (not compat or missing == roots):
-        raise TreeholdError("there is no such directory.", path=missing[0])
-    if not session.force and (wide := set(roots) & set(too_large())):
-        raise TreeholdError(
-            f"{wide.pop()} is your home directory or /.", hint="Name a project, or pass --force."
-        )
-    terminal.note(*(f"treehold: {root} is no directory, and is passed over." for root in missing))
+
+    roots = _resolve_roots(session, directories, skip_missing=compat)
+    # With --compat there may be no root yet, because the client can name its own.
     if not roots and not compat:
-        session.open(in_checkout=True)
-        roots, draft = [session.root], draft or (session.draft.name if session.draft else None)
+        session.open(allows_checkout=True)
+        roots = [session.root]
+        if draft is None and session.draft is not None:
+            draft = session.draft.name
     serve(
-        [root for root in roots if root not in missing],
+        roots,
         read_only=read_only,
         draft=draft,
         author=author,
         compat=compat,
-        refused_roots=() if session.force else too_large(),
+        refused_roots=() if session.force else roots_needing_force(),
     )
+
+
+def _resolve_roots(session: Session, directories: tuple[str, ...], *, skip_missing: bool) -> list[str]:
+    """Return the real paths of the directories that were given, after checking them.
+
+    With `skip_missing`, one that is missing gets only a warning, so long as another exists.
+    """
+    start = session.directory or "."
+    # An MCP client starts the server without a shell, so nothing else has expanded `~`.
+    roots = [os.path.realpath(os.path.join(start, os.path.expanduser(name))) for name in directories]
+    missing = [root for root in roots if not os.path.isdir(root)]
+    if missing and (not skip_missing or missing == roots):
+        raise TreeholdError("there is no such directory.", path=missing[0])
+    if not session.force:
+        refused = set(roots) & set(roots_needing_force())
+        if refused:
+            raise TreeholdError(
+                f"{refused.pop()} is your home directory or /.", hint="Name a project, or pass --force."
+            )
+    terminal.note(*(f"treehold: {root} is no directory, and is passed over." for root in missing))
+    return [root for root in roots if root not in missing]

@@ -1,3 +1,5 @@
+"""`treehold redo`: revert the latest undo."""
+
 import click
 
 from treehold._cli import edit_options, report
@@ -15,5 +17,6 @@ def command(session: Session, skip_conflicts: bool, dry_run: bool, paths: tuple[
         paths=session.paths(paths), skip_conflicts=skip_conflicts, dry_run=dry_run, force=session.force
     )
     edit_options.require_reverted(result, "nothing to redo.")
-    title = f"{'Would take' if dry_run else 'Took'} back {report.step_title(result.reverted[0])}"
-    edit_options.announce(session, result, title, dry_run)
+    verb = "Would take back" if dry_run else "Took back"
+    title = f"{verb} {report.step_title(result.reverted[0])}"
+    edit_options.print_applied(session, result, title, dry_run=dry_run)

@@ -1,9 +1,13 @@
+"""`treehold replace`: replace text across files."""
+
 import click
 
 from treehold import Edit
-from treehold._cli import edit_options
-from treehold._cli.globs import check_named, from_root
+from treehold._cli import edit_options, exit_status
+from treehold._cli.globs import check_paths_exist, glob_from_root
 from treehold._cli.session import Session, session_command
+
+_MAX_TEXT_IN_LABEL = 80
 
 
 @click.command("replace")
@@ -34,14 +38,24 @@ def command(
     It looks under the current directory, or at what the globs name ('**/*.py'). Ignored and binary
     files are passed over. With nothing to replace, the exit status is 1.
     """
-    workspace = session.open_files()
-    check_named(session, workspace, globs)
-    include, excluded = ([from_root(session, each) for each in some] for some in (globs or ["."], exclude))
+    files = session.open_files()
+    check_paths_exist(session, files, globs)
     edit = Edit.replace_across(
-        old, new, include=include, exclude=excluded, regex=regex, ignore_case=ignore_case
+        old,
+        new,
+        include=[glob_from_root(session, glob) for glob in globs or ["."]],
+        exclude=[glob_from_root(session, glob) for glob in exclude],
+        regex=regex,
+        ignore_case=ignore_case,
     )
-    verbs, label = ("Would replace", "Replaced"), f"replace {old[:80]}"
     result = edit_options.make_edit(
-        session, workspace, edit, verbs, dry_run=dry_run, author=author, label=label
+        session,
+        files,
+        edit,
+        title="Replaced",
+        dry_run_title="Would replace",
+        dry_run=dry_run,
+        author=author,
+        label=f"replace {old[:_MAX_TEXT_IN_LABEL]}",
     )
-    return 0 if result else 1
+    return exit_status.SUCCESS if result else exit_status.NO_MATCH

@@ -1,3 +1,5 @@
+"""`treehold restore`: make the tree match a revision."""
+
 import click
 
 from treehold._cli import edit_options
@@ -17,6 +19,5 @@ def command(session: Session, revision: str, paths: tuple[str, ...], dry_run: bo
     """
     workspace = session.open(needs_history=True, is_going_back=True)
     result = workspace.restore(revision, paths=session.paths(paths), dry_run=dry_run, force=session.force)
-    edit_options.announce(
-        session, result, f"{'Would restore' if dry_run else 'Restored'} {revision}", dry_run
-    )
+    verb = "Would restore" if dry_run else "Restored"
+    edit_options.print_applied(session, result, f"{verb} {revision}", dry_run=dry_run)

@@ -1,16 +1,22 @@
+"""`treehold run`: run a command inside a recording, or in a draft's checkout."""
+
 import contextlib
 import os
 import shlex
+from collections.abc import Iterator
 
 import click
 
-from treehold import Kind, Reason, Step, StepKind, UnavailableError
+from treehold import ChangeSet, Kind, Reason, Step, StepKind, UnavailableError, Workspace
 from treehold._cli import drafts, jsonable, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
 
-_MAX_LABEL = 200
+_MAX_LABEL_LENGTH = 200
+_OVERLAP_SEARCH_LIMIT = 20
+"""How many of the newest steps are checked for having run at the same time."""
+_STDOUT_AND_STDERR = (1, 2)
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -29,64 +35,96 @@ def command(
     Whatever changes in the tree while it runs is part of the step, your own edits too. The summary
     goes to stderr, and the exit status is the command's.
     """
-    workspace, child, step = session.open(in_checkout=True, author=author if draft else None), Child(), None
-    if (
-        chosen := session.draft if draft is None else drafts.resume_or_begin(workspace, draft, label)
-    ) is not None:
-        return drafts.run_in(session, chosen, arguments)
-    try:
-        with (
-            contextlib.ExitStack() as signals,
-            workspace.record(author=author, label=label or shlex.join(arguments)[:_MAX_LABEL]) as step,
-        ):
-            signals.enter_context(child.taking_signals())
-            status = child.run(arguments, os.environ | {"TREEHOLD_STEP": f"{step.id}:{session.root}"})
-    except UnavailableError as error:
-        if step is not None and not os.path.isdir(session.root):
-            error.hint = f"Make that directory again, then: treehold restore '{step.id}^' --accept-root"
-        raise
-    # Our own summary must not count as a later change to a log that the command wrote in the tree.
-    logs = [
-        each.path for each in step.changes if each.kind is Kind.FILE and _is_our_output(session, each.path)
+    workspace = session.open(allows_checkout=True, author=author if draft else None)
+    transaction = session.draft if draft is None else drafts.resume_or_begin(workspace, draft, label)
+    if transaction is not None:
+        return drafts.run_in_checkout(session, transaction, arguments)
+
+    label = label or shlex.join(arguments)[:_MAX_LABEL_LENGTH]
+    step, status = _run_recorded(session, workspace, arguments, author=author, label=label)
+
+    has_log_in_tree = any(
+        change.kind is Kind.FILE and _is_our_output(session, change.path) for change in step.changes
+    )
+    overlapping = [
+        other.id for other in workspace.steps(limit=_OVERLAP_SEARCH_LIMIT) if _overlapped(other, step)
     ]
-    others = [each.id for each in workspace.steps(limit=20) if _ran_beside(each, step)]
-    with workspace.record(step=step) if logs else contextlib.nullcontext():
-        _summarize(session, step, status, others)
+    # If our output goes to a file in the tree, the summary must be part of the step. Otherwise it would be
+    # a later change to that file, and `undo` would find a conflict.
+    with workspace.record(step=step) if has_log_in_tree else contextlib.nullcontext():
+        _print_summary(session, step, status, overlapping)
     compact_if_large(session, workspace)
     return status
 
 
+def _run_recorded(
+    session: Session, workspace: Workspace, arguments: tuple[str, ...], *, author: str | None, label: str
+) -> tuple[Step, int]:
+    """Run the command inside a recording, and return the step and the command's exit status."""
+    child = Child()
+    step = None
+    try:
+        # `signals` is left last, so that no signal cuts short the snapshot that ends the recording.
+        with contextlib.ExitStack() as signals, workspace.record(author=author, label=label) as step:
+            signals.enter_context(child.taking_signals())
+            # This variable makes any step that the command itself takes a part of ours.
+            environment = os.environ | {"TREEHOLD_STEP": f"{step.id}:{session.root}"}
+            status = child.run(arguments, environment)
+    except UnavailableError as error:
+        if step is not None and not os.path.isdir(session.root):
+            error.hint = f"Make that directory again, then: treehold restore '{step.id}^' --accept-root"
+        raise
+    return step, status
+
+
 def _is_our_output(session: Session, path: str) -> bool:
-    with contextlib.suppress(OSError):
-        found = os.lstat(os.path.join(session.root, path))
-        return any(os.path.samestat(found, os.fstat(fd)) for fd in (1, 2))
-    return False
+    """Return whether our stdout or stderr has been redirected to this file."""
+    try:
+        file_stat = os.lstat(os.path.join(session.root, path))
+        return any(os.path.samestat(file_stat, os.fstat(fd)) for fd in _STDOUT_AND_STDERR)
+    except OSError:
+        return False
 
 
-def _ran_beside(other: Step, step: Step) -> bool:
-    is_stranger = other.kind is StepKind.RECORDING and other.parent is None and step.parent is None
-    return is_stranger and other.id != step.id and (other.recording or other.time > step.time)
+def _overlapped(other: Step, step: Step) -> bool:
+    """Return whether `other` is a separate recording that was open while `step` was."""
+    if other.id == step.id or other.kind is not StepKind.RECORDING:
+        return False
+    if other.parent is not None or step.parent is not None:
+        return False
+    return other.recording or other.time > step.time
 
 
-def _summarize(session: Session, step: Step, status: int, others: list[str]) -> None:
+def _print_summary(session: Session, step: Step, status: int, overlapping: list[str]) -> None:
     changes = step.changes
     if session.json:
-        extra = {"omitted": jsonable.skipped(step.omitted), "overlapping": others}
-        terminal.say("")  # the command's output may have left a line open
-        terminal.print_json({"step": step.id, "status": status} | jsonable.changes(changes) | extra)
-        return
-    told = {each.path for each in changes.skipped}
-    has_loss = any(each.reason is Reason.UNRECOVERABLE for each in changes.skipped)
-    title = report.tally(changes)
-    if changes or changes.kept_aside:
-        title += f". `treehold undo` takes {'the rest' if has_loss else 'it'} back"
-    overlap = f"  {', '.join(others)} ran meanwhile, and the newest step is given each change"
-    with contextlib.suppress(OSError):  # the terminal may have hung up
-        terminal.note(
-            (f"treehold: {step.id}: {title}.", "bold"),
-            *report.change_lines(changes),
-            *report.skipped_lines(
-                [*changes.skipped, *(each for each in step.omitted if each.path not in told)]
-            ),
-            *[(overlap, "yellow")] * bool(others),
+        omitted = jsonable.skipped(step.omitted)
+        terminal.say("")  # The command's output may have left a line open.
+        terminal.print_json(
+            {
+                "step": step.id,
+                "status": status,
+                **jsonable.changes(changes),
+                "omitted": omitted,
+                "overlapping": overlapping,
+            }
         )
+    else:
+        with contextlib.suppress(OSError):  # The terminal may have hung up.
+            terminal.note(*_summary_lines(step, changes, overlapping))
+
+
+def _summary_lines(step: Step, changes: ChangeSet, overlapping: list[str]) -> Iterator[terminal.Line]:
+    title = report.change_counts(changes)
+    if changes or changes.kept_aside:
+        has_loss = any(item.reason is Reason.UNRECOVERABLE for item in changes.skipped)
+        undoable = "the rest" if has_loss else "it"
+        title += f". `treehold undo` takes {undoable} back"
+    yield f"treehold: {step.id}: {title}.", "bold"
+    yield from report.change_lines(changes)
+
+    skipped_paths = {item.path for item in changes.skipped}
+    omitted = [item for item in step.omitted if item.path not in skipped_paths]
+    yield from report.skipped_lines([*changes.skipped, *omitted])
+    if overlapping:
+        yield f"  {', '.join(overlapping)} ran meanwhile, and the newest step is given each change", "yellow"

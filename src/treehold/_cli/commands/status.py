@@ -1,9 +1,12 @@
+"""`treehold status`: describe the workspace, or, inside a checkout, the draft."""
+
 import dataclasses
 import json
+from collections.abc import Iterator
 
 import click
 
-from treehold import MountStatus, store_for
+from treehold import MountStatus, Status, store_for
 from treehold._cli import drafts, jsonable, report, terminal
 from treehold._cli.session import Session, session_command
 
@@ -12,44 +15,51 @@ from treehold._cli.session import Session, session_command
 @session_command()
 def command(session: Session) -> None:
     """Say what has changed lately, and what is not covered."""
-    workspace = session.open(in_checkout=True)
+    workspace = session.open(allows_checkout=True)
     if session.draft is not None:
         drafts.show_status(session, session.draft, session.draft.status())
-        return
-    status, store = workspace.status(), store_for(session.root)
-    if session.json:
-        fields = {
-            "root": session.root,
-            "store": str(store),
-            "options": status.options,
-            "mounts": list(map(dataclasses.asdict, status.mounts)),
-            "since": status.since,
-            "recording": [step.id for step in status.recording],
-            "omitted": jsonable.skipped(status.omitted),
-        }
-        terminal.print_json(fields | jsonable.changes(status.changes))
-        return
-    title = (
-        f"Since {status.since}: {report.tally(status.changes)}"
-        if status.since
-        else "No checkpoint or step yet."
-    )
-    terminal.say(
-        f"Root:  {session.root}",
-        f"Store: {store}",
-        "Options: " + ", ".join(f"{name} = {json.dumps(value)}" for name, value in status.options.items()),
-        *(line for mount in status.mounts for line in _watching(mount)),
-        *(f"Recording: {report.step_title(step)}" for step in status.recording),
-        (title, "bold"),
-        *report.change_lines(status.changes, complete=True),
-        *report.skipped_lines([*status.changes.skipped, *status.omitted]),
-    )
+    elif session.json:
+        terminal.print_json(_status_json(session.root, workspace.status()))
+    else:
+        terminal.say(*_status_lines(session.root, workspace.status()))
 
 
-def _watching(mount: MountStatus) -> list[str]:
-    walks = mount.walks_because
-    return [
-        "Covered: "
-        + ("all of it" if mount.covered else "not all of it yet; `treehold checkpoint` covers the rest"),
-        "Checkpoints: " + ("ask the watcher" if walks is None else f"walk the tree, because {walks}"),
-    ]
+def _status_json(root: str, status: Status) -> jsonable.Json:
+    return {
+        "root": root,
+        "store": str(store_for(root)),
+        "options": status.options,
+        "mounts": [dataclasses.asdict(mount) for mount in status.mounts],
+        "since": status.since,
+        "recording": [step.id for step in status.recording],
+        "omitted": jsonable.skipped(status.omitted),
+        **jsonable.changes(status.changes),
+    }
+
+
+def _status_lines(root: str, status: Status) -> Iterator[terminal.Line]:
+    yield f"Root:  {root}"
+    yield f"Store: {store_for(root)}"
+    yield "Options: " + ", ".join(f"{name} = {json.dumps(value)}" for name, value in status.options.items())
+    for mount in status.mounts:
+        yield from _mount_lines(mount)
+    for step in status.recording:
+        yield f"Recording: {report.step_title(step)}"
+
+    if status.since:
+        yield f"Since {status.since}: {report.change_counts(status.changes)}", "bold"
+    else:
+        yield "No checkpoint or step yet.", "bold"
+    yield from report.change_lines(status.changes, complete=True)
+    yield from report.skipped_lines([*status.changes.skipped, *status.omitted])
+
+
+def _mount_lines(mount: MountStatus) -> Iterator[str]:
+    if mount.covered:
+        yield "Covered: all of it"
+    else:
+        yield "Covered: not all of it yet; `treehold checkpoint` covers the rest"
+    if mount.walks_because is None:
+        yield "Checkpoints: ask the watcher"
+    else:
+        yield f"Checkpoints: walk the tree, because {mount.walks_because}"

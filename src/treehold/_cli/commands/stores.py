@@ -1,10 +1,12 @@
+"""`treehold stores`: list, delete or reattach stores. It opens no workspace."""
+
 import os
 from pathlib import Path
 
 import click
 
 from treehold import StoreInfo, TreeholdError, store_for, stores
-from treehold._cli import report, terminal
+from treehold._cli import jsonable, report, terminal
 from treehold._cli.session import Session, session_command
 
 
@@ -15,7 +17,7 @@ from treehold._cli.session import Session, session_command
 @click.option(
     "--attach", nargs=2, metavar="STORE DIR", help="Make it the store of a root that has moved to DIR."
 )
-@session_command(force="Delete a store even if it has drafts.")
+@session_command(force_help="Delete a store even if it has drafts.")
 def command(session: Session, delete: str | None, attach: tuple[str, str] | None) -> None:
     """List the stores, and those whose roots are gone.
 
@@ -23,44 +25,62 @@ def command(session: Session, delete: str | None, attach: tuple[str, str] | None
     """
     if delete is not None and attach is not None:
         raise click.UsageError("Give either --delete or --attach.")
-    start, verb = session.directory or ".", ""
+    start = session.directory or "."
     if delete is not None:
-        shown, verb = [_find(delete, start)], "Deleted "
-        if shown[0].drafts and not session.force:
-            raise TreeholdError(
-                f"this store holds the only copy of uncommitted drafts: {', '.join(shown[0].drafts)}.",
-                hint="Commit or discard them, or pass --force.",
-            )
-        shown[0].delete()
+        store = _find_store(delete, start)
+        _delete_store(store, force=session.force)
+        _print_stores(session, [store], prefix="Deleted ")
     elif attach is not None:
-        shown, verb = [_find(attach[0], start).attach(os.path.join(start, attach[1]))], "Attached "
+        name, new_root = attach
+        store = _find_store(name, start).attach(os.path.join(start, new_root))
+        _print_stores(session, [store], prefix="Attached ")
     else:
-        shown = stores()
-    if session.json:
-        terminal.print_json({"stores": list(map(_jsonable, shown))})
-        return
-    for each in shown:
-        root = "(cannot be read)" if each.root is None else f"{each.root}{' (gone)' * each.is_root_gone}"
-        terminal.say(f"{verb}{each.directory.name}  {report.size(each.bytes):>11}  {root}")
+        _print_stores(session, stores())
 
 
-def _find(name: str, start: str) -> StoreInfo:
-    path = os.path.realpath(os.path.join(start, name))
-    for each in stores() if name else ():
-        if (
-            name == each.directory.name
-            or path == str(each.root)
-            or each.directory in (Path(path), store_for(path))
-        ):
-            return each
+def _find_store(name: str, start: str) -> StoreInfo:
+    """Return the store that has this name, or whose root or own directory is at this path from `start`."""
+    # An empty name, as from a variable that is not set, must not mean the current directory.
+    if name:
+        path = os.path.realpath(os.path.join(start, name))
+        for store in stores():
+            if (
+                name == store.directory.name
+                or path == str(store.root)
+                or store.directory in (Path(path), store_for(path))
+            ):
+                return store
     raise TreeholdError(f"there is no store {name!r}.", hint="`treehold stores` lists them.")
 
 
-def _jsonable(store: StoreInfo) -> dict[str, object]:
+def _delete_store(store: StoreInfo, *, force: bool) -> None:
+    if store.drafts and not force:
+        raise TreeholdError(
+            f"this store holds the only copy of uncommitted drafts: {', '.join(store.drafts)}.",
+            hint="Commit or discard them, or pass --force.",
+        )
+    store.delete()
+
+
+def _print_stores(session: Session, listed: list[StoreInfo], prefix: str = "") -> None:
+    if session.json:
+        terminal.print_json({"stores": [_store_json(store) for store in listed]})
+        return
+    for store in listed:
+        terminal.say(f"{prefix}{store.directory.name}  {report.size(store.bytes):>11}  {_root_text(store)}")
+
+
+def _root_text(store: StoreInfo) -> str:
+    if store.root is None:
+        return "(cannot be read)"
+    return f"{store.root} (gone)" if store.is_root_gone else str(store.root)
+
+
+def _store_json(store: StoreInfo) -> jsonable.Json:
     return {
         "name": store.directory.name,
         "directory": str(store.directory),
-        "root": store.root and str(store.root),
+        "root": None if store.root is None else str(store.root),
         "is_root_gone": store.is_root_gone,
         "bytes": store.bytes,
         "drafts": list(store.drafts),

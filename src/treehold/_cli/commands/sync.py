@@ -1,3 +1,5 @@
+"""`treehold sync`: record outside changes in one bounded pass."""
+
 import click
 
 from treehold._cli import jsonable, report, terminal
@@ -12,7 +14,7 @@ from treehold._cli.session import Session, session_command
 @click.option(
     "--resume/--no-resume",
     default=True,
-    help="Go on after the last pass, or start at the top and keep no place.",
+    help="Go on after the last pass, or start at the top and do not note where this one stops.",
 )
 @session_command()
 def command(session: Session, path: str | None, walk_cap: int | None, resume: bool) -> None:
@@ -23,13 +25,17 @@ def command(session: Session, path: str | None, walk_cap: int | None, resume: bo
     read. Checkpoints and restores are never cut short by it.
     """
     workspace = session.open() if walk_cap is None else session.open(walk_cap=walk_cap)
-    result = workspace.sync("." if path is None else session.path(path), resume=resume)
+    scope = "." if path is None else session.path(path)
+    result = workspace.sync(scope, resume=resume)
     if session.json:
-        fields = {"taken": result.taken, "incomplete": jsonable.skipped(result.incomplete)}
-        terminal.print_json(jsonable.changes(result.changes) | fields)
+        incomplete = jsonable.skipped(result.incomplete)
+        terminal.print_json(
+            {**jsonable.changes(result.changes), "taken": result.taken, "incomplete": incomplete}
+        )
         return
+    taken = report.plural(len(result.taken), "entry")
     terminal.say(
-        (f"Took {report.plural(len(result.taken), 'entry')}: {report.tally(result.changes)}", "bold"),
+        (f"Took {taken}: {report.change_counts(result.changes)}", "bold"),
         *report.change_lines(result.changes, complete=True),
         *report.skipped_lines(result.incomplete),
     )

@@ -1,3 +1,5 @@
+"""`treehold undo`: revert a step, or several."""
+
 import click
 
 from treehold._cli import edit_options, report
@@ -37,12 +39,12 @@ def command(
         force=session.force,
     )
     where = " at those paths" if paths else ""
-    edit_options.require_reverted(
-        result, f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
-    )
-    steps = (
-        report.step_title(result.reverted[0])
-        if len(result.reverted) == 1
-        else report.plural(len(result.reverted), "step")
-    )
-    edit_options.announce(session, result, f"{'Would undo' if dry_run else 'Undid'} {steps}", dry_run)
+    failure = f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
+    edit_options.require_reverted(result, failure)
+
+    verb = "Would undo" if dry_run else "Undid"
+    if len(result.reverted) == 1:
+        title = f"{verb} {report.step_title(result.reverted[0])}"
+    else:
+        title = f"{verb} {report.plural(len(result.reverted), 'step')}"
+    edit_options.print_applied(session, result, title, dry_run=dry_run)

@@ -1,8 +1,12 @@
+"""`treehold verify`: check the store for damage."""
+
 import dataclasses
+from collections.abc import Iterator
 
 import click
 
-from treehold._cli import report, terminal
+from treehold import Verification
+from treehold._cli import exit_status, report, terminal
 from treehold._cli.session import Session, session_command
 
 
@@ -10,21 +14,25 @@ from treehold._cli.session import Session, session_command
 @session_command()
 def command(session: Session) -> int:
     """Read everything in the store, and say what is damaged."""
-    result = session.open(needs_history=True, is_going_back=True, in_checkout=True).verify()
+    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    result = workspace.verify()
     if session.json:
-        terminal.print_json({"ok": result.ok} | dataclasses.asdict(result))
+        terminal.print_json({"ok": result.ok, **dataclasses.asdict(result)})
     elif result.ok:
         terminal.say(f"The store is sound: {report.plural(result.objects, 'object')} checked.")
     else:
-        terminal.say(
-            (
-                f"Of {result.objects:,} objects, {len(result.damaged):,} damaged; {len(result.missing):,} missing.",
-                "red",
-            ),
-            *result.problems,
-            f"Checkpoints affected: {', '.join(result.checkpoints) or 'none'}",
-            f"Steps affected: {', '.join(result.steps) or 'none'}",
-            *[f"Drafts affected: {', '.join(result.transactions)}"] * bool(result.transactions),
-            "Your files are not affected. The next checkpoint stores them all afresh.",
-        )
-    return 0 if result.ok else 1
+        terminal.say(*_damage_lines(result))
+    return exit_status.SUCCESS if result.ok else exit_status.FAILURE
+
+
+def _damage_lines(result: Verification) -> Iterator[terminal.Line]:
+    title = (
+        f"Of {result.objects:,} objects, {len(result.damaged):,} damaged; {len(result.missing):,} missing."
+    )
+    yield title, "red"
+    yield from result.problems
+    yield f"Checkpoints affected: {', '.join(result.checkpoints) or 'none'}"
+    yield f"Steps affected: {', '.join(result.steps) or 'none'}"
+    if result.transactions:
+        yield f"Drafts affected: {', '.join(result.transactions)}"
+    yield "Your files are not affected. The next checkpoint stores them all afresh."

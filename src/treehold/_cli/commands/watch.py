@@ -1,3 +1,5 @@
+"""`treehold watch`: print changes as they happen, and perhaps run a command after each burst of them."""
+
 import contextlib
 import dataclasses
 import os
@@ -26,6 +28,11 @@ from treehold._cli.session import Session, session_command
 from treehold._cli.signals import Stopper
 
 _Event = ChangeEvent | CheckpointEvent | IncompleteScan | InstructionsDiscovered
+
+_MAX_DEBOUNCE_MS = 60_000
+_MAX_BURST_WINDOWS = 10
+_MIN_BURST_LIMIT_SECONDS = 1
+"""A burst ends after `_MAX_BURST_WINDOWS` debounce windows, or after this long if that is longer."""
 
 
 @click.command("watch")
@@ -78,73 +85,99 @@ def command(
     While it runs, other treehold commands on this root ask it what has changed instead of walking.
     """
     stopper = Stopper()
-    _withdraw(ready_file)
+    _remove_ready_file(ready_file)
     workspace = session.open(watch="always", poll_interval=poll_interval, progress=None)
     scope = "." if path is None else session.path(path)
-    window = min(debounce, 60_000) / 1000
-    with workspace.events(scope, debounce=window, glob=globs or None) as events:
+    window_seconds = min(debounce, _MAX_DEBOUNCE_MS) / 1000
+    with workspace.events(scope, debounce=window_seconds, glob=globs or None) as events:
         try:
             stopper.arm(events.close)
-            _announce(session, workspace, ready_file)
-            for burst in _bursts(session, events, stopper, script, window):
-                if clear and _has_changed(burst) and sys.stdout.isatty():
+            _announce_ready(session, workspace, ready_file)
+            for burst in _bursts(session, events, stopper, script, window_seconds):
+                if clear and _has_changes(burst) and sys.stdout.isatty():
                     terminal.clear()
-                _show(session, burst)
+                _print_burst(session, burst)
                 if not stopper.asked.is_set():
                     compact_if_large(session, workspace)
         finally:
-            _withdraw(ready_file)
+            _remove_ready_file(ready_file)
 
 
-def _announce(session: Session, workspace: Workspace, ready_file: str | None) -> None:
-    doubt = workspace.status().mounts[0].walks_because
+def _announce_ready(session: Session, workspace: Workspace, ready_file: str | None) -> None:
+    """Say that no edit can be missed from now on, and make the ready file."""
+    walks_because = workspace.status().mounts[0].walks_because
     if session.json:
-        terminal.print_json({"event": "ready", "root": session.root, "walks_because": doubt})
+        terminal.print_json({"event": "ready", "root": session.root, "walks_because": walks_because})
     else:
-        terminal.note(
-            f"treehold: watching {session.root}", *[f"Changes may be noticed late: {doubt}."] * bool(doubt)
-        )
+        lines = [f"treehold: watching {session.root}"]
+        if walks_because:
+            lines.append(f"Changes may be noticed late: {walks_because}.")
+        terminal.note(*lines)
     if ready_file is not None:
         Path(ready_file).touch()
 
 
-def _withdraw(ready_file: str | None) -> None:
-    """A file that holds something is not one of ours."""
+def _remove_ready_file(ready_file: str | None) -> None:
+    """Delete the ready file if it is empty. One that holds something is not ours."""
+    if ready_file is None:
+        return
     with contextlib.suppress(OSError):
-        if ready_file is not None and Path(ready_file).is_file() and os.lstat(ready_file).st_size == 0:
+        if Path(ready_file).is_file() and os.lstat(ready_file).st_size == 0:
             os.unlink(ready_file)
 
 
 def _bursts(
-    session: Session, events: Events, stopper: Stopper, script: str | None, window: float
+    session: Session, events: Events, stopper: Stopper, script: str | None, window_seconds: float
 ) -> Iterator[list[_Event]]:
-    """The command is run at the start, and after each burst that changed something."""
-    is_owed = True
+    """Yield each burst of events, until a signal ends the stream.
+
+    The script is run at the start, and after each burst that changed something.
+    """
+    should_run_script = True
     while True:
         burst: list[_Event] = []
-        if script is not None and is_owed:
-            _execute(session, stopper, script)
-            burst = _meanwhile(events, stopper, window)
+        if script is not None and should_run_script:
+            _run_script(session, stopper, script)
+            burst = _burst_during_script(events, stopper, window_seconds)
         if not burst:
-            if (first := events.get()) is None:
-                break
-            burst = [first, *iter(lambda: events.get(timeout=0), None)]
-        is_owed = _has_changed(burst)
+            burst = _wait_for_burst(events)
+        if not burst:
+            break
+        should_run_script = _has_changes(burst)
         yield burst
     if not stopper.asked.is_set():
         raise TreeholdError("the change feed has stopped.")
 
 
-def _meanwhile(events: Events, stopper: Stopper, window: float) -> list[_Event]:
-    """What changed while the command ran, taken as a whole: output that it wrote again the same is no change."""
-    burst, cap = events.drain(), time.monotonic() + max(10 * window, 1)
-    more = burst
-    while _has_changed(more) and time.monotonic() < cap and not stopper.asked.wait(window):
-        burst += (more := events.drain())
+def _wait_for_burst(events: Events) -> list[_Event]:
+    """Wait for an event, and return it with those queued behind it. Return none if the stream has ended."""
+    burst: list[_Event] = []
+    event = events.get()
+    while event is not None:
+        burst.append(event)
+        event = events.get(timeout=0)
     return burst
 
 
-def _has_changed(burst: list[_Event]) -> bool:
+def _burst_during_script(events: Events, stopper: Stopper, window_seconds: float) -> list[_Event]:
+    """Return what changed while the script ran, and what follows until the tree is quiet.
+
+    The changes are taken as a whole. So output that the script wrote again with the same content is no
+    change, and does not run the script again.
+    """
+    latest = events.drain()
+    burst = list(latest)
+    deadline = time.monotonic() + max(_MAX_BURST_WINDOWS * window_seconds, _MIN_BURST_LIMIT_SECONDS)
+    while _has_changes(latest) and time.monotonic() < deadline:
+        if stopper.asked.wait(window_seconds):
+            break
+        latest = events.drain()
+        burst += latest
+    return burst
+
+
+def _has_changes(burst: list[_Event]) -> bool:
+    """Return whether files changed, or may have: a compaction can drop changes before they are reported."""
     return any(
         isinstance(event, ChangeEvent)
         or (isinstance(event, IncompleteScan) and event.reason is Reason.COMPACTED)
@@ -152,42 +185,50 @@ def _has_changed(burst: list[_Event]) -> bool:
     )
 
 
-def _show(session: Session, burst: list[_Event]) -> None:
-    for event in burst:
-        terminal.print_json(_jsonable(event)) if session.json else terminal.say(*_lines(event))
-
-
-def _execute(session: Session, stopper: Stopper, script: str) -> None:
-    """With --json, stdout is kept for the events."""
+def _run_script(session: Session, stopper: Stopper, script: str) -> None:
+    # With --json, stdout is kept for the events.
     stdout = sys.stderr if session.json else None
-    if status := stopper.run(
-        lambda: subprocess.Popen(script, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, process_group=0)
-    ):
+
+    def start() -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(script, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, process_group=0)
+
+    status = stopper.run(start)
+    if status != 0:
         terminal.note((f"treehold: the command ended with status {status}.", "yellow"))
 
 
-def _lines(event: _Event) -> list[terminal.Line]:
+def _print_burst(session: Session, burst: list[_Event]) -> None:
+    for event in burst:
+        if session.json:
+            terminal.print_json(_event_json(event))
+        else:
+            terminal.say(*_event_lines(event))
+
+
+def _event_lines(event: _Event) -> list[terminal.Line]:
     if isinstance(event, CheckpointEvent):
         return [(f"checkpoint {report.checkpoint_title(event.checkpoint)}", "cyan")]
     if isinstance(event, InstructionsDiscovered):
         return [(f"conversation {event.conversation} discovered {event.path}", "dim")]
     if isinstance(event, IncompleteScan):
         return list(report.skipped_lines([Skipped(event.path, event.reason)]))
-    title = report.tally(event.changes) + (f", by {event.author}" if event.author else "")
+    title = report.change_counts(event.changes)
+    if event.author:
+        title += f", by {event.author}"
     return [(title, "bold"), *report.change_lines(event.changes, complete=True)]
 
 
-def _jsonable(event: _Event) -> jsonable.Json:
+def _event_json(event: _Event) -> jsonable.Json:
     if isinstance(event, CheckpointEvent):
-        return {"event": "checkpoint"} | jsonable.checkpoint(event.checkpoint)
+        return {"event": "checkpoint", **jsonable.checkpoint(event.checkpoint)}
     if isinstance(event, InstructionsDiscovered):
-        return {"event": "instructions"} | dataclasses.asdict(event)
+        return {"event": "instructions", **dataclasses.asdict(event)}
     if isinstance(event, IncompleteScan):
         return {"event": "incomplete", "path": event.path, "reason": event.reason}
-    fields: jsonable.Json = {
+    return {
         "event": "change",
         "author": event.author,
         "steps": event.steps,
         "closed": event.closed,
+        **jsonable.changes(event.changes, with_diffs=True),
     }
-    return fields | jsonable.changes(event.changes, with_diffs=True)

@@ -1,4 +1,7 @@
-"""The files that a tool's input names."""
+"""Finding the files that a tool's input names, so that they are saved before it runs even if they are ignored.
+
+This guesses generously. Saving one file too many costs little, so any word that is a file counts.
+"""
 
 import contextlib
 import glob
@@ -9,61 +12,107 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-_MAX_WORDS = 10_000
-_MAX_MATCHES = 200
-_MAX_PATH = 4095
+_MAX_CANDIDATES = 10_000
+_MAX_GLOB_MATCHES = 200
+_MAX_PATH_LENGTH = 4095
+_MAX_DIRECTORIES = 8
+"""`cd` is no longer followed once there are this many directories to try."""
+
+_NO_KEY = ""
+"""Stands for the key of an input that is a bare string or list."""
 _PATH_KEYS = ("file_path", "path", "notebook_path", "absolute_path")
-_COMMAND_KEYS = ("", "command", "cmd")
+_COMMAND_KEYS = (_NO_KEY, "command", "cmd")
 _DIRECTORY_KEYS = ("workdir", "dir_path", "directory", "cwd")
-_IN_A_PATCH = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.M)
-_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|[^\s'"<>|;&()=\\])+""")
+
+_PATH_IN_PATCH = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.M)
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|[^\s'"<>|;&()=\\])+""")
+"""A word as a shell splits it, with its quotes."""
 _BARE_WORD = re.compile(r"""[^\s'"`<>|;&()=,\\]+""")
+"""A word whatever the quotes around it. This finds the words of a command inside another, as in `sh -c`."""
+_QUOTING_CHARACTERS = frozenset("'\"\\")
 
 
-def named_files(given: object, cwd: str, root: str) -> list[Path]:
-    """Those under `root`. Saving one too many costs little, so any word that is a file counts."""
-    found: dict[str, None] = {}
-    places = [cwd]
-    for key in _DIRECTORY_KEYS if isinstance(given, dict) else ():
-        if isinstance(given, dict) and isinstance(given.get(key), str):
-            places.append(os.path.join(cwd, given[key]))
-    for name, may_be_new in itertools.islice(_names(given, "", places), _MAX_WORDS):
-        for place in places:
-            with contextlib.suppress(ValueError, OSError):  # no file can have that name
-                path = os.path.join(place, os.path.expanduser(name))
-                if len(path) <= _MAX_PATH and (may_be_new or os.path.isfile(path)):
-                    found[os.path.realpath(path)] = None
-    return [path for path in map(Path, found) if path.is_relative_to(root)]
+def named_files(tool_input: object, cwd: str, root: str) -> list[Path]:
+    """Return the real paths, under `root`, of the files that a tool's input may name.
+
+    Args:
+        tool_input: The tool's arguments, as any JSON value.
+        cwd: The agent's current directory.
+        root: The real path of the workspace's root.
+    """
+    directories = _starting_directories(tool_input, cwd)
+    candidates = itertools.islice(_candidates(tool_input, _NO_KEY, directories), _MAX_CANDIDATES)
+    real_paths: dict[str, None] = {}  # This is an ordered set.
+    for name, is_surely_a_path in candidates:
+        for directory in directories:
+            with contextlib.suppress(ValueError, OSError):  # No file can have that name.
+                path = os.path.join(directory, os.path.expanduser(name))
+                if len(path) <= _MAX_PATH_LENGTH and (is_surely_a_path or os.path.isfile(path)):
+                    real_paths[os.path.realpath(path)] = None
+    return [path for path in map(Path, real_paths) if path.is_relative_to(root)]
 
 
-def _names(given: object, key: str, places: list[str]) -> Iterator[tuple[str, bool]]:
-    """Each with whether it is a path for certain."""
-    if isinstance(given, dict | list):
-        for name, each in given.items() if isinstance(given, dict) else ((key, each) for each in given):
-            yield from _names(each, name, places)
-    elif isinstance(given, str):
-        yield given, key in _PATH_KEYS
-        yield from ((name, True) for name in _IN_A_PATCH.findall(given))
+def _starting_directories(tool_input: object, cwd: str) -> list[str]:
+    """Return the directories that a relative name may start at: `cwd`, and any that the input gives."""
+    directories = [cwd]
+    if isinstance(tool_input, dict):
+        for key in _DIRECTORY_KEYS:
+            if isinstance(tool_input.get(key), str):
+                directories.append(os.path.join(cwd, tool_input[key]))
+    return directories
+
+
+def _candidates(value: object, key: str, directories: list[str]) -> Iterator[tuple[str, bool]]:
+    """Yield each string that may be a path, and whether it surely is one, even if no file is there yet.
+
+    `key` is the key that `value` was found under. A `cd` in a command adds to `directories`.
+    """
+    if isinstance(value, dict):
+        for inner_key, item in value.items():
+            yield from _candidates(item, inner_key, directories)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _candidates(item, key, directories)
+    elif isinstance(value, str):
+        yield value, key in _PATH_KEYS
+        for name in _PATH_IN_PATCH.findall(value):
+            yield name, True
         if key in _COMMAND_KEYS:
-            yield from ((word, False) for word in _words(given, places))
+            for word in _command_words(value, directories):
+                yield word, False
 
 
-def _words(command: str, places: list[str]) -> Iterator[str]:
-    """As a shell splits it, and then whatever the quotes, for a command inside another. `cd` adds to `places`."""
-    words = [_unquoted(word) for word in _WORD.findall(command)]
-    for last, word in itertools.pairwise(words):
-        if last == "cd" and len(places) < 8:
-            places += dict.fromkeys(os.path.join(place, word) for place in (places[0], places[-1]))
-    for word in dict.fromkeys(words + _BARE_WORD.findall(command)):
+def _command_words(command: str, directories: list[str]) -> Iterator[str]:
+    """Yield the words of a shell command, and the names that its wildcards match."""
+    shell_words = [_unquote(word) for word in _SHELL_WORD.findall(command)]
+    _add_cd_targets(shell_words, directories)
+    for word in dict.fromkeys(shell_words + _BARE_WORD.findall(command)):
         yield word
-        # Only in the last name, so that it costs one listing.
-        if "*" in word and "*" not in os.path.dirname(word) and "\0" not in word:
-            for place in places:
-                with contextlib.suppress(ValueError):
-                    yield from itertools.islice(glob.iglob(word, root_dir=place), _MAX_MATCHES)
+        yield from _wildcard_matches(word, directories)
 
 
-def _unquoted(word: str) -> str:
-    with contextlib.suppress(ValueError):
-        return "".join(shlex.split(word)) if len(word) <= _MAX_PATH and set(word) & set("'\"\\") else word
-    return word
+def _add_cd_targets(words: list[str], directories: list[str]) -> None:
+    """Add where each `cd` may lead: from the first directory, as in a subshell, and from the latest."""
+    for word, next_word in itertools.pairwise(words):
+        if word == "cd" and len(directories) < _MAX_DIRECTORIES:
+            targets = [os.path.join(start, next_word) for start in (directories[0], directories[-1])]
+            directories.extend(dict.fromkeys(targets))
+
+
+def _wildcard_matches(word: str, directories: list[str]) -> Iterator[str]:
+    """Yield what a word with a `*` matches. Only its last name may have one, so that it costs one listing."""
+    if "*" not in word or "*" in os.path.dirname(word) or "\0" in word:
+        return
+    for directory in directories:
+        with contextlib.suppress(ValueError):
+            yield from itertools.islice(glob.iglob(word, root_dir=directory), _MAX_GLOB_MATCHES)
+
+
+def _unquote(word: str) -> str:
+    """Return a word without its shell quoting, or as it is if that is broken or it is too long for a path."""
+    if len(word) > _MAX_PATH_LENGTH or _QUOTING_CHARACTERS.isdisjoint(word):
+        return word
+    try:
+        return "".join(shlex.split(word))
+    except ValueError:
+        return word
