@@ -33,7 +33,8 @@ PROJECT = {".gitignore": b"out/\n.env\n.venv/\nnode_modules/\n", "a": b"1\n", "d
 
 def test_what_changes_in_a_checkout_is_part_of_the_draft(ws, root):
     make(root, PROJECT | {"out/o": b"o", "l": Link("a"), "x": (b"", 0o755)})
-    before, tx = snapshot(root), ws.begin("t")
+    before = snapshot(root)
+    tx = ws.begin("t")
     tx.write_text("early", "e")
     with tx.checkout() as directory:
         assert snapshot(directory) == {p: v for p, v in before.items() if "out" not in p} | {
@@ -41,10 +42,12 @@ def test_what_changes_in_a_checkout_is_part_of_the_draft(ws, root):
         }
         assert (directory / "a").stat().st_nlink == 1
         sh(directory, "echo 3 >> a; rm -r d; echo K=2 > .env; mkdir out; echo > out/mine")
-        assert tx.read_text("l") == "1\n3\n" and not tx.exists("d/b")
+        assert tx.read_text("l") == "1\n3\n"
+        assert not tx.exists("d/b")
         tx.replace(directory / "a", "3", "4")
         assert (directory / "a").read_bytes() == b"1\n4\n"
-    assert snapshot(root) == before and reasons(tx.status().incomplete) == {"out": "ignored"}
+    assert snapshot(root) == before
+    assert reasons(tx.status().incomplete) == {"out": "ignored"}
     (directory / "late").write_text("after the block")
     assert reasons(tx.commit().skipped) == {"out": "ignored"}
     now = contents(root)
@@ -96,25 +99,28 @@ def test_the_next_draft_gets_the_directory_with_nothing_of_the_last(ws, root, tm
     (root / "fresh").write_text("f")
     second = ws.begin("second")
     with second.checkout() as again:
-        assert again == directory and (again / ".gitignore").stat().st_ino == kept
+        assert again == directory
+        assert (again / ".gitignore").stat().st_ino == kept
         assert {p: v for p, v in snapshot(again).items() if not p.startswith(".git/")} == {
             p: v for p, v in snapshot(root).items() if not p.startswith(".git/")
         }
-        assert b"private" not in git(again, "branch") and (again / "d/b").stat().st_nlink == 1
+        assert b"private" not in git(again, "branch")
+        assert (again / "d/b").stat().st_nlink == 1
     assert reasons(second.status().skipped) == dict.fromkeys([".git", "out", "p"], "dropped")
     assert contents(tmp_path / "elsewhere") == {"precious": b"p"}
     assert ws.resume("recovered-1").read_text("a") == "written after its end"
 
 
 def test_a_directory_in_use_is_not_given_to_another_draft_and_the_pool_is_bounded(ws):
-    with (first := ws.begin()).checkout() as directory:
+    first = ws.begin()
+    with first.checkout() as directory:
         first.discard()
         drafts = [ws.begin() for _ in range(6)]
-        for each in drafts:
-            with each.checkout() as other:
+        for draft in drafts:
+            with draft.checkout() as other:
                 assert other != directory
-    for each in drafts:
-        each.discard()
+    for draft in drafts:
+        draft.discard()
     assert len(os.listdir(directory.parent.parent)) == 4
 
 
@@ -151,11 +157,13 @@ def test_a_crash_while_a_checkout_is_written_leaves_it_wholly_before_or_after(ws
 
         is_cut = was_killed(edit)
         assert tx.diff().paths in ([], ["a", "d", "d/b", "n", "n/c"])
-        assert (snapshot(directory) == before) == (not tx.diff()) and len(os.listdir(directory)) == 4
+        assert (snapshot(directory) == before) == (not tx.diff())
+        assert len(os.listdir(directory)) == 4
         tx.discard()
         if not is_cut:
             break
-    assert n > 5 and ws.transactions() == []
+    assert n > 5
+    assert ws.transactions() == []
 
 
 def test_a_checkout_that_has_been_deleted_takes_nothing_with_it(ws, root):
@@ -167,7 +175,8 @@ def test_a_checkout_that_has_been_deleted_takes_nothing_with_it(ws, root):
     directory.symlink_to(root)
     assert tx.diff().paths == ["a"]
     with tx.checkout() as directory:
-        assert (directory / "a").read_text() == "edited" and not directory.is_symlink()
+        assert (directory / "a").read_text() == "edited"
+        assert not directory.is_symlink()
     assert contents(root) == PROJECT
 
 
@@ -180,17 +189,19 @@ def test_one_directory_turns_into_any_tree(ws, root, seed):
         with ws.transaction() as tx, tx.checkout() as directory:
             assert snapshot(directory) == snapshot(root)
             clear(directory)
-            make(directory, files := random_tree(rng))
+            files = random_tree(rng)
+            make(directory, files)
         assert snapshot(root) == files
         ws.compact(keep_latest=0, keep_steps=0, keep_days=0)
     assert ws.verify().ok
 
 
 @as_ordinary_user
-def test_read_only_directories(root):
+def test_read_only_directories_are_filled_and_cleaned(root):
     make(root, {".gitignore": b"*.o\n", "ro": (DIRECTORY, 0o555), "ro/a": (b"1", 0o444)})
     with Workspace.open(root) as ws:
-        with (tx := ws.begin()).checkout() as directory:
+        tx = ws.begin()
+        with tx.checkout() as directory:
             assert snapshot(directory) == snapshot(root)
             sh(directory, "chmod 755 ro; printf '\\0' > ro/x.o; echo > ro/b; chmod 555 ro; chmod 0 ro/a")
         assert tx.diff().paths == ["ro/b"]
@@ -200,7 +211,8 @@ def test_read_only_directories(root):
 
 
 def test_reflinks_are_used_where_the_disk_has_them(tmp_path):
-    image, disk = tmp_path / "image", tmp_path / "disk"
+    image = tmp_path / "image"
+    disk = tmp_path / "disk"
     disk.mkdir()
     script = f"truncate -s 400M {image}; mkfs.xfs -q {image}; mount -o loop {image} {disk}"
     if subprocess.run(["sh", "-ec", script], capture_output=True).returncode:
@@ -216,32 +228,39 @@ def test_reflinks_are_used_where_the_disk_has_them(tmp_path):
                 assert free - shutil.disk_usage(disk).free < 15 << 20
                 assert contents(directory) == contents(disk / "root") | {"changed": b"base"}
                 sh(directory, "printf x | dd of=big conv=notrunc status=none")
-            assert tx.diff().paths == ["big"] and tx.read_bytes("big") != ws.read_bytes("big")
+            assert tx.diff().paths == ["big"]
+            assert tx.read_bytes("big") != ws.read_bytes("big")
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def times(directory):
+    """Return the modification time of everything beneath a directory."""
     return {path: path.lstat().st_mtime_ns for path in directory.rglob("*")}
 
 
 @pytest.mark.parametrize("kind", ["plain", "worktree", "submodule"])
 def test_git_works_there_without_writing_the_parents(tmp_path, kind):
-    make(main := tmp_path / "main", PROJECT)
+    main = tmp_path / "main"
+    make(main, PROJECT)
     commit_all(main)
-    root, inner = main, "."
+    root = main
+    inner = "."
     if kind == "worktree":
-        git(main, "worktree", "add", root := tmp_path / "linked")
+        root = tmp_path / "linked"
+        git(main, "worktree", "add", root)
     elif kind == "submodule":
         make(tmp_path / "lib", {"a": b"1\n", "d/b": b"2\n"})
         commit_all(tmp_path / "lib")
-        git(main, "-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "lib", inner := "sub")
+        inner = "sub"
+        git(main, "-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "lib", inner)
     make(root, {f"{inner}/d/b": b"uncommitted\n", ".venv/v": b""})
     before = snapshot(main / ".git"), times(main / ".git")
     with Workspace.open(root) as ws, (tx := ws.begin()).checkout(share=[".venv"]) as directory:
         tx.write_text(f"{inner}/a", "draft\n")
         assert git(directory / inner, "status", "--porcelain") == b" M a\n M d/b\n"
-        assert b"+draft" in git(directory / inner, "diff") and git(directory, "status")
+        assert b"+draft" in git(directory / inner, "diff")
+        assert git(directory, "status")
         assert (snapshot(main / ".git"), times(main / ".git")) == before
         commit_all(root / inner)
         tx.rebase()
@@ -252,13 +271,15 @@ def test_shared_directories_are_linked_and_never_part_of_the_draft(ws, root):
     make(root, PROJECT | {".venv/v": b"v", "d/node_modules/m": b"m", "data/t": b"t"})
     tx = ws.begin()
     with tx.checkout(share=[".venv", "node_modules", "data/"]) as directory:
-        assert all((directory / each).is_symlink() for each in (".venv", "d/node_modules", "data"))
+        assert all((directory / path).is_symlink() for path in (".venv", "d/node_modules", "data"))
         sh(directory, "echo > .venv/through; rm data; mkdir data node_modules; echo > data/own")
-        assert not tx.diff() and (root / ".venv/through").exists()
+        assert not tx.diff()
+        assert (root / ".venv/through").exists()
         tx.move("d", "e")
     tx.discard()
     with ws.begin().checkout() as directory:
-        assert contents(directory) == PROJECT | {"data/t": b"t"} and not (directory / ".venv").exists()
+        assert contents(directory) == PROJECT | {"data/t": b"t"}
+        assert not (directory / ".venv").exists()
     assert (root / "d/node_modules/m").exists()
 
 
@@ -275,16 +296,17 @@ def test_pytest_in_a_draft_runs_the_drafts_code(root, pointer):
     [site] = root.glob(".venv/lib/python*/site-packages")
     (site / "pytest.pth").write_text(sysconfig.get_path("purelib"))
     (site / "thing.pth").write_text(f"{root}/code" if pointer == "pth" else "import __editable___finder")
-    (site / "__editable___finder.py").write_text(
+    finder = (
         f"import os, sys\nM = {{'thing': '{root}/code/thing'}}\nsys.path.append(os.path.dirname(M['thing']))"
-        * (pointer == "finder")
     )
+    (site / "__editable___finder.py").write_text(finder if pointer == "finder" else "")
     run = "run", "--draft", "t", "--"
     assert b"assert 1 == 2" in cli(root, *run, ".venv/bin/python", "-m", "pytest", status=1).stdout
     cli(root, *run, "sh", "-c", "echo 'VALUE = 2 ' > code/thing/__init__.py")
     assert b"points into" not in cli(root, *run, ".venv/bin/python", "-m", "pytest").stderr
     done = cli(root, *run, "sh", "-c", f'echo "$PWD/code" > {site}/thing.pth')
-    assert b"points into a checkout" in done.stderr and b"thing.pth" in done.stderr
+    assert b"points into a checkout" in done.stderr
+    assert b"thing.pth" in done.stderr
     assert b"thing.pth" in cli(root, "draft", "commit", "t").stdout
 
 
@@ -295,14 +317,15 @@ def test_the_draft_commands(root):
     cli(
         root / "d", "run", "--draft", "fix", "--", "sh", "-c", "echo draft > b; echo > ../n; exit 7", status=7
     )
-    assert [each["name"] for each in cli_json(root, "draft list")["drafts"]] == ["fix"]
+    assert [draft["name"] for draft in cli_json(root, "draft list")["drafts"]] == ["fix"]
     directory = os.fsdecode(cli(root, "draft", "path", "fix").stdout[:-1])
     inside = os.path.join(directory, "d")
     cli(inside, "replace", "draft", "drafted", "b")
     cli(inside, "apply", input=b"--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+one\n")
     cli(inside, "run", "--", *TREEHOLD, "status")
-    assert b"+drafted" in cli(inside, "diff", "--", "b").stdout and contents(root) == PROJECT
-    assert [each["path"] for each in cli_json(inside, "status")["paths"]] == ["a", "d/b", "n"]
+    assert b"+drafted" in cli(inside, "diff", "--", "b").stdout
+    assert contents(root) == PROJECT
+    assert [item["path"] for item in cli_json(inside, "status")["paths"]] == ["a", "d/b", "n"]
     assert b"checkout" in cli(inside, "undo", status=1).stderr
     (root / "d/b").write_text("parent\n")
     assert b"both sides" in cli(root, "draft", "commit", "fix", status=3).stderr
@@ -324,38 +347,48 @@ def test_the_draft_commands(root):
 
 def test_the_cache_of_a_test_run_is_no_part_of_the_draft(ws, root):
     make(root, {"test_a.py": b"def test_a(): pass\n"})
-    with (tx := ws.begin()).checkout() as directory:
+    tx = ws.begin()
+    with tx.checkout() as directory:
         subprocess.run([sys.executable, "-B", "-m", "pytest"], cwd=directory, check=True)
         make(directory, {"kept/.gitignore": b"*\n!.gitignore\n"})
         assert (directory / ".pytest_cache/README.md").exists()
-    assert tx.commit().paths == ["kept", "kept/.gitignore"] and not (root / ".pytest_cache").exists()
+    assert tx.commit().paths == ["kept", "kept/.gitignore"]
+    assert not (root / ".pytest_cache").exists()
 
 
 @pytest.mark.parametrize(
     "commands", [[("stash",)], [("switch", "-c", "side"), ("commit", "-am", "m"), ("switch", "main")]]
 )
 def test_a_rebase_keeps_a_stash_or_a_branch_of_the_checkout(ws, root, commands):
-    make(root, PROJECT), commit_all(root)
-    with (tx := ws.begin()).checkout() as directory:
+    make(root, PROJECT)
+    commit_all(root)
+    tx = ws.begin()
+    with tx.checkout() as directory:
         (directory / "a").write_bytes(b"work\n")
         for command in commands:
             git(directory, *command)
-        commit_all(root), tx.rebase()
+        commit_all(root)
+        tx.rebase()
         assert git(directory, "show", "stash:a" if len(commands) == 1 else "side:a") == b"work\n"
     assert reasons(tx.commit().skipped)[".git"] == "repository"
 
 
 def test_a_shared_link_that_was_moved_is_not_committed(ws, root):
     make(root, PROJECT | {"d/node_modules/m": b""})
-    with (tx := ws.begin()).checkout(share=["node_modules"]) as directory:
+    tx = ws.begin()
+    with tx.checkout(share=["node_modules"]) as directory:
         sh(directory, "mv d e")
-    assert tx.commit() and sorted(os.listdir(root / "e")) == ["b"] and (root / "d/node_modules/m").exists()
+    assert tx.commit()
+    assert sorted(os.listdir(root / "e")) == ["b"]
+    assert (root / "d/node_modules/m").exists()
 
 
 def test_a_store_with_a_draft_follows_its_root_and_is_deleted_only_by_force(root, tmp_path):
-    make(root, PROJECT), commit_all(root)
+    make(root, PROJECT)
+    commit_all(root)
     cli(root, "run", "--draft", "d", "--", "sh", "-c", "echo work > a")
-    cli(tmp_path, "stores", "--attach", root, moved := root.rename(tmp_path / "moved"))
+    moved = root.rename(tmp_path / "moved")
+    cli(tmp_path, "stores", "--attach", root, moved)
     assert cli(moved, "run", "--draft", "d", "--", "git", "status", "--short").stdout == b" M a\n"
     assert b"uncommitted" in cli(moved, "stores", "--delete", ".", status=1).stderr
     cli(moved, "stores", "--delete", ".", "--force")

@@ -1,3 +1,5 @@
+"""The commands other than `run`, `watch`, `draft` and the hooks, and what all commands have in common."""
+
 import os
 import shlex
 
@@ -15,7 +17,7 @@ def test_checkpoint_status_diff_show_and_restore(root):
     make(root, {"a": b"caf\xe9\r\n", "c": b"new\n"})
     assert b"Since c1: 1 added, 1 modified" in cli(root, "status").stdout
     assert b" a | +1 -1\n" in cli(root, "diff", "--stat").stdout
-    assert [each["path"] for each in cli_json(root, "diff", "start", "--", "c")["changes"]] == ["c"]
+    assert [change["path"] for change in cli_json(root, "diff", "start", "--", "c")["changes"]] == ["c"]
     git(root, "apply", "--check", "--reverse", input=cli(root, "diff").stdout)
     assert cli(root, "show", "start", "d/b").stdout == b"\0\xff"
     assert cli_json(root, "show", "c1", ".")["entries"] == ["a", "d/"]
@@ -32,7 +34,8 @@ def test_the_root_is_found_from_below_and_paths_start_at_the_current_directory(r
         assert cli(root / "d", "show", "c1", path).stdout == data
     assert cli_json(root / "d", "show", "c1", "/a", status=1)["error"]["code"] == "invalid_path"
     cli(root.parent, "-C", root / "d", "run", "touch", "made")
-    assert (root / "d/made").exists() and cli_json(root / "d", "status")["root"] == str(root / "d")
+    assert (root / "d/made").exists()
+    assert cli_json(root / "d", "status")["root"] == str(root / "d")
 
 
 def test_the_home_directory_needs_force_and_a_missing_root_is_not_made(tmp_path):
@@ -87,7 +90,8 @@ def test_colour_appears_only_on_a_terminal_and_content_never_acts_on_it(root, mo
     cli(root, "checkpoint")
     make(root, {"evil\x1b[2J": b"\x1b]0;title\x07\n"})
     shown = on_a_terminal(root, "diff") + on_a_terminal(root, "status")
-    assert b"\x1b[32m+\\x1b]0;title\\x07" in shown and b"\x1b[2J" not in shown
+    assert b"\x1b[32m+\\x1b]0;title\\x07" in shown
+    assert b"\x1b[2J" not in shown
     assert b"\x1b" not in cli(root, "status").stdout
     monkeypatch.setitem(os.environ, "NO_COLOR", "1")
     assert b"\x1b" not in on_a_terminal(root, "diff")
@@ -167,8 +171,8 @@ def test_replace_starts_at_the_current_directory(root):
 
     def paths(*arguments):
         return [
-            each["path"]
-            for each in cli_json(root / "[d]", "replace", "--dry-run", "old", "new", *arguments)["changes"]
+            change["path"]
+            for change in cli_json(root / "[d]", "replace", "--dry-run", "old", "new", *arguments)["changes"]
         ]
 
     assert paths() == ["[d]/a.py", "[d]/c.txt", "[d]/e/b.py"]
@@ -187,7 +191,7 @@ def test_compact_verify_and_stores(root):
     assert b"sound" in cli(root, "verify").stdout
     sql(root, "DELETE FROM objects WHERE size = 9")
     assert b"Checkpoints affected: c3" in cli(root, "verify", status=1).stdout
-    assert [each["root"] for each in cli_json(root, "stores")["stores"]] == [str(root)]
+    assert [store["root"] for store in cli_json(root, "stores")["stores"]] == [str(root)]
     cli(root, "stores", "--delete", ".")
     assert cli(root, "stores").stdout == b""
 

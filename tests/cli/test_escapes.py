@@ -43,4 +43,6 @@ def test_no_command_passes_them_on(root):
         ("stores",),
     ]:
         shown = OUR_COLOURS.sub(b"", on_a_terminal(root, *command)).decode().replace("\r\n", "\n")
-        assert shown and "Traceback" not in shown and not set(shown) & set("\x1b\x07\x9b\u202e\r"), command
+        assert shown, command
+        assert "Traceback" not in shown, command
+        assert not set(shown) & set("\x1b\x07\x9b\u202e\r"), command

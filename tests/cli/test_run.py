@@ -1,3 +1,5 @@
+"""`treehold run`, and undoing what it recorded."""
+
 import json
 import os
 import signal
@@ -10,7 +12,7 @@ from support.processes import TREEHOLD, cli, cli_json
 from support.trees import contents, make, snapshot
 
 
-def test_the_main_job(root):
+def test_what_a_command_destroys_is_listed_undone_and_redone(root):
     make(
         root,
         {
@@ -33,8 +35,10 @@ def test_the_main_job(root):
         assert expected in done.stderr
     make(root, {"deps/x": b""})
     after = snapshot(root)
-    assert b"Would undo s1" in cli(root, "undo", "--dry-run").stdout and snapshot(root) == after
-    assert b"Undid s1 (sh -c" in cli(root, "undo").stdout and snapshot(root) == before
+    assert b"Would undo s1" in cli(root, "undo", "--dry-run").stdout
+    assert snapshot(root) == after
+    assert b"Undid s1 (sh -c" in cli(root, "undo").stdout
+    assert snapshot(root) == before
     assert b"nothing to undo" in cli(root, "undo", status=1).stderr
     cli(root, "redo")
     assert snapshot(root) == after
@@ -60,7 +64,8 @@ def test_a_command_that_cannot_be_run_is_named(root):
     cli(root, "run", "./plain", status=126)
 
 
-def started(root, script, **arguments):
+def start_run(root, script, **arguments):
+    """Start `treehold run` on a shell script, and wait until the script prints "ready"."""
     process = subprocess.Popen(
         [*TREEHOLD, "run", "sh", "-c", script], cwd=root, stdout=subprocess.PIPE, **arguments
     )
@@ -71,7 +76,7 @@ def started(root, script, **arguments):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signals_are_passed_on_and_the_step_is_recorded(root, number):
     script = f"trap 'echo 1 > caught; exit 9' {int(number)}; echo ready; while :; do sleep 0.05; done"
-    with started(
+    with start_run(
         root, script, preexec_fn=lambda: (os.setsid(), signal.signal(number, signal.SIG_DFL))
     ) as process:
         process.send_signal(number)
@@ -80,7 +85,7 @@ def test_signals_are_passed_on_and_the_step_is_recorded(root, number):
 
 
 def test_a_killed_run_is_uncertain(root):
-    with started(root, "echo 1 > a; echo ready; cat", stdin=subprocess.PIPE) as process:
+    with start_run(root, "echo 1 > a; echo ready; cat", stdin=subprocess.PIPE) as process:
         process.kill()
     assert b"uncertain" in cli(root, "undo", status=1).stderr
     assert b"[uncertain]" in cli(root, "log").stdout
@@ -107,7 +112,7 @@ def test_a_conflict_exits_3_and_names_the_path(root):
     assert contents(root) == {"a": b"mine"}
 
 
-def test_a_command_that_deletes_the_root_can_be_taken_back(root):
+def test_a_command_that_deletes_the_root_can_be_undone(root):
     make(root, {"a": b"1"})
     assert b"restore 's1^' --accept-root" in cli(root, "run", "rm", "-r", root, status=1).stderr
     cli(root.parent, "-C", root, "restore", "s1^", "--accept-root", status=1)

@@ -1,3 +1,5 @@
+"""`treehold watch`: its output, the command that it runs, and its answers to other processes."""
+
 import os
 import select
 import signal
@@ -14,8 +16,8 @@ from support.trees import contents, make
 from support.watching import PATIENCE, linux_only, watching
 
 
-class Runs:
-    """A command that says when it has started, and ends when it is told to."""
+class PausingCommand:
+    """A shell script that stops at the word PAUSE in its body, and goes on when it is told to."""
 
     def __init__(self, directory, body):
         for name in ("started", "go"):
@@ -26,10 +28,13 @@ class Runs:
         self._seen = directory / "seen"
 
     def wait(self):
-        assert select.select([self._started], [], [], PATIENCE)[0] and os.read(self._started, 9) == b"\n"
+        """Wait until the script has paused, and return the names that the root held when it started."""
+        assert select.select([self._started], [], [], PATIENCE)[0]
+        assert os.read(self._started, 9) == b"\n"
         return self._seen.read_text().split()
 
-    def end(self):
+    def resume(self):
+        """Let the script go on from its pause."""
         os.write(self._go, b"\n")
 
 
@@ -52,37 +57,40 @@ def test_text_output_and_the_ready_file(root, tmp_path):
             assert (tmp_path / "ready").exists()
         finally:
             process.terminate()
-    assert process.returncode == 0 and not (tmp_path / "ready").exists()
+    assert process.returncode == 0
+    assert not (tmp_path / "ready").exists()
 
 
 @linux_only
 def test_an_interrupt_inside_a_window_exits_0_and_reports_the_batch(root):
     with watching(root, "--debounce", 999_999) as watcher:
         make(root, {"a": b"1"})
-        assert watcher.stop() == 0 and watcher.event()["closed"] == "interrupted"
+        assert watcher.stop() == 0
+        assert watcher.event()["closed"] == "interrupted"
 
 
 def test_the_command_runs_again_for_an_edit_made_while_it_failed(root, tmp_path):
-    runs = Runs(tmp_path, "PAUSE; exit 7")
-    with watching(root, "--exec", runs.script) as watcher:
-        assert runs.wait() == []
+    command = PausingCommand(tmp_path, "PAUSE; exit 7")
+    with watching(root, "--exec", command.script) as watcher:
+        assert command.wait() == []
         make(root, {"meanwhile": b"1"})
-        runs.end()
-        assert runs.wait() == ["meanwhile"]
+        command.resume()
+        assert command.wait() == ["meanwhile"]
         assert watcher.stop() == 0
 
 
 @linux_only
 def test_a_command_that_writes_the_same_output_again_does_not_loop(root, tmp_path):
     make(root, {"out": b"same\n"})
-    runs = Runs(tmp_path, "rm out; PAUSE; echo same > out")
-    with watching(root, "--exec", runs.script) as watcher:
-        runs.wait()
+    command = PausingCommand(tmp_path, "rm out; PAUSE; echo same > out")
+    with watching(root, "--exec", command.script) as watcher:
+        command.wait()
         cli(root, "checkpoint")  # so that the state in between has surely been seen
-        runs.end()
+        command.resume()
         assert watcher.event()["event"] == "checkpoint"
         make(root, {"marker": b"1"})
-        assert watcher.paths() == ["marker"] and runs.wait() == ["marker", "out"]
+        assert watcher.paths() == ["marker"]
+        assert command.wait() == ["marker", "out"]
         assert watcher.stop() == 0
 
 
@@ -116,10 +124,8 @@ def test_run_and_undo_beside_a_watcher(root):
 
 
 def test_the_help_states_the_rules(root):
-    assert (
-        b"10,000" in cli(root, "watch", "--help").stdout
-        and b"take turns" in cli(root, "sync", "--help").stdout
-    )
+    assert b"10,000" in cli(root, "watch", "--help").stdout
+    assert b"take turns" in cli(root, "sync", "--help").stdout
     cli(root, "watch", "--debounce", "-1", status=2)
 
 
@@ -134,4 +140,5 @@ def test_a_ready_file_that_holds_something_is_not_removed(root, tmp_path):
 def test_an_interrupt_reports_a_file_that_is_still_open(root):
     with watching(root, "--debounce", 5000) as watcher, open(root / "new", "wb", buffering=0) as file:
         file.write(b"x")
-        assert watcher.stop() == 0 and watcher.paths() == ["new"]
+        assert watcher.stop() == 0
+        assert watcher.paths() == ["new"]

@@ -1,3 +1,5 @@
+"""Installing an agent's hooks, and the steps that its events make."""
+
 import contextlib
 import json
 import os
@@ -18,8 +20,14 @@ SETTINGS = {
     "codex": ".codex/hooks.json",
     "gemini": ".gemini/settings.json",
 }
-EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd", "Interrupt")
-GEMINI_EVENTS = ("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "SessionEnd")
+GEMINI_EVENTS = {
+    "UserPromptSubmit": "BeforeAgent",
+    "PreToolUse": "BeforeTool",
+    "PostToolUse": "AfterTool",
+    "Stop": "AfterAgent",
+    "SessionEnd": "SessionEnd",
+}
+"""Gemini's name for each event. The tests use the names that the other agents do."""
 
 
 class Agent:
@@ -27,11 +35,15 @@ class Agent:
 
     def __init__(self, root, name, session="one"):
         cli(root, "install", name)
-        self.root, self.name, self.session = root, name, session
+        self.root = root
+        self.name = name
+        self.session = session
         self.hooks = json.loads((root / SETTINGS[name]).read_text())["hooks"]
 
-    def send(self, number, **fields):
-        event = (GEMINI_EVENTS if self.name == "gemini" else EVENTS)[number]
+    def send(self, event, **fields):
+        """Run the hook for an event, check that it succeeds, and return its JSON answer."""
+        if self.name == "gemini":
+            event = GEMINI_EVENTS[event]
         payload = {"hook_event_name": event, "session_id": self.session, "cwd": str(self.root)} | fields
         command = self.hooks[event][-1]["hooks"][0]["command"]
         done = subprocess.run(
@@ -41,23 +53,27 @@ class Agent:
         return json.loads(done.stdout or "{}")
 
     def prompt(self, text):
-        assert self.send(0, prompt=text) == {}
+        """Begin a turn."""
+        assert self.send("UserPromptSubmit", prompt=text) == {}
 
     @contextlib.contextmanager
     def tool(self, name="Bash", **given):
+        """Run the block between the two events of a tool that has this input."""
         fields = {"tool_name": name, "tool_input": given}
-        fields |= {} if self.name == "gemini" else {"tool_use_id": os.urandom(4).hex()}
-        assert self.send(1, **fields) == {}
+        if self.name != "gemini":
+            fields["tool_use_id"] = os.urandom(4).hex()
+        assert self.send("PreToolUse", **fields) == {}
         yield
-        assert self.send(2, **fields, tool_response="done") == {}
+        assert self.send("PostToolUse", **fields, tool_response="done") == {}
 
     def shell(self, command):
+        """Run a shell command as a tool."""
         with self.tool(command=command):
             sh(self.root, command)
 
 
 def watcher_of(root):
-    """Its process id, while it listens."""
+    """Return the process id of the hooks' watcher, or None if it is not listening."""
     store = store_for(root)
     return int((store / "locks/hooks").read_text()) if (store / "hooks.socket").exists() else None
 
@@ -71,22 +87,23 @@ def _end_the_watcher(root, _scratch_home):
 
 
 def steps(root):
-    """Newest first."""
+    """Return the author, label and paths of each step, newest first."""
     with Workspace.open(root) as ws:
-        return [(each.author, each.label, sorted(each.changes.paths)) for each in ws.steps()][::-1]
+        return [(step.author, step.label, sorted(step.changes.paths)) for step in ws.steps()][::-1]
 
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_turn_is_one_step_without_what_the_person_typed(root, name):
     make(root, {"a": b"1\n", "b": b"2\n", "notes": b"mine\n"})
-    agent, before = Agent(root, name), contents(root)
+    agent = Agent(root, name)
+    before = contents(root)
     agent.prompt("tidy up")
     agent.shell("rm a")
     (root / "notes").write_text("typed\n")
     with agent.tool("Read", file_path="b"):
         (root / "more").write_text("typed\n")
     agent.shell("echo 3 > b; echo new > c")
-    agent.send(3)
+    agent.send("Stop")
     assert steps(root)[0] == (f"{name}:one", "tidy up", ["a", "b", "c"])
     cli(root, "undo")
     assert contents(root) == before | {"notes": b"typed\n", "more": b"typed\n"}
@@ -105,8 +122,9 @@ def test_a_named_file_is_saved_though_it_is_ignored(root, given):
     agent = Agent(root, "claude")
     agent.prompt("go")
     with agent.tool("Write", **given):
+        """Run the block between the two events of a tool that has this input."""
         (root / "build/out").write_text("x")
-    agent.send(3)
+    agent.send("Stop")
     cli(root, "undo")
     assert (root / "build/out").read_text() == "precious"
 
@@ -115,12 +133,12 @@ def test_the_next_prompt_closes_an_interrupted_turn(root):
     agent = Agent(root, "claude")
     agent.prompt("first")
     agent.shell("echo 1 > a")
-    agent.send(1, tool_name="Bash", tool_input={}, tool_use_id="never ends")
+    agent.send("PreToolUse", tool_name="Bash", tool_input={}, tool_use_id="never ends")
     (root / "half").write_text("1")
     agent.prompt("second")
     agent.shell("echo 2 > b")
-    agent.send(3)
-    assert [each[1:] for each in steps(root)[:2]] == [("second", ["b"]), ("first", ["a", "half"])]
+    agent.send("Stop")
+    assert [step[1:] for step in steps(root)[:2]] == [("second", ["b"]), ("first", ["a", "half"])]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +155,7 @@ def test_the_next_prompt_closes_an_interrupted_turn(root):
         {"file_path": "\ud800", "path": "x/" * 9000, "other": "\0", "cmd": ["rm", "sub/a b.log", 1]},
     ],
 )
-def test_the_ways_to_name_a_file(root, monkeypatch, given):
+def test_a_file_is_found_however_a_tool_names_it(root, monkeypatch, given):
     make(root, {"sub/a b.log": b""})
     monkeypatch.setenv("HOME", str(root))
     assert named_files(given, str(root), str(root)) == [root / "sub/a b.log"]
@@ -145,27 +163,33 @@ def test_the_ways_to_name_a_file(root, monkeypatch, given):
 
 def test_a_conversation_that_ends_in_a_tool_records_no_more(root):
     agent = Agent(root, "claude")
-    agent.send(1, tool_name="Bash", tool_input={}, tool_use_id="refused")
-    agent.send(4)
+    agent.send("PreToolUse", tool_name="Bash", tool_input={}, tool_use_id="refused")
+    agent.send("SessionEnd")
     (root / "notes").write_text("typed")
-    assert not any("notes" in each[2] for each in steps(root))
+    assert not any("notes" in paths for _, _, paths in steps(root))
 
 
 def test_a_turn_whose_interruption_is_reported_can_be_undone(root):
     agent = Agent(root, "codex")
-    agent.send(1, tool_name="Bash", tool_input={}, tool_use_id="interrupted")
+    agent.send("PreToolUse", tool_name="Bash", tool_input={}, tool_use_id="interrupted")
     (root / "half").write_text("1")
-    agent.send(5)
+    agent.send("Interrupt")
     (root / "notes").write_text("typed")
     cli(root, "undo")
-    assert (root / "notes").exists() and not (root / "half").exists()
+    assert (root / "notes").exists()
+    assert not (root / "half").exists()
 
 
 def test_two_conversations_have_their_own_steps(root):
-    one, two = Agent(root, "claude"), Agent(root, "claude", "two")
-    one.prompt("1"), two.prompt("2")
-    one.shell("echo 1 > a"), two.shell("echo 2 > b"), one.shell("echo 3 > c")
-    one.send(3), two.send(3)
+    one = Agent(root, "claude")
+    two = Agent(root, "claude", "two")
+    one.prompt("1")
+    two.prompt("2")
+    one.shell("echo 1 > a")
+    two.shell("echo 2 > b")
+    one.shell("echo 3 > c")
+    one.send("Stop")
+    two.send("Stop")
     assert set(map(str, steps(root)[:2])) == {"('claude:one', '1', ['a', 'c'])", "('claude:two', '2', ['b'])"}
 
 
@@ -189,7 +213,7 @@ def test_it_says_when_a_turn_is_unprotected(root, monkeypatch):
     agent.prompt("go")
     os.kill(watcher_of(root), signal.SIGSTOP)
     monkeypatch.setenv("TREEHOLD_HOOK_WAIT", "0.1")
-    assert "unprotected" in agent.send(1, tool_name="Bash", tool_input={})["systemMessage"]
+    assert "unprotected" in agent.send("PreToolUse", tool_name="Bash", tool_input={})["systemMessage"]
 
 
 @pytest.mark.parametrize("payload", [b"", b"[]", b"\xff"])
@@ -199,15 +223,13 @@ def test_it_never_vetoes(root, payload):
 
 def test_installing_keeps_what_is_there_can_be_repeated_and_removed(root):
     theirs = {"model": "é", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}}
-    make(
-        root,
-        {SETTINGS["claude"]: (original := json.dumps(theirs, indent=4, ensure_ascii=False).encode() + b"\n")},
-    )
-    assert (
-        cli_json(root, "install", "claude")["changed"] and not cli_json(root, "install", "claude")["changed"]
-    )
+    original = json.dumps(theirs, indent=4, ensure_ascii=False).encode() + b"\n"
+    make(root, {SETTINGS["claude"]: original})
+    assert cli_json(root, "install", "claude")["changed"]
+    assert not cli_json(root, "install", "claude")["changed"]
     settings = json.loads((root / SETTINGS["claude"]).read_text())
-    assert settings["model"] == "é" and len(settings["hooks"]["Stop"]) == 2
+    assert settings["model"] == "é"
+    assert len(settings["hooks"]["Stop"]) == 2
     cli(root, "install", "claude", "--remove")
     assert (root / SETTINGS["claude"]).read_bytes() == original
 
@@ -216,7 +238,8 @@ def test_a_person_s_own_hooks_stay_where_they_are(root):
     theirs = [{"hooks": [{"command": "make lint && treehold hook gemini"}]}, {"hooks": 5}]
     make(root, {SETTINGS["gemini"]: b'{"hooks": {"enabled": true}}'})
     cli(root, "install", "gemini")
-    settings = json.loads((path := root / SETTINGS["gemini"]).read_text())
+    path = root / SETTINGS["gemini"]
+    settings = json.loads(path.read_text())
     settings["hooks"]["AfterAgent"] += theirs
     path.write_text(json.dumps(settings))
     assert not cli_json(root, "install", "gemini")["changed"]
