@@ -1,3 +1,5 @@
+"""Every backend passes the conformance suite, and the local one never leaves its root."""
+
 import functools
 import os
 import subprocess
@@ -53,17 +55,19 @@ class TestReadOnly(FileSystemConformance):
 
     @pytest.fixture
     def filesystem(self, root):
-        inner, writes = LocalFileSystem(root), set(MUTATING) - {"sync"}
-        wrapper, both = ReadOnlyFileSystem(inner), ReadOnlyFileSystem(inner)
+        inner = LocalFileSystem(root)
+        wrapper = ReadOnlyFileSystem(inner)
 
-        def write(name, *arguments):
+        def refuse_then_write(name, *arguments):
             with pytest.raises(OSError, match="Read-only"):
                 getattr(wrapper, name)(*arguments)
             getattr(inner, name)(*arguments)
 
-        vars(both).update({name: functools.partial(write, name) for name in writes})
-        both.may_write = lambda path: not wrapper.may_write(path)
-        return types.SimpleNamespace(**{name: getattr(both, name) for name in dir(both) if name[0] != "_"})
+        members = {name: getattr(wrapper, name) for name in dir(wrapper) if not name.startswith("_")}
+        for name in set(MUTATING) - {"sync"}:
+            members[name] = functools.partial(refuse_then_write, name)
+        members["may_write"] = lambda path: not wrapper.may_write(path)
+        return types.SimpleNamespace(**members)
 
 
 class TestUserDirectories(FileSystemConformance):
@@ -89,7 +93,8 @@ def test_the_suite_fails_a_backend_whose_rename_replaces(root):
 @pytest.mark.parametrize("call", ["create", "exchange"])
 def test_a_directory_swapped_for_a_link_does_not_lead_a_write_outside(root, tmp_path, call):
     make(tmp_path, {"root/d/a": b"old", "outside/a": b"new"})
-    filesystem, outside = Watched(root), snapshot(tmp_path / "outside")
+    filesystem = Watched(root)
+    outside = snapshot(tmp_path / "outside")
     with Workspace(filesystem) as ws:
         checkpoint = ws.checkpoint()
         make(root, {"d/a": b"new"})
@@ -109,13 +114,15 @@ def test_a_directory_swapped_for_a_link_does_not_lead_a_write_outside(root, tmp_
 def test_outward_links_are_kept_as_links_and_never_gone_through(root, tmp_path, ws):
     make(tmp_path, {"outside/secret": b"s"})
     make(root, {"relative": Link("../outside"), "absolute": Link(str(tmp_path / "outside/secret"))})
-    before, checkpoint = snapshot(root), ws.checkpoint()
+    before = snapshot(root)
+    checkpoint = ws.checkpoint()
     for at in (None, checkpoint):
-        assert [each.kind for each in ws.list(at=at)] == ["symlink", "symlink"]
+        assert [entry.kind for entry in ws.list(at=at)] == ["symlink", "symlink"]
         for path in ("relative/secret", "absolute"):
             with pytest.raises(TreeholdError) as caught:
                 ws.read_bytes(path, at=at)
-            assert (caught.value.code, caught.value.path) == ("invalid_path", path)
+            assert caught.value.code == "invalid_path"
+            assert caught.value.path == path
     (root / "relative").unlink()
     ws.restore(checkpoint)
     assert snapshot(root) == before
@@ -163,4 +170,5 @@ import treehold
 treehold.Workspace().checkpoint()
 treehold.Workspace.open(".")
 """
-    assert "WSL" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "WSL" in done.stderr

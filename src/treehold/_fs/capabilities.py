@@ -1,54 +1,108 @@
-"""The optional abilities of a backend."""
+"""Using the optional abilities of a backend, with a fallback for a backend that lacks one.
 
-from collections.abc import Callable
+`protocol.py` declares each ability as a protocol, and a type guard here tells whether a backend has it. The guards
+do not use `isinstance`. With a protocol, that takes microseconds, which is too slow for each entry of a walk, and
+from Python 3.12 on it misses the members that a wrapper provides through `__getattr__`.
+"""
+
 from contextlib import AbstractContextManager, nullcontext
 from stat import S_IFMT, S_ISDIR
+from typing import TypeGuard
 
-from treehold._fs.protocol import FileSystem
+from treehold._fs.protocol import (
+    FileSystem,
+    FileSystemOnDisk,
+    FileSystemOnHost,
+    FileSystemThatKeepsDirectoriesOpen,
+    FileSystemThatListsKinds,
+    FileSystemThatListsNames,
+    FileSystemThatRoutes,
+    WatchableFileSystem,
+)
+
+
+def is_watchable(filesystem: FileSystem) -> TypeGuard[WatchableFileSystem]:
+    """Return whether a backend has a change feed."""
+    return getattr(filesystem, "open_feed", None) is not None
+
+
+def is_on_host(filesystem: FileSystem) -> TypeGuard[FileSystemOnHost]:
+    """Return whether a backend says where its root is on this machine."""
+    return getattr(filesystem, "host_roots", None) is not None
+
+
+def routes_paths(filesystem: FileSystem) -> TypeGuard[FileSystemThatRoutes]:
+    """Return whether a backend passes calls on to other backends."""
+    return getattr(filesystem, "backend_at", None) is not None
+
+
+def lists_names(filesystem: FileSystem) -> TypeGuard[FileSystemThatListsNames]:
+    """Return whether a backend can tell which entries are directories without examining each."""
+    return getattr(filesystem, "names", None) is not None
+
+
+def lists_kinds(filesystem: FileSystem) -> TypeGuard[FileSystemThatListsKinds]:
+    """Return whether a backend can tell the kinds of entries without examining each."""
+    return getattr(filesystem, "_kinds", None) is not None
+
+
+def keeps_directories_open(filesystem: FileSystem) -> TypeGuard[FileSystemThatKeepsDirectoriesOpen]:
+    """Return whether a backend gains from being told which directory a thread works in."""
+    return getattr(filesystem, "_working_in", None) is not None
+
+
+def is_on_disk(filesystem: FileSystem) -> TypeGuard[FileSystemOnDisk]:
+    """Return whether a backend can ask a disk for birth times, and about its handling of modes."""
+    return getattr(filesystem, "_born_ns", None) is not None
 
 
 def backend_at(filesystem: FileSystem, path: str) -> tuple[FileSystem, str]:
-    """The backend that really holds a path, and the path in it."""
-    route = getattr(filesystem, "backend_at", None)
-    return (filesystem, path) if route is None else route(path)
+    """Return the backend that really holds a path, and the path within it."""
+    if routes_paths(filesystem):
+        return filesystem.backend_at(path)
+    return filesystem, path
 
 
 def list_names(filesystem: FileSystem, path: str) -> dict[str, bool]:
-    """Whether each entry is a directory, without examining the entries where the backend can."""
-    names: Callable[[str], dict[str, bool]] | None = getattr(filesystem, "names", None)
-    if names is not None:
-        return names(path)
+    """Return whether each entry of a directory is a directory, as cheaply as the backend can."""
+    if lists_names(filesystem):
+        return filesystem.names(path)
     return {name: S_ISDIR(found.mode) for name, found in filesystem.scan(path).items()}
 
 
 def list_kinds(filesystem: FileSystem, path: str) -> dict[str, int]:
-    """The kind bits of each entry's mode, or 0, without examining the entries where the backend can."""
-    kinds: Callable[[str], dict[str, int]] | None = getattr(filesystem, "_kinds", None)
-    if kinds is not None:
-        return kinds(path)
+    """Return the kind bits of the mode of each entry of a directory, as cheaply as the backend can.
+
+    An entry that is not a file, a directory or a symlink may have 0.
+    """
+    if lists_kinds(filesystem):
+        return filesystem._kinds(path)
     return {name: S_IFMT(found.mode) for name, found in filesystem.scan(path).items()}
 
 
 def working_in(filesystem: FileSystem, directory: str) -> AbstractContextManager[None]:
-    """Tell a backend that cares that this thread is about to read many entries of one directory."""
-    hint = getattr(filesystem, "_working_in", None)
-    return nullcontext() if hint is None else hint(directory)
+    """Tell a backend that this thread will use many entries of one directory during a `with` block."""
+    if keeps_directories_open(filesystem):
+        return filesystem._working_in(directory)
+    return nullcontext()
 
 
 def host_roots(filesystem: FileSystem) -> tuple[str, ...]:
-    """The spellings of a backend's root on this machine, the real one first; none if it has no place here."""
-    return getattr(filesystem, "host_roots", ())
+    """Return the paths of a backend's root on this machine, the real one first, or none if it is not here."""
+    if is_on_host(filesystem):
+        return filesystem.host_roots
+    return ()
 
 
 def born_ns(filesystem: FileSystem, path: str) -> int:
-    """When an entry was made, by `clock_ns`; 0 if the backend cannot say."""
-    backend, inner = backend_at(filesystem, path)
-    ask = getattr(backend, "_born_ns", None)
-    return 0 if ask is None else int(ask(inner))
+    """Return when an entry was made, on the clock of `clock_ns`, or 0 if the backend cannot say."""
+    backend, inner_path = backend_at(filesystem, path)
+    if is_on_disk(backend):
+        return backend._born_ns(inner_path)
+    return 0
 
 
 def dictates_modes(filesystem: FileSystem, path: str) -> bool:
-    """Whether the disk may give a file a mode of its own, whatever was asked for, as exFAT and Windows drives do."""
-    backend, inner = backend_at(filesystem, path)
-    ask = getattr(backend, "_dictates_modes", None)
-    return ask is not None and bool(ask(inner))
+    """Return whether the disk may give a file a mode of its own choosing, as exFAT and Windows drives do."""
+    backend, inner_path = backend_at(filesystem, path)
+    return is_on_disk(backend) and backend._dictates_modes(inner_path)
