@@ -1,3 +1,5 @@
+"""Reading the index and the refs of repositories that real git has made."""
+
 import pytest
 
 from treehold import LocalFileSystem
@@ -9,6 +11,7 @@ FILES = {".gitignore": b"*.bin\nout/\n", "a.bin": b"\0", "out/deep/kept.o": b"\0
 
 
 def init(root, *flags):
+    """Make a repository, or skip the test if the installed git does not know these flags."""
     if git(root, "init", *flags, check=False).returncode:
         pytest.skip(f"this git lacks {flags}")
 
@@ -30,7 +33,7 @@ def test_force_added_files_are_covered(root, ws, flags, update):
     git(root, "add", "-f", *FILES)
     git(root, "update-index", *update)
     checkpoint = ws.checkpoint()
-    assert [each.path for each in checkpoint.omitted] == ["b.bin", "out/other.o", "out/skipped"]
+    assert [omitted.path for omitted in checkpoint.omitted] == ["b.bin", "out/other.o", "out/skipped"]
     assert {path: ws.read_bytes(path, at=checkpoint) for path in FILES} == FILES
 
 
@@ -44,12 +47,9 @@ def test_head_is_what_git_says(root, flags):
     commit_all(root)
     commit = git(root, "rev-parse", "HEAD").decode().strip()
     assert head() == ("main", commit)
-    git(
-        root,
-        "update-ref",
-        "--stdin",
-        input="".join(f"create refs/heads/b{n} {commit}\n" for n in range(400)).encode(),
-    )
+    # This many refs take up several blocks of a reftable.
+    many_branches = "".join(f"create refs/heads/b{n} {commit}\n" for n in range(400))
+    git(root, "update-ref", "--stdin", input=many_branches.encode())
     git(root, "pack-refs", "--all")
     assert head() == ("main", commit)
     git(root, "checkout", "--detach")
@@ -64,7 +64,8 @@ def test_a_linked_worktree_has_its_own_head_and_index(root, tmp_path):
     git(root, "worktree", "add", "-b", "side", tmp_path / "linked")
     repository = Repository(LocalFileSystem(tmp_path / "linked"), ".")
     assert repository.head() == ("side", git(root, "rev-parse", "HEAD").decode().strip())
-    assert repository.tracks("a.bin") and not repository.tracks("a")
+    assert repository.tracks("a.bin")
+    assert not repository.tracks("a")
 
 
 def test_a_damaged_index_does_not_fail_a_checkpoint(root, ws):

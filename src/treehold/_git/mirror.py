@@ -1,4 +1,4 @@
-"""A private repository for a checkout. It has its own index and refs, and borrows the parent's objects."""
+"""Making a private repository for a checkout. It has its own index and refs, and borrows the parent's objects."""
 
 import contextlib
 import os
@@ -7,52 +7,75 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-_COMMON = ("config", "packed-refs", "shallow", "refs", "reftable", "info")
-_OWN = ("HEAD", "index", "config.worktree")
+_COMMON_ENTRIES = ("config", "packed-refs", "shallow", "refs", "reftable", "info")
+_WORKTREE_ENTRIES = ("HEAD", "index", "config.worktree")
+# The parent's settings may name its own working tree, or have git start a daemon that would outlive the draft.
+_CORE_OVERRIDES = b"\n[core]\n\tbare = false\n\tfsmonitor = false\n\tworktree = ..\n"
+_MAINTENANCE_OVERRIDES = b"[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
 
 
 def literal_pattern(path: str) -> str:
-    """The line of an ignore file that matches one path."""
+    """Return the line of an ignore file that matches one path."""
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?").replace("\r", "?")
 
 
-def mirror(own: str, common: str, destination: str, excluded: Iterable[str]) -> None:
-    """Make the new directory `destination`, which is to become a `.git`. Hooks are left out."""
-    new, theirs = Path(destination), Path(own)
-    (new / "objects/info").mkdir(parents=True)
-    (new / "objects/info/alternates").write_bytes(_quoted(os.path.realpath(common) + "/objects") + b"\n")
-    for name in _COMMON:
-        _copy(Path(common, name), new / name)
-    for name in (*_OWN, *(each.name for each in theirs.glob("sharedindex.*"))):
-        _copy(theirs / name, new / name)
-    if not os.path.samefile(own, common) and (theirs / "reftable/tables.list").exists():
-        _stack_tables(theirs / "reftable", new / "reftable")
+def mirror(git_directory: str, common_directory: str, destination: str, excluded: Iterable[str]) -> None:
+    """Copy a repository, without its objects and hooks, into a new directory that is to become a `.git`.
+
+    Args:
+        git_directory: Where the parent's working tree keeps its own HEAD and index.
+        common_directory: Where it keeps what all its worktrees share. Only for a linked worktree do the two differ.
+        destination: The directory to make.
+        excluded: Paths in the working tree that the new repository is to ignore.
+    """
+    source = Path(git_directory)
+    new = Path(destination)
+    _borrow_objects(common_directory, new)
+
+    for name in _COMMON_ENTRIES:
+        _copy(Path(common_directory, name), new / name)
+    shared_indexes = [file.name for file in source.glob("sharedindex.*")]
+    for name in (*_WORKTREE_ENTRIES, *shared_indexes):
+        _copy(source / name, new / name)
+    is_linked_worktree = not os.path.samefile(git_directory, common_directory)
+    if is_linked_worktree and (source / "reftable/tables.list").exists():
+        _stack_reftables(source / "reftable", new / "reftable")
     for name in ("refs", "info"):
         (new / name).mkdir(exist_ok=True)
-    # The parent's settings may name its own working tree, or have git start a daemon that would outlive the draft.
-    core = b"\n[core]\n\tbare = false\n\tfsmonitor = false\n\tworktree = ..\n"
-    _append(new / "config", core + b"[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n")
+
+    _append(new / "config", _CORE_OVERRIDES + _MAINTENANCE_OVERRIDES)
     if (new / "config.worktree").exists():
-        _append(new / "config.worktree", core)
-    _append(new / "info/exclude", os.fsencode("".join(f"\n{literal_pattern(path)}\n" for path in excluded)))
+        _append(new / "config.worktree", _CORE_OVERRIDES)
+    patterns = "".join(f"\n{literal_pattern(path)}\n" for path in excluded)
+    _append(new / "info/exclude", os.fsencode(patterns))
 
 
-def _stack_tables(own: Path, new: Path) -> None:
-    """A linked worktree keeps its HEAD in tables of its own, which go on top."""
-    names = (own / "tables.list").read_bytes()
-    for name in map(os.fsdecode, names.split()):
-        _copy(own / name, new / name)
-    _append(new / "tables.list", names)
+def _borrow_objects(common_directory: str, new: Path) -> None:
+    """Make a new repository's object directory, with the parent's as its alternate."""
+    (new / "objects/info").mkdir(parents=True)
+    parent_objects = os.path.realpath(common_directory) + "/objects"
+    (new / "objects/info/alternates").write_bytes(_quote(parent_objects) + b"\n")
+
+
+def _stack_reftables(source: Path, destination: Path) -> None:
+    """Put the reftables in which a linked worktree keeps its HEAD on top of the common ones."""
+    table_list = (source / "tables.list").read_bytes()
+    for name in map(os.fsdecode, table_list.split()):
+        _copy(source / name, destination / name)
+    _append(destination / "tables.list", table_list)
 
 
 def _copy(source: Path, destination: Path) -> None:
-    """Links are followed: a write through a copied one would reach the parent's file."""
-    with contextlib.suppress(FileNotFoundError):  # git may be at work there
+    """Copy a file with its times, or a directory without git's lock files, if it exists.
+
+    Symlinks are followed, because a write through a copied link would reach the parent's file.
+    """
+    with contextlib.suppress(FileNotFoundError):  # git may be deleting files there right now.
         if source.is_dir():
             destination.mkdir()
-            for each in source.iterdir():
-                if each.suffix != ".lock":
-                    _copy(each, destination / each.name)
+            for child in source.iterdir():
+                if child.suffix != ".lock":
+                    _copy(child, destination / child.name)
         elif source.is_file():
             found = source.stat()
             shutil.copyfile(source, destination)
@@ -64,7 +87,7 @@ def _append(file: Path, data: bytes) -> None:
         output.write(data)
 
 
-def _quoted(path: str) -> bytes:
-    return (
-        b'"' + os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n") + b'"'
-    )
+def _quote(path: str) -> bytes:
+    """Quote a path as git reads it from a line of a file, in the style of C."""
+    escaped = os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
+    return b'"' + escaped + b'"'
