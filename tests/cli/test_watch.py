@@ -97,7 +97,7 @@ def test_a_command_that_writes_the_same_output_again_does_not_loop(root, tmp_pat
 @linux_only
 @pytest.mark.parametrize("signal_number", [None, signal.SIGSTOP, signal.SIGKILL])
 def test_other_processes_ask_it_and_walk_if_it_cannot_answer(root, monkeypatch, signal_number):
-    monkeypatch.setattr("treehold._snapshot.watcher_ipc._PATIENCE", 0.2 if signal_number else PATIENCE)
+    monkeypatch.setattr("treehold._snapshot.watcher_ipc._TIMEOUT_SECONDS", 0.2 if signal_number else PATIENCE)
     make(root, {"d/a": b"1"})
     with watching(root, "--poll-interval", 1000) as watcher, Workspace(filesystem := Watched(root)) as ws:
         assert stat.S_IMODE((store_for(root) / "watcher.socket").stat().st_mode) == 0o600

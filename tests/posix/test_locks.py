@@ -1,3 +1,5 @@
+"""Locks between processes."""
+
 import os
 import signal
 import sys
@@ -10,15 +12,15 @@ from treehold._posix import locks
 from support.processes import start, wait
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux names a lock's holder")
-def test_a_suspended_holder_is_named_and_not_waited_for(root, monkeypatch):
-    monkeypatch.setattr(locks, "_HOLDER_CHECK_SECONDS", 0.01)
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says which process has a lock")
+def test_a_suspended_process_with_the_lock_is_named_and_not_waited_for(root, monkeypatch):
+    monkeypatch.setattr(locks, "_SUSPENSION_CHECK_SECONDS", 0.01)
 
-    def hold():
+    def suspend_with_the_lock():
         with Workspace.open(root) as ws, ws._context.store.write_lock():
             os.kill(os.getpid(), signal.SIGSTOP)
 
-    pid = start(hold)
+    pid = start(suspend_with_the_lock)
     os.waitpid(pid, os.WUNTRACED)
     with Workspace.open(root) as ws:
         try:
@@ -26,4 +28,5 @@ def test_a_suspended_holder_is_named_and_not_waited_for(root, monkeypatch):
                 ws.write_text("a", "1")
         finally:
             os.kill(pid, signal.SIGCONT)
-        assert wait(pid) == 0 and ws.write_text("a", "1").paths == ["a"]
+        assert wait(pid) == 0
+        assert ws.write_text("a", "1").paths == ["a"]

@@ -1,4 +1,4 @@
-"""A real disk that counts, and that can be made to fail."""
+"""Backends on a real disk that log their calls or can be made to fail, and real disks of other kinds."""
 
 import contextlib
 import errno
@@ -13,15 +13,28 @@ import pytest
 from treehold import LocalFileSystem
 
 MUTATING = ("create", "mkdir", "symlink", "hardlink", "rename", "exchange", "remove", "chmod", "sync")
+_IMAGE_BYTES = 8 << 20
 
 
 class Watched(LocalFileSystem):
-    """Logs each call, and passes it to `before` first. With `settled`, no timestamp is too recent."""
+    """A local backend that logs its calls, and lets a test act just before each.
+
+    Args:
+        root: The directory.
+        before: A hook, which is called with the name of the method and its arguments.
+        settled: Treat no timestamp as too recent, so that the stat cache is trusted for files that are new.
+        can_exchange: If False, `exchange` raises `ENOTSUP`, as it does on some disks.
+
+    Attributes:
+        calls: The name of the method and the first path of each call so far.
+    """
 
     def __init__(self, root, before=None, *, settled=False, can_exchange=True):
         super().__init__(root)
-        self.calls, self.before = [], before
-        self._settled, self._can_exchange = settled, can_exchange
+        self.calls = []
+        self.before = before
+        self._trusts_new_timestamps = settled
+        self._can_exchange = can_exchange
         for name in (*MUTATING, "read", "scan", "stat"):
             setattr(self, name, self._logged(name, getattr(self, name)))
 
@@ -35,28 +48,60 @@ class Watched(LocalFileSystem):
         return call
 
     def settled_ns(self):
-        return time.time_ns() if self._settled else super().settled_ns()
+        """Return the present time if new timestamps are trusted, and otherwise the usual earlier one."""
+        return time.time_ns() if self._trusts_new_timestamps else super().settled_ns()
 
     def exchange(self, first, second):
+        """Swap two entries, unless this backend was told that it cannot."""
         if not self._can_exchange:
             raise OSError(errno.ENOTSUP, "no exchange here")
         super().exchange(first, second)
 
     def paths(self, name):
+        """Return the first path of each call of one method so far."""
         return [path for called, path in self.calls if called == name]
+
+
+class Folding(LocalFileSystem):
+    """A backend like HFS+: it finds a name in any case or Unicode form, and stores new names decomposed."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self._directory = root
+
+    def _open_parent(self, path):
+        stored_names = []
+        for name in path.split("/"):
+            directory = os.path.join(self._directory, *stored_names)
+            stored_names.append(_stored_name(directory, name))
+        return super()._open_parent("/".join(stored_names))
+
+
+def _stored_name(directory, name):
+    """Return the name under which a folding disk has an entry, or would store a new one."""
+    decomposed = unicodedata.normalize("NFD", name)
+    with contextlib.suppress(OSError):
+        for existing in os.listdir(directory):
+            if existing.lower() == decomposed.lower():
+                return existing
+    return decomposed
 
 
 class Nth:
     """A `before` hook that calls `fault` at the nth mutating call, and at all later ones if `persistent`."""
 
     def __init__(self, n, fault, persistent=False):
-        self.left, self.fault, self.persistent = n, fault, persistent
+        self.left = n
+        self.fault = fault
+        self.persistent = persistent
 
     @property
     def has_fired(self):
+        """Whether the nth call has been reached."""
         return self.left <= 0
 
     def __call__(self, name, *_):
+        """Count one call of the backend, and call `fault` if it is due."""
         if name in MUTATING:
             self.left -= 1
             if self.left == 0 or (self.persistent and self.left < 0):
@@ -64,29 +109,35 @@ class Nth:
 
 
 def once(wanted, action):
-    """A `before` hook that calls `action` before the first call for which `wanted(name, path, ...)` holds."""
-    waiting = [action]
+    """Return a `before` hook that calls `action` before the first call for which `wanted(name, path, ...)` holds."""
+    has_fired = False
 
     def hook(*call):
-        if waiting and wanted(*call):
-            waiting.pop()()
+        nonlocal has_fired
+        if not has_fired and wanted(*call):
+            has_fired = True
+            action()
 
     return hook
 
 
 def io_error():
+    """Fail as a broken disk does."""
     raise OSError(errno.EIO, os.strerror(errno.EIO))
 
 
 def interrupt():
+    """Fail as if the user had pressed Ctrl+C."""
     raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
 def mounted(directory, kind, options="defaults"):
+    """Mount a filesystem that needs no device, such as tmpfs, on a new directory, or skip the test."""
     directory.mkdir()
     command = ["mount", "-t", kind, "-o", options, kind, directory]
-    if sys.platform != "linux" or os.geteuid() or subprocess.run(command, capture_output=True).returncode:
+    may_mount = sys.platform == "linux" and os.geteuid() == 0
+    if not may_mount or subprocess.run(command, capture_output=True).returncode != 0:
         pytest.skip(f"cannot mount {kind} here")
     try:
         yield directory
@@ -94,37 +145,18 @@ def mounted(directory, kind, options="defaults"):
         subprocess.run(["umount", "--lazy", directory], check=True)
 
 
-class Folding(LocalFileSystem):
-    """As HFS+ is: it finds a name in any case or Unicode form, and stores new ones decomposed."""
-
-    def __init__(self, root):
-        super().__init__(root)
-        self._directory = root
-
-    def _enter(self, path):
-        real = []
-        for name in path.split("/"):
-            try:
-                present = os.listdir(os.path.join(self._directory, *real))
-            except OSError:
-                present = []
-            name = unicodedata.normalize("NFD", name)
-            real.append(next((other for other in present if other.lower() == name.lower()), name))
-        return super()._enter("/".join(real))
-
-
 @contextlib.contextmanager
 def formatted(directory, mkfs, kind):
-    """An 8 MiB image that the command `mkfs` formats, mounted through a loop device."""
+    """Format an 8 MiB image with the command `mkfs` and mount it on a new directory, or skip the test."""
     directory.mkdir()
     image = directory.with_suffix(".img")
     with open(image, "wb") as file:
-        file.truncate(8 << 20)
-    for command in ([*mkfs.split(), image], ["mount", "-t", kind, "-o", "loop", image, directory]):
-        try:
-            subprocess.run(command, capture_output=True, check=True)
-        except (OSError, subprocess.CalledProcessError):
-            pytest.skip(f"cannot make and mount {kind} here: it takes root, a loop device and `{mkfs}`")
+        file.truncate(_IMAGE_BYTES)
+    try:
+        subprocess.run([*mkfs.split(), image], capture_output=True, check=True)
+        subprocess.run(["mount", "-t", kind, "-o", "loop", image, directory], capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip(f"cannot make and mount {kind} here: it takes root, a loop device and `{mkfs}`")
     try:
         yield directory
     finally:

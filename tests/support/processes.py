@@ -15,8 +15,9 @@ import warnings
 
 TREEHOLD = [sys.executable, "-P", "-m", "treehold"]
 NOBODY = 65534
-# The interpreter may live where an ordinary user cannot read, so what is imported lazily is imported first.
-_LAZY = [
+_TIMEOUT_SECONDS = 120
+# The interpreter may be installed where an ordinary user cannot read, so these are imported while we are still root.
+_LAZILY_IMPORTED = [
     "zstandard",
     "rapidfuzz.distance",
     "concurrent.futures.thread",
@@ -33,13 +34,14 @@ _LAZY = [
 
 
 def start(function):
+    """Call a function in a forked child, and return its id. The child exits with 1 if the function raises."""
     sys.stdout.flush()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         pid = os.fork()
     if pid == 0:
         status = 0
         try:
-            signal.alarm(120)
+            signal.alarm(_TIMEOUT_SECONDS)
             function()
         except BaseException:
             traceback.print_exc()
@@ -50,22 +52,25 @@ def start(function):
 
 
 def wait(pid):
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    """Wait for a child, and return its exit status, or minus the number of the signal that killed it."""
+    _, wait_status = os.waitpid(pid, 0)
+    return os.waitstatus_to_exitcode(wait_status)
 
 
 def die():
+    """Kill this process at once, so that nothing gets to clean up."""
     os.kill(os.getpid(), signal.SIGKILL)
 
 
 def was_killed(function):
-    """Run `function` in a child, which must either finish or call `die`."""
+    """Call a function in a child, and return whether it called `die`. Otherwise it must succeed."""
     status = wait(start(function))
     assert status in (0, -signal.SIGKILL)
     return status != 0
 
 
 def as_ordinary_user(test):
-    """Run a test without root's powers. It is given an empty root."""
+    """Make a test run in a child without the superuser's powers. Its one argument is an empty directory."""
 
     def run():
         scratch = pathlib.Path(tempfile.mkdtemp())
@@ -74,12 +79,7 @@ def as_ordinary_user(test):
             os.environ["TREEHOLD_HOME"] = str(scratch / "data")
             os.chdir(scratch)  # The clone may lie in a directory that an ordinary user cannot enter.
             if os.geteuid() == 0:
-                for name in _LAZY:
-                    importlib.import_module(name)
-                os.chown(scratch, NOBODY, NOBODY)
-                os.setgroups([])
-                os.setgid(NOBODY)
-                os.setuid(NOBODY)
+                _become_nobody(scratch)
             (scratch / "root").mkdir()
             test(scratch / "root")
 
@@ -89,27 +89,40 @@ def as_ordinary_user(test):
         assert status == 0
 
     functools.update_wrapper(run, test)
-    del run.__wrapped__
+    del run.__wrapped__  # Otherwise pytest would take the test's argument for a fixture.
     return run
 
 
+def _become_nobody(scratch):
+    """Give a directory to the user `nobody`, and become that user for good."""
+    for name in _LAZILY_IMPORTED:
+        importlib.import_module(name)
+    os.chown(scratch, NOBODY, NOBODY)
+    os.setgroups([])
+    os.setgid(NOBODY)
+    os.setuid(NOBODY)
+
+
 def cli(directory, *arguments, status=0, input=b""):
-    done = subprocess.run(
-        [*TREEHOLD, *map(str, arguments)], cwd=directory, capture_output=True, input=input, timeout=120
-    )
+    """Run `treehold` in a directory, assert that it exits with `status` and no traceback, and return the result."""
+    command = [*TREEHOLD, *map(str, arguments)]
+    done = subprocess.run(command, cwd=directory, capture_output=True, input=input, timeout=_TIMEOUT_SECONDS)
     assert b"Traceback" not in done.stderr, done.stderr.decode()
     assert done.returncode == status, done.stderr.decode()
     return done
 
 
 def cli_json(directory, command, *arguments, status=0):
-    return json.loads(cli(directory, *command.split(), "--json", *arguments, status=status).stdout)
+    """Run a command of `treehold`, such as "draft list", with `--json`, and return what it prints, parsed."""
+    done = cli(directory, *command.split(), "--json", *arguments, status=status)
+    return json.loads(done.stdout)
 
 
 def on_a_terminal(directory, *arguments):
-    """What the command writes when its stdout is a terminal."""
+    """Run `treehold` with a terminal for its stdout and stderr, and return what it writes there."""
     ours, theirs = os.openpty()
-    command, environment = [*TREEHOLD, *arguments], os.environ | {"TERM": "xterm"}
+    command = [*TREEHOLD, *arguments]
+    environment = os.environ | {"TERM": "xterm"}
     with subprocess.Popen(
         command, cwd=directory, env=environment, stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs
     ):
@@ -119,6 +132,6 @@ def on_a_terminal(directory, *arguments):
             while chunk := os.read(ours, 65536):
                 output += chunk
         except OSError:
-            pass  # Linux reports the end so
+            pass  # This is how Linux reports that the other end has closed.
     os.close(ours)
     return output

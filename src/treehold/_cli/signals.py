@@ -1,70 +1,77 @@
-"""Ending `watch` on a signal.
+"""Ending `treehold watch` on a signal.
 
-No exception is raised: one that lands inside a finalizer is dropped, and one inside a lock can leave it held.
+The handler raises no exception. One that is raised inside a finalizer is dropped, and one that is raised inside
+the code of a lock can leave the lock held.
 """
 
 import contextlib
 import os
 import queue
-import signal
 import subprocess
 import threading
 from collections.abc import Callable
 
 from treehold import TreeholdError
+from treehold._posix.processes import end_process_group, on_stop_signal
 
-_GRACE = 2
+_COMMAND_GRACE_SECONDS = 2
+_FORCED_EXIT_SECONDS = 10
 
 
 class Stopper:
-    """Until it is armed there is nothing to report, and the store is safe at any moment, so a signal just exits."""
+    """Turns a signal into an orderly stop: it ends the running command, and then the stream of events.
+
+    Making one installs the signal handlers. Until `arm` is called, a signal just exits the process, because there
+    is nothing to report yet and the store is safe at any moment.
+
+    Attributes:
+        asked: Set once a signal has asked for the stop.
+    """
 
     def __init__(self) -> None:
         self.asked = threading.Event()
         self._is_armed = False
-        self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._lock = threading.Lock()
+        # Unlike an event or a lock, a SimpleQueue is safe to use in a signal handler.
+        self._stop_requests: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._command_lock = threading.Lock()
         self._command: subprocess.Popen[bytes] | None = None
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # A shell starts a background job with SIGINT ignored, and `kill -INT` must still stop it. nohup means it.
-            if number is not signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-                signal.signal(number, self._signalled)
+        on_stop_signal(self._handle_signal)
 
     def arm(self, end: Callable[[], None]) -> None:
-        """`end` is called, in another thread, once the running command has been ended."""
+        """From now on, answer a signal by ending the running command and then calling `end` in another thread."""
         self._is_armed = True
-        threading.Thread(target=self._stop, args=(end,), name="treehold-stopper", daemon=True).start()
+        thread = threading.Thread(
+            target=self._stop_when_asked, args=(end,), name="treehold-stopper", daemon=True
+        )
+        thread.start()
 
     def run(self, start: Callable[[], "subprocess.Popen[bytes]"]) -> int:
-        """Wait for a command that leads its own process group. One that was stopped, or never began, gives 0."""
-        with self._lock:
+        """Start a command, wait for it, and return its exit status, or 0 if a stop has been asked for.
+
+        `start` must make the command the leader of a new process group. After a signal, it is not called.
+        """
+        with self._command_lock:
             if self.asked.is_set():
                 return 0
-            self._command = command = start()
+            command = start()
+            self._command = command
         status = command.wait()
-        with self._lock:
+        with self._command_lock:
             self._command = None
         return 0 if self.asked.is_set() else status
 
-    def _signalled(self, number: int, frame: object) -> None:
+    def _handle_signal(self) -> None:
         if not self._is_armed:
             os._exit(0)
-        self._signals.put(number)
+        self._stop_requests.put(None)
 
-    def _stop(self, end: Callable[[], None]) -> None:
-        self._signals.get()
-        # Nobody may be reading what is left to print.
-        threading.Timer(5 * _GRACE, os._exit, [0]).start()
-        with self._lock:
+    def _stop_when_asked(self, end: Callable[[], None]) -> None:
+        self._stop_requests.get()
+        # The main thread could block for ever, if nobody reads what it has left to print.
+        threading.Timer(_FORCED_EXIT_SECONDS, os._exit, [0]).start()
+        with self._command_lock:
             self.asked.set()
             if self._command is not None:
-                _end_group(self._command)
+                end_process_group(self._command, grace_seconds=_COMMAND_GRACE_SECONDS)
         with contextlib.suppress(TreeholdError):
             end()
-
-
-def _end_group(command: "subprocess.Popen[bytes]") -> None:
-    for number in (signal.SIGINT, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
-            os.killpg(command.pid, number)
-            command.wait(_GRACE)

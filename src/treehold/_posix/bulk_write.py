@@ -1,4 +1,4 @@
-"""What filling a new directory needs beyond the protocol: reflinks, and one sync for all of it."""
+"""Filling a new directory quickly: with reflinks, and with one sync for all of it."""
 
 import contextlib
 import errno
@@ -11,52 +11,70 @@ from treehold._fs.protocol import FileSystem, Stat
 from treehold._posix import syscalls
 from treehold._posix.filesystem import LocalFileSystem
 
-_NO_REFLINKS = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EXDEV, errno.EINVAL, errno.ENOTTY, errno.ENOSYS)
-_SYNC_EVERY = 0.2
+_NO_REFLINK_ERRNOS = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EXDEV, errno.EINVAL, errno.ENOTTY, errno.ENOSYS)
+_SYNC_INTERVAL_SECONDS = 0.2
 
 
 class Cloner:
+    """Copies files from one tree to another as reflinks, and gives up on a backend once its disk has refused."""
+
     def __init__(self, source: FileSystem, destination: LocalFileSystem) -> None:
         self._source = source
         self._destination = destination
-        self._refused: set[FileSystem] = set()
+        self._without_reflinks: set[FileSystem] = set()
 
     def may_work(self, path: str) -> bool:
-        backend = backend_at(self._source, path)[0]
-        return isinstance(backend, LocalFileSystem) and backend not in self._refused
+        """Return whether it is worth trying to clone the files at or in a path."""
+        backend, _ = backend_at(self._source, path)
+        return isinstance(backend, LocalFileSystem) and backend not in self._without_reflinks
 
     def clone(self, path: str) -> Stat | None:
-        """Reflink a file to the same path. Returns the source's fingerprint afterwards; None if nothing was made."""
-        backend, inner = backend_at(self._source, path)
-        if not isinstance(backend, LocalFileSystem) or backend in self._refused:
+        """Reflink a file to the same path in the destination.
+
+        Return the metadata that the source had just afterwards, or None if no file was made.
+        """
+        backend, inner_path = backend_at(self._source, path)
+        if not isinstance(backend, LocalFileSystem) or backend in self._without_reflinks:
             return None
         try:
-            with backend._opened(inner) as fd, self._destination._beside(path) as (directory, name):
-                syscalls.clone(fd, directory, name)
-                s = os.fstat(fd)
+            with (
+                backend._opened(inner_path) as source_fd,
+                self._destination._in_parent(path) as (parent_fd, name),
+            ):
+                syscalls.clone(source_fd, parent_fd, name)
+                raw = os.fstat(source_fd)
         except OSError as error:
-            if error.errno in _NO_REFLINKS:
-                self._refused.add(backend)
+            if error.errno in _NO_REFLINK_ERRNOS:
+                self._without_reflinks.add(backend)
             return None
-        return Stat(s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino, s.st_nlink)
+        return Stat(raw.st_mode, raw.st_size, raw.st_mtime_ns, raw.st_ctime_ns, raw.st_ino, raw.st_nlink)
 
 
 @contextlib.contextmanager
 def sync_on_exit(directory: str) -> Iterator[None]:
-    """All that is written inside is durable at its end. The disk works meanwhile, so that little is left by then."""
-    fd, done = os.open(directory, os.O_RDONLY), threading.Event()
-    # A failure is reported once for each descriptor, so the last sync has its own.
-    early = os.open(directory, os.O_RDONLY)
+    """Make all that a `with` block writes to a directory's disk durable when the block ends without an error.
 
-    def keep_syncing() -> None:
-        with contextlib.suppress(OSError):
-            while not done.wait(_SYNC_EVERY):
-                syscalls.sync_disk(early)
+    A thread keeps syncing meanwhile, so that little is left to wait for at the end.
+    """
+    with contextlib.ExitStack() as cleanup:
+        # A failure is reported once for each descriptor, so the final sync has one of its own.
+        final_fd = os.open(directory, os.O_RDONLY)
+        cleanup.callback(os.close, final_fd)
+        background_fd = os.open(directory, os.O_RDONLY)
+        cleanup.callback(os.close, background_fd)
 
-    thread = threading.Thread(target=keep_syncing, name="treehold-sync", daemon=True)
-    with contextlib.ExitStack() as ending:
-        for callback in (lambda: os.close(fd), lambda: os.close(early), thread.join, done.set):
-            ending.callback(callback)
+        done = threading.Event()
+        thread = threading.Thread(
+            target=_sync_until, args=(done, background_fd), name="treehold-sync", daemon=True
+        )
+        cleanup.callback(thread.join)
+        cleanup.callback(done.set)
         thread.start()
         yield
-        syscalls.sync_disk(fd)
+        syscalls.sync_disk(final_fd)
+
+
+def _sync_until(done: threading.Event, fd: int) -> None:
+    with contextlib.suppress(OSError):
+        while not done.wait(_SYNC_INTERVAL_SECONDS):
+            syscalls.sync_disk(fd)

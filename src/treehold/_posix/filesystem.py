@@ -1,4 +1,4 @@
-"""A directory on this machine."""
+"""The backend for a directory on this machine."""
 
 import contextlib
 import errno
@@ -11,31 +11,42 @@ import weakref
 from collections.abc import Iterable, Iterator
 
 from treehold._errors import UnsupportedError
+from treehold._fs.errors import os_error
 from treehold._fs.protocol import Feed, Notify, Stat
+from treehold._paths.names import ROOT, parent
+from treehold._posix import disk_types
 
 if sys.platform != "win32":
     from treehold._posix import syscalls
 
-    _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+    # Opening must not follow a link, wait for the other end of a FIFO, or take over a terminal.
+    _READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
     # O_PATH passes through a directory that may be entered but not listed.
-    _PASS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+    _TRAVERSE_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
-# The coarsest timestamps in use, FAT's, move in steps of two seconds.
-_SETTLE_NS = 2_000_000_000
-_WITHOUT_MODES = (0x4D44, 0x2011BAB0, 0x65735546, 0x01021997, 0xFF534D42, 0xFE534D42)
-"""FAT, exFAT, FUSE, 9p and SMB in two versions."""
-_UNEXAMINED = Stat(0, 0, 0, 0, 0)
+_RACY_WINDOW_NS = 2_000_000_000
+"""The coarsest timestamps in use, FAT's, move in steps of two seconds."""
+_UNEXAMINED = Stat(mode=0, size=0, mtime_ns=0, ctime_ns=0, inode=0)
 
 
-class _Held(threading.local):
-    directory: str | None = None
+class _WorkingDirectory(threading.local):
+    """The directory that a thread is keeping open, if any, and its descriptor."""
+
+    path: str | None = None
     fd = -1
 
 
 class LocalFileSystem:
-    """Reaches every path from an open handle on the root, a name at a time, and follows no link.
+    """A backend for a directory on this machine.
 
-    So swapping a directory for a symlink, at any moment, cannot lead it outside the root.
+    It reaches every path from an open descriptor of the root, one name at a time, and follows no symlink. So
+    swapping a directory for a symlink, at any moment, cannot lead it outside the root.
+
+    Args:
+        root: The directory. It is not opened until it is first used.
+
+    Raises:
+        UnsupportedError: This is Windows.
     """
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
@@ -44,100 +55,89 @@ class LocalFileSystem:
                 "treehold cannot open a directory on Windows.",
                 hint="Run it under WSL. Workspace() in memory works here.",
             )
-        self._spelled = os.path.abspath(root)
-        self.host_roots = tuple(dict.fromkeys([os.path.realpath(root), self._spelled]))
-        self._fd = -1
-        self._held = _Held()
-        self._attaching = threading.Lock()
+        self._root_path = os.path.abspath(root)
+        self.host_roots = tuple(dict.fromkeys([os.path.realpath(root), self._root_path]))
+        """The real path of the root, and then the absolute path as it was given, if that differs."""
+        self._root_fd = -1
+        self._working_directory = _WorkingDirectory()
+        self._attach_lock = threading.Lock()
 
     def __repr__(self) -> str:
-        return f"LocalFileSystem({self._spelled!r})"
+        return f"LocalFileSystem({self._root_path!r})"
 
     def attach(self, expected: str | None) -> str:
-        fd = os.open(self._spelled, _PASS)
+        """Open the root's path again, and return the identity of the directory that is there now.
+
+        Later calls go to that directory, unless `expected` is given and is not its identity.
+        """
+        fd = os.open(self._root_path, _TRAVERSE_FLAGS)
         try:
             identity = syscalls.identify(fd, "")
-            with self._attaching:
-                if expected not in (None, identity):
-                    pass
-                elif self._fd < 0:
-                    self._fd = os.dup(fd)
-                    weakref.finalize(self, os.close, self._fd)
-                else:
-                    os.dup2(fd, self._fd, inheritable=False)
+            if expected is None or expected == identity:
+                self._set_root(fd)
             return identity
         finally:
             os.close(fd)
 
-    @contextlib.contextmanager
-    def _working_in(self, directory: str) -> Iterator[None]:
-        """Keep the handle on one directory meanwhile, instead of reaching it again for each entry."""
-        held = self._held
-        fd = -1
-        if directory != "." and held.directory is None:
-            with contextlib.suppress(OSError):  # each call will then say what is wrong
-                held.fd = fd = self._enter(directory + "/.")[0]
-                held.directory = directory
-        try:
-            yield
-        finally:
-            if fd >= 0:
-                vars(held).clear()
-                os.close(fd)
-
     def settled_ns(self) -> int:
-        return time.time_ns() - _SETTLE_NS
+        """Return the time two seconds ago, which allows for disks with the coarsest timestamps."""
+        return time.time_ns() - _RACY_WINDOW_NS
 
     def stat(self, path: str) -> Stat:
-        fd, name = self._enter(path)
+        """Return the metadata of an entry. For a symlink, it is that of the link itself."""
+        # This runs for many entries of a scan, so it avoids the cost of `_in_parent`.
+        parent_fd, name = self._open_parent(path)
         try:
-            s = os.lstat(name, dir_fd=fd)
+            raw = os.lstat(name, dir_fd=parent_fd)
         finally:
-            self._leave(fd)
-        return Stat(s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino, s.st_nlink)
+            self._close_parent(parent_fd)
+        return Stat(raw.st_mode, raw.st_size, raw.st_mtime_ns, raw.st_ctime_ns, raw.st_ino, raw.st_nlink)
 
     def identify(self, path: str) -> str:
-        with self._beside(path) as (fd, name):
-            return syscalls.identify(fd, name)
+        """Return a token made of an entry's inode number and birth time.
 
-    def _born_ns(self, path: str) -> int:
-        with self._beside(path) as (fd, name):
-            return syscalls.born_ns(fd, name)
-
-    def _dictates_modes(self, path: str) -> bool:
-        with self._opened(path.rpartition("/")[0] or ".", os.O_DIRECTORY) as fd:
-            return syscalls.filesystem_type(fd) in _WITHOUT_MODES
+        If the disk keeps no birth times, the mtime is used instead, and the token ends with `?`.
+        """
+        with self._in_parent(path) as (parent_fd, name):
+            return syscalls.identify(parent_fd, name)
 
     def scan(self, path: str) -> dict[str, Stat]:
+        """Return the metadata of every entry of a directory, by name.
+
+        An entry that cannot be examined is included, with the mode 0.
+        """
+        # This is the inner loop of every walk, so it makes no call and no lookup that it can avoid.
         fd = self._open(path, os.O_DIRECTORY)
         try:
-            entries, lstat = {}, os.lstat
+            lstat = os.lstat
+            entries = {}
             for name in os.listdir(fd):
                 try:
-                    s = lstat(name, dir_fd=fd)
+                    raw = lstat(name, dir_fd=fd)
                 except FileNotFoundError:
                     continue
                 except OSError:
-                    lstat(".", dir_fd=fd)  # raises if the fault is the directory's
+                    lstat(".", dir_fd=fd)  # This raises if the fault lies with the directory itself.
                     entries[name] = _UNEXAMINED
                     continue
-                entries[name] = Stat(s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino, s.st_nlink)
+                entries[name] = Stat(
+                    raw.st_mode, raw.st_size, raw.st_mtime_ns, raw.st_ctime_ns, raw.st_ino, raw.st_nlink
+                )
             return entries
         finally:
             os.close(fd)
 
     def names(self, path: str) -> dict[str, bool]:
+        """Return whether each entry of a directory is a directory, by name. It is cheaper than `scan`."""
         with self._opened(path, os.O_DIRECTORY) as fd, os.scandir(fd) as entries:
             return {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
 
-    def _kinds(self, path: str) -> dict[str, int]:
-        with self._opened(path, os.O_DIRECTORY) as fd, os.scandir(fd) as entries:
-            return {
-                entry.name: stat.S_IFREG if entry.is_file(follow_symlinks=False) else _other_kind(entry)
-                for entry in entries
-            }
-
     def open_feed(self, notify: Notify) -> Feed:
+        """Start a change feed. On Linux it uses inotify, and elsewhere it gives only hints.
+
+        Raises:
+            OSError: The system could not start one.
+        """
         if sys.platform == "linux":
             from treehold._posix.inotify import InotifyFeed
 
@@ -147,142 +147,246 @@ class LocalFileSystem:
         return WatchfilesFeed(self.host_roots[0], notify)
 
     def read(self, path: str, offset: int, length: int) -> bytes:
+        """Return up to `length` bytes of a regular file, from `offset` on. Any other kind of entry is an error."""
         fd = self._open(path)
         try:
             found = os.fstat(fd)
             if not stat.S_ISREG(found.st_mode):
-                number = errno.EISDIR if stat.S_ISDIR(found.st_mode) else errno.EINVAL
-                raise OSError(number, os.strerror(number))
+                raise os_error(errno.EISDIR if stat.S_ISDIR(found.st_mode) else errno.EINVAL)
             length = min(length, found.st_size - offset)
             data = b""
-            while len(data) < length and (more := os.pread(fd, length - len(data), offset + len(data))):
-                data += more
+            while len(data) < length:
+                chunk = os.pread(fd, length - len(data), offset + len(data))
+                if not chunk:
+                    break
+                data += chunk
             return data
         finally:
             os.close(fd)
 
     def read_link(self, path: str) -> str:
-        with self._beside(path) as (fd, name):
-            return os.readlink(name, dir_fd=fd)
+        """Return the target of a symlink."""
+        with self._in_parent(path) as (parent_fd, name):
+            return os.readlink(name, dir_fd=parent_fd)
 
     def may_write(self, path: str) -> bool:
-        with self._beside(path) as (fd, name):
-            return os.access(name, os.W_OK, dir_fd=fd, effective_ids=True, follow_symlinks=False)
+        """Return whether the effective user of this process has permission to write to an entry."""
+        with self._in_parent(path) as (parent_fd, name):
+            return os.access(name, os.W_OK, dir_fd=parent_fd, effective_ids=True, follow_symlinks=False)
 
     def is_being_written(self, path: str) -> bool:
+        """Return whether a program has this file open for writing.
+
+        Only Linux tells, and only about a local file that this user owns. Otherwise the answer is False.
+        """
         with contextlib.suppress(PermissionError), self._opened(path) as fd:
             return syscalls.has_writer(fd)
         return False
 
     def create(self, path: str, chunks: Iterable[bytes], mode: int, like: str | None = None) -> None:
-        with self._beside(path) as (directory, name):
-            fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
+        """Make a new file, with the owner and extended attributes of `like` as far as that is permitted.
+
+        Only this user can read the file until its content is complete. It is not durable until `sync`.
+        """
+        with self._in_parent(path) as (parent_fd, name):
+            fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent_fd)
         try:
             for chunk in chunks:
-                rest = memoryview(chunk)
-                while rest:
-                    rest = rest[os.write(fd, rest) :]
+                unwritten = memoryview(chunk)
+                while unwritten:
+                    written = os.write(fd, unwritten)
+                    unwritten = unwritten[written:]
             if like is not None:
-                with contextlib.suppress(OSError), self._opened(like) as model:
-                    syscalls.copy_ownership(model, fd)
-            with _where_modes_exist():
+                with contextlib.suppress(OSError), self._opened(like) as like_fd:
+                    syscalls.copy_ownership(like_fd, fd)
+            with _ignore_unsupported_modes():
                 os.fchmod(fd, mode)
             if not mode & stat.S_IRUSR:
-                syscalls.full_sync(fd)  # sync() will not be able to open it
+                syscalls.full_sync(fd)  # `sync` will not be able to open it.
         finally:
             os.close(fd)
 
     def mkdir(self, path: str, mode: int) -> None:
-        with self._beside(path) as (fd, name):
-            os.mkdir(name, 0o700, dir_fd=fd)
-        with _where_modes_exist():
+        """Make a new directory with exactly these permission bits, whatever the umask is."""
+        with self._in_parent(path) as (parent_fd, name):
+            os.mkdir(name, 0o700, dir_fd=parent_fd)
+        with _ignore_unsupported_modes():
             self.chmod(path, mode)
 
     def symlink(self, path: str, target: str) -> None:
-        with self._beside(path) as (fd, name):
-            os.symlink(target, name, dir_fd=fd)
+        """Make a new symlink at `path` that points to `target`."""
+        with self._in_parent(path) as (parent_fd, name):
+            os.symlink(target, name, dir_fd=parent_fd)
 
     def hardlink(self, path: str, existing: str) -> None:
-        with self._beside(existing) as (old_fd, old), self._beside(path) as (new_fd, new):
-            os.link(old, new, src_dir_fd=old_fd, dst_dir_fd=new_fd, follow_symlinks=False)
+        """Make `path` another name for the file at `existing`."""
+        with self._in_parent(existing) as (old_fd, old_name), self._in_parent(path) as (new_fd, new_name):
+            os.link(old_name, new_name, src_dir_fd=old_fd, dst_dir_fd=new_fd, follow_symlinks=False)
 
     def rename(self, source: str, destination: str) -> None:
-        with self._beside(source) as old, self._beside(destination) as new:
-            syscalls.rename_no_replace(*old, *new)
+        """Move an entry, or raise `FileExistsError` if the destination exists.
+
+        On exFAT, FUSE and NFS the check is a separate call, so a file that appears just after it is replaced.
+        """
+        with (
+            self._in_parent(source) as (old_fd, old_name),
+            self._in_parent(destination) as (new_fd, new_name),
+        ):
+            syscalls.rename_no_replace(old_fd, old_name, new_fd, new_name)
 
     def exchange(self, first: str, second: str) -> None:
-        with self._beside(first) as one, self._beside(second) as other:
-            syscalls.exchange(*one, *other)
+        """Swap two entries atomically, or raise `ENOTSUP` if the disk cannot."""
+        with (
+            self._in_parent(first) as (first_fd, first_name),
+            self._in_parent(second) as (second_fd, second_name),
+        ):
+            syscalls.exchange(first_fd, first_name, second_fd, second_name)
 
     def remove(self, path: str) -> None:
-        with self._beside(path) as (fd, name):
-            is_directory = stat.S_ISDIR(os.lstat(name, dir_fd=fd).st_mode)
-            (os.rmdir if is_directory else os.unlink)(name, dir_fd=fd)
+        """Remove an entry. If it is a directory, it must be empty."""
+        with self._in_parent(path) as (parent_fd, name):
+            if stat.S_ISDIR(os.lstat(name, dir_fd=parent_fd).st_mode):
+                os.rmdir(name, dir_fd=parent_fd)
+            else:
+                os.unlink(name, dir_fd=parent_fd)
 
     def chmod(self, path: str, mode: int) -> None:
+        """Set the permission bits of a file or a directory."""
         try:
             with self._opened(path) as fd:
                 os.fchmod(fd, mode)
                 if not mode & stat.S_IRUSR:
-                    syscalls.full_sync(fd)  # sync() will not be able to open it
+                    syscalls.full_sync(fd)  # `sync` will not be able to open it.
         except PermissionError:
-            with self._beside(path) as (directory, name):
-                try:
-                    os.chmod(name, mode, dir_fd=directory, follow_symlinks=False)
-                except (NotImplementedError, ValueError):
-                    raise OSError(errno.ENOTSUP, os.strerror(errno.ENOTSUP)) from None
+            self._chmod_by_name(path, mode)
 
     def sync(self, path: str) -> None:
+        """Make a file's content, or a directory's names, survive a loss of power.
+
+        An entry that this user may not read is skipped. `create` and `chmod` sync one when they make it so.
+        """
         with contextlib.suppress(PermissionError), self._opened(path) as fd:
             syscalls.full_sync(fd)
 
-    def _enter(self, path: str) -> tuple[int, str]:
-        """A handle on the directory that holds `path`, to be given to `_leave`, and the last name."""
-        if self._fd < 0:
+    # These four are optional abilities, which `_fs/protocol.py` declares.
+
+    def _kinds(self, path: str) -> dict[str, int]:
+        """Return `S_IFREG`, `S_IFDIR`, `S_IFLNK` or 0 for each entry of a directory, by name."""
+        with self._opened(path, os.O_DIRECTORY) as fd, os.scandir(fd) as entries:
+            # Most entries are files, so that test is made without another call.
+            return {
+                entry.name: stat.S_IFREG if entry.is_file(follow_symlinks=False) else _kind_of_non_file(entry)
+                for entry in entries
+            }
+
+    @contextlib.contextmanager
+    def _working_in(self, directory: str) -> Iterator[None]:
+        """Keep a directory open for this thread, instead of reaching it from the root for each of its entries.
+
+        If the thread is keeping one open already, that one stays.
+        """
+        working = self._working_directory
+        fd = -1
+        if directory != ROOT and working.path is None:
+            with contextlib.suppress(OSError):  # Each call in the block will then raise the error itself.
+                fd, _ = self._open_parent(directory + "/.")
+                working.fd = fd
+                working.path = directory
+        try:
+            yield
+        finally:
+            if fd >= 0:
+                vars(working).clear()  # This restores the defaults of the class in one step.
+                os.close(fd)
+
+    def _born_ns(self, path: str) -> int:
+        """Return when an entry was made, or 0 if the disk does not say."""
+        with self._in_parent(path) as (parent_fd, name):
+            return syscalls.born_ns(parent_fd, name)
+
+    def _dictates_modes(self, path: str) -> bool:
+        """Return whether the disk that holds an entry may ignore the mode that is asked for."""
+        with self._opened(parent(path), os.O_DIRECTORY) as fd:
+            return syscalls.filesystem_type(fd) in disk_types.MAY_IGNORE_MODES
+
+    def _set_root(self, fd: int) -> None:
+        """Send later calls to an open directory. The caller still owns `fd`."""
+        with self._attach_lock:
+            if self._root_fd < 0:
+                self._root_fd = os.dup(fd)
+                weakref.finalize(self, os.close, self._root_fd)
+            else:
+                # The number stays the same, because other threads may be using it.
+                os.dup2(fd, self._root_fd, inheritable=False)
+
+    def _chmod_by_name(self, path: str, mode: int) -> None:
+        """Set the mode of an entry that cannot be opened, if the system can do that without following a link."""
+        with self._in_parent(path) as (parent_fd, name):
+            try:
+                os.chmod(name, mode, dir_fd=parent_fd, follow_symlinks=False)
+            except (NotImplementedError, ValueError):
+                raise os_error(errno.ENOTSUP) from None
+
+    def _open_parent(self, path: str) -> tuple[int, str]:
+        """Return a descriptor of a path's parent directory, and its last name.
+
+        Give the descriptor to `_close_parent`, because it may be one that must stay open.
+        """
+        if self._root_fd < 0:
             self.attach(None)
-        parent, _, name = path.rpartition("/")
-        if parent == self._held.directory and name not in ("", ".."):
-            return self._held.fd, name
-        *directories, name = names = path.split("/")
+        parent_path, _, name = path.rpartition("/")
+        if parent_path == self._working_directory.path and name not in ("", ".."):
+            return self._working_directory.fd, name
+        names = path.split("/")
         if ".." in names or "" in names:
             raise OSError(errno.EINVAL, "the path is not normalised")
-        root = fd = self._fd
-        # Linux can take the same steps, under the same rules, in one call.
-        if len(directories) > 1 and (reached := syscalls.descend(root, parent)) >= 0:
-            return reached, name
+        directories = names[:-1]
+        root_fd = self._root_fd
+        if len(directories) > 1:
+            # Linux can take the steps of the loop below, under the same rules, in one call.
+            fd = syscalls.open_directory_beneath(root_fd, parent_path)
+            if fd >= 0:
+                return fd, name
+        fd = root_fd
         for directory in directories:
-            outer = fd
+            outer_fd = fd
             try:
-                fd = os.open(directory, _PASS | os.O_NOFOLLOW, dir_fd=outer)
+                fd = os.open(directory, _TRAVERSE_FLAGS | os.O_NOFOLLOW, dir_fd=outer_fd)
             finally:
-                if outer != root:
-                    os.close(outer)
+                if outer_fd != root_fd:
+                    os.close(outer_fd)
         return fd, name
 
-    def _leave(self, fd: int) -> None:
-        if fd != self._fd and fd != self._held.fd:
+    def _close_parent(self, fd: int) -> None:
+        """Close a descriptor from `_open_parent`, unless it is the root's or the working directory's."""
+        if fd != self._root_fd and fd != self._working_directory.fd:
             os.close(fd)
 
     def _open(self, path: str, flags: int = 0) -> int:
-        is_plain = flags == os.O_DIRECTORY and self._fd >= 0 and {"", ".."}.isdisjoint(path.split("/"))
-        if is_plain and (reached := syscalls.descend(self._fd, path, to_list=True)) >= 0:
-            return reached
-        fd, name = self._enter(path)
+        """Open an entry for reading, and return a descriptor that the caller must close."""
+        if flags == os.O_DIRECTORY and self._root_fd >= 0 and {"", ".."}.isdisjoint(path.split("/")):
+            # Linux can do it in one call. If that fails, the slower method finds the right error.
+            fd = syscalls.open_directory_beneath(self._root_fd, path, for_listing=True)
+            if fd >= 0:
+                return fd
+        parent_fd, name = self._open_parent(path)
         try:
-            return os.open(name, _OPEN | flags, dir_fd=fd)
+            return os.open(name, _READ_FLAGS | flags, dir_fd=parent_fd)
         finally:
-            self._leave(fd)
+            self._close_parent(parent_fd)
 
     @contextlib.contextmanager
-    def _beside(self, path: str) -> Iterator[tuple[int, str]]:
-        fd, name = self._enter(path)
+    def _in_parent(self, path: str) -> Iterator[tuple[int, str]]:
+        """Give a `with` block a descriptor of a path's parent directory, and its last name."""
+        parent_fd, name = self._open_parent(path)
         try:
-            yield fd, name
+            yield parent_fd, name
         finally:
-            self._leave(fd)
+            self._close_parent(parent_fd)
 
     @contextlib.contextmanager
     def _opened(self, path: str, flags: int = 0) -> Iterator[int]:
+        """Give a `with` block a descriptor of an entry, open for reading."""
         fd = self._open(path, flags)
         try:
             yield fd
@@ -296,8 +400,8 @@ def open_directory(filesystem: LocalFileSystem, path: str) -> contextlib.Abstrac
 
 
 @contextlib.contextmanager
-def _where_modes_exist() -> Iterator[None]:
-    """FAT and some network disks refuse to set the mode even of a file that we have just made."""
+def _ignore_unsupported_modes() -> Iterator[None]:
+    """Ignore a refusal to set a mode. FAT and some network disks refuse even for a file that we have just made."""
     try:
         yield
     except OSError as error:
@@ -305,5 +409,9 @@ def _where_modes_exist() -> Iterator[None]:
             raise
 
 
-def _other_kind(entry: os.DirEntry[str]) -> int:
-    return stat.S_IFLNK if entry.is_symlink() else stat.S_IFDIR if entry.is_dir() else 0
+def _kind_of_non_file(entry: os.DirEntry[str]) -> int:
+    if entry.is_symlink():
+        return stat.S_IFLNK
+    if entry.is_dir():
+        return stat.S_IFDIR
+    return 0

@@ -1,221 +1,265 @@
-"""Linux's change feed. It is a barrier: the event of a change is queued before the change's call returns."""
+"""The change feed for Linux.
+
+The kernel queues the event of a change before the call that makes the change returns. So once the queue has been
+read to its end, every finished change in a watched directory is known, and a scan need not walk the tree.
+"""
 
 import contextlib
 import errno
-import fcntl
 import os
 import re
 import select
-import struct
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 from inotify_simple import INotify, flags
 
 from treehold._fs.protocol import Notice, Notify
 from treehold._paths.names import ROOT, beneath_host, is_temporary_name, join
-from treehold._posix import syscalls
+from treehold._posix import disk_types, syscalls
+from treehold._posix.short_lived_names import ShortLivedNames
 
-_NAMING = int(flags.MOVED_FROM | flags.MOVED_TO | flags.CREATE | flags.DELETE)
-_WANTED = int(flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE) | _NAMING
-_MODIFY, _CLOSE_WRITE = int(flags.MODIFY), int(flags.CLOSE_WRITE)
-# Every change to one of these goes through this kernel, under the name that a listing shows.
-_LOCAL = {
-    0xEF53,  # ext2, ext3, ext4
-    0x58465342,  # xfs
-    0x9123683E,  # btrfs
-    0x01021994,  # tmpfs
-    0x858458F6,  # ramfs
-    0x794C7630,  # overlayfs
-    0xF2F52010,  # f2fs
-    0x2FC12FC1,  # zfs
-    0xCA451A4E,  # bcachefs
-}
-_FS_IOC_GETFLAGS, _CASEFOLD = 0x80086601, 0x40000000
+# These are plain integers, because testing each event against an enum member is slow.
+_MODIFY = int(flags.MODIFY)
+_CLOSE_WRITE = int(flags.CLOSE_WRITE)
+_NAME_EVENTS = int(flags.MOVED_FROM | flags.MOVED_TO | flags.CREATE | flags.DELETE)
+_WATCHED_EVENTS = _MODIFY | _CLOSE_WRITE | int(flags.ATTRIB) | _NAME_EVENTS
+
+_GONE_OR_UNREADABLE_ERRNOS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
 _GATHER_SECONDS = 0.002
+"""The pause between two reads of the queue, so that a burst of events is read in batches."""
+_MOUNT_TABLE = "/proc/self/mountinfo"
+_MOUNT_POINT_FIELD = 4
 
 
 class InotifyFeed:
+    """A feed with one inotify watch for each watched directory, and a thread that reads the events.
+
+    The lock guards the watches, the short-lived names and all reading of the queue.
+
+    Attributes:
+        doubt: Why this feed may miss changes, or None if it misses none. Once it is set, it is never cleared.
+    """
+
     def __init__(self, open_directory: Callable[[str], int], notify: Notify) -> None:
+        """Start the feed. `open_directory` returns a new descriptor for a path in the backend."""
         self.doubt: str | None = None
-        self._open = open_directory
+        self._open_directory = open_directory
         self._notify = notify
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._watches: dict[str, int] = {}
-        # One directory has two paths from a move until the old one is looked at, or under a bind mount.
-        self._paths: dict[int, set[str]] = {}
-        self._is_tested = False
-        self._newcomers = ShortLivedNames()
+        self._watch_by_path: dict[str, int] = {}
+        # One directory has two paths under a bind mount, or from a move until the old path is scanned.
+        self._paths_by_watch: dict[int, set[str]] = {}
+        self._has_run_self_test = False
+        self._short_lived_names = ShortLivedNames()
         with contextlib.ExitStack() as descriptors:
-            # Mounting something over a directory makes no event, but it does change this file.
-            self._mounts = select.poll()
-            self._mounts.register(
-                descriptors.enter_context(open("/proc/self/mountinfo", "rb")), select.POLLPRI
-            )
+            # Mounting something over a directory makes no event, but it does change the mount table.
+            mount_table = descriptors.enter_context(open(_MOUNT_TABLE, "rb"))
+            self._mount_changes = select.poll()
+            self._mount_changes.register(mount_table, select.POLLPRI)
             self._inotify = descriptors.enter_context(INotify(nonblocking=True))
-            self._stop = os.eventfd(0)
-            descriptors.callback(os.close, self._stop)
+            self._stop_fd = os.eventfd(0)
+            descriptors.callback(os.close, self._stop_fd)
             self._descriptors = descriptors.pop_all()
-        _feeds.add(self)
-        self._reader = threading.Thread(target=self._read, name="treehold-inotify", daemon=True)
+        _all_feeds.add(self)
+        self._reader = threading.Thread(target=self._read_until_closed, name="treehold-inotify", daemon=True)
         self._reader.start()
 
     def watch(self, directory: str) -> None:
+        """Start reporting changes to the entries of one directory, or set `doubt` to why that failed."""
         try:
-            fd = self._open(directory)
+            fd = self._open_directory(directory)
         except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES):
+            if error.errno not in _GONE_OR_UNREADABLE_ERRNOS:
                 self.doubt = f"{directory} cannot be watched: {error.strerror}"
             return
         try:
             with self._lock:
                 if not self._closed.is_set():
-                    self._add(directory, fd)
+                    self._add_watch(directory, fd)
                     if directory == ROOT:
                         self._watch_mounted_files(fd)
         except OSError as error:
-            is_exhausted = error.errno == errno.ENOSPC
-            why = (
-                "no watches are left (raise fs.inotify.max_user_watches)" if is_exhausted else error.strerror
-            )
-            self.doubt = f"{directory} cannot be watched: {why}"
+            reason = error.strerror
+            if error.errno == errno.ENOSPC:
+                reason = "no watches are left (raise fs.inotify.max_user_watches)"
+            self.doubt = f"{directory} cannot be watched: {reason}"
         finally:
             os.close(fd)
 
     def unwatch(self, directory: str) -> None:
+        """Stop reporting changes to the entries of one directory."""
         with self._lock:
             if not self._closed.is_set():
-                self._forget(directory)
+                self._remove_watch(directory)
 
     def flush(self) -> None:
+        """Read the kernel's queue to its end, and give notice of each event."""
         with self._lock:
             if self._closed.is_set():
                 return
-            if self._mounts.poll(0):
+            if self._mount_changes.poll(0):
                 self._notify(ROOT, Notice.CHANGED)
-            nameless: dict[str, dict[int, Notice]] = {}
-            for watch, mask, move, name in self._inotify.read(timeout=0):
-                if watch < 0:
-                    self._notify(ROOT, Notice.LOST)
-                if mask & _NAMING:
-                    self._follow(watch, name, mask, move)
-                notice = (
-                    Notice.WRITING
-                    if mask & _MODIFY
-                    else Notice.WRITTEN
-                    if mask & _CLOSE_WRITE
-                    else Notice.CHANGED
-                )
-                for directory in self._paths.get(watch, ()):
-                    self._notify(join(directory, name) if name else directory, notice)
-                    if name.startswith("#") and name[1:].isascii() and name[1:].isdigit():
-                        nameless.setdefault(directory, {})[int(name[1:])] = notice
-            for directory, inodes in nameless.items():
-                self._name(directory, inodes)
+            self._report_events()
 
     def begin_scan(self, *, may_walk: bool) -> bool:
-        """Called between a flush and a look at what it named. Returns whether that look has to walk."""
+        """Return whether the coming scan has to walk. Call it between a flush and the scan of what that named."""
         with self._lock:
-            return self._newcomers.begin_scan(may_walk=may_walk)
+            return self._short_lived_names.begin_scan(may_walk=may_walk)
 
     def end_scan(self) -> None:
-        """Called after that look and another flush."""
+        """Note that the scan has ended. Flush again before calling it."""
         with self._lock:
-            self._newcomers.end_scan()
+            self._short_lived_names.end_scan()
 
     def close(self) -> None:
+        """Stop the reading thread, and release every watch."""
         with self._lock:
             if self._closed.is_set():
                 return
             self._closed.set()
-            os.eventfd_write(self._stop, 1)
+            os.eventfd_write(self._stop_fd, 1)
         self._reader.join()
         self._descriptors.close()
 
-    def _read(self) -> None:
-        """Keep the kernel's queue short, and the notices timely."""
-        waiting = select.poll()
-        for fd in (self._inotify.fileno(), self._stop):
-            waiting.register(fd, select.POLLIN)
-        while waiting.poll() and not self._closed.is_set():
+    def _close_after_fork(self) -> None:
+        """Close this feed in a forked child, which has no reading thread and may have inherited a held lock."""
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._closed.set()
+        self._descriptors.close()
+
+    def _read_until_closed(self) -> None:
+        """Flush whenever there are events, to keep the kernel's queue short and the notices timely."""
+        poller = select.poll()
+        poller.register(self._inotify.fileno(), select.POLLIN)
+        poller.register(self._stop_fd, select.POLLIN)
+        while poller.poll() and not self._closed.is_set():
             self.flush()
             self._closed.wait(_GATHER_SECONDS)
 
-    def _follow(self, watch: int, name: str, mask: int, move: int) -> None:
-        if mask & flags.MOVED_FROM:
-            self._newcomers.moved_from((watch, name), move)
-        elif mask & flags.MOVED_TO:
-            self._newcomers.moved_to((watch, name), move)
-        elif mask & flags.DELETE:
-            self._newcomers.went((watch, name))
-        elif not is_temporary_name(name):
-            self._newcomers.came((watch, name))
+    def _report_events(self) -> None:
+        unnamed_files: dict[str, dict[int, Notice]] = {}
+        for watch, mask, cookie, name in self._inotify.read(timeout=0):
+            if watch < 0:  # The queue has overflowed.
+                self._notify(ROOT, Notice.LOST)
+            if mask & _NAME_EVENTS:
+                self._track_name(watch, name, mask, cookie)
+            if mask & _MODIFY:
+                notice = Notice.WRITING
+            elif mask & _CLOSE_WRITE:
+                notice = Notice.WRITTEN
+            else:
+                notice = Notice.CHANGED
+            for directory in self._paths_by_watch.get(watch, ()):
+                self._notify(join(directory, name) if name else directory, notice)
+                # A file that was made with O_TMPFILE is reported as `#inode`, even once it has a name.
+                if name.startswith("#") and name[1:].isascii() and name[1:].isdigit():
+                    inode = int(name[1:])
+                    unnamed_files.setdefault(directory, {})[inode] = notice
+        for directory, notice_by_inode in unnamed_files.items():
+            self._report_by_inode(directory, notice_by_inode)
 
-    def _watch_mounted_files(self, root_fd: int) -> None:
-        """A file that is bound over one of ours, as containers do it, is announced in its own directory."""
-        root = os.readlink(f"/proc/self/fd/{root_fd}")
-        for point in _mount_points():
-            if (rest := beneath_host(point, root)) and os.path.isfile(point):
-                fd = os.open(point, os.O_PATH | os.O_NOFOLLOW)
-                try:
-                    self._add(rest.lstrip("/"), fd)
-                finally:
-                    os.close(fd)
-
-    def _add(self, path: str, fd: int) -> None:
-        self.doubt = self.doubt or self._examine(path, fd)
-        watch = self._inotify.add_watch(f"/proc/self/fd/{fd}", _WANTED)
-        if self._watches.get(path) != watch:
-            self._forget(path)
-            self._watches[path] = watch
-            self._paths.setdefault(watch, set()).add(path)
-
-    def _forget(self, directory: str) -> None:
-        if (watch := self._watches.pop(directory, None)) is not None:
-            self._paths[watch].discard(directory)
-            if not self._paths[watch]:
-                del self._paths[watch]
-                with contextlib.suppress(OSError):  # it went with its directory
-                    self._inotify.rm_watch(watch)
-
-    def _name(self, directory: str, inodes: dict[int, Notice]) -> None:
-        """A file that was made with O_TMPFILE is reported as `#inode`, even once it has a name."""
+    def _report_by_inode(self, directory: str, notice_by_inode: dict[int, Notice]) -> None:
+        """List a directory to find the names of some inodes, and give their notices under those names."""
         with contextlib.suppress(OSError):
-            fd = self._open(directory)
+            fd = self._open_directory(directory)
             try:
                 with os.scandir(fd) as entries:
                     for entry in entries:
-                        if entry.inode() in inodes:
-                            self._notify(join(directory, entry.name), inodes[entry.inode()])
+                        if entry.inode() in notice_by_inode:
+                            self._notify(join(directory, entry.name), notice_by_inode[entry.inode()])
             finally:
                 os.close(fd)
 
-    def _examine(self, directory: str, fd: int) -> str | None:
-        if syscalls.filesystem_type(fd) not in _LOCAL:
-            return f"{directory} is on a network disk, FUSE, or another disk that can change without notice"
-        with contextlib.suppress(OSError):
-            if struct.unpack_from("I", fcntl.ioctl(fd, _FS_IOC_GETFLAGS, bytes(8)))[0] & _CASEFOLD:
-                return f"{directory} ignores case, so its notices may spell names otherwise"
-        was_tested, self._is_tested = self._is_tested, True
-        return None if was_tested or passes_self_test(fd) else "inotify failed its self-test"
+    def _track_name(self, watch: int, name: str, mask: int, cookie: int) -> None:
+        """Note an event that makes, moves or removes a name. The making of our own temporary files is left out."""
+        key = (watch, name)
+        if mask & flags.MOVED_FROM:
+            self._short_lived_names.moved_from(key, cookie)
+        elif mask & flags.MOVED_TO:
+            self._short_lived_names.moved_to(key, cookie)
+        elif mask & flags.DELETE:
+            self._short_lived_names.deleted(key)
+        elif not is_temporary_name(name):
+            self._short_lived_names.created(key)
+
+    def _watch_mounted_files(self, root_fd: int) -> None:
+        """Watch each file that is bind-mounted into the tree, as containers do.
+
+        The events of such a file go to the directory that it came from, and not to ours.
+        """
+        host_root = os.readlink(f"/proc/self/fd/{root_fd}")
+        for mount_point in _mount_points():
+            relative = beneath_host(mount_point, host_root)
+            if relative and os.path.isfile(mount_point):
+                fd = os.open(mount_point, os.O_PATH | os.O_NOFOLLOW)
+                try:
+                    self._add_watch(relative.lstrip("/"), fd)
+                finally:
+                    os.close(fd)
+
+    def _add_watch(self, path: str, fd: int) -> None:
+        """Watch an open entry under a path, in place of whatever was watched under that path."""
+        if not self.doubt:
+            self.doubt = self._why_unreliable(path, fd)
+        watch = self._inotify.add_watch(f"/proc/self/fd/{fd}", _WATCHED_EVENTS)
+        if self._watch_by_path.get(path) != watch:
+            self._remove_watch(path)
+            self._watch_by_path[path] = watch
+            self._paths_by_watch.setdefault(watch, set()).add(path)
+
+    def _remove_watch(self, path: str) -> None:
+        """Stop reporting under a path, and release its watch unless another path shares it."""
+        watch = self._watch_by_path.pop(path, None)
+        if watch is None:
+            return
+        self._paths_by_watch[watch].discard(path)
+        if not self._paths_by_watch[watch]:
+            del self._paths_by_watch[watch]
+            with contextlib.suppress(OSError):  # The kernel drops a watch when its directory is deleted.
+                self._inotify.rm_watch(watch)
+
+    def _why_unreliable(self, path: str, fd: int) -> str | None:
+        """Return why inotify may miss changes to an open entry, or None if it will not."""
+        if syscalls.filesystem_type(fd) not in disk_types.REPORT_EVERY_CHANGE:
+            return f"{path} is on a network disk, FUSE, or another disk that can change without notice"
+        if syscalls.ignores_case(fd):
+            return f"{path} ignores case, so its notices may spell names otherwise"
+        if not self._has_run_self_test:
+            self._has_run_self_test = True
+            if not _passes_self_test(fd):
+                return "inotify failed its self-test"
+        return None
 
 
 def _mount_points() -> list[str]:
-    with open("/proc/self/mountinfo", "rb") as mounts:
-        escaped = [line.split(b" ")[4] for line in mounts]
-    return [os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), each)) for each in escaped]
+    """Return the host path of every mount that this process can see."""
+    with open(_MOUNT_TABLE, "rb") as table:
+        return [_unescape(line.split(b" ")[_MOUNT_POINT_FIELD]) for line in table]
 
 
-def passes_self_test(directory_fd: int) -> bool:
-    """Whether the event of a write can be read as soon as the write returns. It leaves nothing in the tree."""
+def _unescape(field: bytes) -> str:
+    """Decode a path from the mount table, which writes spaces and some other bytes as octal escapes."""
+    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), field))
+
+
+def _passes_self_test(directory_fd: int) -> bool:
+    """Return whether the event of a write can be read as soon as the write returns.
+
+    It writes to a file that has no name, and so leaves nothing in the tree.
+    """
     with INotify(nonblocking=True) as probe:
         probe.add_watch(f"/proc/self/fd/{directory_fd}", flags.MODIFY | flags.OPEN)
         try:
-            fd, expected = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=directory_fd), flags.MODIFY
-        except OSError:  # where we may not write, opening is the event that there is to try
-            fd, expected = os.open(".", os.O_RDONLY, dir_fd=directory_fd), flags.OPEN
+            fd = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=directory_fd)
+            expected = flags.MODIFY
+        except OSError:
+            # Where we may not write, the only event that we can cause is that of opening the directory.
+            fd = os.open(".", os.O_RDONLY, dir_fd=directory_fd)
+            expected = flags.OPEN
         try:
             if expected is flags.MODIFY:
                 os.ftruncate(fd, 1)
@@ -224,55 +268,13 @@ def passes_self_test(directory_fd: int) -> bool:
             os.close(fd)
 
 
-# A forked child that read the descriptor would steal its parent's events.
-_feeds: weakref.WeakSet[InotifyFeed] = weakref.WeakSet()
+_all_feeds: weakref.WeakSet[InotifyFeed] = weakref.WeakSet()
 
 
-def _close_in_child() -> None:
-    for feed in list(_feeds):
-        feed._lock, feed._closed = threading.Lock(), threading.Event()
-        feed._closed.set()
-        feed._descriptors.close()
+def _close_feeds_in_child() -> None:
+    """Close every feed in a forked child. If it read from one, it would steal its parent's events."""
+    for feed in list(_all_feeds):
+        feed._close_after_fork()
 
 
-os.register_at_fork(after_in_child=_close_in_child)
-
-
-class ShortLivedNames:
-    """A name that is renamed is followed, so a save by rename raises no suspicion."""
-
-    def __init__(self) -> None:
-        self._unseen: dict[Hashable, int] = {}
-        """Each with the number of looks that had begun when it came."""
-        self._moving: set[int] = set()
-        self._looks = 0
-        self._is_suspect = False
-
-    def came(self, name: Hashable) -> None:
-        self._unseen[name] = self._looks
-
-    def went(self, name: Hashable) -> None:
-        self._is_suspect |= self._unseen.pop(name, None) is not None
-
-    def moved_from(self, name: Hashable, move: int) -> None:
-        if self._unseen.pop(name, None) is not None:
-            self._moving.add(move)
-
-    def moved_to(self, name: Hashable, move: int) -> None:
-        self.went(name)
-        if move in self._moving:
-            self._moving.remove(move)
-            self.came(name)
-
-    def begin_scan(self, *, may_walk: bool) -> bool:
-        """Whether this look has to walk. If it may not, that is left for the next one that may."""
-        self._looks += 1
-        self._is_suspect |= bool(self._moving)
-        self._moving.clear()
-        must_walk = may_walk and self._is_suspect
-        self._is_suspect &= not may_walk
-        return must_walk
-
-    def end_scan(self) -> None:
-        """Those that came before it began, and are still there, have been seen."""
-        self._unseen = {name: looks for name, looks in self._unseen.items() if looks == self._looks}
+os.register_at_fork(after_in_child=_close_feeds_in_child)

@@ -1,4 +1,7 @@
-"""The system calls that Python's `os` lacks, for Linux and macOS."""
+"""The system calls that Python's `os` lacks, for Linux and macOS.
+
+An entry is given as a descriptor of its parent directory and a name.
+"""
 
 import contextlib
 import ctypes
@@ -8,109 +11,158 @@ import os
 import signal
 import struct
 import sys
-from typing import Any
+
+from treehold._fs.errors import os_error
+from treehold._posix import disk_types
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_MAC = sys.platform == "darwin"
-_NO_REPLACE, _EXCHANGE = (4, 2) if _MAC else (1, 2)
-_NOT_SUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
-_RENAMEAT2_NUMBER = {"x86_64": 316, "aarch64": 276, "riscv64": 276}.get(os.uname().machine)
-_STATX_BTIME, _AT_NOFOLLOW_OR_EMPTY = 0x800, 0x100 | 0x1000
-_OVERLAYFS = 0x794C7630
+_IS_MACOS = sys.platform == "darwin"
+_UNSUPPORTED_ERRNOS = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
+_RESULT_BUFFER_SIZE = 256
+"""Enough for a `struct statx` or a `struct statfs`."""
+
+# macOS calls these flags RENAME_EXCL and RENAME_SWAP.
+_RENAME_NOREPLACE = 4 if _IS_MACOS else 1
+_RENAME_EXCHANGE = 2
+_RENAME_FUNCTION = "renameatx_np" if _IS_MACOS else "renameat2"
+
+_SYS_RENAMEAT2 = {"x86_64": 316, "aarch64": 276, "riscv64": 276}.get(os.uname().machine)
+"""None on an architecture whose system calls we do not know by number."""
+_SYS_OPENAT2 = 437
+_RESOLVE_NO_SYMLINKS = 0x04
+_RESOLVE_BENEATH = 0x08
+
+_AT_SYMLINK_NOFOLLOW = 0x100
+_AT_EMPTY_PATH = 0x1000
+_STATX_BTIME = 0x800
+_STATX_BTIME_OFFSET = 80
+
 _FICLONE = 0x40049409
-
-
-def _rename(flags: int, source_fd: int, source: str, destination_fd: int, destination: str) -> None:
-    arguments = (source_fd, os.fsencode(source), destination_fd, os.fsencode(destination), flags)
-    call: Any = getattr(_libc, "renameatx_np" if _MAC else "renameat2", None)
-    if call is not None:
-        failed = call(*arguments)
-    elif sys.platform == "linux" and _RENAMEAT2_NUMBER:  # musl has no wrapper
-        failed = _libc.syscall(_RENAMEAT2_NUMBER, *arguments)
-    else:
-        raise OSError(errno.ENOTSUP, os.strerror(errno.ENOTSUP))
-    if failed:
-        number = errno.ENOTSUP if ctypes.get_errno() in _NOT_SUPPORTED else ctypes.get_errno()
-        raise OSError(number, os.strerror(number))
+_FS_IOC_GETFLAGS = 0x80086601
+_FS_CASEFOLD_FL = 0x40000000
+_COPYFILE_ACL = 1
+_COPYFILE_XATTR = 4
 
 
 def exchange(first_fd: int, first: str, second_fd: int, second: str) -> None:
-    _rename(_EXCHANGE, first_fd, first, second_fd, second)
+    """Swap two entries atomically, or raise `ENOTSUP` if the system or the disk cannot."""
+    _rename_with_flags(_RENAME_EXCHANGE, first_fd, first, second_fd, second)
 
 
 def rename_no_replace(source_fd: int, source: str, destination_fd: int, destination: str) -> None:
+    """Move an entry, or raise `FileExistsError` if the destination exists."""
     try:
-        return _rename(_NO_REPLACE, source_fd, source, destination_fd, destination)
+        _rename_with_flags(_RENAME_NOREPLACE, source_fd, source, destination_fd, destination)
+        return
     except OSError as error:
         if error.errno != errno.ENOTSUP:
             raise
-    # exFAT, FUSE and NFS reject the flag. A file made between these two calls is replaced.
+    # exFAT, FUSE and NFS reject the flag. A file that is made between these two calls is replaced.
     try:
         os.lstat(destination, dir_fd=destination_fd)
     except FileNotFoundError:
-        return os.rename(source, destination, src_dir_fd=source_fd, dst_dir_fd=destination_fd)
-    raise OSError(errno.EEXIST, os.strerror(errno.EEXIST))
+        os.rename(source, destination, src_dir_fd=source_fd, dst_dir_fd=destination_fd)
+    else:
+        raise os_error(errno.EEXIST)
 
 
-def descend(directory_fd: int, path: str, *, to_list: bool = False) -> int:
-    """A handle on a directory beneath another, reached through no link; or -1, for any reason at all."""
-    if sys.platform != "linux" or _RENAMEAT2_NUMBER is None:
+def _rename_with_flags(
+    flags: int, source_fd: int, source: str, destination_fd: int, destination: str
+) -> None:
+    """Call `renameat2` or its macOS equivalent. Every error that means "not supported" becomes `ENOTSUP`."""
+    arguments = (source_fd, os.fsencode(source), destination_fd, os.fsencode(destination), flags)
+    rename = getattr(_libc, _RENAME_FUNCTION, None)
+    if rename is not None:
+        failed = rename(*arguments)
+    elif sys.platform == "linux" and _SYS_RENAMEAT2:  # musl has no wrapper for it.
+        failed = _libc.syscall(_SYS_RENAMEAT2, *arguments)
+    else:
+        raise os_error(errno.ENOTSUP)
+    if failed:
+        number = ctypes.get_errno()
+        raise os_error(errno.ENOTSUP if number in _UNSUPPORTED_ERRNOS else number)
+
+
+def open_directory_beneath(directory_fd: int, path: str, *, for_listing: bool = False) -> int:
+    """Open a directory beneath another in one call, through no symlink. Return -1 if that fails for any reason.
+
+    Unless it is opened `for_listing`, the descriptor serves only to reach the directory's entries.
+    """
+    if sys.platform != "linux" or _SYS_RENAMEAT2 is None:
         return -1
-    # openat2, with RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS
-    how = struct.pack(
-        "QQQ", (os.O_RDONLY if to_list else os.O_PATH) | os.O_DIRECTORY | os.O_CLOEXEC, 0, 0x08 | 0x04
-    )
-    return int(_libc.syscall(437, directory_fd, os.fsencode(path), how, ctypes.c_size_t(len(how))))
+    access = os.O_RDONLY if for_listing else os.O_PATH
+    flags = access | os.O_DIRECTORY | os.O_CLOEXEC
+    # A `struct open_how` holds the flags, a mode for new files, and the rules for resolving the path.
+    how = struct.pack("QQQ", flags, 0, _RESOLVE_BENEATH | _RESOLVE_NO_SYMLINKS)
+    return int(_libc.syscall(_SYS_OPENAT2, directory_fd, os.fsencode(path), how, ctypes.c_size_t(len(how))))
 
 
 def filesystem_type(fd: int) -> int:
-    """Linux's magic number for the filesystem that holds `fd`; 0 elsewhere."""
-    buffer = ctypes.create_string_buffer(256)
+    """Return the number in `disk_types` of the filesystem that holds `fd`, or 0 if unknown or not on Linux."""
+    buffer = ctypes.create_string_buffer(_RESULT_BUFFER_SIZE)
     if sys.platform != "linux" or _libc.fstatfs(fd, buffer):
         return 0
-    return int(struct.unpack_from("l", buffer)[0]) & 0xFFFFFFFF
+    (magic,) = struct.unpack_from("l", buffer)
+    return int(magic) & 0xFFFFFFFF
+
+
+def ignores_case(directory_fd: int) -> bool:
+    """Return whether a directory has Linux's casefold attribute."""
+    try:
+        result = fcntl.ioctl(directory_fd, _FS_IOC_GETFLAGS, bytes(8))
+    except OSError:
+        return False
+    (attributes,) = struct.unpack_from("I", result)
+    return bool(attributes & _FS_CASEFOLD_FL)
 
 
 def identify(directory_fd: int, name: str) -> str:
-    """The inode of an entry (of the directory itself if `name` is empty), and its time of birth.
+    """Return a token made of the inode number and the birth time of an entry. An empty name means the directory.
 
-    A freed inode is given out again at once, so alone it does not tell a new entry from an old one.
+    A freed inode is given out again at once, so its number alone does not tell a new entry from an old one.
     The device is left out, because its number can change at a reboot.
     """
-    found = os.lstat(name, dir_fd=directory_fd) if name else os.fstat(directory_fd)
-    birth = born_ns(directory_fd, name)
-    if name and not birth:
-        return f"{found.st_ino}:{found.st_mtime_ns}?"  # the next best thing that a rename keeps
-    return f"{found.st_ino}:{birth}"
+    found = _lstat(directory_fd, name)
+    birth_ns = born_ns(directory_fd, name)
+    if name and not birth_ns:
+        # The mtime is the next best thing that a rename keeps. The `?` says that it can change.
+        return f"{found.st_ino}:{found.st_mtime_ns}?"
+    return f"{found.st_ino}:{birth_ns}"
 
 
 def born_ns(directory_fd: int, name: str) -> int:
-    """0 if the disk does not say."""
+    """Return when an entry was made, or 0 if the disk does not say. An empty name means the directory."""
     if not hasattr(_libc, "statx"):
-        found = os.lstat(name, dir_fd=directory_fd) if name else os.fstat(directory_fd)
-        return int(getattr(found, "st_birthtime", 0) * 1e9)
-    buffer = ctypes.create_string_buffer(256)
-    failed = _libc.statx(directory_fd, os.fsencode(name), _AT_NOFOLLOW_OR_EMPTY, _STATX_BTIME, buffer)
-    # overlayfs reports a new birth when it copies an entry up from a lower layer.
-    if (
-        failed
-        or not struct.unpack_from("I", buffer)[0] & _STATX_BTIME
-        or filesystem_type(directory_fd) == _OVERLAYFS
-    ):
+        return int(getattr(_lstat(directory_fd, name), "st_birthtime", 0) * 1e9)
+    buffer = ctypes.create_string_buffer(_RESULT_BUFFER_SIZE)
+    flags = _AT_SYMLINK_NOFOLLOW | _AT_EMPTY_PATH
+    if _libc.statx(directory_fd, os.fsencode(name), flags, _STATX_BTIME, buffer):
         return 0
-    seconds, nanoseconds = struct.unpack_from("qI", buffer, 80)
+    (filled_fields,) = struct.unpack_from("I", buffer)
+    if not filled_fields & _STATX_BTIME:
+        return 0
+    # overlayfs reports a new birth when it copies an entry up from a lower layer.
+    if filesystem_type(directory_fd) == disk_types.OVERLAYFS:
+        return 0
+    seconds, nanoseconds = struct.unpack_from("qI", buffer, _STATX_BTIME_OFFSET)
     return int(seconds * 10**9 + nanoseconds)
 
 
+def _lstat(directory_fd: int, name: str) -> os.stat_result:
+    return os.lstat(name, dir_fd=directory_fd) if name else os.fstat(directory_fd)
+
+
 def full_sync(fd: int) -> None:
+    """Make an open file or directory durable. Do nothing on a disk that cannot sync."""
     if sys.platform == "darwin":
+        # There, `fsync` leaves the data in the drive's own cache.
         with contextlib.suppress(OSError):
             fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
             return
     try:
         os.fsync(fd)
     except OSError as error:
-        if error.errno not in _NOT_SUPPORTED:
+        if error.errno not in _UNSUPPORTED_ERRNOS:
             raise
 
 
@@ -119,14 +171,14 @@ def sync_disk(fd: int) -> None:
     if not hasattr(_libc, "syncfs"):
         os.sync()
     elif _libc.syncfs(fd):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        raise os_error(ctypes.get_errno())
 
 
 def clone(source_fd: int, directory_fd: int, name: str) -> None:
-    """Make a new file that shares its blocks with another until either is written."""
-    if _MAC:
+    """Make a reflink: a new file that shares its blocks with another until either is written."""
+    if _IS_MACOS:
         if _libc.fclonefileat(source_fd, directory_fd, os.fsencode(name), 0):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            raise os_error(ctypes.get_errno())
         return
     fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory_fd)
     try:
@@ -139,7 +191,10 @@ def clone(source_fd: int, directory_fd: int, name: str) -> None:
 
 
 def has_writer(fd: int) -> bool:
-    """Whether the file is open for writing anywhere: Linux refuses a read lease on such a file."""
+    """Return whether any process has a file open for writing, or False if that cannot be known.
+
+    It asks for a read lease, which Linux refuses on such a file.
+    """
     if sys.platform == "linux":
         try:
             # A broken lease sends SIGIO, which kills. SIGURG is ignored unless it is asked for.
@@ -147,23 +202,34 @@ def has_writer(fd: int) -> bool:
             fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
             fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
         except OSError as error:
-            # NFS and SMB refuse every lease that their server has not delegated.
-            return error.errno == errno.EAGAIN and filesystem_type(fd) not in (0x6969, 0xFF534D42, 0xFE534D42)
+            return error.errno == errno.EAGAIN and filesystem_type(fd) not in disk_types.REFUSE_LEASES
     return False
 
 
 def copy_ownership(source_fd: int, destination_fd: int) -> None:
-    """Copy the owner, the group and extended attributes, each as far as it is permitted."""
-    source, destination = os.fstat(source_fd), os.fstat(destination_fd)
-    if (source.st_uid, source.st_gid) != (destination.st_uid, destination.st_gid):
-        for owner in (source.st_uid, -1):
-            with contextlib.suppress(OSError):
-                os.fchown(destination_fd, owner, source.st_gid)
-                break
+    """Copy the owner, the group and the extended attributes of a file, each as far as that is permitted."""
+    _copy_owner_and_group(source_fd, destination_fd)
+    _copy_extended_attributes(source_fd, destination_fd)
+
+
+def _copy_owner_and_group(source_fd: int, destination_fd: int) -> None:
+    source = os.fstat(source_fd)
+    destination = os.fstat(destination_fd)
+    if source.st_uid == destination.st_uid and source.st_gid == destination.st_gid:
+        return
+    try:
+        os.fchown(destination_fd, source.st_uid, source.st_gid)
+    except OSError:
+        # An ordinary user cannot give a file away, but may be able to set its group.
+        with contextlib.suppress(OSError):
+            os.fchown(destination_fd, -1, source.st_gid)
+
+
+def _copy_extended_attributes(source_fd: int, destination_fd: int) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             for name in os.listxattr(source_fd):
                 with contextlib.suppress(OSError):
                     os.setxattr(destination_fd, name, os.getxattr(source_fd, name))
-    elif _MAC:
-        _libc.fcopyfile(source_fd, destination_fd, None, 1 | 4)  # COPYFILE_ACL | COPYFILE_XATTR
+    elif _IS_MACOS:
+        _libc.fcopyfile(source_fd, destination_fd, None, _COPYFILE_ACL | _COPYFILE_XATTR)

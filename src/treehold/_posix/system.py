@@ -8,47 +8,71 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from treehold._errors import DeniedError, errors_at
 
-if TYPE_CHECKING:
-    pass
+_CLOCK_REALTIME_COARSE = 5
+_GROUP_AND_OTHERS = 0o077
+_UNLIMITED_BYTES = 1 << 62
 
-
-_setting_umask = threading.Lock()
+_umask_lock = threading.Lock()
 
 
 def umask() -> int:
+    """Return the umask of this process."""
     with suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
-        return int(status.read().split(b"Umask:")[1].split()[0], 8)
-    # Elsewhere it can only be read by setting it. What another thread makes meanwhile is merely too private.
-    with _setting_umask:
-        mask = os.umask(0o077)
+        after_label = status.read().split(b"Umask:")[1]
+        return int(after_label.split()[0], 8)
+    # Without /proc it can be read only by setting it. A file that another thread makes meanwhile is merely too private.
+    with _umask_lock:
+        mask = os.umask(_GROUP_AND_OTHERS)
         os.umask(mask)
     return mask
 
 
 def clock_ns() -> int:
-    """No file that is made on this machine from now on will have an earlier time."""
-    # Linux stamps files by CLOCK_REALTIME_COARSE, which lags the true time.
-    return time.clock_gettime_ns(5) if sys.platform == "linux" else time.time_ns()
+    """Return the time by the clock that stamps files. No file that is made here from now on has an earlier one."""
+    if sys.platform == "linux":
+        # Linux stamps files by this clock, which lags the true time.
+        return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+    return time.time_ns()
+
+
+def free_and_total_bytes(directory: str) -> tuple[int, int]:
+    """Return how much an ordinary user may still write to a directory's disk, and the size of that disk.
+
+    A disk that does not report its size counts as unlimited.
+    """
+    disk = os.statvfs(directory)
+    if not disk.f_blocks:
+        return _UNLIMITED_BYTES, _UNLIMITED_BYTES
+    return disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize
 
 
 def release_free_memory() -> None:
-    """glibc keeps what large batches have freed, which a watcher would then hold for as long as it lives."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    """Give freed memory back to the system.
+
+    glibc keeps what large batches have freed, and a watcher would then hold it for as long as it runs.
+    """
+    if sys.platform == "linux":
+        malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+        if malloc_trim is not None:
+            malloc_trim(0)
 
 
 def private_temporary_directory() -> Path:
-    """The temporary directory is shared, so somebody else may have taken the name first."""
+    """Return this user's own directory within the system's temporary one, and make it if need be.
+
+    Raises:
+        DeniedError: It is not private. Every user can write to its parent, so another may have taken the name.
+    """
     import tempfile
 
-    directory = Path(tempfile.gettempdir(), f"treehold-{os.geteuid()}")
+    user_id = os.geteuid()
+    directory = Path(tempfile.gettempdir(), f"treehold-{user_id}")
     with errors_at(str(directory)):
         directory.mkdir(0o700, exist_ok=True)
         found = directory.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != user_id or found.st_mode & _GROUP_AND_OTHERS:
         raise DeniedError("it is not a directory that only this user can enter.", path=str(directory))
     return directory

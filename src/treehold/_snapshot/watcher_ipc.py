@@ -1,13 +1,12 @@
-"""Asking a process that has a feed on the same store to bring the last known tree up to date.
+"""Asking a process that has a change feed on the same store to take a snapshot, so that this one need not walk.
 
-The question is the connection itself, and the answer is one line of JSON.
+The client sends nothing: connecting is the request. The reply is one line of JSON. The socket modules are imported
+only when they are used, because most commands find no watcher and start none.
 """
 
 import contextlib
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,96 +17,86 @@ from treehold._posix.locks import FileLocks
 from treehold._store.codec import pack, unpack
 
 if TYPE_CHECKING:
-    import socket
-
+    from treehold._posix.sockets import Connection
 
 SOCKET_NAME = "watcher.socket"
-_PATIENCE = 1.0
+_LOCK_NAME = "watcher"
+_TIMEOUT_SECONDS = 1.0
 
 
 class WatcherReply(msgspec.Struct):
+    """What a watcher says once it has brought the last known tree up to date."""
+
     mark: int
-    """The place in the log of touched paths up to which the last known tree is right."""
+    """The position in the log of touched paths up to which the last known tree is right."""
     heads: Heads
+    """HEAD, by the path of each git repository."""
     doubts: dict[str, str]
-    """The mounts that the asker must walk itself, and why."""
-
-
-@contextlib.contextmanager
-def _address(directory: str) -> Iterator[str]:
-    """A socket's address holds about 100 bytes, and a store's path may be longer."""
-    fd = os.open(directory, os.O_RDONLY)
-    try:
-        yield os.path.join(f"/proc/self/fd/{fd}" if sys.platform == "linux" else directory, SOCKET_NAME)
-    finally:
-        os.close(fd)
+    """The mounts that the client must walk itself, each with the reason."""
 
 
 def ask_watcher(directory: str | None) -> WatcherReply | None:
-    """None if there is no watcher, or if it is stuck or cannot say."""
-    if directory is None or not os.path.exists(os.path.join(directory, SOCKET_NAME)):
-        return None
-    import _socket  # `socket` takes 3 ms more to import, on every command
+    """Ask the watcher of the store in a directory for a snapshot, and return its reply.
 
-    connection, line = _socket.socket(_socket.AF_UNIX), b""
-    with contextlib.closing(connection), contextlib.suppress(OSError, TreeholdError, UnicodeError):
-        connection.settimeout(_PATIENCE)
-        with _address(directory) as address:
-            connection.connect(address)
-        while not line.endswith(b"\n") and (more := connection.recv(1 << 16)):
-            line += more
-        return unpack(line.decode(), WatcherReply)
-    return None
+    Return None if the store is in memory or has no watcher, or if the watcher is stuck or cannot answer.
+    """
+    if directory is None:
+        return None
+    socket_path = os.path.join(directory, SOCKET_NAME)
+    if not os.path.exists(socket_path):
+        return None
+    from treehold._posix.sockets import connect
+
+    try:
+        with connect(socket_path, timeout=_TIMEOUT_SECONDS) as connection:
+            return unpack(connection.receive_line().decode(), WatcherReply)
+    except (OSError, TreeholdError, UnicodeError):
+        return None
 
 
 class Server:
-    """Of the processes that could answer, the one that holds a lock does."""
+    """The watcher's side of `ask_watcher`.
+
+    Several processes may watch one store. The one that holds the store's watcher lock answers for all of them.
+    """
 
     def __init__(self, directory: str, locks: FileLocks, answer: Callable[[], WatcherReply]) -> None:
-        self._directory = directory
+        """Prepare to serve the store in a directory. `answer` is called for each client, in the server's thread."""
+        self._socket_path = os.path.join(directory, SOCKET_NAME)
         self._locks = locks
         self._answer = answer
-        self._running = contextlib.ExitStack()
+        self._cleanup = contextlib.ExitStack()
         self._is_serving = False
 
     def offer(self) -> None:
-        """Begin to answer, unless this or another process does. Without us, the others only have to walk."""
-        with contextlib.suppress(OSError, TreeholdError), contextlib.ExitStack() as running:
-            if self._is_serving or (release := self._locks.try_hold("watcher")) is None:
-                return
-            running.callback(release)
-            import socket
+        """Start answering, unless this process or another one does already.
 
-            listener = running.enter_context(socket.socket(socket.AF_UNIX))
-            self._unlink()
-            with _address(self._directory) as address:
-                listener.bind(address)
-                os.chmod(address, 0o600)
-            running.callback(self._unlink)
-            listener.listen(64)
-            stop, stopped = map(running.enter_context, socket.socketpair())
-            thread = threading.Thread(
-                target=self._serve, args=(listener, stopped), name="treehold-server", daemon=True
-            )
-            thread.start()
-            running.callback(thread.join)
-            running.callback(stop.send, b".")
-            self._running, self._is_serving = running.pop_all(), True
+        A failure is ignored, because without an answer the other processes only have to walk.
+        """
+        if self._is_serving:
+            return
+        with contextlib.suppress(OSError, TreeholdError), contextlib.ExitStack() as cleanup:
+            release_lock = self._locks.try_hold(_LOCK_NAME)
+            if release_lock is None:
+                return
+            cleanup.callback(release_lock)
+
+            from treehold._posix.socket_server import Listener, ServerThread
+
+            listener = Listener(self._socket_path, mode=0o600)
+            cleanup.callback(listener.close)
+            cleanup.callback(listener.unlink)
+            thread = ServerThread(listener, self._reply)
+            cleanup.callback(thread.stop)
+            self._cleanup = cleanup.pop_all()
+            self._is_serving = True
 
     def close(self) -> None:
-        self._running.close()
+        """Stop answering, delete the socket, and release the lock for another watcher."""
+        self._cleanup.close()
 
-    def _unlink(self) -> None:
-        with contextlib.suppress(OSError):
-            os.unlink(os.path.join(self._directory, SOCKET_NAME))
-
-    def _serve(self, listener: "socket.socket", stopped: "socket.socket") -> None:
-        import selectors
-
-        with selectors.DefaultSelector() as waiting:
-            waiting.register(listener, selectors.EVENT_READ)
-            waiting.register(stopped, selectors.EVENT_READ)
-            while all(key.fileobj is listener for key, _ in waiting.select()):
-                with contextlib.suppress(OSError, TreeholdError), listener.accept()[0] as connection:
-                    connection.settimeout(_PATIENCE)
-                    connection.sendall(pack(self._answer()).encode() + b"\n")
+    def _reply(self, connection: "Connection") -> None:
+        """Answer one client. If no snapshot can be taken, send nothing, and the client will walk."""
+        connection.set_timeout(_TIMEOUT_SECONDS)
+        with contextlib.suppress(TreeholdError):
+            connection.send_line(pack(self._answer()).encode())

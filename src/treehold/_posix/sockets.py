@@ -1,0 +1,91 @@
+"""Connections between processes over Unix sockets. `socket_server.py` has the listening side.
+
+A connection carries at most one message in each direction, and a message is one line.
+
+The hook client imports this module around every tool call of an agent, so it must import next to nothing.
+In particular it uses `_socket`, because `socket` takes 3 ms more to import.
+"""
+
+import _socket
+import os
+import sys
+from collections.abc import Callable
+
+_MAX_ADDRESS_BYTES = 100
+"""An address holds 108 bytes on Linux and 104 on macOS, and the path of a store may be longer."""
+_CHUNK_SIZE = 1 << 16
+
+
+class Connection:
+    """One end of a connection. A `with` block closes it.
+
+    Its methods raise `OSError`, which is a `TimeoutError` if the other end takes too long.
+    """
+
+    def __init__(self, connected_socket: _socket.socket) -> None:
+        self._socket = connected_socket
+
+    def __enter__(self) -> "Connection":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._socket.close()
+
+    def set_timeout(self, seconds: float) -> None:
+        """Limit how long each later send or receive may wait."""
+        self._socket.settimeout(seconds)
+
+    def send_line(self, message: bytes) -> None:
+        """Send a message that holds no newline, and the newline that ends it."""
+        self._socket.sendall(message + b"\n")
+
+    def receive_line(self) -> bytes:
+        """Return a message without its newline. If the other end closes first, return what has come so far."""
+        pieces = []
+        while chunk := self._socket.recv(_CHUNK_SIZE):
+            piece, newline, _ = chunk.partition(b"\n")
+            pieces.append(piece)
+            if newline:
+                break
+        return b"".join(pieces)
+
+    def send_unterminated(self, message: bytes) -> None:
+        """Send a message without a newline. It must be short enough to arrive in one piece."""
+        self._socket.sendall(message)
+
+    def receive_unterminated(self) -> bytes:
+        """Return a short message that has no newline, without waiting for the other end to close."""
+        return self._socket.recv(_CHUNK_SIZE)
+
+
+def connect(path: str, *, timeout: float | None = None) -> Connection:
+    """Connect to the socket at a path, or raise `OSError` if nobody listens there.
+
+    The timeout, in seconds, applies to connecting and to each later send or receive. For long paths, see
+    `call_with_address`.
+    """
+    client = _socket.socket(_socket.AF_UNIX)
+    try:
+        client.settimeout(timeout)
+        call_with_address(path, client.connect)
+    except BaseException:
+        client.close()
+        raise
+    return Connection(client)
+
+
+def call_with_address(path: str, use_address: Callable[[str], None]) -> None:
+    """Call a socket's `connect` or `bind` with an address that stands for a path.
+
+    On Linux the path may be of any length. Elsewhere a long one raises `OSError`. A process that is free to change
+    its current directory can avoid that, by going to the socket's directory and passing only the name.
+    """
+    if sys.platform != "linux" or len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
+        use_address(path)
+        return
+    directory, name = os.path.split(path)
+    directory_fd = os.open(directory, os.O_RDONLY)
+    try:
+        use_address(f"/proc/self/fd/{directory_fd}/{name}")
+    finally:
+        os.close(directory_fd)
