@@ -16,12 +16,12 @@ from treehold._errors import errors_at
 from treehold._fs.capabilities import backend_at, host_roots
 from treehold._fs.errors import stat_or_none
 from treehold._fs.protocol import FileSystem
-from treehold._git.mirror import literal_pattern
 from treehold._git.repository import Repository
 from treehold._objects.blobs import object_id
 from treehold._objects.diff import diff_trees
 from treehold._objects.entry import Delta, Entry, same_entry
 from treehold._objects.tree import Trees
+from treehold._paths.ignore_patterns import literal_pattern
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, enclosing, relocate, split
 from treehold._plan.mutable_tree import MutableTree

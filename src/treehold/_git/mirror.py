@@ -2,21 +2,17 @@
 
 import contextlib
 import os
-import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+
+from treehold._paths.ignore_patterns import literal_pattern
 
 _COMMON_ENTRIES = ("config", "packed-refs", "shallow", "refs", "reftable", "info")
 _WORKTREE_ENTRIES = ("HEAD", "index", "config.worktree")
 # The parent's settings may name its own working tree, or have git start a daemon that would outlive the draft.
 _CORE_OVERRIDES = b"\n[core]\n\tbare = false\n\tfsmonitor = false\n\tworktree = ..\n"
 _MAINTENANCE_OVERRIDES = b"[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
-
-
-def literal_pattern(path: str) -> str:
-    """Return the line of an ignore file that matches one path."""
-    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?").replace("\r", "?")
 
 
 def mirror(git_directory: str, common_directory: str, destination: str, excluded: Iterable[str]) -> None:

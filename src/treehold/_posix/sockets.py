@@ -1,6 +1,7 @@
 """Connections between processes over Unix sockets. `socket_server.py` has the listening side.
 
-A connection carries at most one message in each direction, and a message is one line.
+A connection carries at most one message in each direction. A message is one line, which ends with a newline unless
+it is the reply of the hook watcher.
 
 The hook client imports this module around every tool call of an agent, so it must import next to nothing.
 In particular it uses `_socket`, because `socket` takes 3 ms more to import.
