@@ -1,4 +1,4 @@
-"""The one gate that every read and every plan passes."""
+"""The permission checks that every read and every plan passes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -27,137 +27,183 @@ CREATE_OPERATIONS = dict.fromkeys(Kind, Operation.WRITE_FILE) | {
     Kind.DIRECTORY: Operation.MKDIR,
     Kind.SYMLINK: Operation.SYMLINK,
 }
+"""The operation that creates each kind of entry."""
 
 
-def _reading(kind: Kind) -> Operation:
+def _read_operation(kind: Kind) -> Operation:
     return Operation.READ_LINK if kind is Kind.SYMLINK else Operation.READ_FILE
 
 
 class Authorizer:
+    """Checks what one author does against the user's rules, and against the limits that no rule can lift.
+
+    Those limits protect read-only mounts, repositories, and the *hidden directories*: a store, or another
+    mount's directory, that lies inside the tree.
+
+    The `check_` methods raise. The `may_` methods are for operations on many paths: they never ask for
+    approval, and count a path that would need one as refused.
+    """
+
     def __init__(self, layout: Layout, policy: Policy, author: str | None) -> None:
         self.policy = policy
         self.author = author
         self._layout = layout
-        self._passed_over = layout.hidden_directories
+        self._hidden = layout.hidden_directories
+
+    # Reading one path
 
     def check_read(self, operation: Operation, named: str, resolved: str) -> None:
-        """Only inside `asking`."""
+        """Check a read of a path, both as it was named and as it resolves. Call it inside `with_approvals`."""
         if operation is not Operation.STAT:
             self.check_source(named, resolved)
         if not self.policy.allows_everything:
             self.policy.authorize(Request(operation, (path,), self.author) for path in (named, resolved))
 
     def raise_if_denied(self, operation: Operation, path: str) -> None:
+        """Raise `DeniedError` if the rules deny an operation on a path. This asks nobody."""
         self.policy.raise_if_denied(Request(operation, (path,), self.author))
 
     def check_source(self, named: str, resolved: str) -> None:
-        # Closing a second descriptor on the database would drop SQLite's locks.
-        if (top := enclosing(resolved, self._passed_over)) is not None:
-            raise DeniedError(f"this is {self._what(top)}.", path=named)
+        """Raise `DeniedError` if a path that is about to be read lies in a hidden directory."""
+        # Even a read of the store does harm: closing a second descriptor on it would drop SQLite's locks.
+        hidden = enclosing(resolved, self._hidden)
+        if hidden is not None:
+            raise DeniedError(f"this is {self._describe_hidden(hidden)}.", path=named)
+
+    # Filtering many paths
 
     def may(self, operation: Operation, path: str) -> bool:
-        """For what passes over many paths, and so asks about none."""
-        if self._passed_over and enclosing(path, self._passed_over) is not None:
+        """Return whether an operation on a path is allowed without asking."""
+        if self._hidden and enclosing(path, self._hidden) is not None:
             return False
-        return (
-            self.policy.allows_everything
-            or self.policy.effect(Request(operation, (path,), self.author)) == ALLOW
-        )
+        if self.policy.allows_everything:
+            return True
+        return self.policy.effect(Request(operation, (path,), self.author)) == ALLOW
 
     def would_ask(self, operation: Operation, path: str) -> bool:
-        return (
-            not enclosing(path, self._passed_over)
-            and self.policy.effect(Request(operation, (path,), self.author)) == ASK
-        )
+        """Return whether an operation on a path needs an approval."""
+        if enclosing(path, self._hidden):
+            return False
+        return self.policy.effect(Request(operation, (path,), self.author)) == ASK
 
     def may_show(self, path: str) -> bool:
-        """Whether a path may appear in a listing, a diff or history."""
+        """Return whether a path may appear in a listing, a diff or the history."""
         return self.may(Operation.STAT, path)
 
     def may_read(self, path: str, kind: Kind = Kind.FILE) -> bool:
-        return self.may(_reading(kind), path)
+        """Return whether a file's content, or a symlink's target, may be read."""
+        return self.may(_read_operation(kind), path)
 
     def may_search(self, path: str) -> bool:
+        """Return whether a file may be searched. Matches show its content, so it must be readable too."""
         return self.may(Operation.SEARCH, path) and self.may(Operation.READ_FILE, path)
 
     def may_enter(self, directory: str) -> bool:
-        """On the way to what is allowed, a walk goes through any directory that no rule closes."""
+        """Return whether a walk may go into a directory.
+
+        Only an explicit rule stops it. With a default of `deny`, something allowed may still lie beneath.
+        """
         return not self.policy.is_denied_by_rule(Operation.LIST, directory)
 
     def visible_deltas(self, deltas: Sequence[Delta]) -> Sequence[Delta]:
-        if self.policy.allows_everything and not self._passed_over:
+        """Return the deltas whose paths may be shown."""
+        if self.policy.allows_everything and not self._hidden:
             return deltas
         return [delta for delta in deltas if self.may_show(delta.path)]
 
+    # The requests that a change makes
+
     def requests_of(self, plan: Plan) -> Iterator[Request]:
-        """For a plan that no edit describes. A directory that is made for what it holds needs no leave of its own."""
-        forward, sides = Relocation(plan.moves), {delta.path: delta for delta in plan.deltas}
-        holders, carried = {parent(path) for path, _, after in plan.deltas if after}, {}
+        """Yield the requests for a plan that no edits describe, such as that of an undo or a commit.
+
+        A directory that is created only to hold something needs no permission of its own.
+        """
         for source, destination in plan.moves:
-            yield from self.transfer(
-                Operation.MOVE, source, destination, MutableTree(plan.source).walk(source)
-            )
+            entries = MutableTree(plan.source).walk(source)
+            yield from self.transfer(Operation.MOVE, source, destination, entries)
+
+        relocation = Relocation(plan.moves)
+        remaining = {path for path, _, after in plan.deltas if after}
+        earlier_entries: dict[str, Entry] = {}  # By the paths that they have after the moves.
         for path, before, _ in plan.deltas:
-            if before and (place := forward.forward(path)) in sides and place and sides[place].after:
-                carried[place] = before
-            elif before:
+            if before is None:
+                continue
+            new_path = relocation.forward(path)
+            if new_path and new_path in remaining:
+                earlier_entries[new_path] = before
+            else:
                 yield Request(Operation.REMOVE, (path,), self.author)
+
+        parents = {parent(path) for path in remaining}
         for path, _, after in plan.deltas:
-            old = carried.get(path)
-            if after and old and old.kind is not after.kind:
+            if after is None:
+                continue
+            before = earlier_entries.get(path)
+            if before and before.kind is not after.kind:
                 yield Request(Operation.REMOVE, (path,), self.author)
-            if after and not same_content(old, after) and not (after.is_directory and path in holders):
+            if not same_content(before, after) and not (after.is_directory and path in parents):
                 yield Request(CREATE_OPERATIONS[after.kind], (path,), self.author)
-            if after and old and old.kind is after.kind and old.mode != after.mode:
+            if before and before.kind is after.kind and before.mode != after.mode:
                 yield Request(Operation.CHMOD, (path,), self.author)
 
     def transfer(
         self, operation: Operation, source: str, destination: str, entries: Iterable[tuple[str, Entry]]
     ) -> Iterator[Request]:
-        """Under another name a file could be read by other rules, so it takes the right to read it."""
+        """Yield the requests to copy, move or link `entries`, which are at or beneath `source`.
+
+        Other rules may apply to a file under its new name, so this also needs permission to read it.
+        """
         for path, entry in entries:
             yield Request(operation, (path, relocate(path, source, destination)), self.author)
             if not entry.is_directory:
-                yield Request(_reading(entry.kind), (path,), self.author)
+                yield Request(_read_operation(entry.kind), (path,), self.author)
+
+    # The limits that no rule can lift
 
     def check_plan(self, plan: Plan) -> None:
-        # What a move only carries along is not written, so it may be a repository.
-        written = [action.path for action in plan.actions] + [move.source for move in plan.moves]
+        """Check that a plan writes and removes only what treehold ever may."""
+        move_sources = [move.source for move in plan.moves]
         created = {action.path for action in plan.actions if action.op is Op.CREATE}
         arrived = created | {move.destination for move in plan.moves}
+        # What a move only carries along is not written, so it may hold a repository.
+        written = [action.path for action in plan.actions] + move_sources
         written += [path for path, _, after in plan.deltas if after and enclosing(path, arrived) in created]
         for path in written:
             self.check_writable(path)
-        for path in [move.source for move in plan.moves] + [
-            each.path for each in plan.actions if each.op is Op.REMOVE
-        ]:
+
+        removed = [action.path for action in plan.actions if action.op is Op.REMOVE]
+        for path in move_sources + removed:
             self.check_may_leave(path)
 
     def check_may_leave(self, path: str) -> None:
+        """Check that a path can be moved, removed or replaced: it holds no mount and no hidden directory."""
         if path in self._layout.mount_ancestors:
             what = "the root" if path == ROOT else "a mount, or a directory that holds one,"
             raise NotPermittedError(f"{what} cannot be moved, removed or replaced.", path=path)
-        for top in self._passed_over:
-            if is_within(top, path):
-                raise NotPermittedError(f"it holds {self._what(top)}.", path=path)
+        for hidden in self._hidden:
+            if is_within(hidden, path):
+                raise NotPermittedError(f"it holds {self._describe_hidden(hidden)}.", path=path)
 
     def check_writable(self, path: str) -> None:
+        """Check that a path is in a writable mount, and belongs neither to a repository nor to treehold."""
         mount = self._layout.mount_of(path)
         if mount is None:
             mounts = ", ".join(sorted(self._layout.mount_points))
             raise DeniedError("it is in no mount.", path=path, hint=f"The mounts are {mounts}.")
         if mount in self._layout.read_only:
-            raise DeniedError(
-                f"the {'workspace' if mount == ROOT else f'mount {mount}'} is read-only.", path=path
-            )
+            what = "workspace" if mount == ROOT else f"mount {mount}"
+            raise DeniedError(f"the {what} is read-only.", path=path)
         for name in parts(path):
             if is_repository_name(name):
                 raise NotPermittedError(f"treehold never writes a repository's {name}.", path=path)
             if is_temporary_name(name):
                 raise NotPermittedError("this name has the form of treehold's temporary files.", path=path)
-        if (top := enclosing(path, self._passed_over)) is not None:
-            raise NotPermittedError(f"this is {self._what(top)}.", path=path)
+        hidden = enclosing(path, self._hidden)
+        if hidden is not None:
+            raise NotPermittedError(f"this is {self._describe_hidden(hidden)}.", path=path)
 
-    def _what(self, top: str) -> str:
-        point = self._passed_over[top]
-        return "treehold's own store" if point is None else f"a directory that is mounted at {point}"
+    def _describe_hidden(self, directory: str) -> str:
+        mount_point = self._hidden[directory]
+        if mount_point is None:
+            return "treehold's own store"
+        return f"a directory that is mounted at {mount_point}"

@@ -1,4 +1,8 @@
-"""Quotas. Totals come from stored trees, each of which is added up once."""
+"""Quotas: limits on the bytes and entries beneath a directory, and checking a plan against them.
+
+Totals come from stored trees. A tree's id stands for its content, so each tree is added up only once, and
+a check costs as much as the directories that have changed.
+"""
 
 import contextlib
 from collections import Counter
@@ -6,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from treehold._cache import LruCache
 from treehold._disk.symlinks import resolve_links
 from treehold._errors import InvalidArgumentError, QuotaError, TreeholdError
 from treehold._objects.entry import Delta, Entry, Kind, is_saved_directory
@@ -15,24 +20,32 @@ from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan
 from treehold._snapshot.ignored_sizes import SizedTree, is_excluded_directory
 
-_MAX_KNOWN = 500_000
+_CACHED_TOTALS = 500_000
 
 
 @dataclass(frozen=True)
 class Limits:
-    """For all beneath the directory `path`."""
+    """A quota for everything beneath one directory. A limit of None does not apply.
+
+    A change that would exceed a limit raises `QuotaError`. If the tree is over a limit already, a change
+    passes as long as it adds nothing to the excess.
+    """
 
     max_total_bytes: int | None = None
+    """The most that the sizes of all files may add up to. Each hard link counts in full."""
     max_entries: int | None = None
+    """The most files, directories and symlinks that there may be."""
     max_write_bytes: int | None = None
-    """The size of any one file that is written."""
+    """The largest size of any one file that is written."""
     path: str = ROOT
+    """The directory. If it is a symlink, the limits apply beneath its target too."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name != "path" and value is not None and (type(value) is not int or value < 0):
                 raise InvalidArgumentError(f"{name} must be a whole number, 0 or more, not {value!r}.")
-        if not isinstance(self.path, str) or (path := collapse(self.path)) is None:
+        path = collapse(self.path) if isinstance(self.path, str) else None
+        if path is None:
             raise InvalidArgumentError(f"path must be a directory under the root, not {self.path!r}.")
         object.__setattr__(self, "path", path)
 
@@ -41,119 +54,175 @@ class _Usage(NamedTuple):
     bytes: int = 0
     entries: int = 0
 
-    def plus(self, other: "_Usage", sign: int = 1) -> "_Usage":
-        return _Usage(self.bytes + sign * other.bytes, self.entries + sign * other.entries)
+    def plus(self, other: "_Usage") -> "_Usage":
+        return _Usage(self.bytes + other.bytes, self.entries + other.entries)
+
+
+class _PartialTotal:
+    """A stored tree that is being added up: its usage so far, and the subtrees that are still to be added."""
+
+    def __init__(self, trees: Trees, tree_id: bytes) -> None:
+        entries = trees.read(tree_id).entries.values()
+        file = Kind.FILE  # Looked up once, because the next line runs for every entry.
+        self.bytes = sum([entry.size for entry in entries if entry.kind is file])
+        self.entries = len(entries)
+        self.subtree_ids = iter([entry.id for entry in entries if entry.totals])
+        self.tree_id = tree_id
 
 
 class Quota:
+    """All the limits of one handle.
+
+    Attributes:
+        limits: The limits. A plan must keep to every one.
+        has_walked: Whether the whole tree has been scanned, as it must be before the first check.
+    """
+
     def __init__(self, limits: Sequence[Limits] = ()) -> None:
         self.limits = limits
         self.has_walked = False
-        self._totals: dict[bytes, _Usage] = {}
+        self._totals: LruCache[bytes, _Usage] = LruCache(_CACHED_TOTALS)
 
     def look_at_arrivals(self, plan: Plan) -> None:
-        """Nothing may have seen inside an ignored directory that is moved in under a limit."""
-        for limits in self._resolved(plan):
+        """Scan whatever a plan moves in under a limit, so that its size is known.
+
+        It may be an ignored directory, which nothing has scanned before.
+        """
+        for limits in self._resolved_limits(plan):
             for source, destination in plan.moves:
-                is_arrival = is_within(destination, limits.path) or is_within(limits.path, destination)
-                if is_arrival and not is_within(source, limits.path):
+                overlaps = is_within(destination, limits.path) or is_within(limits.path, destination)
+                if overlaps and not is_within(source, limits.path):
                     for path, _ in MutableTree(plan.source).walk(source):
                         plan.source.entry(path)
 
     def check(self, plan: Plan, before: SizedTree, after: SizedTree | None) -> None:
-        """Past a limit, what does not add to the excess passes. Without `after`, it is reckoned from the deltas."""
-        trees, deltas = plan.source.trees, plan.deltas
-        for limits in self._resolved(plan):
-            inside = [each for each in deltas if is_within(each.path, limits.path)]
-            if limits.max_write_bytes is not None:
-                _check_writes(limits.max_write_bytes, deltas, inside)
-            if inside and (limits.max_total_bytes, limits.max_entries) != (None, None):
-                old = self._usage(trees, before, limits.path)
-                new = (
-                    _grown(old, limits.path, inside)
-                    if after is None
-                    else self._usage(trees, after, limits.path)
-                )
-                for unit, limit, was, will_be in zip(
-                    _Usage._fields, (limits.max_total_bytes, limits.max_entries), old, new, strict=True
-                ):
-                    if limit is not None and will_be > max(limit, was):
-                        where = "the workspace" if limits.path == ROOT else limits.path
-                        raise QuotaError(
-                            f"{where} would hold {will_be:,} {unit}, and its limit is {limit:,}. Nothing was written.",
-                            path=max(
-                                inside, key=lambda each: _own(each.after).plus(_own(each.before), -1)
-                            ).path,
-                            hint="Remove something first.",
-                        )
+        """Raise `QuotaError` if a plan would exceed a limit, or add to an excess that is there already.
 
-    def _resolved(self, plan: Plan) -> Iterator[Limits]:
-        """A limit holds for its path as named, and for where that leads."""
+        Without an `after` tree, the new usage is worked out from the plan's deltas.
+        """
+        trees = plan.source.trees
+        for limits in self._resolved_limits(plan):
+            inside = [delta for delta in plan.deltas if is_within(delta.path, limits.path)]
+            if limits.max_write_bytes is not None:
+                _check_writes(limits.max_write_bytes, plan.deltas, inside)
+            if not inside or (limits.max_total_bytes is None and limits.max_entries is None):
+                continue
+            old_usage = self._usage(trees, before, limits.path)
+            if after is None:
+                new_usage = _usage_after(old_usage, limits.path, inside)
+            else:
+                new_usage = self._usage(trees, after, limits.path)
+            _check_totals(limits, old_usage, new_usage, inside)
+
+    def _resolved_limits(self, plan: Plan) -> Iterator[Limits]:
+        """Yield each limit for its path as named, and again for where that leads if it has a symlink."""
         for limits in self.limits:
             yield limits
-            if limits.path != ROOT:
-                with contextlib.suppress(TreeholdError):
-                    real = resolve_links(
-                        MutableTree(plan.source), limits.path, plan.source.layout, follow_last=True
-                    )
-                    if real != limits.path:
-                        yield replace(limits, path=real)
+            if limits.path == ROOT:
+                continue
+            with contextlib.suppress(TreeholdError):
+                tree = MutableTree(plan.source)
+                resolved = resolve_links(tree, limits.path, plan.source.layout, follow_last=True)
+                if resolved != limits.path:
+                    yield replace(limits, path=resolved)
 
-    def _usage(self, trees: Trees, known: SizedTree, path: str) -> _Usage:
-        entry, shadow = (
-            trees.lookup(known.tree, path),
-            known.ignored_sizes and trees.lookup(known.ignored_sizes, path),
-        )
-        total, waiting = self._beneath(trees, entry), [(entry, shadow)]
-        while waiting:
-            entry, shadow = waiting.pop()
-            if entry is None or shadow is None or not is_saved_directory(shadow):
+    def _usage(self, trees: Trees, state: SizedTree, path: str) -> _Usage:
+        """Return the usage beneath a path: what is saved, and what is known to lie in ignored directories."""
+        top = trees.lookup(state.tree, path)
+        top_sizes = trees.lookup(state.ignored_sizes, path) if state.ignored_sizes else None
+        usage = self._total_beneath(trees, top)
+        # Walk the tree of ignored sizes beside the saved tree, down to where the saved tree stops.
+        pending = [(top, top_sizes)]
+        while pending:
+            entry, sizes = pending.pop()
+            if entry is None or sizes is None or not is_saved_directory(sizes):
                 continue
             if is_saved_directory(entry):
-                waiting += [
-                    (trees.child(entry, name), each) for name, each in trees.read(shadow.id).entries.items()
-                ]
-            elif is_excluded_directory(entry) or (entry.kind is Kind.SPECIAL and not entry.mode):
-                total = total.plus(self._beneath(trees, shadow))
-        return total
+                for name, child_sizes in trees.read(sizes.id).entries.items():
+                    pending.append((trees.child(entry, name), child_sizes))
+            elif is_excluded_directory(entry) or _is_unscanned(entry):
+                usage = usage.plus(self._total_beneath(trees, sizes))
+        return usage
 
-    def _beneath(self, trees: Trees, directory: Entry | None) -> _Usage:
+    def _total_beneath(self, trees: Trees, directory: Entry | None) -> _Usage:
+        """Return the usage beneath a stored directory. It keeps its own stack, as trees can be very deep."""
         if directory is None or not is_saved_directory(directory):
             return _Usage()
-        if len(self._totals) > _MAX_KNOWN:
-            self._totals = {}
-        totals, waiting, file = self._totals, [directory.id], Kind.FILE
-        while directory.id not in totals:
-            entries = trees.read(waiting[-1]).entries.values()
-            inner = [each.id for each in entries if each.totals]
-            if missing := [id for id in inner if id not in totals]:
-                waiting += missing
+        cached_total = self._totals.get
+        if total := cached_total(directory.id):
+            return total
+        stack = [_PartialTotal(trees, directory.id)]
+        while True:
+            current = stack[-1]
+            for subtree_id in current.subtree_ids:
+                total = cached_total(subtree_id)
+                if total is None:
+                    stack.append(_PartialTotal(trees, subtree_id))
+                    break
+                current.bytes += total.bytes
+                current.entries += total.entries
             else:
-                size = sum(
-                    [each.size for each in entries if each.kind is file] + [totals[id][0] for id in inner]
-                )
-                totals[waiting.pop()] = _Usage(size, len(entries) + sum(totals[id][1] for id in inner))
-        return totals[directory.id]
+                stack.pop()
+                total = _Usage(current.bytes, current.entries)
+                self._totals.put(current.tree_id, total)
+                if not stack:
+                    return total
+                stack[-1].bytes += total.bytes
+                stack[-1].entries += total.entries
 
 
-def _own(entry: Entry | None) -> _Usage:
-    return _Usage() if entry is None else _Usage(entry.size * (entry.kind is Kind.FILE), 1)
+def _is_unscanned(entry: Entry) -> bool:
+    """Return whether an entry stands for a name that no scan has reached, and so may be a directory."""
+    return entry.kind is Kind.SPECIAL and not entry.mode
 
 
-def _grown(usage: _Usage, top: str, deltas: Iterable[Delta]) -> _Usage:
-    for path, before, after in deltas:
-        usage = usage if path == top else usage.plus(_own(after)).plus(_own(before), -1)
+def _file_size(entry: Entry | None) -> int:
+    return entry.size if entry is not None and entry.kind is Kind.FILE else 0
+
+
+def _growth(delta: Delta) -> _Usage:
+    """Return what one delta adds to the usage. The numbers are negative if it frees something."""
+    return _Usage(
+        bytes=_file_size(delta.after) - _file_size(delta.before),
+        entries=int(delta.after is not None) - int(delta.before is not None),
+    )
+
+
+def _usage_after(usage: _Usage, directory: str, deltas: Iterable[Delta]) -> _Usage:
+    """Return the usage beneath a directory after some deltas. The directory itself does not count."""
+    for delta in deltas:
+        if delta.path != directory:
+            usage = usage.plus(_growth(delta))
     return usage
 
 
+def _check_totals(limits: Limits, old: _Usage, new: _Usage, inside: Sequence[Delta]) -> None:
+    """Check the limits on total bytes and on entries. The error names the path that grew the most."""
+    for unit, limit, old_amount, new_amount in (
+        ("bytes", limits.max_total_bytes, old.bytes, new.bytes),
+        ("entries", limits.max_entries, old.entries, new.entries),
+    ):
+        if limit is not None and new_amount > max(limit, old_amount):
+            where = "the workspace" if limits.path == ROOT else limits.path
+            raise QuotaError(
+                f"{where} would hold {new_amount:,} {unit}, and its limit is {limit:,}. Nothing was written.",
+                path=max(inside, key=_growth).path,
+                hint="Remove something first.",
+            )
+
+
 def _check_writes(limit: int, deltas: Sequence[Delta], inside: Sequence[Delta]) -> None:
-    """A file that is only moved is not written, and one that is over the limit already may shrink."""
-    moved = Counter(before.id for _, before, after in deltas if before and not after)
+    """Check the size of each file that is written.
+
+    A file that is only moved is not written, and one that is over the limit already may shrink.
+    """
+    removed = Counter(before.id for _, before, after in deltas if before and not after)
     for path, before, after in inside:
-        size = _own(after).bytes
-        if after and after.id and size > max(limit, _own(before).bytes):
-            moved[after.id] -= 1
-            if moved[after.id] < 0:
-                raise QuotaError(
-                    f"it would be {size:,} bytes, and the limit for a write is {limit:,}.", path=path
-                )
+        size = _file_size(after)
+        if not after or not after.id or size <= max(limit, _file_size(before)):
+            continue
+        if not removed[after.id]:
+            raise QuotaError(
+                f"it would be {size:,} bytes, and the limit for a write is {limit:,}.", path=path
+            )
+        removed[after.id] -= 1  # The same content left another path, so this is a move.
