@@ -162,7 +162,7 @@ def test_every_tool_is_in_the_reference(ws):
 
 def test_every_error_code_is_in_the_reference():
     documented = quoted_words(DOCS / "reference/errors.md") | quoted_words(DOCS / "reference/tools.md")
-    assert not {*_errors._WORDS, *_errors._OWN_WORDS} - documented
+    assert not {*_errors._FIXED_MESSAGES, *_errors._CODES_WITH_SAFE_MESSAGES} - documented
 
 
 def test_every_error_class_is_in_the_reference():

@@ -1,4 +1,7 @@
-"""Tools for a model: their definitions, and calls that never raise and never exceed their budget."""
+"""Tools for a model: their definitions, and calls that never raise and never exceed their budget.
+
+Start with `Toolbox`.
+"""
 
 from treehold.tools._results import Image, ToolResult
 from treehold.tools._toolbox import Toolbox

@@ -1,4 +1,4 @@
-"""One call of a tool: its paths, its budget, and what every result brings along."""
+"""The state of one tool call: its paths, its budget, and the news that is added to its result."""
 
 import contextlib
 import functools
@@ -12,38 +12,71 @@ from treehold._workspace.internal import path_layout
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
 from treehold.tools._read_tracker import Files, ReadTracker
-from treehold.tools._results import ToolResult, clipped, encodable, most, name, size_of
+from treehold.tools._results import ToolResult, clip, encodable, largest_fitting, printable, size_of
 
 DEFAULT_BYTES = 65_536
-_MIN_BYTES, _MAX_BYTES = 1024, 262_144
+MAX_BYTES = 262_144
+_MIN_BYTES = 1024
+
+_MIN_INSTRUCTION_BYTES = 512
+_ESCAPE_ALLOWANCE = 1.5
+"""By how much JSON's escapes may lengthen the instructions."""
 _MAX_NOTICES = 10
+_NOTICE_LIST_OVERHEAD = 80
+_NOTICE_OVERHEAD = 36
+"""The bytes that one notice of an outside change takes besides its path."""
 
 
 class Call:
+    """One call of a tool.
+
+    Attributes:
+        workspace: The workspace, under the toolbox's author and rules.
+        files: What the call works in: the open draft, or else the workspace.
+        read_tracker: What the model has read in all its calls.
+        budget: The most bytes that the result may take.
+        spellings: How the model spelled each path that it gave, by every form in which an error may name
+            that path. An error shows no other paths.
+    """
+
     def __init__(
-        self, workspace: Workspace, memory: ReadTracker, conversation: Conversation | None, *, together: bool
+        self,
+        workspace: Workspace,
+        read_tracker: ReadTracker,
+        conversation: Conversation | None,
+        *,
+        both_forms: bool,
     ) -> None:
         self.workspace = workspace
         self.files: Files = workspace
-        self.memory = memory
+        self.read_tracker = read_tracker
         self.budget = DEFAULT_BYTES
-        self.given: dict[str, str] = {}
+        self.spellings: dict[str, str] = {}
         self._conversation = conversation
-        self._together = together
+        self._both_forms = both_forms
 
-    def set_budget(self, max_bytes: int) -> None:
-        self.budget = min(max(max_bytes, _MIN_BYTES), _MAX_BYTES)
+    # Paths
 
-    def path(self, spelled: str, *, is_given: bool = True) -> str:
-        """On a disk an absolute path is the host's, as a shell shows it. An error may name one that `is_given`."""
-        is_host = spelled.startswith("/") and bool(path_layout(self.files).hosts)
-        given = self.given if is_given else {}
-        given[os.fspath(argument := Path(spelled) if is_host else spelled)] = spelled
-        given[path := path_layout(self.files).normalize(argument)] = spelled
+    def path(self, spelled: str, *, from_model: bool = True) -> str:
+        """Return the workspace path for a path argument.
+
+        In a workspace on a disk, an absolute path is the host's, as a shell shows it. Pass
+        `from_model=False` for a path that the model did not give, so that no error reveals it.
+        """
+        layout = path_layout(self.files)
+        argument = Path(spelled) if spelled.startswith("/") and layout.hosts else spelled
+        if from_model:
+            self.spellings[os.fspath(argument)] = spelled  # First, because normalizing may raise.
+        path = layout.normalize(argument)
+        if from_model:
+            self.spellings[path] = spelled
         return path
 
     def glob(self, pattern: str, root: str) -> str:
-        """One that begins with the host's path would match nothing, and so an `exclude` would spare nothing."""
+        """Return a glob relative to `root`, if it begins with the workspace's path on the host.
+
+        Left as it is, such a glob would match nothing, and so an `exclude` would spare nothing.
+        """
         inner = path_layout(self.files).from_host(pattern) if pattern.startswith("/") else None
         if inner is None:
             return pattern
@@ -53,60 +86,100 @@ class Call:
         return inner.removeprefix(f"{root}/")
 
     def touch(self, path: str) -> None:
+        """Tell the conversation that the model works on a path, so that it gets the instructions for it."""
         if self._conversation is not None:
             self._conversation.touch(path)
 
+    # The budget
+
+    def set_budget(self, max_bytes: int) -> None:
+        """Set the budget to the allowed value that is nearest to `max_bytes`."""
+        self.budget = min(max(max_bytes, _MIN_BYTES), MAX_BYTES)
+
     def fits(self, result: ToolResult) -> bool:
-        return size_of(self.finished(result), together=self._together) <= self.budget
+        """Return whether a result, once it is finished, is within the budget."""
+        return size_of(self.finish(result), both_forms=self._both_forms) <= self.budget
 
-    def fitting(self, count: int, build: Callable[[int], ToolResult], least: int = 1) -> int:
-        """How many of `count` things a result has room for."""
-        if (found := most(count, lambda n: self.fits(build(n)))) < min(least, count):
-            raise ToolError("limit_exceeded", "Not even one result fits. Raise max_bytes.")
-        return found
+    def count_that_fits(self, available: int, build: Callable[[int], ToolResult]) -> int:
+        """Return how many of the available items fit. `build` makes the result for a number of them.
 
-    def finished(self, result: ToolResult) -> ToolResult:
-        data, text = self._extras
+        Raises:
+            ToolError: Not even one fits.
+        """
+        count = largest_fitting(available, lambda count: self.fits(build(count)))
+        if count < min(1, available):
+            raise nothing_fits_error()
+        return count
+
+    # The result
+
+    def finish(self, result: ToolResult) -> ToolResult:
+        """Return a result as it is sent: with the news added, and with only text that can be encoded."""
+        data, text = self._news
         return ToolResult(encodable(result.data | data), encodable(result.text + text), result.image)
 
-    @functools.cached_property
-    def _extras(self) -> tuple[Json, str]:
-        """They take at most half of the budget. With too small a one, they wait for a later call."""
-        data: Json = {}
-        text, room = "", self.budget // (8 if self._together else 4)
-        with contextlib.suppress(TreeholdError):
-            if self._conversation and room >= 512 and (news := self._conversation.update(max_bytes=room)):
-                length = most(len(news), lambda n: len(json.dumps(news[:n])) <= room * 1.5)
-                data["instructions"] = news[:length] + "\n[Cut to fit. Read the files for the rest.]" * (
-                    length < len(news)
-                )
-                text = "\n\n" + data["instructions"]
-            notices: list[Json] = []
-            left = room // 2 - 80
-            with contextlib.closing(self.memory.outside_changes(self.files)) as changes:
-                for path, what in changes:
-                    if len(notices) == _MAX_NOTICES or (left := left - len(json.dumps(path)) - 36) < 0:
-                        break
-                    notices.append({"path": path, "effect": what})
-            if notices:
-                data["outside_changes"] = notices
-                text += (
-                    "\n[Since you read them: "
-                    + ", ".join(f"{name(n['path'])} {n['effect']}" for n in notices)
-                    + "]"
-                )
-        return data, text
-
     def failure(self, error: Json) -> ToolResult:
+        """Return the result for an error from `describe_error`, cut to fit the budget."""
         if len(json.dumps(error.get("path", ""))) > self.budget // 16:
             del error["path"]
+        prefix = f"Error ({error['code']}): "
+        if "path" in error:
+            prefix += f"{printable(error['path'])}: "
+        full_size = len(error["message"].encode("utf-8", "backslashreplace"))
 
         def build(size: int) -> ToolResult:
-            message = clipped(error["message"], size) + " [cut]" * (size < whole)
-            where = f"{name(error['path'])}: " if "path" in error else ""
-            return ToolResult(
-                {"error": error | {"message": message}}, f"Error ({error['code']}): {where}{message}"
-            )
+            message = clip(error["message"], size)
+            if size < full_size:
+                message += " [cut]"
+            return ToolResult({"error": error | {"message": message}}, prefix + message)
 
-        whole = len(error["message"].encode("utf-8", "backslashreplace"))
-        return build(max(most(whole, lambda size: self.fits(build(size))), 0))
+        size = largest_fitting(full_size, lambda size: self.fits(build(size)))
+        return build(max(size, 0))
+
+    @functools.cached_property
+    def _news(self) -> tuple[Json, str]:
+        """The new instructions and outside changes that the model has not been told of, as data and as text.
+
+        They take at most half of the budget. If that is too small, they wait for a later call. Fetching
+        them marks them as told, which is why this is cached.
+        """
+        room = self.budget // (8 if self._both_forms else 4)
+        data: Json = {}
+        text = ""
+        with contextlib.suppress(TreeholdError):
+            if instructions := self._new_instructions(room):
+                data["instructions"] = instructions
+                text += "\n\n" + instructions
+            if notices := self._outside_changes(room // 2):
+                data["outside_changes"] = notices
+                listed = ", ".join(f"{printable(notice['path'])} {notice['effect']}" for notice in notices)
+                text += f"\n[Since you read them: {listed}]"
+        return data, text
+
+    def _new_instructions(self, room: int) -> str | None:
+        if self._conversation is None or room < _MIN_INSTRUCTION_BYTES:
+            return None
+        update = self._conversation.update(max_bytes=room)
+        if not update:
+            return None
+        limit = room * _ESCAPE_ALLOWANCE
+        length = largest_fitting(len(update), lambda length: len(json.dumps(update[:length])) <= limit)
+        if length == len(update):
+            return update
+        return update[:length] + "\n[Cut to fit. Read the files for the rest.]"
+
+    def _outside_changes(self, room: int) -> list[Json]:
+        notices: list[Json] = []
+        room -= _NOTICE_LIST_OVERHEAD
+        with contextlib.closing(self.read_tracker.outside_changes(self.files)) as changes:
+            for path, effect in changes:
+                room -= len(json.dumps(path)) + _NOTICE_OVERHEAD
+                if len(notices) == _MAX_NOTICES or room < 0:
+                    break
+                notices.append({"path": path, "effect": effect})
+        return notices
+
+
+def nothing_fits_error() -> ToolError:
+    """Return the error for a budget that has no room for a single item."""
+    return ToolError("limit_exceeded", "Not even one result fits. Raise max_bytes.")

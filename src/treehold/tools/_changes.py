@@ -1,104 +1,198 @@
-"""A set of changes as a result: statistics of the whole, and as many paths and diffs as there is room for."""
+"""Showing a set of changes: the statistics of all of it, and as many paths and diffs as there is room for."""
 
-import base64
-import contextlib
 import os
 from collections.abc import Sequence
 
 from treehold import Applied, ChangeSet, FileChange, Kind
 from treehold._results.file_change import sides_of
-from treehold.tools._call import Call
+from treehold._search.paging import decode_cursor, encode_cursor
+from treehold.tools._call import Call, nothing_fits_error
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._results import ToolResult, clipped, gaps, most, name
+from treehold.tools._results import ToolResult, clip, describe_skipped, largest_fitting, printable
 
-_FILE_BYTES, _MAX_FILE_BYTES = 8192, 65_536
-_COUNTS = ("added", "modified", "deleted", "moved", "directories", "lines_added", "lines_removed")
+_DEFAULT_DIFF_BYTES = 8192
+_MAX_DIFF_BYTES = 65_536
+_MIN_ENTRY_OVERHEAD = 10
+_MAX_TOUCHED_DIRECTORIES = 200
+_CURSOR_PREFIX = "at-"
+_STATISTICS = ("added", "modified", "deleted", "moved", "directories", "lines_added", "lines_removed")
 
 
-def after_cursor(paths: Sequence[str], cursor: str | None) -> int:
-    """How many of these sorted paths come before a cursor."""
-    start = b""
-    with contextlib.suppress(ValueError):
-        start = base64.urlsafe_b64decode((cursor or "").removeprefix("at-") + "==")
-    if cursor and cursor != cursor_at(os.fsdecode(start)):
+def cursor_at(path: str) -> str:
+    """Return the cursor of a page that starts at a path."""
+    return _CURSOR_PREFIX + encode_cursor(os.fsencode(path))
+
+
+def count_before_cursor(paths: Sequence[str], cursor: str | None) -> int:
+    """Return how many of these paths sort before a cursor from `cursor_at`."""
+    if not cursor:
+        return 0
+    start = decode_cursor(cursor.removeprefix(_CURSOR_PREFIX))
+    if start is None or not cursor.startswith(_CURSOR_PREFIX):
         raise ToolError("invalid_arguments", "That is not a cursor of this tool.")
     return sum(os.fsencode(path) < start for path in paths)
 
 
-def cursor_at(path: str) -> str:
-    return "at-" + base64.urlsafe_b64encode(os.fsencode(path)).decode().rstrip("=")
+def applied_result(call: Call, applied: Applied, arguments: Json, title: str) -> ToolResult:
+    """Return the result of a tool that changed files, or that previewed a change."""
+    # Instructions belong to directories, so one path in each directory is enough.
+    path_by_directory = {path.rpartition("/")[0]: path for path in applied.paths}
+    for path in list(path_by_directory.values())[:_MAX_TOUCHED_DIRECTORIES]:
+        call.touch(path)
+
+    fields: Json = {"step": None}
+    advice = "workspace_diff has them."
+    if applied.step:
+        fields["step"] = applied.step.id
+        title += f" as {applied.step.id}"
+        advice = f"workspace_diff with step={applied.step.id} has them."
+    if arguments.get("dry_run"):
+        fields["dry_run"] = True
+        advice = "Raise max_bytes to see them."
+    return changes_result(call, applied, arguments | {"cursor": None}, title, fields=fields, advice=advice)
 
 
 def changes_result(
-    call: Call, changes: ChangeSet, arguments: Json, title: str, fields: Json, advice: str | None = None
+    call: Call,
+    changes: ChangeSet,
+    arguments: Json,
+    title: str,
+    *,
+    fields: Json | None = None,
+    advice: str | None = None,
 ) -> ToolResult:
-    """Without `advice` on how to see the rest, it is a page, and has at least one path."""
-    size = min(arguments.get("max_file_bytes", _FILE_BYTES), _MAX_FILE_BYTES) * arguments.get("patch", True)
-    listed = sorted((*changes, *changes.kept_aside), key=lambda each: os.fsencode(each.path))
-    listed = listed[after_cursor([each.path for each in listed], arguments.get("cursor")) :]
-    statistics = {key: getattr(changes.statistics, key) for key in _COUNTS}
-    counts = (
-        ", ".join(f"{count} {key.replace('_', ' ')}" for key, count in statistics.items() if count)
-        or "no changes"
-    )
-    extra, notes = gaps(changes.skipped, call.budget)
-    for kind in dict.fromkeys(each.kind for each in changes.notes) if isinstance(changes, Applied) else ():
-        extra.setdefault("notes", []).append(kind)
-        notes.append(f"[note: {kind}]")
+    """Return as much of a set of changes as fits the budget.
 
-    def build(count: int, size: int) -> ToolResult:
-        shown = [_change(each, size) for each in listed[:count]]
-        left_out = sum(entry.get("omission") == "budget" or "diff_truncated" in entry for entry, _ in shown)
-        left_out += sum(_has_diff(each) for each in listed[count:]) if count < len(listed) else 0
-        data = (
-            fields
-            | {"statistics": statistics, "changes": [entry for entry, _ in shown], "diffs_omitted": left_out}
-            | extra
+    Args:
+        call: The call whose result it is.
+        changes: The changes to show.
+        arguments: The tool's arguments, of which `patch`, `max_file_bytes` and `cursor` are used.
+        title: The words that begin the text.
+        fields: The fields that begin the data.
+        advice: How to see the paths that do not fit. Without it, the result is a page: it has at least one
+            path, and a cursor for the rest.
+    """
+    diff_bytes = 0
+    if arguments.get("patch", True):
+        diff_bytes = min(arguments.get("max_file_bytes", _DEFAULT_DIFF_BYTES), _MAX_DIFF_BYTES)
+    report = _Report(changes, arguments.get("cursor"), title, fields or {}, advice, call.budget)
+
+    upper_bound = report.count_within(call.budget, diff_bytes)
+    count = largest_fitting(upper_bound, lambda count: call.fits(report.build(count, diff_bytes)))
+    if count > 0 or not report.changes:
+        return report.build(max(count, 0), diff_bytes)
+
+    # Even the first change is too long. Show it with a shorter diff, if that helps.
+    diff_bytes = largest_fitting(diff_bytes, lambda size: call.fits(report.build(1, size)))
+    if diff_bytes >= 0:
+        return report.build(1, diff_bytes)
+    if advice is None:
+        raise nothing_fits_error()
+    return report.build(0, diff_bytes=0)
+
+
+class _Report:
+    """Builds the result for a set of changes, at whatever length is being tried.
+
+    Attributes:
+        changes: The changes from the cursor on, sorted by path.
+    """
+
+    def __init__(
+        self,
+        changes: ChangeSet,
+        cursor: str | None,
+        title: str,
+        fields: Json,
+        advice: str | None,
+        budget: int,
+    ) -> None:
+        ordered = sorted((*changes, *changes.kept_aside), key=lambda change: os.fsencode(change.path))
+        self.changes = ordered[count_before_cursor([change.path for change in ordered], cursor) :]
+        self._advice = advice
+
+        statistics = {key: getattr(changes.statistics, key) for key in _STATISTICS}
+        counts = [f"{count} {key.replace('_', ' ')}" for key, count in statistics.items() if count]
+        self._heading = f"{title}: {', '.join(counts) or 'no changes'}"
+        self._first_fields = fields | {"statistics": statistics}
+
+        self._last_fields, self._last_lines = describe_skipped(changes.skipped, budget)
+        if isinstance(changes, Applied) and changes.notes:
+            kinds = list(dict.fromkeys(note.kind for note in changes.notes))
+            self._last_fields["notes"] = kinds
+            self._last_lines += [f"[note: {kind}]" for kind in kinds]
+
+    def count_within(self, budget: int, diff_bytes: int) -> int:
+        """Return a cheap upper bound on how many changes fit, so that the search for the number is short."""
+        size = 0
+        for count, change in enumerate(self.changes):
+            if size > budget:
+                return count
+            _, text = _show_change(change, diff_bytes)
+            size += len(text) + _MIN_ENTRY_OVERHEAD
+        return len(self.changes)
+
+    def build(self, count: int, diff_bytes: int) -> ToolResult:
+        """Return the result with the first `count` changes, and at most `diff_bytes` of each diff."""
+        shown = [_show_change(change, diff_bytes) for change in self.changes[:count]]
+        entries = [entry for entry, _ in shown]
+        rest = self.changes[count:]
+        diffs_omitted = sum(
+            entry.get("omission") == "budget" or "diff_truncated" in entry for entry in entries
         )
-        lines = [f"{title}: {counts}", *(text for _, text in shown), *notes]
-        if count < len(listed):
-            cursor = cursor_at(listed[count].path)
-            data |= {"truncated": True, "remaining": len(listed) - count} | (
-                {} if advice else {"next_cursor": cursor}
-            )
+        diffs_omitted += sum(_has_visible_diff(change) for change in rest)
+
+        data = self._first_fields | {"changes": entries, "diffs_omitted": diffs_omitted} | self._last_fields
+        lines = [self._heading, *(text for _, text in shown), *self._last_lines]
+        if rest:
+            data |= {"truncated": True, "remaining": len(rest)}
+            advice = self._advice
+            if advice is None:
+                data["next_cursor"] = cursor_at(rest[0].path)
+                advice = f"Repeat the call with cursor={data['next_cursor']}"
+            lines.append(f"[{len(rest)} more paths. {advice}]")
+        elif diffs_omitted and diff_bytes:
             lines.append(
-                f"[{len(listed) - count} more paths. {advice or f'Repeat the call with cursor={cursor}'}]"
-            )
-        elif left_out and size:
-            lines.append(
-                f"[{left_out} diffs are cut. Raise max_file_bytes and max_bytes, or read the files.]"
+                f"[{diffs_omitted} diffs are cut. Raise max_file_bytes and max_bytes, or read the files.]"
             )
         return ToolResult(data, "\n".join(lines))
 
-    total, could_fit = 0, 0
-    while could_fit < len(listed) and total <= call.budget:
-        total, could_fit = total + len(_change(listed[could_fit], size)[1]) + 10, could_fit + 1
-    if (count := most(could_fit, lambda count: call.fits(build(count, size)))) > 0 or not listed:
-        return build(max(count, 0), size)
-    if (smaller := most(size, lambda size: call.fits(build(1, size)))) < 0 and advice is None:
-        raise ToolError("limit_exceeded", "Not even one result fits. Raise max_bytes.")
-    return build(int(smaller >= 0), max(smaller, 0))
 
-
-def _has_diff(change: FileChange) -> bool:
-    """A link's diff would show its target."""
+def _has_visible_diff(change: FileChange) -> bool:
+    """Return whether a change has a diff that a model may see. That of a symlink would reveal its target."""
     return change.diff is not None and all(side.kind is not Kind.SYMLINK for side in sides_of(change) if side)
 
 
-def _change(change: FileChange, size: int) -> tuple[Json, str]:
+def _show_change(change: FileChange, diff_bytes: int) -> tuple[Json, str]:
+    """Return one change as data and as text, with at most `diff_bytes` of its diff."""
     entry: Json = {"path": change.path, "effect": change.effect}
-    entry |= {} if change.kind is Kind.FILE else {"kind": change.kind}
-    entry |= {"moved_from": change.moved_from} if change.moved_from else {}
-    source = f"{name(change.moved_from)} -> " if change.moved_from else ""
-    text = f"{change.effect} {source}{name(change.path)}{'/' * (change.kind is Kind.DIRECTORY)}"
-    if change.diff is None or not _has_diff(change):
-        omission = change.omission or "metadata_only"
-        return entry | {"omission": omission}, text + f" ({omission})" * (omission != "metadata_only")
-    if not size:
-        return entry | {"omission": "budget"}, text
-    entry["diff"] = diff = clipped(change.diff, size)
-    if is_cut := len(diff) < len(change.diff):
+    label = printable(change.path)
+    if change.kind is not Kind.FILE:
+        entry["kind"] = change.kind
+    if change.kind is Kind.DIRECTORY:
+        label += "/"
+    if change.moved_from:
+        entry["moved_from"] = change.moved_from
+        label = f"{printable(change.moved_from)} -> {label}"
+    text = f"{change.effect} {label}"
+
+    if change.diff is None or not _has_visible_diff(change):
+        entry["omission"] = change.omission or "metadata_only"
+        if entry["omission"] != "metadata_only":
+            text += f" ({entry['omission']})"
+        return entry, text
+    if not diff_bytes:
+        entry["omission"] = "budget"
+        return entry, text
+
+    diff = clip(change.diff, diff_bytes)
+    entry["diff"] = diff
+    # The text has named the file already, so it leaves out the diff's header.
+    hunks_start = diff.find("\n@@")
+    if hunks_start >= 0:
+        text += diff[hunks_start:].removesuffix("\n")
+    if len(diff) < len(change.diff):
         entry["diff_truncated"] = True
-    hunks = diff[diff.find("\n@@") + 1 :] if "\n@@" in diff else ""
-    return entry, "\n".join(filter(None, (text, hunks.removesuffix("\n"), "[diff cut]" * is_cut)))
+        text += "\n[diff cut]"
+    return entry, text

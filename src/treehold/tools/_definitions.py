@@ -1,32 +1,44 @@
-"""The one table of tools, and its form for each provider. Every byte of it is paid for in every request."""
+"""The table of tools, and its form for each provider.
+
+Every byte of a definition is paid for in every request to the model, so descriptions are kept short.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from treehold._errors import InvalidArgumentError
+from treehold import InvalidArgumentError
 
 Json = dict[str, Any]
 
 
 class Field(NamedTuple):
+    """One argument of a tool or of an edit."""
+
     type: str
-    """A JSON type; or `strings`, or `edits`."""
-    about: str = ""
+    """A JSON type, or `strings` for a list of strings, or `edits` for a list of edits."""
+    description: str = ""
     choices: Sequence[str] = ()
     is_required: bool = False
 
 
 class Tool(NamedTuple):
-    about: str
+    """One tool, apart from its name."""
+
+    description: str
     fields: Mapping[str, Field]
     only_reads: bool = True
+    is_destructive: bool = False
+    """Whether it can overwrite or delete something."""
 
 
-_TEXT, _NUMBER, _FLAG, _LIST = map(Field, ("string", "integer", "boolean", "strings"))
-_NEEDED = Field("string", is_required=True)
-_AT = Field("string", "A revision")
-_PAGED = {"cursor": _TEXT, "max_bytes": _NUMBER}
-_SIZED = {"max_bytes": _NUMBER, "max_file_bytes": Field("integer", "Per diff; 0 for none")}
+_STRING = Field("string")
+_INTEGER = Field("integer")
+_BOOLEAN = Field("boolean")
+_STRINGS = Field("strings")
+_REQUIRED_STRING = Field("string", is_required=True)
+_REVISION = Field("string", "A revision")
+_PAGING = {"cursor": _STRING, "max_bytes": _INTEGER}
+_DIFF_BUDGETS = {"max_bytes": _INTEGER, "max_file_bytes": Field("integer", "Per diff; 0 for none")}
 
 OPERATIONS = {
     "write_text": "path text",
@@ -46,139 +58,194 @@ OPERATIONS = {
     "hardlink": "path target",
     "chmod": "path mode",
 }
-EDIT = {
-    "op": Field("string", "", list(OPERATIONS), True),
-    **dict.fromkeys(["path", "text", "old", "new", "pattern", "replacement", "destination", "target"], _TEXT),
+"""The fields that each kind of edit takes, as errors show them to the model. `?` marks an optional one."""
+
+EDIT_FIELDS = {
+    "op": Field("string", choices=list(OPERATIONS), is_required=True),
+    "path": _STRING,
+    "text": _STRING,
+    "old": _STRING,
+    "new": _STRING,
+    "pattern": _STRING,
+    "replacement": _STRING,
+    "destination": _STRING,
+    "target": _STRING,
     "data": Field("string", "Base64"),
     "mode": Field("string", "Octal"),
     "line": Field("integer", "Insert after it; 0 is the top"),
-    **dict.fromkeys(["include", "exclude"], _LIST),
-    **dict.fromkeys(["all", "exact", "regex", "ignore_case", "recursive", "overwrite"], _FLAG),
+    "include": _STRINGS,
+    "exclude": _STRINGS,
+    "all": _BOOLEAN,
+    "exact": _BOOLEAN,
+    "regex": _BOOLEAN,
+    "ignore_case": _BOOLEAN,
+    "recursive": _BOOLEAN,
+    "overwrite": _BOOLEAN,
 }
+"""The fields of all kinds of edit in one object, because not every provider takes a union of schemas."""
+
 TOOLS = {
     "workspace_read": Tool(
         "Read a file as numbered lines, or an image. Give a line range or a byte offset for a part.",
         {
-            "path": _NEEDED,
-            **dict.fromkeys(["start_line", "end_line", "offset", "max_bytes"], _NUMBER),
-            "at": _AT,
+            "path": _REQUIRED_STRING,
+            "start_line": _INTEGER,
+            "end_line": _INTEGER,
+            "offset": _INTEGER,
+            "max_bytes": _INTEGER,
+            "at": _REVISION,
         },
     ),
-    "workspace_list": Tool("List a directory.", {"path": _TEXT, "recursive": _FLAG, "at": _AT, **_PAGED}),
+    "workspace_list": Tool(
+        "List a directory.",
+        {"path": _STRING, "recursive": _BOOLEAN, "at": _REVISION, **_PAGING},
+    ),
     "workspace_glob": Tool(
         "Find paths by a glob such as **/*.py, starting at path.",
         {
-            "pattern": _NEEDED,
-            "path": _TEXT,
-            "exclude": _LIST,
-            "ignored": _FLAG,
-            "limit": _NUMBER,
-            "at": _AT,
-            **_PAGED,
+            "pattern": _REQUIRED_STRING,
+            "path": _STRING,
+            "exclude": _STRINGS,
+            "ignored": _BOOLEAN,
+            "limit": _INTEGER,
+            "at": _REVISION,
+            **_PAGING,
         },
     ),
     "workspace_search": Tool(
         "Search files under path for literal text or a regex. include and exclude are globs such as **/*.py.",
         {
-            "pattern": _NEEDED,
-            "path": _TEXT,
-            **dict.fromkeys(["include", "exclude"], _LIST),
-            **dict.fromkeys(["regex", "ignore_case", "multiline", "ignored"], _FLAG),
-            **dict.fromkeys(["context", "limit"], _NUMBER),
-            "output": Field("string", "", ["matches", "files", "counts"]),
-            "at": _AT,
-            **_PAGED,
+            "pattern": _REQUIRED_STRING,
+            "path": _STRING,
+            "include": _STRINGS,
+            "exclude": _STRINGS,
+            "regex": _BOOLEAN,
+            "ignore_case": _BOOLEAN,
+            "multiline": _BOOLEAN,
+            "ignored": _BOOLEAN,
+            "context": _INTEGER,
+            "limit": _INTEGER,
+            "output": Field("string", choices=["matches", "files", "counts"]),
+            "at": _REVISION,
+            **_PAGING,
         },
     ),
     "workspace_apply": Tool(
         "Make edits in order, all or none, as one step that can be undone. Encodings and line endings are kept. "
         "replace: old must occur once, unless all. replace_across: pattern to replacement in every file under path. "
         "patch: a diff in text. copy, move: path to destination. Read a file before overwriting it.",
-        {"edits": Field("edits", is_required=True), "label": _TEXT, "dry_run": _FLAG, **_SIZED},
-        False,
+        {"edits": Field("edits", is_required=True), "label": _STRING, "dry_run": _BOOLEAN, **_DIFF_BUDGETS},
+        only_reads=False,
+        is_destructive=True,
     ),
     "workspace_diff": Tool(
         "Show what a step changed, or the changes between revisions (c12, a label, s7, s7^). new defaults to now.",
         {
-            **dict.fromkeys(["old", "new", "step"], _TEXT),
-            "paths": _LIST,
-            "patch": _FLAG,
-            "max_text_bytes": _NUMBER,
-            **_PAGED,
-            **_SIZED,
+            "old": _STRING,
+            "new": _STRING,
+            "step": _STRING,
+            "paths": _STRINGS,
+            "patch": _BOOLEAN,
+            "max_text_bytes": _INTEGER,
+            **_PAGING,
+            **_DIFF_BUDGETS,
         },
     ),
-    "workspace_checkpoint": Tool("Save the whole tree as a revision.", {"label": _TEXT}, False),
-    "workspace_history": Tool("List steps and checkpoints, newest first.", {"limit": _NUMBER, **_PAGED}),
+    "workspace_checkpoint": Tool("Save the whole tree as a revision.", {"label": _STRING}, only_reads=False),
+    "workspace_history": Tool("List steps and checkpoints, newest first.", {"limit": _INTEGER, **_PAGING}),
     "workspace_undo": Tool(
         "Undo one of your steps, by default the latest; or restore a revision.",
-        {"step": _TEXT, "restore": _AT, "paths": _LIST, "dry_run": _FLAG, **_SIZED},
-        False,
+        {"step": _STRING, "restore": _REVISION, "paths": _STRINGS, "dry_run": _BOOLEAN, **_DIFF_BUDGETS},
+        only_reads=False,
+        is_destructive=True,
     ),
     "workspace_draft": Tool(
         "Work in a private draft, which all other tools then use. rebase brings in outside changes and lists "
         "conflicts. resolve ends one: give path, and take or text.",
         {
-            "action": Field("string", "", ["begin", "rebase", "resolve", "commit", "discard"], True),
-            **dict.fromkeys(["name", "path", "text"], _TEXT),
-            "take": Field("string", "", ["draft", "parent"]),
-            **_PAGED,
+            "action": Field(
+                "string", choices=["begin", "rebase", "resolve", "commit", "discard"], is_required=True
+            ),
+            "name": _STRING,
+            "path": _STRING,
+            "text": _STRING,
+            "take": Field("string", choices=["draft", "parent"]),
+            **_PAGING,
         },
-        False,
+        only_reads=False,
+        is_destructive=True,
     ),
     "workspace_sync": Tool(
         "Record and list changes that were made outside these tools.",
-        {"path": _TEXT, "max_bytes": _NUMBER},
-        False,
+        {"path": _STRING, "max_bytes": _INTEGER},
+        only_reads=False,
     ),
 }
-_PROVIDERS = (None, "mcp", "anthropic", "openai", "gemini")
+
+_SCHEMA_KEYS = {
+    None: "parameters",
+    "mcp": "inputSchema",
+    "anthropic": "input_schema",
+    "openai": "parameters",
+    "gemini": "parameters",
+}
+"""The key under which each provider expects the schema of a tool's arguments."""
 
 
-def export(tools: Mapping[str, Tool], provider: str | None) -> list[Json]:
-    if provider not in _PROVIDERS:
+def definitions_for(tools: Mapping[str, Tool], provider: str | None) -> list[Json]:
+    """Return the definitions of some tools, in a provider's form."""
+    if not isinstance(provider, str | None) or provider not in _SCHEMA_KEYS:
         raise InvalidArgumentError(
-            f"provider must be one of {', '.join(map(str, _PROVIDERS))}, not {provider!r}."
+            f"provider must be one of {', '.join(map(str, _SCHEMA_KEYS))}, not {provider!r}."
         )
-    key = {"mcp": "inputSchema", "anthropic": "input_schema"}.get(provider or "", "parameters")
-    exported = []
-    for name, tool in tools.items():
-        definition: Json = {"name": name, "description": tool.about, key: _object(tool.fields, provider)}
-        if provider == "openai":
-            definition |= {"type": "function", "strict": True}
-        elif provider == "mcp":
-            destroys = not tool.only_reads and name not in ("workspace_checkpoint", "workspace_sync")
-            definition["annotations"] = {
-                "readOnlyHint": tool.only_reads,
-                "destructiveHint": destroys,
-                "openWorldHint": False,
-            }
-        exported.append(definition)
-    return exported
+    return [_definition(name, tool, provider) for name, tool in tools.items()]
 
 
-def _object(fields: Mapping[str, Field], provider: str | None) -> Json:
-    """OpenAI's strict mode wants every field required, and so the optional ones nullable."""
-    is_strict = provider == "openai"
+def _definition(name: str, tool: Tool, provider: str | None) -> Json:
+    definition: Json = {
+        "name": name,
+        "description": tool.description,
+        _SCHEMA_KEYS[provider]: _object_schema(tool.fields, provider),
+    }
+    if provider == "openai":
+        definition |= {"type": "function", "strict": True}
+    elif provider == "mcp":
+        definition["annotations"] = {
+            "readOnlyHint": tool.only_reads,
+            "destructiveHint": tool.is_destructive,
+            "openWorldHint": False,
+        }
+    return definition
+
+
+def _object_schema(fields: Mapping[str, Field], provider: str | None) -> Json:
     schema: Json = {
         "type": "object",
-        "properties": {name: _field(each, provider) for name, each in fields.items()},
+        "properties": {name: _field_schema(field, provider) for name, field in fields.items()},
     }
-    if required := [name for name, each in fields.items() if each.is_required or is_strict]:
+    # OpenAI's strict mode wants every field to be required. The optional ones are nullable instead.
+    required = [name for name, field in fields.items() if field.is_required or provider == "openai"]
+    if required:
         schema["required"] = required
-    return schema if provider == "gemini" else schema | {"additionalProperties": False}
+    if provider != "gemini":
+        schema["additionalProperties"] = False
+    return schema
 
 
-def _field(field: Field, provider: str | None) -> Json:
-    schema: Json = {"type": field.type}
-    if field.type in ("strings", "edits"):
-        schema = {
-            "type": "array",
-            "items": _object(EDIT, provider) if field.type == "edits" else {"type": "string"},
-        }
-    is_nullable = provider == "openai" and not field.is_required
+def _field_schema(field: Field, provider: str | None) -> Json:
+    schema: Json
+    if field.type == "edits":
+        schema = {"type": "array", "items": _object_schema(EDIT_FIELDS, provider)}
+    elif field.type == "strings":
+        schema = {"type": "array", "items": {"type": "string"}}
+    else:
+        schema = {"type": field.type}
     if field.choices:
-        schema["enum"] = [*field.choices, *[None] * is_nullable]
-    if is_nullable:
+        schema["enum"] = list(field.choices)
+    if provider == "openai" and not field.is_required:
         schema["type"] = [schema["type"], "null"]
-    return schema | ({"description": field.about} if field.about else {})
+        if field.choices:
+            schema["enum"].append(None)
+    if field.description:
+        schema["description"] = field.description
+    return schema

@@ -1,4 +1,4 @@
-"""`workspace_draft`, and which draft the other tools are working in."""
+"""`workspace_draft`, and the choice of the draft that the other tools work in."""
 
 import contextlib
 import os
@@ -6,86 +6,117 @@ import threading
 
 from treehold import PathStatus, Transaction, TransactionEndedError, Workspace
 from treehold.tools._call import Call
-from treehold.tools._changes import after_cursor, cursor_at
+from treehold.tools._changes import applied_result, count_before_cursor, cursor_at
 from treehold.tools._definitions import Json
-from treehold.tools._edit import applied
 from treehold.tools._errors import ToolError
 from treehold.tools._read_tracker import Files
-from treehold.tools._results import ToolResult, clipped, name
+from treehold.tools._results import ToolResult, clip, printable
+
+_MIN_BUDGET_FOR_DIFFS = 4096
+_MIN_ENTRY_BYTES = 20
 
 
 class Drafts:
+    """Keeps track of which draft a toolbox is working in, if any.
+
+    Either the model begins and ends its own drafts, or the host has *fixed* one, which the tools never
+    leave. A draft that is fixed by name is begun when it is first written to, and again after it has
+    ended. Only a person can commit it.
+    """
+
     def __init__(self, workspace: Workspace, fixed: Transaction | str | None) -> None:
-        """The tools never leave a `fixed` one. One that is given by name is begun again after it has ended."""
         self._workspace = workspace
         self._fixed = fixed
-        self._own: Transaction | None = None
+        self._begun_by_model: Transaction | None = None
         self._lock = threading.Lock()
 
     @property
     def actions(self) -> list[str]:
+        """The actions of `workspace_draft` that the model is offered."""
+        if self._fixed is None:
+            return ["begin", "rebase", "resolve", "commit", "discard"]
         if isinstance(self._fixed, str):
             return ["rebase", "resolve", "discard"]
-        return ["begin"] * (self._fixed is None) + ["rebase", "resolve", "commit", "discard"]
+        return ["rebase", "resolve", "commit", "discard"]
 
     @property
     def is_fixed(self) -> bool:
+        """Whether the host has chosen the draft."""
         return self._fixed is not None
 
+    @property
+    def name(self) -> str | None:
+        """The name of the draft that edits go to, if there is one."""
+        draft = self._fixed or self._begun_by_model
+        return draft.name if isinstance(draft, Transaction) else draft
+
     def files(self, *, only_reads: bool) -> Files:
+        """Return what a call works in: the open draft, or else the workspace."""
         if not isinstance(self._fixed, str):
-            return self._fixed or self._own or self._workspace
+            return self._fixed or self._begun_by_model or self._workspace
         with contextlib.suppress(FileNotFoundError):
             return self._workspace.resume(self._fixed)
         if only_reads:
             return self._workspace
-        with contextlib.suppress(FileExistsError):
+        with contextlib.suppress(FileExistsError):  # Another call may have begun it just now.
             return self._workspace.begin(self._fixed)
         return self._workspace.resume(self._fixed)
 
-    def act(self, call: Call, arguments: Json) -> ToolResult:
+    def handle(self, call: Call, arguments: Json) -> ToolResult:
+        """Run `workspace_draft`."""
         with self._lock:
-            action, draft = arguments["action"], call.files
-            if action == "begin" and self._own and not self._is_open(self._own):
-                draft = call.files = self._workspace
-            if isinstance(draft, Transaction) == (action == "begin"):
-                raise ToolError(
-                    "invalid_arguments",
-                    "A draft is open already." if action == "begin" else "No draft is open.",
-                )
+            action = arguments["action"]
+            if action == "begin":
+                return self._begin(call, arguments.get("name"))
+            draft = call.files
             if not isinstance(draft, Transaction):
-                title = arguments.get("name") or f"draft-{os.urandom(3).hex()}"
-                if not call.fits(began := ToolResult({"draft": title}, f"Began the draft {title}.")):
-                    raise ToolError("invalid_arguments", "The name is too long.")
-                self._own = draft.begin(title)
-                return began
+                raise ToolError("invalid_arguments", "No draft is open.")
             if action == "commit":
-                result, self._own = draft.commit(), None
-                call.files = self._workspace
-                return applied(call, result, arguments, "Committed")
+                applied = draft.commit()
+                self._leave_draft(call)
+                return applied_result(call, applied, arguments, "Committed")
             if action == "discard":
                 with contextlib.suppress(TransactionEndedError):
                     draft.discard()
-                self._own, call.files = None, self._workspace
+                self._leave_draft(call)
                 return ToolResult({"discarded": True}, "Discarded the draft.")
             if action == "resolve":
                 _resolve(call, draft, arguments)
-            is_new_page = action == "rebase" and "cursor" not in arguments
-            return _status(
-                call, list(draft.rebase() if is_new_page else draft.status()), arguments.get("cursor")
-            )
+            # With a cursor, `rebase` only shows the next page of the last one.
+            must_rebase = action == "rebase" and "cursor" not in arguments
+            statuses = draft.rebase() if must_rebase else draft.status()
+            return _status_result(call, list(statuses), arguments.get("cursor"))
+
+    def _begin(self, call: Call, name: str | None) -> ToolResult:
+        if self._begun_by_model and not self._is_open(self._begun_by_model):
+            call.files = self._workspace
+        if isinstance(call.files, Transaction):
+            raise ToolError("invalid_arguments", "A draft is open already.")
+        name = name or f"draft-{os.urandom(3).hex()}"
+        result = ToolResult({"draft": name}, f"Began the draft {name}.")
+        if not call.fits(result):
+            raise ToolError("invalid_arguments", "The name is too long.")
+        self._begun_by_model = call.files.begin(name)
+        return result
+
+    def _leave_draft(self, call: Call) -> None:
+        self._begun_by_model = None
+        call.files = self._workspace
 
     def _is_open(self, draft: Transaction) -> bool:
-        """A person may have committed or discarded it."""
-        return any(each._number == draft._number for each in self._workspace.transactions())
+        """Return whether a draft is still open. A person may have ended it, and then reused its name."""
+        return any(
+            other.name == draft.name and other.time == draft.time for other in self._workspace.transactions()
+        )
 
 
 def _resolve(call: Call, draft: Transaction, arguments: Json) -> None:
     if "path" not in arguments:
         raise ToolError("invalid_arguments", "resolve needs path.")
-    path, take = call.path(arguments["path"]), arguments.get("take")
+    path = call.path(arguments["path"])
+    take = arguments.get("take")
     # The library would let the draft's side win over a change that the model has never been shown.
-    if take != "parent" and not any(each.conflict and each.path == path for each in draft.status()):
+    if take != "parent" and not any(status.conflict and status.path == path for status in draft.status()):
         raise ToolError(
             "invalid_arguments",
             "It is not in conflict. rebase lists those that are; workspace_apply edits it.",
@@ -94,28 +125,39 @@ def _resolve(call: Call, draft: Transaction, arguments: Json) -> None:
     draft.resolve(path, take, content=arguments.get("text"))
 
 
-def _status(call: Call, paths: list[PathStatus], cursor: str | None) -> ToolResult:
-    conflicts = sum(each.conflict is not None for each in paths)
-    total, paths = len(paths), paths[after_cursor([each.path for each in paths], cursor) :]
+def _status_result(call: Call, statuses: list[PathStatus], cursor: str | None) -> ToolResult:
+    """Return one page of a draft's changed paths."""
+    conflicts = sum(status.conflict is not None for status in statuses)
+    heading = f"The draft has {len(statuses)} changed paths, and {conflicts} in conflict."
+    remaining = statuses[count_before_cursor([status.path for status in statuses], cursor) :]
 
     def build(count: int) -> ToolResult:
-        entries, lines = [], [f"The draft has {total} changed paths, and {conflicts} in conflict."]
-        for each in paths[:count]:
-            entries.append(entry := {"path": each.path, "state": str(each.state)})
-            lines.append(
-                f"{each.state} {name(each.path)}" + (f" ({each.conflict.kind})" if each.conflict else "")
-            )
-            entry |= {"kind": each.conflict.kind} if each.conflict else {}
-            if each.conflict and (whole := each.conflict.parent_diff) and call.budget >= 4096:
-                entry["parent_diff"] = clipped(whole, call.budget // 64)
-                lines += [
-                    "The parent's change:",
-                    entry["parent_diff"] + "\n[diff cut]" * (entry["parent_diff"] != whole),
-                ]
-        data: Json = {"conflicts": conflicts, "paths": entries}
-        if count < len(paths):
-            data |= {"truncated": True, "next_cursor": cursor_at(paths[count].path)}
-            lines.append(f"[{len(paths) - count} more. Call rebase with cursor={data['next_cursor']}]")
+        shown = [_show_status(status, call.budget) for status in remaining[:count]]
+        data: Json = {"conflicts": conflicts, "paths": [entry for entry, _ in shown]}
+        lines = [heading, *(text for _, text in shown)]
+        if count < len(remaining):
+            next_cursor = cursor_at(remaining[count].path)
+            data |= {"truncated": True, "next_cursor": next_cursor}
+            lines.append(f"[{len(remaining) - count} more. Call rebase with cursor={next_cursor}]")
         return ToolResult(data, "\n".join(lines))
 
-    return build(call.fitting(min(len(paths), call.budget // 20), build))
+    upper_bound = min(len(remaining), call.budget // _MIN_ENTRY_BYTES)
+    return build(call.count_that_fits(upper_bound, build))
+
+
+def _show_status(status: PathStatus, budget: int) -> tuple[Json, str]:
+    """Return one changed path as data and as text. A conflict comes with the start of the parent's diff."""
+    entry: Json = {"path": status.path, "state": str(status.state)}
+    text = f"{status.state} {printable(status.path)}"
+    conflict = status.conflict
+    if conflict is None:
+        return entry, text
+    entry["kind"] = conflict.kind
+    text += f" ({conflict.kind})"
+    if conflict.parent_diff and budget >= _MIN_BUDGET_FOR_DIFFS:
+        diff = clip(conflict.parent_diff, budget // 64)
+        entry["parent_diff"] = diff
+        text += f"\nThe parent's change:\n{diff}"
+        if diff != conflict.parent_diff:
+            text += "\n[diff cut]"
+    return entry, text

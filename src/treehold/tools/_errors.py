@@ -1,11 +1,15 @@
-"""Errors as a model is told of them: no path that it did not give, and nothing of the host or the policy."""
+"""Errors in the form that a model gets.
+
+They name no path that the model did not give, and reveal nothing about the host or the rules. So most of
+the library's messages are replaced with a fixed one for their code.
+"""
 
 from collections.abc import Mapping
 
-from treehold._errors import ConflictError, TreeholdError
+from treehold import ConflictError, TreeholdError
 from treehold.tools._definitions import Json
 
-_OWN_WORDS = (
+_CODES_WITH_SAFE_MESSAGES = (
     "no_match",
     "ambiguous_match",
     "invalid_arguments",
@@ -13,7 +17,8 @@ _OWN_WORDS = (
     "checkpoint_not_found",
     "unknown_tool",
 )
-_WORDS = {
+"""The codes whose own message and hint are passed on."""
+_FIXED_MESSAGES = {
     "not_found": "No such file or directory.",
     "not_a_directory": "It, or a name on the way to it, is not a directory.",
     "is_a_directory": "It is a directory.",
@@ -31,32 +36,44 @@ _WORDS = {
     "rollback_failed": "The write failed, and so did taking it back. The next call tries again.",
     "io_error": "The operation failed.",
 }
-_CODES = {"head_moved": "conflict", "transaction_busy": "unavailable", "transaction_ended": "unavailable"}
+_REPLACED_CODES = {
+    "head_moved": "conflict",
+    "transaction_busy": "unavailable",
+    "transaction_ended": "unavailable",
+}
 
 
 class ToolError(TreeholdError):
-    """Its words are meant for the model."""
+    """An error whose message was written for the model, and is passed on as it is."""
 
     def __init__(self, code: str, message: str, path: str | None = None) -> None:
         super().__init__(message, path=path)
         self.code = code
 
 
-def describe(error: Exception, given: Mapping[str, str]) -> Json:
-    """`given` has the caller's spelling of each path that it named, by the ways in which an error may name it."""
+def describe_error(error: Exception, spellings: Mapping[str, str]) -> Json:
+    """Return an error's `code` and `message`, and its `path` if that is among the call's `spellings`."""
     if not isinstance(error, TreeholdError):
-        return {"code": "io_error", "message": _WORDS["io_error"]}
-    code = "conflict" if isinstance(error, ConflictError) else _CODES.get(error.code, error.code)
-    if isinstance(error, ToolError) or code in _OWN_WORDS:
-        message = "\n".join(filter(None, (error.message, error.hint)))
+        return {"code": "io_error", "message": _FIXED_MESSAGES["io_error"]}
+
+    code = "conflict" if isinstance(error, ConflictError) else _REPLACED_CODES.get(error.code, error.code)
+    if isinstance(error, ToolError) or code in _CODES_WITH_SAFE_MESSAGES:
+        message = "\n".join(part for part in (error.message, error.hint) if part)
     else:
-        message = _WORDS[code if code in _WORDS else (code := "io_error")] + _advice(error)
-    path = given.get(error.path or "")
-    message = message if error.edit is None else f"edit {error.edit + 1}: {message}"
-    return {"code": code} | ({} if path is None else {"path": path}) | {"message": message}
+        if code not in _FIXED_MESSAGES:
+            code = "io_error"
+        message = _FIXED_MESSAGES[code] + _advice(error)
+    if error.edit is not None:
+        message = f"edit {error.edit + 1}: {message}"
+
+    path = spellings.get(error.path or "")
+    if path is None:
+        return {"code": code, "message": message}
+    return {"code": code, "path": path, "message": message}
 
 
 def _advice(error: TreeholdError) -> str:
+    """Return the sentences to append to a fixed message, if there are any that help."""
     if error.code == "not_found" and (error.hint or "").startswith("Did you mean"):
         return " There is a name that differs only in case or in look-alike characters: list the directory."
     if error.message == "it was not approved.":

@@ -1,122 +1,164 @@
-"""The tools that list, glob and search."""
+"""`workspace_list`, `workspace_glob` and `workspace_search`."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from treehold import Info, Kind, Match, MatchCount, Page, Reason
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
-from treehold.tools._results import ToolResult, gaps, most, name
+from treehold.tools._results import ToolResult, describe_gaps, largest_fitting, printable
 
-_DEFAULT_LIMIT, _MAX_LIMIT = 1000, 10_000
-_MAX_CONTEXT = 100
+_DEFAULT_LIMIT = 1000
+_MAX_LIMIT = 10_000
+_MAX_CONTEXT_LINES = 100
+_MAX_CLIPPED_WIDTH = 1000
+_PLACEHOLDER_CURSOR = "." * 60
+"""Takes up about the room of a real cursor, while the length of a shorter page is being estimated."""
+_KIND_SUFFIXES = {Kind.DIRECTORY: "/", Kind.SYMLINK: " (link)", Kind.SPECIAL: " (special)"}
 
-_Shown = tuple[Any, str]
-"""One item as data, and as text."""
+_Show = Callable[[Any, int | None], tuple[Any, str]]
+"""Returns one item as data and as text. The second argument is the width to clip a matching line to."""
 
 
-def list_(call: Call, arguments: Json) -> ToolResult:
-    method, path = (
-        call.files.tree if arguments.get("recursive") else call.files.list,
-        call.path(arguments.get("path", ".")),
-    )
-    fetch = functools.partial(method, path, at=arguments.get("at"), cursor=arguments.get("cursor"))
-    page = fetch(max_entries=_MAX_LIMIT)
+def list_directory(call: Call, arguments: Json) -> ToolResult:
+    """Run `workspace_list`."""
+    list_entries = call.files.tree if arguments.get("recursive") else call.files.list
+    path = call.path(arguments.get("path", "."))
+
+    def fetch(count: int) -> Page[Info]:
+        return list_entries(path, at=arguments.get("at"), cursor=arguments.get("cursor"), max_entries=count)
+
+    page = fetch(_MAX_LIMIT)
     call.touch(path)
-    return _paged(call, "entries", page, lambda count: fetch(max_entries=count), _entry)
+    return _page_result(call, "entries", page, fetch, _show_entry)
 
 
 def glob(call: Call, arguments: Json) -> ToolResult:
-    options = _options(call, arguments)
+    """Run `workspace_glob`."""
+    options = _query_options(call, arguments)
     pattern = call.glob(options.pop("pattern"), options["root"])
 
     def fetch(count: int) -> Page[str]:
-        options["limit"] = count
-        return call.files.glob(pattern, **options)
+        return call.files.glob(pattern, limit=count, **options)
 
-    return _paged(call, "paths", fetch(options["limit"]), fetch, lambda path, _: (path, name(path)))
+    return _page_result(call, "paths", fetch(_limit(arguments)), fetch, _show_search_item)
 
 
 def search(call: Call, arguments: Json) -> ToolResult:
-    options = _options(call, arguments)
-    options["context"] = min(arguments.get("context", 0), _MAX_CONTEXT)
+    """Run `workspace_search`."""
+    options = _query_options(call, arguments)
+    options["context"] = min(arguments.get("context", 0), _MAX_CONTEXT_LINES)
     options["include"] = options.get("include") or None
 
     def fetch(count: int) -> Page[Any]:
-        options["limit"] = count
-        return call.files.search(**options, max_bytes=call.budget)
+        return call.files.search(limit=count, max_bytes=call.budget, **options)
 
-    return _paged(call, options.get("output", "matches"), fetch(options["limit"]), fetch, _found)
-
-
-def _options(call: Call, arguments: Json) -> Json:
-    options = {key: value for key, value in arguments.items() if key not in ("path", "max_bytes")}
-    limit = min(max(arguments.get("limit", _DEFAULT_LIMIT), 1), _MAX_LIMIT)
-    root = call.path(arguments.get("path", "."))
-    for key in options.keys() & {"include", "exclude"}:
-        options[key] = [call.glob(each, root) for each in options[key]]
-    return options | {"root": root, "limit": limit}
+    key = options.get("output", "matches")
+    return _page_result(call, key, fetch(_limit(arguments)), fetch, _show_search_item)
 
 
-def _paged(
-    call: Call,
-    key: str,
-    page: Page[Any],
-    fetch: Callable[[int], Page[Any]],
-    show: Callable[[Any, int | None], _Shown],
+def _limit(arguments: Json) -> int:
+    limit: int = arguments.get("limit", _DEFAULT_LIMIT)
+    return min(max(limit, 1), _MAX_LIMIT)
+
+
+def _query_options(call: Call, arguments: Json) -> Json:
+    """Return the library's keyword arguments for a glob or a search, apart from the limits."""
+    options = {key: value for key, value in arguments.items() if key not in ("path", "limit", "max_bytes")}
+    options["root"] = call.path(arguments.get("path", "."))
+    for key in ("include", "exclude"):
+        if key in options:
+            options[key] = [call.glob(pattern, options["root"]) for pattern in options[key]]
+    return options
+
+
+def _page_result(
+    call: Call, key: str, page: Page[Any], fetch: Callable[[int], Page[Any]], show: _Show
 ) -> ToolResult:
-    """Only the library can make a cursor, so a page that is too long is asked for again, shorter."""
+    """Return as much of a page as fits, with its items under `key`.
+
+    Only the library can make a cursor, so a page that is too long is fetched again with fewer items.
+    """
 
     def build(page: Page[Any], count: int, width: int | None = None) -> ToolResult:
         shown = [show(item, width) for item in page.items[:count]]
-        incomplete = tuple(
-            each for each in page.incomplete if each.reason is not Reason.NOT_REACHED or not page.truncated
-        )
-        data, notes = gaps(Page((), skipped=page.skipped, incomplete=incomplete), call.budget)
+        # What a truncated page has not reached is no gap, because the next page has it.
+        incomplete = [
+            gap for gap in page.incomplete if not (page.truncated and gap.reason is Reason.NOT_REACHED)
+        ]
+        data, notes = describe_gaps(page.skipped, incomplete, call.budget)
         if page.truncated:
             data |= {"truncated": True, "next_cursor": page.next_cursor}
             notes.append(f"[Cut after {count}. Repeat the call with cursor={page.next_cursor}]")
         lines = [text for _, text in shown] or ["[Nothing found.]"]
         return ToolResult({key: [item for item, _ in shown]} | data, "\n".join(lines + notes))
 
-    while not call.fits(build(page, len(page))) and len(page) > 1:
-        cut = Page(page.items, page.next_cursor or "." * 60, True, page.skipped, page.incomplete)
-        count = most(len(page) - 1, lambda count, cut=cut: call.fits(build(cut, count)))  # type: ignore[misc]
-        page = fetch(max(count, 1))
-    if call.fits(result := build(page, len(page))):
-        return result
-    return build(page, len(page), call.fitting(1000, lambda width: build(page, len(page), width)))
+    def shorter_length(page: Page[Any]) -> int:
+        truncated = Page(
+            page.items,
+            next_cursor=page.next_cursor or _PLACEHOLDER_CURSOR,
+            truncated=True,
+            skipped=page.skipped,
+            incomplete=page.incomplete,
+        )
+        return largest_fitting(len(page) - 1, lambda count: call.fits(build(truncated, count)))
+
+    while True:
+        result = build(page, len(page))
+        if call.fits(result):
+            return result
+        if len(page) <= 1:
+            break
+        page = fetch(max(shorter_length(page), 1))
+
+    # A single item is too long, so clip its line.
+    width = call.count_that_fits(_MAX_CLIPPED_WIDTH, lambda width: build(page, len(page), width))
+    return build(page, len(page), width)
 
 
-def _entry(info: Info, _: int | None) -> _Shown:
-    ending = {Kind.DIRECTORY: "/", Kind.SYMLINK: " (link)", Kind.SPECIAL: " (special)"}.get(
-        info.kind, f" ({info.size})"
-    )
-    size = {"size": info.size} if info.kind is Kind.FILE else {}
-    return {"path": info.path, "kind": info.kind} | size, name(info.path) + ending
+def _show_entry(info: Info, _width: int | None) -> tuple[Json, str]:
+    entry: Json = {"path": info.path, "kind": info.kind}
+    if info.kind is Kind.FILE:
+        entry["size"] = info.size
+    return entry, printable(info.path) + _KIND_SUFFIXES.get(info.kind, f" ({info.size})")
 
 
-def _found(item: Match | MatchCount | str, width: int | None) -> _Shown:
-    """With a `width`, a match has no context, and only so much of its line."""
+def _show_search_item(item: Match | MatchCount | str, width: int | None) -> tuple[Json | str, str]:
     if isinstance(item, str):
-        return item, name(item)
+        return item, printable(item)
     if isinstance(item, MatchCount):
-        return {
-            "path": item.path,
-            "matches": item.matches,
-            "lines": item.lines,
-        }, f"{name(item.path)}: {item.matches}"
-    path, number, line, before, after = name(item.path), item.line_number, item.line, item.before, item.after
+        entry = {"path": item.path, "matches": item.matches, "lines": item.lines}
+        return entry, f"{printable(item.path)}: {item.matches}"
+    return _show_match(item, width)
+
+
+def _show_match(match: Match, width: int | None) -> tuple[Json, str]:
+    """Return a match as data, and as text in grep's form. With a `width`, it is clipped and has no context."""
+    line = match.line
+    before = match.before
+    after = match.after
     if width is not None:
-        start = max(item.column - (item.clipped_at or 1) - width // 4, 0)
-        line, before, after = line[start : start + width], (), ()
-    data: Json = {"path": item.path, "line_number": number, "column": item.column, "line": line}
-    data |= {key: lines for key, lines in (("before", before), ("after", after)) if lines}
-    data |= {"clipped": True} if item.clipped_at or width is not None else {}
+        # A quarter of the width goes to what precedes the match.
+        start = max(match.column - (match.clipped_at or 1) - width // 4, 0)
+        line = line[start : start + width]
+        before = after = ()
+
+    path = printable(match.path)
+    entry: Json = {"path": match.path, "line_number": match.line_number, "column": match.column, "line": line}
+    text = f"{path}:{match.line_number}:{match.column}:{line}"
+    if before:
+        entry["before"] = before
+    if after:
+        entry["after"] = after
+    if match.clipped_at or width is not None:
+        entry["clipped"] = True
+        text += " [clipped]"
+
+    first_before = match.line_number - len(before)
+    first_after = match.line_number + match.line.count("\n") + 1
     lines = [
-        *(f"{path}-{at}-{text}" for at, text in enumerate(before, number - len(before))),
-        f"{path}:{number}:{item.column}:{line}" + " [clipped]" * ("clipped" in data),
-        *(f"{path}-{at}-{text}" for at, text in enumerate(after, number + item.line.count("\n") + 1)),
+        *(f"{path}-{number}-{context}" for number, context in enumerate(before, first_before)),
+        text,
+        *(f"{path}-{number}-{context}" for number, context in enumerate(after, first_after)),
     ]
-    return data, "\n".join(lines)
+    return entry, "\n".join(lines)

@@ -1,83 +1,113 @@
-"""The tools of history."""
+"""The tools that use the history: diff, checkpoint, history, undo and sync."""
 
-from treehold import Applied, Checkpoint, ConflictError, Step, Transaction
-from treehold._errors import NotPermittedError
+from treehold import Applied, Checkpoint, ConflictError, NotPermittedError, Step, Transaction
 from treehold.tools._call import Call
-from treehold.tools._changes import changes_result
+from treehold.tools._changes import applied_result, changes_result
 from treehold.tools._definitions import Json
-from treehold.tools._edit import applied
 from treehold.tools._errors import ToolError
-from treehold.tools._results import ToolResult, clipped, gaps, name
+from treehold.tools._results import ToolResult, clip, describe_skipped, printable
 
-_LABEL = 60
+_DEFAULT_HISTORY_LIMIT = 20
+_MAX_HISTORY_LIMIT = 1000
+_MAX_LABEL_BYTES = 60
 
 
 def diff(call: Call, arguments: Json) -> ToolResult:
+    """Run `workspace_diff`. In a draft, a call without revisions or a step shows the draft's changes."""
     options: Json = {"paths": _paths(call, arguments)}
-    options |= {key: arguments[key] for key in arguments.keys() & {"step", "max_text_bytes"}}
-    if "new" in arguments and "old" not in arguments:
-        raise ToolError("invalid_arguments", "new needs old.")
+    for key in ("step", "max_text_bytes"):
+        if key in arguments:
+            options[key] = arguments[key]
     if "old" in arguments:
         changes = call.workspace.diff(arguments["old"], arguments.get("new"), **options)
+    elif "new" in arguments:
+        raise ToolError("invalid_arguments", "new needs old.")
+    elif "step" in arguments:
+        changes = call.workspace.diff(**options)
     else:
-        changes = (call.workspace if "step" in arguments else call.files).diff(**options)
-    return changes_result(call, changes, arguments, "Changes", {})
+        changes = call.files.diff(**options)
+    return changes_result(call, changes, arguments, "Changes")
 
 
 def checkpoint(call: Call, arguments: Json) -> ToolResult:
+    """Run `workspace_checkpoint`."""
     _check_not_in_a_draft(call)
-    made = call.workspace.checkpoint(arguments.get("label") or None)
-    data, notes = gaps(made.omitted, call.budget)
-    return ToolResult({"checkpoint": made.id} | data, "\n".join([f"Saved as {made.id}.", *notes]))
+    saved = call.workspace.checkpoint(arguments.get("label") or None)
+    data, notes = describe_skipped(saved.omitted, call.budget)
+    return ToolResult({"checkpoint": saved.id} | data, "\n".join([f"Saved as {saved.id}.", *notes]))
 
 
 def history(call: Call, arguments: Json) -> ToolResult:
-    limit, start = min(max(arguments.get("limit", 20), 1), 1000), arguments.get("cursor")
-    found: list[Step | Checkpoint] = [
-        *call.workspace.steps(limit=None if start else limit + 1),
-        *call.workspace.checkpoints(limit=None if start else limit + 1),
+    """Run `workspace_history`. Its cursor is the id of the first step or checkpoint of a page."""
+    limit = min(max(arguments.get("limit", _DEFAULT_HISTORY_LIMIT), 1), _MAX_HISTORY_LIMIT)
+    cursor = arguments.get("cursor")
+    # One more than the limit shows whether there is another page. A cursor could be anywhere.
+    fetch_limit = None if cursor else limit + 1
+    items: list[Step | Checkpoint] = [
+        *call.workspace.steps(limit=fetch_limit),
+        *call.workspace.checkpoints(limit=fetch_limit),
     ]
-    found.sort(key=lambda each: each.time, reverse=True)
-    if start and start not in (ids := [each.id for each in found]):
-        raise ToolError("invalid_arguments", "That is not a cursor of this tool.")
-    found = found[ids.index(start) :] if start else found
+    items.sort(key=lambda item: item.time, reverse=True)
+    if cursor:
+        ids = [item.id for item in items]
+        if cursor not in ids:
+            raise ToolError("invalid_arguments", "That is not a cursor of this tool.")
+        items = items[ids.index(cursor) :]
 
     def build(count: int) -> ToolResult:
-        entries = list(map(_entry, found[:count]))
-        lines = [
-            " ".join(name(str(value)) if value is not True else key for key, value in each.items())
-            for each in entries
-        ]
+        entries = [_history_entry(item) for item in items[:count]]
         data: Json = {"entries": entries}
-        if count < len(found):
-            data |= {"truncated": True, "next_cursor": found[count].id}
-            lines.append(f"[There are older ones: cursor={found[count].id}]")
+        lines = [_history_line(entry) for entry in entries]
+        if count < len(items):
+            data |= {"truncated": True, "next_cursor": items[count].id}
+            lines.append(f"[There are older ones: cursor={items[count].id}]")
         return ToolResult(data, "\n".join(lines) or "[No step or checkpoint yet.]")
 
-    return build(call.fitting(min(limit, len(found)), build))
+    return build(call.count_that_fits(min(limit, len(items)), build))
 
 
 def undo(call: Call, arguments: Json) -> ToolResult:
+    """Run `workspace_undo`, which undoes a step or restores a revision."""
     _check_not_in_a_draft(call)
-    options: Json = {"paths": _paths(call, arguments), "dry_run": arguments.get("dry_run", False)}
+    paths = _paths(call, arguments)
+    dry_run = arguments.get("dry_run", False)
     if "restore" in arguments and "step" in arguments:
         raise ToolError("invalid_arguments", "Give either step or restore.")
     if arguments.get("paths") == []:
         raise ToolError("invalid_arguments", "paths is empty. Leave it out to mean all.")
-    with call.memory.changing:
+
+    with call.read_tracker.change_lock:
         if "restore" in arguments:
-            result, verb = call.workspace.restore(arguments["restore"], **options), "Restore"
+            applied = call.workspace.restore(arguments["restore"], paths=paths, dry_run=dry_run)
+            title = "Restore"
         else:
-            result = _undo(call, arguments.get("step"), options)
-            verb = f"Undo of {result.reverted[0].id}" if result.reverted else "Nothing of yours to undo"
-        if not options["dry_run"]:
-            call.memory.follow(result, wrote_the_new=False)
-    return applied(call, result, arguments, verb + " (dry run)" * options["dry_run"])
+            applied = _undo_step(call, arguments.get("step"), paths, dry_run=dry_run)
+            title = f"Undo of {applied.reverted[0].id}" if applied.reverted else "Nothing of yours to undo"
+        if dry_run:
+            title += " (dry run)"
+        else:
+            call.read_tracker.note_own_changes(applied, knows_new_files=False)
+    return applied_result(call, applied, arguments, title)
 
 
-def _undo(call: Call, step: str | None, options: Json) -> Applied:
+def sync(call: Call, arguments: Json) -> ToolResult:
+    """Run `workspace_sync`."""
+    _check_not_in_a_draft(call)
+    report = call.workspace.sync(call.path(arguments.get("path", ".")))
+    return changes_result(
+        call,
+        report.changes,
+        {"patch": False},
+        "Synced a part; call again for more" if report.incomplete else "Synced",
+        fields={"complete": not report.incomplete},
+        advice="workspace_diff has them.",
+    )
+
+
+def _undo_step(call: Call, step: str | None, paths: list[str] | None, *, dry_run: bool) -> Applied:
+    """Undo a step, with errors that tell the model what it can do instead."""
     try:
-        return call.workspace.undo(step, **options)
+        return call.workspace.undo(step, paths=paths, dry_run=dry_run)
     except NotPermittedError as error:
         if error.path is not None:
             raise
@@ -88,26 +118,29 @@ def _undo(call: Call, step: str | None, options: Json) -> Applied:
         ) from None
 
 
-def sync(call: Call, arguments: Json) -> ToolResult:
-    _check_not_in_a_draft(call)
-    report = call.workspace.sync(call.path(arguments.get("path", ".")))
-    title = "Synced a part; call again for more" if report.incomplete else "Synced"
-    fields = {"complete": not report.incomplete}
-    return changes_result(call, report.changes, {"patch": False}, title, fields, "workspace_diff has them.")
-
-
 def _paths(call: Call, arguments: Json) -> list[str] | None:
-    return list(map(call.path, arguments["paths"])) if arguments.get("paths") else None
+    """Return the `paths` argument as workspace paths, or None for the whole tree."""
+    return [call.path(path) for path in arguments.get("paths", ())] or None
 
 
-def _entry(item: Step | Checkpoint) -> Json:
-    fields: Json = {"id": item.id, "kind": item.kind if isinstance(item, Step) else "checkpoint"}
-    fields |= {
+def _history_entry(item: Step | Checkpoint) -> Json:
+    entry: Json = {
+        "id": item.id,
+        "kind": item.kind if isinstance(item, Step) else "checkpoint",
         "time": item.time.strftime("%Y-%m-%dT%H:%M:%SZ"),
-        "undone": isinstance(item, Step) and item.undone,
     }
-    fields |= {key: clipped(value, _LABEL) for key in ("author", "label") if (value := getattr(item, key))}
-    return {key: value for key, value in fields.items() if value}
+    if isinstance(item, Step) and item.undone:
+        entry["undone"] = True
+    if item.author:
+        entry["author"] = clip(item.author, _MAX_LABEL_BYTES)
+    if item.label:
+        entry["label"] = clip(item.label, _MAX_LABEL_BYTES)
+    return entry
+
+
+def _history_line(entry: Json) -> str:
+    """Return an entry's values on one line. A flag is shown by its name."""
+    return " ".join(key if value is True else printable(str(value)) for key, value in entry.items())
 
 
 def _check_not_in_a_draft(call: Call) -> None:

@@ -1,15 +1,17 @@
-"""`workspace_read`."""
+"""`workspace_read`: a file as numbered lines, as text from a byte offset, or as an image."""
 
 from treehold._read.files import content_of
 from treehold._text.lines import split_lines
 from treehold._workspace.internal import locate
-from treehold.tools._call import Call
+from treehold.tools._call import MAX_BYTES, Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
 from treehold.tools._results import Image, ToolResult
 
-_MAX_FILE = 256 << 20
-_IMAGES = {
+_MAX_FILE_BYTES = 256 << 20
+_IMAGE_OVERHEAD = 500
+"""Enough bytes for all of an image's result but the image."""
+_IMAGE_SIGNATURES = {
     b"\x89PNG\r\n": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
     b"GIF87a": "image/gif",
@@ -18,74 +20,89 @@ _IMAGES = {
 
 
 def read(call: Call, arguments: Json) -> ToolResult:
-    path, at = call.path(arguments["path"]), arguments.get("at")
-    if "offset" in arguments and arguments.keys() & {"start_line", "end_line"}:
+    """Run `workspace_read`, and note which version of the file the model has seen."""
+    path = call.path(arguments["path"])
+    at = arguments.get("at")
+    offset = arguments.get("offset")
+    first = max(arguments.get("start_line", 1), 1)
+    last = arguments.get("end_line")
+    if offset is not None and ("start_line" in arguments or "end_line" in arguments):
         raise ToolError("invalid_arguments", "Give either a line range or an offset.")
-    real = locate(call.files, path, follow=True)[0]
-    try:
-        data = call.files.read_bytes(path, length=_MAX_FILE + 1, at=at)
-    except FileNotFoundError:
-        if at is None:
-            call.memory.forget(real)
-        raise
-    if len(data) > _MAX_FILE:
-        raise ToolError("limit_exceeded", "The file is too large to read.", path)
+
+    resolved, _ = locate(call.files, path, follow=True)
+    data = _read_bytes(call, path, resolved, at)
     content = content_of(data)
     call.touch(path)
-    lines, first, last = (
-        split_lines(content.text or ""),
-        max(arguments.get("start_line", 1), 1),
-        arguments.get("end_line"),
-    )
+
+    lines = split_lines(content.text or "")
+    is_whole = True
     if content.text is not None:
-        _check_range(content.text, len(lines), first, last, arguments.get("offset", 0))
-    is_whole = content.text is None or (
-        first == 1 and not arguments.get("offset") and (last or len(lines)) >= len(lines)
-    )
-    # A part does not make up for a change since an earlier read, which may lie in the rest.
-    if at is None and (is_whole or real not in call.memory.versions()):
-        call.memory.note(real, content.version, len(data), path)
+        _check_range(content.text, len(lines), first, last, offset)
+        is_whole = first == 1 and not offset and (last is None or last >= len(lines))
+    # Reading a part does not make up for a change since an earlier read, which may lie in the rest.
+    if at is None and (is_whole or resolved not in call.read_tracker.versions()):
+        call.read_tracker.note_read(resolved, content.version, len(data), named=path)
+
     if media_type := _media_type(data):
-        return _image(call, path, Image(media_type, data))
+        return _image_result(call, path, Image(media_type, data))
     if content.text is None:
         raise ToolError("illegal_byte_sequence", f"It is a binary file of {len(data)} bytes.", path)
-    if "offset" in arguments:
-        return _from_offset(call, content.text.encode(), arguments["offset"])
-    return _lines(call, lines, first, last)
+    if offset is not None:
+        return _offset_result(call, content.text.encode(), offset)
+    return _lines_result(call, lines, first, last)
 
 
-def _check_range(text: str, count: int, first: int, last: int | None, offset: int) -> None:
-    if first > max(count, 1) or (last is not None and last < first):
-        raise ToolError("invalid_arguments", f"That range is empty. The file has {count} lines.")
-    if offset and offset > (end := len(text.encode())):
-        raise ToolError("invalid_arguments", f"The offset is past the end, which is at {end}.")
+def _read_bytes(call: Call, path: str, resolved: str, at: str | None) -> bytes:
+    try:
+        data = call.files.read_bytes(path, length=_MAX_FILE_BYTES + 1, at=at)
+    except FileNotFoundError:
+        if at is None:
+            call.read_tracker.forget(resolved)  # The model now knows that the file is gone.
+        raise
+    if len(data) > _MAX_FILE_BYTES:
+        raise ToolError("limit_exceeded", "The file is too large to read.", path)
+    return data
+
+
+def _check_range(text: str, line_count: int, first: int, last: int | None, offset: int | None) -> None:
+    if first > max(line_count, 1) or (last is not None and last < first):
+        raise ToolError("invalid_arguments", f"That range is empty. The file has {line_count} lines.")
+    if offset:
+        end = len(text.encode())
+        if offset > end:
+            raise ToolError("invalid_arguments", f"The offset is past the end, which is at {end}.")
 
 
 def _media_type(data: bytes) -> str | None:
+    """Return the media type of an image that models can view, or None for any other file."""
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
         return "image/webp"
-    return next((kind for start, kind in _IMAGES.items() if data.startswith(start) and b"\0" in data), None)
+    for signature, media_type in _IMAGE_SIGNATURES.items():
+        # A text file may begin with "GIF89a" too, but it has no NUL.
+        if data.startswith(signature) and b"\0" in data:
+            return media_type
+    return None
 
 
-def _image(call: Call, path: str, image: Image) -> ToolResult:
+def _image_result(call: Call, path: str, image: Image) -> ToolResult:
     size = len(image.data)
-    result = ToolResult(
-        {"media_type": image.media_type, "size": size}, f"[{image.media_type}, {size} bytes]", image
-    )
+    data = {"media_type": image.media_type, "size": size}
+    result = ToolResult(data, f"[{image.media_type}, {size} bytes]", image)
     if not call.fits(result):
+        needed = size * 4 // 3 + _IMAGE_OVERHEAD  # Base64 makes four bytes of three.
         raise ToolError(
-            "limit_exceeded",
-            f"The image needs max_bytes over {size * 4 // 3 + 500}; the most is 262144.",
-            path,
+            "limit_exceeded", f"The image needs max_bytes over {needed}; the most is {MAX_BYTES}.", path
         )
     return result
 
 
-def _lines(call: Call, lines: list[str], first: int, last: int | None) -> ToolResult:
+def _lines_result(call: Call, lines: list[str], first: int, last: int | None) -> ToolResult:
+    """Return as many whole lines of a range as fit. If not even the first does, return a part of it."""
     wanted = lines[first - 1 : last]
 
     def build(count: int) -> ToolResult:
-        end, shown = first + count - 1, wanted[:count]
+        shown = wanted[:count]
+        end = first + count - 1
         data: Json = {
             "content": "".join(shown),
             "start_line": first,
@@ -101,31 +118,47 @@ def _lines(call: Call, lines: list[str], first: int, last: int | None) -> ToolRe
             numbered.append(f"[Cut after line {end} of {len(lines)}. Go on with start_line={end + 1}.]")
         return ToolResult(data, "\n".join(numbered) or "[The file is empty.]")
 
-    total = 0
-    could_fit = sum((total := total + len(line)) <= call.budget for line in wanted[: call.budget])
     if wanted and not call.fits(build(1)):
-        return _from_offset(call, "".join(lines).encode(), len("".join(lines[: first - 1]).encode()))
-    return build(call.fitting(could_fit, build))
+        offset = len("".join(lines[: first - 1]).encode())
+        return _offset_result(call, "".join(lines).encode(), offset)
+    return build(call.count_that_fits(_count_within(wanted, call.budget), build))
 
 
-def _from_offset(call: Call, text: bytes, offset: int) -> ToolResult:
-    """Offsets count the bytes of the text as UTF-8, so that a page is never cut inside a character."""
-    while 0 < offset < len(text) and text[offset] & 0xC0 == 0x80:
+def _count_within(lines: list[str], budget: int) -> int:
+    """Return a cheap upper bound on how many lines fit, so that the search for the number is short."""
+    size = 0
+    for count, line in enumerate(lines):
+        size += len(line)
+        if size > budget:
+            return count
+    return len(lines)
+
+
+def _offset_result(call: Call, utf8: bytes, offset: int) -> ToolResult:
+    """Return as much text from an offset on as fits.
+
+    Offsets count the bytes of the text as UTF-8, whatever the file's encoding. That makes it possible to
+    find where a character starts, so that a page never begins or ends inside one.
+    """
+    while 0 < offset < len(utf8) and _is_continuation_byte(utf8[offset]):
         offset -= 1
-    rest, first = (
-        text[offset : offset + call.budget].decode("utf-8", "ignore"),
-        text.count(b"\n", 0, offset) + 1,
-    )
+    rest = utf8[offset : offset + call.budget].decode("utf-8", "ignore")
+    first = utf8.count(b"\n", 0, offset) + 1
 
-    def build(count: int) -> ToolResult:
-        end = offset + len((shown := rest[:count]).encode())
-        data: Json = {"content": shown, "offset": offset, "start_line": first, "total_bytes": len(text)}
+    def build(length: int) -> ToolResult:
+        shown = rest[:length]
+        end = offset + len(shown.encode())
+        data: Json = {"content": shown, "offset": offset, "start_line": first, "total_bytes": len(utf8)}
         numbered = [
             f"{number}\t" + line.removesuffix("\n") for number, line in enumerate(split_lines(shown), first)
         ]
-        if end < len(text):
+        if end < len(utf8):
             data |= {"truncated": True, "next_offset": end}
-            numbered.append(f"[Cut at byte {end} of {len(text)}. Go on with offset={end}.]")
+            numbered.append(f"[Cut at byte {end} of {len(utf8)}. Go on with offset={end}.]")
         return ToolResult(data, "\n".join(numbered) or "[Nothing follows.]")
 
-    return build(call.fitting(len(rest), build))
+    return build(call.count_that_fits(len(rest), build))
+
+
+def _is_continuation_byte(byte: int) -> bool:
+    return byte & 0xC0 == 0x80

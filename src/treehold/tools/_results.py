@@ -1,4 +1,4 @@
-"""A tool's result, and fitting it into a budget."""
+"""A tool's result, and helpers for fitting one into a budget."""
 
 import base64
 import bisect
@@ -7,97 +7,128 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from treehold import Page, Skipped
+from treehold import Reason, Skipped
 from treehold.tools._definitions import Json
 
-_ENVELOPE = 200
-_NAMED = 4
+_ENVELOPE_BYTES = 200
+"""The room that is kept for the protocol's own fields around a result."""
+_MAX_EXAMPLES = 4
 
 
 @dataclass(frozen=True)
 class Image:
+    """An image that a model has read."""
+
     media_type: str
+    """One of `image/png`, `image/jpeg`, `image/gif` and `image/webp`."""
     data: bytes
+    """The bytes of the file."""
 
     @property
     def base64(self) -> str:
+        """The bytes in Base64, as providers take them."""
         return base64.b64encode(self.data).decode()
 
 
 @dataclass(frozen=True)
 class ToolResult:
-    """`data` and `text` each say all of it."""
+    """The outcome of a tool call, whether it succeeded or failed.
+
+    `data` and `text` are two forms of the same result, so send the model either one.
+    """
 
     data: dict[str, Any]
+    """The result as an object that can be written as JSON."""
     text: str
+    """The result as compact text. `str()` gives this too."""
     image: Image | None = None
+    """The image, if the model read one. Send it along with either form."""
 
     @property
     def error(self) -> dict[str, str] | None:
-        """Its `code`, its `message`, and perhaps a `path`."""
+        """The error's `code`, its `message` and perhaps a `path`. None if the call succeeded."""
         return self.data.get("error")
 
     @property
     def is_error(self) -> bool:
+        """Whether the call failed."""
         return "error" in self.data
 
     def __str__(self) -> str:
         return self.text
 
 
-def size_of(result: ToolResult, *, together: bool) -> int:
-    """As JSON with every escape, which is the longest that either form can be sent as."""
-    sizes = len(json.dumps(result.data)), len(json.dumps(result.text))
-    return (
-        _ENVELOPE
-        + (sum(sizes) if together else max(sizes))
-        + (len(result.image.base64) if result.image else 0)
-    )
+def size_of(result: ToolResult, *, both_forms: bool) -> int:
+    """Return the most bytes that sending a result can take: its size as JSON with every escape.
+
+    With `both_forms`, the data and the text are both counted. Otherwise only the longer one is.
+    """
+    form_sizes = (len(json.dumps(result.data)), len(json.dumps(result.text)))
+    content_size = sum(form_sizes) if both_forms else max(form_sizes)
+    image_size = len(result.image.base64) if result.image else 0
+    return _ENVELOPE_BYTES + content_size + image_size
 
 
-def most(count: int, fits: Callable[[int], bool]) -> int:
-    """The largest number up to `count` that fits; -1 if none does."""
-    return count if fits(count) else bisect.bisect_left(range(count), True, key=lambda n: not fits(n)) - 1
+def largest_fitting(limit: int, fits: Callable[[int], bool]) -> int:
+    """Return the largest number from 0 to `limit` that fits, or -1 if none does."""
+    if fits(limit):
+        return limit
+    first_too_large = bisect.bisect_left(range(limit), True, key=lambda number: not fits(number))
+    return first_too_large - 1
 
 
-def clipped(text: str, size: int) -> str:
-    """To at most `size` bytes, at the end of a character."""
-    return text.encode("utf-8", "backslashreplace")[:size].decode("utf-8", "ignore")
+def clip(text: str, max_bytes: int) -> str:
+    """Return the start of a text, of at most `max_bytes` in UTF-8 and with only whole characters."""
+    return text.encode("utf-8", "backslashreplace")[:max_bytes].decode("utf-8", "ignore")
 
 
 def encodable(value: Any) -> Any:
-    """A name that is not UTF-8 cannot be sent as it is."""
+    """Return a JSON value with its lone surrogates escaped. They stand for bytes of names that are not UTF-8."""
     if isinstance(value, dict):
-        return {key: encodable(each) for key, each in value.items()}
+        return {key: encodable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(encodable, value))
-    return str(value).encode("utf-8", "backslashreplace").decode() if isinstance(value, str) else value
+        return [encodable(item) for item in value]
+    if isinstance(value, str):
+        return str(value).encode("utf-8", "backslashreplace").decode()
+    return value
 
 
-def name(path: str) -> str:
-    return path if path.isprintable() else json.dumps(path)
+def printable(name: str) -> str:
+    """Return a path or a label for use in a line of text, quoted if it has a character such as a newline."""
+    return name if name.isprintable() else json.dumps(name)
 
 
-def gaps(found: Page[Any] | Iterable[Skipped], budget: int) -> tuple[Json, list[str]]:
-    """What was passed over: for each reason a count, and the first few paths."""
-    groups = (
-        {"skipped": found.skipped, "incomplete": found.incomplete}
-        if isinstance(found, Page)
-        else {"skipped": found}
-    )
+def example_paths(paths: list[str], budget: int) -> list[str]:
+    """Return the first few paths of a list, without any that would take too much of a budget."""
+    return [path for path in paths[:_MAX_EXAMPLES] if len(json.dumps(path)) < budget // 200]
+
+
+def describe_skipped(skipped: Iterable[Skipped], budget: int) -> tuple[Json, list[str]]:
+    """Return the fields and the lines that sum up what a change or a checkpoint skipped."""
+    return _summarize({"skipped": skipped}, budget, advice={})
+
+
+def describe_gaps(
+    skipped: Iterable[Skipped], incomplete: Iterable[Skipped], budget: int
+) -> tuple[Json, list[str]]:
+    """Return the fields and the lines that sum up what a listing, a glob or a search left out."""
+    advice = {Reason.IGNORED: "; pass ignored to include them"}
+    return _summarize({"skipped": skipped, "incomplete": incomplete}, budget, advice)
+
+
+def _summarize(
+    groups: dict[str, Iterable[Skipped]], budget: int, advice: dict[Reason, str]
+) -> tuple[Json, list[str]]:
+    """Return a count and a few examples for each reason in each group, as fields and as lines."""
     data: Json = {}
     lines = []
-    for key, listed in groups.items():
-        by_reason: dict[str, list[str]] = {}
-        for each in listed:
-            by_reason.setdefault(each.reason, []).append(each.path)
-        for reason, paths in by_reason.items():
-            first = [path for path in paths[:_NAMED] if len(json.dumps(path)) < budget // 200]
-            data.setdefault(key, []).append({"reason": reason, "count": len(paths), "paths": first})
-            advice = (
-                "; pass ignored to include them" if reason == "ignored" and isinstance(found, Page) else ""
-            )
-            lines.append(
-                f"[{key}: {len(paths)} {reason}{' (' + ', '.join(map(name, first)) + ')' if first else ''}{advice}]"
-            )
+    for key, group in groups.items():
+        paths_by_reason: dict[Reason, list[str]] = {}
+        for skipped in group:
+            paths_by_reason.setdefault(skipped.reason, []).append(skipped.path)
+        for reason, paths in paths_by_reason.items():
+            examples = example_paths(paths, budget)
+            data.setdefault(key, []).append({"reason": reason, "count": len(paths), "paths": examples})
+            listed = f" ({', '.join(map(printable, examples))})" if examples else ""
+            lines.append(f"[{key}: {len(paths)} {reason}{listed}{advice.get(reason, '')}]")
     return data, lines

@@ -1,7 +1,5 @@
-"""`Toolbox`."""
+"""`Toolbox`: the tools of one model, and the dispatch of its calls."""
 
-import contextlib
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,31 +9,30 @@ from treehold import (
     AsyncTransaction,
     AsyncWorkspace,
     Conversation,
-    Rule,
-    Rules,
+    InvalidArgumentError,
     Transaction,
     Workspace,
 )
 from treehold._arguments import check_count, check_text
-from treehold._config import FILE_NAME, Config, parse_config, read_config
-from treehold._errors import InvalidArgumentError
 from treehold._instructions.conversation import conversation_through
-from treehold._paths.wildcards import escape
 from treehold._threads import in_thread
 from treehold._workspace.aio import sync_conversation, sync_files
 from treehold._workspace.internal import context_of
 from treehold.tools import _edit, _find, _history, _read
-from treehold.tools._arguments import parse
+from treehold.tools._arguments import parse_arguments
 from treehold.tools._call import DEFAULT_BYTES, Call
-from treehold.tools._definitions import TOOLS, Json, export
+from treehold.tools._definitions import TOOLS, Json, Tool, definitions_for
 from treehold.tools._draft import Drafts
-from treehold.tools._errors import ToolError, describe
+from treehold.tools._errors import ToolError, describe_error
 from treehold.tools._read_tracker import ReadTracker
 from treehold.tools._results import ToolResult
+from treehold.tools._rules import load_config, toolbox_rules
 
-_HANDLERS: dict[str, Callable[[Call, Json], ToolResult]] = {
+_Handler = Callable[[Call, Json], ToolResult]
+
+_HANDLERS: dict[str, _Handler] = {
     "workspace_read": _read.read,
-    "workspace_list": _find.list_,
+    "workspace_list": _find.list_directory,
     "workspace_glob": _find.glob,
     "workspace_search": _find.search,
     "workspace_apply": _edit.apply,
@@ -45,12 +42,28 @@ _HANDLERS: dict[str, Callable[[Call, Json], ToolResult]] = {
     "workspace_undo": _history.undo,
     "workspace_sync": _history.sync,
 }
-_MAX_LINKS = 40
-_OF_THE_PARENT = ("workspace_checkpoint", "workspace_undo", "workspace_sync")
+"""The handler of every tool but `workspace_draft`, which has state of its own."""
+_NOT_IN_A_DRAFT = ("workspace_checkpoint", "workspace_undo", "workspace_sync")
 
 
 class Toolbox:
-    """The tools of one model in one conversation. The rules and limits of `treehold.toml` are read when it is made."""
+    """The tools of one model in one conversation.
+
+    Send `definitions()` to the model, and pass each of its tool calls to `call()`. The toolbox remembers
+    what the model has read, and refuses to overwrite anything else. It reads the rules and limits of
+    `treehold.toml` once, when it is made.
+
+    Args:
+        files: The workspace or the transaction to work in. The tools never leave a transaction.
+        author: The author of the model's steps. By default it is that of `files`, or else `agent`, followed
+            by a colon and the id of the conversation if there is one.
+        conversation: The conversation whose new instructions are added to results.
+        read_only: Offer only the tools that read.
+        draft: Send all edits to the draft of this name, which only a person can commit.
+        ask: Who answers the rules of `treehold.toml` that ask. Without it, they deny.
+        max_bytes: The budget for a result, unless the call gives its own.
+        both_forms: Make a result's data and text fit the budget together, for a host that sends both.
+    """
 
     def __init__(
         self,
@@ -65,109 +78,112 @@ class Toolbox:
         max_bytes: int = DEFAULT_BYTES,
         both_forms: bool = False,
     ) -> None:
-        """Edits go to the `draft` of that name, which only a person can commit. `ask` answers the file's rules.
-
-        With `both_forms`, the data and the text of a result fit the budget together.
-        """
         given = sync_files(files)
         if not isinstance(given, Workspace | Transaction):
             raise InvalidArgumentError(f"{files!r} is not a workspace or a transaction.")
         check_count("max_bytes", max_bytes)
         check_text("draft", draft)
-        self._conversation = sync_conversation(conversation)
-        parent = given.parent if isinstance(given, Transaction) else given
-        config, read_only = _config(parent), read_only or parent.read_only
-        bound = given.acting(
-            author=author
-            or context_of(given).actor.author
-            or "agent" + (f":{self._conversation.id}" if self._conversation else ""),
-            authorizer=_rules(parent, config, ask, read_only=read_only),
+        conversation = sync_conversation(conversation)
+
+        workspace = _workspace_of(given)
+        config = load_config(workspace)
+        self._read_only = read_only or workspace.read_only
+        self._author = author or context_of(given).actor.author or _default_author(conversation)
+        handle = given.acting(
+            author=self._author,
+            authorizer=toolbox_rules(workspace, config, ask, read_only=self._read_only),
             limits=config.limits,
-            conversation=self._conversation,
+            conversation=conversation,
         )
-        self._workspace = bound.parent if isinstance(bound, Transaction) else bound
-        self._drafts = Drafts(self._workspace, bound if isinstance(bound, Transaction) else draft)
-        self._memory, self._max_bytes, self._both_forms = (
-            ReadTracker(self._conversation),
-            max_bytes,
-            both_forms,
-        )
-        self._conversation = self._conversation and conversation_through(
-            self._conversation, context_of(self._workspace)
-        )
-        drafting = TOOLS["workspace_draft"]
-        fields = {
-            **drafting.fields,
-            "action": drafting.fields["action"]._replace(choices=self._drafts.actions),
-        }
-        self._tools = {
-            name: tool
-            for name, tool in (TOOLS | {"workspace_draft": drafting._replace(fields=fields)}).items()
-            if tool.only_reads or not (read_only or (self._drafts.is_fixed and name in _OF_THE_PARENT))
-        }
+        self._workspace = _workspace_of(handle)
+        self._drafts = Drafts(self._workspace, fixed=handle if isinstance(handle, Transaction) else draft)
+        self._read_tracker = ReadTracker(conversation)
+        self._max_bytes = max_bytes
+        self._both_forms = both_forms
+        self._conversation: Conversation | None = None
+        if conversation is not None:
+            # The model gets only the instructions that its own rules let it read.
+            self._conversation = conversation_through(conversation, context_of(self._workspace))
+        self._tools = _offered_tools(self._drafts, read_only=self._read_only)
+        self._handlers = _HANDLERS | {"workspace_draft": self._drafts.handle}
+
+    def __repr__(self) -> str:
+        details = f"author={self._author!r}"
+        if self._drafts.name is not None:
+            details += f" draft={self._drafts.name!r}"
+        if self._read_only:
+            details += " read_only=True"
+        return f"<Toolbox {details} on {self._workspace!r}>"
 
     def definitions(self, provider: str | None = None) -> list[dict[str, Any]]:
-        """For `"anthropic"`, `"openai"`, `"gemini"` or `"mcp"`; or else each `name`, `description` and `parameters`."""
-        return export(self._tools, provider)
+        """Return the definitions of the tools, to send to a model.
+
+        Args:
+            provider: `"anthropic"`, `"openai"`, `"gemini"` or `"mcp"`, for that provider's form. By default,
+                each definition has a `name`, a `description` and a JSON schema as `parameters`.
+        """
+        return definitions_for(self._tools, provider)
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
-        """A failure is a result too."""
-        call = Call(self._workspace, self._memory, self._conversation, together=self._both_forms)
+        """Run a tool, and return its result. A failure is a result too, and is not raised.
+
+        Args:
+            name: The tool's name, such as `"workspace_read"`.
+            arguments: The arguments as the model sent them: an object, or its JSON text.
+        """
+        call = Call(self._workspace, self._read_tracker, self._conversation, both_forms=self._both_forms)
         call.set_budget(self._max_bytes or DEFAULT_BYTES)
         try:
             if not isinstance(name, str) or name not in self._tools:
                 raise ToolError(
                     "unknown_tool", f"There is no such tool. There are: {', '.join(self._tools)}."
                 )
-            parsed = parse(self._tools[name].fields, arguments)
+            tool = self._tools[name]
+            parsed = parse_arguments(tool.fields, arguments)
             call.set_budget(parsed.get("max_bytes", call.budget))
-            call.files = self._drafts.files(only_reads=self._tools[name].only_reads)
-            result = _HANDLERS.get(name, self._drafts.act)(call, parsed)
+            call.files = self._drafts.files(only_reads=tool.only_reads)
+            result = self._handlers[name](call, parsed)
         except Exception as error:
-            result = call.failure(describe(error, call.given))
-        return call.finished(result)
+            result = call.failure(describe_error(error, call.spellings))
+        return call.finish(result)
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
-        """In a worker thread. If it is cancelled, a change finishes or rolls back first."""
+        """Run `call` in a worker thread. If this is cancelled, a change finishes or rolls back first."""
         return await in_thread(lambda: self.call(name, arguments))
 
     def files(self, *, only_reads: bool = False) -> Workspace | Transaction:
-        """For tools of your own: the workspace or the draft, under this toolbox's author and rules."""
+        """Return the open draft or else the workspace, under this toolbox's author and rules.
+
+        Use it to write tools of your own.
+
+        Args:
+            only_reads: Do not begin the toolbox's `draft` if it does not exist yet, but return the workspace.
+        """
         return self._drafts.files(only_reads=only_reads)
 
     @staticmethod
     def explain(error: Exception, /) -> str:
-        """For tools of your own: an error in words that are fit for a model."""
-        return str(describe(error, {})["message"])
+        """Return a message for an error that reveals nothing of the host or the rules, for tools of your own."""
+        return str(describe_error(error, spellings={})["message"])
 
 
-def _config(workspace: Workspace) -> Config:
-    if workspace.root is not None:
-        return read_config(str(workspace.root))
-    with contextlib.suppress(FileNotFoundError, PermissionError):
-        return parse_config(workspace.read_bytes(FILE_NAME))
-    return Config({})
+def _workspace_of(files: Workspace | Transaction) -> Workspace:
+    return files.parent if isinstance(files, Transaction) else files
 
 
-def _on_the_way(root: str) -> list[str]:
-    """Each link under the root that leads to the file, and the file."""
-    found: list[str] = []
-    here, waiting = root, [FILE_NAME]
-    while waiting and len(found) < _MAX_LINKS:
-        path = os.path.normpath(os.path.join(here, waiting.pop()))
-        if os.path.islink(path):
-            found.append(path)
-            here, waiting = "/", waiting + os.path.join(here, os.readlink(path)).split("/")[::-1]
-        else:
-            here = path
-    inside = (os.path.relpath(path, root) for path in (*found, here))
-    return [path for path in inside if path.split("/")[0] not in (".", "..")]
+def _default_author(conversation: Conversation | None) -> str:
+    return "agent" if conversation is None else f"agent:{conversation.id}"
 
 
-def _rules(workspace: Workspace, config: Config, ask: Approvals | None, *, read_only: bool) -> Rules:
-    """The file is protected in any case of its letters, as some disks would find it, and so is what it links to."""
-    protected = ["." if read_only else "".join(f"[{each}{each.upper()}]" for each in FILE_NAME)]
-    if (root := workspace.root) is not None:
-        protected += [escape(path) + "{,}" for path in _on_the_way(str(root))]
-    rules = [*(Rule("deny", "write", path) for path in protected), *config.rules]
-    return Rules(rules, default=config.default, ask=ask or Approvals(lambda _: False))
+def _offered_tools(drafts: Drafts, *, read_only: bool) -> dict[str, Tool]:
+    """Return the tools that a model can use, with `workspace_draft` narrowed to the actions that it can."""
+    if read_only:
+        return {name: tool for name, tool in TOOLS.items() if tool.only_reads}
+    tools = dict(TOOLS)
+    draft_tool = tools["workspace_draft"]
+    action = draft_tool.fields["action"]._replace(choices=drafts.actions)
+    tools["workspace_draft"] = draft_tool._replace(fields={**draft_tool.fields, "action": action})
+    if drafts.is_fixed:
+        for name in _NOT_IN_A_DRAFT:
+            del tools[name]
+    return tools
