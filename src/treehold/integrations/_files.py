@@ -1,49 +1,73 @@
-"""Following links, which `info` and `list` do not do."""
+"""Helpers for frameworks that expect absolute paths, or expect symlinks to be followed.
+
+treehold's own `info` and `list` describe a symlink itself.
+"""
 
 import contextlib
 import errno
 import posixpath
 
-from treehold import Transaction, TreeholdError, Workspace
+from treehold import Info, Kind, Transaction, TreeholdError, Workspace
 
 Files = Workspace | Transaction
+
 _MAX_LINKS = 40
 
 
-def top_of(files: Files) -> str:
-    """The absolute path of the root, made up if it is on no disk."""
-    return str((files.parent if isinstance(files, Transaction) else files).root or "/workspace")
+def absolute_root(files: Files) -> str:
+    """Return the absolute path of the root, or `/workspace` if it is on no disk."""
+    workspace = files.parent if isinstance(files, Transaction) else files
+    return str(workspace.root or "/workspace")
 
 
-def beneath(top: str, absolute: str) -> str | None:
-    inner = posixpath.relpath(absolute, top)
-    return None if inner.split("/")[0] == ".." else inner
+def relative_within(directory: str, absolute: str) -> str | None:
+    """Return an absolute path relative to a directory, or None if it lies outside."""
+    relative = posixpath.relpath(absolute, directory)
+    return None if relative.split("/")[0] == ".." else relative
 
 
 def real_path(files: Files, path: str) -> str:
-    """As `os.path.realpath`, from the root. Nothing outside the workspace is looked at."""
-    top, real, links = top_of(files), "/", 0
-    waiting = posixpath.join(top, path).split("/")
-    while waiting:
-        step = posixpath.normpath(posixpath.join(real, waiting.pop(0)))
-        if (target := _link_at(files, beneath(top, step))) is None:
-            real = step
-        elif (links := links + 1) > _MAX_LINKS:
+    """Return an absolute path with its symlinks resolved, as `os.path.realpath` would from the root.
+
+    Nothing outside the workspace is read, so symlinks there stay as they are.
+    """
+    root = absolute_root(files)
+    resolved = "/"
+    links_followed = 0
+    pending_names = posixpath.join(root, path).split("/")
+    while pending_names:
+        candidate = posixpath.normpath(posixpath.join(resolved, pending_names.pop(0)))
+        target = _link_target(files, relative_within(root, candidate))
+        if target is None:
+            resolved = candidate
+            continue
+        links_followed += 1
+        if links_followed > _MAX_LINKS:
             raise OSError(errno.ELOOP, "The path goes through too many symlinks.", path)
-        else:
-            real, waiting = "/" if target.startswith("/") else real, target.split("/") + waiting
-    return real
+        if target.startswith("/"):
+            resolved = "/"
+        pending_names = target.split("/") + pending_names
+    return resolved
 
 
-def followed(files: Files, link: str) -> str:
-    """The workspace path that a link leads to. One that is broken, or leads outside, stands for itself."""
+def follow_link(files: Files, link: str) -> str:
+    """Return the workspace path that a symlink leads to, or the link itself if it is broken or leads outside."""
     with contextlib.suppress(TreeholdError, OSError):
-        if (inner := beneath(top_of(files), real_path(files, link))) and files.exists(inner):
-            return inner
+        target = relative_within(absolute_root(files), real_path(files, link))
+        if target and files.exists(target):
+            return target
     return link
 
 
+def target_info(files: Files, info: Info) -> Info:
+    """Return the `Info` of what a symlink leads to. That of any other entry is returned as it is."""
+    if info.kind is Kind.SYMLINK:
+        return files.info(follow_link(files, info.path))
+    return info
+
+
 def leads_to_directory(files: Files, path: str) -> bool:
+    """Return whether a path is a directory that can be listed, or a symlink to one."""
     try:
         files.list(path, max_entries=1)
     except TreeholdError:
@@ -51,7 +75,10 @@ def leads_to_directory(files: Files, path: str) -> bool:
     return True
 
 
-def _link_at(files: Files, path: str | None) -> str | None:
+def _link_target(files: Files, path: str | None) -> str | None:
+    """Return a symlink's target, or None if there is no symlink at the path."""
+    if path is None or path == ".":
+        return None
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        return None if path in (None, ".") else files.read_link(str(path))
+        return files.read_link(path)
     return None

@@ -1,33 +1,37 @@
-"""For the Claude Agent SDK: the tools, and a server in this process that has them."""
+"""A toolbox for the Claude Agent SDK: as a list of tools, or as an MCP server in this process."""
 
 from typing import Any
 
-from treehold.integrations import _needing
+from treehold.integrations import _requires_extra
 from treehold.tools import Toolbox
 
-with _needing("claude-agent-sdk"):
+with _requires_extra("claude-agent-sdk"):
     from claude_agent_sdk import McpSdkServerConfig, SdkMcpTool, ToolAnnotations, create_sdk_mcp_server
 
 __all__ = ["server", "tools"]
 
 
 def tools(toolbox: Toolbox, /) -> list[SdkMcpTool[Any]]:
-    def tool(definition: dict[str, Any]) -> SdkMcpTool[Any]:
-        async def call(arguments: dict[str, Any]) -> dict[str, Any]:
-            result = await toolbox.acall(definition["name"], arguments)
-            content = [{"type": "text", "text": result.text}]
-            if (image := result.image) is not None:
-                content.append({"type": "image", "data": image.base64, "mimeType": image.media_type})
-            return {"content": content, "is_error": result.is_error}
-
-        hints = ToolAnnotations.model_validate(definition["annotations"])
-        return SdkMcpTool(
-            definition["name"], definition["description"], definition["inputSchema"], call, hints
-        )
-
-    return list(map(tool, toolbox.definitions("mcp")))
+    """Return a toolbox's tools, to put in a server together with tools of your own."""
+    return [_sdk_tool(toolbox, definition) for definition in toolbox.definitions("mcp")]
 
 
 def server(toolbox: Toolbox, /) -> McpSdkServerConfig:
-    """For `ClaudeAgentOptions(mcp_servers={"treehold": ...})`."""
+    """Return a server with a toolbox's tools, for `ClaudeAgentOptions(mcp_servers={"treehold": ...})`."""
     return create_sdk_mcp_server("treehold", tools=tools(toolbox))
+
+
+def _sdk_tool(toolbox: Toolbox, definition: dict[str, Any]) -> SdkMcpTool[Any]:
+    name = definition["name"]
+
+    async def call(arguments: dict[str, Any]) -> dict[str, Any]:
+        result = await toolbox.acall(name, arguments)
+        content = [{"type": "text", "text": result.text}]
+        if result.image is not None:
+            content.append(
+                {"type": "image", "data": result.image.base64, "mimeType": result.image.media_type}
+            )
+        return {"content": content, "is_error": result.is_error}
+
+    annotations = ToolAnnotations.model_validate(definition["annotations"])
+    return SdkMcpTool(name, definition["description"], definition["inputSchema"], call, annotations)

@@ -1,4 +1,4 @@
-"""For deepagents: a backend, whose `/` is the root."""
+"""A backend for the file tools of deepagents."""
 
 import base64
 import functools
@@ -7,150 +7,188 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 from treehold import Info, Kind, Page, Reason, TreeholdError
-from treehold.integrations import _needing
-from treehold.integrations._files import Files, followed
+from treehold.integrations import _requires_extra
+from treehold.integrations._files import Files, target_info
 from treehold.tools import Toolbox
 
-with _needing("deepagents"):
+with _requires_extra("deepagents"):
     from deepagents.backends import protocol, utils
 
 __all__ = ["TreeholdBackend"]
+
 P = ParamSpec("P")
 T = TypeVar("T")
+
 _TRANSFER_ERRORS = {"not_found": "file_not_found", "is_a_directory": "is_directory"}
+"""The codes that deepagents has its own names for, in the response to an upload or a download."""
+_MIN_SEARCH_PAGE = 1000
 
 
-def _failing_as(result: Callable[..., T]) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """Errors are returned, not raised."""
+def _returning_errors_as(result_type: Callable[..., T]) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Make a method return treehold's errors as `result_type(error=message)`, as deepagents expects."""
 
     def decorate(method: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(method)
-        def guarded(*arguments: P.args, **keywords: P.kwargs) -> T:
+        def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
             try:
-                return method(*arguments, **keywords)
+                return method(*args, **kwargs)
             except TreeholdError as error:
-                return result(error=Toolbox.explain(error).replace("pass all=True", "pass replace_all=True"))
+                message = Toolbox.explain(error).replace("pass all=True", "pass replace_all=True")
+                return result_type(error=message)
 
-        return guarded
+        return wrapper
 
     return decorate
 
 
 class TreeholdBackend(protocol.BackendProtocol):
+    """A deepagents backend on a toolbox's files, under its author and rules.
+
+    The path `/` is the workspace's root. Errors are returned in the results, and are not raised.
+    """
+
     def __init__(self, toolbox: Toolbox, /) -> None:
-        self._writing = toolbox.files
-        self._reading = functools.partial(toolbox.files, only_reads=True)
+        self._toolbox = toolbox
 
-    @_failing_as(protocol.LsResult)
+    @_returning_errors_as(protocol.LsResult)
     def ls(self, path: str) -> protocol.LsResult:
-        files = self._reading()
-        entries = [_file_info(files, each) for each in files.list(_inner(path))]
-        return protocol.LsResult(entries=sorted(entries, key=lambda each: each["path"]))
+        """List a directory. A symlink is described as what it leads to."""
+        files = self._files_to_read()
+        entries = [_file_info(files, info) for info in files.list(_workspace_path(path))]
+        return protocol.LsResult(entries=sorted(entries, key=lambda entry: entry["path"]))
 
-    @_failing_as(protocol.ReadResult)
+    @_returning_errors_as(protocol.ReadResult)
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
-        # The middleware takes the content of such a name for Base64, whatever `encoding` says.
+        """Read `limit` lines of a text file after the first `offset`, or all of a media file as Base64."""
+        path = _workspace_path(file_path)
+        # The middleware decides by the file's name whether content is Base64, whatever `encoding` says.
+        # Only this private function of deepagents tells what it will decide.
         if utils._get_backend_read_file_type(file_path) != "text":
-            content = base64.b64encode(self._reading().read_bytes(_inner(file_path))).decode()
+            content = base64.b64encode(self._files_to_read().read_bytes(path)).decode()
             return protocol.ReadResult(file_data={"content": content, "encoding": "base64"})
-        text = self._reading().read_text(_inner(file_path))
-        if remark := utils.check_empty_content(text):
-            return protocol.ReadResult(file_data={"content": remark, "encoding": "utf-8"})
+        text = self._files_to_read().read_text(path)
+        if empty_notice := utils.check_empty_content(text):
+            return protocol.ReadResult(file_data={"content": empty_notice, "encoding": "utf-8"})
         return utils.slice_read_response({"content": text, "encoding": "utf-8"}, offset, limit)
 
-    @_failing_as(protocol.GrepResult)
+    @_returning_errors_as(protocol.GrepResult)
     def grep(
         self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None
     ) -> protocol.GrepResult:
-        limit = None if max_count is None else max(max_count + 1, 1000)
-        include = _glob(glob) if glob else None
-        lines = _lines(self._reading(), pattern, root=_inner(path), include=include, limit=limit)
+        """Find the lines that hold some literal text. An ignored directory is searched only if it is named."""
+        page_size = None if max_count is None else max(max_count + 1, _MIN_SEARCH_PAGE)
+        include = _workspace_glob(glob) if glob else None
+        lines = _matching_lines(
+            self._files_to_read(), pattern, root=_workspace_path(path), include=include, limit=page_size
+        )
         matches = list(itertools.islice(lines, max_count))
-        return protocol.GrepResult(matches=matches, truncated=next(lines, None) is not None)
+        has_more = next(lines, None) is not None
+        return protocol.GrepResult(matches=matches, truncated=has_more)
 
-    @_failing_as(protocol.GlobResult)
+    @_returning_errors_as(protocol.GlobResult)
     def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
-        find = functools.partial(self._reading().glob, _glob(pattern), root=_inner(path), kind=Kind.FILE)
-        if _names_ignored(page := find()):
+        """Find files by a glob. One without a slash matches names at any depth."""
+        find = functools.partial(
+            self._files_to_read().glob, _workspace_glob(pattern), root=_workspace_path(path), kind=Kind.FILE
+        )
+        page = find()
+        if _names_ignored_directory(page):
             page = find(ignored=True)
-        matches = [protocol.FileInfo(path="/" + each, is_dir=False) for each in page]
+        matches = [protocol.FileInfo(path=f"/{found}", is_dir=False) for found in page]
         reason: protocol.GlobTruncationReason | None = "unreadable" if page.incomplete else None
-        return protocol.GlobResult(matches=matches, truncated=bool(reason), truncation_reason=reason)
+        return protocol.GlobResult(matches=matches, truncated=reason is not None, truncation_reason=reason)
 
-    @_failing_as(protocol.WriteResult)
+    @_returning_errors_as(protocol.WriteResult)
     def write(self, file_path: str, content: str) -> protocol.WriteResult:
-        self._writing().write_text(_inner(file_path), content)
+        """Create or overwrite a text file."""
+        self._toolbox.files().write_text(_workspace_path(file_path), content)
         return protocol.WriteResult(path=file_path)
 
-    @_failing_as(protocol.EditResult)
+    @_returning_errors_as(protocol.EditResult)
     def edit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> protocol.EditResult:
-        files, path, count = self._writing(), _inner(file_path), 1
+        """Replace exact text in a file. It must occur once, unless `replace_all` is set."""
+        files = self._toolbox.files()
+        path = _workspace_path(file_path)
+        occurrences = 1
         if replace_all:
-            count = files.read_text(path).replace("\r\n", "\n").count(old_string.replace("\r\n", "\n"))
-        # The result has no room to tell the model of a match that was not exact.
+            text = files.read_text(path).replace("\r\n", "\n")
+            occurrences = max(text.count(old_string.replace("\r\n", "\n")), 1)
+        # The result has no field in which to tell the model of a match that was not exact.
         files.replace(path, old_string, new_string, all=replace_all, exact=True)
-        return protocol.EditResult(path=file_path, occurrences=max(count, 1))
+        return protocol.EditResult(path=file_path, occurrences=occurrences)
 
-    @_failing_as(protocol.DeleteResult)
+    @_returning_errors_as(protocol.DeleteResult)
     def delete(self, file_path: str) -> protocol.DeleteResult:
-        self._writing().remove(_inner(file_path), recursive=True)
+        """Delete a file, or a directory with everything in it."""
+        self._toolbox.files().remove(_workspace_path(file_path), recursive=True)
         return protocol.DeleteResult(path=file_path)
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
-        def upload(path: str, data: bytes) -> protocol.FileUploadResponse:
-            _, error = _attempt(lambda: self._writing().write_bytes(_inner(path), data))
-            return protocol.FileUploadResponse(path, error)
-
-        return list(itertools.starmap(upload, files))
+        """Write the bytes of several files. One that fails does not stop the rest."""
+        return [self._upload(path, data) for path, data in files]
 
     def download_files(self, paths: list[str]) -> list[protocol.FileDownloadResponse]:
-        def download(path: str) -> protocol.FileDownloadResponse:
-            data, error = _attempt(lambda: self._reading().read_bytes(_inner(path)))
-            return protocol.FileDownloadResponse(path, data, error)
+        """Read the bytes of several files. One that fails does not stop the rest."""
+        return [self._download(path) for path in paths]
 
-        return list(map(download, paths))
+    def _upload(self, path: str, data: bytes) -> protocol.FileUploadResponse:
+        try:
+            self._toolbox.files().write_bytes(_workspace_path(path), data)
+        except TreeholdError as error:
+            return protocol.FileUploadResponse(path, error=_transfer_error(error))
+        return protocol.FileUploadResponse(path)
+
+    def _download(self, path: str) -> protocol.FileDownloadResponse:
+        try:
+            data = self._files_to_read().read_bytes(_workspace_path(path))
+        except TreeholdError as error:
+            return protocol.FileDownloadResponse(path, error=_transfer_error(error))
+        return protocol.FileDownloadResponse(path, data)
+
+    def _files_to_read(self) -> Files:
+        return self._toolbox.files(only_reads=True)
 
 
-def _attempt(work: Callable[[], T]) -> tuple[T | None, str | None]:
-    try:
-        return work(), None
-    except TreeholdError as error:
-        return None, _TRANSFER_ERRORS.get(error.code, error.code)
+def _transfer_error(error: TreeholdError) -> str:
+    return _TRANSFER_ERRORS.get(error.code, error.code)
 
 
-def _lines(files: Files, pattern: str, **options: Any) -> Iterator[protocol.GrepMatch]:
-    """A search gives each occurrence, and grep each line."""
-    page, last = files.search(pattern, **options), None
-    if _names_ignored(page):
+def _matching_lines(files: Files, pattern: str, **options: Any) -> Iterator[protocol.GrepMatch]:
+    """Yield each matching line once, from all the pages of a search, which has a match for each occurrence."""
+    page = files.search(pattern, **options)
+    if _names_ignored_directory(page):
         options["ignored"] = True
         page = files.search(pattern, **options)
+    previous_line = None
     while True:
         for match in page:
-            if (place := (match.path, match.line_number)) != last:
+            line = (match.path, match.line_number)
+            if line != previous_line:
                 yield {"path": f"/{match.path}", "line": match.line_number, "text": match.line}
-            last = place
+            previous_line = line
         if page.next_cursor is None:
             return
         page = files.search(pattern, cursor=page.next_cursor, **options)
 
 
-def _names_ignored(page: Page[Any]) -> bool:
-    """The model has no flag for ignored files, so spelling out their directory counts as one."""
-    return any(each.reason is Reason.IGNORED for each in page.incomplete)
+def _names_ignored_directory(page: Page[Any]) -> bool:
+    """Return whether a query spelled out an ignored directory. The model has no other means to ask for one."""
+    return any(gap.reason is Reason.IGNORED for gap in page.incomplete)
 
 
-def _inner(path: str | None) -> str:
+def _workspace_path(path: str | None) -> str:
     return (path or "").lstrip("/") or "."
 
 
-def _glob(pattern: str) -> str:
-    """Without a slash it matches names at any depth."""
+def _workspace_glob(pattern: str) -> str:
+    """Return treehold's form of a glob. In deepagents, one without a slash matches names at any depth."""
     return pattern.lstrip("/") if "/" in pattern else f"**/{pattern}"
 
 
 def _file_info(files: Files, info: Info) -> protocol.FileInfo:
-    real = files.info(followed(files, info.path)) if info.kind is Kind.SYMLINK else info
-    is_dir = real.kind is Kind.DIRECTORY
-    return {"path": f"/{info.path}" + "/" * is_dir, "is_dir": is_dir, "size": real.size}
+    target = target_info(files, info)
+    is_directory = target.kind is Kind.DIRECTORY
+    path = f"/{info.path}/" if is_directory else f"/{info.path}"
+    return {"path": path, "is_dir": is_directory, "size": target.size}

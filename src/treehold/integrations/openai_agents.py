@@ -1,40 +1,51 @@
-"""For the OpenAI Agents SDK: function tools, and an `apply_patch` that is all or nothing."""
+"""A toolbox for the OpenAI Agents SDK: as function tools, or as an `apply_patch` that is all or nothing."""
 
 from typing import Any
 
-from treehold.integrations import _needing
+from treehold.integrations import _requires_extra
 from treehold.tools import Toolbox
 
-with _needing("openai-agents"):
+with _requires_extra("openai-agents"):
     from agents import CustomTool, FunctionTool, ToolOutputImage, ToolOutputText
 
 __all__ = ["apply_patch_tool", "function_tools"]
 
+_APPLY_PATCH_DESCRIPTION = (
+    "Edit files with a patch between *** Begin Patch and *** End Patch. All of it is applied, or none."
+)
+
 
 def function_tools(toolbox: Toolbox, /) -> list[FunctionTool]:
-    def tool(definition: dict[str, Any]) -> FunctionTool:
-        async def call(_: object, arguments: str) -> object:
-            result = await toolbox.acall(definition["name"], arguments)
-            if (image := result.image) is None:
-                return result.text
-            return [
-                ToolOutputText(text=result.text),
-                ToolOutputImage(image_url=f"data:{image.media_type};base64,{image.base64}"),
-            ]
-
-        return FunctionTool(definition["name"], definition["description"], definition["parameters"], call)
-
-    return list(map(tool, toolbox.definitions("openai")))
+    """Return a toolbox's tools, for `Agent(tools=...)`."""
+    return [_function_tool(toolbox, definition) for definition in toolbox.definitions("openai")]
 
 
 def apply_patch_tool(toolbox: Toolbox, /) -> CustomTool:
-    """The SDK's own editor is called once for each file, so only a tool that takes the whole envelope can be atomic."""
+    """Return an `apply_patch` tool that applies a whole patch as one step, or none of it.
 
-    async def call(_: object, patch: str) -> str:
+    It is a custom tool, because the SDK's own editor is called once for each file, and so cannot be atomic.
+    """
+
+    async def call(_context: object, patch: str) -> str:
+        # The model wrote the patch, so it does not need the diffs back.
         arguments = {"edits": [{"op": "patch", "text": patch}], "max_file_bytes": 0}
-        return (await toolbox.acall("workspace_apply", arguments)).text
+        result = await toolbox.acall("workspace_apply", arguments)
+        return result.text
 
-    about = (
-        "Edit files with a patch between *** Begin Patch and *** End Patch. All of it is applied, or none."
-    )
-    return CustomTool("apply_patch", about, call)
+    return CustomTool("apply_patch", _APPLY_PATCH_DESCRIPTION, call)
+
+
+def _function_tool(toolbox: Toolbox, definition: dict[str, Any]) -> FunctionTool:
+    name = definition["name"]
+
+    async def call(_context: object, arguments: str) -> object:
+        result = await toolbox.acall(name, arguments)
+        image = result.image
+        if image is None:
+            return result.text
+        return [
+            ToolOutputText(text=result.text),
+            ToolOutputImage(image_url=f"data:{image.media_type};base64,{image.base64}"),
+        ]
+
+    return FunctionTool(name, definition["description"], definition["parameters"], call)

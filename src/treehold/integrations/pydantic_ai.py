@@ -1,112 +1,150 @@
-"""For pydantic-ai: a workspace backend, and a toolset."""
+"""A toolbox for pydantic-ai: as a toolset, or as the backend of pydantic-ai's own workspace tools."""
 
 import posixpath
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from treehold import Info, Kind, TreeholdError, UnavailableError
-from treehold.integrations import _needing
-from treehold.integrations._files import Files, beneath, followed, real_path, top_of
+from treehold import Info, Kind, TransactionEndedError, TreeholdError, UnavailableError
+from treehold.integrations import _requires_extra
+from treehold.integrations._files import Files, absolute_root, real_path, relative_within, target_info
 from treehold.tools import Toolbox
 
-with _needing("pydantic-ai"):
+with _requires_extra("pydantic-ai"):
     import anyio.to_thread
     from pydantic_ai import BinaryContent, FunctionToolset, Tool, ToolFailed
     from pydantic_ai.workspaces import FileEntry, WorkspaceError, WorkspaceRef, WorkspaceUnavailableError
 
 __all__ = ["TreeholdBackend", "toolset"]
+
 T = TypeVar("T")
 
 
 def toolset(toolbox: Toolbox, /) -> FunctionToolset[Any]:
-    def tool(definition: dict[str, Any]) -> Tool[Any]:
-        async def call(**arguments: Any) -> object:
-            result = await toolbox.acall(definition["name"], arguments)
-            if result.is_error:
-                raise ToolFailed(result.text)
-            if (image := result.image) is None:
-                return result.text
-            return [result.text, BinaryContent(image.data, media_type=image.media_type)]
+    """Return a toolbox's tools, for `Agent(toolsets=[...])`."""
+    return FunctionToolset([_tool(toolbox, definition) for definition in toolbox.definitions()])
 
-        return Tool.from_schema(call, definition["name"], definition["description"], definition["parameters"])
 
-    return FunctionToolset(list(map(tool, toolbox.definitions())))
+def _tool(toolbox: Toolbox, definition: dict[str, Any]) -> Tool[Any]:
+    name = definition["name"]
+
+    async def call(**arguments: Any) -> object:
+        result = await toolbox.acall(name, arguments)
+        if result.is_error:
+            raise ToolFailed(result.text)
+        if result.image is None:
+            return result.text
+        return [result.text, BinaryContent(result.image.data, media_type=result.image.media_type)]
+
+    return Tool.from_schema(call, name, definition["description"], definition["parameters"])
 
 
 class TreeholdBackend:
-    """Files only: it runs no commands. Its working directory is the root's on this machine, or else `/workspace`."""
+    """A pydantic-ai workspace backend on a toolbox's files, under its author and rules.
+
+    It runs no commands. A path is absolute, or relative to the working directory.
+
+    Attributes:
+        ref: What pydantic-ai identifies the workspace by.
+    """
 
     def __init__(self, toolbox: Toolbox, /) -> None:
         self._toolbox = toolbox
-        self._top = top_of(toolbox.files(only_reads=True))
-        self.ref = WorkspaceRef(provider="treehold", id=self._top)
+        self._root = absolute_root(toolbox.files(only_reads=True))
+        self.ref = WorkspaceRef(provider="treehold", id=self._root)
 
     async def working_dir(self) -> str:
-        await self.exists(self._top)  # It raises if the root has gone.
-        return self._top
+        """Return the root's path on this machine, or `/workspace` if it is on no disk."""
+        await self.exists(self._root)  # This raises if the root has gone.
+        return self._root
 
     async def realpath(self, path: str) -> str:
+        """Return an absolute path with the symlinks inside the workspace resolved."""
         return await self._read(path, lambda files: real_path(files, path))
 
     async def exists(self, path: str) -> bool:
-        return await self._read(path, lambda files: files.exists(self._inner(path)))
+        """Return whether there is an entry at a path."""
+        return await self._read(path, lambda files: files.exists(self._relative(path)))
 
     async def read_bytes(self, path: str) -> bytes:
-        return await self._read(path, lambda files: files.read_bytes(self._inner(path)))
+        """Return a file's bytes."""
+        return await self._read(path, lambda files: files.read_bytes(self._relative(path)))
 
     async def stat(self, path: str) -> FileEntry:
-        return await self._read(path, lambda files: self._entry(files, files.info(self._inner(path))))
+        """Describe a path. A symlink is described as what it leads to."""
+        return await self._read(path, lambda files: self._file_entry(files, files.info(self._relative(path))))
 
     async def list_dir(self, path: str) -> Sequence[FileEntry]:
-        return await self._read(
-            path, lambda files: [self._entry(files, each) for each in files.list(self._inner(path))]
-        )
+        """Describe each entry of a directory, as `stat` does."""
+
+        def list_entries(files: Files) -> list[FileEntry]:
+            return [self._file_entry(files, info) for info in files.list(self._relative(path))]
+
+        return await self._read(path, list_entries)
 
     async def write_bytes(self, path: str, data: bytes) -> None:
-        await self._run(path, lambda files: files.write_bytes(self._inner(path), data))
+        """Create or overwrite a file, and make its missing parents."""
+        await self._run(path, lambda files: files.write_bytes(self._relative(path), data))
 
     async def make_dir(self, path: str) -> None:
-        await self._run(path, lambda files: files.mkdir(self._inner(path)))
+        """Make a directory and its missing parents. It may exist already."""
+        await self._run(path, lambda files: files.mkdir(self._relative(path)))
 
     async def remove(self, path: str) -> None:
-        if beneath(posixpath.join(self._top, path), self._top):
+        """Remove a file, or a directory with everything in it."""
+        holds_root = relative_within(posixpath.join(self._root, path), self._root) is not None
+        if holds_root:
             raise ValueError("The working directory, and those above it, cannot be removed.")
-        await self._run(path, lambda files: files.remove(self._inner(path), recursive=True))
+        await self._run(path, lambda files: files.remove(self._relative(path), recursive=True))
 
     async def move(self, src: str, dst: str) -> None:
-        await self._run(src, lambda files: files.move(self._inner(src), self._inner(dst), overwrite=True))
+        """Move a file or a directory, replacing what is at `dst`."""
+        await self._run(
+            src, lambda files: files.move(self._relative(src), self._relative(dst), overwrite=True)
+        )
 
     async def copy(self, src: str, dst: str) -> None:
-        await self._run(src, lambda files: files.copy(self._inner(src), self._inner(dst), overwrite=True))
+        """Copy a file or a directory, replacing what is at `dst`."""
+        await self._run(
+            src, lambda files: files.copy(self._relative(src), self._relative(dst), overwrite=True)
+        )
 
-    async def _read(self, path: str, work: Callable[[Files], T]) -> T:
-        return await self._run(path, work, only_reads=True)
+    async def _read(self, path: str, operation: Callable[[Files], T]) -> T:
+        return await self._run(path, operation, only_reads=True)
 
-    async def _run(self, path: str, work: Callable[[Files], T], *, only_reads: bool = False) -> T:
+    async def _run(self, path: str, operation: Callable[[Files], T], *, only_reads: bool = False) -> T:
+        """Run an operation in a worker thread, and raise its errors as pydantic-ai's, about `path`."""
         try:
-            return await anyio.to_thread.run_sync(lambda: work(self._toolbox.files(only_reads=only_reads)))
+            return await anyio.to_thread.run_sync(
+                lambda: operation(self._toolbox.files(only_reads=only_reads))
+            )
         except TreeholdError as error:
-            raise _translated(error, path) from error
+            raise _translate_error(error, path) from error
 
-    def _inner(self, path: str) -> str:
-        if (inner := beneath(self._top, posixpath.join(self._top, path))) is None:
+    def _relative(self, path: str) -> str:
+        """Return the workspace path for one of pydantic-ai's paths."""
+        relative = relative_within(self._root, posixpath.join(self._root, path))
+        if relative is None:
             raise PermissionError(f"{path} is outside the workspace.")
-        return inner
+        return relative
 
-    def _entry(self, files: Files, info: Info) -> FileEntry:
-        path = posixpath.normpath(posixpath.join(self._top, info.path))
-        info = files.info(followed(files, info.path)) if info.kind is Kind.SYMLINK else info
-        size = info.size if info.kind is Kind.FILE else None
+    def _file_entry(self, files: Files, info: Info) -> FileEntry:
+        path = posixpath.normpath(posixpath.join(self._root, info.path))
+        target = target_info(files, info)
         return FileEntry(
-            name=posixpath.basename(path), path=path, is_dir=info.kind is Kind.DIRECTORY, size=size
+            name=posixpath.basename(path),
+            path=path,
+            is_dir=target.kind is Kind.DIRECTORY,
+            size=target.size if target.kind is Kind.FILE else None,
         )
 
 
-def _translated(error: TreeholdError, path: str) -> Exception:
-    """Tools show these to the model, so they say no more than the toolbox would."""
-    words = Toolbox.explain(error)
-    if isinstance(error, UnavailableError) or error.code == "transaction_ended":
-        return WorkspaceUnavailableError(words)
+def _translate_error(error: TreeholdError, path: str) -> Exception:
+    """Return the error that pydantic-ai expects. Its tools show it to the model, so it says no more than ours."""
+    message = Toolbox.explain(error)
+    if isinstance(error, UnavailableError | TransactionEndedError):
+        return WorkspaceUnavailableError(message)
     if isinstance(error, OSError):
-        return OSError(error.errno, words, path)
-    return (ValueError if isinstance(error, ValueError) else WorkspaceError)(f"{path}: {words}")
+        return OSError(error.errno, message, path)
+    if isinstance(error, ValueError):
+        return ValueError(f"{path}: {message}")
+    return WorkspaceError(f"{path}: {message}")

@@ -1,217 +1,278 @@
-"""The reference filesystem server's interface, on treehold."""
+"""The tools of MCP's reference filesystem server, carried out by treehold.
+
+Their arguments, output and errors follow that server's, so that prompts that were written for it still work.
+"""
 
 import base64
-import contextlib
 import json
 import mimetypes
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jsonschema
 from mcp import types
 
-from treehold import Edit, Kind, TreeholdError
+from treehold import Edit, Info, Kind, TreeholdError
 from treehold.integrations._files import Files, leads_to_directory
 from treehold.integrations.mcp._compat_tools import TOOLS
 from treehold.integrations.mcp._directories import Directories
 from treehold.tools import Toolbox
 
+_Content = str | list[dict[str, Any]]
+"""What a tool returns: text, or MCP content blocks."""
+
+_DIFF_SEPARATOR = "=" * 67
+_SIZE_UNITS = ("B", "KB", "MB", "GB", "TB")
+
 
 class _RefusedError(Exception):
-    pass
+    """An error whose message is shown to the model as it is."""
 
 
-class Compat:
-    """Each tool is the method of its name."""
+class CompatTools:
+    """Runs the reference server's tools. Their parameters are spelled as that server's arguments are."""
 
     def __init__(self, directories: Directories) -> None:
         self._directories = directories
-        self._tools = {
-            name: tool
-            for name, tool in TOOLS.items()
-            if tool.hints is None or not directories.settings.read_only
+        read_only = directories.settings.read_only
+        self._tools = {name: tool for name, tool in TOOLS.items() if tool.only_reads or not read_only}
+        self._handlers: dict[str, Callable[..., _Content]] = {
+            "read_file": self._read_text_file,
+            "read_text_file": self._read_text_file,
+            "read_media_file": self._read_media_file,
+            "read_multiple_files": self._read_multiple_files,
+            "write_file": self._write_file,
+            "edit_file": self._edit_file,
+            "create_directory": self._create_directory,
+            "list_directory": self._list_directory,
+            "list_directory_with_sizes": self._list_directory_with_sizes,
+            "directory_tree": self._directory_tree,
+            "move_file": self._move_file,
+            "search_files": self._search_files,
+            "get_file_info": self._get_file_info,
+            "list_allowed_directories": self._list_allowed_directories,
         }
 
     def definitions(self) -> list[dict[str, Any]]:
+        """Return the MCP definitions of the tools that are offered."""
         return [tool.definition(name) for name, tool in self._tools.items()]
 
     def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        """Run a tool, and return its result. A failure is a result too."""
         try:
             if name not in self._tools:
                 raise _RefusedError(f"Tool {name} not found")
-            schema = self._tools[name].definition(name)["inputSchema"] | {"additionalProperties": False}
-            jsonschema.validate(
-                given := {key: value for key, value in arguments.items() if value is not None}, schema
-            )
-            content = getattr(self, name)(**given)
+            given = {key: value for key, value in arguments.items() if value is not None}
+            jsonschema.validate(given, self._tools[name].input_schema() | {"additionalProperties": False})
+            content = self._handlers[name](**given)
         except Exception as error:
-            return types.CallToolResult(content=[types.TextContent(text=_words(error))], is_error=True)
+            return types.CallToolResult(
+                content=[types.TextContent(text=_error_message(error))], is_error=True
+            )
         if isinstance(content, str):
+            # A name that is not UTF-8 cannot be sent as it is.
             content = content.encode("utf-8", "backslashreplace").decode()
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            blocks = [{"type": "text", "text": content}]
+        else:
+            blocks = content
         return types.CallToolResult.model_validate(
             {"content": blocks, "structuredContent": {"content": content}}
         )
 
-    def read_text_file(self, path: str, head: float = 0, tail: float = 0) -> str:
+    # Reading
+
+    def _read_text_file(self, path: str, head: float = 0, tail: float = 0) -> str:
         if head and tail:
             raise _RefusedError("Cannot specify both head and tail parameters simultaneously")
-        files, inner = self._find(path)
-        text = files.read_text(inner)
+        files, absolute = self._locate(path)
+        text = files.read_text(absolute)
         if tail:
-            return "\n".join(text.replace("\r\n", "\n").split("\n")[-int(tail) :])
-        return "\n".join(text.removesuffix("\n").split("\n")[: int(head)]) if head else text
+            lines = text.replace("\r\n", "\n").split("\n")
+            return "\n".join(lines[-int(tail) :])
+        if head:
+            lines = text.removesuffix("\n").split("\n")
+            return "\n".join(lines[: int(head)])
+        return text
 
-    read_file = read_text_file
+    def _read_media_file(self, path: str) -> list[dict[str, Any]]:
+        files, absolute = self._locate(path)
+        data = base64.b64encode(files.read_bytes(absolute)).decode()
+        media_type = mimetypes.guess_type(absolute.name)[0] or ""
+        category = media_type.partition("/")[0]
+        if category in ("image", "audio"):
+            # Python says `audio/x-wav` for `audio/wav`.
+            return [{"type": category, "data": data, "mimeType": media_type.replace("/x-", "/")}]
+        resource = {"uri": absolute.as_uri(), "mimeType": "application/octet-stream", "blob": data}
+        return [{"type": "resource", "resource": resource}]
 
-    def read_media_file(self, path: str) -> list[dict[str, Any]]:
-        files, inner = self._find(path)
-        data, kind = (
-            base64.b64encode(files.read_bytes(inner)).decode(),
-            mimetypes.guess_type(inner.name)[0] or "",
-        )
-        if kind.startswith(("image/", "audio/")):
-            return [{"type": kind[:5], "data": data, "mimeType": kind.replace("/x-", "/")}]
-        return [
-            {
-                "type": "resource",
-                "resource": {"uri": inner.as_uri(), "mimeType": "application/octet-stream", "blob": data},
-            }
-        ]
-
-    def read_multiple_files(self, paths: list[str]) -> str:
-        def one(path: str) -> str:
+    def _read_multiple_files(self, paths: list[str]) -> str:
+        sections = []
+        for path in paths:
             try:
-                return f"{path}:\n{self.read_text_file(path)}\n"
+                sections.append(f"{path}:\n{self._read_text_file(path)}\n")
             except (TreeholdError, _RefusedError) as error:
-                return f"{path}: Error - {_words(error)}"
+                sections.append(f"{path}: Error - {_error_message(error)}")
+        return "\n---\n".join(sections)
 
-        return "\n---\n".join(map(one, paths))
+    def _get_file_info(self, path: str) -> str:
+        files, absolute = self._locate(path)
+        info = files.info(absolute)
+        created, modified, accessed = _file_times(absolute)
+        is_directory = leads_to_directory(files, info.path)
+        fields = {
+            "size": info.size,
+            "created": _format_time(created),
+            "modified": _format_time(modified),
+            "accessed": _format_time(accessed),
+            "isDirectory": json.dumps(is_directory),
+            "isFile": json.dumps(not is_directory),
+            "permissions": f"{info.mode & 0o777:03o}",
+        }
+        return "\n".join(f"{key}: {value}" for key, value in fields.items())
 
-    def write_file(self, path: str, content: str) -> str:
-        files, inner = self._find(path, writing=True)
-        files.write_text(inner, content)
+    # Writing
+
+    def _write_file(self, path: str, content: str) -> str:
+        files, absolute = self._locate(path, writing=True)
+        files.write_text(absolute, content)
         return f"Successfully wrote to {path}"
 
-    def edit_file(self, path: str, edits: list[dict[str, str]], dryRun: bool = False) -> str:
-        files, inner = self._find(path, writing=True)
-        result = (files.preview if dryRun else files.apply)(
-            [Edit.replace(inner, each["oldText"], each["newText"]) for each in edits]
-        )
-        hunks = "".join(diff[diff.find("\n@@") + 1 :] for change in result if (diff := change.diff))
-        diff, fence = (
-            f"Index: {inner}\n{'=' * 67}\n--- {inner}\toriginal\n+++ {inner}\tmodified\n{hunks}",
-            "```",
-        )
+    def _edit_file(self, path: str, edits: list[dict[str, str]], dryRun: bool = False) -> str:
+        files, absolute = self._locate(path, writing=True)
+        replacements = [Edit.replace(absolute, edit["oldText"], edit["newText"]) for edit in edits]
+        applied = files.preview(replacements) if dryRun else files.apply(replacements)
+
+        diff = f"Index: {absolute}\n{_DIFF_SEPARATOR}\n--- {absolute}\toriginal\n+++ {absolute}\tmodified\n"
+        for change in applied:
+            if change.diff:
+                first_hunk = change.diff.find("\n@@") + 1
+                diff += change.diff[first_hunk:]
+        fence = "```"
         while fence in diff:
             fence += "`"
         return f"{fence}diff\n{diff}{fence}\n\n"
 
-    def create_directory(self, path: str) -> str:
-        files, inner = self._find(path, writing=True)
-        files.mkdir(inner)
+    def _create_directory(self, path: str) -> str:
+        files, absolute = self._locate(path, writing=True)
+        files.mkdir(absolute)
         return f"Successfully created directory {path}"
 
-    def list_directory(self, path: str) -> str:
-        files, inner = self._find(path)
-        return "\n".join(f"{_tag(each.kind)} {each.name}" for each in files.list(inner))
-
-    def list_directory_with_sizes(self, path: str, sortBy: str = "name") -> str:
-        files, inner = self._find(path)
-        entries = sorted(
-            files.list(inner), key=lambda each: -each.size if sortBy == "size" else each.name.casefold()
-        )
-        lines = [
-            f"{_tag(e.kind)} {e.name:30} {'' if e.kind is Kind.DIRECTORY else format(_size(e.size), '>10')}"
-            for e in entries
-        ]
-        count = sum(each.kind is Kind.DIRECTORY for each in entries)
-        totals = (
-            f"Total: {len(entries) - count} files, {count} directories",
-            f"Combined size: {_size(sum(e.size for e in entries))}",
-        )
-        return "\n".join([*lines, "", *totals])
-
-    def directory_tree(self, path: str, excludePatterns: list[str] | None = None) -> str:
-        files, inner = self._find(path)
-        exclude = [each if "*" in each else f"**/{each}" for each in excludePatterns or ()]
-        directories = set(files.glob("**", root=inner, exclude=exclude, ignored=True, kind=Kind.DIRECTORY))
-        files.list(inner, max_entries=1)
-        children: dict[str, list[Any]] = {}
-        top: list[Any] = []
-        for found in files.glob("**", root=inner, exclude=exclude, ignored=True):
-            holder, _, name = found.rpartition("/")
-            entry: dict[str, Any] = {"name": name, "type": "directory" if found in directories else "file"}
-            children.get(holder, top).append(entry)
-            if found in directories:
-                entry["children"] = children[found] = []
-        return json.dumps(top, indent=2, ensure_ascii=False)
-
-    def move_file(self, source: str, destination: str) -> str:
-        (files, old), (_, new) = self._find(source, writing=True), self._find(destination)
-        if self._directories.holding(str(old)) != self._directories.holding(str(new)):
+    def _move_file(self, source: str, destination: str) -> str:
+        files, old = self._locate(source, writing=True)
+        _, new = self._locate(destination)
+        if self._directories.root_of(str(old)) != self._directories.root_of(str(new)):
             raise _RefusedError(
                 "A move from one allowed directory to another could not be undone as one step."
             )
         files.move(old, new)
         return f"Successfully moved {source} to {destination}"
 
-    def search_files(self, path: str, pattern: str, excludePatterns: list[str] | None = None) -> str:
-        files, inner = self._find(path)
-        found = files.glob(pattern, root=inner, exclude=excludePatterns, ignored=True)
-        return (
-            "\n".join(f"{self._directories.holding(str(inner))}/{each}" for each in found)
-            or "No matches found"
-        )
+    # Listing
 
-    def get_file_info(self, path: str) -> str:
-        files, inner = self._find(path)
-        info, times = files.info(inner), [time.time()] * 3
-        with contextlib.suppress(OSError):
-            found = inner.lstat()
-            times = [getattr(found, "st_birthtime", found.st_ctime), found.st_mtime, found.st_atime]
-        created, modified, accessed = (
-            time.strftime("%a %b %d %Y %H:%M:%S GMT%z", time.localtime(each)) for each in times
-        )
-        is_directory = leads_to_directory(files, info.path)
-        return (
-            f"size: {info.size}\ncreated: {created}\nmodified: {modified}\naccessed: {accessed}\n"
-            f"isDirectory: {json.dumps(is_directory)}\nisFile: {json.dumps(not is_directory)}\n"
-            f"permissions: {info.mode & 0o777:03o}"
-        )
+    def _list_directory(self, path: str) -> str:
+        files, absolute = self._locate(path)
+        return "\n".join(f"{_kind_tag(info)} {info.name}" for info in files.list(absolute))
 
-    def list_allowed_directories(self) -> str:
+    def _list_directory_with_sizes(self, path: str, sortBy: str = "name") -> str:
+        files, absolute = self._locate(path)
+        entries = list(files.list(absolute))
+        if sortBy == "size":
+            entries.sort(key=lambda info: -info.size)
+        else:
+            entries.sort(key=lambda info: info.name.casefold())
+
+        lines = []
+        for info in entries:
+            size = "" if info.kind is Kind.DIRECTORY else _format_size(info.size).rjust(10)
+            lines.append(f"{_kind_tag(info)} {info.name:30} {size}")
+        directory_count = sum(info.kind is Kind.DIRECTORY for info in entries)
+        lines += [
+            "",
+            f"Total: {len(entries) - directory_count} files, {directory_count} directories",
+            f"Combined size: {_format_size(sum(info.size for info in entries))}",
+        ]
+        return "\n".join(lines)
+
+    def _directory_tree(self, path: str, excludePatterns: list[str] | None = None) -> str:
+        files, absolute = self._locate(path)
+        # A pattern without a star is a name to exclude at any depth.
+        exclude = [pattern if "*" in pattern else f"**/{pattern}" for pattern in excludePatterns or ()]
+        directories = set(files.glob("**", root=absolute, exclude=exclude, ignored=True, kind=Kind.DIRECTORY))
+        files.list(absolute, max_entries=1)  # This raises unless it is a directory.
+
+        top_level: list[dict[str, Any]] = []
+        children: dict[str, list[dict[str, Any]]] = {}
+        # A directory comes before the paths beneath it.
+        for found in files.glob("**", root=absolute, exclude=exclude, ignored=True):
+            parent, _, name = found.rpartition("/")
+            siblings = children.get(parent, top_level)
+            if found in directories:
+                children[found] = []
+                siblings.append({"name": name, "type": "directory", "children": children[found]})
+            else:
+                siblings.append({"name": name, "type": "file"})
+        return json.dumps(top_level, indent=2, ensure_ascii=False)
+
+    def _search_files(self, path: str, pattern: str, excludePatterns: list[str] | None = None) -> str:
+        files, absolute = self._locate(path)
+        matches = files.glob(pattern, root=absolute, exclude=excludePatterns, ignored=True)
+        root = self._directories.root_of(str(absolute))
+        return "\n".join(f"{root}/{match}" for match in matches) or "No matches found"
+
+    def _list_allowed_directories(self) -> str:
         return "Allowed directories:\n" + "\n".join(self._directories.toolboxes)
 
-    def _find(self, path: str, *, writing: bool = False) -> tuple[Files, Path]:
+    def _locate(self, path: str, *, writing: bool = False) -> tuple[Files, Path]:
+        """Return the workspace or draft that holds a path, and the path as an absolute one beneath its root.
+
+        A relative path starts at the first allowed directory.
+        """
         toolboxes = self._directories.toolboxes
-        absolute = os.path.normpath(
-            os.path.join(
-                next(iter(toolboxes), "/"), os.path.expanduser(path) if path[:2] in ("~", "~/") else path
-            )
-        )
-        if "\0" in path or (root := self._directories.holding(absolute)) is None:
+        expanded = os.path.expanduser(path) if path == "~" or path.startswith("~/") else path
+        first_root = next(iter(toolboxes), "/")
+        absolute = os.path.normpath(os.path.join(first_root, expanded))
+        root = None if "\0" in path else self._directories.root_of(absolute)
+        if root is None:
             raise _RefusedError(
                 f"Access denied - path outside allowed directories: {absolute} not in {', '.join(toolboxes)}"
             )
-        is_spelled_so = Path(absolute).is_relative_to(root)
-        return toolboxes[root].files(only_reads=not writing), Path(
-            absolute if is_spelled_so else os.path.realpath(absolute)
-        )
+        if not Path(absolute).is_relative_to(root):  # It reaches the root through a symlink.
+            absolute = os.path.realpath(absolute)
+        return toolboxes[root].files(only_reads=not writing), Path(absolute)
 
 
-def _words(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, jsonschema.ValidationError):
         return f"Input validation error: {error.message}"
-    return str(error) if isinstance(error, _RefusedError) else Toolbox.explain(error)
+    if isinstance(error, _RefusedError):
+        return str(error)
+    return Toolbox.explain(error)
 
 
-def _tag(kind: Kind) -> str:
-    return "[DIR]" if kind is Kind.DIRECTORY else "[FILE]"
+def _file_times(path: Path) -> tuple[float, float, float]:
+    """Return when a file was created, modified and accessed. One that is only in a draft gets the present."""
+    try:
+        stat = path.lstat()
+    except OSError:
+        now = time.time()
+        return now, now, now
+    return getattr(stat, "st_birthtime", stat.st_ctime), stat.st_mtime, stat.st_atime
 
 
-def _size(size: int) -> str:
-    power = min(max(size.bit_length() - 1, 0) // 10, 4)
-    return f"{size / 1024**power:.2f} {' KMGT'[power]}B" if power else f"{size} B"
+def _format_time(seconds: float) -> str:
+    """Return a time as JavaScript prints it."""
+    return time.strftime("%a %b %d %Y %H:%M:%S GMT%z", time.localtime(seconds))
+
+
+def _format_size(size: int) -> str:
+    power = 0
+    while power < len(_SIZE_UNITS) - 1 and size >= 1024 ** (power + 1):
+        power += 1
+    return f"{size / 1024**power:.2f} {_SIZE_UNITS[power]}" if power else f"{size} B"
+
+
+def _kind_tag(info: Info) -> str:
+    return "[DIR]" if info.kind is Kind.DIRECTORY else "[FILE]"
