@@ -1,144 +1,281 @@
-"""Finding the moves in a list of deltas, and composing lists of deltas."""
+"""Detecting renames among deltas, and working out where known moves take a path.
+
+`RenameDetector` is the only code that recognises a rename by content. Diffs reach it through `pair_moves`.
+Commits and undo ask it about one file at a time. `_history/follow_renames.py` follows a file across records.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
+from typing import Self
 
 from treehold._objects.blobs import Objects
-from treehold._objects.entry import Delta, Entry, Move, is_saved_file
-from treehold._paths.names import enclosing, join, parent, relocate, split
+from treehold._objects.entry import Delta, Entry, Kind, Move, is_saved_file
+from treehold._paths.names import enclosing, parent, relocate, split
+
+_MIN_SIMILARITY = 0.5
+"""The share of their bytes that two files must have in equal lines to count as similar."""
+_MAX_CANDIDATES = 500
+"""How many files one file is compared with."""
+_MAX_COMPARED_BYTES = 1 << 20
+"""A larger file is recognised only by identical content."""
+
+Renames = Callable[[str], str | None]
+"""Returns where the moves that treehold knows of took a path, or None if something was moved onto it."""
 
 
 class Relocation:
-    """Where each path ends up after some moves, which may be nested."""
+    """Where each path ends up after some simultaneous moves, which may be nested.
+
+    Attributes:
+        destinations: The destination of each move, by its source.
+        sources: The source of each move, by its destination.
+    """
 
     def __init__(self, moves: Iterable[Move]) -> None:
         self.destinations = dict(moves)
         self.sources = {destination: source for source, destination in self.destinations.items()}
 
     def reversed(self) -> "Relocation":
+        """Return the relocation that takes every path back."""
         return Relocation(Move(*ends) for ends in self.sources.items())
 
     def forward(self, path: str) -> str | None:
-        """None if something else is moved onto it."""
+        """Return where a path ends up, or None if something else is moved onto it."""
         if not self.destinations:
             return path
         source = enclosing(path, self.destinations)
-        destination = None if source is None else self.destinations[source]
-        moved = path if source is None or destination is None else relocate(path, source, destination)
+        if source is None:
+            destination = None
+            moved = path
+        else:
+            destination = self.destinations[source]
+            moved = relocate(path, source, destination)
         return moved if enclosing(moved, self.sources) == destination else None
 
 
-def pair_moves(deltas: Iterable[Delta], renames: Iterable[Move] = ()) -> dict[str, str]:
-    """The source of each path that was moved: by a known rename, or else because its content is the same."""
-    gone: dict[str, Entry] = {}
-    come: dict[str, Entry] = {}
+def pair_moves(
+    deltas: Iterable[Delta], renames: Iterable[Move] = (), *, objects: Objects | None = None
+) -> dict[str, str]:
+    """Return the source of each path that was moved, by its destination.
+
+    Several identical files are paired in the order of their paths. That is good enough to show in a diff, but
+    not to decide which file to edit: use `RenameDetector.destination` for that.
+
+    Args:
+        deltas: The changes to search.
+        renames: Moves that are known to have happened. They take precedence over content.
+        objects: Where to read content, to pair files that are only similar. Without it, nothing is read.
+    """
+    removed: dict[str, Entry] = {}
+    added: dict[str, Entry] = {}
     for path, before, after in deltas:
         if before is not None and after is None:
-            gone[path] = before
+            removed[path] = before
         elif before is None and after is not None:
-            come[path] = after
+            added[path] = after
+
     sources: dict[str, str] = {}
     relocation = Relocation(renames)
-    for path in list(gone) if relocation.destinations else ():
-        moved = relocation.forward(path)
-        if moved in come and come[moved].kind is gone[path].kind:
-            if gone[path].is_saved or path in relocation.destinations:
-                sources[moved] = path
-            del come[moved], gone[path]
-    for by_name in (True, False):
-        waiting: dict[object, list[str]] = {}
-        for path in sorted(gone, reverse=True):
-            waiting.setdefault(_likeness(path, gone[path], by_name), []).append(path)
-        waiting.pop(None, None)
-        for path in sorted(come) if waiting else ():
-            if candidates := waiting.get(_likeness(path, come[path], by_name)):
-                sources[path] = candidates.pop()
-                del come[path], gone[sources[path]]
+    if relocation.destinations:
+        for path in list(removed):
+            moved = relocation.forward(path)
+            if moved in added and added[moved].kind is removed[path].kind:
+                if removed[path].is_saved or path in relocation.destinations:
+                    sources[moved] = path
+                del added[moved], removed[path]
+    if removed and added:
+        sources |= RenameDetector(removed, added, objects).pair_all()
     return sources
 
 
-def _likeness(path: str, entry: Entry, by_name: bool) -> object:
-    # Being empty is no sign of being the same file, unless the name is the same too.
-    if not entry.id or not (by_name or entry.size):
-        return None
-    return entry.kind, entry.id, split(path)[1] if by_name else None
+class RenameDetector:
+    """Matches removed entries with added ones: first by identical content, and then by similar content.
 
+    It looks for similar files only if it is given `objects` to read them from. Otherwise it compares only ids.
+    """
 
-_MAX_COMPARED = 500
-_MAX_COMPARED_BYTES = 1 << 20
-_ALIKE = 0.5
-
-Renames = Callable[[str], str | None]
-"""Where renames that treehold knows of took a path."""
-
-
-class MoveFinder:
-    """By a known rename, else by equal content, else by likeness. Where it would have to guess, it finds none."""
-
-    def __init__(self, objects: Objects, deltas: Iterable[Delta], renames: Renames) -> None:
+    def __init__(
+        self,
+        removed: Mapping[str, Entry],
+        added: Mapping[str, Entry],
+        objects: Objects | None = None,
+        *,
+        modified: Collection[str] = (),
+    ) -> None:
+        """Take the entries to match. A known move may also end at one of the `modified` files."""
+        self._removed = removed
+        self._added = added
+        self._modified = modified
         self._objects = objects
-        self._renames = renames
-        self._gone: dict[str, Entry] = {}
-        self._come: dict[str, Entry] = {}
-        self._written: set[str] = set()
-        self._lines: dict[bytes, Counter[bytes]] = {}
+        self._line_counts: dict[bytes, Counter[bytes]] = {}
+
+    @classmethod
+    def for_files(cls, deltas: Iterable[Delta], objects: Objects) -> Self:
+        """Return a detector for the regular files among some deltas, which also finds similar ones.
+
+        A file counts as removed, or as added, even if a directory or a link has its path on the other side.
+        """
+        removed: dict[str, Entry] = {}
+        added: dict[str, Entry] = {}
+        modified: set[str] = set()
         for path, before, after in deltas:
             if after is not None and is_saved_file(after) and (before is None or before.is_saved):
-                self._written.add(path)
-                if not is_saved_file(before):
-                    self._come[path] = after
+                if is_saved_file(before):
+                    modified.add(path)
+                else:
+                    added[path] = after
             elif before is not None and is_saved_file(before) and (after is None or after.is_saved):
-                self._gone[path] = before
+                removed[path] = before
+        return cls(removed, added, objects, modified=modified)
 
-    def destination(self, path: str) -> str | None:
-        if path not in self._gone:
+    def destination(self, path: str, known_renames: Renames | None = None) -> str | None:
+        """Return where a removed file went, or None if it was not renamed or the answer would be a guess."""
+        if path not in self._removed:
             return None
-        if (renamed := self._renames(path)) != path and renamed in self._written:
-            return renamed
-        return self._equal.get(path) or self._alike(path)
+        if known_renames is not None:
+            renamed = known_renames(path)
+            if renamed in self._added or renamed in self._modified:
+                return renamed
+        return self._certain_pairs.get(path) or self._mutual_best_match(path, *self._unpaired)
+
+    def has_candidates(self, path: str) -> bool:
+        """Return whether any added file could be a removed one, even if `destination` cannot choose."""
+        if path not in self._removed:
+            return False
+        entry = self._removed[path]
+        _, added = self._unpaired
+        if any(other.id == entry.id and entry.size for other in added.values()):
+            return True
+        return any(score >= _MIN_SIMILARITY for score, _ in self._scores(path, entry, added))
+
+    def pair_all(self) -> dict[str, str]:
+        """Return the source of each destination. Identical entries are paired by name, and then in order."""
+        sources: dict[str, str] = {}
+        for old_paths, new_paths in self._identical_groups:
+            if len(old_paths) == len(new_paths) == 1:
+                sources[new_paths[0]] = old_paths[0]
+            else:
+                sources |= _pair_in_order(old_paths, new_paths)
+        if self._objects is not None:
+            removed = _without(self._removed, set(sources.values()))
+            added = _without(self._added, sources)
+            for path in removed:
+                if match := self._mutual_best_match(path, removed, added):
+                    sources[match] = path
+        return sources
 
     @cached_property
-    def _equal(self) -> dict[str, str]:
+    def _identical_groups(self) -> list[tuple[list[str], list[str]]]:
+        """The removed paths and the added paths of each content that is on both sides."""
         groups: dict[object, tuple[list[str], list[str]]] = {}
-        for side, entries in enumerate((self._gone, self._come)):
-            for path, entry in entries.items():
-                # Being empty is no sign of being the same file, unless the name is the same too.
-                groups.setdefault(entry.id if entry.size else split(path)[1], ([], []))[side].append(path)
-        pairs = {old[0]: new[0] for old, new in groups.values() if len(old) == len(new) == 1}
-        # Of several equal files, each went where its neighbours went.
-        homes = {parent(old): parent(new) for old, new in pairs.items()}
-        for old, new in groups.values():
-            names = Counter(split(path)[1] for path in old)
-            for directory, name in map(split, old):
-                namesakes = [path for path in new if split(path)[1] == name] if names[name] == 1 else []
-                place = namesakes[0] if len(namesakes) == 1 else join(homes.get(directory, "\0"), name)
-                if place in self._come and self._come[place].id == self._gone[join(directory, name)].id:
-                    pairs[join(directory, name)] = place
+        for path, entry in self._removed.items():
+            if entry.id:
+                groups.setdefault(_content_key(path, entry), ([], []))[0].append(path)
+        for path, entry in self._added.items():
+            if group := groups.get(_content_key(path, entry)):
+                group[1].append(path)
+        return [group for group in groups.values() if group[1]]
+
+    @cached_property
+    def _certain_pairs(self) -> dict[str, str]:
+        """The destination of each removed file whose identical content leaves no room for a guess."""
+        pairs = {old[0]: new[0] for old, new in self._identical_groups if len(old) == len(new) == 1}
+        directory_moves = {parent(old): parent(new) for old, new in pairs.items()}
+        # Of several identical files, each went to the only one with its name, or else where its neighbours went.
+        for old_paths, new_paths in self._identical_groups:
+            new_by_name = _by_name(new_paths)
+            for name, old_namesakes in _by_name(old_paths).items():
+                new_namesakes = new_by_name.get(name, [])
+                if len(old_namesakes) == len(new_namesakes) == 1:
+                    pairs[old_namesakes[0]] = new_namesakes[0]
+                    continue
+                new_by_directory = {parent(new): new for new in new_namesakes}
+                for old in old_namesakes:
+                    directory = directory_moves.get(parent(old))
+                    if directory in new_by_directory:
+                        pairs[old] = new_by_directory[directory]
         return pairs
 
-    def _alike(self, path: str) -> str | None:
-        """Each must be the other's best match."""
-        taken = set(self._equal.values())
-        best = self._best(path, self._gone[path], {p: e for p, e in self._come.items() if p not in taken})
-        rivals = {other: entry for other, entry in self._gone.items() if other not in self._equal}
-        return best if best and self._best(best, self._come[best], rivals) == path else None
+    @cached_property
+    def _unpaired(self) -> tuple[dict[str, Entry], dict[str, Entry]]:
+        """The removed entries and the added entries that are in no certain pair."""
+        pairs = self._certain_pairs
+        return _without(self._removed, pairs), _without(self._added, set(pairs.values()))
 
-    def _best(self, path: str, entry: Entry, others: dict[str, Entry]) -> str | None:
-        if not 0 < entry.size <= _MAX_COMPARED_BYTES:
+    def _mutual_best_match(
+        self, path: str, removed: Mapping[str, Entry], added: Mapping[str, Entry]
+    ) -> str | None:
+        """Return the added file that is most similar to a removed one, if that also holds the other way."""
+        match = self._best_match(path, removed[path], added)
+        if match is not None and self._best_match(match, added[match], removed) == path:
+            return match
+        return None
+
+    def _best_match(self, path: str, entry: Entry, candidates: Mapping[str, Entry]) -> str | None:
+        """Return the candidate that is most similar to a file, unless it is too different or there is a tie."""
+        scores = self._scores(path, entry, candidates)
+        if not scores:
             return None
-        near = [
-            other for other, each in others.items() if entry.size * _ALIKE <= each.size <= entry.size / _ALIKE
-        ]
-        near.sort(key=lambda other: split(other)[1] != split(path)[1])
-        scores = sorted((self._likeness(entry, others[other]), other) for other in near[:_MAX_COMPARED])
-        is_clear = scores and scores[-1][0] >= _ALIKE and (len(scores) == 1 or scores[-2][0] < scores[-1][0])
-        return scores[-1][1] if is_clear else None
+        best_score, best_path = scores[0]
+        is_tied = len(scores) > 1 and scores[1][0] == best_score
+        return best_path if best_score >= _MIN_SIMILARITY and not is_tied else None
 
-    def _likeness(self, one: Entry, other: Entry) -> float:
-        """The share of their bytes that is in lines which both have."""
+    def _scores(self, path: str, entry: Entry, candidates: Mapping[str, Entry]) -> list[tuple[float, str]]:
+        """Return the similarity and the path of each candidate whose size allows a match, best first."""
+        if self._objects is None or not is_saved_file(entry) or not 0 < entry.size <= _MAX_COMPARED_BYTES:
+            return []
+        smallest = entry.size * _MIN_SIMILARITY
+        largest = entry.size / _MIN_SIMILARITY
+        paths = [
+            other_path
+            for other_path, other in candidates.items()
+            if smallest <= other.size <= largest and is_saved_file(other)
+        ]
+        # Files with the same name come first, so that the limit does not cut them off.
+        name = split(path)[1]
+        paths.sort(key=lambda other_path: split(other_path)[1] != name)
+        scores = [
+            (self._similarity(self._objects, entry, candidates[other_path]), other_path)
+            for other_path in paths[:_MAX_CANDIDATES]
+        ]
+        return sorted(scores, reverse=True)
+
+    def _similarity(self, objects: Objects, one: Entry, other: Entry) -> float:
+        """Return the share of the larger file's bytes that are in lines which both files have."""
         for id in (one.id, other.id):
-            if id not in self._lines:
-                self._lines[id] = Counter(self._objects.read(id).splitlines(keepends=True))
-        shared = self._lines[one.id] & self._lines[other.id]
+            if id not in self._line_counts:
+                self._line_counts[id] = Counter(objects.read(id).splitlines(keepends=True))
+        shared = self._line_counts[one.id] & self._line_counts[other.id]
         return sum(len(line) * count for line, count in shared.items()) / max(one.size, other.size)
+
+
+def _content_key(path: str, entry: Entry) -> tuple[Kind, bytes, str | None]:
+    # Being empty is no sign of being the same file, unless the name is the same too.
+    return entry.kind, entry.id, None if entry.size else split(path)[1]
+
+
+def _pair_in_order(old_paths: list[str], new_paths: list[str]) -> dict[str, str]:
+    """Return a source for as many new paths as possible: one with the same name, or else the first that is left."""
+    sources: dict[str, str] = {}
+    old_by_name = _by_name(sorted(old_paths, reverse=True))
+    unmatched = []
+    for path in sorted(new_paths):
+        if namesakes := old_by_name.get(split(path)[1]):
+            sources[path] = namesakes.pop()
+        else:
+            unmatched.append(path)
+    unused = sorted(path for namesakes in old_by_name.values() for path in namesakes)
+    sources.update(zip(unmatched, unused, strict=False))
+    return sources
+
+
+def _by_name(paths: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        groups.setdefault(split(path)[1], []).append(path)
+    return groups
+
+
+def _without(entries: Mapping[str, Entry], paths: Collection[str]) -> dict[str, Entry]:
+    return {path: entry for path, entry in entries.items() if path not in paths}

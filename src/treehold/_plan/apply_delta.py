@@ -1,4 +1,8 @@
-"""The three-way merge: making a recorded change on a draft that may have moved on since."""
+"""Applying recorded deltas to a tree that may have changed since they were recorded.
+
+Undo, restore and commit all end here. Only the paths of the deltas are read, so the tree is never walked.
+A path that has changed since is merged by the rule in `merge_entry.py`.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -7,13 +11,13 @@ from treehold._fs.capabilities import dictates_modes
 from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind, Move, same_content, same_entry
 from treehold._objects.renames import Relocation
 from treehold._paths.names import depth, enclosing, join, parent, self_and_ancestors
-from treehold._plan.merge_entry import merge_text
+from treehold._plan.merge_entry import merge_entry
 from treehold._plan.mutable_tree import MutableTree, Node
 from treehold._results.skipped import Reason
-from treehold._text.merge import MAX_MERGE_BYTES
 
 _NEW_DIRECTORY = Entry(Kind.DIRECTORY, 0o755)
-_IN_THE_WAY = (
+_MAX_CONFLICTS_NAMED = 10
+_OBSTACLES = (
     Reason.NOT_EMPTY,
     Reason.IGNORED,
     Reason.OVERSIZE,
@@ -21,6 +25,7 @@ _IN_THE_WAY = (
     Reason.UNREADABLE,
     Reason.NO_ROOM,
 )
+"""An entry that is left for one of these reasons blocks the entry that was to replace it."""
 _EXPLANATIONS = {
     ConflictKind.BOTH_MODIFIED: "was changed again since",
     ConflictKind.BOTH_CREATED: "was made again since, differently",
@@ -31,11 +36,16 @@ _EXPLANATIONS = {
 
 
 def describe_conflicts(conflicts: Sequence[Conflict], explanations: Mapping[ConflictKind, str]) -> str:
-    named = "; ".join(f"{each.path} {explanations[each.kind]}" for each in conflicts[:10])
-    return named + (f"; and {len(conflicts) - 10} more" if len(conflicts) > 10 else "")
+    """Return the part of an error message that names the first few conflicts and counts the rest."""
+    named = conflicts[:_MAX_CONFLICTS_NAMED]
+    clauses = [f"{conflict.path} {explanations[conflict.kind]}" for conflict in named]
+    if len(conflicts) > len(named):
+        clauses.append(f"and {len(conflicts) - len(named)} more")
+    return "; ".join(clauses)
 
 
 def conflict_error(action: str, conflicts: Mapping[str, ConflictKind], hint: str) -> ConflictError:
+    """Return the error for an undo, a redo or a restore that met conflicts."""
     listed = [Conflict(path, conflicts[path]) for path in sorted(conflicts)]
     return ConflictError(
         f"cannot {action}: {describe_conflicts(listed, _EXPLANATIONS)}. Nothing was written.",
@@ -45,34 +55,43 @@ def conflict_error(action: str, conflicts: Mapping[str, ConflictKind], hint: str
 
 
 class DeltaApplier:
-    """Collects `conflicts` and `skipped`. With a conflict, the draft is good for nothing more."""
+    """Applies deltas to a mutable tree, and collects what it could not apply.
+
+    In its methods, `old` and `new` are the two sides of a delta, and `current` is what the tree holds.
+
+    Attributes:
+        conflicts: The paths that could not be merged. If there is one, the tree must be thrown away.
+        skipped: The paths that were left as they are, and why.
+    """
 
     def __init__(self, tree: MutableTree) -> None:
         self.conflicts: dict[str, ConflictKind] = {}
         self.skipped: dict[str, Reason] = {}
         self._tree = tree
+        # The paths that this call of `apply` skipped or found in conflict. Nothing is put at or beneath them.
         self._blocked: set[str] = set()
 
     def possible(self, moves: Sequence[Move], deltas: Sequence[Delta]) -> list[Move]:
-        """The moves whose entries are still there, with nothing unsaved in their way."""
-        sides = {delta.path: delta for delta in deltas}
+        """Return the moves whose sources are still there, and that would overwrite nothing unsaved."""
+        delta_at = {delta.path: delta for delta in deltas}
         sources = {move.source for move in moves}
-        kept = []
+        possible = []
         for move in moves:
-            if move.source not in sides or move.destination not in sides:
+            if move.source not in delta_at or move.destination not in delta_at:
                 continue
-            node, wanted = self._tree.node(move.source), sides[move.destination].after
-            if node is None or wanted is None or node.entry.kind is not wanted.kind:
+            _, replaced, wanted = delta_at[move.destination]
+            current = self._tree.entry(move.source)
+            if current is None or wanted is None or current.kind is not wanted.kind:
                 continue
-            occupant, recorded = self._tree.entry(move.destination), sides[move.destination].before
+            occupant = self._tree.entry(move.destination)
             if (
                 occupant is None
                 or occupant.is_saved
-                or (recorded and recorded.is_saved)
+                or (replaced is not None and replaced.is_saved)
                 or enclosing(move.destination, sources)
             ):
-                kept.append(move)
-        return kept
+                possible.append(move)
+        return possible
 
     def apply(
         self,
@@ -82,48 +101,61 @@ class DeltaApplier:
         keep: Collection[str] = (),
         directories: Mapping[str, Entry] | None = None,
     ) -> None:
-        """Take each path from its `before` to its `after`, but remove or overwrite nothing in `keep`.
+        """Take each path from its delta's `before` to its `after`.
 
-        `directories` says what to make a missing parent like.
+        Args:
+            deltas: The changes. They must list every path at either end of a move.
+            moves: The entries to rename, with all that they hold, rather than remove and make again.
+            keep: Paths that must not be removed or overwritten, because they may hold an only copy.
+            directories: What to make a missing parent directory like, by its path.
         """
-        deltas = self._writable(deltas)
-        base = {path: before for path, before, _ in deltas if before is not None}
-        wanted = {path: after for path, _, after in deltas if after is not None}
+        deltas = self._without_read_only(deltas)
+        old_entries = {path: before for path, before, _ in deltas if before is not None}
+        new_entries = {path: after for path, _, after in deltas if after is not None}
+        directories = directories or {}
         relocation = Relocation(moves)
         self._blocked = set()
-        continued: dict[str, Entry] = {}
-        carried: dict[str, Node] = {}
-        for path in sorted(base, key=depth, reverse=True):
-            moved = relocation.forward(path)
-            if moved in wanted and wanted[moved].kind is base[path].kind:
-                continued[moved] = base[path]
+
+        # First, from the bottom up, take out what is removed or moved. Both of these are by the new paths.
+        surviving: dict[str, Entry] = {}
+        detached: dict[str, Node] = {}
+        for path in sorted(old_entries, key=depth, reverse=True):
+            new_path = relocation.forward(path)
+            if new_path in new_entries and new_entries[new_path].kind is old_entries[path].kind:
+                surviving[new_path] = old_entries[path]
                 if path in relocation.destinations:
-                    carried[moved] = self._tree.detach(path)
+                    detached[new_path] = self._tree.detach(path)
             elif path in keep and self._tree.entry(path) is not None:
                 self._skip(path, Reason.ONLY_COPY)
             else:
-                self._remove(path, base[path], wanted.get(path))
-        for path in sorted(wanted, key=depth):
-            if path in carried:
-                self._attach(path, carried[path], directories or {})
-            if self._blocked and enclosing(path, self._blocked):
-                if path not in continued and self.skipped.get(path) in _IN_THE_WAY and wanted[path].is_saved:
-                    self.skipped[path] = Reason.BLOCKED
-            elif path in keep and path in continued:
-                self._skip(path, Reason.ONLY_COPY)
-            elif path in continued:
-                self._modify(path, continued[path], wanted[path])
-            else:
-                self._create(path, wanted[path], directories or {})
+                self._remove(path, old_entries[path], new_entries.get(path))
 
-    def _writable(self, deltas: Sequence[Delta]) -> Sequence[Delta]:
-        """One read-only mount must not keep the others from going back."""
+        # Then, from the top down, put in what is moved, modified or created.
+        for path in sorted(new_entries, key=depth):
+            new = new_entries[path]
+            if path in detached:
+                self._attach(path, detached[path], directories)
+            if self._blocked and enclosing(path, self._blocked):
+                if path not in surviving and self.skipped.get(path) in _OBSTACLES and new.is_saved:
+                    self.skipped[path] = Reason.BLOCKED
+            elif path not in surviving:
+                self._create(path, new, directories)
+            elif path in keep:
+                self._skip(path, Reason.ONLY_COPY)
+            else:
+                self._modify(path, surviving[path], new)
+
+    def _without_read_only(self, deltas: Sequence[Delta]) -> Sequence[Delta]:
+        """Skip the deltas in read-only mounts, so that one such mount does not hold up the others.
+
+        If every mount is read-only, nothing is skipped, and the whole operation is refused later.
+        """
         layout = self._tree.source.layout
         if layout.read_only in (frozenset(), layout.mount_points):
             return deltas
-        fixed = {each.path for each in deltas if layout.mount_of(each.path) in layout.read_only}
-        self.skipped |= dict.fromkeys(fixed, Reason.READ_ONLY)
-        return [each for each in deltas if each.path not in fixed]
+        read_only = {delta.path for delta in deltas if layout.mount_of(delta.path) in layout.read_only}
+        self.skipped |= dict.fromkeys(read_only, Reason.READ_ONLY)
+        return [delta for delta in deltas if delta.path not in read_only]
 
     def _remove(self, path: str, old: Entry, replacement: Entry | None) -> None:
         current = self._current(path, old, replacement)
@@ -133,29 +165,35 @@ class DeltaApplier:
             self._skip(path, None if old.is_internal else Reason(old.exclusion or ""))
         elif old.is_directory and current.is_directory:
             self._remove_directory(path, is_replaced=replacement is not None)
-        elif same_entry(current, old) or (same_content(current, old) and self._mode_means_nothing(path)):
-            if self._is_free(path, old):
+        elif same_entry(current, old) or (same_content(current, old) and self._disk_dictates_mode(path)):
+            if self._check_not_in_use(path, old):
                 self._tree.detach(path)
         elif not same_content(current, replacement):
-            self._clash(path, ConflictKind.MODIFIED_AND_DELETED, old)
+            self._add_conflict(path, ConflictKind.MODIFIED_AND_DELETED, old)
 
-    def _mode_means_nothing(self, path: str) -> bool:
+    def _disk_dictates_mode(self, path: str) -> bool:
+        """Return whether a different mode may be the disk's doing, rather than somebody's change."""
         node = self._tree.node(path)
-        return bool(node and node.origin and dictates_modes(self._tree.source.filesystem, node.origin))
+        if node is None or node.origin is None:
+            return False
+        return dictates_modes(self._tree.source.filesystem, node.origin)
 
     def _remove_directory(self, path: str, *, is_replaced: bool) -> None:
+        """Remove a directory if it is empty by now."""
         current = self._tree.entry(path)
         if current is not None and current.exclusion is ExclusionReason.UNREADABLE:
-            return self._skip(path, Reason.UNREADABLE)
-        left = [join(path, name) for name in self._tree.names(path)]
-        if not left:
+            self._skip(path, Reason.UNREADABLE)
+            return
+        children = [join(path, name) for name in self._tree.names(path)]
+        if not children:
             self._tree.detach(path)
-        elif is_replaced and any(self._is_somebodys_work(child) for child in left):
-            self._clash(path, ConflictKind.STRUCTURAL)
+        elif is_replaced and any(self._is_later_work(child) for child in children):
+            self._add_conflict(path, ConflictKind.STRUCTURAL)
         else:
             self._skip(path, Reason.NOT_EMPTY)
 
-    def _is_somebodys_work(self, path: str) -> bool:
+    def _is_later_work(self, path: str) -> bool:
+        """Return whether an entry that is left in a directory is an ordinary one that somebody has added."""
         entry = self._tree.entry(path)
         return entry is not None and entry.exclusion is None and path not in self._blocked
 
@@ -168,82 +206,87 @@ class DeltaApplier:
             if self._make_parents(path, directories):
                 self._tree.put(path, new)
         elif not (same_entry(current, new) or (current.is_directory and new.is_directory)):
-            self._clash(path, ConflictKind.BOTH_CREATED, new)
+            self._add_conflict(path, ConflictKind.BOTH_CREATED, new)
 
     def _attach(self, path: str, node: Node, directories: Mapping[str, Entry]) -> None:
+        """Put a moved entry at its destination."""
         if self._tree.entry(path) is None and self._make_parents(path, directories):
             self._tree.attach(path, node)
         else:
-            self._clash(path, ConflictKind.BOTH_CREATED)
+            self._add_conflict(path, ConflictKind.BOTH_CREATED)
 
     def _modify(self, path: str, old: Entry, new: Entry) -> None:
+        """Merge the change from `old` to `new`, which are of one kind, into what the tree holds."""
         if not (old.is_saved and new.is_saved):
-            return self._modify_omitted(path, old, new)
+            self._modify_omitted(path, old, new)
+            return
         if same_entry(old, new):
-            return None
+            return
         current = self._current(path, old, new)
         if current is None or current.kind is not new.kind:
             if not new.is_directory:
                 kind = ConflictKind.BOTH_MODIFIED if current else ConflictKind.MODIFIED_AND_DELETED
-                self._clash(path, kind, old, new)
-            return None
-        merged = (
-            current
-            if same_content(old, new) or same_content(current, new)
-            else self._merge(path, current, old, new)
-        )
-        if merged is None or len({old.mode, new.mode, current.mode}) == 3:
-            return self._clash(path, ConflictKind.BOTH_MODIFIED, old, new)
-        if same_content(merged, current) or self._is_free(path, old):
-            self._tree.put(path, merged.with_mode(new.mode if current.mode == old.mode else current.mode))
-        return None
-
-    def _merge(self, path: str, current: Entry, old: Entry, new: Entry) -> Entry | None:
-        if same_content(current, old):
-            return new
+                self._add_conflict(path, kind, old, new)
+            return
         # Two versions of a settings file may merge cleanly and still be wrong, and nobody would see the diff.
-        if current.kind is not Kind.FILE or ExclusionReason.KEPT_ASIDE in (old.exclusion, new.exclusion):
-            return None
-        if current.size > MAX_MERGE_BYTES or not (current := self._tree.save_entry(path) or current).id:
-            return None
-        return merge_text(self._tree.trees.buffer, old, current, new)
+        is_kept_aside = ExclusionReason.KEPT_ASIDE in (old.exclusion, new.exclusion)
+        merged = merge_entry(
+            self._tree.trees.buffer,
+            base=old,
+            ours=current,
+            theirs=new,
+            by_line=not is_kept_aside,
+            save_ours=lambda: self._tree.save_entry(path),
+        )
+        if merged is None:
+            self._add_conflict(path, ConflictKind.BOTH_MODIFIED, old, new)
+        elif same_content(merged, current) or self._check_not_in_use(path, old):
+            self._tree.put(path, merged)
 
     def _modify_omitted(self, path: str, old: Entry, new: Entry) -> None:
-        """Its content is left alone. But a `chmod` that made it unreadable can be taken back."""
+        """Leave alone the content of an entry that one side omits, but reverse a `chmod` that made it unreadable."""
         current = self._tree.entry(path)
         if current is None and new.is_saved and not new.is_directory:
-            return self._create(path, new, {})
-        exclusions = [side.exclusion for side in (old, new) if not side.is_saved and side.exclusion]
+            self._create(path, new, directories={})
+            return
         if Delta(path, old, new).is_lockout and current is not None and current.mode == old.mode:
             self._tree.put(path, current.with_mode(new.mode))
         elif old == new or old.is_internal:
             return
-        self.skipped[path] = Reason(exclusions[0])
+        omitted = new if old.is_saved else old
+        self.skipped[path] = Reason(omitted.exclusion or "")
 
     def _current(self, path: str, *compared: Entry | None) -> Entry | None:
-        """What is there now. If it is ignored or oversize, it is read only if it could be equal."""
+        """Return what is at a path now. An ignored or oversize file is read only if it could equal one of these."""
         current = self._tree.entry(path)
         if current is None or current.id or current.is_directory:
             return current
         could_match = any(other and other.id and other.size == current.size for other in compared)
-        return self._tree.save_entry(path) if could_match or current.kind is Kind.SYMLINK else current
+        if could_match or current.kind is Kind.SYMLINK:
+            return self._tree.save_entry(path)
+        return current
 
     def _make_parents(self, path: str, directories: Mapping[str, Entry]) -> bool:
+        """Make the missing directories above a path. Return False, with a conflict, if a file is in the way."""
         missing = []
-        for above in self_and_ancestors(parent(path)):
-            entry = self._tree.entry(above)
-            if entry is not None and not entry.is_directory:
-                self._clash(above, ConflictKind.STRUCTURAL)
-                return False
-            if entry is not None:
+        for ancestor in self_and_ancestors(parent(path)):
+            entry = self._tree.entry(ancestor)
+            if entry is None:
+                missing.append(ancestor)
+            elif entry.is_directory:
                 break
-            missing.append(above)
-        for above in reversed(missing):
-            self._tree.put(above, directories.get(above, _NEW_DIRECTORY))
+            else:
+                self._add_conflict(ancestor, ConflictKind.STRUCTURAL)
+                return False
+        for ancestor in reversed(missing):
+            self._tree.put(ancestor, directories.get(ancestor, _NEW_DIRECTORY))
         return True
 
-    def _is_free(self, path: str, old: Entry) -> bool:
-        """What a program writes to a file that it has open would be lost if the file were replaced."""
+    def _check_not_in_use(self, path: str, old: Entry) -> bool:
+        """Return whether an entry may be replaced or removed. If not, note a skip or a conflict.
+
+        What a program writes to a file that it has open would be lost if the file were replaced.
+        """
         node = self._tree.node(path)
         if old.kind is not Kind.FILE or node is None or node.origin is None:
             return True
@@ -252,10 +295,11 @@ class DeltaApplier:
         if old.exclusion is ExclusionReason.KEPT_ASIDE:
             self._skip(path, Reason.IN_USE)
         else:
-            self._clash(path, ConflictKind.IN_USE)
+            self._add_conflict(path, ConflictKind.IN_USE)
         return False
 
-    def _clash(self, path: str, kind: ConflictKind, *sides: Entry) -> None:
+    def _add_conflict(self, path: str, kind: ConflictKind, *sides: Entry) -> None:
+        """Note a conflict. If one of the delta's `sides` is a kept-aside file, only skip the path."""
         if any(side.exclusion is ExclusionReason.KEPT_ASIDE for side in sides):
             self._skip(path, Reason.CHANGED_SINCE)
         else:
@@ -263,6 +307,7 @@ class DeltaApplier:
             self._blocked.add(path)
 
     def _skip(self, path: str, reason: Reason | None) -> None:
+        """Leave a path as it is. Without a reason, it is not reported."""
         self._blocked.add(path)
         if reason is not None:
             self.skipped[path] = reason

@@ -1,4 +1,4 @@
-"""A tree being changed in memory, over a source that is looked at only where it is needed."""
+"""A tree that is changed in memory, over a source that is read only where it is needed."""
 
 import contextlib
 import functools
@@ -13,18 +13,28 @@ from treehold._paths.names import ROOT, join, parts, split
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """One entry of a mutable tree. It keeps its identity when it is moved, which is how a plan finds moves."""
+
     entry: Entry
-    """Shallow, for a directory."""
+    """What it is now. For a directory, this is shallow."""
     origin: str | None = None
-    """Where this very entry is in the source. None for a new one."""
+    """The path that this very entry has in the source, or None if it is new."""
     children: dict[str, "Node | None"] = field(default_factory=dict)
-    """Those that have been looked at or changed."""
+    """The children that have been read or changed. None marks a name that is absent."""
     hard_link_group: "list[Node] | None" = None
-    """The nodes that the draft has hard-linked together, itself among them. They share this list."""
+    """The nodes that edits have hard-linked together, this one among them. They all share this list."""
 
 
 class MutableTree:
-    """Paths have no links in them. Whoever changes a path has checked that its parent is a directory."""
+    """The files as they will be after some changes. `make_plan` turns it into actions for the writer.
+
+    Its paths must have no symbolic links in them. Whoever changes a path must have checked that its parent is
+    a directory.
+
+    Attributes:
+        source: The files as they are before the changes.
+        trees: Where new content and new directories are built.
+    """
 
     def __init__(self, source: DiskCache) -> None:
         self.source = source
@@ -32,25 +42,27 @@ class MutableTree:
         root = source.entry(ROOT)
         assert root is not None
         self.root = Node(root, ROOT)
-        self._undo: list[Callable[[], object]] = []
+        self._rollback: list[Callable[[], object]] = []
 
     @contextlib.contextmanager
     def atomically(self) -> Iterator[None]:
-        """If the block fails, the draft is as it was."""
-        self._undo.clear()
+        """Roll back the changes that the block made, if it raises. Blocks cannot be nested."""
+        self._rollback.clear()
         try:
             yield
         except Exception:
-            while self._undo:
-                self._undo.pop()()
+            while self._rollback:
+                reverse_change = self._rollback.pop()
+                reverse_change()
             raise
 
     def entry(self, path: str) -> Entry | None:
+        """Return the entry at a path, or None if there is none."""
         node = self.node(path)
         return None if node is None else node.entry
 
     def save_entry(self, path: str) -> Entry | None:
-        """The entry, with its content saved if that is possible, even if it is ignored or oversize."""
+        """Return the entry at a path, with its content saved if possible, even if it is ignored or oversize."""
         node = self.node(path)
         if node is None:
             return None
@@ -59,80 +71,95 @@ class MutableTree:
         return node.entry
 
     def read_link(self, path: str) -> str:
+        """Return the target of a symbolic link, which must exist."""
         entry = self.save_entry(path)
         assert entry is not None
         return os.fsdecode(self.trees.objects.read(entry.id))
 
     def names(self, path: str) -> list[str]:
+        """Return the names in a directory, which must exist."""
         node = self.node(path)
         assert node is not None
-        listed = () if node.origin is None else self.source.names(node.origin)
-        return [name for name in {**dict.fromkeys(listed), **node.children} if node.children.get(name, node)]
+        in_source = () if node.origin is None else self.source.names(node.origin)
+        is_present = dict.fromkeys(in_source, True)
+        for name, child in node.children.items():
+            is_present[name] = child is not None
+        return [name for name in is_present if is_present[name]]
 
     def children(self, path: str) -> dict[str, Entry]:
-        """Those that have not been looked at have only a kind, a mode and a size."""
+        """Return the entries in a directory, by name. Those not read yet have only a kind, a mode and a size."""
         node = self.node(path)
         assert node is not None
-        listed = {} if node.origin is None else self.source.children(node.origin)
-        untouched = {name: entry for name, entry in listed.items() if name not in node.children}
+        in_source = {} if node.origin is None else self.source.children(node.origin)
+        untouched = {name: entry for name, entry in in_source.items() if name not in node.children}
         return untouched | {name: child.entry for name, child in node.children.items() if child is not None}
 
     def walk(self, path: str) -> Iterator[tuple[str, Entry]]:
-        """An entry and all beneath it, ignored or not. Nothing is read."""
-        waiting = [(path, entry)] if (entry := self.entry(path)) else []
-        while waiting:
-            yield (item := waiting.pop())
-            if item[1].is_directory:
+        """Yield an entry and all beneath it, with their paths, whether ignored or not. No content is read."""
+        top = self.entry(path)
+        if top is None:
+            return
+        stack = [(path, top)]
+        while stack:
+            path, entry = stack.pop()
+            yield path, entry
+            if entry.is_directory:
                 with contextlib.suppress(PermissionError):
-                    waiting += [
-                        (join(item[0], name), child) for name, child in self.children(item[0]).items()
-                    ]
+                    stack += [(join(path, name), child) for name, child in self.children(path).items()]
 
     def peek(self, path: str, length: int) -> bytes:
-        """The start of a file that `children` listed, without making it part of the plan or saving it."""
+        """Return the start of a file that `children` listed, without saving it or making it part of the plan."""
         directory, name = split(path)
-        holder = self.node(directory)
-        assert holder is not None
-        node = holder.children.get(name)
-        if node is not None and node.entry.id:
+        parent = self.node(directory)
+        assert parent is not None
+        node = parent.children.get(name)
+        if node is None:
+            assert parent.origin is not None
+            return self.source.peek(join(parent.origin, name), length)
+        if node.entry.id:
             return self.trees.objects.read_range(node.entry.id, 0, length)
-        origin = node.origin if node is not None else holder.origin and join(holder.origin, name)
-        assert origin is not None
-        return self.source.peek(origin, length)
+        assert node.origin is not None
+        return self.source.peek(node.origin, length)
 
     def put(self, path: str, entry: Entry) -> None:
-        """Change what is there if it is of the same kind, else make a new entry."""
+        """Change the entry at a path if it is of the same kind, or else put a new one there.
+
+        A new mode reaches all of a file's hard-link group. New content takes the file out of its group.
+        """
         node = self.node(path)
         if node is None or node.entry.kind is not entry.kind:
             self.attach(path, Node(entry))
         elif node.hard_link_group is not None and same_content(node.entry, entry):
-            for twin in [
-                each for each in node.hard_link_group if each.hard_link_group is node.hard_link_group
-            ]:
-                self.set(twin, entry=twin.entry.with_mode(entry.mode))
+            for link in node.hard_link_group:
+                # The list still holds the nodes that have left the group.
+                if link.hard_link_group is node.hard_link_group:
+                    self.set(link, entry=link.entry.with_mode(entry.mode))
         else:
             self.set(node, entry=entry, hard_link_group=None)
 
     def set(self, node: Node, **fields: object) -> None:
+        """Set fields of a node, so that `atomically` can roll them back."""
         for name, value in fields.items():
-            self._undo.append(functools.partial(setattr, node, name, getattr(node, name)))
+            self._rollback.append(functools.partial(setattr, node, name, getattr(node, name)))
             setattr(node, name, value)
 
     def detach(self, path: str) -> Node:
-        """Take an entry out, with all beneath it. It is removed unless it is attached again."""
+        """Take an entry out, with all beneath it, and return its node. It is removed unless it is attached again."""
         node = self.node(path)
         assert node is not None
         self.attach(path, None)
         return node
 
     def attach(self, path: str, node: Node | None) -> None:
+        """Put a node at a path, instead of whatever is there. With None, leave the path empty."""
         directory, name = split(path)
-        holder = self.node(directory)
-        assert holder is not None and holder.entry.is_directory and path != ROOT
-        self._undo.append(functools.partial(holder.children.__setitem__, name, self.node(path)))
-        holder.children[name] = node
+        parent = self.node(directory)
+        assert parent is not None and parent.entry.is_directory and path != ROOT
+        self._rollback.append(functools.partial(parent.children.__setitem__, name, self.node(path)))
+        parent.children[name] = node
 
     def node(self, path: str) -> Node | None:
+        """Return the node at a path, or None. It and its ancestors are read from the source on first use."""
         node = self.root
         for name in parts(path):
             if name not in node.children:

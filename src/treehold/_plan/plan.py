@@ -1,4 +1,4 @@
-"""What a draft differs in from its source: as deltas for history, and as actions for the writer."""
+"""Comparing a mutable tree with its source, to get deltas for history and actions for the writer."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,175 +13,208 @@ from treehold._plan.mutable_tree import MutableTree, Node
 from treehold._results.skipped import Note, NoteKind
 from treehold._store.tables.journal import Action, Op
 
-_WHY_NOT = {
+_WHY_UNSAVED = {
     ExclusionReason.REPOSITORY: "it is a repository's own data, which treehold never writes",
     ExclusionReason.STORE: "it is treehold's store, or is mounted elsewhere",
     ExclusionReason.SPECIAL: "it is a device, a socket or a FIFO, which cannot be saved",
 }
 
+_Visit = tuple[str, Node | None, str | None]
+"""A path to plan, its node, and the source's path for whatever would be there had this path not been changed."""
+
 
 @dataclass
 class Plan:
+    """All that one batch changes."""
+
     source: DiskCache
+    """The files as they were when the plan was made."""
     deltas: list[Delta] = field(default_factory=list)
+    """Each path that changes, in order. This includes every path that a move takes along."""
     moves: list[Move] = field(default_factory=list)
+    """The entries that are renamed."""
     actions: list[Action] = field(default_factory=list)
-    """Removals name paths as they are before the batch, the rest as they are after it. In no order."""
+    """What the writer must do, in no order. Removals name paths as they are before the batch, the rest as after."""
     hard_link_groups: list[tuple[str | None, list[str]]] = field(default_factory=list)
-    """Paths that are to be hard links to one file: that which is there already, or None; then the new ones."""
+    """For each file that gets hard links: the path that it has already, or None; and its new paths."""
     unentered: dict[str, Entry] = field(default_factory=dict)
     """Ignored directories whose modes change. The deltas show them as saved, but their children are unknown."""
     notes: list[Note] = field(default_factory=list)
+    """Side effects that the caller should be told about."""
 
 
 def make_plan(tree: MutableTree) -> Plan:
+    """Return the plan that makes the tree's source match the tree. What it removes or replaces is saved first.
+
+    Raises:
+        NotPermittedError: Something would be removed or replaced that cannot be saved.
+    """
     return _Planner(tree).plan()
 
 
 def refuse_unsaved(top: str, path: str, entry: Entry) -> None:
-    """`path`, which is `top` or lies beneath it, is about to go."""
-    if not entry.is_saved:
-        why = _WHY_NOT.get(
-            entry.exclusion or ExclusionReason.UNREADABLE, "it cannot be read, so it cannot be saved"
-        )
-        holder = "" if path == top else f"it holds {relocate(path, top, ROOT)}, and "
-        raise NotPermittedError(f"cannot be removed or replaced: {holder}{why}.", path=top)
+    """Raise unless an entry is saved. It is at `path`, at or beneath the `top` that is about to be removed."""
+    if entry.is_saved:
+        return
+    exclusion = entry.exclusion or ExclusionReason.UNREADABLE
+    reason = _WHY_UNSAVED.get(exclusion, "it cannot be read, so it cannot be saved")
+    if path != top:
+        reason = f"it holds {relocate(path, top, ROOT)}, and {reason}"
+    raise NotPermittedError(f"cannot be removed or replaced: {reason}.", path=top)
 
 
 class _Planner:
+    """Visits the nodes that were read or changed.
+
+    A `path` is where something is after the batch, and an `old_path` is where something is in the source.
+    """
+
     def __init__(self, tree: MutableTree) -> None:
         self._tree = tree
         self._source = tree.source
-        self._plan = Plan(tree.source, moves=list(_moves(tree.root)))
+        self._plan = Plan(tree.source, moves=list(_find_moves(tree.root)))
         self._relocation = Relocation(self._plan.moves)
         self._before: dict[str, Entry] = {}
         self._after: dict[str, Entry] = {}
         self._removed: set[str] = set()
-        self._hard_links: dict[int, list[str]] = {}
-        self._linked_to: dict[int, str] = {}
+        # These two are by the `id()` of a hard-link group's list.
+        self._new_links: dict[int, list[str]] = {}
+        self._existing_link: dict[int, str] = {}
 
     def plan(self) -> Plan:
-        stack: list[tuple[str, Node | None, str | None]] = [(ROOT, self._tree.root, ROOT)]
+        """Build the plan. Call this only once."""
+        stack: list[_Visit] = [(ROOT, self._tree.root, ROOT)]
         while stack:
             stack += self._visit(*stack.pop())
         for move in self._plan.moves:
-            self._carry(move.source)
+            self._list_moved_paths(move.source)
         paths = sorted(self._before.keys() | self._after.keys())
         self._plan.deltas = [Delta(path, self._before.get(path), self._after.get(path)) for path in paths]
         self._plan.hard_link_groups = [
-            (self._linked_to.get(group), paths) for group, paths in self._hard_links.items()
+            (self._existing_link.get(group), paths) for group, paths in self._new_links.items()
         ]
         return self._plan
 
-    def _visit(
-        self, path: str, node: Node | None, place: str | None
-    ) -> Iterator[tuple[str, Node | None, str | None]]:
-        """Plan one path, and yield its children. `place` is where the source has what this path had."""
-        old = None if place is None else self._source.entry(place)
-        if place in self._relocation.destinations:
-            old = None
-        if node is not None and path in self._relocation.sources:
-            if place is not None and old is not None:
-                self._remove(place)
-            place = self._relocation.sources[path]
-            old = self._source.entry(place)
-            self._plan.actions.append(Action(Op.MOVE, path, old, source=place))
-        is_kept = node is not None and old is not None and node.entry.is_directory == old.is_directory
-        if place is not None and old is not None and not is_kept:
-            self._remove(place)
-        if node is None:
-            return
-        if place is None or old is None or not is_kept:
-            yield from self._create(path, node)
-            return
-        self._change(path, node, place, old)
-        if old.is_directory:
-            # A directory that was removed and made again stays, but keeps none of its old children.
-            names = node.children.keys() | (self._source.names(place) if node.origin is None else ())
-            for name in names:
-                yield join(path, name), node.children.get(name), join(place, name)
+    def _visit(self, path: str, node: Node | None, old_path: str | None) -> Iterator[_Visit]:
+        """Plan one path, and yield what is to be visited beneath it."""
+        old = None if old_path is None else self._source.entry(old_path)
+        if old_path in self._relocation.destinations:
+            old = None  # It is moved away, so it needs no removal.
 
-    def _change(self, path: str, node: Node, place: str, old: Entry) -> None:
+        if node is not None and path in self._relocation.sources:
+            if old_path is not None and old is not None:
+                self._remove(old_path)
+            old_path = self._relocation.sources[path]
+            old = self._source.entry(old_path)
+            self._plan.actions.append(Action(Op.MOVE, path, old, source=old_path))
+
+        if old_path is None or old is None:
+            if node is not None:
+                yield from self._create(path, node)
+        elif node is None:
+            self._remove(old_path)
+        elif node.entry.is_directory != old.is_directory:
+            self._remove(old_path)
+            yield from self._create(path, node)
+        else:
+            self._change(path, node, old_path, old)
+            if old.is_directory:
+                # A directory that was removed and made again stays, but keeps none of its old children.
+                old_names = self._source.names(old_path) if node.origin is None else ()
+                for name in node.children.keys() | old_names:
+                    yield join(path, name), node.children.get(name), join(old_path, name)
+
+    def _change(self, path: str, node: Node, old_path: str, old: Entry) -> None:
+        """Plan the replacement or the `chmod` of an entry that stays, if it needs either."""
         new = node.entry
         if new.id and not old.id:
-            old = self._saved(place)
+            old = self._save(old_path)
         is_new_link = node.hard_link_group is not None and node.origin is None
-        # A change of mode in place would reach its other names too.
-        is_split = old.mode != new.mode and bool(new.id) and self._source.stats[place].links > 1
+        # A change of mode in place would reach the file's other hard links too.
+        is_split = old.mode != new.mode and bool(new.id) and self._source.stats[old_path].links > 1
         is_replaced = is_new_link or is_split or not same_content(old, new)
         if node.hard_link_group is not None:
             if is_replaced:
-                self._hard_links.setdefault(id(node.hard_link_group), []).append(path)
+                self._new_links.setdefault(id(node.hard_link_group), []).append(path)
             else:
-                self._linked_to[id(node.hard_link_group)] = place
+                self._existing_link[id(node.hard_link_group)] = old_path
+
         if is_replaced:
-            self._plan.actions.append(Action(Op.REPLACE, path, old, new, place))
-            if self._source.stats[place].links > 1:
+            self._plan.actions.append(Action(Op.REPLACE, path, old, new, old_path))
+            if self._source.stats[old_path].links > 1:
                 self._plan.notes.append(Note(path, NoteKind.HARD_LINK_SPLIT))
         elif old.mode != new.mode and new.kind is not Kind.SYMLINK:
-            self._plan.actions.append(Action(Op.CHMOD, path, old, new, place))
+            self._plan.actions.append(Action(Op.CHMOD, path, old, new, old_path))
         else:
             return
+
         if old.is_directory and old.exclusion is not ExclusionReason.UNREADABLE:
             if old.exclusion is not None:
                 self._plan.unentered[path] = old.with_mode(new.mode)
-            old, new = Entry(old.kind, old.mode), Entry(new.kind, new.mode)
-        self._before[place], self._after[path] = old, self._classified(path, new)
+            old = Entry(old.kind, old.mode)
+            new = Entry(new.kind, new.mode)
+        self._before[old_path] = old
+        self._after[path] = self._with_exclusion_at(path, new)
 
-    def _create(self, path: str, node: Node) -> Iterator[tuple[str, Node | None, str | None]]:
-        """New entries are staged as one subtree. What is moved into it comes afterwards."""
+    def _create(self, top: str, top_node: Node) -> Iterator[_Visit]:
+        """Plan a new subtree as one action, and yield the entries that are moved into it afterwards."""
         entries: dict[str, Entry] = {}
-        stack = [(path, node)]
+        stack = [(top, top_node)]
         while stack:
-            inner, each = stack.pop()
-            if inner in self._relocation.sources and inner != path:
-                yield inner, each, None
+            path, node = stack.pop()
+            if path in self._relocation.sources and path != top:
+                yield path, node, None
                 continue
-            if each.hard_link_group is not None:
-                self._hard_links.setdefault(id(each.hard_link_group), []).append(inner)
-            entries[relocate(inner, path, ROOT)] = each.entry.with_exclusion(None)
-            self._after[inner] = self._classified(inner, each.entry)
-            stack += [(join(inner, name), child) for name, child in each.children.items() if child]
-        # Grafting onto a file makes every directory a whole one, with no unseen children.
-        staged = self._tree.trees.graft(UNSEEN.with_exclusion(ExclusionReason.SPECIAL), entries)
-        self._plan.actions.append(Action(Op.CREATE, path, after=staged))
+            if node.hard_link_group is not None:
+                self._new_links.setdefault(id(node.hard_link_group), []).append(path)
+            entries[relocate(path, top, ROOT)] = node.entry.with_exclusion(None)
+            self._after[path] = self._with_exclusion_at(path, node.entry)
+            stack += [(join(path, name), child) for name, child in node.children.items() if child]
+        # Grafting onto something that is not a directory makes every directory whole, with no unseen children.
+        subtree = self._tree.trees.graft(UNSEEN.with_exclusion(ExclusionReason.SPECIAL), entries)
+        self._plan.actions.append(Action(Op.CREATE, top, after=subtree))
 
-    def _remove(self, place: str) -> None:
-        covered = self._source.load_subtree(place)
-        saved = self._saved(place)
-        self._plan.actions.append(Action(Op.REMOVE, place, saved))
-        self._removed.add(place)
-        exclusions = {} if covered is None else dict(flatten(self._tree.trees, covered, place))
-        for path, entry in flatten(self._tree.trees, saved, place):
-            exclusion = exclusions[path].exclusion if path in exclusions else ExclusionReason.IGNORED
+    def _remove(self, old_path: str) -> None:
+        """Plan the removal of an entry with all beneath it."""
+        covered = self._source.load_subtree(old_path)
+        saved = self._save(old_path)
+        self._plan.actions.append(Action(Op.REMOVE, old_path, saved))
+        self._removed.add(old_path)
+        # Everything was saved, whatever the ignore rules say. History must still tell what they said.
+        in_snapshot = {} if covered is None else dict(flatten(self._tree.trees, covered, old_path))
+        for path, entry in flatten(self._tree.trees, saved, old_path):
+            exclusion = in_snapshot[path].exclusion if path in in_snapshot else ExclusionReason.IGNORED
             self._before[path] = entry if entry.is_directory else entry.with_exclusion(exclusion)
 
-    def _saved(self, place: str) -> Entry:
-        saved = self._source.save_entry(place, self._relocation.destinations)
-        for path, entry in flatten(self._tree.trees, saved, place):
-            refuse_unsaved(place, path, entry)
+    def _save(self, old_path: str) -> Entry:
+        """Save an entry with all beneath it that is not moved away, or raise if that is impossible."""
+        saved = self._source.save_entry(old_path, self._relocation.destinations)
+        for path, entry in flatten(self._tree.trees, saved, old_path):
+            refuse_unsaved(old_path, path, entry)
         return saved
 
-    def _carry(self, source: str) -> None:
-        """History lists every path that a move takes along."""
-        ends = self._removed | self._relocation.destinations.keys()
+    def _list_moved_paths(self, source: str) -> None:
+        """Add to the deltas every path that a move takes along."""
+        destination = self._relocation.destinations[source]
+        departures = self._removed | self._relocation.destinations.keys()
         for path, entry in flatten(self._tree.trees, self._source.load_subtree(source) or UNSEEN, source):
-            if enclosing(path, ends) == source:
+            if enclosing(path, departures) == source:
                 self._before.setdefault(path, entry)
-                moved = relocate(path, source, self._relocation.destinations[source])
-                self._after.setdefault(moved, entry)
+                self._after.setdefault(relocate(path, source, destination), entry)
 
-    def _classified(self, path: str, entry: Entry) -> Entry:
+    def _with_exclusion_at(self, path: str, entry: Entry) -> Entry:
+        """Return an entry with the exclusion reason that the ignore rules give it at a path."""
         return entry.with_exclusion(self._source.exclusion_for(path, entry)) if entry.id else entry
 
 
-def _moves(root: Node) -> Iterator[Move]:
-    """The nodes that are not where their parents' origins would put them."""
+def _find_moves(root: Node) -> Iterator[Move]:
+    """Yield a move for each node that is not where its parent's origin would put it."""
     stack: list[tuple[str, Node, str | None]] = [(ROOT, root, ROOT)]
     while stack:
-        path, node, place = stack.pop()
-        if node.origin is not None and node.origin != place:
+        path, node, expected_origin = stack.pop()
+        if node.origin is not None and node.origin != expected_origin:
             yield Move(node.origin, path)
         for name, child in node.children.items():
             if child is not None:
-                stack.append((join(path, name), child, node.origin and join(node.origin, name)))
+                expected_origin = None if node.origin is None else join(node.origin, name)
+                stack.append((join(path, name), child, expected_origin))

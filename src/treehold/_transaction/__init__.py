@@ -1,1 +1,9 @@
-"""Transactions: their state, and how they are merged, rebased and committed."""
+"""Transactions: their state, and how they are merged, rebased and committed.
+
+A transaction has three trees. The *base* is the workspace as the transaction last took it in, the *draft* is the
+base with the transaction's changes, and the *parent* is the workspace as it is now. The first two are stored in
+its row, which `state.py` loads and saves.
+
+`update.py` changes the draft. `merge_trees.py` merges the three trees, and `commit.py` writes the result to the
+workspace, whereas `rebase.py` makes it the new draft.
+"""

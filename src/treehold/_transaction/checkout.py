@@ -1,10 +1,10 @@
-"""Giving a draft its directory, and taking it back."""
+"""Giving a transaction a real directory from the pool of checkouts, and returning it afterwards."""
 
 import contextlib
 from collections.abc import Collection, Mapping
 
 from treehold._checkout import pool
-from treehold._checkout.checkout import is_denied
+from treehold._checkout.checkout import Checkout, is_denied
 from treehold._checkout.managed_entries import add_managed_entries, shared_paths
 from treehold._errors import InvalidArgumentError, TreeholdError
 from treehold._objects.diff import flatten
@@ -15,61 +15,97 @@ from treehold._results.skipped import Reason
 from treehold._transaction.state import TransactionState
 
 
-def enter(draft: TransactionState, share: Collection[str] | None, using: contextlib.ExitStack) -> str:
-    """The pool leaves the directory alone until `using` is closed, even if the draft ends before."""
-    store, authorizer = draft.context.store, draft.context.authorizer
+def enter(state: TransactionState, share: Collection[str] | None, using: contextlib.ExitStack) -> str:
+    """Return the directory of a transaction's checkout, taking one from the pool if it has none.
+
+    Args:
+        state: The transaction.
+        share: The directories that are to be links to the workspace's own. None means the same as last time.
+        using: The pool leaves the directory alone until this is closed, even if the transaction ends sooner.
+    """
     for path in share or ():
-        if path == ROOT or path in draft.context.layout.mount_ancestors or ".git" in path.split("/"):
+        if path == ROOT or path in state.context.layout.mount_ancestors or ".git" in path.split("/"):
             raise InvalidArgumentError(
                 "the root, a mount or a repository's own data cannot be shared.", path=path
             )
-    with draft.locked():
-        checkout, row = draft.checkout, draft.row
-        names = sorted(share if share is not None else () if checkout is None else checkout.row.share)
-        shared = shared_paths(draft.parent, row.tree, names)
-        for path in () if authorizer.policy.allows_everything else shared:
-            # The link leads past the gate, to all that the directory holds.
-            for inner in {path, *dict(MutableTree(draft.context.snapshotter.disk_cache()).walk(path))}:
-                authorizer.raise_if_denied(Operation.READ_FILE, inner)
-                authorizer.raise_if_denied(Operation.WRITE_FILE, inner)
-        hidden = [] if checkout is None else checkout.row.hidden
-        if not authorizer.policy.allows_everything:
-            entries = flatten(store.trees, row.tree, ROOT)
-            hidden = outermost(
-                {*hidden, *(path for path, entry in entries if is_denied(authorizer, path, entry))}
-            )
+    with state.locked():
+        checkout = state.checkout
+        if share is None:
+            share = () if checkout is None else checkout.row.share
+        names = sorted(share)
+        shared = shared_paths(state.parent, state.row.tree, names)
+        _check_may_share(state, shared)
+        hidden = _hidden_paths(state)
         if checkout is None:
-            checkout = pool.take(draft.parent, row, names, shared, hidden)
+            checkout = pool.take(state.parent, state.row, names, shared, hidden)
         else:
-            for path in filter(checkout.is_managed, set(checkout.row.shared) - set(shared)):
-                checkout.drop(path)
-            if (names, shared, hidden) != (checkout.row.share, checkout.row.shared, checkout.row.hidden):
-                with store.write_lock():
-                    checkout.row.share, checkout.row.shared, checkout.row.hidden = names, shared, hidden
-                    checkout.write(row.tree, lambda: None)
-        add_managed_entries(checkout, row.heads)
-        using.enter_context(store.locks.hold(checkout.lock, shared=True))
+            _reconfigure(state, checkout, names, shared, hidden)
+        add_managed_entries(checkout, state.row.heads)
+        using.enter_context(state.context.store.locks.hold(checkout.lock, shared=True))
     return checkout.directory
 
 
-def give_back(draft: TransactionState) -> None:
-    """The draft has ended, so nothing here may make that seem to have failed."""
-    if draft.checkout is not None:
+def _check_may_share(state: TransactionState, shared: list[str]) -> None:
+    """Raise unless all in these directories may be read and written. A link to one bypasses the authorizer."""
+    authorizer = state.context.authorizer
+    if authorizer.policy.allows_everything:
+        return
+    for directory in shared:
+        on_disk = MutableTree(state.context.snapshotter.disk_cache())
+        for path in {directory, *dict(on_disk.walk(directory))}:
+            authorizer.raise_if_denied(Operation.READ_FILE, path)
+            authorizer.raise_if_denied(Operation.WRITE_FILE, path)
+
+
+def _hidden_paths(state: TransactionState) -> list[str]:
+    """Return what must be kept out of the checkout: what was hidden before, and what the caller's rules deny."""
+    authorizer = state.context.authorizer
+    hidden = [] if state.checkout is None else state.checkout.row.hidden
+    if authorizer.policy.allows_everything:
+        return hidden
+    entries = flatten(state.context.store.trees, state.row.tree, ROOT)
+    denied = {path for path, entry in entries if is_denied(authorizer, path, entry)}
+    return outermost(denied.union(hidden))
+
+
+def _reconfigure(
+    state: TransactionState, checkout: Checkout, names: list[str], shared: list[str], hidden: list[str]
+) -> None:
+    """Change what an existing checkout shares and hides."""
+    for path in set(checkout.row.shared) - set(shared):
+        if checkout.is_managed(path):
+            checkout.drop(path)
+    if (names, shared, hidden) != (checkout.row.share, checkout.row.shared, checkout.row.hidden):
+        with state.context.store.write_lock():
+            checkout.row.share = names
+            checkout.row.shared = shared
+            checkout.row.hidden = hidden
+            checkout.write(state.row.tree, lambda: None)
+
+
+def give_back(state: TransactionState) -> None:
+    """Trim the pool, which an ended transaction's checkout has joined.
+
+    Errors are dropped, because they would make the commit or the discard seem to have failed.
+    """
+    if state.checkout is not None:
         with contextlib.suppress(TreeholdError):
-            pool.trim(draft.parent)
+            pool.trim(state.parent)
 
 
-def environment(draft: TransactionState, given: Mapping[str, str], command: str | None) -> dict[str, str]:
+def environment(state: TransactionState, given: Mapping[str, str], command: str | None) -> dict[str, str]:
+    """Return environment variables with which a program in the checkout runs the draft's code."""
     from treehold._checkout.environment import environment
 
-    if draft.checkout is None:
+    if state.checkout is None:
         raise InvalidArgumentError("this draft has no checkout.", hint="Call checkout() first.")
-    return environment(draft.checkout, given, command)
+    return environment(state.checkout, given, command)
 
 
-def misdirected(draft: TransactionState) -> dict[str, Reason]:
-    if draft.checkout is None or not draft.checkout.row.shared:
+def misdirected(state: TransactionState) -> dict[str, Reason]:
+    """Return the paths in shared directories that point into a checkout, as entries for `skipped`."""
+    if state.checkout is None or not state.checkout.row.shared:
         return {}
     from treehold._checkout.environment import pointing_into_checkouts
 
-    return dict.fromkeys(pointing_into_checkouts(draft.checkout), Reason.POINTS_INTO_CHECKOUT)
+    return dict.fromkeys(pointing_into_checkouts(state.checkout), Reason.POINTS_INTO_CHECKOUT)

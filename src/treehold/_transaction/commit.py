@@ -1,4 +1,4 @@
-"""Committing a transaction to its parent."""
+"""Committing a transaction: merge the draft with the parent, and write the difference as one step."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -12,180 +12,218 @@ from treehold._history.mutation import authorize_plan
 from treehold._history.result_builder import ResultBuilder
 from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Delta, Entry, Move, is_saved_file, same_entry
-from treehold._objects.tree import Trees
+from treehold._objects.tree import TreeBuilder, Trees
 from treehold._paths.names import enclosing, outermost
 from treehold._plan.apply_delta import DeltaApplier
 from treehold._plan.mutable_tree import MutableTree
-from treehold._plan.plan import make_plan
+from treehold._plan.plan import Plan, make_plan
 from treehold._policy.authorizer import Authorizer
 from treehold._results.skipped import Reason
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.checkpoints import CheckpointRow, Origin
 from treehold._store.tables.records import RecordKind, RecordRow
+from treehold._store.tables.steps import StepRow
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._transaction import rows
 from treehold._transaction.deferred_requests import requests_of_commit
-from treehold._transaction.merge import Strategy, as_conflict, commit_conflict_error, merged_with
-from treehold._transaction.merge_trees import is_drafted
+from treehold._transaction.merge import Strategy, commit_conflict_error, merge_with_parent, public_conflict
+from treehold._transaction.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
-from treehold._transaction.update import real_moves
+from treehold._transaction.update import valid_moves
+
+_NOT_RACES = (ConflictKind.IN_USE, ConflictKind.STRUCTURAL)
+"""The conflicts that writing a clean merge can meet even if the disk has not changed since the snapshot."""
 
 
 def commit(
-    draft: TransactionState,
+    state: TransactionState,
     strategy: Strategy,
     paths: Collection[str] | None,
     *,
     keep_open: bool,
 ) -> Applied:
-    context = draft.context
+    """Write a draft's changes, or those at `paths`, to the workspace. Call this inside `state.committing()`."""
+    context = state.context
+    results = ResultBuilder(context)
     with context.snapshotter.locked_snapshot() as now:
-        disk, whole = context.snapshotter.disk_cache(), draft.row
-        for path in paths or ():
-            if not any(disk.trees.lookup(tree, path) for tree in (whole.base, whole.tree)):
-                raise NotFoundError("it is neither in the draft nor in its base.", path=path)
-        row = whole if paths is None else rows.restricted(disk.trees, whole, paths)
-        parent, merged = merged_with(draft, row, now.tree, disk, strategy)
+        disk = context.snapshotter.disk_cache()
+        row = state.row if paths is None else _part_to_commit(disk.trees, state.row, paths)
+        parent, merged = merge_with_parent(state, row, now.tree, disk, strategy)
         if merged.conflicts:
-            raise _disputed(draft, disk, merged.conflicts)
+            raise _report_conflicts(state, disk, merged.conflicts)
+
         planned = MutableTree(disk)
-        replay = plan_commit(planned, context.authorizer, row, parent, merged.tree)
-        _check_unobstructed(draft, replay.conflicts)
+        applier = _plan_commit(planned, context.authorizer, row, parent, merged.tree)
+        _check_unobstructed(state, applier.conflicts)
         plan = make_plan(planned)
+
         authorizer = context.authorizer_for(row.author)
         requests = requests_of_commit(authorizer, plan, row.deferred_requests)
-        authorize_plan(
-            authorizer,
-            ResultBuilder(context),
-            plan,
-            requests,
-            dry_run=False,
-            check_quota=HistoryWriter(context).check_quota,
-        )
-        made: list[CheckpointRow] = []
+        check_quota = HistoryWriter(context).check_quota
+        authorize_plan(authorizer, results, plan, requests, dry_run=False, check_quota=check_quota)
 
-        def settle(record: RecordRow | None, after: Snapshot) -> None:
-            if keep_open:
-                context.store.transactions.save(
-                    rows.after_commit(whole, row, record.sequence if record else None)
-                )
-            else:
-                context.store.transactions.drop(whole.number)
-            if record is not None:
-                state = Snapshot(context.snapshotter.mask_unavailable(after.tree), now.heads)
-                made.append(
-                    HistoryWriter(context).checkpoint(state, row.label, Origin.TRANSACTION, record.author)
-                )
-
-        skipped = replay.skipped | draft.left_out
-        if not plan.actions:
-            disk.trees.buffer.flush()
-            with context.store.transaction(durable=True):
-                settle(None, now)
-            return ResultBuilder(context).planned(plan, skipped)
-        label = row.label or f"commit {row.name or 'a transaction'}"
-        step = HistoryWriter(context).write(plan, RecordKind.COMMIT, label, author=row.author, also=settle)
-        return ResultBuilder(context).planned(plan, skipped, step, made[0])
+        step, checkpoint = _write(state, row, plan, now, keep_open=keep_open)
+        return results.planned(plan, applier.skipped | state.left_out, step, checkpoint)
 
 
-def _disputed(draft: TransactionState, disk: DiskCache, conflicts: list[StoredConflict]) -> ConflictError:
-    """They are noted, so that a resolution is made against the parent's side that the caller saw."""
+def _part_to_commit(trees: TreeBuilder, row: TransactionRow, paths: Collection[str]) -> TransactionRow:
+    for path in paths:
+        if trees.lookup(row.base, path) is None and trees.lookup(row.tree, path) is None:
+            raise NotFoundError("it is neither in the draft nor in its base.", path=path)
+    return rows.restricted(trees, row, paths)
+
+
+def _write(
+    state: TransactionState, committed: TransactionRow, plan: Plan, now: Snapshot, *, keep_open: bool
+) -> tuple[StepRow | None, CheckpointRow | None]:
+    """Write the plan, and update or drop the transaction's row with it. An empty plan makes no step."""
+    context = state.context
+    history = HistoryWriter(context)
+    checkpoint: CheckpointRow | None = None
+
+    def update_row(sequence: int | None) -> None:
+        if keep_open:
+            context.store.transactions.save(rows.after_commit(state.row, committed, sequence))
+        else:
+            context.store.transactions.drop(state.row.number)
+
+    def update_row_and_take_checkpoint(record: RecordRow, after: Snapshot) -> None:
+        nonlocal checkpoint
+        update_row(record.sequence)
+        snapshot = Snapshot(context.snapshotter.mask_unavailable(after.tree), now.heads)
+        checkpoint = history.checkpoint(snapshot, committed.label, Origin.TRANSACTION, record.author)
+
+    if not plan.actions:
+        plan.source.trees.buffer.flush()
+        with context.store.transaction(durable=True):
+            update_row(sequence=None)
+        return None, None
+    label = committed.label or f"commit {committed.name or 'a transaction'}"
+    step = history.write(
+        plan, RecordKind.COMMIT, label, author=committed.author, also=update_row_and_take_checkpoint
+    )
+    return step, checkpoint
+
+
+def _report_conflicts(
+    state: TransactionState, disk: DiskCache, conflicts: list[StoredConflict]
+) -> ConflictError:
+    """Store a merge's conflicts in the row, and return the error for them.
+
+    They are stored so that a resolution is made against the parent's side as the caller saw it.
+    """
     if conflicts[0].kind is ConflictKind.PARENT_CHANGED:
         hint = "Rebase the draft, or commit it with another strategy."
     else:
         hint = "The draft is intact. Resolve each path, and commit again."
-        # One that stands is replaced only by itself: it may hold the base of one that was found elsewhere.
-        found = {(each.path, each.is_standing): each for each in (*draft.row.conflicts, *conflicts)}
-        draft.save(replace(draft.row, conflicts=list(found.values())), disk.trees)
+        # A standing conflict is replaced only by itself, because it may hold the base of one found elsewhere.
+        latest = {
+            (conflict.path, conflict.is_standing): conflict for conflict in (*state.row.conflicts, *conflicts)
+        }
+        state.save(replace(state.row, conflicts=list(latest.values())), disk.trees)
+    authorizer = state.context.authorizer
     return commit_conflict_error(
-        (as_conflict(disk.trees.objects, draft.context.authorizer, each) for each in conflicts), hint
+        (public_conflict(disk.trees.objects, authorizer, conflict) for conflict in conflicts), hint
     )
 
 
-def _check_unobstructed(draft: TransactionState, conflicts: dict[str, ConflictKind]) -> None:
-    lasting = (ConflictKind.IN_USE, ConflictKind.STRUCTURAL)
-    if changed := [path for path, kind in conflicts.items() if kind not in lasting]:
-        draft.context.snapshotter.invalidate(changed)
+def _check_unobstructed(state: TransactionState, conflicts: dict[str, ConflictKind]) -> None:
+    """Raise if the merged tree could not be applied to the disk."""
+    changed = [path for path, kind in conflicts.items() if kind not in _NOT_RACES]
+    if changed:
+        state.context.snapshotter.invalidate(changed)
         raise race_error(changed[0])
     if conflicts:
         hint = "The draft is intact. Clear the way in the parent, and commit again."
         raise commit_conflict_error((Conflict(path, kind) for path, kind in conflicts.items()), hint)
 
 
-def plan_commit(
-    draft: MutableTree, authorizer: Authorizer, row: TransactionRow, parent: Entry, merged: Entry
+def _plan_commit(
+    planned: MutableTree, authorizer: Authorizer, row: TransactionRow, parent: Entry, merged: Entry
 ) -> DeltaApplier:
-    """Make `draft`, whose tree is `parent`, match `merged`. Whatever it could not write is among the conflicts."""
-    trees, replay = draft.trees, DeltaApplier(draft)
-    moves = _renames(trees, row.moves, parent, merged)
-    deltas = [each for each in diff_trees(trees, parent, merged) if is_drafted(each)]
+    """Make `planned`, whose snapshot is `parent`, match `merged`. What cannot be written is a conflict."""
+    trees = planned.trees
+    moves = _moves_to_make(trees, row.moves, parent, merged)
+    deltas = [delta for delta in diff_trees(trees, parent, merged) if is_draft_change(delta)]
     for delta in deltas:
         if delta.is_change:
             authorizer.check_writable(delta.path)
     deltas = [
-        Delta(path, *map(_plain, sides))
-        for path, *sides in _with_carried(trees, deltas, moves, parent, merged)
+        Delta(path, _as_ordinary(before), _as_ordinary(after))
+        for path, before, after in _with_moved_paths(trees, deltas, moves, parent, merged)
     ]
-    replay.apply(deltas, replay.possible(moves, deltas))
-    for path, reason in replay.skipped.items():
+
+    applier = DeltaApplier(planned)
+    applier.apply(deltas, applier.possible(moves, deltas))
+    for path, reason in applier.skipped.items():
         if reason is Reason.BLOCKED:
-            replay.conflicts[path] = ConflictKind.STRUCTURAL
+            applier.conflicts[path] = ConflictKind.STRUCTURAL
+    if not applier.conflicts:
+        applier.conflicts |= dict.fromkeys(_stale_paths(planned, deltas, moves), ConflictKind.STALE)
+    if not applier.conflicts:
+        _make_hard_links(planned, row.hard_links)
+    return applier
+
+
+def _stale_paths(planned: MutableTree, deltas: list[Delta], moves: list[Move]) -> list[str]:
+    """Return the paths that did not come out as the merge has them, because the disk has changed meanwhile."""
     destinations = {move.destination for move in moves}
-    for path, before, after in () if replay.conflicts else deltas:
+    stale = []
+    for path, before, after in deltas:
         if after is not None:
-            is_checked = after.is_saved
-        else:  # a directory may stay for what is omitted in it, and a move may bring an omitted namesake
-            is_checked = bool(before and before.id) and not enclosing(path, destinations)
-        if is_checked and not same_entry(draft.save_entry(path), after):
-            replay.conflicts[path] = ConflictKind.STALE
-    if not replay.conflicts:
-        _link(draft, row.hard_links)
-    return replay
+            must_match = after.is_saved
+        else:
+            # A directory may stay for what is omitted in it, and a move may bring an omitted entry of that name.
+            must_match = bool(before and before.id) and not enclosing(path, destinations)
+        if must_match and not same_entry(planned.save_entry(path), after):
+            stale.append(path)
+    return stale
 
 
-def _renames(trees: Trees, moves: list[Move], parent: Entry, merged: Entry) -> list[Move]:
-    """A directory cannot be renamed onto one that holds something unsaved."""
-    moves = real_moves(trees, moves, parent, merged)
+def _moves_to_make(trees: Trees, moves: list[Move], parent: Entry, merged: Entry) -> list[Move]:
+    """Return the draft's moves that can be made as renames. None can replace something that is unsaved."""
+    moves = valid_moves(trees, moves, parent, merged)
     sources = {move.source for move in moves}
-    return [
-        move
-        for move in moves
-        if (occupant := trees.lookup(parent, move.destination)) is None
-        or all(
-            entry.is_saved or enclosing(path, sources)
-            for path, entry in flatten(trees, occupant, move.destination)
-        )
-    ]
+
+    def is_free(destination: str) -> bool:
+        entries = _entries_at(trees, parent, destination)
+        return all(entry.is_saved or enclosing(path, sources) for path, entry in entries.items())
+
+    return [move for move in moves if is_free(move.destination)]
 
 
-def _with_carried(
+def _with_moved_paths(
     trees: Trees, deltas: list[Delta], moves: list[Move], old: Entry, new: Entry
 ) -> Iterable[Delta]:
-    """A replay must be told of all that lies at either end of a move, changed or not."""
-    listed = {delta.path: delta for delta in deltas}
+    """Return the deltas, and one for every path at either end of a move, which `DeltaApplier` needs."""
+    by_path = {delta.path: delta for delta in deltas}
     for end in outermost({end for move in moves for end in move}):
-        before, after = (
-            {} if (top := trees.lookup(tree, end)) is None else dict(flatten(trees, top, end))
-            for tree in (old, new)
-        )
-        listed |= {path: Delta(path, before.get(path), after.get(path)) for path in before | after}
-    return listed.values()
+        before = _entries_at(trees, old, end)
+        after = _entries_at(trees, new, end)
+        by_path |= {path: Delta(path, before.get(path), after.get(path)) for path in before | after}
+    return by_path.values()
 
 
-def _plain(entry: Entry | None) -> Entry | None:
-    """The draft means its change to a kept-aside file as much as any other."""
+def _entries_at(trees: Trees, tree: Entry, path: str) -> dict[str, Entry]:
+    """Return all that a tree has at and beneath a path."""
+    top = trees.lookup(tree, path)
+    return {} if top is None else dict(flatten(trees, top, path))
+
+
+def _as_ordinary(entry: Entry | None) -> Entry | None:
+    """Drop a saved entry's exclusion reason. A draft means its change to a kept-aside file like any other."""
     return entry.with_exclusion(None) if entry is not None and entry.id else entry
 
 
-def _link(draft: MutableTree, hard_links: Mapping[str, str]) -> None:
-    for path, first in hard_links.items():
-        link, node = draft.node(path), draft.node(first)
-        if (
-            link
-            and node
-            and link.origin is None
-            and is_saved_file(link.entry)
-            and same_entry(link.entry, draft.save_entry(first))
-        ):
-            node.hard_link_group = link.hard_link_group = node.hard_link_group or [node]
-            node.hard_link_group.append(link)
+def _make_hard_links(planned: MutableTree, hard_links: Mapping[str, str]) -> None:
+    """Turn the new files that the draft made as hard links into links, where they still equal their originals."""
+    for link_path, original_path in hard_links.items():
+        link = planned.node(link_path)
+        original = planned.node(original_path)
+        if link is None or original is None or link.origin is not None or not is_saved_file(link.entry):
+            continue
+        if same_entry(link.entry, planned.save_entry(original_path)):
+            group = original.hard_link_group or [original]
+            group.append(link)
+            original.hard_link_group = group
+            link.hard_link_group = group

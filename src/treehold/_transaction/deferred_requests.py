@@ -1,4 +1,8 @@
-"""A commit needs what the draft's edits needed, which is not always what the difference of its trees shows."""
+"""The permission requests that a draft's edits made, which are put to the policy when the draft is committed.
+
+The difference between two trees does not show all that was done: a copy, for example, looks like a plain write.
+So the row keeps the requests that a commit could not work out again.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -17,45 +21,68 @@ from treehold._store.tables.transactions import DeferredRequest
 def deferred(
     authorizer: Authorizer, earlier: Sequence[DeferredRequest], plan: Plan, requests: Sequence[Request]
 ) -> list[DeferredRequest]:
-    """What a draft has to remember once `plan` has been carried out in it."""
+    """Return the requests that a draft must keep once `plan`, which made `requests`, has been applied to it."""
     if not (earlier or requests):
         return []
-    forward = Relocation(plan.moves).forward
-    followed = [
-        replace(each, places=tuple(sorted({*each.places, *filter(None, map(forward, each.places))})))
-        for each in earlier
-    ]
-    return list(dict.fromkeys([*followed, *_asked_by(authorizer, plan, requests)]))
+    relocation = Relocation(plan.moves)
+    kept = [_after_moves(request, relocation) for request in earlier]
+    kept += _requests_to_defer(authorizer, plan, requests)
+    return list(dict.fromkeys(kept))
 
 
-def _asked_by(authorizer: Authorizer, plan: Plan, requests: Iterable[Request]) -> Iterator[DeferredRequest]:
-    made, namesakes = {path: after for path, _, after in plan.deltas}, dict[str, list[str]]()
-    for path in made:
-        namesakes.setdefault(split(path)[1], []).append(path)
+def _after_moves(request: DeferredRequest, relocation: Relocation) -> DeferredRequest:
+    """Return a request that also applies wherever its paths have been moved to."""
+    paths = set(request.places)
+    for path in request.places:
+        if moved := relocation.forward(path):
+            paths.add(moved)
+    return replace(request, places=tuple(sorted(paths)))
+
+
+def _requests_to_defer(
+    authorizer: Authorizer, plan: Plan, requests: Iterable[Request]
+) -> Iterator[DeferredRequest]:
+    """Yield each copy and hard link, and each change that a person must be asked about."""
+    written = {path: after for path, _, after in plan.deltas}
+    written_by_name: dict[str, list[str]] = {}
+    for path in written:
+        written_by_name.setdefault(split(path)[1], []).append(path)
+
     for request in requests:
-        is_copy, last = request.operation in (Operation.COPY, Operation.HARDLINK), request.paths[-1]
-        if is_copy or (request.operation not in READ_OPERATIONS and authorizer.policy.effect(request) == ASK):
-            # A path that is not in the plan was named through a link.
-            places = [last] if last in made else namesakes.get(split(last)[1]) or outermost(made)
-            yield DeferredRequest(
-                request.operation, request.paths, tuple(places), made.get(last) if is_copy else None
-            )
+        is_copy = request.operation in (Operation.COPY, Operation.HARDLINK)
+        if not is_copy and (request.operation in READ_OPERATIONS or authorizer.policy.effect(request) != ASK):
+            continue
+        target = request.paths[-1]
+        affected = [target]
+        if target not in written:
+            # It was named through a link. Take the paths with its name, or else all that the plan changes.
+            affected = written_by_name.get(split(target)[1]) or outermost(written)
+        copy = written.get(target) if is_copy else None
+        yield DeferredRequest(request.operation, request.paths, tuple(affected), copy)
 
 
 def requests_of_commit(
-    authorizer: Authorizer, plan: Plan, asked: Iterable[DeferredRequest]
+    authorizer: Authorizer, plan: Plan, deferred_requests: Iterable[DeferredRequest]
 ) -> Iterator[Request]:
-    """A copy that these rules would deny is judged as the plain write that it has become."""
-    made, copied = {path: after for path, _, after in plan.deltas}, set()
-    for each in asked:
-        request, last = Request(Operation(each.operation), each.paths, authorizer.author), each.paths[-1]
-        if made.keys().isdisjoint(each.places) or authorizer.policy.effect(request) == DENY:
+    """Yield the requests that a commit makes: the deferred ones that its plan involves, and the plan's own.
+
+    A copy that these rules would deny is judged as the plain write that it has become.
+    """
+    written = {path: after for path, _, after in plan.deltas}
+    copied = set()
+    for stored in deferred_requests:
+        request = Request(Operation(stored.operation), stored.paths, authorizer.author)
+        if written.keys().isdisjoint(stored.places) or authorizer.policy.effect(request) == DENY:
             continue
         yield request
-        if each.made and (now := made.get(last)) and same_content(each.made, now):
-            copied.add(last)
-            if now.mode != each.made.mode:
-                yield Request(Operation.CHMOD, (last,), authorizer.author)
+        target = stored.paths[-1]
+        entry = written.get(target)
+        if stored.made is not None and entry is not None and same_content(stored.made, entry):
+            copied.add(target)
+            if entry.mode != stored.made.mode:
+                yield Request(Operation.CHMOD, (target,), authorizer.author)
+
     for request in authorizer.requests_of(plan):
-        if not (request.operation in CREATE_OPERATIONS.values() and request.paths[0] in copied):
+        is_covered_by_copy = request.operation in CREATE_OPERATIONS.values() and request.paths[0] in copied
+        if not is_covered_by_copy:
             yield request

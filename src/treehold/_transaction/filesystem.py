@@ -1,4 +1,4 @@
-"""A draft as something to read and to plan on: its stored tree, and the parent's disk wherever that omits."""
+"""A draft as a read-only filesystem: its stored tree, and the parent's disk wherever that tree omits something."""
 
 import contextlib
 import errno
@@ -18,125 +18,148 @@ from treehold._paths.names import ROOT, join, split
 from treehold._store.store import Store
 from treehold._store.tables.transactions import TransactionRow
 
-_TYPES = {Kind.FILE: stat.S_IFREG, Kind.DIRECTORY: stat.S_IFDIR, Kind.SYMLINK: stat.S_IFLNK}
+_FILE_TYPES = {Kind.FILE: stat.S_IFREG, Kind.DIRECTORY: stat.S_IFDIR, Kind.SYMLINK: stat.S_IFLNK}
+_UNKNOWN_STAT = Stat(mode=0, size=0, mtime_ns=0, ctime_ns=0, inode=0)
 
 
 class DraftFileSystem(ReadOnlyFileSystem):
-    """For one operation."""
+    """The files of a draft. It caches what it finds, so use one for a single operation."""
 
     def __init__(self, trees: Trees, row: TransactionRow, parent: DiskCache) -> None:
-        self._inner = parent.filesystem
+        self._parent = parent
+        self._parent_files = parent.filesystem
         self._trees = trees
         self._base = row.base
-        self._origins = Relocation(row.moves).reversed()
+        self._to_parent = Relocation(row.moves).reversed()
         self._entries: dict[str, Entry | None] = {ROOT: row.tree}
-        self._parent = parent
-        parent.coverage.max_new_file_size = (
-            0  # it is asked only whether it omits a path, so it need read no covered file
-        )
+        # The parent is asked only whether it omits a path, so it need not read the files that it covers.
+        parent.coverage.max_new_file_size = 0
 
     def saved(self, path: str) -> Entry | None:
-        """None if the draft holds nothing there, or leaves it to the parent."""
+        """Return the draft's own entry at a path, or None if there is none or the parent's disk has it."""
         entry = self._entry(path)
         return entry if entry is not None and entry.id else None
 
     def backend_at(self, path: str) -> tuple[FileSystem, str]:
-        return backend_at(self._inner, self._origins.forward(path) or path)
+        """Return the parent's backend that a path belongs to, and the path inside that backend."""
+        return backend_at(self._parent_files, self._to_parent.forward(path) or path)
 
     def stat(self, path: str) -> Stat:
-        if (entry := self.saved(path)) is None:
-            return self._inner.stat(self._origin(path))
-        return _stat(entry)
+        """Return an entry's status. A saved entry has no times and no inode."""
+        entry = self.saved(path)
+        if entry is None:
+            return self._parent_files.stat(self._path_in_parent(path))
+        return _stat_of(entry)
 
     def identify(self, path: str) -> str:
-        return self._inner.identify(self._origin(path))
+        """Return the identity that an entry has on the parent's disk."""
+        return self._parent_files.identify(self._path_in_parent(path))
 
     def scan(self, path: str) -> dict[str, Stat]:
-        if (entry := self.saved(path)) is None:
-            return self._inner.scan(self._origin(path))
-        if not entry.is_directory:
+        """List a directory: its saved entries, and the omitted ones that the parent has now."""
+        directory = self.saved(path)
+        if directory is None:
+            return self._parent_files.scan(self._path_in_parent(path))
+        if not directory.is_directory:
             raise os_error(errno.ENOTDIR)
-        entries = self._trees.read(entry.id).entries
-        listing = {name: _stat(child) for name, child in entries.items() if child.id}
-        for name in {*entries, *self._parent_names(path)} - listing.keys():
+        entries = self._trees.read(directory.id).entries
+        listing = {name: _stat_of(child) for name, child in entries.items() if child.id}
+        for name in {*entries, *self._names_in_parent(path)} - listing.keys():
             try:
                 listing[name] = self.stat(join(path, name))
             except OSError as error:
                 if error.errno not in GONE_ERRNOS:
-                    listing[name] = Stat(0, 0, 0, 0, 0)
+                    listing[name] = _UNKNOWN_STAT
         return listing
 
     def read(self, path: str, offset: int, length: int) -> bytes:
-        if (entry := self.saved(path)) is None:
-            return self._inner.read(self._origin(path), offset, length)
+        """Return part of a file, from the store if the draft has saved it."""
+        entry = self.saved(path)
+        if entry is None:
+            return self._parent_files.read(self._path_in_parent(path), offset, length)
         if entry.kind is not Kind.FILE:
             raise os_error(errno.EISDIR if entry.is_directory else errno.ELOOP)
         return self._trees.objects.read_range(entry.id, offset, length)
 
     def read_link(self, path: str) -> str:
-        if (entry := self.saved(path)) is None:
-            return self._inner.read_link(self._origin(path))
+        """Return the target of a symbolic link, from the store if the draft has saved it."""
+        entry = self.saved(path)
+        if entry is None:
+            return self._parent_files.read_link(self._path_in_parent(path))
         return os.fsdecode(self._trees.objects.read(entry.id))
 
     def may_write(self, path: str) -> bool:
+        """Return whether a file's mode in the draft, or else the parent's disk, allows writing to it."""
         with contextlib.suppress(OSError):
-            return bool(self.stat(path).mode & stat.S_IWUSR) or self._inner.may_write(self._origin(path))
+            if not self.stat(path).mode & stat.S_IWUSR:
+                return self._parent_files.may_write(self._path_in_parent(path))
         return True
 
     def is_being_written(self, path: str) -> bool:
+        """Return False, because no program can have a stored file open."""
         return False
 
     def _entry(self, path: str) -> Entry | None:
-        unknown = []
+        """Return the draft's entry at a path. One without an id stands for whatever the parent has there."""
+        uncached = []
         while path not in self._entries:
-            unknown.append(path)
+            uncached.append(path)
             path = split(path)[0]
         entry = self._entries[path]
-        for path in reversed(unknown):
-            holder = entry
-            if holder is not None and not holder.id:
+        for path in reversed(uncached):
+            directory = entry
+            if directory is not None and not directory.id:
                 entry = UNSEEN
-            elif (entry := self._trees.child(holder, split(path)[1])) is None and is_saved_directory(holder):
-                entry = UNSEEN if self._is_new_and_omitted(path) else None
+            else:
+                entry = self._trees.child(directory, split(path)[1])
+                if entry is None and is_saved_directory(directory) and self._is_new_and_omitted(path):
+                    entry = UNSEEN
             self._entries[path] = entry
         return entry
 
     def _is_new_and_omitted(self, path: str) -> bool:
-        origin = self._origins.forward(path)
-        if origin is None or self._trees.lookup(self._base, origin) is not None:
+        """Return whether the parent has gained an omitted entry at a path since the base. The draft sees those."""
+        in_parent = self._to_parent.forward(path)
+        if in_parent is None or self._trees.lookup(self._base, in_parent) is not None:
             return False
         with contextlib.suppress(OSError):
-            entry = self._parent.entry(origin)
+            entry = self._parent.entry(in_parent)
+            # A covered file comes back as `NO_ROOM`, because of the limit that `__init__` set.
             return entry is not None and not entry.is_saved and entry.exclusion is not ExclusionReason.NO_ROOM
         return False
 
-    def _origin(self, path: str) -> str:
-        if self._entry(path) is None or (origin := self._origins.forward(path)) is None:
+    def _path_in_parent(self, path: str) -> str:
+        """Return the path that an entry had before the draft's moves. Raise if the draft has no such entry."""
+        in_parent = None if self._entry(path) is None else self._to_parent.forward(path)
+        if in_parent is None:
             raise os_error(errno.ENOENT)
-        return origin
+        return in_parent
 
-    def _parent_names(self, path: str) -> list[str]:
+    def _names_in_parent(self, path: str) -> list[str]:
         with contextlib.suppress(OSError):
-            return list(self._parent.names(self._origin(path)))
+            return list(self._parent.names(self._path_in_parent(path)))
         return []
 
 
-def _stat(entry: Entry) -> Stat:
-    return Stat(_TYPES[entry.kind] | entry.mode, 0 if entry.is_directory else entry.size, 0, 0, 0)
+def _stat_of(entry: Entry) -> Stat:
+    size = 0 if entry.is_directory else entry.size
+    return Stat(_FILE_TYPES[entry.kind] | entry.mode, size, mtime_ns=0, ctime_ns=0, inode=0)
 
 
 class DraftDiskCache(DiskCache):
-    """What the draft has saved is not read again."""
+    """A draft as the source of a plan. What the draft has saved is not read and hashed again."""
 
-    def __init__(self, frozen: DraftFileSystem, store: Store, coverage: Coverage) -> None:
-        super().__init__(frozen, store, coverage)
-        self._frozen = frozen
+    def __init__(self, files: DraftFileSystem, store: Store, coverage: Coverage) -> None:
+        super().__init__(files, store, coverage)
+        self._draft_files = files
 
     def _look(self, path: str) -> Entry | None:
-        if (entry := self._frozen.saved(path)) is not None:
-            self.stats[path] = _stat(entry)
+        entry = self._draft_files.saved(path)
+        if entry is not None:
+            self.stats[path] = _stat_of(entry)
             return entry
         entry = super()._look(path)
-        # Even if the draft's rules no longer ignore it, it is the parent's, and is not walked.
-        is_open = entry is not None and entry.is_directory and entry.exclusion is None
-        return entry.with_exclusion(ExclusionReason.IGNORED) if entry is not None and is_open else entry
+        if entry is not None and entry.is_directory and entry.exclusion is None:
+            # Even if the draft's rules no longer ignore it, it is the parent's, and is not walked.
+            return entry.with_exclusion(ExclusionReason.IGNORED)
+        return entry

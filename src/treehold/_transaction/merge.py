@@ -1,11 +1,12 @@
-"""Merging a draft with its parent, and describing the conflicts."""
+"""Merging a draft with its parent by a strategy, and describing the conflicts to the caller."""
 
+import functools
 from collections.abc import Iterable
 from enum import StrEnum
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._errors import Conflict, ConflictError, ConflictKind
-from treehold._history.follow_renames import renames_since
+from treehold._history.follow_renames import RenameHistory
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry, ExclusionReason, Kind, is_saved_file
 from treehold._plan.apply_delta import describe_conflicts
@@ -15,44 +16,8 @@ from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._text.encoding import decode
 from treehold._text.merge import with_markers
 from treehold._transaction import rows
-from treehold._transaction.merge_trees import Merged, merge_trees
+from treehold._transaction.merge_trees import MergeResult, merge_trees
 from treehold._transaction.state import TransactionState
-
-
-class Strategy(StrEnum):
-    MERGE = "merge"
-    FILES = "files"
-    STRICT = "strict"
-
-
-def merged_with(
-    draft: TransactionState, row: TransactionRow, now: Entry, disk: DiskCache, strategy: Strategy
-) -> tuple[Entry, Merged]:
-    """The parent's side, and the merge. The turn must be held."""
-    parent = rows.parent_side(row, now, disk)
-    if strategy is Strategy.STRICT and (changes := rows.parent_changes(disk.trees, row, parent)):
-        return parent, Merged(parent, changes)
-    renames = renames_since(draft.context.store, row.sequence, row.commits)
-    return parent, merge_trees(disk.trees, row, parent, renames, by_line=strategy is Strategy.MERGE)
-
-
-def conflicts(draft: TransactionState) -> list[Conflict]:
-    """Of those that a commit or a rebase has found, the ones that still stand."""
-    context, found = (
-        draft.context,
-        {path for each in draft.row.conflicts for path in (each.path, each.base_path)},
-    )
-    if not found:
-        return []
-    with context.snapshotter.locked_snapshot() as now:
-        disk = context.snapshotter.disk_cache()
-        conflicts = merged_with(draft, draft.row, now.tree, disk, Strategy.MERGE)[1].conflicts
-        return [
-            as_conflict(disk.trees.objects, draft.context.authorizer, each)
-            for each in conflicts
-            if found & {each.path, each.base_path}
-        ]
-
 
 _EXPLANATIONS = {
     ConflictKind.BOTH_MODIFIED: "was changed on both sides",
@@ -64,29 +29,93 @@ _EXPLANATIONS = {
 }
 
 
-def as_conflict(objects: Objects, authorizer: Authorizer, conflict: StoredConflict) -> Conflict:
-    """Kept-aside files have no diffs here either."""
-    sides = conflict.base, conflict.draft, conflict.parent
-    if not all(map(authorizer.may_read, {*conflict.paths, conflict.base_path})) or any(
-        side and not (is_saved_file(side) and side.exclusion is not ExclusionReason.KEPT_ASIDE)
-        for side in sides
-    ):
-        return Conflict(conflict.path, conflict.kind)
-    draft_diff, parent_diff = (
-        FileChange(
-            conflict.path, Kind.FILE, Effect.MODIFIED, None, conflict.base, side, ContentSource(objects)
-        ).diff
-        for side in sides[1:]
+class Strategy(StrEnum):
+    """How a commit treats the changes that the workspace has had since the draft's base."""
+
+    MERGE = "merge"
+    """Merge a text file that both sides changed line by line, as git does."""
+    FILES = "files"
+    """Merge no lines: a file whose content both sides changed differently is a conflict."""
+    STRICT = "strict"
+    """Treat every change in the workspace as a conflict, even at a path that the draft did not change."""
+
+
+def merge_with_parent(
+    state: TransactionState, row: TransactionRow, snapshot: Entry, disk: DiskCache, strategy: Strategy
+) -> tuple[Entry, MergeResult]:
+    """Return the parent's tree, and the result of merging `row` into it. The write lock must be held.
+
+    The parent's tree is `snapshot`, together with the omitted entries that the merge has to compare.
+    """
+    parent = rows.parent_side(row, snapshot, disk)
+    if strategy is Strategy.STRICT:
+        conflicts = rows.parent_changes(disk.trees, row, parent)
+        if conflicts:
+            return parent, MergeResult(parent, conflicts)
+    history = RenameHistory(state.context.store, by_content=False)
+    # The moves that this transaction has committed itself are already in its base.
+    parent_renames = functools.partial(history.follow, after=row.sequence, without=frozenset(row.commits))
+    return parent, merge_trees(disk.trees, row, parent, parent_renames, by_line=strategy is Strategy.MERGE)
+
+
+def known_conflicts(state: TransactionState) -> list[Conflict]:
+    """Return the conflicts that a commit or a rebase has found, and that a merge would still have."""
+    context = state.context
+    known_paths = {path for conflict in state.row.conflicts for path in (conflict.path, conflict.base_path)}
+    if not known_paths:
+        return []
+    with context.snapshotter.locked_snapshot() as now:
+        disk = context.snapshotter.disk_cache()
+        _, merged = merge_with_parent(state, state.row, now.tree, disk, Strategy.MERGE)
+        return [
+            public_conflict(disk.trees.objects, context.authorizer, conflict)
+            for conflict in merged.conflicts
+            if conflict.path in known_paths or conflict.base_path in known_paths
+        ]
+
+
+def public_conflict(objects: Objects, authorizer: Authorizer, conflict: StoredConflict) -> Conflict:
+    """Return a conflict as the caller sees it.
+
+    It has diffs and merged text only if it is between files that the caller may read, and none is kept aside.
+    """
+    may_read = all(authorizer.may_read(path) for path in {*conflict.paths, conflict.base_path})
+    sides = [side for side in (conflict.base, conflict.draft, conflict.parent) if side is not None]
+    are_ordinary_files = all(
+        is_saved_file(side) and side.exclusion is not ExclusionReason.KEPT_ASIDE for side in sides
     )
-    merged = None
-    if conflict.draft and conflict.parent and all(side.size <= MAX_TEXT_BYTES for side in sides if side):
-        texts = [each.text for side in sides if (each := decode(objects.read(side.id) if side else b""))]
-        merged = with_markers(texts[0], texts[1], texts[2], ("draft", "parent")) if len(texts) == 3 else None
-    return Conflict(conflict.path, conflict.kind, parent_diff, draft_diff, merged)
+    if not (may_read and are_ordinary_files):
+        return Conflict(conflict.path, conflict.kind)
+
+    def diff_from_base(side: Entry | None) -> str | None:
+        contents = ContentSource(objects)
+        return FileChange(conflict.path, Kind.FILE, Effect.MODIFIED, None, conflict.base, side, contents).diff
+
+    return Conflict(
+        conflict.path,
+        conflict.kind,
+        draft_diff=diff_from_base(conflict.draft),
+        parent_diff=diff_from_base(conflict.parent),
+        merged=_text_with_markers(objects, conflict),
+    )
+
+
+def _text_with_markers(objects: Objects, conflict: StoredConflict) -> str | None:
+    """Return the merged text with git's conflict markers, or None unless both sides have text of a modest size."""
+    if conflict.draft is None or conflict.parent is None:
+        return None
+    sides = (conflict.base, conflict.draft, conflict.parent)
+    if any(side is not None and side.size > MAX_TEXT_BYTES for side in sides):
+        return None
+    base, draft, parent = (decode(b"" if side is None else objects.read(side.id)) for side in sides)
+    if base is None or draft is None or parent is None:
+        return None
+    return with_markers(base.text, draft.text, parent.text, ("draft", "parent"))
 
 
 def commit_conflict_error(conflicts: Iterable[Conflict], hint: str) -> ConflictError:
-    ordered = sorted(conflicts, key=lambda each: each.path)
+    """Return the error for a commit that met conflicts."""
+    ordered = sorted(conflicts, key=lambda conflict: conflict.path)
     return ConflictError(
         f"cannot commit: {describe_conflicts(ordered, _EXPLANATIONS)}. Nothing was written.",
         ordered,

@@ -1,4 +1,4 @@
-"""Rebasing a draft, and resolving its conflicts."""
+"""Rebasing a draft onto its parent, and resolving its conflicts."""
 
 from enum import StrEnum
 
@@ -11,90 +11,108 @@ from treehold._objects.entry import Entry, Kind, is_saved_file
 from treehold._objects.tree import TreeBuilder
 from treehold._paths.names import is_within
 from treehold._policy.requests import Operation
-from treehold._store.tables.transactions import StoredConflict
+from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._text.document import Document
 from treehold._transaction import rows
-from treehold._transaction.merge import Strategy, merged_with
+from treehold._transaction.merge import Strategy, merge_with_parent
 from treehold._transaction.state import TransactionState
 
-
-def rebase(draft: TransactionState) -> None:
-    context = draft.context
-    with context.snapshotter.locked_snapshot(complete=True) as now:
-        disk = context.snapshotter.disk_cache()
-        row = rows.rebased(
-            disk.trees, draft.row, *merged_with(draft, draft.row, now.tree, disk, Strategy.MERGE)
-        )
-        draft.save(
-            replace(row, heads=now.heads, commits=[], sequence=context.store.records.last_sequence()),
-            disk.trees,
-        )
+_DEFAULT_FILE_MODE = 0o644
 
 
 class Side(StrEnum):
+    """A side of a conflict, which `Transaction.resolve` can take whole."""
+
     DRAFT = "draft"
+    """The transaction's version."""
     PARENT = "parent"
+    """The workspace's version."""
 
 
-def resolve(draft: TransactionState, path: str, choice: Side | str | bytes) -> None:
-    """`choice` is a side, or else content."""
-    context = draft.context
+def rebase(state: TransactionState) -> None:
+    """Make the parent the new base, and the merge the new draft. Call this inside `state.locked()`."""
+    context = state.context
+    with context.snapshotter.locked_snapshot(complete=True) as now:
+        disk = context.snapshotter.disk_cache()
+        parent, merged = merge_with_parent(state, state.row, now.tree, disk, Strategy.MERGE)
+        row = rows.rebased(disk.trees, state.row, parent, merged)
+        row = replace(row, heads=now.heads, commits=[], sequence=context.store.records.last_sequence())
+        state.save(row, disk.trees)
+
+
+def resolve(state: TransactionState, path: str, choice: Side | str | bytes) -> None:
+    """End the conflict at a path with one side, or with this content. Call this inside `state.locked()`."""
+    context = state.context
     with context.snapshotter.locked_snapshot() as now:
         disk = context.snapshotter.disk_cache()
-        conflict = _find(draft, path, now.tree, disk)
+        conflict = _find_conflict(state, path, now.tree, disk)
         context.authorizer.check_writable(conflict.path)
         if not isinstance(choice, Side):
             context.authorizer.raise_if_denied(Operation.WRITE_FILE, conflict.path)
-        for source in conflict.paths - {conflict.path}:
-            context.authorizer.raise_if_denied(Operation.READ_FILE, source)
-        own = disk.trees.lookup(draft.row.tree, conflict.draft_path)
+        for old_path in conflict.paths - {conflict.path}:
+            context.authorizer.raise_if_denied(Operation.READ_FILE, old_path)
+
+        # The draft may have been edited since the conflict was found.
+        draft = disk.trees.lookup(state.row.tree, conflict.draft_path)
         if isinstance(choice, Side):
-            chosen = own if choice is Side.DRAFT else conflict.parent
+            chosen = draft if choice is Side.DRAFT else conflict.parent
         else:
-            chosen = _with_content(disk.trees, choice, conflict.base, own, conflict.parent)
-        draft.save(rows.resolved(disk.trees, draft.row, conflict, chosen), disk.trees)
+            chosen = _file_with_content(disk.trees, choice, conflict.base, draft, conflict.parent)
+        state.save(rows.resolved(disk.trees, state.row, conflict, chosen), disk.trees)
 
 
-def _find(draft: TransactionState, path: str, now: Entry, disk: DiskCache) -> StoredConflict:
-    """The conflict as the caller was told of it; or else as it is now; or else the path's three sides."""
-    row = draft.row
-    parent, merged = merged_with(draft, row, now, disk, Strategy.MERGE)
+def _find_conflict(state: TransactionState, path: str, snapshot: Entry, disk: DiskCache) -> StoredConflict:
+    """Return the conflict at a path. If the path merges cleanly, return its three sides as a conflict."""
+    row = state.row
+    parent_tree, merged = merge_with_parent(state, row, snapshot, disk, Strategy.MERGE)
     for conflict in merged.conflicts:
         if path in conflict.paths:
-            told = (
-                each
-                for each in reversed(row.conflicts)
-                if (each.paths, each.is_standing) == (conflict.paths, conflict.is_standing)
-            )
-            return next(told, conflict)
+            return _as_last_reported(row, conflict)
     for conflict in merged.conflicts:
         if is_within(path, conflict.path) or is_within(conflict.path, path):
             raise InvalidArgumentError(
                 f"the conflict is at {conflict.path}.", path=path, hint="Resolve that path."
             )
-    base, theirs, own = (disk.trees.lookup(tree, path) for tree in (row.base, parent, row.tree))
-    if not any(side and side.is_saved for side in (base, theirs, own)):
+
+    base = disk.trees.lookup(row.base, path)
+    parent = disk.trees.lookup(parent_tree, path)
+    draft = disk.trees.lookup(row.tree, path)
+    if not any(side and side.is_saved for side in (base, parent, draft)):
         raise NotFoundError("it is neither in the draft nor in the parent.", path=path)
-    if any(side and not side.is_saved for side in (theirs, own)):
+    if any(side and not side.is_saved for side in (parent, draft)):
         raise InvalidArgumentError("it is not in conflict.", path=path)
-    return StoredConflict(path, ConflictKind.PARENT_CHANGED, base, theirs, own, path, path, path)
-
-
-def _with_content(
-    trees: TreeBuilder, content: str | bytes, base: Entry | None, *sides: Entry | None
-) -> Entry:
-    """Text takes the encoding and the line endings of the file. A mode that either side has changed is kept."""
-    files = [side for side in (*sides, base) if side and is_saved_file(side)]
-    if isinstance(content, str):
-        document = Document.of(trees.objects.read(files[0].id)) if files and files[0].size else None
-        content = utf8(content) if document is None else document.rewritten(content)
-    modes = [file.mode for file in files if not base or file.mode != base.mode] + [
-        file.mode for file in files
-    ]
-    return Entry(
-        Kind.FILE,
-        [*modes, 0o644][0],
-        len(content),
-        trees.buffer.add(content),
-        files[0].exclusion if files else None,
+    return StoredConflict(
+        path,
+        ConflictKind.PARENT_CHANGED,
+        base,
+        parent,
+        draft,
+        parent_path=path,
+        draft_path=path,
+        base_path=path,
     )
+
+
+def _as_last_reported(row: TransactionRow, conflict: StoredConflict) -> StoredConflict:
+    """Return a conflict with the sides that the caller was last shown, if it has been reported."""
+    for reported in reversed(row.conflicts):
+        if reported.paths == conflict.paths and reported.is_standing == conflict.is_standing:
+            return reported
+    return conflict
+
+
+def _file_with_content(
+    trees: TreeBuilder, content: str | bytes, base: Entry | None, draft: Entry | None, parent: Entry | None
+) -> Entry:
+    """Return the file that resolves a conflict with this content.
+
+    Text takes the encoding and the line endings of the existing file. A mode that either side changed is kept.
+    """
+    files = [side for side in (draft, parent, base) if side and is_saved_file(side)]
+    model = files[0] if files else Entry(Kind.FILE, _DEFAULT_FILE_MODE)
+    if isinstance(content, str):
+        document = Document.of(trees.objects.read(model.id)) if model.size else None
+        content = utf8(content) if document is None else document.rewritten(content)
+    changed_modes = [file.mode for file in files if base is None or file.mode != base.mode]
+    mode = changed_modes[0] if changed_modes else model.mode
+    return Entry(Kind.FILE, mode, len(content), trees.buffer.add(content), model.exclusion)

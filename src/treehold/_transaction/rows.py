@@ -1,4 +1,7 @@
-"""What becomes of a transaction's base and draft in a rebase, a resolution, and a commit of some paths."""
+"""What becomes of a transaction's row in a rebase, a resolution or a partial commit; and the parent's side.
+
+These functions return new rows and trees. None of them saves a row.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -12,127 +15,178 @@ from treehold._objects.renames import pair_moves
 from treehold._objects.tree import TreeBuilder, Trees
 from treehold._paths.names import enclosing, is_within, outermost
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
-from treehold._transaction.graft import omitted_at, pinned, placed
-from treehold._transaction.merge_trees import Merged, is_drafted
-from treehold._transaction.update import real_moves
+from treehold._transaction.graft import graft_omitted, graft_with_parents, read_omitted
+from treehold._transaction.merge_trees import MergeResult, is_draft_change
+from treehold._transaction.update import valid_moves
 
-_ABOUT_MODE = (ConflictKind.BOTH_MODIFIED, ConflictKind.BOTH_CREATED)
+_MODE_CONFLICTS = (ConflictKind.BOTH_MODIFIED, ConflictKind.BOTH_CREATED)
+"""Between two directories, these kinds of conflict are about the mode alone."""
 
 
-def parent_side(row: TransactionRow, observed: Entry, disk: DiskCache) -> Entry:
-    """The parent's tree, with what the disk holds at the omitted paths that the draft has changed."""
+def parent_side(row: TransactionRow, snapshot: Entry, disk: DiskCache) -> Entry:
+    """Return the parent's snapshot, with what the disk holds at the omitted paths that the draft has changed."""
     trees = disk.trees
-    deltas = list(_to_compare(trees, row))
-    disputed = [Delta(path, each.parent, each.draft) for each in row.conflicts for path in each.paths]
-    found = omitted_at(trees, observed, deltas + disputed, disk)
+    deltas = list(_changes_to_compare(trees, row))
+    in_conflict = [
+        Delta(path, conflict.parent, conflict.draft) for conflict in row.conflicts for path in conflict.paths
+    ]
+    found = read_omitted(trees, snapshot, deltas + in_conflict, disk)
     for path, before, after in deltas:
-        # All that a directory holds is in the way of a file, so all of it counts.
-        is_replaced = before and before.is_directory and after and not after.is_directory
-        if is_replaced and (now := disk.entry(path)) and now.is_directory:
-            found = {each: entry for each, entry in found.items() if not is_within(each, path)}
+        if before is None or after is None or not before.is_directory or after.is_directory:
+            continue
+        # A file replaces this directory. All that the directory holds is in its way, so all of it counts.
+        on_disk = disk.entry(path)
+        if on_disk is not None and on_disk.is_directory:
+            found = {other: entry for other, entry in found.items() if not is_within(other, path)}
             found[path] = disk.save_entry(path)
-    return pinned(trees, observed, found, disk)
+    return graft_omitted(trees, snapshot, found, disk)
 
 
-def _to_compare(trees: Trees, row: TransactionRow) -> Iterator[Delta]:
-    """An omitted entry that has been moved is not compared: not where it was, and not with what it displaced."""
-    for path, before, after in filter(is_drafted, diff_trees(trees, row.base, row.tree)):
+def _changes_to_compare(trees: Trees, row: TransactionRow) -> Iterator[Delta]:
+    """Yield the draft's changes, as far as they must be compared with the parent's disk.
+
+    An omitted entry that has been moved is not compared: not where it was, and not with what it displaced.
+    """
+
+    def removal_of(path: str) -> Iterator[Delta]:
+        return diff_trees(trees, trees.lookup(row.base, path), None, path)
+
+    for delta in filter(is_draft_change, diff_trees(trees, row.base, row.tree)):
+        path, before, after = delta
         if before is not None and not before.is_saved:
             yield Delta(path, before, None)
         elif before is not None and after is not None and not after.is_saved:
-            yield from diff_trees(trees, trees.lookup(row.base, path), None, path)
+            yield from removal_of(path)
         else:
-            yield Delta(path, before, after)
-    # A rename displaces all that is there, even what it replaces with the same.
-    for _, destination in row.moves:
-        yield from diff_trees(trees, trees.lookup(row.base, destination), None, destination)
+            yield delta
+    # A rename displaces all that is at its destination, even what it replaces with the same.
+    for move in row.moves:
+        yield from removal_of(move.destination)
 
 
 def parent_changes(trees: Trees, row: TransactionRow, parent: Entry) -> list[StoredConflict]:
-    """Each of them is a conflict to a strict commit."""
+    """Return a conflict for each change in the parent since the base, as a strict commit needs."""
     return [
         StoredConflict(
-            path, ConflictKind.PARENT_CHANGED, before, after, trees.lookup(row.tree, path), path, path, path
+            delta.path,
+            ConflictKind.PARENT_CHANGED,
+            base=delta.before,
+            parent=delta.after,
+            draft=trees.lookup(row.tree, delta.path),
+            parent_path=delta.path,
+            draft_path=delta.path,
+            base_path=delta.path,
         )
-        for path, before, after in diff_trees(trees, row.base, parent)
-        if Delta(path, before, after).is_change
+        for delta in diff_trees(trees, row.base, parent)
+        if delta.is_change
     ]
 
 
-def rebased(trees: TreeBuilder, row: TransactionRow, parent: Entry, merged: Merged) -> TransactionRow:
-    """Where there is a conflict, the draft keeps its own side."""
-    kept = {each.parent_path: trees.lookup(row.tree, each.parent_path) for each in merged.conflicts}
-    for each in merged.conflicts:
-        is_about_mode = is_saved_directory(each.parent) and is_saved_directory(each.draft)
-        kept[each.path] = each.draft.shallow() if each.draft and is_about_mode else each.draft
-    tree = placed(trees, merged.tree, kept, row.tree)
-    return replace(
-        row,
-        base=parent,
-        tree=tree,
-        moves=real_moves(trees, row.moves, parent, tree),
-        conflicts=[
-            replace(each, draft_path=each.path, base_path=each.parent_path, is_standing=True)
-            for each in merged.conflicts
-        ],
-    )
+def rebased(trees: TreeBuilder, row: TransactionRow, parent: Entry, merged: MergeResult) -> TransactionRow:
+    """Return the row with `parent` as its base and the merge as its draft.
+
+    Where there is a conflict, the draft keeps its own side, and the conflict becomes a standing one.
+    """
+    own_sides = {
+        conflict.parent_path: trees.lookup(row.tree, conflict.parent_path) for conflict in merged.conflicts
+    }
+    for conflict in merged.conflicts:
+        draft = conflict.draft
+        if draft is not None and is_saved_directory(draft) and is_saved_directory(conflict.parent):
+            draft = draft.shallow()  # Only the mode is in conflict, so the merged children stay.
+        own_sides[conflict.path] = draft
+    tree = graft_with_parents(trees, merged.tree, own_sides, model=row.tree)
+    standing = [
+        replace(conflict, draft_path=conflict.path, base_path=conflict.parent_path, is_standing=True)
+        for conflict in merged.conflicts
+    ]
+    moves = valid_moves(trees, row.moves, parent, tree)
+    return replace(row, base=parent, tree=tree, moves=moves, conflicts=standing)
 
 
 def resolved(
     trees: TreeBuilder, row: TransactionRow, conflict: StoredConflict, chosen: Entry | None
 ) -> TransactionRow:
-    """The parent's side, as the dispute has it, becomes the base. So what the parent has done since is not lost."""
-    seen = conflict.parent
-    is_whole_side = not (
-        is_saved_directory(seen) and is_saved_directory(chosen) and conflict.kind in _ABOUT_MODE
+    """Return the row with a conflict ended in favour of `chosen`.
+
+    The parent's side, as the conflict has it, becomes the base. So what the parent has done since is still merged.
+    """
+    parent = conflict.parent
+    is_about_mode = (
+        is_saved_directory(parent) and is_saved_directory(chosen) and conflict.kind in _MODE_CONFLICTS
     )
-    if seen and chosen and not is_whole_side:
-        seen, chosen = seen.shallow(), chosen.shallow()
-    gone: dict[str, Entry | None] = (
-        {} if conflict.draft_path == conflict.path else {conflict.draft_path: None}
+    if parent is not None and chosen is not None and is_about_mode:
+        parent = parent.shallow()
+        chosen = chosen.shallow()
+
+    vacated: dict[str, Entry | None] = {}
+    if conflict.draft_path != conflict.path:
+        vacated[conflict.draft_path] = None  # The parent renamed the file.
+    base = graft_with_parents(trees, row.base, vacated | {conflict.parent_path: parent}, model=row.tree)
+    tree = graft_with_parents(trees, row.tree, vacated | {conflict.path: chosen}, model=base)
+
+    moves = row.moves
+    if chosen == parent:
+        moves = [move for move in moves if not is_within(move.source, conflict.path)]
+
+    def is_ended(other: StoredConflict) -> bool:
+        if {other.path, other.base_path} & {conflict.path, conflict.base_path}:
+            return True
+        return not is_about_mode and is_within(other.path, conflict.path)
+
+    remaining = [other for other in row.conflicts if not is_ended(other)]
+    return replace(
+        row, base=base, tree=tree, moves=valid_moves(trees, moves, base, tree), conflicts=remaining
     )
-    base = placed(trees, row.base, gone | {conflict.parent_path: seen}, row.tree)
-    tree = placed(trees, row.tree, gone | {conflict.path: chosen}, base)
-    moves = [move for move in row.moves if chosen != seen or not is_within(move.source, conflict.path)]
-    ended = {conflict.base_path, conflict.path}
-    conflicts = [
-        each
-        for each in row.conflicts
-        if not (
-            each.path in ended
-            or each.base_path in ended
-            or (is_whole_side and is_within(each.path, conflict.path))
-        )
-    ]
-    return replace(row, base=base, tree=tree, moves=real_moves(trees, moves, base, tree), conflicts=conflicts)
 
 
 def restricted(trees: TreeBuilder, row: TransactionRow, paths: Collection[str]) -> TransactionRow:
-    """The draft with only its changes at `paths`. Naming either end of a move names both."""
-    named, count = set(paths), -1
-    found = pair_moves(diff_trees(trees, row.base, row.tree), row.moves).items()
-    while count != (count := len(named)):
-        for ends in (*row.moves, *found, *(each.paths for each in row.conflicts)):
-            if any(enclosing(end, named) or any(is_within(path, end) for path in named) for end in ends):
-                named.update(ends)
-    entries = {path: trees.lookup(row.tree, path) for path in outermost(named)}
-    changed = {path: entry for path, entry in entries.items() if entry != trees.lookup(row.base, path)}
-    tree = placed(trees, row.base, changed, row.tree)
+    """Return the row with only the draft's changes at `paths`. Naming either end of a move names both."""
+    named = _with_related_paths(trees, row, paths)
+    in_draft = {path: trees.lookup(row.tree, path) for path in outermost(named)}
+    changed = {path: entry for path, entry in in_draft.items() if entry != trees.lookup(row.base, path)}
     return replace(
         row,
-        tree=tree,
+        tree=graft_with_parents(trees, row.base, changed, model=row.tree),
         moves=[move for move in row.moves if enclosing(move.source, named)],
-        conflicts=[each for each in row.conflicts if enclosing(each.path, named)],
+        conflicts=[conflict for conflict in row.conflicts if enclosing(conflict.path, named)],
     )
 
 
-def after_commit(row: TransactionRow, committed: TransactionRow, record: int | None) -> TransactionRow:
-    """What was written out is owed no more. The draft still does not see the parent's own changes."""
+def _with_related_paths(trees: Trees, row: TransactionRow, paths: Collection[str]) -> set[str]:
+    """Return these paths, and all that moves and conflicts tie to them, directly or through one another."""
+    detected = pair_moves(diff_trees(trees, row.base, row.tree), row.moves)
+    groups: list[Collection[str]] = [*row.moves, *detected.items()]
+    groups += [conflict.paths for conflict in row.conflicts]
+    named = set(paths)
+
+    def overlaps_named(path: str) -> bool:
+        return enclosing(path, named) is not None or any(is_within(other, path) for other in named)
+
+    while True:
+        count = len(named)
+        for group in groups:
+            if any(overlaps_named(path) for path in group):
+                named.update(group)
+        if len(named) == count:
+            return named
+
+
+def after_commit(row: TransactionRow, committed: TransactionRow, sequence: int | None) -> TransactionRow:
+    """Return the row of a transaction that stays open after a commit.
+
+    What was committed joins the base. The draft still does not see the parent's own changes.
+
+    Args:
+        row: The whole transaction.
+        committed: The part of it that was committed.
+        sequence: The number of the commit's record, or None if nothing had to be written.
+    """
     return replace(
         row,
         base=committed.tree,
-        commits=[*row.commits, record] if record and committed.moves else row.commits,
+        commits=[*row.commits, sequence] if sequence and committed.moves else row.commits,
         moves=[move for move in row.moves if move not in committed.moves],
-        conflicts=[each for each in row.conflicts if each not in committed.conflicts],
+        conflicts=[conflict for conflict in row.conflicts if conflict not in committed.conflicts],
         deferred_requests=[] if committed.tree == row.tree else row.deferred_requests,
     )

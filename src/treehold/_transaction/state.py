@@ -1,4 +1,4 @@
-"""One transaction's row and its checkout: finding them up to date, and saving them together."""
+"""One transaction's row and its checkout: loading them up to date, locking them, and saving them together."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -21,16 +21,27 @@ from treehold._paths.names import ROOT, split
 from treehold._results.skipped import Reason
 from treehold._store.tables.transactions import TransactionRow
 from treehold._transaction.filesystem import DraftDiskCache, DraftFileSystem
-from treehold._transaction.update import after_outside
+from treehold._transaction.update import after_checkout_changes
 
 
 class TransactionState:
-    """For one operation. The row is changed only inside `held` or `committing`."""
+    """An open transaction, loaded for one operation.
+
+    Other processes may have the same transaction open, so its row is changed only inside `locked` or `committing`.
+    Both load the row again, and bring into the draft whatever has changed in the checkout.
+
+    Attributes:
+        row: The transaction as it is stored.
+        checkout: Its directory, if it has one.
+        parent: What a checkout needs from the workspace.
+        left_out: What the last scan of the checkout found that is no part of the draft, and why.
+    """
 
     row: TransactionRow
     checkout: Checkout | None
 
     def __init__(self, context: Context, number: int) -> None:
+        """Load a transaction, or raise `TransactionEndedError`."""
         self.context = context
         self.parent = Parent(
             context.store,
@@ -42,13 +53,14 @@ class TransactionState:
             context.resources.checkouts_directory,
         )
         self.left_out: dict[str, Reason] = {}
-        """What the last look at the checkout found that is no part of the draft."""
         self._number = number
+        self._draft_lock = f"draft-{number}"
+        self._commit_lock = f"commit-{number}"
         self._load()
 
     @property
     def layout(self) -> Layout:
-        """A host path in the checkout names a path of the draft too."""
+        """The workspace's layout, in which a host path inside the checkout names a path of the draft too."""
         layout = self.context.layout
         if self.checkout is None:
             return layout
@@ -62,111 +74,136 @@ class TransactionState:
 
     @property
     def is_committing(self) -> bool:
-        return self.context.store.locks.is_held(f"commit-{self._number}")
+        """Whether any thread or process is committing the transaction now."""
+        return self.context.store.locks.is_held(self._commit_lock)
 
     def refreshed(self, scope: Collection[str] = (ROOT,)) -> "TransactionState":
-        """For reading: with what the checkout holds now at these paths."""
+        """Bring the checkout's changes at these paths into the draft, for reading, and return this object.
+
+        During a commit nothing is brought in, so that a reader does not have to wait for it.
+        """
         if self.checkout is not None and not self.is_committing:
-            with self._locked(scope):
+            with self._lock_and_refresh(scope):
                 pass
         return self
 
     @contextlib.contextmanager
     def locked(self, scope: Collection[str] = (ROOT,)) -> Iterator[None]:
+        """Hold the transaction's lock, with the checkout's changes at these paths brought into the draft.
+
+        Raises:
+            TransactionBusyError: It is being committed.
+        """
         self._check_not_committing()
-        with self._locked(scope):
+        with self._lock_and_refresh(scope):
             yield
 
     @contextlib.contextmanager
     def committing(self) -> Iterator[None]:
+        """Hold the transaction's lock for a commit. Meanwhile, other changes fail rather than wait."""
         self._check_not_committing()
-        with self.context.store.locks.hold(f"commit-{self._number}"), self._locked([ROOT]):
+        with self.context.store.locks.hold(self._commit_lock), self._lock_and_refresh([ROOT]):
             yield
 
     def has_changed_rules(self) -> bool:
-        deltas = diff_trees(self.context.store.trees, self.row.base, self.row.tree)
-        return any(split(path)[1] == ".gitignore" or (after and after.exclusion) for path, _, after in deltas)
+        """Return whether the draft has changed a `.gitignore`, or holds a changed entry that is excluded."""
+        for path, _, after in diff_trees(self.context.store.trees, self.row.base, self.row.tree):
+            if split(path)[1] == ".gitignore" or (after is not None and after.exclusion is not None):
+                return True
+        return False
 
     def files(self) -> DraftFileSystem:
+        """Return the draft as a filesystem to read."""
         return DraftFileSystem(self.context.store.trees, self.row, self.context.snapshotter.disk_cache())
 
     def disk_cache(self) -> DiskCache:
+        """Return the draft as a source to plan edits on."""
         files = self.files()
-        return DraftDiskCache(
-            files, self.context.store, Coverage(files, self.layout, self.context.snapshotter.options())
-        )
+        coverage = Coverage(files, self.layout, self.context.snapshotter.options())
+        return DraftDiskCache(files, self.context.store, coverage)
 
     def save(self, row: TransactionRow, trees: TreeBuilder) -> None:
-        """The checkout changes with it, or neither does. The turn must be held."""
+        """Store a new row, and the objects that `trees` has built for it. The write lock must be held.
+
+        The checkout changes with the row, or neither does.
+        """
         store = self.context.store
+        checkout = self.checkout
+        must_write_checkout = checkout is not None and row.tree != self.row.tree
         trees.buffer.wait()
-        # Nobody can resume an unnamed one after a loss of power.
+        # Nobody can resume an unnamed transaction after a loss of power.
         with store.transaction(durable=row.name is not None):
             trees.buffer.flush()
-            if is_alone := self.checkout is None or row.tree == self.row.tree:
+            if not must_write_checkout:
                 store.transactions.save(row)
-        if self.checkout is not None and not is_alone:
-            self.checkout.write(row.tree, lambda: store.transactions.save(row))
-        if self.checkout is not None:
-            add_managed_entries(self.checkout, row.heads)
+        if checkout is not None:
+            if must_write_checkout:
+                checkout.write(row.tree, lambda: store.transactions.save(row))
+            add_managed_entries(checkout, row.heads)
         self.row = row
 
     def note(self, **fields: object) -> None:
-        """Change what is not a tree."""
+        """Store new values for fields of the row. Use `save` for its trees."""
+        row = replace(self.row, **fields)
         with self.context.store.transaction(durable=True):
-            self.context.store.transactions.save(row := replace(self.row, **fields))
+            self.context.store.transactions.save(row)
         self.row = row
 
     def _load(self) -> None:
         store = self.context.store
-        if (row := store.transactions.get(self._number)) is None:
+        row = store.transactions.get(self._number)
+        if row is None:
             raise TransactionEndedError(
                 "this transaction has been committed or discarded.", hint="Begin another."
             )
-        place = store.checkouts.of(self._number)
-        self.row, self.checkout = row, None if place is None else Checkout(self.parent, place)
+        checkout_row = store.checkouts.of(self._number)
+        self.checkout = None if checkout_row is None else Checkout(self.parent, checkout_row)
+        self.row = row
 
     def _check_not_committing(self) -> None:
         if self.is_committing:
             raise TransactionBusyError("this transaction is being committed, so it cannot be changed.")
 
     @contextlib.contextmanager
-    def _locked(self, scope: Collection[str]) -> Iterator[None]:
-        with self.context.store.locks.hold(f"draft-{self._number}"):
+    def _lock_and_refresh(self, scope: Collection[str]) -> Iterator[None]:
+        with self.context.store.locks.hold(self._draft_lock):
             self._load()
-            self._take_in(scope)
+            self._scan_checkout(scope)
             try:
                 yield
             except RaceError:
-                # The change in the way may lie outside the scope.
+                # The change that caused it may lie outside the scope, and the next attempt must see it.
                 if ROOT not in scope:
                     self._load()
-                    self._take_in([ROOT])
+                    self._scan_checkout([ROOT])
                 raise
 
-    def _take_in(self, scope: Collection[str]) -> None:
+    def _scan_checkout(self, scope: Collection[str]) -> None:
+        """Bring what has changed in the checkout at these paths into the draft."""
         checkout = self.checkout
-        if checkout is not None and checkout.identity() != checkout.row.identity:
-            # A directory that has gone or been replaced says nothing of the draft. The pool saves what it holds.
+        if checkout is None:
+            return
+        if checkout.identity() != checkout.row.identity:
+            # A directory that is gone or replaced says nothing about the draft. The pool saves what it holds.
             checkout.save(owner=None)
             self.checkout = None
-        elif checkout is not None and scope:
-            scanned = checkout.scan(self._with_links(checkout, scope), self._keep)
+        elif scope:
+            scanned = checkout.scan(self._scope_to_scan(checkout, scope), self._save_scanned)
             self.left_out = {
-                path: why for path, why in scanned.left_out.items() if not checkout.is_managed(path)
+                path: reason for path, reason in scanned.left_out.items() if not checkout.is_managed(path)
             }
 
-    def _with_links(self, checkout: Checkout, scope: Collection[str]) -> Collection[str]:
-        """Where a link is on the way, all is looked at."""
+    def _scope_to_scan(self, checkout: Checkout, scope: Collection[str]) -> Collection[str]:
+        """Return these paths, or the root if one of them goes through a link, which could lead anywhere."""
         with contextlib.suppress(OSError, ValueError):
             view = DiskView(checkout.filesystem)
             if all(resolve_links(view, path, self.layout, follow_last=True) == path for path in scope):
                 return scope
         return [ROOT]
 
-    def _keep(self, scanned: ScanResult) -> None:
+    def _save_scanned(self, scanned: ScanResult) -> None:
         source = self.disk_cache()
-        row = after_outside(self.row, scanned.deltas, source, self.context.snapshotter.disk_cache())
+        row = after_checkout_changes(self.row, scanned.deltas, source, self.context.snapshotter.disk_cache())
         source.trees.buffer.flush()
         self.context.store.transactions.save(row)
         self.row = row

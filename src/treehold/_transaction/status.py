@@ -1,4 +1,4 @@
-"""What a draft owes the parent, path by path."""
+"""Listing a draft's pending changes, path by path."""
 
 import os
 from dataclasses import dataclass
@@ -11,15 +11,20 @@ from treehold._paths.names import enclosing, parent
 from treehold._results.page import Page
 from treehold._results.skipped import Reason, as_skipped
 from treehold._transaction.checkout import misdirected
-from treehold._transaction.merge import conflicts
-from treehold._transaction.merge_trees import is_drafted
+from treehold._transaction.merge import known_conflicts
+from treehold._transaction.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
 
 
 class PathState(StrEnum):
+    """What a transaction has done to a path."""
+
     DRAFT = "draft"
+    """The draft has added or changed it."""
     DELETED = "deleted"
+    """The draft has removed it."""
     CONFLICT = "conflict"
+    """A commit or a rebase found it in conflict with the workspace, and it still is."""
 
 
 @dataclass(frozen=True)
@@ -27,37 +32,61 @@ class PathStatus:
     """A path that a transaction has changed."""
 
     path: str
+    """The path, relative to the root."""
     kind: Kind
+    """What it is in the draft, or what it was if the draft has removed it."""
     state: PathState
+    """Whether it is changed, deleted or in conflict."""
     conflict: Conflict | None = None
+    """The conflict, if `state` is `PathState.CONFLICT`."""
 
 
-def draft_status(draft: TransactionState) -> Page[PathStatus]:
-    """A directory that came or went with what it holds goes without saying."""
-    trees, row, shown = draft.context.store.trees, draft.row, draft.context.authorizer.may_show
-    deltas = list(filter(is_drafted, diff_trees(trees, row.base, row.tree)))
-    holders = {parent(each.path) for each in deltas}
-    found = {
-        path: PathStatus(path, entry.kind, PathState.DRAFT if after else PathState.DELETED)
-        for path, before, after in deltas
-        if (entry := after or before) and ((before and after) or path not in holders)
-    }
-    for conflict in conflicts(draft):
-        entry = trees.lookup(row.tree, conflict.path) or trees.lookup(row.base, conflict.path)
-        found[conflict.path] = PathStatus(
-            conflict.path, entry.kind if entry else Kind.FILE, PathState.CONFLICT, conflict
-        )
-    skipped, absent = draft.left_out | misdirected(draft), {}
-    if (checkout := draft.checkout) is not None:
+def draft_status(state: TransactionState) -> Page[PathStatus]:
+    """Return the paths that a draft has changed, without those that the caller's rules hide.
+
+    The page's `skipped` names what the checkout holds, or held, that is no part of the draft. Its `incomplete`
+    names what the draft has and the checkout lacks.
+    """
+    statuses = _changed_paths(state) | _conflicted_paths(state)
+    skipped = state.left_out | misdirected(state)
+    not_checked_out: dict[str, Reason] = {}
+    checkout = state.checkout
+    if checkout is not None:
         skipped = dict.fromkeys(checkout.row.dropped, Reason.DROPPED) | skipped
-        absent = {
-            path: Reason(exclusion)
-            for path, exclusion in omissions(trees, row.tree)
-            if not enclosing(path, checkout.row.shared)
-        }
-        absent |= dict.fromkeys(checkout.row.hidden, Reason.DENIED)
+        for path, exclusion in omissions(state.context.store.trees, state.row.tree):
+            if not enclosing(path, checkout.row.shared):
+                not_checked_out[path] = Reason(exclusion)
+        not_checked_out |= dict.fromkeys(checkout.row.hidden, Reason.DENIED)
+
+    may_show = state.context.authorizer.may_show
     return Page(
-        tuple(found[path] for path in sorted(filter(shown, found), key=os.fsencode)),
-        skipped=as_skipped({path: why for path, why in skipped.items() if shown(path)}),
-        incomplete=as_skipped({path: why for path, why in absent.items() if shown(path)}),
+        tuple(statuses[path] for path in sorted(filter(may_show, statuses), key=os.fsencode)),
+        skipped=as_skipped({path: reason for path, reason in skipped.items() if may_show(path)}),
+        incomplete=as_skipped({path: reason for path, reason in not_checked_out.items() if may_show(path)}),
     )
+
+
+def _changed_paths(state: TransactionState) -> dict[str, PathStatus]:
+    """Return the draft's changes. A directory that was added or removed with its children is not listed."""
+    row = state.row
+    deltas = list(filter(is_draft_change, diff_trees(state.context.store.trees, row.base, row.tree)))
+    parents = {parent(delta.path) for delta in deltas}
+    statuses = {}
+    for path, before, after in deltas:
+        if path in parents and (before is None or after is None):
+            continue
+        if after is not None:
+            statuses[path] = PathStatus(path, after.kind, PathState.DRAFT)
+        elif before is not None:
+            statuses[path] = PathStatus(path, before.kind, PathState.DELETED)
+    return statuses
+
+
+def _conflicted_paths(state: TransactionState) -> dict[str, PathStatus]:
+    trees = state.context.store.trees
+    statuses = {}
+    for conflict in known_conflicts(state):
+        entry = trees.lookup(state.row.tree, conflict.path) or trees.lookup(state.row.base, conflict.path)
+        kind = Kind.FILE if entry is None else entry.kind
+        statuses[conflict.path] = PathStatus(conflict.path, kind, PathState.CONFLICT, conflict)
+    return statuses

@@ -1,10 +1,11 @@
-"""Planning an undo: each record is replayed backwards, newest first."""
+"""Planning an undo: each record is applied backwards, newest first, to the tree as it is now.
 
-import contextlib
+Most of this module protects data that history does not hold. If a step deleted something that was never saved,
+a file that it added may be the only copy of that data, and then the undo must not remove it.
+"""
+
 from collections.abc import Collection, Mapping, Sequence
 
-from treehold._fs.errors import stat_or_none
-from treehold._fs.protocol import FileSystem
 from treehold._objects.blobs import CHUNK_SIZE
 from treehold._objects.entry import Delta, Entry, Kind, Move, same_entry
 from treehold._objects.renames import Relocation, pair_moves
@@ -13,140 +14,187 @@ from treehold._plan.apply_delta import DeltaApplier
 from treehold._plan.mutable_tree import MutableTree
 from treehold._store.tables.records import RecordBody
 from treehold._text.encoding import is_text
+from treehold._undo.renamed_files import NewPaths
 from treehold._undo.select_steps import Selection
 
 
-def is_edit(delta: Delta) -> bool:
-    return delta.is_change and all(
-        side is not None and side.kind is Kind.FILE for side in (delta.before, delta.after)
-    )
+def with_both_ends_of_moves(paths: Collection[str], bodies: Sequence[RecordBody]) -> set[str]:
+    """Return these paths, and both ends of each move that has one end among them.
 
-
-def missing_files(filesystem: FileSystem, selection: Selection) -> dict[str, int]:
-    """The files that the selection edited and that are no longer there, each with the last record that did."""
-    edited = {
-        delta.path: record.sequence
-        for record, body in reversed(list(zip(selection.records, selection.bodies, strict=True)))
-        for delta in body.deltas
-        if is_edit(delta)
-    }
-    missing = {}
-    for path, sequence in edited.items():
-        with contextlib.suppress(OSError):
-            if stat_or_none(filesystem, path) is None:
-                missing[path] = sequence
-    return missing
-
-
-def with_moves(paths: Collection[str], bodies: Sequence[RecordBody]) -> set[str]:
-    """Naming either end of a rename names both: half of it would drop or double something unsaved."""
+    Reversing half of a move would drop or duplicate something unsaved.
+    """
     named = set(paths)
     for body in bodies:
-        named.update(end for move in body.moves if any(enclosing(end, named) for end in move) for end in move)
+        for move in body.moves:
+            if enclosing(move.source, named) or enclosing(move.destination, named):
+                named.update(move)
     return named
 
 
 def plan_undo(
     tree: MutableTree,
-    newest_first: Sequence[RecordBody],
+    selection: Selection,
+    *,
     paths: Collection[str] | None,
     excluded: Collection[str],
-    moved: Mapping[str, str],
+    new_paths: NewPaths,
 ) -> DeltaApplier:
-    """`moved` says where files have gone since, so that their edits can be taken back there."""
-    replay = DeltaApplier(tree)
+    """Reverse a selection in a tree, and return the applier, which holds the conflicts and the skipped paths.
+
+    Args:
+        tree: The tree to change.
+        selection: What to reverse.
+        paths: Reverse only the changes at or beneath these. None means all.
+        excluded: Leave the changes at or beneath these.
+        new_paths: Where edited files have been renamed to, so that their edits are reversed there.
+    """
+    applier = DeltaApplier(tree)
     # Something that vanished late in a step may have been copied early in it.
-    lost = [each for body in newest_first for each in _lost(body, body.moves)]
-    for body in newest_first:
+    lost_anywhere = [delta for _, body in selection.joined for delta in _lost_entries(body, body.moves)]
+    for record, body in selection.joined:
         deltas = [
             Delta(path, after, before)
             for path, before, after in body.deltas
             if (paths is None or enclosing(path, paths)) and not (excluded and enclosing(path, excluded))
         ]
-        deltas = [
-            each._replace(path=moved[each.path])
-            if each.path in moved and is_edit(each) and tree.entry(each.path) is None
-            else each
-            for each in deltas
-        ]
-        moves = replay.possible([Move(new, old) for old, new in body.moves], deltas)
-        stranded = _lost(body, [Move(old, new) for new, old in moves]) if len(moves) < len(body.moves) else []
-        gone = [each for each in lost + stranded if not _is_back(tree, each)]
-        moves += _edited_since(tree, deltas, moves)
-        directories = {path: before for path, before, _ in body.deltas if before and before.is_directory}
-        keep = {*body.brought_in, *(_only_copies(tree, body, gone, moves) if gone else ())}
-        replay.apply(
-            deltas, moves, keep=keep, directories={p: Entry(e.kind, e.mode) for p, e in directories.items()}
-        )
-    return replay
+        if record.sequence in new_paths:
+            deltas = _at_new_paths(tree, deltas, new_paths[record.sequence])
+        _reverse_record(applier, tree, body, deltas, lost_anywhere)
+    return applier
 
 
-def _edited_since(tree: MutableTree, deltas: list[Delta], moves: list[Move]) -> list[Move]:
-    """Files that a record moved, going by their content, and that have changed since. They go back as they are."""
-    ends = {end for move in moves for end in move}
+def _at_new_paths(tree: MutableTree, deltas: list[Delta], new_paths: Mapping[str, str]) -> list[Delta]:
+    """Return the deltas, with those of renamed files at their new paths. No path gets two deltas."""
+    taken = {delta.path for delta in deltas}
+    result = []
+    for delta in deltas:
+        new_path = new_paths.get(delta.path)
+        if new_path is None or new_path in taken or _is_file(tree.entry(delta.path)):
+            result.append(delta)
+        else:
+            taken.add(new_path)
+            result.append(delta._replace(path=new_path))
+    return result
+
+
+def _reverse_record(
+    applier: DeltaApplier,
+    tree: MutableTree,
+    body: RecordBody,
+    deltas: list[Delta],
+    lost_anywhere: list[Delta],
+) -> None:
+    """Apply `deltas`, which are the wanted part of `body` with their sides swapped."""
+    moves_back = applier.possible(_reversed_moves(body.moves), deltas)
+    lost = lost_anywhere
+    if len(moves_back) < len(body.moves):
+        # An omitted entry that cannot be renamed back is as good as lost.
+        lost = lost + _lost_entries(body, _reversed_moves(moves_back))
+    lost = [delta for delta in lost if not _is_back(tree, delta)]
+    moves_back += _moves_of_files_edited_since(tree, deltas, moves_back)
+
+    keep = set(body.brought_in)
+    if lost:
+        keep |= _possible_copies(tree, body, lost, moves_back)
+    directories = {
+        path: Entry(before.kind, before.mode)
+        for path, before, _ in body.deltas
+        if before and before.is_directory
+    }
+    applier.apply(deltas, moves_back, keep=keep, directories=directories)
+
+
+def _reversed_moves(moves: Sequence[Move]) -> list[Move]:
+    return [Move(destination, source) for source, destination in moves]
+
+
+def _is_file(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind is Kind.FILE
+
+
+def _moves_of_files_edited_since(tree: MutableTree, deltas: list[Delta], moves: list[Move]) -> list[Move]:
+    """Return moves for the files that a record renamed, going by their content, and that have changed since.
+
+    Such a file goes back with its later edits. Removing it and making the old one again would be a conflict.
+    """
+    already_moved = {end for move in moves for end in move}
     recorded = {delta.path: delta.before for delta in deltas}
-    return [
-        Move(source, destination)
-        for destination, source in pair_moves(deltas).items()
-        if not (enclosing(source, ends) or enclosing(destination, ends))
-        and tree.source.layout.mount_of(source) == tree.source.layout.mount_of(destination)
-        and (current := tree.entry(source)) is not None
-        and current.kind is Kind.FILE
-        and (then := recorded[source]) is not None
-        and then.kind is Kind.FILE
-        and not same_entry(current, then)
-        and tree.entry(destination) is None
-    ]
+    layout = tree.source.layout
+    found = []
+    for destination, source in pair_moves(deltas).items():
+        if enclosing(source, already_moved) or enclosing(destination, already_moved):
+            continue
+        if layout.mount_of(source) != layout.mount_of(destination):
+            continue
+        current = tree.entry(source)
+        is_edited = (
+            _is_file(current) and _is_file(recorded[source]) and not same_entry(current, recorded[source])
+        )
+        if is_edited and tree.entry(destination) is None:
+            found.append(Move(source, destination))
+    return found
 
 
-def _lost(body: RecordBody, moves: Sequence[Move]) -> list[Delta]:
-    """The omitted entries that a record removed or overwrote, and that no rename accounts for."""
+def _lost_entries(body: RecordBody, moves: Sequence[Move]) -> list[Delta]:
+    """Return the omitted entries that a record removed or overwrote, and that none of `moves` accounts for."""
     relocation = Relocation(moves)
-    arrivals = {delta.path for delta in body.deltas if delta.after is not None}
+    present_after = {delta.path for delta in body.deltas if delta.after is not None}
     renamed = {move.source for move in body.moves}
     lost = []
     for delta in body.deltas:
         path, before, after = delta
-        if before is not None and not before.is_saved and before != after:
-            moved = relocation.forward(path)
-            was_carried = moved != path and moved in arrivals
-            if not was_carried and path in renamed:
-                lost.append(Delta(path, before, None))
-            elif not was_carried and (delta.has_vanished or before.kind is Kind.FILE):
-                lost.append(delta)
+        if before is None or before.is_saved or before == after:
+            continue
+        new_path = relocation.forward(path)
+        if new_path != path and new_path in present_after:
+            continue
+        if path in renamed:
+            lost.append(Delta(path, before, None))
+        elif delta.has_vanished or before.kind is Kind.FILE:
+            lost.append(delta)
     return lost
 
 
 def _is_back(tree: MutableTree, lost: Delta) -> bool:
+    """Return whether a lost entry is at its path again."""
     current = tree.entry(lost.path)
     return current is not None and current == lost.before
 
 
-def _only_copies(tree: MutableTree, body: RecordBody, lost: list[Delta], moves: Sequence[Move]) -> set[str]:
-    """The added files that could hold what was lost: as a copy, in pieces, or packed."""
-    known = {delta.before.id for delta in body.deltas if delta.before is not None}
-    carried = {move.source for move in moves}
-    added = {
-        path: after
-        for path, before, after in body.deltas
-        if after is not None and after.kind is Kind.FILE and after.size and after.id and after.id not in known
-        if (before is None or before.kind is not Kind.FILE) and not enclosing(path, carried)
-    }
+def _possible_copies(
+    tree: MutableTree, body: RecordBody, lost: list[Delta], moves: Sequence[Move]
+) -> set[str]:
+    """Return the files that a record wrote which could hold what was lost: as a copy, in pieces, or packed."""
+    old_ids = {delta.before.id for delta in body.deltas if delta.before is not None}
+    moved_back = {move.source for move in moves}
     vanished = [delta.before for delta in lost if delta.before is not None and delta.has_vanished]
-    lengths = {entry.size for entry in vanished if entry.kind is Kind.FILE and entry.size}
-    overwritten = {
-        path
-        for path, before, after in body.deltas
-        if before and after and after.id not in known and after.size in lengths
-    }
-    total = sum(entry.size for entry in added.values())
-    if any(entry.is_directory or (entry.kind is Kind.FILE and 0 < entry.size <= total) for entry in vanished):
-        return overwritten | set(added)
-    sizes = {delta.before.size for delta in lost if delta.before is not None}
-    could_be_packed = any(entry.kind is Kind.FILE and entry.size for entry in vanished)
-    return overwritten | {
-        path
-        for path, entry in added.items()
-        if entry.size in sizes
-        or (could_be_packed and not is_text(tree.trees.objects.read_range(entry.id, 0, CHUNK_SIZE)))
-    }
+    vanished_file_sizes = {entry.size for entry in vanished if entry.kind is Kind.FILE and entry.size}
+
+    copies = set()
+    added: dict[str, Entry] = {}
+    for path, before, after in body.deltas:
+        if after is None or after.id in old_ids:
+            continue
+        if before is not None and after.size in vanished_file_sizes:
+            copies.add(path)  # It may have been overwritten with a file that vanished.
+        has_content = after.kind is Kind.FILE and after.size and after.id
+        if has_content and not _is_file(before) and not enclosing(path, moved_back):
+            added[path] = after
+
+    # Any added file could be a part of a directory, or a piece of a file that fits in all of them together.
+    total_added = sum(entry.size for entry in added.values())
+    if any(entry.is_directory for entry in vanished) or any(
+        size <= total_added for size in vanished_file_sizes
+    ):
+        return copies | added.keys()
+
+    lost_sizes = {delta.before.size for delta in lost if delta.before is not None}
+    for path, entry in added.items():
+        # A binary file of any size could be a compressed copy.
+        if entry.size in lost_sizes or (vanished_file_sizes and _is_binary(tree, entry)):
+            copies.add(path)
+    return copies
+
+
+def _is_binary(tree: MutableTree, entry: Entry) -> bool:
+    return not is_text(tree.trees.objects.read_range(entry.id, 0, CHUNK_SIZE))

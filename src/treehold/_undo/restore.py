@@ -1,4 +1,4 @@
-"""Restoring an earlier revision."""
+"""Restoring an earlier revision: the difference from the current tree to that one is applied to the disk."""
 
 from collections.abc import Collection
 
@@ -35,107 +35,126 @@ def restore(
     dry_run: bool,
     force: bool,
 ) -> Applied:
-    """Make the tree, or `paths`, match a revision. It is a step, so it can be undone."""
-    named, name = context.layout.normalize_all(paths), resolve_revision(context.store, revision).name
-    return run_mutation(context, lambda: _restore(context, name, named, dry_run, force))
+    """Make the tree, or `paths`, match a revision, and take a checkpoint. It is a step, so it can be undone."""
+    named = context.layout.normalize_all(paths)
+    name = resolve_revision(context.store, revision).name
+    return run_mutation(context, lambda: _attempt_restore(context, name, named, dry_run=dry_run, force=force))
 
 
-def _restore(context: Context, revision: str, paths: set[str] | None, dry_run: bool, force: bool) -> Applied:
+def _attempt_restore(
+    context: Context, revision: str, paths: set[str] | None, *, dry_run: bool, force: bool
+) -> Applied:
+    results = ResultBuilder(context)
+    history = HistoryWriter(context)
     with context.snapshotter.locked_snapshot() as now:
-        # Found again under the turn, which keeps compaction away from it.
-        target, planned = (
-            resolve_revision(context.store, revision),
-            MutableTree(context.snapshotter.disk_cache()),
-        )
+        # The revision is resolved again under the write lock, which keeps compaction from dropping it.
+        target = resolve_revision(context.store, revision)
+        planned = MutableTree(context.snapshotter.disk_cache())
         if paths is not None:
             view = TreeView(context.store.trees, target.tree)
             paths = {try_resolve_links(view, path, context.layout) for path in paths}
-        replay = plan_restore(planned, now.tree, target.tree, paths)
-        if changed := [path for path, kind in replay.conflicts.items() if kind is not ConflictKind.IN_USE]:
-            context.snapshotter.invalidate(changed)
-            raise race_error(changed[0])
-        if replay.conflicts:
-            raise conflict_error("restore", replay.conflicts, "Close that program, or name the other paths.")
+        applier = _plan_restore(planned, now.tree, target.tree, paths)
+        _check_no_conflicts(context, applier.conflicts)
+
         plan = make_plan(planned)
         if not force:
             check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
-        authorize_plan(
-            context.authorizer,
-            ResultBuilder(context),
-            plan,
-            dry_run=dry_run,
-            check_quota=HistoryWriter(context).check_quota,
-        )
+        authorize_plan(context.authorizer, results, plan, dry_run=dry_run, check_quota=history.check_quota)
         if dry_run:
-            return ResultBuilder(context).planned(plan, replay.skipped)
-        made: list[CheckpointRow] = []
+            return results.planned(plan, applier.skipped)
+
+        checkpoint: CheckpointRow | None = None
 
         def take_checkpoint(_: RecordRow | None, after: Snapshot) -> None:
-            state = Snapshot(context.snapshotter.mask_unavailable(after.tree), now.heads)
-            made.append(
-                HistoryWriter(context).checkpoint(
-                    state, None, Origin.RESTORE, context.actor.author, target.checkpoint
-                )
+            nonlocal checkpoint
+            snapshot = Snapshot(context.snapshotter.mask_unavailable(after.tree), now.heads)
+            checkpoint = history.checkpoint(
+                snapshot,
+                label=None,
+                origin=Origin.RESTORE,
+                author=context.actor.author,
+                source=target.checkpoint,
             )
 
         step = None
         if plan.actions:
-            step = HistoryWriter(context).write(
-                plan, RecordKind.RESTORE, f"restore {target.name}", also=take_checkpoint
-            )
+            step = history.write(plan, RecordKind.RESTORE, f"restore {target.name}", also=take_checkpoint)
         else:
             take_checkpoint(None, now)
-        return ResultBuilder(context).planned(plan, replay.skipped, step, made[0])
+        return results.planned(plan, applier.skipped, step, checkpoint)
 
 
-def plan_restore(
-    tree: MutableTree, current: Entry, target: Entry, paths: Collection[str] | None
+def _check_no_conflicts(context: Context, conflicts: dict[str, ConflictKind]) -> None:
+    """Raise if there is a conflict. Unless its file is in use, the disk has changed since the snapshot."""
+    changed = [path for path, kind in conflicts.items() if kind is not ConflictKind.IN_USE]
+    if changed:
+        context.snapshotter.invalidate(changed)
+        raise race_error(changed[0])
+    if conflicts:
+        raise conflict_error("restore", conflicts, "Close that program, or name the other paths.")
+
+
+def _plan_restore(
+    planned: MutableTree, current: Entry, target: Entry, paths: Collection[str] | None
 ) -> DeltaApplier:
-    """Make `draft`, whose tree is `current`, match `target` at `paths`, wherever both sides are known."""
-    trees, replay = tree.trees, DeltaApplier(tree)
+    """Make `planned`, whose snapshot is `current`, match `target` at `paths`, wherever both sides are known."""
+    trees = planned.trees
+    applier = DeltaApplier(planned)
     named = frozenset((ROOT,) if paths is None else paths)
     deltas: list[Delta] = []
     directories: dict[str, Entry] = {}
     for path in outermost(named):
-        now, then = trees.lookup(current, path), trees.lookup(target, path)
-        if now is not None and not now.is_saved and then is not None and tree.entry(path) is None:
-            now = None  # it lies in an ignored directory, but the disk can say that it is not there
+        now = trees.lookup(current, path)
+        then = trees.lookup(target, path)
+        if now is not None and not now.is_saved and then is not None and planned.entry(path) is None:
+            now = None  # It lies in an ignored directory, but the disk can say that it is not there.
         if now is None and then is None:
             raise NotFoundError("it is neither in that revision nor in the tree.", path=path)
         if then is not None and then.is_saved:
-            deltas += _way_to(trees, current, target, path, directories)
+            ancestors = _ancestors_in(trees, target, path)
+            directories |= ancestors
+            deltas += _replace_files_with(trees, current, ancestors)
         deltas += diff_trees(trees, now, then, path)
-        for side in filter(None, (now, then)):
-            replay.skipped |= {inner: Reason(exclusion) for inner, exclusion in omissions(trees, side, path)}
+        for side in (now, then):
+            if side is not None:
+                for omitted, exclusion in omissions(trees, side, path):
+                    applier.skipped[omitted] = Reason(exclusion)
+
+    # A kept-aside file is restored only if it is named itself.
     wanted = []
     for delta in dict.fromkeys(deltas):
-        if delta.is_change and delta.is_kept_aside and delta.path not in named:
-            replay.skipped[delta.path] = Reason.KEPT_ASIDE
-        elif delta.is_change:
+        if not delta.is_change:
+            continue
+        if delta.is_kept_aside and delta.path not in named:
+            applier.skipped[delta.path] = Reason.KEPT_ASIDE
+        else:
             wanted.append(delta)
-    left_alone = {path for path, reason in replay.skipped.items() if reason is Reason.KEPT_ASIDE}
-    replay.apply(
-        [delta for delta in wanted if not enclosing(delta.path, left_alone)], directories=directories
+    kept_aside = {path for path, reason in applier.skipped.items() if reason is Reason.KEPT_ASIDE}
+    applier.apply(
+        [delta for delta in wanted if not enclosing(delta.path, kept_aside)], directories=directories
     )
-    for path, reason in replay.skipped.items():
+
+    for path, reason in applier.skipped.items():
         if reason is Reason.CHANGED_SINCE:
             raise race_error(path)
-    return replay
+    return applier
 
 
-def _way_to(
-    trees: Trees, current: Entry, target: Entry, path: str, directories: dict[str, Entry]
-) -> list[Delta]:
-    """Note the directories above a named path. A file that stands where one of them was must go."""
+def _ancestors_in(trees: Trees, tree: Entry, path: str) -> dict[str, Entry]:
+    """Return the directories above a path, as a tree has them."""
+    ancestors = {}
+    for ancestor in self_and_ancestors(parent(path)):
+        entry = trees.lookup(tree, ancestor)
+        if entry is not None:
+            ancestors[ancestor] = entry.shallow()
+    return ancestors
+
+
+def _replace_files_with(trees: Trees, current: Entry, directories: dict[str, Entry]) -> list[Delta]:
+    """Return a delta for each of these directories whose path now holds a saved file or link."""
     deltas = []
-    for above in self_and_ancestors(parent(path)):
-        now, then = trees.lookup(current, above), trees.lookup(target, above)
-        if then is not None:
-            directories[above] = then.shallow()
-            if (
-                now is not None
-                and not now.is_directory
-                and now.exclusion in (None, ExclusionReason.KEPT_ASIDE)
-            ):
-                deltas.append(Delta(above, now, then.shallow()))
+    for path, directory in directories.items():
+        now = trees.lookup(current, path)
+        if now is not None and not now.is_directory and now.exclusion in (None, ExclusionReason.KEPT_ASIDE):
+            deltas.append(Delta(path, now, directory))
     return deltas

@@ -1,192 +1,247 @@
-"""Choosing the records that an undo or a redo takes back."""
+"""Picking the steps that an undo or a redo reverses, and their records.
 
-from collections.abc import Collection, Iterator
+A step is made of records, and may hold other steps. A record may already have been reversed at some of its
+paths or at all of them; `_history/effects.py` tells what is still in effect.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from treehold._history.effects import Effects
 from treehold._objects.diff import compose_deltas
+from treehold._objects.entry import Delta
 from treehold._paths.names import enclosing
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
 from treehold._store.tables.steps import StepRow
 
-_PASSED_OVER = (RecordKind.UNDO, RecordKind.REDO, RecordKind.RECOVERY)
+_ONLY_BY_ID = (RecordKind.UNDO, RecordKind.REDO, RecordKind.RECOVERY)
+"""The kinds of record that an undo passes over unless it is given their step."""
+_MAX_STEPS_IN_LABEL = 5
 
 
 @dataclass
 class Selection:
-    """Newest first."""
+    """What is to be reversed. Its steps and its records are newest first."""
 
     steps: list[StepRow] = field(default_factory=list)
+    """The selected steps that have something in effect."""
     records: list[RecordRow] = field(default_factory=list)
+    """Their records, and those of the steps inside them."""
     bodies: list[RecordBody] = field(default_factory=list)
-    """What is still in effect of each record."""
+    """For each record, what is still in effect of it."""
     owners: list[list[StepRow]] = field(default_factory=list)
-    """For each record: its step, and the selected steps that this is part of."""
+    """For each record, its step and that step's ancestors, up to the outermost one that is selected."""
     uncertain: list[str] = field(default_factory=list)
     """The paths of the uncertain records that were passed over."""
-    is_cut: bool = False
-    """Compaction has dropped some of what was asked for."""
+    is_compacted: bool = False
+    """Whether compaction has dropped some of what was asked for."""
 
     def label(self, kind: str) -> str:
-        names = [f"s{step.number}" for step in self.steps]
-        return f"{kind} {', '.join(names[:5])}" + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        """Return the label for the step that reverses this selection, such as "undo s7, s5"."""
+        named = self.steps[:_MAX_STEPS_IN_LABEL]
+        label = f"{kind} " + ", ".join(f"s{step.number}" for step in named)
+        if len(self.steps) > len(named):
+            label += f" and {len(self.steps) - len(named)} more"
+        return label
 
-    def joined(self) -> list[RecordBody]:
-        """The bodies, with each run of outside changes in a step as one.
+    @cached_property
+    def joined(self) -> list[tuple[RecordRow, RecordBody]]:
+        """The records with their bodies, where each run of outside changes in a step counts as its newest record.
 
-        A watcher sees a command's files half written, and going back through those states would clash for nothing.
+        A watcher sees a command's files half written, and going back through those states would cause
+        needless conflicts.
         """
-        runs: list[list[RecordBody]] = []
-        last = None
+        runs: list[tuple[RecordRow, list[RecordBody]]] = []
+        joinable: RecordRow | None = None
         for record, body in zip(self.records, self.bodies, strict=True):
             can_join = (
                 record.kind == RecordKind.OUTSIDE
                 and not body.moves
-                and all(each.is_known for each in body.deltas)
+                and all(delta.is_known for delta in body.deltas)
             )
-            if can_join and last == (record.step, record.sequence + 1):
-                runs[-1].append(body)
+            continues_run = (
+                joinable is not None
+                and joinable.step == record.step
+                and joinable.sequence == record.sequence + 1
+            )
+            if can_join and continues_run:
+                runs[-1][1].append(body)
             else:
-                runs.append([body])
-            last = (record.step, record.sequence) if can_join else None
-        return [run[0] if len(run) == 1 else _join(run[::-1]) for run in runs]
+                runs.append((record, [body]))
+            joinable = record if can_join else None
+        return [(newest, _join(bodies[::-1])) for newest, bodies in runs]
 
     def bodies_by_step(self) -> Iterator[tuple[StepRow, RecordBody]]:
-        return ((step, body) for steps, body in zip(self.owners, self.bodies, strict=True) for step in steps)
+        """Yield each body once for every step that it belongs to."""
+        for steps, body in zip(self.owners, self.bodies, strict=True):
+            for step in steps:
+                yield step, body
 
 
 def _join(oldest_first: list[RecordBody]) -> RecordBody:
-    deltas = [
-        delta for delta in compose_deltas(body.deltas for body in oldest_first) if delta.before != delta.after
+    """Return one body with the net effect of several that have no moves."""
+    if len(oldest_first) == 1:
+        return oldest_first[0]
+    composed = compose_deltas(body.deltas for body in oldest_first)
+    deltas = [delta for delta in composed if delta.before != delta.after]
+
+    # A file that was moved in from outside is still the only copy under a later name.
+    foreign_paths = {path for body in oldest_first for path in body.brought_in}
+    foreign_ids = set()
+    for body in oldest_first:
+        foreign_ids |= {after.id for path, _, after in body.deltas if after and path in body.brought_in}
+    old_ids = {delta.before.id for delta in deltas if delta.before is not None}
+    brought_in = [
+        path
+        for path, _, after in deltas
+        if after and after.id not in old_ids and (after.id in foreign_ids or path in foreign_paths)
     ]
-    known = {delta.before.id for delta in deltas if delta.before is not None}
-    # A file that was moved in stays the only copy under a later name.
-    foreign_files = {
-        after.id
-        for body in oldest_first
-        for path, _, after in body.deltas
-        if after and path in body.brought_in
-    } - known
-    named = {path for body in oldest_first for path in body.brought_in}
-    return RecordBody(
-        deltas,
-        [],
-        [
-            path
-            for path, _, after in deltas
-            if after and after.id not in known and (after.id in foreign_files or path in named)
-        ],
-    )
+    return RecordBody(deltas, moves=[], brought_in=brought_in)
 
 
 class StepSelector:
-    def __init__(self, store: Store, paths: Collection[str] | None) -> None:
+    """Makes one selection, through one of its public methods. The write lock must be held."""
+
+    def __init__(
+        self,
+        store: Store,
+        paths: Collection[str] | None,
+        other_names: Callable[[RecordRow, Delta], Iterable[str]] | None = None,
+    ) -> None:
+        """Choose which changes count.
+
+        Args:
+            store: The store that holds the history.
+            paths: Select nothing unless it changed something at or beneath one of these. None means anywhere.
+            other_names: Returns the names that a changed file has had at other times, which then count too.
+        """
         self._store = store
         self._paths = paths
+        self._other_names = other_names
         self._effects = Effects(store)
         self._selection = Selection()
 
     def step(self, step: StepRow) -> Selection:
-        """A step that is asked for by its id: with its uncertain records, and what an earlier try left."""
-        return self._select([step], self._family(step), by_id=True, again=True)
+        """Select a step that was asked for by its id, with its uncertain records and what an earlier undo left."""
+        return self._select([step], self._records_of(step), with_uncertain=True, with_conflicts=True)
 
-    def these(self, numbers: Collection[int]) -> Selection:
-        steps = [
-            step for number in sorted(set(numbers), reverse=True) if (step := self._store.steps.get(number))
-        ]
-        self._selection.is_cut = len(steps) < len(set(numbers))
-        records = {record.sequence: record for step in steps for record in self._family(step)}
-        return self._select(steps, [records[each] for each in sorted(records, reverse=True)], again=True)
+    def steps(self, numbers: Collection[int]) -> Selection:
+        """Select the steps that have these numbers."""
+        rows = [self._store.steps.get(number) for number in sorted(set(numbers), reverse=True)]
+        steps = [step for step in rows if step is not None]
+        self._selection.is_compacted = len(steps) < len(rows)
+        by_sequence = {record.sequence: record for step in steps for record in self._records_of(step)}
+        records = [by_sequence[sequence] for sequence in sorted(by_sequence, reverse=True)]
+        return self._select(steps, records, with_conflicts=True)
 
     def latest(self, author: str | None, inside: int | None) -> Selection:
-        """The latest step in effect. The steps that the caller is `inside` are not candidates, but their parts are."""
+        """Select the latest step that is still in effect. This is what a plain `undo()` reverses.
+
+        Args:
+            author: Consider only this author's steps. None means anyone's.
+            inside: The step that the caller runs inside. It and its ancestors are not candidates, but the
+                other steps inside them are.
+        """
         open_steps = {step.number for step in self._store.steps.with_ancestors(inside)}
-        for record in self._in_effect():
-            lineage = self._store.steps.with_ancestors(record.step)
-            steps = [
-                step for step in lineage if step.number not in open_steps and author in (None, step.author)
-            ]
-            if steps and record.uncertain:
-                self._pass_over(record)
-            elif steps:
-                return self._select(steps[-1:], self._family(steps[-1]))
+        for record in self._records_in_effect():
+            candidates = [step for step in self._steps_by(author, record) if step.number not in open_steps]
+            if not candidates:
+                continue
+            if record.uncertain:
+                self._pass_over_uncertain(record)
+            else:
+                outermost = candidates[-1]
+                return self._select([outermost], self._records_of(outermost))
         return self._selection
 
     def all_by(self, author: str | None, since: int) -> Selection:
-        records, steps = [], {}
-        dropped = self._store.state.get().dropped
-        self._selection.is_cut = any(
-            last > since and author in (None, whose) for whose, last in dropped.items()
+        """Select all that an author, or with None anyone, did after the record numbered `since`."""
+        last_dropped = self._store.state.get().dropped
+        self._selection.is_compacted = any(
+            sequence > since and author in (None, whose) for whose, sequence in last_dropped.items()
         )
+        records = []
+        steps = {}
         for record in self._store.records.scan(since, backward=True):
-            if (
-                record.kind not in _PASSED_OVER
-                and record.step is not None
-                and author in (None, record.author)
-            ):
-                owners = [
-                    step
-                    for step in self._store.steps.with_ancestors(record.step)
-                    if author in (None, step.author)
-                ]
-                if owners:
-                    records.append(record)
-                    steps[owners[-1].number] = owners[-1]
-        return self._select(list(steps.values()), records, again=True)
+            if record.kind in _ONLY_BY_ID or record.step is None or author not in (None, record.author):
+                continue
+            if owners := self._steps_by(author, record):
+                outermost = owners[-1]
+                records.append(record)
+                steps[outermost.number] = outermost
+        return self._select(list(steps.values()), records, with_conflicts=True)
 
     def latest_undo(self, author: str | None) -> Selection:
+        """Select the latest undo that is still in effect. This is what `redo()` reverses."""
         for record in self._store.records.scan(backward=True):
             is_candidate = record.kind == RecordKind.UNDO and author in (None, record.author)
-            if is_candidate and record.changed and self._matters(self._effects.remaining(record)):
-                return self._select(list(self._store.steps.with_ancestors(record.step))[:1], [record])
+            if is_candidate and record.changed and self._has_work_left(record):
+                lineage = list(self._store.steps.with_ancestors(record.step))
+                return self._select(lineage[:1], [record])
         return self._selection
 
-    def _in_effect(self) -> Iterator[RecordRow]:
+    def _records_in_effect(self) -> Iterator[RecordRow]:
+        """Yield the records that a plain undo could reverse, newest first."""
         for record in self._store.records.scan(backward=True):
-            is_candidate = record.changed and record.step is not None and record.kind not in _PASSED_OVER
-            if is_candidate and self._matters(self._effects.remaining(record)):
+            is_candidate = record.changed and record.step is not None and record.kind not in _ONLY_BY_ID
+            if is_candidate and self._has_work_left(record):
                 yield record
 
-    def _family(self, step: StepRow) -> list[RecordRow]:
+    def _steps_by(self, author: str | None, record: RecordRow) -> list[StepRow]:
+        """Return an author's steps that a record is part of, innermost first."""
+        lineage = self._store.steps.with_ancestors(record.step)
+        return [step for step in lineage if author in (None, step.author)]
+
+    def _records_of(self, step: StepRow) -> list[RecordRow]:
+        """Return the records of a step and of the steps inside it, newest first."""
         return self._store.records.of_steps(self._store.steps.with_descendants(step.number))[::-1]
 
     def _select(
-        self, steps: list[StepRow], records: list[RecordRow], *, by_id: bool = False, again: bool = False
+        self,
+        steps: list[StepRow],
+        records: list[RecordRow],
+        *,
+        with_uncertain: bool = False,
+        with_conflicts: bool = False,
     ) -> Selection:
-        """`again` also takes what an earlier undo had to leave."""
-        selection, chosen = self._selection, {step.number for step in steps}
+        """Select what is in effect of these steps' records. `with_conflicts` adds what an earlier undo left."""
+        selection = self._selection
+        numbers = {step.number for step in steps}
         effects = Effects(self._store, disregarded={record.sequence for record in records})
         for record in records:
-            if record.uncertain and not by_id:
-                self._pass_over(record)
+            if record.uncertain and not with_uncertain:
+                self._pass_over_uncertain(record)
                 continue
-            body = effects.remaining(record, with_conflicts=again)
+            body = effects.remaining(record, with_conflicts=with_conflicts)
             if body.deltas:
                 lineage = list(self._store.steps.with_ancestors(record.step))
-                outermost = max(at for at, step in enumerate(lineage) if step.number in chosen)
+                outermost = max(index for index, step in enumerate(lineage) if step.number in numbers)
                 selection.records.append(record)
                 selection.bodies.append(body)
                 selection.owners.append(lineage[: outermost + 1])
-        reached = {owners[-1].number for owners in selection.owners}
-        selection.steps = [step for step in steps if step.number in reached]
-        return (
-            selection
-            if any(map(self._concerns, selection.bodies))
-            else Selection(uncertain=selection.uncertain, is_cut=selection.is_cut)
-        )
+        in_effect = {owners[-1].number for owners in selection.owners}
+        selection.steps = [step for step in steps if step.number in in_effect]
 
-    def _pass_over(self, record: RecordRow) -> None:
-        self._selection.uncertain += [
-            delta.path for delta in self._effects.remaining(record).deltas if delta.is_change
-        ]
+        for record, body in zip(selection.records, selection.bodies, strict=True):
+            if any(self._is_named(record, delta) for delta in body.deltas):
+                return selection
+        return Selection(uncertain=selection.uncertain, is_compacted=selection.is_compacted)
 
-    def _concerns(self, body: RecordBody) -> bool:
-        return self._paths is None or any(enclosing(delta.path, self._paths) for delta in body.deltas)
+    def _pass_over_uncertain(self, record: RecordRow) -> None:
+        body = self._effects.remaining(record)
+        self._selection.uncertain += [delta.path for delta in body.deltas if delta.is_change]
 
-    def _matters(self, body: RecordBody) -> bool:
-        paths = self._paths
-        return any(
-            body.concerns_undo(delta) and (paths is None or enclosing(delta.path, paths))
-            for delta in body.deltas
-        )
+    def _has_work_left(self, record: RecordRow) -> bool:
+        """Return whether reversing a record would do or report anything at the named paths."""
+        body = self._effects.remaining(record)
+        return any(body.concerns_undo(delta) and self._is_named(record, delta) for delta in body.deltas)
+
+    def _is_named(self, record: RecordRow, delta: Delta) -> bool:
+        """Return whether a change is at or beneath one of the paths that the caller named."""
+        if self._paths is None or enclosing(delta.path, self._paths):
+            return True
+        if self._other_names is None:
+            return False
+        return any(enclosing(name, self._paths) for name in self._other_names(record, delta))

@@ -1,6 +1,6 @@
-"""Carrying out an undo or a redo."""
+"""Carrying out an undo or a redo. A redo is the undo of an undo, so they differ only in what they select."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from treehold._arguments import check_text
@@ -10,7 +10,6 @@ from treehold._disk.view import DiskView
 from treehold._errors import InvalidArgumentError, NotPermittedError, UnsupportedError
 from treehold._history.applied import Applied
 from treehold._history.current_step import enclosing_step
-from treehold._history.follow_renames import follow_missing_files
 from treehold._history.history_writer import HistoryWriter
 from treehold._history.mutation import authorize_plan, run_mutation
 from treehold._history.result_builder import ResultBuilder
@@ -25,10 +24,11 @@ from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.records import Recording, RecordKind, RecordRow, Reversal
 from treehold._store.tables.steps import StepRow
 from treehold._undo.git_head import check_undo
-from treehold._undo.plan_undo import missing_files, plan_undo, with_moves
+from treehold._undo.plan_undo import plan_undo, with_both_ends_of_moves
+from treehold._undo.renamed_files import NewPaths, RenamedFiles, missing_files
 from treehold._undo.select_steps import Selection, StepSelector
 
-_WORTH_ANOTHER_TRY = (
+_RETRYABLE = (
     Reason.READ_ONLY,
     Reason.BLOCKED,
     Reason.IN_USE,
@@ -36,6 +36,7 @@ _WORTH_ANOTHER_TRY = (
     Reason.NO_ROOM,
     Reason.CHANGED_SINCE,
 )
+"""A path that is skipped for one of these reasons is tried again when its step is asked for by its id."""
 
 
 def undo(
@@ -49,85 +50,78 @@ def undo(
     dry_run: bool,
     force: bool,
 ) -> Applied:
-    """Take back a step, by default the latest in effect; or all that were made `by` someone or `since` then.
+    """Reverse a step, by default the latest in effect; or all that were made `by` someone or `since` a revision.
 
-    If there is nothing to take back, the result has nothing in `reverted`.
+    If there is nothing to reverse, the result has nothing in `reverted`.
     """
-    named = _selecting(context, paths)
+    named = _normalize_paths(context, paths)
     check_text("by", by)
     if step is not None and (by is not None or since is not None):
         raise InvalidArgumentError("give either a step, or by and since.")
     row = None if step is None else find_step(context.store, step)
-    if (
-        context.actor.author is not None
-        and (by or context.actor.author if row is None else row.author) != context.actor.author
-    ):
-        raise NotPermittedError(
-            f"a workspace opened by {context.actor.author!r} undoes only that author's steps."
-        )
+
+    caller = context.actor.author
+    author = (by or caller) if row is None else row.author
+    if caller is not None and author != caller:
+        raise NotPermittedError(f"a workspace opened by {caller!r} undoes only that author's steps.")
     sequence = 0 if since is None else resolve_revision(context.store, since).sequence
 
     def select(selector: StepSelector) -> Selection:
         if row is not None:
             return selector.step(row)
         if by is None and since is None:
-            return selector.latest(context.actor.author, enclosing_step(context.resources))
-        return selector.all_by(by or context.actor.author, sequence)
+            return selector.latest(author, inside=enclosing_step(context.resources))
+        return selector.all_by(author, since=sequence)
 
-    return run_mutation(
+    operation = _UndoOperation(
         context,
-        Reversing(
-            context,
-            RecordKind.UNDO,
-            select,
-            paths=named,
-            skip_conflicts=skip_conflicts,
-            dry_run=dry_run,
-            force=force,
-        ).run,
+        RecordKind.UNDO,
+        select,
+        paths=named,
+        skip_conflicts=skip_conflicts,
+        dry_run=dry_run,
+        force=force,
     )
+    return run_mutation(context, operation.attempt)
 
 
 def redo(context: Context, *, paths: Paths, skip_conflicts: bool, dry_run: bool, force: bool) -> Applied:
-    """Take back the latest undo that is still in effect."""
-    named = _selecting(context, paths)
-
-    def select(selector: StepSelector) -> Selection:
-        return selector.latest_undo(context.actor.author)
-
-    return run_mutation(
+    """Reverse the latest undo that is still in effect."""
+    operation = _UndoOperation(
         context,
-        Reversing(
-            context,
-            RecordKind.REDO,
-            select,
-            paths=named,
-            skip_conflicts=skip_conflicts,
-            dry_run=dry_run,
-            force=force,
-        ).run,
+        RecordKind.REDO,
+        select=lambda selector: selector.latest_undo(context.actor.author),
+        paths=_normalize_paths(context, paths),
+        skip_conflicts=skip_conflicts,
+        dry_run=dry_run,
+        force=force,
     )
+    return run_mutation(context, operation.attempt)
 
 
 def undo_steps(context: Context, steps: list[int]) -> Applied:
-    reversing = Reversing(
-        context,
-        RecordKind.UNDO,
-        lambda selector: selector.these(steps),
-    )
-    return run_mutation(context, reversing.run)
+    """Reverse the steps that have these numbers, all in one step."""
+    operation = _UndoOperation(context, RecordKind.UNDO, select=lambda selector: selector.steps(steps))
+    return run_mutation(context, operation.attempt)
 
 
-def _selecting(context: Context, paths: Paths) -> set[str] | None:
-    """History knows a path that goes through a link by where it leads."""
+def _normalize_paths(context: Context, paths: Paths) -> set[str] | None:
+    """Return the caller's paths, and where they lead. History knows a path through a link by where it leads."""
     named = context.layout.normalize_all(paths)
-    return named and named | {
-        try_resolve_links(DiskView(context.filesystem), path, context.layout) for path in named
-    }
+    if not named:
+        return named
+    return named | {try_resolve_links(DiskView(context.filesystem), path, context.layout) for path in named}
+
+
+def _old_paths_of(paths: Collection[str], new_paths: NewPaths) -> set[str]:
+    """Return the paths that history has for the renamed files that are now at `paths`."""
+    return {old for renames in new_paths.values() for old, new in renames.items() if new in paths}
 
 
 @dataclass(frozen=True)
-class Reversing:
+class _UndoOperation:
+    """One call of undo or redo, with its options."""
+
     context: Context
     kind: RecordKind
     select: Callable[[StepSelector], Selection]
@@ -136,8 +130,11 @@ class Reversing:
     dry_run: bool = False
     force: bool = False
 
-    def run(self) -> Applied:
-        """It walks the tree only if a step is still recording, or if a file may have been moved away."""
+    def attempt(self) -> Applied:
+        """Select, plan and write. After a race with another program, this may be called again.
+
+        It walks the tree only if a step is still being recorded, or if a file may have been renamed.
+        """
         context = self.context
         if context.resources.recording is not Recording.FULL:
             raise UnsupportedError(
@@ -146,76 +143,92 @@ class Reversing:
         if not context.store.steps.intervals():
             with context.snapshotter.write_lock():
                 selection = self.select(StepSelector(context.store, self.paths))
-                if not missing_files(context.filesystem, selection):
-                    return self._reverse(selection, {})
+                if not self._may_be_new_names(selection) and not missing_files(context.filesystem, selection):
+                    renamed = RenamedFiles(context.store, context.filesystem)
+                    return self._reverse(selection, self._paths_in_history(selection, renamed), new_paths={})
+
         with context.snapshotter.locked_snapshot():
+            renamed = RenamedFiles(context.store, context.filesystem)
             selection = self.select(StepSelector(context.store, self.paths))
-            return self._reverse(
-                selection, follow_missing_files(context.store, missing_files(context.filesystem, selection))
-            )
+            if self._may_be_new_names(selection):
+                selection = self.select(StepSelector(context.store, self.paths, renamed.other_names))
+            paths = self._paths_in_history(selection, renamed)
+            return self._reverse(selection, paths, renamed.new_paths(selection, paths))
 
-    def _reverse(self, selection: Selection, moved: Mapping[str, str]) -> Applied:
+    def _may_be_new_names(self, selection: Selection) -> bool:
+        """Return whether the caller's paths matched nothing, so that history may know them by other names."""
+        return bool(self.paths) and not selection.records
+
+    def _paths_in_history(self, selection: Selection, renamed: RenamedFiles) -> set[str] | None:
+        """Return the paths whose changes are to be reversed, or None for all."""
+        if self.paths is None:
+            return None
+        return with_both_ends_of_moves(renamed.with_old_names(self.paths, selection), selection.bodies)
+
+    def _reverse(self, selection: Selection, paths: set[str] | None, new_paths: NewPaths) -> Applied:
+        """Check, plan, authorize and write the reversal of a selection. The write lock must be held."""
+        results = ResultBuilder(self.context)
         skipped = dict.fromkeys(selection.uncertain, Reason.UNCERTAIN)
-        skipped |= {ROOT: Reason.COMPACTED} if selection.is_cut else {}
+        if selection.is_compacted:
+            skipped[ROOT] = Reason.COMPACTED
         if not selection.records:
-            return ResultBuilder(self.context).nothing_applied(skipped)
-        self._check(selection)
-        paths = None if self.paths is None else with_moves(self.paths, selection.bodies)
-        plan, left = self._plan(selection, paths, moved, skipped)
-        step = None if self.dry_run else self._write(plan, selection, paths, left)
-        return ResultBuilder(self.context).planned(
-            plan, skipped, step, reverted=tuple(map(ResultBuilder(self.context).step, selection.steps))
-        )
+            return results.nothing_applied(skipped)
 
-    def _check(self, selection: Selection) -> None:
+        self._check_reversible(selection)
+        plan, left = self._plan(selection, paths, new_paths)
+        # A quota never stands in the way of an undo.
+        check_quota = None if self.kind is RecordKind.UNDO else HistoryWriter(self.context).check_quota
+        authorize_plan(self.context.authorizer, results, plan, dry_run=self.dry_run, check_quota=check_quota)
+
+        step = None
+        if not self.dry_run:
+            to_retry = {
+                path for path, reason in left.items() if reason is Reason.CONFLICT or reason in _RETRYABLE
+            }
+            step = self._write(plan, selection, paths, to_retry | _old_paths_of(to_retry, new_paths))
+        reverted = tuple(results.step(row) for row in selection.steps)
+        return results.planned(plan, skipped | left, step, reverted=reverted)
+
+    def _check_reversible(self, selection: Selection) -> None:
+        """Raise if a record was not kept in full, or if git's HEAD has moved."""
         for record in selection.records:
             if record.recording != Recording.FULL:
                 raise UnsupportedError(
                     f"s{record.step} was made with recording={record.recording!r}, which gives up undo."
                 )
-        for step, body in () if self.force else selection.bodies_by_step():
-            check_undo(self.context.filesystem, step, (delta.path for delta in body.deltas))
+        if not self.force:
+            for step, body in selection.bodies_by_step():
+                check_undo(self.context.filesystem, step, (delta.path for delta in body.deltas))
 
     def _plan(
-        self,
-        selection: Selection,
-        paths: set[str] | None,
-        moved: Mapping[str, str],
-        skipped: dict[str, Reason],
-    ) -> tuple[Plan, set[str]]:
-        """The plan, and the paths that it leaves as conflicts. Adds to `skipped`."""
-        disk, left = self.context.snapshotter.disk_cache(), set[str]()
+        self, selection: Selection, paths: set[str] | None, new_paths: NewPaths
+    ) -> tuple[Plan, dict[str, Reason]]:
+        """Return the plan, and the paths that it leaves as they are.
+
+        A conflict spoils the tree. So with `skip_conflicts`, planning starts again without the paths in conflict,
+        until there is none.
+        """
+        disk = self.context.snapshotter.disk_cache()
+        excluded: set[str] = set()
         while True:
             tree = MutableTree(disk)
-            replay = plan_undo(tree, selection.joined(), paths, left, moved)
-            if not replay.conflicts:
-                break
-            if not self.skip_conflicts or replay.conflicts.keys() <= left:
+            applier = plan_undo(tree, selection, paths=paths, excluded=excluded, new_paths=new_paths)
+            if not applier.conflicts:
+                return make_plan(tree), applier.skipped | dict.fromkeys(excluded, Reason.CONFLICT)
+            if not self.skip_conflicts or applier.conflicts.keys() <= excluded:
                 hint = "Pass --skip-conflicts (skip_conflicts=True) to take back the rest and leave these."
-                raise conflict_error(self.kind, replay.conflicts, hint)
-            left |= replay.conflicts.keys() | {
-                path for path, place in moved.items() if place in replay.conflicts
-            }
-            left = with_moves(left, selection.bodies)
-        skipped |= replay.skipped | dict.fromkeys(left, Reason.CONFLICT)
-        plan = make_plan(tree)
-        check_quota = None if self.kind is RecordKind.UNDO else HistoryWriter(self.context).check_quota
-        authorize_plan(
-            self.context.authorizer,
-            ResultBuilder(self.context),
-            plan,
-            dry_run=self.dry_run,
-            check_quota=check_quota,
-        )
-        # Once the obstacle is gone, asking for the step by its id tries these again.
-        return plan, left | {path for path, reason in replay.skipped.items() if reason in _WORTH_ANOTHER_TRY}
+                raise conflict_error(self.kind, applier.conflicts, hint)
+            excluded |= applier.conflicts.keys() | _old_paths_of(applier.conflicts, new_paths)
+            excluded = with_both_ends_of_moves(excluded, selection.bodies)
 
-    def _write(self, plan: Plan, selection: Selection, paths: set[str] | None, left: set[str]) -> StepRow:
-        def mark_reversed(by: RecordRow, _: Snapshot) -> None:
-            reversal = Reversal(by.sequence, None if paths is None else sorted(paths), sorted(left))
+    def _write(self, plan: Plan, selection: Selection, paths: set[str] | None, to_retry: set[str]) -> StepRow:
+        """Write the plan as a step, and mark the selected records as reversed by it."""
+
+        def mark_reversed(new_record: RecordRow, _: Snapshot) -> None:
+            sorted_paths = None if paths is None else sorted(paths)
+            reversal = Reversal(new_record.sequence, sorted_paths, sorted(to_retry))
             for record in selection.records:
                 self.context.store.records.add_reversal(record.sequence, reversal)
 
-        return HistoryWriter(self.context).write(
-            plan, self.kind, selection.label(self.kind), also=mark_reversed
-        )
+        label = selection.label(self.kind)
+        return HistoryWriter(self.context).write(plan, self.kind, label, also=mark_reversed)
