@@ -10,12 +10,14 @@ from treehold import ConflictError, Edit, Workspace
 from support.trees import DIRECTORY, Link, clear, contents, make, random_tree, sh, snapshot
 
 TEXT = b"".join(b"line %d\n" % n for n in range(1, 9))
-FIRST, LAST = "sed -i s/1/A/", "sed -i s/8/Z/"
+FIRST = "sed -i s/1/A/"
+LAST = "sed -i s/8/Z/"
 BOTH = TEXT.replace(b"1", b"A").replace(b"8", b"Z")
 FILES = {"f": TEXT, "d/x": b"x\n", "d/e/y": b"y\n"}
 
 
 def diverged(ws, root, in_draft, in_parent, files=FILES):
+    """Begin a transaction, and run one script in its checkout and another in the workspace."""
     make(root, files)
     tx = ws.begin("t")
     with tx.checkout() as directory:
@@ -25,13 +27,14 @@ def diverged(ws, root, in_draft, in_parent, files=FILES):
 
 
 def refused(tx, **options):
+    """Return the kind of each conflict that a commit must raise, by its path."""
     with pytest.raises(ConflictError) as raised:
         tx.commit(**options)
-    return {each.path: each.kind for each in raised.value.conflicts}
+    return {conflict.path: conflict.kind for conflict in raised.value.conflicts}
 
 
 def states(page):
-    return {each.path: each.state for each in page}
+    return {status.path: status.state for status in page}
 
 
 CLEAN = [
@@ -49,7 +52,7 @@ CLEAN = [
     ("mv f g", "mv f h", "cp f g; mv f h"),
     ("chmod 700 .", "echo > n", "chmod 700 .; echo > n"),
 ]
-CLASHING = [
+CONFLICTING = [
     ("echo 1 > f", "echo 2 > f", {"f": "both_modified"}),
     ("chmod 600 f", "chmod 755 f", {"f": "both_modified"}),
     ("chmod 700 d", "chmod 750 d; echo > d/n", {"d": "both_modified"}),
@@ -65,7 +68,7 @@ CLASHING = [
 either_way = pytest.mark.parametrize("flipped", [False, True])
 
 
-def after(tmp_path, script):
+def snapshot_after(tmp_path, script):
     make(tmp_path / "expected", FILES)
     sh(tmp_path / "expected", script)
     return snapshot(tmp_path / "expected")
@@ -75,24 +78,26 @@ def after(tmp_path, script):
 @pytest.mark.parametrize("one, other, together", CLEAN)
 def test_changes_that_merge(ws, root, tmp_path, one, other, together, flipped):
     tx = diverged(ws, root, *((other, one) if flipped else (one, other)))
-    expected = after(tmp_path, together)
+    expected = snapshot_after(tmp_path, together)
     if flipped:
-        assert "conflict" not in states(tx.rebase()).values() and snapshot(tx.directory) == expected
+        assert "conflict" not in states(tx.rebase()).values()
+        assert snapshot(tx.directory) == expected
     tx.commit()
-    assert snapshot(root) == expected and root.stat().st_mode == (tmp_path / "expected").stat().st_mode
+    assert snapshot(root) == expected
+    assert root.stat().st_mode == (tmp_path / "expected").stat().st_mode
 
 
 @either_way
 @pytest.mark.parametrize(
     "take, rebases", [("draft", False), ("parent", True), ("draft", True), ("parent", False)]
 )
-@pytest.mark.parametrize("one, other, conflicts", CLASHING)
-def test_changes_that_clash(ws, root, one, other, conflicts, flipped, take, rebases):
+@pytest.mark.parametrize("one, other, conflicts", CONFLICTING)
+def test_changes_that_conflict(ws, root, one, other, conflicts, flipped, take, rebases):
     tx = diverged(ws, root, *((other, one) if flipped else (one, other)))
     sides = {"parent": snapshot(root), "draft": snapshot(tx.directory)}
     assert refused(tx) == conflicts
     assert (snapshot(root), snapshot(tx.directory)) == (sides["parent"], sides["draft"])
-    for _ in range(2 * rebases):
+    for _ in range(2 if rebases else 0):
         assert {each.path: each.conflict.kind for each in tx.rebase() if each.conflict} == conflicts
         assert refused(tx) == conflicts
     [path] = conflicts
@@ -111,11 +116,9 @@ def test_a_text_conflict_carries_diffs_and_markers(ws, root):
     with pytest.raises(ConflictError) as raised:
         tx.commit()
     [conflict] = raised.value.conflicts
-    assert (
-        "+draft" in conflict.draft_diff
-        and "+parent" in conflict.parent_diff
-        and raised.value.transaction == "t"
-    )
+    assert "+draft" in conflict.draft_diff
+    assert "+parent" in conflict.parent_diff
+    assert raised.value.transaction == "t"
     assert (
         conflict.merged
         == "caf\xe9\r\n<<<<<<< draft\r\ndraft\r\n=======\r\nparent\r\n>>>>>>> parent\r\nc\r\nd"
@@ -164,12 +167,14 @@ def test_a_conflict_stays_listed_until_the_sides_are_equal(ws, root):
     tx = diverged(ws, root, "echo 1 > f; rm d/x; echo > n", "echo 2 > f; echo > p")
     assert states(tx.status()) == {"d/x": "deleted", "f": "draft", "n": "draft"}
     assert states(tx.rebase()) == {"d/x": "deleted", "f": "conflict", "n": "draft"}
-    assert tx.exists("p") and tx.read_text("f") == "1\n"
+    assert tx.exists("p")
+    assert tx.read_text("f") == "1\n"
     tx.write_text("f", "3\n")
     (root / "f").write_bytes(TEXT)
     assert states(tx.status())["f"] == states(tx.rebase())["f"] == "conflict"
     ws.write_text("f", "3\n")
-    assert states(tx.status())["f"] == "draft" and "f" not in states(tx.rebase())
+    assert states(tx.status())["f"] == "draft"
+    assert "f" not in states(tx.rebase())
 
 
 def test_committing_some_paths_and_carrying_on(ws, root):
@@ -183,7 +188,8 @@ def test_committing_some_paths_and_carrying_on(ws, root):
     assert not tx.commit(keep_open=True, paths=[])
     tx.resolve("d/x", "parent")
     tx.replace("f", "line 4", "four")
-    assert tx.commit(keep_open=True).paths == ["f", "n/2"] and not tx.diff()
+    assert tx.commit(keep_open=True).paths == ["f", "n/2"]
+    assert not tx.diff()
     assert (root / "f").read_bytes() == BOTH.replace(b"line 4", b"four")
 
 
@@ -191,9 +197,11 @@ def test_committing_some_paths_and_carrying_on(ws, root):
 def test_a_standing_conflict_follows_its_file(ws, root, movers):
     tx = diverged(ws, root, f"{FIRST} f", f"sed -i s/1/B/ f; {LAST} f")
     tx.rebase()
-    for each in movers.split():
-        (tx if each == "draft" else ws).move("f", "g")
-    assert refused(tx) == {"g": "both_modified"} and states(tx.status())["g"] == "conflict"
+    for mover in movers.split():
+        handle = tx if mover == "draft" else ws
+        handle.move("f", "g")
+    assert refused(tx) == {"g": "both_modified"}
+    assert states(tx.status())["g"] == "conflict"
     tx.resolve("g", content=BOTH)
     tx.commit()
     assert contents(root) == {"g": BOTH, "d/x": b"x\n", "d/e/y": b"y\n"}
@@ -210,7 +218,8 @@ def test_a_move_that_the_draft_has_committed_is_not_the_parents(ws, root):
 
 def test_naming_one_end_of_a_move_in_a_checkout_commits_both(ws, root):
     diverged(ws, root, "mv f g", "true").commit(keep_open=True, paths=["f"])
-    assert (root / "g").read_bytes() == TEXT and not (root / "f").exists()
+    assert (root / "g").read_bytes() == TEXT
+    assert not (root / "f").exists()
 
 
 def test_a_file_that_is_being_written_is_not_replaced(ws, root):
@@ -221,41 +230,92 @@ def test_a_file_that_is_being_written_is_not_replaced(ws, root):
 
 
 def as_edits(files):
+    """Yield the edits that make these files in an empty tree."""
     for path, value in files.items():
         if isinstance(value, Link):
             yield Edit.symlink(path, value.target)
         else:
-            yield Edit.mkdir(path) if value[0] == DIRECTORY else Edit.write_bytes(path, value[0])
-            yield Edit.chmod(path, value[1])
+            content, mode = value
+            yield Edit.mkdir(path) if content == DIRECTORY else Edit.write_bytes(path, content)
+            yield Edit.chmod(path, mode)
+
+
+def is_within(path, top):
+    return (path + "/").startswith(top + "/")
+
+
+def content_at(files, path):
+    """Return a file's bytes, `DIRECTORY`, a link, or None."""
+    value = files.get(path)
+    return value[0] if isinstance(value, tuple) else value
+
+
+def is_file(files, path):
+    return isinstance(content_at(files, path), bytes)
 
 
 def mutated(rng, files):
+    """Return these files with one subtree replaced at random."""
     top = rng.choice(["a", "b", "a/a", "a/b", "b/c", "c/a/b"])
-    holder = top.rpartition("/")[0]
-    if holder and not (isinstance(files.get(holder), tuple) and files[holder][0] == DIRECTORY):
+    directory = top.rpartition("/")[0]
+    if directory and content_at(files, directory) != DIRECTORY:
         return files
-    other = random_tree(rng, prefix=holder + "/" * bool(holder), depth=1)
+    other = random_tree(rng, prefix=f"{directory}/" if directory else "", depth=1)
+    kept = {path: value for path, value in files.items() if not is_within(path, top)}
+    return kept | {path: value for path, value in other.items() if is_within(path, top)}
 
-    def is_inside(path):
-        return (path + "/").startswith(top + "/")
 
-    return {p: v for p, v in files.items() if not is_inside(p)} | {
-        p: v for p, v in other.items() if is_inside(p)
-    }
+def renames(base, side):
+    """Return each (old, new) where a side removed a file and added one with the same content."""
+    removed = [path for path in base if is_file(base, path) and not is_file(side, path)]
+    added = [path for path in side if is_file(side, path) and not is_file(base, path)]
+    return [(old, new) for old in removed for new in added if content_at(base, old) == content_at(side, new)]
+
+
+def merged_value(base, ours, theirs):
+    """Return the content and the mode, each from the side that changed it. Ours wins if both did."""
+    return tuple(their if our == old else our for old, our, their in zip(base, ours, theirs, strict=True))
+
+
+def outcomes(base, side, other, path):
+    """Return each (path, value) in which the new content that one side has at `path` may end up."""
+    value = side[path]
+    if is_file(base, path) and is_file(side, path) and is_file(other, path):
+        return [(path, value), (path, merged_value(base[path], value, other[path]))]
+    allowed = [(path, value)]
+    # An edit follows the other side's rename, and a renamed file takes the other side's edit.
+    for old, new in renames(base, other):
+        if old == path and is_file(side, path):
+            allowed.append((new, merged_value(base[old], value, other[new])))
+    for old, new in renames(base, side):
+        if new == path and is_file(other, old):
+            allowed.append((path, merged_value(base[old], value, other[old])))
+    return allowed
+
+
+def assert_new_content_arrived(result, base, side, other, overruled=()):
+    """Check all new content of one side, except where a conflict was resolved in favour of the other."""
+    for path in side:
+        if content_at(side, path) == content_at(base, path):
+            continue
+        allowed = outcomes(base, side, other, path)
+        if not any(is_within(where, top) for where, _ in allowed for top in overruled):
+            assert any(result.get(where) == value for where, value in allowed), path
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 40))))
 def test_taking_the_draft_everywhere_loses_none_of_its_files(root, seed):
     rng = random.Random(seed)
     base = random_tree(rng)
-    ours, theirs = mutated(rng, mutated(rng, base)), mutated(rng, mutated(rng, base))
+    ours = mutated(rng, mutated(rng, base))
+    theirs = mutated(rng, mutated(rng, base))
     make(root, base)
     with Workspace.open(root) as ws:
         tx = ws.begin()
         tx.apply([*(Edit.remove(each.path, recursive=True) for each in tx.list()), *as_edits(ours)])
         clear(root)
         make(root, theirs)
-        settled = []
+        resolved = []
         try:
             if seed % 2:
                 tx.rebase()
@@ -264,15 +324,8 @@ def test_taking_the_draft_everywhere_loses_none_of_its_files(root, seed):
             assert snapshot(root) == theirs
             for conflict in error.conflicts:
                 tx.resolve(conflict.path, "draft")
-                settled.append(conflict.path)
+                resolved.append(conflict.path)
             tx.commit()
     result = snapshot(root)
-    data = [value[0] for value in (*result.values(), *base.values()) if isinstance(value, tuple)]
-    for side, is_draft in ((ours, True), (theirs, False)):
-        for path, value in side.items():
-            is_settled = any((path + "/").startswith(each + "/") for each in settled)
-            if isinstance(value, tuple) and isinstance(base.get(path), tuple) and base[path][0] == value[0]:
-                continue
-            if base.get(path) != value and (is_draft or not (is_settled or settled)):
-                # It may have followed a move.
-                assert result.get(path) == value or value[0] in data, path
+    assert_new_content_arrived(result, base, ours, theirs)
+    assert_new_content_arrived(result, base, theirs, ours, overruled=resolved)

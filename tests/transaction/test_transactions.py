@@ -28,14 +28,15 @@ from support.watching import next_event
 FIVE = b"1\n2\n3\n4\n5\n"
 
 
-def test_a_draft_starts_from_the_live_tree_and_merges_back(ws, root):
+def test_a_draft_starts_from_the_files_on_disk_and_merges_back(ws, root):
     make(root, {"m.txt": FIVE, "untracked.txt": b"u\n"})
     tx = ws.begin(label="tidy")
     tx.replace("m.txt", "1", "A")
     (root / "m.txt").write_bytes(FIVE.replace(b"5", b"E"))
     (root / "later.txt").write_bytes(b"l\n")
     assert [each.path for each in tx.list()] == ["m.txt", "untracked.txt"]
-    assert tx.read_text("m.txt") == "A\n2\n3\n4\n5\n" and not tx.exists("later.txt")
+    assert tx.read_text("m.txt") == "A\n2\n3\n4\n5\n"
+    assert not tx.exists("later.txt")
     assert effects(tx.diff()) == {"m.txt": "modified"}
     with ws.events() as events:
         result = tx.commit()
@@ -62,9 +63,11 @@ def test_beginning_copies_nothing(root):
     make(root, {f"d/{n}": b"%d" % n for n in range(20)})
     with Workspace(filesystem := Watched(root, settled=True)) as ws:
         ws.checkpoint()
-        objects, filesystem.calls[:] = sql(root, "SELECT count(*) FROM objects"), []
+        objects = sql(root, "SELECT count(*) FROM objects")
+        filesystem.calls[:] = []
         ws.begin("a")
-        assert not filesystem.paths("read") and sql(root, "SELECT count(*) FROM objects") == objects
+        assert not filesystem.paths("read")
+        assert sql(root, "SELECT count(*) FROM objects") == objects
 
 
 def test_a_commit_that_changes_nothing_leaves_no_trace(ws, root):
@@ -89,11 +92,13 @@ def test_deletions_persist_and_discarding_follows_no_link(ws, root):
 
     assert was_killed(draft)
     tx = ws.resume("d")
-    assert not tx.exists("gone.txt") and (tx.directory / "deps/lib.js").exists()
+    assert not tx.exists("gone.txt")
+    assert (tx.directory / "deps/lib.js").exists()
     tx.discard()
     with ws.begin().checkout() as reused:
         assert snapshot(reused) == before
-    assert snapshot(root) == before and ws.transactions() == []
+    assert snapshot(root) == before
+    assert ws.transactions() == []
 
 
 def test_a_named_draft_is_safe_from_compaction_and_an_unnamed_one_ends_with_its_process(ws, root):
@@ -101,7 +106,8 @@ def test_a_named_draft_is_safe_from_compaction_and_an_unnamed_one_ends_with_its_
 
     def drafts():
         other = Workspace.open(root)
-        named, unnamed = other.begin("kept"), other.begin()
+        named = other.begin("kept")
+        unnamed = other.begin()
         named.write_text("a", "named\n")
         unnamed.write_text("a", "unnamed\n")
         die()
@@ -114,11 +120,13 @@ def test_a_named_draft_is_safe_from_compaction_and_an_unnamed_one_ends_with_its_
     assert [each.name for each in ws.transactions()] == ["kept"]
     assert sql(root, "SELECT count(*) FROM transactions") == [(2,)]
     assert "-base\n+named\n" in ws.resume("kept").diff().patch()
-    assert alive.read_text("b") == "alive\n" and ws.verify().ok
+    assert alive.read_text("b") == "alive\n"
+    assert ws.verify().ok
 
 
 def test_verify_names_a_damaged_draft(ws, root):
-    version = (ws.begin("d").write_text("a", "only here"), ws.resume("d").info("a").version)[1]
+    ws.begin("d").write_text("a", "only here")
+    version = ws.resume("d").info("a").version
     sql(root, "DELETE FROM objects WHERE id = ?", bytes.fromhex(version))
     assert ws.verify().transactions == ("d",)
 
@@ -147,32 +155,39 @@ def test_omitted_paths_are_the_parents_until_the_draft_edits_them(ws, root):
     make(root, IGNORING)
     tx = ws.begin()
     make(root, {"out/a": b"0\n" + FIVE, "out/new": b"n", "y.o": b"\0y", ".env": b"K=2\n"})
-    assert tx.read_bytes("out/a") == b"0\n" + FIVE and tx.read_bytes("y.o") == b"\0y"
+    assert tx.read_bytes("out/a") == b"0\n" + FIVE
+    assert tx.read_bytes("y.o") == b"\0y"
     assert tx.read_bytes(".env") == b"K=1\n"
     tx.replace("out/a", "0", "draft")
     tx.write_text("out/made/c", "c")
     tx.remove("x.o")
     make(root, {"out/a": b"0\n1\n2\n3\n4\nparent\n", "out/sub/b": b"B"})
-    assert tx.read_bytes("out/a") == b"draft\n" + FIVE and tx.read_bytes("out/sub/b") == b"B"
-    assert [each.name for each in tx.list("out")] == ["a", "made", "new", "sub"] and not tx.exists("x.o")
+    assert tx.read_bytes("out/a") == b"draft\n" + FIVE
+    assert tx.read_bytes("out/sub/b") == b"B"
+    assert [each.name for each in tx.list("out")] == ["a", "made", "new", "sub"]
+    assert not tx.exists("x.o")
     assert tx.diff().paths == ["out/a", "out/made", "out/made/c", "x.o"]
     before = snapshot(root)
     tx.commit()
     assert (root / "out/a").read_bytes() == b"draft\n1\n2\n3\n4\nparent\n"
-    assert (root / "out/made/c").exists() and not (root / "x.o").exists()
+    assert (root / "out/made/c").exists()
+    assert not (root / "x.o").exists()
     ws.undo()
     assert snapshot(root) == before
 
 
 def test_a_moved_directory_takes_along_what_is_omitted_in_it(ws, root):
     make(root, {".gitignore": b"deps/\n", "ui/a": FIVE, "ui/deps/lib": b"l", "ui/.git/HEAD": b"ref: x"})
-    inode, tx = (root / "ui/deps/lib").stat().st_ino, ws.begin()
+    inode = (root / "ui/deps/lib").stat().st_ino
+    tx = ws.begin()
     tx.move("ui", "web")
     tx.move("web", "app/web")
-    assert tx.read_bytes("app/web/deps/lib") == b"l" and not tx.exists("ui/deps")
+    assert tx.read_bytes("app/web/deps/lib") == b"l"
+    assert not tx.exists("ui/deps")
     ws.replace("ui/a", "5", "E")
     tx.commit()
-    assert (root / "app/web/deps/lib").stat().st_ino == inode and not (root / "ui").exists()
+    assert (root / "app/web/deps/lib").stat().st_ino == inode
+    assert not (root / "ui").exists()
     assert (root / "app/web/a").read_bytes() == b"1\n2\n3\n4\nE\n"
 
 
@@ -220,6 +235,7 @@ def random_edit(rng):
 
 
 def everything(files, path="."):
+    """Return what `snapshot` would, but read through a workspace or a transaction."""
     found = {}
     for each in files.list(path):
         if each.kind == "directory":
@@ -238,7 +254,8 @@ def test_a_transaction_does_what_a_workspace_does(tmp_path, seed):
     for name in ("direct", "drafted"):
         make(tmp_path / name, files)
     with Workspace.open(tmp_path / "direct") as direct, Workspace.open(tmp_path / "drafted") as parent:
-        tx, before = parent.begin(), snapshot(tmp_path / "drafted")
+        tx = parent.begin()
+        before = snapshot(tmp_path / "drafted")
         for _ in range(8):
             edits = [random_edit(rng) for _ in range(rng.randint(1, 5))]
             results = [each.apply(edits, on_error="continue") for each in (direct, tx)]
@@ -266,7 +283,8 @@ def test_it_is_read_only_while_it_commits_and_unusable_afterwards(root):
                     action()
 
     with Workspace.open(root, progress=meddle) as ws:
-        tx, other = ws.begin("t"), ws.resume("t")
+        tx = ws.begin("t")
+        other = ws.resume("t")
         tx.write_text("a", "1")
         tx.commit()
         assert seen == ["1"]
@@ -280,7 +298,9 @@ def test_a_commit_that_fails_at_any_point_can_be_tried_again(ws, root, fault):
     for n in range(1, 100):
         sh(root, "rm -rf ./*")
         make(root, {"a": b"1", "d/b": b"2"})
-        before, tx, hook = snapshot(root), ws.begin(f"t{n}"), Nth(n, fault)
+        before = snapshot(root)
+        tx = ws.begin(f"t{n}")
+        hook = Nth(n, fault)
         tx.apply([Edit.write_text("a", "one"), Edit.move("d", "e"), Edit.write_text("n/c", "3")])
 
         def attempt(n=n, hook=hook):
@@ -313,7 +333,8 @@ def test_the_with_form(ws, root):
         tx.write_text("a", "draft\n")
         ws.write_text("a", "parent\n")
     name = raised.value.transaction
-    assert [each.name for each in ws.transactions()] == [name] and name in str(raised.value)
+    assert [each.name for each in ws.transactions()] == [name]
+    assert name in str(raised.value)
     with pytest.raises(ZeroDivisionError), ws.resume(name):
         raise ZeroDivisionError
     with pytest.raises(ConflictError) as raised, ws.transaction() as tx:
@@ -331,12 +352,13 @@ def test_eight_processes_lose_no_commit(root):
 
     def work(number):
         with Workspace.open(root) as ws:
-            for turn in range(50):
+            for count in range(50):
                 while True:
-                    tx, path = ws.begin(), f"f{turn % 3}"
-                    tx.replace(path, f"\n{number}:", f"\n{number}: {turn}")
-                    if turn % 5 == 0:
-                        tx.append_text(path, f"log {number} {turn}\n")
+                    tx = ws.begin()
+                    path = f"f{count % 3}"
+                    tx.replace(path, f"\n{number}:", f"\n{number}: {count}")
+                    if count % 5 == 0:
+                        tx.append_text(path, f"log {number} {count}\n")
                     try:
                         tx.commit()
                         break
@@ -345,10 +367,11 @@ def test_eight_processes_lose_no_commit(root):
 
     assert [wait(pid) for pid in [start(lambda n=n: work(n)) for n in range(8)]] == [0] * 8
     for n in range(3):
-        lines, turns = (root / f"f{n}").read_text().splitlines(), range(n, 50, 3)
+        lines = (root / f"f{n}").read_text().splitlines()
+        counts = range(n, 50, 3)
         for number in range(8):
-            assert " ".join([f"{number}:", *map(str, reversed(turns))]) in lines
-            assert all(lines.count(f"log {number} {turn}") == 1 for turn in turns if turn % 5 == 0)
+            assert " ".join([f"{number}:", *map(str, reversed(counts))]) in lines
+            assert all(lines.count(f"log {number} {count}") == 1 for count in counts if count % 5 == 0)
 
 
 def test_mounts_and_memory(tmp_path):
@@ -380,10 +403,11 @@ def test_bad_arguments_change_nothing(ws):
     ):
         with pytest.raises(TreeholdError):
             action()
-    assert tx.diff().paths == ["a"] and not ws.exists("a")
+    assert tx.diff().paths == ["a"]
+    assert not ws.exists("a")
 
 
-def test_the_async_twin(root):
+def test_the_async_api_has_transactions_too(root):
     async def main():
         async with AsyncWorkspace.open(root) as ws:
             async with ws.transaction("t") as tx:

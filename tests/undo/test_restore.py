@@ -1,3 +1,5 @@
+"""Restoring an earlier revision."""
+
 import itertools
 import os
 import random
@@ -36,17 +38,21 @@ KINDS = [
 
 
 def check_there_and_back(ws, root, old, new):
+    """Restore the files `old` over the files `new`, and then undo that."""
     clear(root)
     make(root, old)
-    before, checkpoint = snapshot(root), ws.checkpoint()
+    before = snapshot(root)
+    checkpoint = ws.checkpoint()
     clear(root)
     make(root, new)
-    after, preview = snapshot(root), ws.restore(checkpoint, dry_run=True)
+    after = snapshot(root)
+    preview = ws.restore(checkpoint, dry_run=True)
     assert snapshot(root) == after
     restored = ws.restore(checkpoint)
     assert snapshot(root) == before
     assert list(restored) == list(preview)
-    assert not ws.diff(checkpoint) and not ws.diff(checkpoint, restored.checkpoint)
+    assert not ws.diff(checkpoint)
+    assert not ws.diff(checkpoint, restored.checkpoint)
     if restored:
         ws.undo()
         assert snapshot(root) == after
@@ -67,7 +73,8 @@ def test_random_trees_are_restored(root, ws):
 
 def test_shell_changes_are_captured(root, ws):
     make(root, {"a.txt": b"one\n", "b.txt": b"two\n"})
-    before, checkpoint = snapshot(root), ws.checkpoint("start")
+    before = snapshot(root)
+    checkpoint = ws.checkpoint("start")
     sh(root, "echo ONE > a.txt; rm b.txt; echo new > c.txt")
     assert effects(ws.diff("start")) == {"a.txt": "modified", "b.txt": "deleted", "c.txt": "added"}
     later = ws.checkpoint()
@@ -89,7 +96,8 @@ def test_shell_changes_are_captured(root, ws):
 
 def test_only_what_differs_is_rewritten(root, ws):
     make(root, {"d/same": b"1", "d/other": b"1", "d/mode": b"1"})
-    checkpoint, before = ws.checkpoint(), (root / "d/same").stat()
+    checkpoint = ws.checkpoint()
+    before = (root / "d/same").stat()
     make(root, {"d/other": b"2", "d/mode": (b"1", 0o600)})
     inode = (root / "d/mode").stat().st_ino
     ws.restore(checkpoint)
@@ -167,7 +175,8 @@ def test_read_only_directories_are_restored(root):
         {"kept/a": (b"1", 0o444), "kept": (DIRECTORY, 0o555), "gone/e/b": b"2", "gone/e": (DIRECTORY, 0o500)},
     )
     with Workspace.open(root) as ws:
-        before, checkpoint = snapshot(root), ws.checkpoint()
+        before = snapshot(root)
+        checkpoint = ws.checkpoint()
         sh(
             root,
             "chmod -R u+w .; rm -r gone; echo 2 > kept/a; mkdir -p kept/new/x; touch kept/new/x/y; chmod -R a-w .",
@@ -190,7 +199,8 @@ def test_nested_repositories_are_ordinary_files_and_git_is_not_needed(root, monk
             "web/w.js": b"1\n",
         },
     )
-    filesystem, before = Watched(root), snapshot(root)
+    filesystem = Watched(root)
+    before = snapshot(root)
     with Workspace(filesystem) as ws:
         checkpoint = ws.checkpoint()
         make(root, {"api/a.py": b"2\n", "web/w.js": b"2\n", "new/.hg/x": b"", "new/.svn": b"", "new/f": b""})
@@ -215,7 +225,7 @@ def test_restore_leaves_commits_and_the_index_alone(root, ws):
     assert ((root / "f.txt").read_bytes(), snapshot(root / ".git")) == (b"v1\n", repository)
 
 
-def test_a_read_only_workspace_refuses_at_the_gate(root):
+def test_a_read_only_workspace_refuses_a_restore(root):
     with Workspace.open(root, read_only=True) as ws:
         checkpoint = ws.checkpoint()
         make(root, {"a": b"1"})

@@ -1,3 +1,5 @@
+"""Undo and redo."""
+
 import os
 import random
 import sys
@@ -32,13 +34,15 @@ IGNORED = {
 
 
 def run(ws, root, script, **arguments):
+    """Record a shell script as a step, and return the step."""
     with ws.record(**arguments) as step:
         sh(root, script)
     return step
 
 
 def test_undo_and_redo_walk_through_random_states(root, ws):
-    rng, states = random.Random(0), [{}]
+    rng = random.Random(0)
+    states = [{}]
     for _ in range(25):
         with ws.record():
             clear(root)
@@ -111,7 +115,8 @@ def test_undo_and_redo_can_be_limited_to_paths(root, ws):
 def test_authors_do_not_undo_each_others_work(root):
     with Workspace.open(root, author="A") as a, Workspace.open(root, author="B") as b:
         step = run(a, root, "echo from A > x.txt")
-        assert b.history(by="B") == [] and not b.undo().reverted
+        assert b.history(by="B") == []
+        assert not b.undo().reverted
         with pytest.raises(PermissionError):
             b.undo(step)
         assert contents(root) == {"x.txt": b"from A\n"}
@@ -163,7 +168,8 @@ def test_a_step_is_recorded_when_its_block_raises(root, ws):
     with pytest.raises(ZeroDivisionError), ws.record() as step:
         make(root, {"a": b"1"})
         raise ZeroDivisionError
-    assert step.changes.paths == ["a"] and not (step.uncertain or step.recording)
+    assert step.changes.paths == ["a"]
+    assert not (step.uncertain or step.recording)
 
 
 def test_an_interval_whose_end_nobody_saw_is_undone_only_by_id(root, ws):
@@ -174,9 +180,11 @@ def test_an_interval_whose_end_nobody_saw_is_undone_only_by_id(root, ws):
 
     assert was_killed(killed)
     passed_over = ws.undo()
-    assert not passed_over.reverted and reasons(passed_over.skipped) == {"a": "uncertain"}
+    assert not passed_over.reverted
+    assert reasons(passed_over.skipped) == {"a": "uncertain"}
     (step,) = ws.steps()
-    assert step.uncertain and step.changes.paths == ["a"]
+    assert step.uncertain
+    assert step.changes.paths == ["a"]
     make(root, {"later": b"2"})
     ws.undo(step)
     assert contents(root) == {"later": b"2"}
@@ -237,7 +245,8 @@ def test_an_omitted_entry_that_was_renamed_is_renamed_back(root, ws, script):
     make(
         root, IGNORED | {"pkg/a.py": b"a\n", "pkg/cache.bin": b"\0c", "repo/.git/HEAD": b"h", "repo/r": b"r"}
     )
-    before, step = snapshot(root), run(ws, root, script)
+    before = snapshot(root)
+    step = run(ws, root, script)
     after = snapshot(root)
     assert "unrecoverable" not in reasons(step.changes.skipped).values()
     for _ in range(2):
@@ -259,7 +268,8 @@ def test_an_omitted_entry_that_was_renamed_is_renamed_back(root, ws, script):
 )
 def test_what_vanished_unsaved_is_named_and_its_possible_copies_are_kept(root, ws, script, lost, kept):
     make(root, IGNORED)
-    before, step = snapshot(root), run(ws, root, script)
+    before = snapshot(root)
+    step = run(ws, root, script)
     assert reasons(step.changes.skipped) == {lost: "unrecoverable"}
     assert reasons(ws.undo().skipped) == {lost: "unrecoverable"} | dict.fromkeys(kept, "only_copy")
     assert sorted(snapshot(root).keys() - before.keys()) == kept
@@ -338,7 +348,10 @@ def test_all_that_one_author_did_is_taken_out_from_among_the_work_of_others(root
 @pytest.mark.parametrize("mover", ["shell", "edit"])
 def test_a_moved_file_goes_back_with_its_later_edits(root, ws, mover):
     make(root, {"a": b"text\n"})
-    run(ws, root, "mkdir d; mv a d/b") if mover == "shell" else ws.move("a", "d/b")
+    if mover == "shell":
+        run(ws, root, "mkdir d; mv a d/b")
+    else:
+        ws.move("a", "d/b")
     make(root, {"d/b": b"text\nmine\n"})
     ws.undo()
     assert snapshot(root) == {"a": (b"text\nmine\n", 0o644)}
@@ -349,7 +362,10 @@ def test_undo_follows_a_file_that_was_moved_later(root, ws, mover):
     make(root, {"d/a": b"1\n2\n3\n"})
     ws.checkpoint()
     step = ws.replace("d/a", "1", "one").step
-    sh(root, "mv d e") if mover == "shell" else ws.move("d", "e")
+    if mover == "shell":
+        sh(root, "mv d e")
+    else:
+        ws.move("d", "e")
     ws.undo(step)
     assert contents(root) == {"e/a": b"1\n2\n3\n"}
 
@@ -399,7 +415,7 @@ def test_a_file_that_was_overwritten_with_the_only_copy_is_kept(root, ws):
 
 
 @pytest.mark.parametrize("script", ["rm data.bin", "head -c 2000 /dev/zero > a"])
-def test_undo_owns_up_to_a_step_that_it_cannot_take_back_and_does_not_pass_over_it(root, script):
+def test_undo_reports_a_step_that_it_cannot_reverse_and_does_not_pass_over_it(root, script):
     make(root, IGNORED)
     with Workspace.open(root, max_file_size=1000) as ws:
         run(ws, root, "echo 1 > a")
@@ -453,7 +469,8 @@ def test_a_change_of_mode_of_linked_files_is_undone_and_reaches_no_other_name(ws
     before = snapshot(root)
     with ws.record():
         sh(root, "chmod 755 a")
-    assert ws.undo().paths == ["a", "b"] and snapshot(root) == before
+    assert ws.undo().paths == ["a", "b"]
+    assert snapshot(root) == before
     os.link(root / "a", tmp_path / "cache")
     with ws.transaction() as tx:
         tx.chmod("a", 0o777)
