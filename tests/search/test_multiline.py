@@ -51,8 +51,8 @@ def test_the_cost_of_many_lines_is_not_held_against_a_pattern(ws, root, monkeypa
 
 
 def test_blocks_of_lines_give_what_single_lines_do(monkeypatch):
-    monkeypatch.setattr(match, "_BLOCK", 12)
-    monkeypatch.setattr(match, "_CROWDED", 5)
+    monkeypatch.setattr(match, "_BLOCK_SIZE", 12)
+    monkeypatch.setattr(match, "_DENSE_SPACING", 5)
     rng = random.Random(1)
     pieces = r"a b+ . \w* \s \S \W \d [^a] [^\s] [^\n] [\0-a] [^\W] ^ $ \b \B \A \Z (?!a) (?<!\s) (?=\D)"
     pieces += r" (?s:.) (?-m:^) (?<=a) (a|$) \P{L} [[:space:]] a? |"

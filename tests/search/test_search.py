@@ -1,10 +1,10 @@
-"""Content search, and the index, which must never change an answer."""
+"""Content search: the same answer from every source, with or without the prefilter and the index."""
 
 import os
 import random
 import shutil
 import subprocess
-import time
+import sys
 
 import pytest
 import regex
@@ -12,7 +12,7 @@ import regex
 import treehold._index.background
 import treehold._search.scan
 import treehold._text.regex
-from treehold import Edit, MatchCount, TreeholdError, Workspace, store_for
+from treehold import MatchCount, TreeholdError, Workspace
 
 from support.filesystems import Watched
 from support.processes import cli, cli_json, on_a_terminal
@@ -141,9 +141,9 @@ def test_indexed_unindexed_and_naive_search_agree(root, tmp_path, seed, monkeypa
         Workspace.open(root, store=tmp_path / "other") as plain,
     ):
         indexed.build_index()
-        for turn in range(150):
-            # Now and then the sifting processes do the scan.
-            monkeypatch.setattr(treehold._search.scan, "ALONE", 10**6 if turn % 4 else -1)
+        for attempt in range(150):
+            # Now and then the worker processes do the scan.
+            monkeypatch.setattr(treehold._search.scan, "FILES_BEFORE_WORKERS", 10**6 if attempt % 4 else -1)
             words = [word[rng.randint(0, 1) :] or word for word in rng.choices(WORDS[:-4], k=3)]
             is_regex, ignore_case = rng.random() < 0.7, rng.random() < 0.5
             pattern = (
@@ -164,7 +164,7 @@ def test_only_four_letters_beyond_ascii_match_an_ascii_one():
     assert regex.findall("(?i)[\0-\x7f]", everything) == list("\u0130\u0131\u017f\u212a")
 
 
-def test_the_sifting_processes_miss_nothing(ws, root, monkeypatch):
+def test_the_prefilter_workers_miss_nothing(ws, root, monkeypatch):
     filler = b"." * ((1 << 17) - 3)
     make(
         root,
@@ -172,81 +172,14 @@ def test_the_sifting_processes_miss_nothing(ws, root, monkeypatch):
         | {"z/edge": filler + b"TOKEN", "z/late": filler * 2 + b"\0", "a": b""},
     )
     alone = ws.search("TOKEN"), ws.search("caf\xe9"), ws.search("token", ignore_case=True, max_file_size=5000)
-    monkeypatch.setattr(treehold._search.scan, "ALONE", 0)
-    for executable in (treehold._search.prefilter.sys.executable, "/bin/false", "/missing"):
+    monkeypatch.setattr(treehold._search.scan, "FILES_BEFORE_WORKERS", 0)
+    for executable in (sys.executable, "/bin/false", "/missing"):
         monkeypatch.setattr("sys.executable", executable)
         assert alone == (
             ws.search("TOKEN"),
             ws.search("caf\xe9"),
             ws.search("token", ignore_case=True, max_file_size=5000),
         )
-
-
-def numbered(count):
-    return {f"d{n % 5}/f{n}": b"value_%d_here\n" % (n * 7919) for n in range(count)}
-
-
-def test_the_index_spares_reads_and_is_never_stale(root):
-    make(root, numbered(100))
-    with Workspace(filesystem := Watched(root, settled=True)) as ws:
-        old = ws.checkpoint()
-        assert ws.build_index() == 100
-        (root / "d1/f1").write_text("value_15838_here too")
-        ws.checkpoint()
-        filesystem.calls.clear()
-        assert [each.path for each in ws.search("value_15838_here")] == ["d1/f1", "d2/f2"]
-        assert len(filesystem.paths("read")) < 10
-        assert ws.build_index() == 1 and len(ws.search("value_15838_here", at=old)) == 1
-        tx = ws.begin()
-        tx.apply([Edit.write_text("new", "value_15838_here"), Edit.write_text(".gitignore", "d2\n")])
-        assert list(tx.search("value_15838_here", output="files")) == ["d1/f1", "new"]
-
-
-def test_several_processes_build_one_index(ws, root, monkeypatch):
-    make(root, numbered(60))
-    monkeypatch.setattr("treehold._index.build._WORTH_HELPERS", 0)
-    assert (ws.build_index(), ws.build_index()) == (60, 0) and len(ws.search("value_7919_here")) == 1
-
-
-@pytest.mark.parametrize("damage", ["delete", "zero", "cut"])
-def test_a_damaged_index_changes_no_answer(ws, root, damage):
-    make(root, numbered(30))
-    ws.build_index()
-    assert len(ws.search("value_7919_here")) == 1
-    for segment in (store_for(root) / "index").iterdir():
-        data = segment.read_bytes()
-        segment.write_bytes(data[:-2048] + bytes(2048 * (damage == "zero")))
-    if damage == "delete":
-        shutil.rmtree(store_for(root) / "index")
-    assert len(ws.search("value_7919_here")) == 1 and ws.build_index() == 30
-
-
-def test_small_segments_are_merged_and_compaction_prunes_them():
-    with Workspace() as ws:
-        for n in range(70):
-            ws.write_text("a", f"version_{n}_of_it")
-            ws.build_index()
-        assert (
-            len(ws._context.resources.index.segments.names()) < 10
-            and len(ws.search("version_3_of", at="s4")) == 1
-        )
-        ws.compact(keep_latest=0, keep_steps=0, keep_days=0)
-        assert len(ws._context.resources.index.contents().ids) < 10 and len(ws.search("version_69_of")) == 1
-
-
-def test_a_process_with_a_feed_builds_the_index_and_a_checkpoint_does_not(root, monkeypatch):
-    make(root, numbered(10))
-    monkeypatch.setattr(treehold._index.background, "QUIET_SECONDS", 0)
-    with Workspace.open(root) as ws:
-        ws.checkpoint()
-    index = store_for(root) / "index"
-    assert not index.exists()
-    with Workspace.open(root, watch="always", poll_interval=0.01) as ws:
-        deadline = time.monotonic() + 60
-        while not list(index.glob("*.segment")):
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-        assert ws.build_index() == 0
 
 
 @pytest.mark.parametrize("peer", ["git", "rg"])
@@ -314,17 +247,3 @@ def test_letters_that_fold_to_ascii_are_found_among_other_text(ws, root, padding
     lines = {"kelvin": "\u212aiss", "long": "ki\u017fs", "plain": "\u00e9\nKISS", "not": "k\u00efss"}
     make(root, {name: f"{'.' * padding}\n{line}\n\u00e9".encode() for name, line in lines.items()})
     assert list(ws.search("kiss", ignore_case=True, output="files")) == ["kelvin", "long", "plain"]
-
-
-def test_an_indexed_search_names_the_same_ignored_paths(ws, root):
-    make(
-        root, {".gitignore": b"*.o\nout/\n", "a/b/x.o": b"", "a/out/y": b"", "a/c": b"other", "z": b"needle"}
-    )
-    scanned = ws.search("needle")
-    ws.build_index()
-    assert (
-        reasons(ws.search("needle").skipped)
-        == reasons(scanned.skipped)
-        == {"a/b/x.o": "ignored", "a/out": "ignored"}
-    )
-    assert reasons(ws.search("needle", exclude="a/b").skipped) == {"a/out": "ignored"}

@@ -3,71 +3,83 @@
 The work is done by a child of low priority, which takes neither our interpreter lock nor our memory.
 """
 
-import contextlib
 import itertools
-import subprocess
-import sys
 import time
 
 from treehold._index.index import Index
 from treehold._objects.diff import diff_trees
 from treehold._objects.entry import Entry
-from treehold._posix.workers import import_path, usable_cores
+from treehold._posix.workers import Worker, import_path, start_worker, stop_worker
 
 QUIET_SECONDS = 3.0
-_PATIENCE = 60.0
-_WORTH_INDEXING = 32
-"""Fewer changed files than this are quicker scanned."""
-_PROGRAM = "import sys; sys.path = sys.argv[4:]; from treehold._index.build import main; main(*sys.argv[1:4])"
+"""How long the tree must stay unchanged before it is indexed."""
+
+_MAX_DELAY_SECONDS = 60.0
+"""This long after the last build started, the next one no longer waits for the tree to be quiet."""
+_MIN_CHANGED_FILES = 32
+"""If fewer files have changed, scanning them in each search is quicker than indexing them."""
+# The builder is named in a string, because importing it here would load numpy into the long-lived process.
+# Tools that rename modules or functions will not see it.
+_BUILDER_PROGRAM = (
+    "import sys; sys.path = sys.argv[4:]; from treehold._index.build import main; main(*sys.argv[1:4])"
+)
 
 
-def start_builder(directory: str, share: int = 0, shares: int = 1) -> "subprocess.Popen[bytes] | None":
-    command = [sys.executable, "-I", "-S", "-c", _PROGRAM, directory, str(share), str(shares), *import_path()]
-    with contextlib.suppress(OSError, ValueError):
-        if usable_cores():
-            quiet = subprocess.DEVNULL
-            return subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
-            )
-    return None
+def start_builder(store_directory: str, shard: int = 0, shard_count: int = 1) -> Worker | None:
+    """Start a process that runs `build.main` with these arguments, or return None if none can be started."""
+    arguments = ["-c", _BUILDER_PROGRAM, store_directory, str(shard), str(shard_count), *import_path()]
+    return start_worker(arguments, own_process_group=True)
 
 
 class Indexer:
+    """Starts a builder whenever enough has changed since the last one. At most one runs at a time."""
+
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._child: subprocess.Popen[bytes] | None = None
-        self._indexed: Entry | None = None
-        self._seen: Entry | None = None
-        self._changed_at = self._started_at = time.monotonic()
+        self._builder: Worker | None = None
+        self._indexed_tree: Entry | None = None
+        """The tree for which the last builder was started."""
+        self._latest_tree: Entry | None = None
+        now = time.monotonic()
+        self._changed_at = now
+        self._started_at = now
 
     def tick(self) -> None:
-        store, now = self._index.store, time.monotonic()
-        if self._child is not None and self._child.poll() is None:
+        """Start a builder if one is due. Call this regularly: it never waits for a build."""
+        store = self._index.store
+        now = time.monotonic()
+        if self._builder is not None and self._builder.poll() is None:
             return
-        if (latest := store.state.get().latest) != self._seen:
-            self._seen, self._changed_at = latest, now
-        is_overdue = now > self._started_at + _PATIENCE
-        if (
-            store.directory is None
-            or not latest.size
-            or not (is_overdue or now >= self._changed_at + QUIET_SECONDS)
-        ):
+        latest = store.state.get().latest
+        if latest != self._latest_tree:
+            self._latest_tree = latest
+            self._changed_at = now
+        if store.directory is None or not latest.size:
             return
-        previous, self._indexed = (
-            self._indexed,
-            None,
-        )  # if a compaction has taken that tree, all is looked at next
-        if previous is not None and not (is_overdue and not self._index.segments.names()):
-            changed = itertools.islice(diff_trees(store.trees, previous, latest), _WORTH_INDEXING)
-            if len(list(changed)) < _WORTH_INDEXING:
-                self._indexed = previous
+        is_overdue = now > self._started_at + _MAX_DELAY_SECONDS
+        is_quiet = now >= self._changed_at + QUIET_SECONDS
+        if not (is_overdue or is_quiet):
+            return
+        # The comparison raises if a compaction has dropped the indexed tree. The next tick then builds anyway.
+        indexed = self._indexed_tree
+        self._indexed_tree = None
+        if indexed is not None:
+            is_index_missing = is_overdue and not self._index.segments.names()
+            if not is_index_missing and not self._differs_enough(indexed, latest):
+                self._indexed_tree = indexed
                 return
         self.close()
-        self._indexed, self._started_at = latest, now
-        self._child = start_builder(store.directory)
+        self._indexed_tree = latest
+        self._started_at = now
+        self._builder = start_builder(store.directory)
 
     def close(self) -> None:
-        if (child := self._child) is not None:
-            self._child = None
-            with child:
-                child.kill()
+        """Stop the builder, if there is one. The segments that it has finished stay."""
+        builder = self._builder
+        if builder is not None:
+            self._builder = None
+            stop_worker(builder)
+
+    def _differs_enough(self, indexed: Entry, latest: Entry) -> bool:
+        changes = diff_trees(self._index.store.trees, indexed, latest)
+        return len(list(itertools.islice(changes, _MIN_CHANGED_FILES))) == _MIN_CHANGED_FILES

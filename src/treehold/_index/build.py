@@ -1,9 +1,13 @@
-"""Adding contents to the index."""
+"""Adding contents to the index: computing their signatures, and writing these as segments.
+
+`segment` describes signatures and the format.
+"""
 
 import contextlib
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,86 +16,167 @@ from treehold._disk.progress import ProgressMeter
 from treehold._errors import CorruptStoreError, errors_at
 from treehold._index.background import start_builder
 from treehold._index.index import Index, indexed_form
-from treehold._index.segment import BINARY, GRAM, MULTIPLIER, encode
+from treehold._index.segment import (
+    BINARY,
+    GRAM_SIZE,
+    HASH_BITS,
+    HASH_MULTIPLIER,
+    Segment,
+    encode_segment,
+)
 from treehold._objects.blobs import Objects, in_batches
 from treehold._objects.entry import Entry, Kind
 from treehold._objects.tree import Trees
 from treehold._store.store import Store
 from treehold._text.encoding import decode
 
-MAX_INDEXED = 64 << 20
-_MAX_FILL = 0.16
-"""Of a signature's bits. It is halved for as long as it stays under this."""
-_MIN_BITS = 9
-_SEGMENT_BYTES = 8 << 20
-_FEW, _MAX_SMALL = 16, 64
-_PIECE = 1 << 15
-_MULTIPLIER = np.uint32(MULTIPLIER)
-_WORTH_HELPERS = 64 << 20
+MAX_INDEXED_SIZE = 64 << 20
+"""Larger files are not indexed."""
 
-_Signature = tuple[bytes, int, NDArray[np.uint8] | None]
-"""A content, the number of bits in its hashes, and a byte for each hash."""
+_MIN_BITS = 9
+_MAX_BITS = 19
+_MAX_BITS_IF_LARGE = 22
+_LARGE_GRAM_COUNT = 1 << 20
+_SLOTS_PER_GRAM = 4
+"""A signature starts with more than this many slots for each gram, within the limits on its bits."""
+_MAX_FILL = 0.16
+"""A signature is halved for as long as less than this fraction of its slots would be set."""
+_GRAMS_PER_PASS = 1 << 15
+_HASH_MULTIPLIER = np.uint32(HASH_MULTIPLIER)
+
+_SEGMENT_BYTES = 8 << 20
+_SMALL_SEGMENT_CONTENTS = 16
+"""A segment with fewer contents than this is small, unless it is half full."""
+_MAX_SMALL_SEGMENTS = 64
+_ASSUMED_CONTENT_SIZE = _SEGMENT_BYTES // 64
+"""A segment does not record the sizes of its contents. This stands in when they are read again in batches."""
+_MIN_BYTES_FOR_WORKERS = 64 << 20
+_BACKGROUND_NICENESS = 15
+
+
+class _Signature(NamedTuple):
+    """Which gram hashes a content has."""
+
+    bits: int
+    """How many bits of each hash are used, or `BINARY`."""
+    slots: NDArray[np.uint8] | None
+    """A byte for each value of those bits: 1 if some gram has it, and otherwise 0. None if it is not text."""
 
 
 def build(index: Index, meter: ProgressMeter, *, helpers: int = 0) -> int:
-    """Index the last known tree and the drafts. Returns how many contents were new to the index."""
+    """Index the latest snapshot and the drafts, under the index lock. Return how many contents were new.
+
+    Args:
+        index: The index to add to.
+        meter: Advanced once for each content that this process indexes.
+        helpers: How many worker processes may share the work, if there is enough of it.
+    """
     store = index.store
     with store.locks.hold("index"), errors_at(index.segments.directory), contextlib.ExitStack() as running:
-        index.segments.sweep()
-        left = sizes = _missing(index)
-        known = index.contents().segments
-        small = [
-            name for name, each in known.items() if len(each.ids) < _FEW and each.size < _SEGMENT_BYTES // 2
-        ]
-        merged = small if len(small) > _MAX_SMALL else []
-        if helpers and store.directory is not None and sum(sizes.values()) > _WORTH_HELPERS:
-            shares = helpers + 1
-            started = [start_builder(store.directory, share, shares) for share in range(1, shares)]
-            children = [running.enter_context(child) for child in started if child is not None]
-            _add(index, _share(sizes, 0, shares), meter)
-            for child in children:
-                child.wait()
-            left = _missing(index)
-        _add(index, left | {id: _SEGMENT_BYTES // 64 for name in merged for id in known[name].ids}, meter)
+        index.segments.remove_partial_files()
+        missing = _missing_contents(index)
+        new_count = len(missing)
+        merged = _segments_to_merge(index)
+        if helpers and store.directory is not None and sum(missing.values()) > _MIN_BYTES_FOR_WORKERS:
+            shard_count = helpers + 1
+            started = [start_builder(store.directory, shard, shard_count) for shard in range(1, shard_count)]
+            workers = [running.enter_context(worker) for worker in started if worker is not None]
+            _add_contents(index, _shard_of(missing, 0, shard_count), meter)
+            for worker in workers:
+                worker.wait()
+            # What a worker failed to do is still missing.
+            missing = _missing_contents(index)
+        # Segments are merged by indexing their contents again.
+        again = {id: _ASSUMED_CONTENT_SIZE for segment in merged.values() for id in segment.ids}
+        _add_contents(index, missing | again, meter)
         for name in merged:
             index.segments.remove(name)
     meter.finish()
-    return len(sizes)
+    return new_count
 
 
-def _missing(index: Index) -> dict[bytes, int]:
-    store, known = index.store, index.contents().ids
+def main(store_directory: str, shard: str, shard_count: str) -> None:
+    """Run a builder process, which `background.start_builder` names in a string. It exits if stdin is closed.
+
+    With one shard, it does a whole build at low priority. With several, it indexes its own shard for a parent
+    that holds the index lock.
+    """
+    threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
+    # Opening a store that has been deleted would create it again.
+    if not os.path.isdir(os.path.join(store_directory, "locks")):
+        return
+    with contextlib.closing(Store(store_directory)) as store:
+        index = Index(store)
+        meter = ProgressMeter(None, "")
+        if int(shard_count) > 1:
+            _add_contents(index, _shard_of(_missing_contents(index), int(shard), int(shard_count)), meter)
+        else:
+            os.nice(_BACKGROUND_NICENESS)
+            build(index, meter)
+
+
+def _exit_when_stdin_closes() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def _missing_contents(index: Index) -> dict[bytes, int]:
+    """Return the size, by id, of each content of the latest snapshot or a draft that the index lacks."""
+    store = index.store
+    indexed = index.contents().ids
     roots = [store.state.get().latest, *(row.tree for row in store.transactions.all())]
-    return {id: size for id, size in _contents(store.trees, roots).items() if id not in known}
+    return {id: size for id, size in _file_sizes(store.trees, roots).items() if id not in indexed}
 
 
-def _share(sizes: Mapping[bytes, int], share: int, shares: int) -> dict[bytes, int]:
-    return {id: size for id, size in sizes.items() if id[0] % shares == share}
-
-
-def _add(index: Index, sizes: Mapping[bytes, int], meter: ProgressMeter) -> None:
-    growing: dict[int, _Growing] = {}
-    for id, bits, flags in _signatures(index.store.objects, sizes):
-        meter.advance()
-        if growing.setdefault(bits, _Growing(bits)).add(id, flags):
-            _shelve(index, growing.pop(bits))
-    for segment in growing.values():
-        _shelve(index, segment)
-
-
-def _contents(trees: Trees, roots: Iterable[Entry]) -> dict[bytes, int]:
-    sizes, seen, waiting = {}, set(), list(roots)
-    while waiting:
-        entry = waiting.pop()
-        if entry.exclusion is None and entry.kind is Kind.FILE and entry.size <= MAX_INDEXED:
+def _file_sizes(trees: Trees, roots: Iterable[Entry]) -> dict[bytes, int]:
+    """Return the size, by content id, of each covered file in these trees that is small enough to index."""
+    sizes = {}
+    visited = set()
+    pending = list(roots)
+    while pending:
+        entry = pending.pop()
+        if entry.exclusion is not None:
+            continue
+        if entry.kind is Kind.FILE and entry.size <= MAX_INDEXED_SIZE:
             sizes[entry.id] = entry.size
-        elif entry.exclusion is None and entry.is_directory and entry.id not in seen:
-            seen.add(entry.id)
-            waiting += trees.read(entry.id).entries.values()
+        elif entry.is_directory and entry.id not in visited:
+            visited.add(entry.id)
+            pending += trees.read(entry.id).entries.values()
     return sizes
 
 
-def _signatures(objects: Objects, sizes: Mapping[bytes, int]) -> Iterator[_Signature]:
+def _segments_to_merge(index: Index) -> dict[str, Segment]:
+    """Return the small segments by name if there are too many of them, and otherwise none."""
+    small = {
+        name: segment
+        for name, segment in index.contents().segments.items()
+        if len(segment.ids) < _SMALL_SEGMENT_CONTENTS and segment.size < _SEGMENT_BYTES // 2
+    }
+    return small if len(small) > _MAX_SMALL_SEGMENTS else {}
+
+
+def _shard_of(sizes: Mapping[bytes, int], shard: int, shard_count: int) -> dict[bytes, int]:
+    """Return one process's part of the contents. It depends only on their ids, so no messages are needed."""
+    return {id: size for id, size in sizes.items() if id[0] % shard_count == shard}
+
+
+def _add_contents(index: Index, sizes: Mapping[bytes, int], meter: ProgressMeter) -> None:
+    """Index these contents. Signatures of the same size go into a segment together."""
+    builders: dict[int, _SegmentBuilder] = {}
+    for id, data in _read_contents(index.store.objects, sizes):
+        bits, slots = _signature(data)
+        meter.advance()
+        if bits not in builders:
+            builders[bits] = _SegmentBuilder(bits)
+        builders[bits].add(id, slots)
+        if builders[bits].is_full:
+            builders.pop(bits).write(index)
+    for builder in builders.values():
+        builder.write(index)
+
+
+def _read_contents(objects: Objects, sizes: Mapping[bytes, int]) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the id and the bytes of each content that can still be read."""
     for ids in in_batches(sizes, sizes.__getitem__):
         small = {}
         with contextlib.suppress(CorruptStoreError):
@@ -100,66 +185,67 @@ def _signatures(objects: Objects, sizes: Mapping[bytes, int]) -> Iterator[_Signa
             try:
                 data = small[id] if id in small else objects.read(id)
             except CorruptStoreError:
-                continue  # a compaction may have taken it
-            yield id, *_signature(data)
+                continue  # A compaction may have dropped it.
+            yield id, data
 
 
-def _signature(data: bytes) -> tuple[int, NDArray[np.uint8] | None]:
+def _signature(data: bytes) -> _Signature:
+    """Compute the signature of a content, with as few bits as keep it sparse."""
     if data.isascii() and b"\0" not in data:
-        data = data.lower()
-    elif (decoded := decode(data)) is None:
-        return BINARY, None
+        folded = data.lower()
     else:
-        data = indexed_form(decoded.text)
-    count = max(len(data) - GRAM + 1, 0)
-    bits = max(_MIN_BITS, min((4 * count).bit_length(), 19 if count < 1 << 20 else 22))
-    flags = np.zeros(1 << bits, np.uint8)
-    grams: NDArray[np.uint32] = np.ndarray((count,), "<u4", data, strides=(1,))
-    for at in range(0, count, _PIECE):
-        hashes = grams[at : at + _PIECE] * _MULTIPLIER
-        flags[np.right_shift(hashes, np.uint32(32 - bits), out=hashes).astype(np.intp)] = 1
-    used = int(np.count_nonzero(flags))
+        decoded = decode(data)
+        if decoded is None:
+            return _Signature(BINARY, None)
+        folded = indexed_form(decoded.text)
+    gram_count = max(len(folded) - GRAM_SIZE + 1, 0)
+    max_bits = _MAX_BITS if gram_count < _LARGE_GRAM_COUNT else _MAX_BITS_IF_LARGE
+    bits = max(_MIN_BITS, min((_SLOTS_PER_GRAM * gram_count).bit_length(), max_bits))
+    slots = np.zeros(1 << bits, np.uint8)
+    # With a stride of one byte, this is every gram as an integer, and nothing is copied.
+    grams: NDArray[np.uint32] = np.ndarray((gram_count,), "<u4", folded, strides=(1,))
+    for start in range(0, gram_count, _GRAMS_PER_PASS):
+        hashes = grams[start : start + _GRAMS_PER_PASS] * _HASH_MULTIPLIER
+        np.right_shift(hashes, np.uint32(HASH_BITS - bits), out=hashes)
+        slots[hashes.astype(np.intp)] = 1
+    used = int(np.count_nonzero(slots))
     while bits > _MIN_BITS and used < _MAX_FILL * (1 << (bits - 1)):
-        bits, flags = bits - 1, (flags.view(np.uint16) != 0).view(np.uint8)
-    return bits, flags
+        # Dropping the lowest bit of the hashes merges each pair of neighbouring slots.
+        bits -= 1
+        slots = (slots.view(np.uint16) != 0).view(np.uint8)
+    return _Signature(bits, slots)
 
 
-class _Growing:
+class _SegmentBuilder:
+    """Collects signatures that have the same number of bits, for one segment."""
+
     def __init__(self, bits: int) -> None:
-        self.bits = bits
-        self.ids: list[bytes] = []
-        self.columns: list[NDArray[np.uint8]] = []
+        self._bits = bits
+        self._ids: list[bytes] = []
+        self._columns: list[NDArray[np.uint8]] = []
+        """Each holds the signatures of eight contents: a byte for each slot, with a bit for each content."""
 
-    def add(self, id: bytes, flags: NDArray[np.uint8] | None) -> bool:
-        """Returns whether it is full."""
-        if flags is not None and len(self.ids) % 8:
-            # Each byte is 0 or 1, so eight can be shifted at once.
-            wide = self.columns[-1].view(np.uint64)
-            wide |= flags.view(np.uint64) << np.uint64(len(self.ids) % 8)
-        elif flags is not None:
-            self.columns.append(flags)
-        self.ids.append(id)
-        return not len(self.ids) % 8 and len(self.columns) << self.bits >= _SEGMENT_BYTES
+    @property
+    def is_full(self) -> bool:
+        """Whether the segment has reached its size, with no bit of its last column unused."""
+        return len(self._ids) % 8 == 0 and len(self._columns) << self._bits >= _SEGMENT_BYTES
 
-
-def _shelve(index: Index, segment: _Growing) -> None:
-    rows = np.ascontiguousarray(np.array(segment.columns).T).tobytes()
-    if (space := index.store.database.space) is not None:
-        space.require(len(rows))
-    index.segments.add(encode(segment.bits, segment.ids, memoryview(rows)))
-
-
-def main(directory: str, share: str, shares: str) -> None:
-    """In a process of its own, until stdin is closed. With several `shares`, it helps one that holds the lock."""
-    threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
-    if os.path.isdir(os.path.join(directory, "locks")):
-        with contextlib.closing(Store(directory)) as store:
-            if int(shares) > 1:
-                _add(
-                    index := Index(store),
-                    _share(_missing(index), int(share), int(shares)),
-                    ProgressMeter(None, ""),
-                )
+    def add(self, id: bytes, slots: NDArray[np.uint8] | None) -> None:
+        """Add a content. The builder may keep `slots` and change it."""
+        if slots is not None:
+            bit = len(self._ids) % 8
+            if bit == 0:
+                self._columns.append(slots)
             else:
-                os.nice(15)
-                build(Index(store), ProgressMeter(None, ""))
+                # Each byte is 0 or 1, so eight can be shifted at once.
+                column = self._columns[-1].view(np.uint64)
+                column |= slots.view(np.uint64) << np.uint64(bit)
+        self._ids.append(id)
+
+    def write(self, index: Index) -> None:
+        """Add the segment to an index, provided that the store's disk has room for it."""
+        rows = np.ascontiguousarray(np.array(self._columns).T).tobytes()
+        space = index.store.database.space
+        if space is not None:
+            space.require(len(rows))
+        index.segments.add(encode_segment(self._bits, self._ids, memoryview(rows)))

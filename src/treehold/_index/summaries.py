@@ -1,4 +1,7 @@
-"""What each stored directory holds at any depth, kept by its id, so that a search enters few of them."""
+"""Summaries of what each stored directory holds at any depth, so that a query need enter few directories.
+
+They are kept in memory by the directory's id, so a new snapshot needs new ones only where it differs.
+"""
 
 from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass
@@ -8,142 +11,196 @@ from stringzilla import contains
 from treehold._objects.entry import Entry, ExclusionReason, Kind
 from treehold._objects.tree import Tree, Trees
 
-_MAX_GATHERED = 3000
-_MAX_IGNORED = 200
-_MAX_KEPT = 2_000_000
+_MAX_CONTENT_IDS = 3000
+_MAX_IGNORED_PATHS = 200
+_MERELY_IGNORED = (ExclusionReason.IGNORED, ExclusionReason.KEPT_ASIDE)
+
+# The weight of the cache is about the memory that it takes, counted in directory entries.
+_MAX_WEIGHT = 2_000_000
+_MAX_WEIGHT_PER_ENTRY = 20
+"""A tree that is too large for `_MAX_WEIGHT` may take this much for each of its entries."""
+_IDS_PER_WEIGHT = 2
+_CHARACTERS_PER_WEIGHT = 100
 
 Narrowed = dict[str, tuple[str, ...] | None]
-"""The names in a directory that can matter to a search; with its `ignored`, for one that matters only for those."""
+"""The names in a directory that can matter to a query.
+
+The value is None, except for a subdirectory that matters only because the ignored paths in it must be reported.
+Then it is those paths.
+"""
 
 
 @dataclass(slots=True, eq=False)
 class Summary:
+    """What one stored directory holds."""
+
     tree: Tree
-    subtrees: "dict[str, Summary]"
+    subdirectories: "dict[str, Summary]"
     files: dict[bytes, tuple[str, ...]]
-    """Its own covered files, by their content."""
-    odd: list[str]
-    """Its own entries that are not covered."""
-    ignored: tuple[str, ...] | None
-    """The paths of the odd entries beneath it, if they are all merely ignored, and not too many."""
+    """The names of its own covered files, by content id."""
+    excluded: list[str]
+    """The names of its own entries that have an exclusion reason."""
+    ignored_paths: tuple[str, ...] | None
+    """The relative paths of the excluded entries at any depth, if they are all merely ignored and not too many."""
     names: str
-    """Every name beneath it, between slashes, its own first."""
-    own_length: int
-    ids: frozenset[bytes] | None
-    """Of every file beneath it, if they are not too many."""
-    largest: int
-    indexed_in: object = None
-    """The state of the index in which all of `ids`, or else of `files`, were found."""
+    """Every name at any depth, each between slashes. Its own entries come first."""
+    own_names_length: int
+    """The length of the part of `names` that is about its own entries."""
+    content_ids: frozenset[bytes] | None
+    """The content ids of the covered files at any depth, if they are not too many."""
+    largest_file_size: int
+    """The size of the largest covered file at any depth."""
+    indexed_in: Set[bytes] | None = None
+    """The last set of indexed ids that was found to hold all of `content_ids`, or without those, all of `files`."""
 
 
 class Summaries:
+    """A cache of summaries.
+
+    It is emptied when it is full. Evicting one summary would free nothing, because its parent refers to it.
+    """
+
     def __init__(self) -> None:
-        self._known: dict[bytes, Summary] = {}
+        self._by_id: dict[bytes, Summary] = {}
         self._weight = 0
 
-    def of(self, trees: Trees, directory: Entry) -> Summary:
-        if (found := self._known.get(directory.id)) is not None:
-            return found
-        if self._weight > max(_MAX_KEPT, 20 * sum(directory.totals or ())):
-            self._known, self._weight = {}, 0
-        known, waiting = self._known, [directory.id]
-        while waiting:
-            tree = trees.read(id := waiting[-1])
-            if missing := [
-                e.id for e in tree.entries.values() if e.totals and not e.exclusion and e.id not in known
-            ]:
-                waiting += missing
+    def summary_of(self, trees: Trees, directory: Entry) -> Summary:
+        """Return the summary of a stored directory, computing those beneath it that are missing."""
+        cached = self._by_id.get(directory.id)
+        if cached is not None:
+            return cached
+        if self._weight > max(_MAX_WEIGHT, _MAX_WEIGHT_PER_ENTRY * sum(directory.totals or ())):
+            # Another thread may still be filling the old dict, so it is replaced rather than cleared.
+            self._by_id = {}
+            self._weight = 0
+        by_id = self._by_id
+        pending = [directory.id]
+        while pending:
+            tree = trees.read(pending[-1])
+            missing = [
+                entry.id
+                for entry in tree.entries.values()
+                if entry.totals and not entry.exclusion and entry.id not in by_id
+            ]
+            if missing:
+                pending += missing
             else:
-                known[waiting.pop()] = summary = _summarize(tree, known)
-                self._weight += len(tree.entries) + len(summary.ids or ()) // 2 + len(summary.names) // 100
-        return known[id]
+                summary = _summarize(tree, by_id)
+                by_id[pending.pop()] = summary
+                self._weight += _weight_of(summary)
+        return by_id[directory.id]
 
 
-def _summarize(tree: Tree, known: dict[bytes, Summary]) -> Summary:
-    subtrees, odd, largest = {}, [], 0
-    files: dict[bytes, list[str]] = {}
-    for name, entry in tree.entries.items():
-        if entry.exclusion is not None:
-            odd.append(name)
-        elif entry.kind is Kind.FILE:
-            files.setdefault(entry.id, []).append(name)
-            largest = max(largest, entry.size)
-        elif entry.totals:
-            subtrees[name] = known[entry.id]
-    inner, own = subtrees.values(), "/" + "/".join(tree.entries) + "/"
-    sets = [each.ids for each in inner if each.ids is not None]
-    is_gathered = len(sets) == len(inner) and len(files) + sum(map(len, sets)) <= _MAX_GATHERED
-    return Summary(
-        tree,
-        subtrees,
-        {id: tuple(names) for id, names in files.items()},  # the garbage collector passes over these
-        odd,
-        _ignored(tree, odd, subtrees),
-        "".join([own, *(each.names for each in inner)]),
-        len(own),
-        frozenset(files).union(*sets) if is_gathered else None,
-        max([largest, *(each.largest for each in inner)]),
-    )
+def narrow_by_name(signs: Collection[str], summary: Summary) -> Narrowed:
+    """Narrow a directory for a glob that matches only names which, put between slashes, hold one of `signs`."""
 
-
-def _ignored(tree: Tree, odd: list[str], subtrees: dict[str, Summary]) -> tuple[str, ...] | None:
-    if (
-        tree.absent is not None
-        or any(
-            tree.entries[name].exclusion not in (ExclusionReason.IGNORED, ExclusionReason.KEPT_ASIDE)
-            for name in odd
-        )
-        or any(each.ignored is None for each in subtrees.values())
-    ):
-        return None
-    paths = (*odd, *(f"{name}/{path}" for name, each in subtrees.items() for path in each.ignored or ()))
-    return paths if len(paths) <= _MAX_IGNORED else None
-
-
-def by_name(signs: Collection[str], summary: Summary) -> Narrowed:
-    """For a search that wants only names which hold one of `signs`."""
-
-    def holds(names: str) -> bool:
-        # It would encode other text anew at every call.
+    def has_sign(names: str) -> bool:
+        # stringzilla is quicker, but it would encode text that is not ASCII anew at every call.
         return any(
             contains(names, sign) if names.isascii() and sign.isascii() else sign in names for sign in signs
         )
 
-    own = summary.names[: summary.own_length]
-    files = (
-        [name for name in summary.tree.entries if any(sign in f"/{name}/" for sign in signs)]
-        if holds(own)
-        else []
-    )
-    return _narrowed(summary, files, lambda each: holds(each.names))
+    matching = []
+    if has_sign(summary.names[: summary.own_names_length]):
+        matching = [name for name in summary.tree.entries if any(sign in f"/{name}/" for sign in signs)]
+    return _narrow(summary, matching, lambda subdirectory: has_sign(subdirectory.names))
 
 
-def by_content(wanted: Set[bytes], indexed: Set[bytes], max_size: int, summary: Summary) -> Narrowed:
-    """For a search that wants only these contents, those that are not indexed, and files that are too large."""
+def narrow_by_content(
+    candidates: Set[bytes], indexed: Set[bytes], max_size: int, summary: Summary
+) -> Narrowed:
+    """Narrow a directory for a search that the index has answered.
 
-    def is_indexed(each: Summary) -> bool:
-        if each.indexed_in is not indexed and indexed >= (
-            each.files.keys() if each.ids is None else each.ids
-        ):
-            each.indexed_in = indexed
-        return each.indexed_in is indexed
+    What matters is the `candidates`, the contents that are not `indexed`, and the files over `max_size`, which
+    must be reported.
+    """
 
-    def matters(each: Summary) -> bool:
-        is_dull = each.ids is not None and each.largest <= max_size
-        return not (is_dull and wanted.isdisjoint(each.ids or ()) and is_indexed(each))
+    def is_indexed(directory: Summary) -> bool:
+        if directory.indexed_in is indexed:
+            return True
+        ids = directory.files.keys() if directory.content_ids is None else directory.content_ids
+        if not indexed >= ids:
+            return False
+        directory.indexed_in = indexed
+        return True
 
-    files, entries = summary.files, summary.tree.entries
-    ids = files.keys() & wanted
-    if summary.largest > max_size or not is_indexed(summary):
-        ids |= {id for id, names in files.items() if id not in indexed or entries[names[0]].size > max_size}
-    return _narrowed(summary, [name for id in ids for name in files[id]], matters)
+    def can_match(directory: Summary) -> bool:
+        if directory.content_ids is None or directory.largest_file_size > max_size:
+            return True
+        return not candidates.isdisjoint(directory.content_ids) or not is_indexed(directory)
+
+    files = summary.files
+    entries = summary.tree.entries
+    wanted = files.keys() & candidates
+    if summary.largest_file_size > max_size or not is_indexed(summary):
+        wanted |= {
+            id for id, names in files.items() if id not in indexed or entries[names[0]].size > max_size
+        }
+    return _narrow(summary, [name for id in wanted for name in files[id]], can_match)
 
 
-def _narrowed(summary: Summary, files: list[str], matters: Callable[[Summary], bool]) -> Narrowed:
-    narrowed: Narrowed = dict.fromkeys(files + summary.odd)
-    for name, each in summary.subtrees.items():
-        if each.ignored is None or matters(each):
+def _narrow(summary: Summary, matching: list[str], can_match: Callable[[Summary], bool]) -> Narrowed:
+    """Return the `matching` names, the subdirectories that can match, and whatever must be reported as left out."""
+    narrowed: Narrowed = dict.fromkeys(matching + summary.excluded)
+    for name, subdirectory in summary.subdirectories.items():
+        if subdirectory.ignored_paths is None or can_match(subdirectory):
             narrowed[name] = None
-        elif each.ignored:
-            narrowed[name] = each.ignored
+        elif subdirectory.ignored_paths:
+            narrowed[name] = subdirectory.ignored_paths
     return narrowed
+
+
+def _summarize(tree: Tree, by_id: dict[bytes, Summary]) -> Summary:
+    """Summarize a directory whose subdirectories are all in `by_id`."""
+    subdirectories = {}
+    excluded = []
+    files: dict[bytes, list[str]] = {}
+    largest = 0
+    for name, entry in tree.entries.items():
+        if entry.exclusion is not None:
+            excluded.append(name)
+        elif entry.kind is Kind.FILE:
+            files.setdefault(entry.id, []).append(name)
+            largest = max(largest, entry.size)
+        elif entry.totals:
+            subdirectories[name] = by_id[entry.id]
+    children = subdirectories.values()
+    own_names = "/" + "/".join(tree.entries) + "/"
+    return Summary(
+        tree=tree,
+        subdirectories=subdirectories,
+        # Python's garbage collector stops tracking a tuple of strings, but would keep visiting a list.
+        files={id: tuple(names) for id, names in files.items()},
+        excluded=excluded,
+        ignored_paths=_ignored_paths(tree, excluded, subdirectories),
+        names="".join([own_names, *(child.names for child in children)]),
+        own_names_length=len(own_names),
+        content_ids=_content_ids(files, children),
+        largest_file_size=max([largest, *(child.largest_file_size for child in children)]),
+    )
+
+
+def _content_ids(own_ids: Collection[bytes], children: Collection[Summary]) -> frozenset[bytes] | None:
+    id_sets = [child.content_ids for child in children if child.content_ids is not None]
+    if len(id_sets) < len(children) or len(own_ids) + sum(map(len, id_sets)) > _MAX_CONTENT_IDS:
+        return None
+    return frozenset(own_ids).union(*id_sets)
+
+
+def _ignored_paths(
+    tree: Tree, excluded: list[str], subdirectories: dict[str, Summary]
+) -> tuple[str, ...] | None:
+    is_partial = tree.absent is not None
+    if is_partial or any(tree.entries[name].exclusion not in _MERELY_IGNORED for name in excluded):
+        return None
+    paths = list(excluded)
+    for name, subdirectory in subdirectories.items():
+        if subdirectory.ignored_paths is None:
+            return None
+        paths += [f"{name}/{path}" for path in subdirectory.ignored_paths]
+    return tuple(paths) if len(paths) <= _MAX_IGNORED_PATHS else None
+
+
+def _weight_of(summary: Summary) -> int:
+    id_weight = len(summary.content_ids or ()) // _IDS_PER_WEIGHT
+    return len(summary.tree.entries) + id_weight + len(summary.names) // _CHARACTERS_PER_WEIGHT

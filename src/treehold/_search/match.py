@@ -1,4 +1,7 @@
-"""Finding a pattern's matches in one text."""
+"""Finding a pattern's matches in one text, and describing them.
+
+Every text here has LF line endings. A span is the start and end offset of a match, in characters.
+"""
 
 import dataclasses
 import itertools
@@ -9,202 +12,303 @@ from dataclasses import dataclass
 import stringzilla
 
 from treehold._errors import InvalidArgumentError
-from treehold._search.multiline import keeps_to_a_line, spells_line_feed
+from treehold._search.multiline import requires_line_feed, stays_within_lines
 from treehold._text.lines import with_line_feeds
 from treehold._text.literals import fold, required_literals
 from treehold._text.regex import SECONDS_PER_FILE, Pattern, allowance, too_slow
 
 MAX_LINE = 1000
-_BEFORE_MATCH = 200
-_BLOCK = 1 << 14
-_CROWDED = 100
-"""With a candidate in every so many characters, blocks are quicker than single lines."""
-_SHORT_LINE = 16
-_MAX_REMEMBERED = 4096
+"""The most characters of a line that a result holds."""
+
+_CHARACTERS_BEFORE_MATCH = 200
+"""How much of a clipped line comes before its match."""
+_BLOCK_SIZE = 1 << 14
+"""About how many characters of whole lines the regex gets at once, where it need not get them one by one."""
+_DENSE_SPACING = 100
+"""If a required literal occurs once in this many characters, or more often, blocks are quicker than lines."""
+_MAX_CLAUSES_COUNTED = 3
+_MAX_CACHED_LINE_LENGTH = 16
+_MAX_CACHED_LINES = 4096
 _SECONDS_PER_RESULT = 20e-6
-"""A call, or a match, costs time however simple the pattern is. This much is not held against it."""
-_QUICK = stringzilla.find, stringzilla.count
+"""A call, or a match, costs time however simple the pattern is. This much is not held against the pattern."""
+_CREDIT_PER_FILE = 0.001
+"""The seconds that each file adds to the time allowed for the whole search, besides those for its size."""
+
+_Span = tuple[int, int]
+_FindAndCount = tuple[Callable[..., int], Callable[..., int]]
+_STRINGZILLA: _FindAndCount = (stringzilla.find, stringzilla.count)
+_BUILT_IN: _FindAndCount = (str.find, str.count)
 
 
 @dataclass(frozen=True)
 class Match:
+    """One match of a search."""
+
     path: str
+    """The file that holds the match."""
     line_number: int
+    """The line on which the match starts, counting from 1."""
     column: int
-    """In characters. Both count from 1."""
+    """The character of that line at which the match starts, counting from 1."""
     line: str
-    """Without its ending. For a match across lines, all of them."""
+    """The line, without its ending. For a match across lines, all of them.
+
+    If that is over 1,000 characters, it is only the part around the match, and `clipped_at` is set.
+    """
     text: str
-    """What matched."""
+    """The text that matched, as far as `line` holds it."""
     before: tuple[str, ...] = ()
+    """The lines of context before the match. One of over 1,000 characters is cut, and ends in an ellipsis."""
     after: tuple[str, ...] = ()
+    """The lines of context after the match, cut in the same way."""
     clipped_at: int | None = None
-    """If `line` is only the part around the match: the column at which it starts."""
+    """If `line` is only the part around the match, the column at which that part starts."""
 
 
 @dataclass(frozen=True, slots=True)
 class MatchCount:
+    """How often a search matched in one file."""
+
     path: str
+    """The file."""
     matches: int
+    """The number of matches."""
     lines: int
+    """The number of lines on which a match starts."""
 
 
 class Matcher:
-    """For one search."""
+    """A pattern, compiled for one search. It keeps count of the time that the pattern has used."""
 
     def __init__(self, pattern: str, *, is_regex: bool, ignore_case: bool, multiline: bool) -> None:
         if not isinstance(pattern, str):
             raise InvalidArgumentError(f"the pattern must be a string, not {pattern!r}.")
         self._pattern = Pattern(pattern, is_regex=is_regex, ignore_case=ignore_case)
         pattern = with_line_feeds(pattern)
-        self.needs = required_literals(pattern, is_regex=is_regex, ignore_case=ignore_case)
-        self._needles = "".join(needle for clause in self.needs.clauses for needle in clause)
-        has_line_feed = spells_line_feed(pattern) if is_regex else "\n" in pattern
+        self.required_literals = required_literals(pattern, is_regex=is_regex, ignore_case=ignore_case)
+        self._literal_characters = "".join(itertools.chain.from_iterable(self.required_literals.clauses))
+        has_line_feed = requires_line_feed(pattern) if is_regex else "\n" in pattern
         if is_regex and has_line_feed and not multiline:
             raise InvalidArgumentError(
                 "the pattern holds a line feed, which no line does.",
                 hint="Pass multiline=True (--multiline).",
             )
         self.is_by_line = not (multiline or has_line_feed)
-        self._takes_blocks = self.is_by_line and (not is_regex or keeps_to_a_line(pattern))
-        self._literal = None if is_regex or ignore_case else pattern
+        """Whether each line is matched on its own."""
+        self._can_take_blocks = self.is_by_line and (not is_regex or stays_within_lines(pattern))
+        self._exact_text = None if is_regex or ignore_case else pattern
         self._credit = 2 * SECONDS_PER_FILE
+        """The seconds that the pattern may still use in this search."""
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """`text` has LF endings. Of the empty matches in a line that has no other, the first counts."""
-        if self._literal is not None:
-            return ((at, at + len(self._literal)) for at in _places(text, self._literal))
-        return self._timed(text)
+    def spans(self, text: str) -> Iterator[_Span]:
+        """Return the spans of the matches, in order.
 
-    def _timed(self, text: str) -> Iterator[tuple[int, int]]:
-        # Each file has its allowance, and a pattern that nearly uses up that of every file is ended too.
-        self._credit += allowance(text) - SECONDS_PER_FILE + 0.001
-        left = most = min(allowance(text), self._credit)
-        reported = -1
-        remembered: dict[str, list[tuple[int, int]]] = {}
-        for start, end in self._regions(text):
-            region = text[start:end]
-            if end - start > _SHORT_LINE or (spans := remembered.get(region)) is None:
+        An empty match counts only if it is the first in a line that has no other match. The iterator raises
+        `LimitError` if the pattern runs out of time.
+        """
+        if self._exact_text is not None:
+            length = len(self._exact_text)
+            return ((start, start + length) for start in _occurrences(text, self._exact_text))
+        return self._regex_spans(text)
+
+    def _regex_spans(self, text: str) -> Iterator[_Span]:
+        """Run the regex on each region that can match, under a time limit.
+
+        The loop can run once for each line, so its steps are not split into functions.
+        """
+        # Each file has its own time limit. The credit also ends a pattern that nearly reaches it in every file.
+        self._credit += allowance(text) - SECONDS_PER_FILE + _CREDIT_PER_FILE
+        time_limit = min(allowance(text), self._credit)
+        time_left = time_limit
+        # An empty match counts only between these offsets. No line starts after a final line feed.
+        last_reported_line_end = -1
+        past_last_line = len(text) if not text or text.endswith("\n") else len(text) + 1
+        # Short lines, such as a lone brace, come again and again.
+        short_line_spans: dict[str, list[_Span]] = {}
+        for offset, region_end in self._regions(text):
+            region = text[offset:region_end]
+            is_short = region_end - offset <= _MAX_CACHED_LINE_LENGTH
+            spans = short_line_spans.get(region) if is_short else None
+            if spans is None:
                 began = time.perf_counter()
-                spans = list(self._pattern.spans(region, left))
-                used = max(time.perf_counter() - began - _SECONDS_PER_RESULT * (1 + len(spans)), left - most)
+                spans = list(self._pattern.spans(region, time_left))
+                used = time.perf_counter() - began - _SECONDS_PER_RESULT * (1 + len(spans))
+                # A quick call earns time back, but never more than this file has used.
+                used = max(used, time_left - time_limit)
                 self._credit -= used
-                if (left := left - used) <= 0:
+                time_left -= used
+                if time_left <= 0:
                     raise too_slow()
                 if self.is_by_line and spans:
                     spans = [span for span in spans if span[0] != span[1]] or spans[:1]
-                if end - start <= _SHORT_LINE and len(remembered) < _MAX_REMEMBERED:
-                    remembered[region] = spans
-            if self._takes_blocks:
-                yield from ((start + first, start + last) for first, last in spans)
+                if is_short and len(short_line_spans) < _MAX_CACHED_LINES:
+                    short_line_spans[region] = spans
+            if self._can_take_blocks:  # Such a pattern has no empty matches.
+                for start, end in spans:
+                    yield offset + start, offset + end
                 continue
-            for first, last in spans:
-                if first != last or reported < start + first < len(text) + (text[-1:] not in "\n"):
-                    yield start + first, start + last
-                    reported = _line_end(text, start + max(first, last - 1))
+            for start, end in spans:
+                if start != end or last_reported_line_end < offset + start < past_last_line:
+                    yield offset + start, offset + end
+                    last_reported_line_end = _line_end(text, offset + max(start, end - 1))
 
-    def _regions(self, text: str) -> Iterator[tuple[int, int]]:
-        """The lines that can hold a match, or blocks of lines, or the whole."""
-        clauses = self.needs.clauses
-        hay = fold(text) if clauses and self.needs.folds else text
+    def _regions(self, text: str) -> Iterator[_Span]:
+        """Yield the parts of a text to run the regex on: single lines, blocks of lines, or all of it."""
+        clauses = self.required_literals.clauses
+        haystack = fold(text) if clauses and self.required_literals.folds else text
         if not self.is_by_line:
-            yield from [(0, len(text))] * all(any(each in hay for each in clause) for clause in clauses)
+            if all(any(literal in haystack for literal in clause) for clause in clauses):
+                yield 0, len(text)
             return
         if not clauses:
-            yield from _stretches(text, _BLOCK if self._takes_blocks else 0)
+            yield from _blocks(text, _BLOCK_SIZE if self._can_take_blocks else 0)
             return
-        count = _quick(hay, self._needles)[1]
-        rarest = (
-            min(clauses[:3], key=lambda clause: sum(count(hay, each) for each in clause))
-            if clauses[1:]
-            else clauses[0]
+        rarest = self._rarest_clause(haystack)
+        occurrences = (offset for literal in rarest for offset in _occurrences(haystack, literal))
+        dense_count = len(text) // _DENSE_SPACING + _DENSE_SPACING
+        offsets = list(itertools.islice(occurrences, dense_count))
+        if self._can_take_blocks and len(offsets) == dense_count:
+            yield from _blocks(text, _BLOCK_SIZE)
+            return
+        offsets += occurrences
+        line_end = -1
+        for offset in sorted(offsets):
+            if offset > line_end:
+                line_end = _line_end(text, offset)
+                yield text.rfind("\n", 0, offset) + 1, line_end
+
+    def _rarest_clause(self, haystack: str) -> frozenset[str]:
+        """Return the clause, among the first few, whose literals occur least often."""
+        clauses = self.required_literals.clauses
+        if len(clauses) == 1:
+            return clauses[0]
+        _, count = _find_and_count(haystack, self._literal_characters)
+        return min(
+            clauses[:_MAX_CLAUSES_COUNTED],
+            key=lambda clause: sum(count(haystack, literal) for literal in clause),
         )
-        places = (place for each in rarest for place in _places(hay, each))
-        found = list(itertools.islice(places, crowd := len(text) // _CROWDED + _CROWDED))
-        if self._takes_blocks and len(found) == crowd:
-            yield from _stretches(text, _BLOCK)
-            return
-        end = -1
-        for place in sorted([*found, *places]):
-            if place > end:
-                yield text.rfind("\n", 0, place) + 1, (end := _line_end(text, place))
 
 
-def _stretches(text: str, least: int) -> Iterator[tuple[int, int]]:
-    """All of the text, cut at the first line end after every `least` characters."""
-    end = -1
-    while end + 1 < len(text):
-        yield end + 1, (end := _line_end(text, end + 1 + least))
-
-
-def _quick(text: str, needles: str = "") -> tuple[Callable[..., int], Callable[..., int]]:
-    """`find` and `count`. stringzilla's are several times faster, but count in bytes, and crash on a surrogate."""
-    return _QUICK if text.isascii() and needles.isascii() else (str.find, str.count)
-
-
-def _places(text: str, needle: str) -> Iterator[int]:
-    find, at = _quick(text, needle)[0], 0
-    while (at := find(text, needle, at)) >= 0:
-        yield at
-        at += len(needle)
-
-
-def _line_end(text: str, at: int) -> int:
-    return end if (end := text.find("\n", at)) >= 0 else len(text)
-
-
-def located(
-    path: str, text: str, spans: Iterator[tuple[int, int]], context: int, numbers: Sequence[int] | None
+def locate_matches(
+    path: str, text: str, spans: Iterator[_Span], context: int, line_numbers: Sequence[int] | None
 ) -> Iterator[Match]:
-    count, line_index, counted, start, end = _quick(text)[1], 0, 0, 0, -1
-    for first, last in spans:
-        if breaks := count(text, "\n", counted, first):
-            line_index, start = line_index + breaks, text.rfind("\n", counted, first) + 1
-        counted, number = first, line_index + 1 if numbers is None else numbers[line_index]
-        if max(first, last - 1) > end:
-            end = _line_end(text, max(first, last - 1))
-        around = (_before(text, start, context), _after(text, end, context)) if context else ((), ())
-        if end - start <= MAX_LINE:
-            # A frozen class's own constructor takes several times as long.
+    """Yield a `Match` for each span.
+
+    Args:
+        path: The file that `text` is from.
+        text: The text that was searched.
+        spans: The spans, in order.
+        context: How many lines to add before and after each match.
+        line_numbers: If `text` has only some of the file's lines, their numbers.
+    """
+    _, count = _find_and_count(text)
+    line_index = 0
+    line_start = 0
+    line_end = -1
+    counted_to = 0
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    for start, end in spans:
+        line_feeds = count(text, "\n", counted_to, start)
+        if line_feeds:
+            line_index += line_feeds
+            line_start = text.rfind("\n", counted_to, start) + 1
+        counted_to = start
+        line_number = line_index + 1 if line_numbers is None else line_numbers[line_index]
+        last_character = max(start, end - 1)
+        if last_character > line_end:
+            line_end = _line_end(text, last_character)
+        if context:
+            before = _lines_before(text, line_start, context)
+            after = _lines_after(text, line_end, context)
+        if line_end - line_start <= MAX_LINE:
+            # A frozen dataclass's own constructor takes several times as long as this.
             match = object.__new__(Match)
             vars(match).update(
                 path=path,
-                line_number=number,
-                column=first - start + 1,
-                line=text[start:end],
-                text=text[first:last],
+                line_number=line_number,
+                column=start - line_start + 1,
+                line=text[line_start:line_end],
+                text=text[start:end],
             )
-            yield dataclasses.replace(match, before=around[0], after=around[1]) if context else match
+            yield dataclasses.replace(match, before=before, after=after) if context else match
         else:
-            left = max(start, first - _BEFORE_MATCH)
-            line, found = text[left : min(end, left + MAX_LINE)], text[first : min(last, left + MAX_LINE)]
-            yield Match(path, number, first - start + 1, line, found, *around, left - start + 1)
+            clip_start = max(line_start, start - _CHARACTERS_BEFORE_MATCH)
+            clip_end = clip_start + MAX_LINE
+            yield Match(
+                path=path,
+                line_number=line_number,
+                column=start - line_start + 1,
+                line=text[clip_start : min(line_end, clip_end)],
+                text=text[start : min(end, clip_end)],
+                before=before,
+                after=after,
+                clipped_at=clip_start - line_start + 1,
+            )
 
 
-def counted(path: str, text: str, spans: Iterator[tuple[int, int]]) -> MatchCount:
-    matches, lines, end = 0, 0, -1
-    for first, _ in spans:
+def count_matches(path: str, text: str, spans: Iterator[_Span]) -> MatchCount:
+    """Count the spans, which are in order, and the lines on which they start."""
+    matches = 0
+    lines = 0
+    line_end = -1
+    for start, _ in spans:
         matches += 1
-        if first > end:
-            lines, end = lines + 1, _line_end(text, first)
+        if start > line_end:
+            lines += 1
+            line_end = _line_end(text, start)
     return MatchCount(path, matches, lines)
 
 
-def _before(text: str, start: int, count: int) -> tuple[str, ...]:
+def _blocks(text: str, min_size: int) -> Iterator[_Span]:
+    """Yield all of a text, cut at the first line end after every `min_size` characters. 0 gives single lines."""
+    start = 0
+    while start < len(text):
+        end = _line_end(text, start + min_size)
+        yield start, end
+        start = end + 1
+
+
+def _find_and_count(text: str, literal: str = "") -> _FindAndCount:
+    """Return the quickest `find` and `count` that are right for these strings.
+
+    stringzilla's are several times faster than Python's, but they count in bytes and crash on a surrogate.
+    """
+    return _STRINGZILLA if text.isascii() and literal.isascii() else _BUILT_IN
+
+
+def _occurrences(text: str, literal: str) -> Iterator[int]:
+    """Yield the offset of each occurrence of a literal that does not overlap the one before."""
+    find, _ = _find_and_count(text, literal)
+    offset = find(text, literal, 0)
+    while offset >= 0:
+        yield offset
+        offset = find(text, literal, offset + len(literal))
+
+
+def _line_end(text: str, offset: int) -> int:
+    """Return the offset of the first line feed at or after `offset`, or else the end of the text."""
+    end = text.find("\n", offset)
+    return end if end >= 0 else len(text)
+
+
+def _lines_before(text: str, line_start: int, count: int) -> tuple[str, ...]:
     lines: list[str] = []
-    while start and len(lines) < count:
-        end, start = start - 1, text.rfind("\n", 0, start - 1) + 1
-        lines.append(_clipped(text, start, end))
+    while line_start and len(lines) < count:
+        line_end = line_start - 1
+        line_start = text.rfind("\n", 0, line_end) + 1
+        lines.append(_clipped_line(text, line_start, line_end))
     return tuple(reversed(lines))
 
 
-def _after(text: str, end: int, count: int) -> tuple[str, ...]:
+def _lines_after(text: str, line_end: int, count: int) -> tuple[str, ...]:
     lines: list[str] = []
-    while end + 1 < len(text) and len(lines) < count:
-        start, end = end + 1, _line_end(text, end + 1)
-        lines.append(_clipped(text, start, end))
+    while line_end + 1 < len(text) and len(lines) < count:
+        line_start = line_end + 1
+        line_end = _line_end(text, line_start)
+        lines.append(_clipped_line(text, line_start, line_end))
     return tuple(lines)
 
 
-def _clipped(text: str, start: int, end: int) -> str:
+def _clipped_line(text: str, start: int, end: int) -> str:
     return text[start:end] if end - start <= MAX_LINE else text[start : start + MAX_LINE] + "\u2026"

@@ -1,90 +1,129 @@
-"""Sifting many files on every core. Threads would take turns at each system call, so it is done by processes."""
+"""Running the prefilter, which rules out files by their raw bytes, in this process or on every core.
+
+The pool is made of processes, because threads would contend for the interpreter lock at each system call. The
+prefilter itself is in `prefilter_worker`.
+"""
 
 import contextlib
 import itertools
-import os
-import subprocess
-import sys
 from collections import deque
 from typing import NamedTuple
 
-from treehold._posix.filesystem import LocalFileSystem
-from treehold._posix.workers import import_path, usable_cores
+from treehold._paths.names import ROOT
+from treehold._posix.filesystem import LocalFileSystem, open_directory
+from treehold._posix.workers import Worker, import_path, start_worker, stop_worker, usable_cores
 from treehold._search import prefilter_worker
+from treehold._search.prefilter_worker import MAYBE, Outcome, Prefilter
+from treehold._text.encoding import WIDE_BYTE_ORDER_MARKS
+from treehold._text.literals import RequiredLiterals
 
-_AHEAD = 6
+_PENDING_BATCHES_PER_WORKER = 6
+_MAX_CLAUSES = 3
+_MAX_LITERALS_PER_CLAUSE = 24
+_LITERAL_LENGTH_LIMIT = 1000
+_FOLD_TARGETS = "iks"
+"""The ASCII letters that some other character matches when case is ignored."""
 
 Batch = list[tuple[str, list[str]]]
 """Directories, each with the names of some of its files."""
 
 
 class PrefilterSpec(NamedTuple):
+    """The arguments of a `Prefilter`, in order, as plain values that can be sent to a worker."""
+
     clauses: list[list[bytes]]
-    """A text that matches holds one of each."""
-    folds: bool
+    """A text that matches holds at least one literal of each clause."""
+    ignore_case: bool
+    """Whether the literals are in lower case, and the text must be lowered too."""
     needs_ascii: bool
-    """Whether that is certain only of a file that is all ASCII."""
+    """Whether a file that is not all ASCII might match without holding the literals' bytes."""
     by_line: bool
-    """Whether the lines that hold them are all that is wanted of a file."""
+    """Whether the lines that hold the literals are all that is wanted of a file."""
     max_size: int
+    """The size above which a file is left to the caller, who reports it."""
+    wide_marks: tuple[bytes, ...]
+    """The byte order marks of the encodings whose text holds NUL bytes."""
+
+
+def prefilter_spec(literals: RequiredLiterals, *, by_line: bool, max_size: int) -> PrefilterSpec | None:
+    """Return the prefilter for a pattern's required literals, or None if they cannot rule out any file."""
+    usable = [
+        clause
+        for clause in literals.clauses
+        if len(clause) <= _MAX_LITERALS_PER_CLAUSE and max(map(len, clause)) < _LITERAL_LENGTH_LIMIT
+    ]
+    clauses = usable[:_MAX_CLAUSES]
+    if not clauses:
+        return None
+    # ASCII is the same bytes in every encoding that has no NUL bytes. Other text can be any bytes.
+    characters = "".join(literal for clause in clauses for literal in clause)
+    has_fold_target = literals.folds and not set(characters).isdisjoint(_FOLD_TARGETS)
+    return PrefilterSpec(
+        clauses=[[literal.encode("utf-8", "surrogatepass") for literal in clause] for clause in clauses],
+        ignore_case=literals.folds,
+        needs_ascii=not characters.isascii() or has_fold_target,
+        by_line=by_line,
+        max_size=max_size,
+        wide_marks=WIDE_BYTE_ORDER_MARKS,
+    )
 
 
 def prefilter_in_process(
-    filesystem: LocalFileSystem, own: prefilter_worker.Prefilter, directory: str, names: list[str]
-) -> list[prefilter_worker.Verdict]:
-    with contextlib.suppress(OSError), filesystem._opened(directory, os.O_DIRECTORY) as fd:
-        return own.sift_all(fd, names)
-    return own.sift_all(None, names)
+    filesystem: LocalFileSystem, prefilter: Prefilter, directory: str, names: list[str]
+) -> list[Outcome]:
+    """Return the outcome for each of these files of a directory. If it cannot be opened, all are `MAYBE`."""
+    with contextlib.suppress(OSError), open_directory(filesystem, directory) as fd:
+        return prefilter.check_files(fd, names)
+    return [MAYBE] * len(names)
 
 
 class PrefilterPool:
-    """Answers come in the order of the batches. If a process fails, its files are all MAYBE."""
+    """Worker processes that prefilter batches of files. Results come in the order of the batches.
 
-    def __init__(self, filesystem: LocalFileSystem, sieve: PrefilterSpec) -> None:
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._asked: deque[tuple[subprocess.Popen[bytes] | None, int]] = deque()
-        with contextlib.suppress(OSError, ValueError), filesystem._opened(".", os.O_DIRECTORY) as root:
+    If a worker fails, or none can be started, the files are all `MAYBE`, so the caller reads them itself.
+    """
+
+    def __init__(self, filesystem: LocalFileSystem, spec: PrefilterSpec) -> None:
+        self._workers: list[Worker] = []
+        self._pending: deque[tuple[Worker | None, int]] = deque()
+        """The worker and the number of files of each batch whose result has not been taken."""
+        with contextlib.suppress(OSError, ValueError), open_directory(filesystem, ROOT) as root_fd:
             for _ in range(usable_cores()):
-                process = subprocess.Popen(
-                    [
-                        sys.executable,
-                        "-I",
-                        "-S",
-                        "-X",
-                        f"utf8={sys.flags.utf8_mode}",
-                        prefilter_worker.__file__,
-                    ],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    pass_fds=[root],
-                )
-                self._processes.append(process)
-                _send(process, (import_path(), root, tuple(sieve)))
-        self._turns = itertools.cycle(self._processes)
+                worker = start_worker([prefilter_worker.__file__], with_output=True, pass_fds=[root_fd])
+                if worker is None:
+                    break
+                self._workers.append(worker)
+                _send(worker, (import_path(), root_fd, tuple(spec)))
+        self._rotation = itertools.cycle(self._workers)
 
     @property
     def is_full(self) -> bool:
-        return len(self._asked) >= _AHEAD * len(self._processes)
+        """Whether the workers have enough to do, so that a result should be taken before the next batch."""
+        return len(self._pending) >= _PENDING_BATCHES_PER_WORKER * len(self._workers)
 
-    def ask(self, batch: Batch) -> None:
-        if (process := next(self._turns, None)) is not None:
-            _send(process, batch)
-        self._asked.append((process, sum(len(names) for _, names in batch)))
+    def submit(self, batch: Batch) -> None:
+        """Send a batch to the next worker."""
+        worker = next(self._rotation, None)
+        if worker is not None:
+            _send(worker, batch)
+        self._pending.append((worker, sum(len(names) for _, names in batch)))
 
-    def answer(self) -> list[prefilter_worker.Verdict]:
-        process, count = self._asked.popleft()
-        verdicts = prefilter_worker.receive(process.stdout) if process and process.stdout else None
-        return verdicts or [prefilter_worker.MAYBE] * count
+    def next_result(self) -> list[Outcome]:
+        """Wait for the oldest pending batch, and return the outcome for each of its files."""
+        worker, file_count = self._pending.popleft()
+        outcomes: list[Outcome] | None = None
+        if worker is not None and worker.stdout is not None:
+            outcomes = prefilter_worker.receive(worker.stdout)
+        return outcomes or [MAYBE] * file_count
 
     def close(self) -> None:
-        for process in self._processes:
-            process.kill()
-            with contextlib.suppress(OSError), process:
-                pass
+        """Stop the workers, whatever they have pending."""
+        for worker in self._workers:
+            stop_worker(worker)
 
 
-def _send(process: "subprocess.Popen[bytes]", value: object) -> None:
+def _send(worker: Worker, message: object) -> None:
+    """Send a message. If the worker has died, that shows when its result is read."""
+    assert worker.stdin is not None
     with contextlib.suppress(OSError):
-        assert process.stdin is not None
-        prefilter_worker.send(process.stdin, value)
+        prefilter_worker.send(worker.stdin, message)

@@ -1,8 +1,10 @@
-"""A program that tells which files can hold some bytes. It is run by its path, and imports nothing of treehold.
+"""The prefilter, which tells from raw bytes which files can match, and the program that runs it in a worker.
 
-Each message, either way, is a length and a marshalled value. The first that it reads is the job: where to import
-from, the root's descriptor, and the fields of a `Sieve`. Each later one is a list of directories, each with names.
-It answers with a verdict for each name.
+The program is run by its path. It imports nothing of treehold, and as little else as it can, to start quickly.
+
+Each message, in either direction, is a length followed by a marshalled value. The first message to a worker is its
+job: the import path, the root directory's descriptor, and the fields of a `prefilter.PrefilterSpec`. Each later one
+is a batch: a list of directories, each with the names of some files. The reply is an outcome for each name.
 """
 
 import _thread
@@ -12,153 +14,224 @@ import os
 import sys
 from _queue import SimpleQueue
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing `typing` would slow the start.
 if TYPE_CHECKING:
     from typing import IO, Any
 
-NO, MAYBE, BINARY = range(3)
-Verdict = int | tuple[list[int], bytes]
-"""Or the only lines that can match, with their numbers."""
+NO_MATCH = 0
+"""The file cannot match. This is the only outcome that is false."""
+MAYBE = 1
+"""The caller must read the file to find out."""
+BINARY = 2
+"""The file is not text."""
+Outcome = int | tuple[list[int], bytes]
+"""One of the three constants, or the numbers and the bytes of the only lines that can match."""
 
-_BUFFER = 1 << 17  # it stays in the cache
-_LIKE_ASCII = "\u0130\u0131\u017f\u212a"  # when case is ignored
-_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0")
-_DIRECTORY = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | getattr(os, "O_NOFOLLOW", 0)
-_FILE = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+_LENGTH_BYTES = 4
+_BUFFER_SIZE = 1 << 17  # Small enough to stay in the processor's cache.
+_LINE_FEED = ord("\n")
+_FOLDS_TO_ASCII = "\u0130\u0131\u017f\u212a"
+"""The other characters that match an ASCII letter when case is ignored."""
+_DIRECTORY_FLAGS = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | getattr(os, "O_NOFOLLOW", 0)
+_FILE_FLAGS = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 def send(stream: "IO[bytes]", value: object) -> None:
+    """Write one message."""
     data = marshal.dumps(value)  # type: ignore[arg-type]
-    stream.write(len(data).to_bytes(4) + data)
+    stream.write(len(data).to_bytes(_LENGTH_BYTES) + data)
     stream.flush()
 
 
 def receive(stream: "IO[bytes]") -> "Any":
-    """None at the end."""
-    size = int.from_bytes(stream.read(4))
-    return marshal.loads(data) if size and len(data := stream.read(size)) == size else None
+    """Read one message, or return None if the stream ends first."""
+    size = int.from_bytes(stream.read(_LENGTH_BYTES))
+    if not size:
+        return None
+    data = stream.read(size)
+    return marshal.loads(data) if len(data) == size else None
 
 
 class Prefilter:
+    """Searches files for the literals that every match holds. Whenever it is not sure, it says `MAYBE`.
+
+    It reuses one buffer, so only one thread may use it. `prefilter.PrefilterSpec` describes the arguments.
+    """
+
     def __init__(
-        self, clauses: list[list[bytes]], folds: bool, needs_ascii: bool, by_line: bool, max_size: int
+        self,
+        clauses: list[list[bytes]],
+        ignore_case: bool,
+        needs_ascii: bool,
+        by_line: bool,
+        max_size: int,
+        wide_marks: tuple[bytes, ...],
     ) -> None:
-        import stringzilla
+        import stringzilla  # A worker can find it only after it has received the import path.
 
-        self._find, self._count = stringzilla.find, stringzilla.count
-        self._clauses, self._folds, self._needs_ascii = clauses, folds, needs_ascii
-        self._by_line, self._max_size = by_line, max_size
-        self._buffer = bytearray(_BUFFER)
-        self._view, self._buffers = memoryview(self._buffer), [self._buffer]
-        self._has_ascii_needles = all(needle.isascii() for clause in clauses for needle in clause)
-        self._overlap = max(len(needle) for clause in clauses for needle in clause)
+        self._find = stringzilla.find
+        self._count = stringzilla.count
+        self._clauses = clauses
+        self._ignore_case = ignore_case
+        self._needs_ascii = needs_ascii
+        self._by_line = by_line
+        self._max_size = max_size
+        self._wide_marks = wide_marks
+        self._buffer = bytearray(_BUFFER_SIZE)
+        self._view = memoryview(self._buffer)
+        self._buffers = [self._buffer]
+        literals = [literal for clause in clauses for literal in clause]
+        self._has_ascii_literals = all(literal.isascii() for literal in literals)
+        self._overlap = max(map(len, literals))
+        """How much of a chunk is read again with the next, so that no literal is cut in two."""
 
-    def sift(self, fd: int) -> Verdict:
-        """Whatever it is not sure of is a MAYBE."""
-        buffer, find, offset, unmet = self._buffer, self._find, 0, self._clauses
+    def check_files(self, directory_fd: int, names: list[str]) -> list[Outcome]:
+        """Return the outcome for each of these files of an open directory."""
+        outcomes: list[Outcome] = []
+        for name in names:
+            try:
+                fd = os.open(name, _FILE_FLAGS, dir_fd=directory_fd)
+                try:
+                    outcomes.append(self._check_file(fd))
+                finally:
+                    os.close(fd)
+            except OSError:
+                outcomes.append(MAYBE)
+        return outcomes
+
+    def _check_file(self, fd: int) -> Outcome:
+        """Read a file chunk by chunk, until a literal of every clause has been found."""
+        buffer = self._buffer
+        find = self._find
+        unmet = self._clauses
+        offset = 0
         while size := os.preadv(fd, self._buffers, offset):
-            if not offset and (size if size < _BUFFER else os.fstat(fd).st_size) > self._max_size:
-                return MAYBE
-            if buffer.find(0, 0, size) >= 0:
-                return MAYBE if offset or buffer.startswith(_MARKS) else BINARY
-            hay: bytes | memoryview = self._view[:size]
-            if self._folds or self._needs_ascii:
-                hay = bytes(hay)
-                if self._is_in_doubt(hay):
+            if not offset:
+                file_size = size if size < _BUFFER_SIZE else os.fstat(fd).st_size
+                if file_size > self._max_size:
                     return MAYBE
-                hay = hay.lower() if self._folds else hay
+            if buffer.find(0, 0, size) >= 0:
+                return MAYBE if offset or buffer.startswith(self._wide_marks) else BINARY
+            chunk: bytes | memoryview = self._view[:size]
+            if self._ignore_case or self._needs_ascii:
+                chunk = bytes(chunk)
+                if self._can_match_other_bytes(chunk):
+                    return MAYBE
+                if self._ignore_case:
+                    chunk = chunk.lower()
             for clause in unmet:
-                for needle in clause:
-                    if find(hay, needle) >= 0:
-                        unmet = [each for each in unmet if each is not clause]
+                for literal in clause:
+                    if find(chunk, literal) >= 0:
+                        unmet = [other for other in unmet if other is not clause]
                         break
             if not unmet:
-                is_whole = not offset and size < _BUFFER
-                return self._lines(buffer[:size] if is_whole else os.pread(fd, os.fstat(fd).st_size, 0))
-            if size < _BUFFER:
+                is_whole_file = not offset and size < _BUFFER_SIZE
+                data = buffer[:size] if is_whole_file else os.pread(fd, os.fstat(fd).st_size, 0)
+                return self._candidate_lines(data)
+            if size < _BUFFER_SIZE:
                 break
             offset += size - self._overlap
-        return NO
+        return NO_MATCH
 
-    def _is_in_doubt(self, data: bytes | bytearray) -> bool:
-        """Whether it could match although its bytes do not."""
+    def _can_match_other_bytes(self, data: bytes | bytearray) -> bool:
+        """Return whether the decoded text could hold a literal although these bytes do not."""
         if not self._needs_ascii or data.isascii():
             return False
         try:
             text = data.decode()
         except UnicodeDecodeError:
             return True
-        return not self._has_ascii_needles or any(letter in text for letter in _LIKE_ASCII)
+        return not self._has_ascii_literals or any(letter in text for letter in _FOLDS_TO_ASCII)
 
-    def _lines(self, data: bytes | bytearray) -> Verdict:
-        """Only ASCII reads the same whatever the rest of the file turns out to be."""
-        if not self._by_line or 0 in data or self._is_in_doubt(data):
+    def _candidate_lines(self, data: bytes | bytearray) -> Outcome:
+        """Return the lines of a whole file that can match, or `MAYBE` if the caller needs all of it."""
+        if not self._by_line or 0 in data or self._can_match_other_bytes(data):
             return MAYBE
-        hay, find, count, places = data.lower() if self._folds else data, self._find, self._count, []
-        clauses = self._clauses
-        for needle in (
-            min(clauses, key=lambda each: sum(count(hay, one) for one in each)) if clauses[1:] else clauses[0]
-        ):
-            at = -1
-            while (at := find(hay, needle, at + 1)) >= 0:
-                places.append(at)
-        numbers, lines, number, end = [], [], 0, 0
-        for at in sorted(places):
-            if at >= end:
-                number += count(data, b"\n", end, at) + 1
-                start, end = data.rfind(10, 0, at) + 1, data.find(10, at) + 1 or len(data)
-                numbers.append(number)
-                lines.append(data[start:end])
+        count = self._count
+        line_numbers = []
+        lines = []
+        line_number = 0
+        line_end = 0
+        for offset in self._offsets_of_rarest_clause(data.lower() if self._ignore_case else data):
+            if offset >= line_end:
+                line_number += count(data, b"\n", line_end, offset) + 1
+                line_start = data.rfind(_LINE_FEED, 0, offset) + 1
+                line_end = data.find(_LINE_FEED, offset) + 1
+                if not line_end:
+                    line_end = len(data)
+                line_numbers.append(line_number)
+                lines.append(data[line_start:line_end])
         excerpt = b"".join(lines)
-        return (numbers, excerpt) if excerpt.isascii() and len(excerpt) < _BUFFER else MAYBE
+        # Only ASCII reads the same whatever the encoding of the rest of the file turns out to be.
+        return (line_numbers, excerpt) if excerpt.isascii() and len(excerpt) < _BUFFER_SIZE else MAYBE
 
-    def sift_all(self, directory: int | None, names: list[str]) -> list[Verdict]:
-        verdicts: list[Verdict] = []
-        for name in names if directory is not None else ():
-            try:
-                fd = os.open(name, _FILE, dir_fd=directory)
-                try:
-                    verdicts.append(self.sift(fd))
-                finally:
-                    os.close(fd)
-            except OSError:
-                verdicts.append(MAYBE)
-        return verdicts or [MAYBE] * len(names)
+    def _offsets_of_rarest_clause(self, data: bytes | bytearray) -> list[int]:
+        """Return, in order, where the literals of the clause that occurs least often are."""
+        find = self._find
+        count = self._count
+        rarest = self._clauses[0]
+        if len(self._clauses) > 1:
+            rarest = min(self._clauses, key=lambda clause: sum(count(data, literal) for literal in clause))
+        offsets = []
+        for literal in rarest:
+            offset = find(data, literal, 0)
+            while offset >= 0:
+                offsets.append(offset)
+                offset = find(data, literal, offset + 1)
+        offsets.sort()
+        return offsets
 
 
-def _enter(way: list[tuple[str, int]], path: str) -> int | None:
-    """A name at a time, through no link. `way` keeps the directories that are open, after the root."""
-    names, kept = path.split("/"), 1
-    while kept < len(way) and kept <= len(names) and way[kept][0] == names[kept - 1]:
-        kept += 1
-    while len(way) > kept:
-        os.close(way.pop()[1])
-    try:
-        for name in names[kept - 1 :]:
-            way.append((name, os.open(name, _DIRECTORY, dir_fd=way[-1][1])))
-    except OSError:
-        return None
-    return way[-1][1]
+class _OpenDirectories:
+    """The directory that was opened last and its ancestors, kept open because the next one is usually near."""
+
+    def __init__(self, root_fd: int) -> None:
+        self._root_fd = root_fd
+        self._opened: list[tuple[str, int]] = []
+        """The name and the descriptor of each directory beneath the root, outermost first."""
+
+    def open(self, path: str) -> int | None:
+        """Open a directory a name at a time, through no symlink. Return None if that fails."""
+        names = path.split("/")
+        opened = self._opened
+        shared = 0
+        while shared < len(opened) and shared < len(names) and opened[shared][0] == names[shared]:
+            shared += 1
+        while len(opened) > shared:
+            _, fd = opened.pop()
+            os.close(fd)
+        fd = opened[-1][1] if opened else self._root_fd
+        try:
+            for name in names[shared:]:
+                fd = os.open(name, _DIRECTORY_FLAGS, dir_fd=fd)
+                opened.append((name, fd))
+        except OSError:
+            return None
+        return fd
 
 
 def _main() -> None:
-    source, sink = io.BufferedReader(io.FileIO(0)), io.BufferedWriter(io.FileIO(1, "w"))
-    waiting: SimpleQueue[Any] = SimpleQueue()
+    """Reply to batches until stdin is closed."""
+    requests = io.BufferedReader(io.FileIO(0))
+    replies = io.BufferedWriter(io.FileIO(1, "w"))
+    messages: SimpleQueue[Any] = SimpleQueue()
 
-    def listen() -> None:
-        # Otherwise both sides could wait for ever, each to write to a full pipe.
-        while (message := receive(source)) is not None:
-            waiting.put(message)
+    def read_messages() -> None:
+        while (message := receive(requests)) is not None:
+            messages.put(message)
         os._exit(0)
 
-    _thread.start_new_thread(listen, ())
-    sys.path, root, sieve = waiting.get()
-    sifter, way = Prefilter(*sieve), [("", root)]
+    # Without a thread that always reads, both processes could wait for ever, each to write to a full pipe.
+    _thread.start_new_thread(read_messages, ())
+    sys.path, root_fd, spec = messages.get()
+    prefilter = Prefilter(*spec)
+    directories = _OpenDirectories(root_fd)
     while True:
-        send(
-            sink,
-            [each for path, names in waiting.get() for each in sifter.sift_all(_enter(way, path), names)],
-        )
+        outcomes: list[Outcome] = []
+        for path, names in messages.get():
+            fd = directories.open(path)
+            outcomes += [MAYBE] * len(names) if fd is None else prefilter.check_files(fd, names)
+        send(replies, outcomes)
 
 
 if __name__ == "__main__":

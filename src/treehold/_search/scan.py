@@ -1,4 +1,8 @@
-"""From the files that a walk selects to their texts, passing over those that cannot match."""
+"""Reading the files that a walk selects as text, while passing over those that cannot match.
+
+Two things rule a file out before it is decoded. The index does so by the id of its content. The prefilter does so
+by searching its raw bytes for the literals that every match holds.
+"""
 
 import contextlib
 from collections import deque
@@ -12,186 +16,248 @@ from treehold._objects.entry import Entry, Kind
 from treehold._paths.names import join
 from treehold._posix.filesystem import LocalFileSystem
 from treehold._results.skipped import Reason
-from treehold._search import prefilter_worker
-from treehold._search.prefilter import PrefilterPool, PrefilterSpec, prefilter_in_process
-from treehold._search.prefilter_worker import Verdict
-from treehold._search.walk import Found, Gap, Halt, why_unlisted
+from treehold._search.prefilter import PrefilterPool, PrefilterSpec, prefilter_in_process, prefilter_spec
+from treehold._search.prefilter_worker import BINARY, MAYBE, Outcome, Prefilter
+from treehold._search.walk import Found, Gap, Halt, WalkEvent, reason_for_error
 from treehold._text.encoding import decode
 from treehold._text.lines import with_line_feeds
 from treehold._text.literals import RequiredLiterals
 
-ALONE = 250
-"""This many files are read before it is worth starting processes."""
-_FILE = Kind.FILE
-_NOTHING = contextlib.nullcontext()
-_BATCH = 150
-_MAX_NEEDLES = 24
-_SNIFFED = 1 << 20
+FILES_BEFORE_WORKERS = 250
+"""How many files this process prefilters itself before it is worth using worker processes."""
 
-Step = Found | Gap | Halt
+_FILES_PER_BATCH = 150
+_FIRST_READ_SIZE = 1 << 20
+"""A file that is shorter than this is read in one call, without asking for its size."""
+_FILE = Kind.FILE  # Looking up an enum member is slow, and this is done for every entry.
+
+_Prefiltered = tuple[WalkEvent, list[Outcome] | None]
+"""An event, with the prefilter's outcome for each of its files if the prefilter ran."""
 
 
-class Text(NamedTuple):
+class FileText(NamedTuple):
+    """The text of a file that may hold a match, with LF line endings."""
+
     path: str
     text: str
-    numbers: Sequence[int] | None = None
-    """If `text` has only some of the lines: their numbers."""
+    line_numbers: Sequence[int] | None = None
+    """If `text` has only the lines that can match, their numbers in the file."""
 
 
 class IndexHints(NamedTuple):
-    """What the index says."""
+    """What the index says about one query, as sets of content ids. The default says nothing."""
 
-    ids: Set[bytes] = frozenset()
+    indexed: Set[bytes] = frozenset()
+    """All the contents that the index holds."""
     candidates: Set[bytes] = frozenset()
+    """Those of them that can match, or are not text."""
     binary: Set[bytes] = frozenset()
+    """Those of them that are not text."""
 
 
 class Scanner:
+    """Turns the events of one search's walk into texts."""
+
     def __init__(
         self,
+        *,
         filesystem: FileSystem | None,
         objects: Objects | None,
-        known: IndexHints,
-        needs: RequiredLiterals,
+        hints: IndexHints,
+        literals: RequiredLiterals,
         max_size: int,
-        *,
         by_line: bool,
     ) -> None:
-        """A file is read from `objects` if that is given and has it, else from `filesystem`."""
+        """Prepare a scan.
+
+        Args:
+            filesystem: Where a file is read from unless `objects` has it.
+            objects: The stored contents, or None to read every file from `filesystem`.
+            hints: What the index says.
+            literals: What every match holds.
+            max_size: The size above which a file is skipped.
+            by_line: Whether only the lines that hold the literals are wanted of a file.
+        """
         self._filesystem = filesystem
         self._objects = objects
-        self._known = known
+        self._hints = hints
         self._max_size = max_size
-        self._sieve = (
-            _sieve(needs, by_line, max_size)
-            if objects is None and type(filesystem) is LocalFileSystem
-            else None
-        )
+        self._prefilter_spec = None
+        # The prefilter opens files itself, which would bypass the methods of a subclass.
+        if objects is None and type(filesystem) is LocalFileSystem:
+            self._prefilter_spec = prefilter_spec(literals, by_line=by_line, max_size=max_size)
 
-    def texts(self, steps: Iterable[Step]) -> Generator[Text | Gap | Halt, None, None]:
-        with contextlib.closing(self._sifted(map(self._candidates, steps))) as sifted:
-            for step, verdicts in sifted:
-                if not isinstance(step, Found):
-                    yield step
-                elif verdicts is None or any(verdicts):
-                    yield from self._read_all(step, verdicts or [prefilter_worker.MAYBE] * len(step.names))
+    def texts(self, events: Iterable[WalkEvent]) -> Generator[FileText | Gap | Halt, None, None]:
+        """Yield the text of each file that may match, and the gaps, in path order.
 
-    def _read_all(self, found: Found, verdicts: Sequence[Verdict]) -> Iterator[Text | Gap]:
-        directory, is_worth_opening = (
-            found.directory,
-            self._objects is None and verdicts.count(prefilter_worker.MAYBE) > 1,
-        )
-        with working_in(self._filesystem, directory) if self._filesystem and is_worth_opening else _NOTHING:
-            for name, verdict in zip(found.names, verdicts, strict=True):
-                if isinstance(verdict, tuple):
-                    yield Text(join(directory, name), with_line_feeds(verdict[1].decode()), verdict[0])
-                elif verdict == prefilter_worker.BINARY:
-                    yield Gap(join(directory, name), Reason.BINARY, False)
-                elif verdict and (read := self._read(join(directory, name), found.children[name].handle)):
-                    yield read
+        Close the generator to stop the worker processes.
+        """
+        with contextlib.closing(self._prefilter(map(self._keep_candidates, events))) as prefiltered:
+            for event, outcomes in prefiltered:
+                if not isinstance(event, Found):
+                    yield event
+                elif outcomes is None:
+                    yield from self._read_run(event, [MAYBE] * len(event.names))
+                elif any(outcomes):
+                    yield from self._read_run(event, outcomes)
 
-    def _candidates(self, step: Step) -> Step:
-        if not isinstance(step, Found):
-            return step
-        children, (ids, candidates, _) = step.children, self._known
-        names = [name for name in step.names if children[name].kind is _FILE]
-        if ids:
-            names = [
-                name
-                for name in names
-                if (entry := children[name].handle).id in candidates
-                or entry.id not in ids
-                or entry.size > self._max_size
-            ]
-        return step if len(names) == len(step.names) else Found(step.directory, names, children)
+    def _keep_candidates(self, event: WalkEvent) -> WalkEvent:
+        """Drop from a run all but the regular files, and those that the index rules out."""
+        if not isinstance(event, Found):
+            return event
+        children = event.children
+        names = [name for name in event.names if children[name].kind is _FILE]
+        indexed, candidates, _ = self._hints
+        if indexed:
+            files = names
+            names = []
+            for name in files:
+                entry = children[name].handle
+                # An oversize file is kept so that it is reported, as it would be without the index.
+                if entry.id in candidates or entry.id not in indexed or entry.size > self._max_size:
+                    names.append(name)
+        return event if len(names) == len(event.names) else Found(event.directory, names, children)
 
-    def _sifted(self, steps: Iterator[Step]) -> Generator[tuple[Step, list[Verdict] | None], None, None]:
-        filesystem, sieve, read = self._filesystem, self._sieve, 0
-        if sieve is None or not isinstance(filesystem, LocalFileSystem):
-            yield from ((step, None) for step in steps)
+    def _prefilter(self, events: Iterator[WalkEvent]) -> Generator[_Prefiltered, None, None]:
+        """Prefilter the first files in this process, and the rest in worker processes."""
+        filesystem = self._filesystem
+        spec = self._prefilter_spec
+        if spec is None or not isinstance(filesystem, LocalFileSystem):
+            for event in events:
+                yield event, None
             return
-        own, sifters, steps = prefilter_worker.Prefilter(*sieve), None, _in_pieces(steps)
-        # Where the index foretells many files, the processes start while the first ones are read.
-        early = ALONE // 10 if len(self._known.candidates) > 2 * ALONE else ALONE
-        waiting: deque[list[Step]] = deque()
+        events = _split_long_runs(events)
         with contextlib.ExitStack() as running:
-            for step in steps:
-                if not isinstance(step, Found) or not step.names:
-                    yield step, None
-                    continue
-                if (read := read + len(step.names)) > early and sifters is None:
-                    sifters = running.enter_context(contextlib.closing(PrefilterPool(filesystem, sieve)))
-                yield step, prefilter_in_process(filesystem, own, step.directory, step.names)
-                if read > ALONE:
-                    break
-            if sifters is None:
-                return
-            for batch in _batches(steps):
-                sifters.ask([(each.directory, each.names) for each in batch if isinstance(each, Found)])
-                waiting.append(batch)
-                if sifters.is_full:
-                    yield from _paired(waiting.popleft(), sifters.answer())
-            while waiting:
-                yield from _paired(waiting.popleft(), sifters.answer())
+            pool = yield from self._prefilter_first_files(filesystem, spec, events, running)
+            if pool is not None:
+                yield from _prefilter_in_pool(pool, events)
 
-    def _read(self, path: str, entry: Entry | None) -> Text | Gap | None:
-        if entry is not None and entry.size > self._max_size:
-            return Gap(path, Reason.OVERSIZE, False)
-        if entry is not None and entry.id in self._known.binary:
-            return Gap(path, Reason.BINARY, False)
-        if entry is not None and entry.id and self._objects is not None:
-            data = self._objects.read(entry.id)
-        elif self._filesystem is None:
-            return Gap(path, Reason((entry and entry.exclusion) or Reason.UNREADABLE), False)
-        else:
-            try:
-                data = self._filesystem.read(path, 0, _SNIFFED)
-                if len(data) == _SNIFFED and self._filesystem.stat(path).size <= self._max_size:
-                    data = self._filesystem.read(path, 0, self._max_size + 1)
-                elif len(data) == _SNIFFED:
-                    return Gap(path, Reason.OVERSIZE, False)
-            except OSError as error:
-                reason = why_unlisted(error, path)
-                return None if reason is None else Gap(path, reason, False)
+    def _prefilter_first_files(
+        self,
+        filesystem: LocalFileSystem,
+        spec: PrefilterSpec,
+        events: Iterator[WalkEvent],
+        running: contextlib.ExitStack,
+    ) -> Generator[_Prefiltered, None, PrefilterPool | None]:
+        """Prefilter about `FILES_BEFORE_WORKERS` files. Return the pool for the rest, which `running` closes."""
+        prefilter = Prefilter(*spec)
+        # If the index predicts many files, the workers start up while the first ones are being read.
+        expects_many = len(self._hints.candidates) > 2 * FILES_BEFORE_WORKERS
+        start_pool_after = FILES_BEFORE_WORKERS // 10 if expects_many else FILES_BEFORE_WORKERS
+        pool = None
+        file_count = 0
+        for event in events:
+            if not isinstance(event, Found) or not event.names:
+                yield event, None
+                continue
+            file_count += len(event.names)
+            if pool is None and file_count > start_pool_after:
+                pool = running.enter_context(contextlib.closing(PrefilterPool(filesystem, spec)))
+            yield event, prefilter_in_process(filesystem, prefilter, event.directory, event.names)
+            if file_count > FILES_BEFORE_WORKERS:
+                break
+        return pool
+
+    def _read_run(self, run: Found, outcomes: Sequence[Outcome]) -> Iterator[FileText | Gap]:
+        """Yield the texts of one directory's files. Only those that the prefilter left open are read."""
+        directory = run.directory
+        keep_directory_open: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if self._filesystem is not None and self._objects is None and outcomes.count(MAYBE) > 1:
+            keep_directory_open = working_in(self._filesystem, directory)
+        with keep_directory_open:
+            for name, outcome in zip(run.names, outcomes, strict=True):
+                if isinstance(outcome, tuple):
+                    line_numbers, lines = outcome
+                    yield FileText(join(directory, name), with_line_feeds(lines.decode()), line_numbers)
+                elif outcome == BINARY:
+                    yield Gap(join(directory, name), Reason.BINARY, is_incomplete=False)
+                elif outcome == MAYBE:
+                    result = self._read_text(join(directory, name), run.children[name].handle)
+                    if result is not None:
+                        yield result
+
+    def _read_text(self, path: str, entry: Entry | None) -> FileText | Gap | None:
+        """Return a file's text, or the gap that says why it is skipped, or None if it has gone."""
+        data = self._read_bytes(path, entry)
+        if data is None:
+            return None
+        if isinstance(data, Reason):
+            return Gap(path, data, is_incomplete=False)
         if len(data) > self._max_size:
-            return Gap(path, Reason.OVERSIZE, False)
-        if (decoded := decode(data)) is None:
-            return Gap(path, Reason.BINARY, False)
-        return Text(path, with_line_feeds(decoded.text) if "\r" in decoded.text else decoded.text)
+            return Gap(path, Reason.OVERSIZE, is_incomplete=False)
+        decoded = decode(data)
+        if decoded is None:
+            return Gap(path, Reason.BINARY, is_incomplete=False)
+        return FileText(path, with_line_feeds(decoded.text) if "\r" in decoded.text else decoded.text)
+
+    def _read_bytes(self, path: str, entry: Entry | None) -> bytes | Reason | None:
+        """Return a file's content, or why it is skipped, or None if it has gone.
+
+        `entry` is the file's entry in the stored tree, if the walk is of one.
+        """
+        if entry is not None:
+            if entry.size > self._max_size:
+                return Reason.OVERSIZE
+            if entry.id in self._hints.binary:
+                return Reason.BINARY
+            if entry.id and self._objects is not None:
+                return self._objects.read(entry.id)
+        if self._filesystem is None:
+            return Reason(entry.exclusion) if entry is not None and entry.exclusion else Reason.UNREADABLE
+        try:
+            data = self._filesystem.read(path, 0, _FIRST_READ_SIZE)
+            if len(data) != _FIRST_READ_SIZE:
+                return data
+            if self._filesystem.stat(path).size > self._max_size:
+                return Reason.OVERSIZE
+            return self._filesystem.read(path, 0, self._max_size + 1)
+        except OSError as error:
+            return reason_for_error(error, path)
 
 
-def _sieve(needs: RequiredLiterals, by_line: bool, max_size: int) -> PrefilterSpec | None:
-    """ASCII is the same bytes in every encoding that has no NUL; other text may be any."""
-    clauses = [each for each in needs.clauses if len(each) <= _MAX_NEEDLES and max(map(len, each)) < 1000][:3]
-    text = "".join(needle for clause in clauses for needle in clause)
-    needs_ascii = not text.isascii() or (needs.folds and not set(text).isdisjoint("iks"))
-    encoded = [[needle.encode("utf-8", "surrogatepass") for needle in clause] for clause in clauses]
-    return PrefilterSpec(encoded, needs.folds, needs_ascii, by_line, max_size) if clauses else None
+def _prefilter_in_pool(pool: PrefilterPool, events: Iterator[WalkEvent]) -> Iterator[_Prefiltered]:
+    """Send the files to the workers in batches, and yield the outcomes in the order of the walk."""
+    pending: deque[list[WalkEvent]] = deque()
+    for batch in _batches(events):
+        pool.submit([(event.directory, event.names) for event in batch if isinstance(event, Found)])
+        pending.append(batch)
+        if pool.is_full:
+            yield from _pair_with_outcomes(pending.popleft(), pool.next_result())
+    while pending:
+        yield from _pair_with_outcomes(pending.popleft(), pool.next_result())
 
 
-def _in_pieces(steps: Iterator[Step]) -> Iterator[Step]:
-    """A long run of files is cut up, so that all processes have work."""
-    for step in steps:
-        if isinstance(step, Found) and len(step.names) > _BATCH:
-            for at in range(0, len(step.names), _BATCH):
-                yield step._replace(names=step.names[at : at + _BATCH])
+def _split_long_runs(events: Iterator[WalkEvent]) -> Iterator[WalkEvent]:
+    """Cut each long run of files into pieces, so that a large directory is shared among the workers."""
+    for event in events:
+        if isinstance(event, Found) and len(event.names) > _FILES_PER_BATCH:
+            for start in range(0, len(event.names), _FILES_PER_BATCH):
+                yield event._replace(names=event.names[start : start + _FILES_PER_BATCH])
         else:
-            yield step
+            yield event
 
 
-def _batches(steps: Iterator[Step]) -> Iterator[list[Step]]:
-    batch: list[Step] = []
+def _batches(events: Iterator[WalkEvent]) -> Iterator[list[WalkEvent]]:
+    """Group events into batches of about `_FILES_PER_BATCH` paths. The last one may be empty."""
+    batch: list[WalkEvent] = []
     size = 0
-    for step in steps:
-        batch.append(step)
-        size += len(step.names) if isinstance(step, Found) else 1
-        if size >= _BATCH:
+    for event in events:
+        batch.append(event)
+        size += len(event.names) if isinstance(event, Found) else 1
+        if size >= _FILES_PER_BATCH:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     yield batch
 
 
-def _paired(batch: list[Step], verdicts: list[Verdict]) -> Iterator[tuple[Step, list[Verdict]]]:
-    at = 0
-    for step in batch:
-        yield step, verdicts[at : (at := at + (len(step.names) if isinstance(step, Found) else 0))]
+def _pair_with_outcomes(batch: list[WalkEvent], outcomes: list[Outcome]) -> Iterator[_Prefiltered]:
+    """Give each run of a batch its part of the batch's outcomes."""
+    start = 0
+    for event in batch:
+        if isinstance(event, Found):
+            end = start + len(event.names)
+            yield event, outcomes[start:end]
+            start = end
+        else:
+            yield event, None
