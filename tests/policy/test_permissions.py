@@ -532,3 +532,9 @@ def test_no_method_shows_a_denied_file(tmp_path):
         "undo",
     }
     assert leaks(tmp_path / "free", None) >= shown
+
+
+def test_the_repr_of_rules_shows_them_and_their_handler():
+    assert repr(Rules([Rule("allow", "read", "src")], default="ask", ask=Approvals(print))) == (
+        "Rules([Rule(effect='allow', operations=('read',), path='src')], default='ask', ask=Approvals(print))"
+    )

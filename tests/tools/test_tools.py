@@ -300,3 +300,25 @@ def test_a_draft_that_a_person_ended_can_be_followed_by_another(ws, box):
     result = box.call("workspace_apply", {"edits": write("n", "1")})
     assert result.error["code"] == "unavailable" and "outside_changes" not in result.data
     ok(box, "draft", action="begin")
+
+
+@pytest.mark.parametrize("path", ["build", "build/sub"])
+def test_a_search_in_an_ignored_directory_says_how_to_include_it(root, box, path):
+    make(root, {".gitignore": b"build/\n", "build/sub/out.txt": b"needle\n"})
+    result = box.call("workspace_search", {"pattern": "needle", "path": path})
+    assert result.data["matches"] == []
+    assert "pass ignored to include them" in result.text
+    assert len(ok(box, "search", pattern="needle", path=path, ignored=True)["matches"]) == 1
+
+
+def test_a_toolbox_s_repr_says_who_works_where(ws):
+    assert repr(Toolbox(ws, draft="fix")) == f"<Toolbox author='agent' draft='fix' on {ws!r}>"
+    assert repr(Toolbox(ws, author="m", read_only=True)) == f"<Toolbox author='m' read_only=True on {ws!r}>"
+
+
+def test_a_draft_that_a_person_replaced_with_one_of_the_same_name_is_not_the_model_s(ws, box):
+    ok(box, "draft", action="begin", name="fix")
+    assert code(box, "draft", action="begin") == "invalid_arguments"
+    ws.resume("fix").discard()
+    ws.begin("fix")
+    assert ok(box, "draft", action="begin", name="other") == {"draft": "other"}

@@ -4,6 +4,7 @@ from typing import Any
 
 from treehold.integrations import _requires_extra
 from treehold.tools import Toolbox, ToolResult
+from treehold.tools._results import without_encoding_advice
 
 with _requires_extra("anthropic"):
     from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool, ToolError
@@ -117,7 +118,7 @@ def _result_content(result: ToolResult) -> object:
     """Return a result in the editor's terms: its text, or a list of blocks if it has an image."""
     if result.error is not None:
         raise ToolError(_error_message(result.error["code"], result.text))
-    text = result.text
+    text = without_encoding_advice(result)
     if next_line := result.data.get("next_line"):
         before, _, after = text.rpartition(f"start_line={next_line}")
         text = f"{before}view_range=[{next_line}, -1]{after}"

@@ -4,6 +4,7 @@ from typing import Any
 
 from treehold.integrations import _requires_extra
 from treehold.tools import Toolbox
+from treehold.tools._results import without_encoding_advice
 
 with _requires_extra("openai-agents"):
     from agents import CustomTool, FunctionTool, ToolOutputImage, ToolOutputText
@@ -29,8 +30,7 @@ def apply_patch_tool(toolbox: Toolbox, /) -> CustomTool:
     async def call(_context: object, patch: str) -> str:
         # The model wrote the patch, so it does not need the diffs back.
         arguments = {"edits": [{"op": "patch", "text": patch}], "max_file_bytes": 0}
-        result = await toolbox.acall("workspace_apply", arguments)
-        return result.text
+        return without_encoding_advice(await toolbox.acall("workspace_apply", arguments))
 
     return CustomTool("apply_patch", _APPLY_PATCH_DESCRIPTION, call)
 

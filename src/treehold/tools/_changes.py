@@ -1,20 +1,29 @@
 """Showing a set of changes: the statistics of all of it, and as many paths and diffs as there is room for."""
 
+import json
 import os
 from collections.abc import Sequence
 
-from treehold import Applied, ChangeSet, FileChange, Kind
+from treehold import Applied, ChangeSet, FileChange, Kind, Note, NoteKind
 from treehold._results.file_change import sides_of
 from treehold._search.paging import decode_cursor, encode_cursor
 from treehold.tools._call import Call, nothing_fits_error
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._results import ToolResult, clip, describe_skipped, largest_fitting, printable
+from treehold.tools._results import (
+    ENCODING_ADVICE,
+    ToolResult,
+    clip,
+    describe_skipped,
+    largest_fitting,
+    printable,
+)
 
 _DEFAULT_DIFF_BYTES = 8192
 _MAX_DIFF_BYTES = 65_536
 _MIN_ENTRY_OVERHEAD = 10
 _MAX_TOUCHED_DIRECTORIES = 200
+_MAX_GUESSES_SHOWN = 10
 _CURSOR_PREFIX = "at-"
 _STATISTICS = ("added", "modified", "deleted", "moved", "directories", "lines_added", "lines_removed")
 
@@ -119,9 +128,9 @@ class _Report:
 
         self._last_fields, self._last_lines = describe_skipped(changes.skipped, budget)
         if isinstance(changes, Applied) and changes.notes:
-            kinds = list(dict.fromkeys(note.kind for note in changes.notes))
-            self._last_fields["notes"] = kinds
-            self._last_lines += [f"[note: {kind}]" for kind in kinds]
+            note_fields, note_lines = _show_notes(changes.notes, budget)
+            self._last_fields |= note_fields
+            self._last_lines += note_lines
 
     def count_within(self, budget: int, diff_bytes: int) -> int:
         """Return a cheap upper bound on how many changes fit, so that the search for the number is short."""
@@ -157,6 +166,41 @@ class _Report:
                 f"[{diffs_omitted} diffs are cut. Raise max_file_bytes and max_bytes, or read the files.]"
             )
         return ToolResult(data, "\n".join(lines))
+
+
+def _show_notes(notes: Sequence[Note], budget: int) -> tuple[Json, list[str]]:
+    """Return the fields and the lines for the notes of some edits. Each kind of note is named once."""
+    kinds = list(dict.fromkeys(note.kind for note in notes))
+    fields: Json = {"notes": kinds}
+    lines = []
+    for kind in kinds:
+        if kind is NoteKind.GUESSED_ENCODING:
+            guesses = {note.path: note.encoding for note in notes if note.kind is kind}
+            fields["guessed_encodings"], details = _show_guesses(guesses, budget)
+            lines.append(f"[note: {kind}: {details}]")
+        else:
+            lines.append(f"[note: {kind}]")
+    return fields, lines
+
+
+def _show_guesses(guesses: dict[str, str | None], budget: int) -> tuple[Json, str]:
+    """Return, as data and as text, the encodings that were guessed for as many files as there is room for."""
+    room = budget // 12
+    files: list[Json] = []
+    for path, encoding in guesses.items():
+        file = {"path": path, "encoding": encoding}
+        room -= len(json.dumps(file))
+        if room < 0 or len(files) == _MAX_GUESSES_SHOWN:
+            break
+        files.append(file)
+    parts = [f"{printable(file['path'])} was written as {file['encoding']}" for file in files]
+    if len(files) < len(guesses):
+        parts.append(f"{len(guesses) - len(files)} files are not listed")
+    return {
+        "count": len(guesses),
+        "files": files,
+        "hint": ENCODING_ADVICE,
+    }, f"{'; '.join(parts)}. {ENCODING_ADVICE}"
 
 
 def _has_visible_diff(change: FileChange) -> bool:

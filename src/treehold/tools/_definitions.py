@@ -37,19 +37,20 @@ _BOOLEAN = Field("boolean")
 _STRINGS = Field("strings")
 _REQUIRED_STRING = Field("string", is_required=True)
 _REVISION = Field("string", "A revision")
+_ENCODING = Field("string", "Default: detected")
 _PAGING = {"cursor": _STRING, "max_bytes": _INTEGER}
 _DIFF_BUDGETS = {"max_bytes": _INTEGER, "max_file_bytes": Field("integer", "Per diff; 0 for none")}
 
 OPERATIONS = {
-    "write_text": "path text",
+    "write_text": "path text encoding?",
     "write_bytes": "path data",
-    "write_json": "path text",
-    "append_text": "path text",
+    "write_json": "path text encoding?",
+    "append_text": "path text encoding?",
     "append_bytes": "path data",
-    "replace": "path old new all? exact?",
-    "insert": "path line text",
-    "replace_across": "pattern replacement path? include? exclude? regex? ignore_case?",
-    "patch": "text path?",
+    "replace": "path old new all? exact? encoding?",
+    "insert": "path line text encoding?",
+    "replace_across": "pattern replacement path? include? exclude? regex? ignore_case? encoding?",
+    "patch": "text path? encoding?",
     "mkdir": "path",
     "remove": "path recursive?",
     "copy": "path destination overwrite?",
@@ -81,6 +82,7 @@ EDIT_FIELDS = {
     "ignore_case": _BOOLEAN,
     "recursive": _BOOLEAN,
     "overwrite": _BOOLEAN,
+    "encoding": _ENCODING,
 }
 """The fields of all kinds of edit in one object, because not every provider takes a union of schemas."""
 
@@ -94,6 +96,7 @@ TOOLS = {
             "offset": _INTEGER,
             "max_bytes": _INTEGER,
             "at": _REVISION,
+            "encoding": _ENCODING,
         },
     ),
     "workspace_list": Tool(

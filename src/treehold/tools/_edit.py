@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 
 from treehold import AmbiguousMatchError, ConflictError, Edit, Kind, NoMatchError, TreeholdError
+from treehold._text.encoding import check_encoding
 from treehold._workspace.internal import locate
 from treehold.tools._call import Call
 from treehold.tools._changes import applied_result
@@ -112,6 +113,9 @@ def _edit_options(call: Call, fields: Json) -> Json:
             options[key] = [call.glob(pattern, options.get("path", ".")) for pattern in options[key]]
             if not options[key]:
                 del options[key]
+    if "encoding" in options:
+        options["encoding"] = options["encoding"] or None
+        check_encoding(options["encoding"])  # `Edit` checks it too, but its error would not say which edit.
     _decode_values(op, options)
     if op in _PATH_PARAMETERS and "path" in options:
         options[_PATH_PARAMETERS[op]] = options.pop("path")

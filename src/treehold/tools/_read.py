@@ -1,12 +1,16 @@
 """`workspace_read`: a file as numbered lines, as text from a byte offset, or as an image."""
 
+from typing import NamedTuple
+
+from treehold._errors import errors_at
 from treehold._read.files import content_of
+from treehold._text.encoding import check_encoding
 from treehold._text.lines import split_lines
 from treehold._workspace.internal import locate
 from treehold.tools._call import MAX_BYTES, Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._results import Image, ToolResult
+from treehold.tools._results import ENCODING_ADVICE, Image, ToolResult
 
 _MAX_FILE_BYTES = 256 << 20
 _IMAGE_OVERHEAD = 500
@@ -19,6 +23,13 @@ _IMAGE_SIGNATURES = {
 }
 
 
+class _EncodingNote(NamedTuple):
+    """What each page of a file says about its encoding."""
+
+    fields: Json
+    lines: list[str]
+
+
 def read(call: Call, arguments: Json) -> ToolResult:
     """Run `workspace_read`, and note which version of the file the model has seen."""
     path = call.path(arguments["path"])
@@ -28,10 +39,15 @@ def read(call: Call, arguments: Json) -> ToolResult:
     last = arguments.get("end_line")
     if offset is not None and ("start_line" in arguments or "end_line" in arguments):
         raise ToolError("invalid_arguments", "Give either a line range or an offset.")
+    encoding = arguments.get("encoding") or None
+    check_encoding(encoding)
 
     resolved, _ = locate(call.files, path, follow=True)
     data = _read_bytes(call, path, resolved, at)
-    content = content_of(data)
+    media_type = _media_type(data)
+    with errors_at(path):
+        # Some models fill in every argument, so an encoding must not keep them from seeing an image.
+        content = content_of(data, None if media_type else encoding)
     call.touch(path)
 
     lines = split_lines(content.text or "")
@@ -43,13 +59,22 @@ def read(call: Call, arguments: Json) -> ToolResult:
     if at is None and (is_whole or resolved not in call.read_tracker.versions()):
         call.read_tracker.note_read(resolved, content.version, len(data), named=path)
 
-    if media_type := _media_type(data):
+    if media_type:
         return _image_result(call, path, Image(media_type, data))
     if content.text is None:
         raise ToolError("illegal_byte_sequence", f"It is a binary file of {len(data)} bytes.", path)
+    note = _encoding_note(content.encoding, was_given=encoding is not None)
     if offset is not None:
-        return _offset_result(call, content.text.encode(), offset)
-    return _lines_result(call, lines, first, last)
+        return _offset_result(call, content.text.encode(), offset, note)
+    return _lines_result(call, lines, first, last, note)
+
+
+def _encoding_note(encoding: str | None, *, was_given: bool) -> _EncodingNote:
+    """Return the note for a file's encoding. It is empty for UTF-8, which goes without saying."""
+    if encoding in ("utf-8", "utf-8-sig"):
+        return _EncodingNote({}, [])
+    advice = "Pass it with each read and edit." if was_given else ENCODING_ADVICE
+    return _EncodingNote({"encoding": encoding}, [f"[Encoding: {encoding}. {advice}]"])
 
 
 def _read_bytes(call: Call, path: str, resolved: str, at: str | None) -> bytes:
@@ -96,7 +121,9 @@ def _image_result(call: Call, path: str, image: Image) -> ToolResult:
     return result
 
 
-def _lines_result(call: Call, lines: list[str], first: int, last: int | None) -> ToolResult:
+def _lines_result(
+    call: Call, lines: list[str], first: int, last: int | None, note: _EncodingNote
+) -> ToolResult:
     """Return as many whole lines of a range as fit. If not even the first does, return a part of it."""
     wanted = lines[first - 1 : last]
 
@@ -116,11 +143,12 @@ def _lines_result(call: Call, lines: list[str], first: int, last: int | None) ->
         if count < len(wanted):
             data |= {"truncated": True, "next_line": end + 1}
             numbered.append(f"[Cut after line {end} of {len(lines)}. Go on with start_line={end + 1}.]")
-        return ToolResult(data, "\n".join(numbered) or "[The file is empty.]")
+        text = "\n".join(numbered) or "[The file is empty.]"
+        return ToolResult(data | note.fields, "\n".join([text, *note.lines]))
 
     if wanted and not call.fits(build(1)):
         offset = len("".join(lines[: first - 1]).encode())
-        return _offset_result(call, "".join(lines).encode(), offset)
+        return _offset_result(call, "".join(lines).encode(), offset, note)
     return build(call.count_that_fits(_count_within(wanted, call.budget), build))
 
 
@@ -134,7 +162,7 @@ def _count_within(lines: list[str], budget: int) -> int:
     return len(lines)
 
 
-def _offset_result(call: Call, utf8: bytes, offset: int) -> ToolResult:
+def _offset_result(call: Call, utf8: bytes, offset: int, note: _EncodingNote) -> ToolResult:
     """Return as much text from an offset on as fits.
 
     Offsets count the bytes of the text as UTF-8, whatever the file's encoding. That makes it possible to
@@ -155,7 +183,8 @@ def _offset_result(call: Call, utf8: bytes, offset: int) -> ToolResult:
         if end < len(utf8):
             data |= {"truncated": True, "next_offset": end}
             numbered.append(f"[Cut at byte {end} of {len(utf8)}. Go on with offset={end}.]")
-        return ToolResult(data, "\n".join(numbered) or "[Nothing follows.]")
+        text = "\n".join(numbered) or "[Nothing follows.]"
+        return ToolResult(data | note.fields, "\n".join([text, *note.lines]))
 
     return build(call.count_that_fits(len(rest), build))
 

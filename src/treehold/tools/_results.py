@@ -10,6 +10,9 @@ from typing import Any
 from treehold import Reason, Skipped
 from treehold.tools._definitions import Json
 
+ENCODING_ADVICE = "Pass encoding to override it."
+"""Follows the name of an encoding that the model did not choose."""
+
 _ENVELOPE_BYTES = 200
 """The room that is kept for the protocol's own fields around a result."""
 _MAX_EXAMPLES = 4
@@ -58,6 +61,15 @@ class ToolResult:
         return self.text
 
 
+def without_encoding_advice(result: ToolResult) -> str:
+    """Return a result's text for a tool that has no `encoding` argument. It still names the encoding."""
+    if "encoding" not in result.data and "guessed_encodings" not in result.data:
+        return result.text
+    # The advice follows any content or diff, which may hold the same words.
+    before, _, after = result.text.rpartition(f" {ENCODING_ADVICE}")
+    return before + after
+
+
 def size_of(result: ToolResult, *, both_forms: bool) -> int:
     """Return the most bytes that sending a result can take: its size as JSON with every escape.
 
@@ -98,11 +110,6 @@ def printable(name: str) -> str:
     return name if name.isprintable() else json.dumps(name)
 
 
-def example_paths(paths: list[str], budget: int) -> list[str]:
-    """Return the first few paths of a list, without any that would take too much of a budget."""
-    return [path for path in paths[:_MAX_EXAMPLES] if len(json.dumps(path)) < budget // 200]
-
-
 def describe_skipped(skipped: Iterable[Skipped], budget: int) -> tuple[Json, list[str]]:
     """Return the fields and the lines that sum up what a change or a checkpoint skipped."""
     return _summarize({"skipped": skipped}, budget, advice={})
@@ -127,7 +134,7 @@ def _summarize(
         for skipped in group:
             paths_by_reason.setdefault(skipped.reason, []).append(skipped.path)
         for reason, paths in paths_by_reason.items():
-            examples = example_paths(paths, budget)
+            examples = [path for path in paths[:_MAX_EXAMPLES] if len(json.dumps(path)) < budget // 200]
             data.setdefault(key, []).append({"reason": reason, "count": len(paths), "paths": examples})
             listed = f" ({', '.join(map(printable, examples))})" if examples else ""
             lines.append(f"[{key}: {len(paths)} {reason}{listed}{advice.get(reason, '')}]")
