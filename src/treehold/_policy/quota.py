@@ -5,12 +5,12 @@ a check costs as much as the directories that have changed.
 """
 
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from treehold._cache import LruCache
 from treehold._disk.symlinks import resolve_links
 from treehold._errors import InvalidArgumentError, QuotaError, TreeholdError
 from treehold._objects.entry import Delta, Entry, Kind, is_saved_directory
@@ -58,6 +58,13 @@ class _Usage(NamedTuple):
         return _Usage(self.bytes + other.bytes, self.entries + other.entries)
 
 
+@dataclass(slots=True)
+class _CacheSlot:
+    """Holds a stored tree's total, once that has been added up."""
+
+    total: _Usage | None = None
+
+
 class _PartialTotal:
     """A stored tree that is being added up: its usage so far, and the subtrees that are still to be added."""
 
@@ -81,7 +88,9 @@ class Quota:
     def __init__(self, limits: Sequence[Limits] = ()) -> None:
         self.limits = limits
         self.has_walked = False
-        self._totals: LruCache[bytes, _Usage] = LruCache(_CACHED_TOTALS)
+        # A check looks up every subdirectory of each changed directory, and `LruCache` is too slow for that.
+        # `lru_cache` cannot be given a value, so it hands out slots that are filled in later.
+        self._slot_of = functools.lru_cache(_CACHED_TOTALS)(lambda tree_id: _CacheSlot())
 
     def look_at_arrivals(self, plan: Plan) -> None:
         """Scan whatever a plan moves in under a limit, so that its size is known.
@@ -148,14 +157,14 @@ class Quota:
         """Return the usage beneath a stored directory. It keeps its own stack, as trees can be very deep."""
         if directory is None or not is_saved_directory(directory):
             return _Usage()
-        cached_total = self._totals.get
-        if total := cached_total(directory.id):
+        slot_of = self._slot_of
+        if total := slot_of(directory.id).total:
             return total
         stack = [_PartialTotal(trees, directory.id)]
         while True:
             current = stack[-1]
             for subtree_id in current.subtree_ids:
-                total = cached_total(subtree_id)
+                total = slot_of(subtree_id).total
                 if total is None:
                     stack.append(_PartialTotal(trees, subtree_id))
                     break
@@ -164,7 +173,7 @@ class Quota:
             else:
                 stack.pop()
                 total = _Usage(current.bytes, current.entries)
-                self._totals.put(current.tree_id, total)
+                slot_of(current.tree_id).total = total
                 if not stack:
                     return total
                 stack[-1].bytes += total.bytes
