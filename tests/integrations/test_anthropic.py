@@ -130,3 +130,10 @@ def test_the_rules_bind_it(root, ws, guarded, run):
 def test_an_image_reaches_the_model_as_one(box, run, picture):
     [result] = run(box, call("view", "a.png"))
     assert base64.b64decode(result["content"][1]["source"]["data"]) == picture
+
+
+def test_a_guessed_encoding_is_named_without_advice_that_the_editor_cannot_follow(root, box, run):
+    make(root, {"a": "Привет, мир! Это обычный текст на русском языке.\n".encode("cp1251")})
+    viewed, edited = run(box, call("view", "a"), call("str_replace", "a", old_str="мир", new_str="друг"))
+    assert viewed["content"].endswith("\n[Encoding: cp1251.]")
+    assert edited["content"].endswith("\n[note: guessed_encoding: a was written as cp1251.]")

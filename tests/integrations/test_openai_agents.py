@@ -99,3 +99,10 @@ def test_an_image_reaches_the_model_as_one(box, picture):
     [[_, image]] = run(box, ("workspace_read", {"path": "a.png"}))
     assert image["type"] == "input_image"
     assert image["image_url"] == "data:image/png;base64," + base64.b64encode(picture).decode()
+
+
+def test_a_patch_names_a_guessed_encoding_without_advice_that_it_cannot_follow(root, box):
+    line = "Привет, мир! Это обычный текст на русском языке."
+    make(root, {"a": f"{line}\n".encode("cp1251")})
+    [output] = run(box, update("a", line, "Привет, друг!"))
+    assert output.endswith("\n[note: guessed_encoding: a was written as cp1251.]")

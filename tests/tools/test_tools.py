@@ -312,8 +312,8 @@ def test_a_search_in_an_ignored_directory_says_how_to_include_it(root, box, path
 
 
 def test_a_toolbox_s_repr_says_who_works_where(ws):
-    assert repr(Toolbox(ws, draft="fix")) == f"<Toolbox author='agent' draft='fix' on {ws!r}>"
-    assert repr(Toolbox(ws, author="m", read_only=True)) == f"<Toolbox author='m' read_only=True on {ws!r}>"
+    assert repr(Toolbox(ws, draft="fix")) == f"<Toolbox draft='fix' on {ws.acting(author='agent')!r}>"
+    assert repr(Toolbox(ws, author="m", read_only=True)).startswith("<Toolbox read_only=True on <Workspace")
 
 
 def test_a_draft_that_a_person_replaced_with_one_of_the_same_name_is_not_the_model_s(ws, box):

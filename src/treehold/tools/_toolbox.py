@@ -88,9 +88,8 @@ class Toolbox:
         workspace = _workspace_of(given)
         config = load_config(workspace)
         self._read_only = read_only or workspace.read_only
-        self._author = author or context_of(given).actor.author or _default_author(conversation)
         handle = given.acting(
-            author=self._author,
+            author=author or context_of(given).actor.author or _default_author(conversation),
             authorizer=toolbox_rules(workspace, config, ask, read_only=self._read_only),
             limits=config.limits,
             conversation=conversation,
@@ -108,12 +107,12 @@ class Toolbox:
         self._handlers = _HANDLERS | {"workspace_draft": self._drafts.handle}
 
     def __repr__(self) -> str:
-        details = f"author={self._author!r}"
+        details = ""
         if self._drafts.name is not None:
             details += f" draft={self._drafts.name!r}"
         if self._read_only:
             details += " read_only=True"
-        return f"<Toolbox {details} on {self._workspace!r}>"
+        return f"<Toolbox{details} on {self._workspace!r}>"
 
     def definitions(self, provider: str | None = None) -> list[dict[str, Any]]:
         """Return the definitions of the tools, to send to a model.
