@@ -246,8 +246,12 @@ class RenameDetector:
         for id in (one.id, other.id):
             if id not in self._line_counts:
                 self._line_counts[id] = Counter(objects.read(id).splitlines(keepends=True))
-        shared = self._line_counts[one.id] & self._line_counts[other.id]
-        return sum(len(line) * count for line, count in shared.items()) / max(one.size, other.size)
+        in_one = self._line_counts[one.id]
+        in_other = self._line_counts[other.id]
+        # Most pairs share few lines, and intersecting the keys is much faster than `Counter.__and__`.
+        shared_lines = in_one.keys() & in_other.keys()
+        shared_bytes = sum(len(line) * min(in_one[line], in_other[line]) for line in shared_lines)
+        return shared_bytes / max(one.size, other.size)
 
 
 def _content_key(path: str, entry: Entry) -> tuple[Kind, bytes, str | None]:

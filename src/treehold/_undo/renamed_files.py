@@ -143,7 +143,7 @@ class RenamedFiles:
         )
 
     def _unrecorded_additions(self, record: RecordRow) -> Iterator[Delta]:
-        """Yield the files that are newer than a record's step, in the places that no snapshot had reached by then.
+        """Yield the files that are newer than a record's step, in directories that no snapshot had reached by then.
 
         An edit does not walk the tree, and the first snapshot records no additions. So if an edit came before
         the first snapshot, only a file's times can tell whether it was there already.
