@@ -43,7 +43,8 @@ def mutations(seed, samples, count=300):
     for _ in range(count):
         data = rng.choice(samples)
         for _ in range(rng.randrange(1, 4)):
-            at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
+            at = rng.randrange(len(data) + 1)
+            other = rng.randrange(len(data) + 1)
             piece = rng.choice([rng.choice(PIECES), rng.choice(PIECES), b"", data[other : other + 12]])
             data = data[:at] + piece + data[at + rng.choice([0, 1, 3, len(piece)]) :]
         yield data
@@ -51,7 +52,8 @@ def mutations(seed, samples, count=300):
 
 def check(action, inputs):
     """Some must be accepted and some refused, or the inputs reach too little."""
-    inputs, accepted = list(inputs), 0
+    inputs = list(inputs)
+    accepted = 0
     for each in inputs:
         with contextlib.suppress(TreeholdError):
             action(each)

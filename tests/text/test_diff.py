@@ -1,3 +1,5 @@
+"""Line diffs are correct, as small as possible, and bounded on huge input."""
+
 import random
 
 from hypothesis import given
@@ -10,7 +12,8 @@ lines = st.lists(st.sampled_from("abcd"), max_size=25)
 
 
 def patched(old, new, hunks):
-    result, at = [], 0
+    result = []
+    at = 0
     for hunk in hunks:
         result += old[at : hunk.old_start] + new[hunk.new_start : hunk.new_end]
         at = hunk.old_end

@@ -1,3 +1,5 @@
+"""The three-way merge, compared with git's."""
+
 import random
 from pathlib import Path
 
@@ -32,16 +34,12 @@ def agreement_with_git(root, rng, count):
         base = rng.choice(SOURCES)[rng.randrange(20) :][:90]
         sides = {"ours": mutated(rng, base), "base": b"".join(base), "theirs": mutated(rng, base)}
         make(root, sides)
-        theirs, ours = (
-            git(root, "merge-file", "-p", *sides, check=False),
-            merge_bytes(sides["base"], sides["ours"], sides["theirs"]),
-        )
+        theirs = git(root, "merge-file", "-p", *sides, check=False)
+        ours = merge_bytes(sides["base"], sides["ours"], sides["theirs"])
         if theirs.returncode == 0:
-            merged, alike, unlike = (
-                merged + 1,
-                alike + (ours == theirs.stdout),
-                unlike + (ours not in (None, theirs.stdout)),
-            )
+            merged = merged + 1
+            alike = alike + (ours == theirs.stdout)
+            unlike = unlike + (ours not in (None, theirs.stdout))
     return merged, alike, unlike
 
 

@@ -73,7 +73,8 @@ def test_replacements_are_literal(all):
     ],
 )
 def test_legacy_encodings_are_read_and_edited_as_text(codec, text):
-    data, last = (text + "a\\b\n").encode(codec), text.strip()[-3:]
+    data = (text + "a\\b\n").encode(codec)
+    last = text.strip()[-3:]
     with Workspace() as ws:
         ws.write_bytes("f", data)
         assert ws.read_text("f") == text + "a\\b\n"

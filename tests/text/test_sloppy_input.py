@@ -119,7 +119,8 @@ def test_a_patch_that_ends_early_says_so(root, ws):
 
 
 def test_a_recursive_diff_adds_and_deletes(root, tmp_path, ws):
-    old, new = {"gone": b"1\n", "d/kept": b"1\n"}, {"added": b"2\n", "d/kept": b"2\n"}
+    old = {"gone": b"1\n", "d/kept": b"1\n"}
+    new = {"added": b"2\n", "d/kept": b"2\n"}
     for directory, files in ((root, old), (tmp_path / "old", old), (tmp_path / "new", new)):
         make(directory, files)
     ws.patch(

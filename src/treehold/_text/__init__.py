@@ -1,1 +1,1 @@
-"""Pure functions on the bytes of text files."""
+"""Decoding, searching, editing, diffing and merging text. Nothing here touches a file."""

@@ -40,8 +40,9 @@ def declared_encoding(data: bytes) -> str | None:
             return _without_emacs_affixes(match[1].decode())
     if _MARKUP_START.match(data):
         return _html_charset(data[:_HTML_HEAD_SIZE])
-    if data.startswith(b"@charset") and (match := re.match(_CSS_RULE, data)):
-        return match[1].decode()
+    if data.startswith(b"@charset"):
+        match = re.match(_CSS_RULE, data)
+        return match[1].decode() if match else None
     return None
 
 

@@ -1,6 +1,7 @@
-"""Line diffs in bounded time and memory."""
+"""Line diffs in bounded time and memory, and the parts of git's diff format."""
 
 import bisect
+import itertools
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -8,13 +9,16 @@ from typing import NamedTuple
 
 from treehold._text.lines import split_lines
 
-# An exact diff needs a bit for each pair of lines. Past this many (50 MB) the input is cut up first.
 _MAX_PAIRS = 20_000**2
-_SLICE = 4_000
+"""An exact diff needs a bit for each pair of lines. Past this many (50 MB) the input is cut up first."""
+_MAX_REGION_LINES = 4_000
+_MIN_REGION_LINES = _MAX_REGION_LINES // 4
+_CONTEXT_LINES = 3
+_ESCAPES = dict(zip(b'\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
 
 
 class Hunk(NamedTuple):
-    """`old[old_start:old_end]` became `new[new_start:new_end]`."""
+    """One change: `old[old_start:old_end]` became `new[new_start:new_end]`."""
 
     old_start: int
     old_end: int
@@ -22,162 +26,205 @@ class Hunk(NamedTuple):
     new_end: int
 
 
-def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
-    """The changes from `old` to `new`: as few lines as possible, unless the input is huge."""
-    numbers: dict[str, int] = {}
-    a = [numbers.setdefault(line, len(numbers)) for line in old]
-    b = [numbers.setdefault(line, len(numbers)) for line in new]
-    changed_a, changed_b = _changed_lines(a, b)
-    _slide(a, changed_a, changed_b)
-    _slide(b, changed_b, changed_a)
-    hunks, i, j = [], 0, 0
-    while i < len(a) or j < len(b):
-        i_end, j_end = changed_a.index(0, i), changed_b.index(0, j)
-        if i_end > i or j_end > j:
-            hunks.append(Hunk(i, i_end, j, j_end))
-        i, j = i_end + 1, j_end + 1
-    return hunks
-
-
-def _changed_lines(a: list[int], b: list[int]) -> tuple[bytearray, bytearray]:
-    """A flag for each line of either side, and an unset one after the last."""
-    from rapidfuzz.distance import Indel
-
-    changed_a, changed_b = bytearray(b"\1" * len(a) + b"\0"), bytearray(b"\1" * len(b) + b"\0")
-    head, tail, shorter = 0, 0, min(len(a), len(b))
-    while head < shorter and a[head] == b[head]:
-        changed_a[head] = changed_b[head] = 0
-        head += 1
-    while head + tail < shorter and a[-1 - tail] == b[-1 - tail]:
-        changed_a[-2 - tail] = changed_b[-2 - tail] = 0
-        tail += 1
-    shared = set(a[head : len(a) - tail]) & set(b[head : len(b) - tail])
-    places_a = [i for i in range(head, len(a) - tail) if a[i] in shared]
-    places_b = [j for j in range(head, len(b) - tail) if b[j] in shared]
-    left, right = [a[i] for i in places_a], [b[j] for j in places_b]
-    for piece in _pieces(left, right):
-        script = Indel.opcodes(left[piece.old_start : piece.old_end], right[piece.new_start : piece.new_end])
-        for block in script.as_matching_blocks():
-            for k in range(block.size):
-                changed_a[places_a[piece.old_start + block.a + k]] = 0
-                changed_b[places_b[piece.new_start + block.b + k]] = 0
-    return changed_a, changed_b
-
-
-def _pieces(a: list[int], b: list[int]) -> list[Hunk]:
-    """Regions small enough to diff exactly: cut at lines that occur once, else in proportion."""
-    if len(a) * len(b) <= _MAX_PAIRS:
-        return [Hunk(0, len(a), 0, len(b))]
-    pieces, i, j = [], 0, 0
-    for next_i, next_j in [*_anchors(a, b), (len(a), len(b))]:
-        wide, high = next_i - i, next_j - j
-        if max(wide, high) < _SLICE // 4 and next_i < len(a):
-            continue
-        count = max(wide, high) // _SLICE + 1
-        cuts = [(i + wide * k // count, j + high * k // count) for k in range(count + 1)]
-        pieces += [Hunk(cuts[k][0], cuts[k + 1][0], cuts[k][1], cuts[k + 1][1]) for k in range(count)]
-        i, j = next_i, next_j
-    return pieces
-
-
-def _anchors(a: list[int], b: list[int]) -> list[tuple[int, int]]:
-    """The longest chain, in order on both sides, of lines that occur once on each."""
-    count_a, count_b = Counter(a), Counter(b)
-    place_b = {line: j for j, line in enumerate(b) if count_b[line] == 1 == count_a[line]}
-    pairs = [(i, place_b[line]) for i, line in enumerate(a) if line in place_b]
-    ends: list[int] = []
-    lengths = []
-    for _, j in pairs:
-        length = bisect.bisect_left(ends, j)
-        ends[length : length + 1] = [j]
-        lengths.append(length)
-    chain, wanted = [], len(ends) - 1
-    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
-        if length == wanted:
-            chain.append(pair)
-            wanted -= 1
-    return chain[::-1]
-
-
-def _slide(lines: list[int], changed: bytearray, other: bytearray) -> None:
-    """Give each run of changed lines that could sit in several places the one that git gives it.
-
-    That is the last place opposite a change on the other side, else the last place of all. Two
-    diffs against one base then agree about where a change is, which a merge depends on.
-    """
-    # faces[k]: whether the other side has a change just before its k-th unchanged line.
-    faces = [bool(other[j - 1]) if j else False for j, flag in enumerate(other) if not flag]
-    start = kept = 0
-    while (found := changed.find(1, start)) >= 0:
-        kept += found - start
-        start, end, size = found, changed.index(0, found), 0
-        facing: int | None = None
-        while size != end - start:
-            size = end - start
-            while start and lines[start - 1] == lines[end - 1]:
-                start, end, kept = start - 1, end - 1, kept - 1
-                changed[start], changed[end] = 1, 0
-                start = changed.rfind(0, 0, start) + 1 if start and changed[start - 1] else start
-            facing = end if faces[kept] else None
-            while end < len(lines) and lines[start] == lines[end]:
-                changed[start], changed[end] = 0, 1
-                start, end, kept = start + 1, changed.index(0, end), kept + 1
-                facing = end if faces[kept] else facing
-        while facing is not None and end > facing:
-            start, end, kept = start - 1, end - 1, kept - 1
-            changed[start], changed[end] = 1, 0
-        start = end
-
-
-_CONTEXT = 3
-_ESCAPES = dict(zip(b'\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
-
-
 class UnifiedDiff(NamedTuple):
+    """The hunks of a unified diff, without its header, and how many lines they add and remove."""
+
     text: str
     added: int
     removed: int
 
 
+def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    """Return the changes from `old` to `new`. They have as few lines as possible, unless the input is huge."""
+    # From here on a line is a number, which is the same for equal lines.
+    ids: dict[str, int] = {}
+    old_ids = [ids.setdefault(line, len(ids)) for line in old]
+    new_ids = [ids.setdefault(line, len(ids)) for line in new]
+    old_changed, new_changed = _changed_flags(old_ids, new_ids)
+    _slide_changes(old_ids, old_changed, new_changed)
+    _slide_changes(new_ids, new_changed, old_changed)
+
+    hunks = []
+    old_start = new_start = 0
+    while old_start < len(old_ids) or new_start < len(new_ids):
+        old_end = old_changed.index(0, old_start)
+        new_end = new_changed.index(0, new_start)
+        if old_end > old_start or new_end > new_start:
+            hunks.append(Hunk(old_start, old_end, new_start, new_end))
+        old_start = old_end + 1
+        new_start = new_end + 1
+    return hunks
+
+
+def _changed_flags(old: list[int], new: list[int]) -> tuple[bytearray, bytearray]:
+    """Return a flag for each line of either side, set if it changed, and an unset one after the last."""
+    from rapidfuzz.distance import Indel
+
+    old_changed = bytearray(b"\1" * len(old) + b"\0")
+    new_changed = bytearray(b"\1" * len(new) + b"\0")
+    shorter = min(len(old), len(new))
+    head = tail = 0
+    while head < shorter and old[head] == new[head]:
+        old_changed[head] = new_changed[head] = 0
+        head += 1
+    while head + tail < shorter and old[-1 - tail] == new[-1 - tail]:
+        old_changed[-2 - tail] = new_changed[-2 - tail] = 0
+        tail += 1
+
+    # A line that only one side has is certainly changed, so only the others are compared.
+    shared = set(old[head : len(old) - tail]) & set(new[head : len(new) - tail])
+    old_indexes = [i for i in range(head, len(old) - tail) if old[i] in shared]
+    new_indexes = [j for j in range(head, len(new) - tail) if new[j] in shared]
+    old_shared = [old[i] for i in old_indexes]
+    new_shared = [new[j] for j in new_indexes]
+    for old_start, old_end, new_start, new_end in _regions(old_shared, new_shared):
+        script = Indel.opcodes(old_shared[old_start:old_end], new_shared[new_start:new_end])
+        for block in script.as_matching_blocks():
+            for offset in range(block.size):
+                old_changed[old_indexes[old_start + block.a + offset]] = 0
+                new_changed[new_indexes[new_start + block.b + offset]] = 0
+    return old_changed, new_changed
+
+
+def _regions(old: list[int], new: list[int]) -> list[Hunk]:
+    """Cut both sides into regions small enough to diff exactly: at unique lines, or else in proportion."""
+    if len(old) * len(new) <= _MAX_PAIRS:
+        return [Hunk(0, len(old), 0, len(new))]
+    regions = []
+    old_start = new_start = 0
+    for old_end, new_end in [*_unique_matches(old, new), (len(old), len(new))]:
+        old_size = old_end - old_start
+        new_size = new_end - new_start
+        if max(old_size, new_size) < _MIN_REGION_LINES and old_end < len(old):
+            continue
+        count = max(old_size, new_size) // _MAX_REGION_LINES + 1
+        cuts = [
+            (old_start + old_size * n // count, new_start + new_size * n // count) for n in range(count + 1)
+        ]
+        for (old_from, new_from), (old_to, new_to) in itertools.pairwise(cuts):
+            regions.append(Hunk(old_from, old_to, new_from, new_to))
+        old_start, new_start = old_end, new_end
+    return regions
+
+
+def _unique_matches(old: list[int], new: list[int]) -> list[tuple[int, int]]:
+    """Return the indexes of the longest chain, in order on both sides, of lines that occur once on each."""
+    old_counts = Counter(old)
+    new_counts = Counter(new)
+    new_index_of = {line: j for j, line in enumerate(new) if new_counts[line] == 1 == old_counts[line]}
+    pairs = [(i, new_index_of[line]) for i, line in enumerate(old) if line in new_index_of]
+
+    # This is the longest increasing subsequence. `ends[n]` is the lowest end of a chain of n + 1 pairs.
+    ends: list[int] = []
+    ranks = []
+    for _, j in pairs:
+        rank = bisect.bisect_left(ends, j)
+        ends[rank : rank + 1] = [j]
+        ranks.append(rank)
+    chain = []
+    wanted_rank = len(ends) - 1
+    for pair, rank in zip(reversed(pairs), reversed(ranks), strict=True):
+        if rank == wanted_rank:
+            chain.append(pair)
+            wanted_rank -= 1
+    return chain[::-1]
+
+
+def _slide_changes(lines: list[int], changed: bytearray, other_changed: bytearray) -> None:
+    """Move each run of changed lines that could sit in several positions to the one that git gives it.
+
+    That is the last position opposite a change on the other side, or else the last of all. Two
+    diffs against one base then agree about where a change is, which a merge depends on.
+    """
+    # Whether the other side has a change just before each of its unchanged lines.
+    is_opposite_change = [j > 0 and other_changed[j - 1] for j, flag in enumerate(other_changed) if not flag]
+    start = 0
+    unchanged_before = 0
+    while (found := changed.find(1, start)) >= 0:
+        unchanged_before += found - start
+        start = found
+        end = changed.index(0, found)
+        size = 0
+        opposite_end: int | None = None
+        # A run that slides into another one joins it, and the larger run may slide further.
+        while size != end - start:
+            size = end - start
+            # Slide up as far as possible.
+            while start and lines[start - 1] == lines[end - 1]:
+                start -= 1
+                end -= 1
+                unchanged_before -= 1
+                changed[start] = 1
+                changed[end] = 0
+                if start and changed[start - 1]:
+                    start = changed.rfind(0, 0, start) + 1
+            opposite_end = end if is_opposite_change[unchanged_before] else None
+            # Slide down as far as possible.
+            while end < len(lines) and lines[start] == lines[end]:
+                changed[start] = 0
+                changed[end] = 1
+                start += 1
+                end = changed.index(0, end)
+                unchanged_before += 1
+                if is_opposite_change[unchanged_before]:
+                    opposite_end = end
+        # Slide back up to the last position that was opposite a change.
+        while opposite_end is not None and end > opposite_end:
+            start -= 1
+            end -= 1
+            unchanged_before -= 1
+            changed[start] = 1
+            changed[end] = 0
+        start = end
+
+
 def unified_diff(old_text: str, new_text: str) -> UnifiedDiff:
-    old, new = split_lines(old_text), split_lines(new_text)
+    """Return the changes between two texts as git shows them, with three lines of context."""
+    old = split_lines(old_text)
+    new = split_lines(new_text)
     hunks = diff_lines(old, new)
     groups: list[list[Hunk]] = []
     for hunk in hunks:
-        if groups and hunk.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT:
+        if groups and hunk.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT_LINES:
             groups[-1].append(hunk)
         else:
             groups.append([hunk])
     return UnifiedDiff(
-        "".join(_render(group, old, new) for group in groups),
-        sum(hunk.new_end - hunk.new_start for hunk in hunks),
-        sum(hunk.old_end - hunk.old_start for hunk in hunks),
+        text="".join(_format_group(group, old, new) for group in groups),
+        added=sum(hunk.new_end - hunk.new_start for hunk in hunks),
+        removed=sum(hunk.old_end - hunk.old_start for hunk in hunks),
     )
 
 
-def _render(group: list[Hunk], old: list[str], new: list[str]) -> str:
+def _format_group(group: list[Hunk], old: list[str], new: list[str]) -> str:
+    """Format changes that are close enough to share one `@@` line."""
     first, last = group[0], group[-1]
-    lead, trail = min(_CONTEXT, first.old_start), min(_CONTEXT, len(old) - last.old_end)
-    old_range = _range(first.old_start - lead, last.old_end + trail)
-    new_range = _range(first.new_start - lead, last.new_end + trail)
-    lines, at = [f"@@ -{old_range} +{new_range} @@\n"], first.old_start - lead
+    before = min(_CONTEXT_LINES, first.old_start)
+    after = min(_CONTEXT_LINES, len(old) - last.old_end)
+    old_range = _format_range(first.old_start - before, last.old_end + after)
+    new_range = _format_range(first.new_start - before, last.new_end + after)
+    lines = [f"@@ -{old_range} +{new_range} @@\n"]
+    position = first.old_start - before
     for hunk in group:
-        lines += [" " + line for line in old[at : hunk.old_start]]
+        lines += [" " + line for line in old[position : hunk.old_start]]
         lines += ["-" + line for line in old[hunk.old_start : hunk.old_end]]
         lines += ["+" + line for line in new[hunk.new_start : hunk.new_end]]
-        at = hunk.old_end
-    lines += [" " + line for line in old[at : at + trail]]
+        position = hunk.old_end
+    lines += [" " + line for line in old[position : position + after]]
     return "".join(line if line[-1] == "\n" else line + "\n\\ No newline at end of file\n" for line in lines)
 
 
-def _range(start: int, end: int) -> str:
-    if end - start == 1:
-        return str(end)
-    return f"{start + (end > start)},{end - start}"
+def _format_range(start: int, end: int) -> str:
+    count = end - start
+    if count == 0:
+        return f"{start},0"  # An empty range names the line before it.
+    if count == 1:
+        return str(start + 1)
+    return f"{start + 1},{count}"
 
 
 def quote_name(path: str) -> str:
-    """`path` as git writes it: in C quotes unless it is plain ASCII."""
+    """Return a path as git writes it: in C quotes unless it is plain ASCII."""
     if path.isascii() and path.isprintable() and '"' not in path and "\\" not in path:
         return path
     return '"' + "".join(map(_quote_byte, os.fsencode(path))) + '"'
@@ -186,11 +233,11 @@ def quote_name(path: str) -> str:
 def _quote_byte(byte: int) -> str:
     if byte in _ESCAPES:
         return "\\" + _ESCAPES[byte]
-    return chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}"
+    return chr(byte) if ord(" ") <= byte <= ord("~") else f"\\{byte:03o}"
 
 
 def blob_id(data: bytes) -> str:
-    """git's name for some content."""
+    """Return git's id for a file with this content."""
     import hashlib
 
     return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()

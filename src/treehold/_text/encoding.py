@@ -116,8 +116,10 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded | None:
     """
     if encoding is not None:
         return _decode_given(data, encoding)
-    if data.startswith(WIDE_BYTE_ORDER_MARKS) and (wide := _decode_wide(data)):
-        return None if "\0" in wide.text else wide
+    if data.startswith(WIDE_BYTE_ORDER_MARKS):
+        wide = _decode_wide(data)
+        if wide is not None:
+            return None if "\0" in wide.text else wide
     if b"\0" in data:
         return None
     if data.startswith(codecs.BOM_UTF8):
@@ -240,10 +242,12 @@ def _ascii_compatible_codec(encoding: str) -> str | None:
 def _decode_given(data: bytes, encoding: str) -> Decoded:
     name = _codec_name(encoding)
     candidates = _MARKED_ENCODINGS.get(name, (name,))
-    codec, mark = candidates[0], b""
+    codec = candidates[0]
+    mark = b""
     for candidate in candidates:
         if candidate in _MARKS and data.startswith(_MARKS[candidate]):
-            codec, mark = candidate, _MARKS[candidate]
+            codec = candidate
+            mark = _MARKS[candidate]
     decoded = _decode_exactly(data, codec, mark)
     if decoded is None:
         raise EncodingError(
@@ -257,15 +261,19 @@ def _decode_given(data: bytes, encoding: str) -> Decoded:
 def _decode_wide(data: bytes) -> Decoded | None:
     """Decode UTF-16 or UTF-32 by its mark. Return None if the bytes after the mark do not fit."""
     for codec in _WIDE_CODECS:
-        if data.startswith(_MARKS[codec]) and (decoded := _decode_exactly(data, codec, _MARKS[codec])):
-            return decoded
+        if data.startswith(_MARKS[codec]):
+            decoded = _decode_exactly(data, codec, _MARKS[codec])
+            if decoded is not None:
+                return decoded
     return None
 
 
 def _decode_not_utf8(data: bytes, declared: str | None) -> Decoded:
     """Decode a file that has no mark and no NUL, and is not valid UTF-8."""
-    if declared is not None and _is_valid(data, declared) and (decoded := _decode_exactly(data, declared)):
-        return decoded
+    if declared is not None and _is_valid(data, declared):
+        decoded = _decode_exactly(data, declared)
+        if decoded is not None:
+            return decoded
     codec = "utf-8" if _is_damaged_utf8(data) else _guess_codec(data)
     decoded = _decode_exactly(data, codec) or as_latin1(data)
     return decoded._replace(is_guessed=True)
@@ -291,6 +299,7 @@ def _is_damaged_utf8(data: bytes) -> bool:
 
 
 def _guess_codec(data: bytes) -> str:
+    """Return chardet's guess. It is imported here because loading its models takes a tenth of a second."""
     import chardet
 
     result = chardet.detect(_sample(data), include_encodings=_GUESSABLE, compat_names=False)

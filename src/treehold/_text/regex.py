@@ -1,5 +1,6 @@
-"""Literal and regular patterns, with a limit on their time."""
+"""Matching literal text and regular expressions, within limits on time and size."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -16,46 +17,58 @@ SECONDS_PER_FILE = 2.0
 SECONDS_PER_MEGABYTE = 1.0
 MAX_PATTERN = 20_000
 _MAX_REPEATED = 200_000
+_TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(?P<count>\d{1,12})(?:,\d*)?\}|."
+"""An escape, a bracket expression, a counted repeat, or any other character."""
 
 
 class Pattern:
-    """Matches text whose lines end in LF. `^` and `$` match at every line."""
+    """A pattern to match in text whose lines end in LF. `^` and `$` match at every line."""
 
     def __init__(self, pattern: str, *, is_regex: bool, ignore_case: bool) -> None:
         if not pattern:
             raise InvalidArgumentError("the pattern is empty.")
         self._is_regex = is_regex
         self._literal = with_line_feeds(pattern)
-        self._compiled = _compile(self._literal, is_regex, ignore_case) if is_regex or ignore_case else None
+        self._compiled: regex.Pattern[str] | None = None
+        if is_regex or ignore_case:
+            self._compiled = _compile(self._literal, is_regex=is_regex, ignore_case=ignore_case)
 
     def splices(self, text: str, replacement: str) -> Iterator[Splice]:
-        """For a regex, `replacement` is a template with Python's group references; otherwise it is literal."""
+        """Yield a splice that replaces each match.
+
+        For a regex, `replacement` is a template with Python's group references. Otherwise it is literal.
+        """
         if self._compiled is None:
             size = len(self._literal)
-            yield from (Splice(at, at + size, replacement) for at in occurrences(text, self._literal))
+            for start in occurrences(text, self._literal):
+                yield Splice(start, start + size, replacement)
             return
         import regex
 
         try:
             for match in self._matches(self._compiled, text, allowance(text)):
-                yield Splice(*match.span(), match.expand(replacement) if self._is_regex else replacement)
+                new = match.expand(replacement) if self._is_regex else replacement
+                yield Splice(match.start(), match.end(), new)
         except (InvalidArgumentError, LimitError):
-            raise
+            raise  # These are not about the template, and the next clause must not take them.
         except (regex.error, IndexError, ValueError, OverflowError) as error:
             raise InvalidArgumentError(f"the replacement is not a valid template: {error}.") from None
 
     def spans(self, text: str, seconds: float) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each match. Raise `LimitError` if that takes over `seconds`."""
         if self._compiled is None:
-            return ((at, at + len(self._literal)) for at in occurrences(text, self._literal))
+            return ((start, start + len(self._literal)) for start in occurrences(text, self._literal))
         return (match.span() for match in self._matches(self._compiled, text, seconds))
 
     def _matches(
         self, compiled: "regex.Pattern[str]", text: str, seconds: float
     ) -> "Iterator[regex.Match[str]]":
         try:
-            at = 0
+            end = 0
             for match in compiled.finditer(text, timeout=seconds):
-                if not at <= match.start() <= (at := match.end()):
+                previous_end = end
+                start, end = match.span()
+                if not previous_end <= start <= end:
                     raise InvalidArgumentError("the pattern matches backwards, which cannot be used here.")
                 yield match
         except (TimeoutError, MemoryError):
@@ -63,10 +76,12 @@ class Pattern:
 
 
 def allowance(text: str) -> float:
+    """Return how many seconds a pattern may run on this text."""
     return SECONDS_PER_FILE + SECONDS_PER_MEGABYTE * len(text) / 1e6
 
 
 def too_slow() -> LimitError:
+    """Return the error for a pattern that has run out of time."""
     return LimitError(
         "the pattern was still running at its time limit.",
         path="",
@@ -74,7 +89,7 @@ def too_slow() -> LimitError:
     )
 
 
-def _compile(pattern: str, is_regex: bool, ignore_case: bool) -> "regex.Pattern[str]":
+def _compile(pattern: str, *, is_regex: bool, ignore_case: bool) -> "regex.Pattern[str]":
     import regex
 
     if len(pattern) > MAX_PATTERN or (is_regex and _unrolled_size(pattern) > _MAX_REPEATED):
@@ -91,17 +106,19 @@ def _compile(pattern: str, is_regex: bool, ignore_case: bool) -> "regex.Pattern[
 
 
 def _unrolled_size(pattern: str) -> int:
-    """The compiler writes out counted repeats, so `(a{1000}){1000}` costs a million times `a`."""
-    import re
+    """Estimate the size of a compiled pattern.
 
-    sizes, last = [0], 1
-    for token in re.finditer(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(\d{1,12})(?:,\d*)?\}|.", pattern, re.S):
+    The compiler writes out counted repeats, so `(a{1000}){1000}` costs a million times as much as `a`.
+    """
+    group_sizes = [0]  # The size so far of each group that is open, outermost first.
+    last_item_size = 1
+    for token in re.finditer(_TOKEN, pattern, re.S):
         if token[0] == "(":
-            sizes.append(0)
-            continue
-        if token[1]:
-            sizes[-1] += last * max(int(token[1]) - 1, 0)
-            continue
-        last = sizes.pop() if token[0] == ")" and len(sizes) > 1 else 1
-        sizes[-1] += last
-    return sum(sizes)
+            group_sizes.append(0)
+        elif token["count"]:
+            group_sizes[-1] += last_item_size * max(int(token["count"]) - 1, 0)
+        else:
+            closes_group = token[0] == ")" and len(group_sizes) > 1
+            last_item_size = group_sizes.pop() if closes_group else 1
+            group_sizes[-1] += last_item_size
+    return sum(group_sizes)

@@ -1,3 +1,5 @@
+"""Applying patches, both from programs and as models write them."""
+
 import random
 
 import pytest
@@ -115,7 +117,8 @@ def git_like(rng):
 
 @pytest.mark.parametrize("writer", ["git", "treehold"])
 def test_patches_between_random_trees_round_trip(root, ws, tmp_path, writer):
-    rng, repository = random.Random(0), ["--git-dir", tmp_path / "repository/.git", "--work-tree", root]
+    rng = random.Random(0)
+    repository = ["--git-dir", tmp_path / "repository/.git", "--work-tree", root]
     (tmp_path / "repository").mkdir()
     commit_all(tmp_path / "repository")
     for _ in range(25):
@@ -160,7 +163,10 @@ def test_our_own_patch_gives_the_same_bytes(old, new):
     with Workspace() as ws:
         ws.apply([] if old is None else [Edit.write_bytes("f", old)])
         start = ws.checkpoint()
-        ws.apply([Edit.write_bytes("f", new or b""), *[Edit.remove("f")] * (new is None)])
+        edits = [Edit.write_bytes("f", new or b"")]
+        if new is None:
+            edits.append(Edit.remove("f"))
+        ws.apply(edits)
         patch = ws.diff(start).patch()
         ws.restore(start)
         ws.patch(patch)
@@ -198,7 +204,8 @@ LINES = [
 
 
 def test_any_patch_gives_a_result_or_a_treehold_error():
-    rng, accepted = random.Random(0), 0
+    rng = random.Random(0)
+    accepted = 0
     with Workspace() as ws:
         ws.write_text("f", "x\n")
         for _ in range(4000):

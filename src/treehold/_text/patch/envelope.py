@@ -1,34 +1,41 @@
-"""Parsing the `*** Begin Patch` envelope."""
+"""Parsing the `*** Begin Patch` envelope, the format of OpenAI's `apply_patch` tool."""
 
 import re
 
-from treehold._text.patch.model import FilePatch, PatchHunk, malformed
+from treehold._text.patch.model import FilePatch, PatchHunk, syntax_error
 
-BEGIN, END = "*** Begin Patch", "*** End Patch"
-_MORE = re.compile(r"\*\*\* (Begin Patch|\w+ File:)|@@|diff --git |\+\+\+ ")
+BEGIN = "*** Begin Patch"
+END = "*** End Patch"
+_DIRECTIVE_PREFIX = "*** "
+_MORE_CHANGES = re.compile(r"\*\*\* (Begin Patch|\w+ File:)|@@|diff --git |\+\+\+ ")
 
 
 def parse_envelope(lines: list[str], begin: int) -> list[FilePatch]:
-    """`lines` have no endings, and `lines[begin]` opens the envelope."""
+    """Parse the envelope that `lines[begin]` opens. The lines have no line feeds."""
     patches: list[FilePatch] = []
-    for number in range(begin + 1, len(lines)):
-        line = lines[number].removesuffix("\r")
-        if line.startswith("*** "):
-            _drop_blank_ending(patches, lines, number)
-        if line.rstrip() == END:
-            for following in range(number + 1, len(lines)):
-                if _MORE.match(lines[following]):
-                    raise malformed(following, f"more follows {END!r}. Put all the files in one envelope.")
-            return patches
-        if line.startswith("*** "):
-            _directive(patches, line.rstrip(), number)
+    for index in range(begin + 1, len(lines)):
+        line = lines[index].removesuffix("\r")
+        if line.startswith(_DIRECTIVE_PREFIX):
+            _drop_separating_lines(patches, lines, index)
+            if line.rstrip() == END:
+                _refuse_more_changes(lines, index + 1)
+                return patches
+            _add_directive(patches, line.rstrip(), index)
         elif line or (patches and patches[-1].hunks):
-            _body(patches[-1] if patches else None, line, number)
-    raise malformed(len(lines) - 1, f"it ends without {END!r}, so it may have been cut short.")
+            _add_body_line(patches, line, index)
+    raise syntax_error(len(lines) - 1, f"it ends without {END!r}, so it may have been cut short.")
 
 
-def _directive(patches: list[FilePatch], line: str, number: int) -> None:
-    name, _, path = line.removeprefix("*** ").partition(":")
+def _refuse_more_changes(lines: list[str], start: int) -> None:
+    """Refuse changes after the end of the envelope, which would be dropped in silence."""
+    for index in range(start, len(lines)):
+        if _MORE_CHANGES.match(lines[index]):
+            raise syntax_error(index, f"more follows {END!r}. Put all the files in one envelope.")
+
+
+def _add_directive(patches: list[FilePatch], line: str, index: int) -> None:
+    """Act on a line such as `*** Update File: PATH`."""
+    name, _, path = line.removeprefix(_DIRECTIVE_PREFIX).partition(":")
     path = path.strip()
     is_updating = bool(patches and patches[-1].old_path and patches[-1].new_path)
     if name == "End of File" and patches and patches[-1].hunks:
@@ -36,34 +43,50 @@ def _directive(patches: list[FilePatch], line: str, number: int) -> None:
     elif name == "Move to" and path and is_updating:
         patches[-1].new_path = path
     elif name in ("Add File", "Update File", "Delete File") and path:
-        old, new = None if name == "Add File" else path, None if name == "Delete File" else path
-        patches.append(FilePatch(old, new, style="envelope"))
+        old_path = None if name == "Add File" else path
+        new_path = None if name == "Delete File" else path
+        patches.append(FilePatch(old_path, new_path, style="envelope"))
     else:
-        raise malformed(number, f"{line[:80]!r} is not expected here.")
+        raise syntax_error(index, f"{line[:80]!r} is not expected here.")
 
 
-def _body(patch: FilePatch | None, line: str, number: int) -> None:
-    if patch is None or patch.new_path is None:
-        raise malformed(number, "a line such as '*** Update File: PATH' must come first.")
-    if line.startswith("@@") and patch.old_path is not None:
-        if not patch.hunks or patch.hunks[-1].lines:
-            patch.hunks.append(PatchHunk())
-        # Some models write a unified range here, which names no line of the file.
-        anchor = line[2:].partition("@@")[2] if line.startswith("@@ -") else line[2:].removesuffix("@@")
-        patch.hunks[-1].anchors += [anchor.strip()] if anchor.strip() else []
+def _add_body_line(patches: list[FilePatch], line: str, index: int) -> None:
+    """Add an anchor, or a line of a hunk, to the latest file."""
+    if not patches or patches[-1].new_path is None:
+        raise syntax_error(index, "a line such as '*** Update File: PATH' must come first.")
+    patch = patches[-1]
+    if patch.old_path is None:
+        tag = line[:1] or "+"
+        if tag != "+":
+            raise syntax_error(index, "it must start with '+'.")
+    elif line.startswith("@@"):
+        _add_anchor(patch, line)
         return
-    tag = line[:1] or (" " if patch.old_path else "+")
-    if tag not in (" -+" if patch.old_path else "+"):
-        raise malformed(
-            number, "it must start with " + ("a space, '-' or '+'." if patch.old_path else "'+'.")
-        )
+    else:
+        tag = line[:1] or " "
+        if tag not in " -+":
+            raise syntax_error(index, "it must start with a space, '-' or '+'.")
     if not patch.hunks:
         patch.hunks.append(PatchHunk())
     patch.hunks[-1].lines.append((tag, line[1:] + "\n"))
 
 
-def _drop_blank_ending(patches: list[FilePatch], lines: list[str], number: int) -> None:
-    """Empty lines before a directive only separate files."""
-    while patches and patches[-1].hunks and patches[-1].hunks[-1].lines and lines[number - 1] in ("", "\r"):
-        patches[-1].hunks[-1].lines.pop()
-        number -= 1
+def _add_anchor(patch: FilePatch, line: str) -> None:
+    """Act on an `@@` line, which starts a hunk unless it follows another such line."""
+    if not patch.hunks or patch.hunks[-1].lines:
+        patch.hunks.append(PatchHunk())
+    rest = line.removeprefix("@@")
+    # Some models write a unified range here, which names no line of the file.
+    anchor = rest.partition("@@")[2] if rest.startswith(" -") else rest.removesuffix("@@")
+    if anchor.strip():
+        patch.hunks[-1].anchors.append(anchor.strip())
+
+
+def _drop_separating_lines(patches: list[FilePatch], lines: list[str], index: int) -> None:
+    """Take the empty lines before a directive out of the last hunk, because they only separate files."""
+    if not patches or not patches[-1].hunks:
+        return
+    hunk_lines = patches[-1].hunks[-1].lines
+    while hunk_lines and lines[index - 1] in ("", "\r"):
+        hunk_lines.pop()
+        index -= 1
