@@ -1,3 +1,5 @@
+"""Matching globs, and refusing malformed ones."""
+
 import functools
 
 import pytest

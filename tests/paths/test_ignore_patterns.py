@@ -6,7 +6,7 @@ import random
 import pytest
 
 from treehold import Workspace
-from treehold._paths.ignore_patterns import IgnoreRules
+from treehold._paths.ignore_patterns import IgnoreRules, literal_pattern
 
 from support.trees import git, make
 
@@ -96,3 +96,11 @@ def test_a_pattern_with_many_stars_does_not_backtrack():
 
 def test_a_byte_order_mark_is_not_part_of_the_first_pattern():
     assert IgnoreRules(b"\xef\xbb\xbfa\r\n").match("a", False) is True
+
+
+@pytest.mark.parametrize("path", ["a*", "a?", "[a]", "{a,b}", "a\\b", "a ", "!a", "#a", "d/a"])
+def test_a_literal_pattern_matches_only_its_own_path(path):
+    rules = IgnoreRules(literal_pattern(path).encode())
+    assert rules.match(path, is_directory=False)
+    for other in ("a", "ab", f"d/{path}"):
+        assert rules.match(other, is_directory=False) is None

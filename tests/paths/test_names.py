@@ -1,3 +1,5 @@
+"""Normalizing the paths that callers give."""
+
 from pathlib import Path
 
 import pytest

@@ -1,1 +1,1 @@
-"""Workspace paths and ignore rules."""
+"""Workspace paths, the layout of mounts, globs and ignore patterns."""

@@ -1,10 +1,11 @@
-"""Ignore files, with git's meaning.
+"""The patterns of ignore files, with git's meaning.
 
 `pathspec` departs from git on character classes, escapes, trailing tabs and names that hold a
 newline, and each such difference would silently leave a file out of a checkpoint. As in git,
 patterns match bytes: both sides are read as Latin-1, so that a character stands for one byte.
 """
 
+import codecs
 import functools
 import itertools
 import os
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from treehold._paths.wildcards import escape, join_wildcards
 
-_CLASSES = {
+_POSIX_CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
     "blank": r" \t",
@@ -28,80 +29,108 @@ _CLASSES = {
     "upper": "A-Z",
     "xdigit": "0-9a-fA-F",
 }
-_STAR, _SLASH = "*", "/"
+_STAR = "*"
+_SLASH = "/"
 _ANY_DIRECTORIES = "(?:[^/]+/)*"
+_MATCH_NOTHING = "(?!)"
+_BRACKET_MEMBER = re.compile(r"\[:(?P<posix>[^\]]*):\]|(?P<low>\\.|[^\\])(?:-(?P<high>\\.|[^\]\\]))?", re.S)
 
 
 class _Pattern(NamedTuple):
+    """One line of an ignore file."""
+
     ignores: bool
+    """False if it starts with `!`."""
     directories_only: bool
-    anchored: bool
+    is_anchored: bool
+    """Whether it is matched against the whole path, and not only the last name."""
     names: list[str | None]
-    """A regular expression for each name of the path; None for `**`."""
-    last: list[str]
+    """A regular expression for each name of the path, or None for `**`."""
+    last_tokens: list[str]
     """The tokens of its last name."""
 
 
 class _Run(NamedTuple):
-    """Consecutive patterns of one polarity, joined so that they cost two matches."""
+    """Consecutive patterns that all ignore or all include, joined so that they cost two matches."""
 
     ignores: bool
     by_name: re.Pattern[str]
     by_path: re.Pattern[str]
 
 
+class _NameLiterals(NamedTuple):
+    """Literal text from the last name of each pattern that ignores. A name that is ignored has one."""
+
+    whole_names: set[str]
+    suffixes: tuple[str, ...]
+    substrings: set[str]
+    """One that starts with a slash must be at the start of the name."""
+
+
 class IgnoreRules:
+    """The patterns of one ignore file. Paths are relative to the directory that holds it."""
+
     def __init__(self, text: bytes) -> None:
-        lines = text.removeprefix(b"\xef\xbb\xbf").decode("latin-1").split("\n")
-        self._patterns = [pattern for line in lines if (pattern := _parse(line))]
+        lines = text.removeprefix(codecs.BOM_UTF8).decode("latin-1").split("\n")
+        self._patterns = [pattern for pattern in map(_parse, lines) if pattern is not None]
         self._for_directories = _runs(self._patterns)
         self._for_files = _runs([pattern for pattern in self._patterns if not pattern.directories_only])
 
     def match(self, path: str, is_directory: bool) -> bool | None:
-        """Whether the last pattern that matches `path` itself ignores it; None if none matches."""
+        """Return whether the last pattern that matches a path ignores it, or None if none matches.
+
+        Only the path itself is matched, and not the directories above it.
+        """
         path = _as_bytes(path)
         name = path.rpartition("/")[2]
-        for run in self._for_directories if is_directory else self._for_files:
+        runs = self._for_directories if is_directory else self._for_files
+        for run in runs:
             if run.by_name.fullmatch(name) or run.by_path.fullmatch(path):
                 return run.ignores
         return None
 
     def suspects(self, names: Collection[str]) -> Collection[str]:
-        """The names that some pattern could ignore. It is far quicker than a verdict on each."""
-        whole, endings, inner = self._signs
+        """Return the names that some pattern could ignore. This is far quicker than matching each one."""
+        whole_names, suffixes, substrings = self._name_literals
         joined = "/" + "/".join(names)
         if not joined.isascii():
             return names
-        found = whole.intersection(names)
-        found.update([name for name in names if name.endswith(endings)] if endings else ())
-        for sign in inner:
-            if sign in joined:
-                found.update([name for name in names if sign in "/" + name])
+        found = whole_names.intersection(names)
+        if suffixes:
+            found.update([name for name in names if name.endswith(suffixes)])
+        for substring in substrings:
+            if substring in joined:
+                found.update([name for name in names if substring in "/" + name])
         return found
 
-    @functools.cached_property
-    def _signs(self) -> tuple[set[str], tuple[str, ...], set[str]]:
-        """Of the last name of each pattern: all of it, or else its end, or else its longest plain stretch."""
-        whole, endings, inner = set(), set(), set()
-        for pattern in (each for each in self._patterns if each.ignores):
-            text = "".join("\0" if token == _STAR or len(token) > 2 else token[-1] for token in pattern.last)
-            stretches = f"/{text}".split("\0")
-            if len(stretches) == 1:
-                whole.add(text)
-            elif stretches[-1]:
-                endings.add(stretches[-1])
-            else:
-                inner.add(max(stretches, key=len))
-        return whole, tuple(endings), inner
-
     def reaches_into(self, directory: str) -> bool:
-        """Whether a pattern that spells out its directories could match something under this one."""
+        """Return whether a pattern that spells out its directories could match something under this one."""
         names = _as_bytes(directory).split("/")
         return any(_reaches_into(pattern, names) for pattern in self._patterns)
+
+    @functools.cached_property
+    def _name_literals(self) -> _NameLiterals:
+        """From each pattern's last name: all of it, or else its end, or else its longest literal stretch."""
+        whole_names = set()
+        suffixes = set()
+        substrings = set()
+        for pattern in self._patterns:
+            if not pattern.ignores:
+                continue
+            text = "".join("\0" if _is_wildcard(token) else token[-1] for token in pattern.last_tokens)
+            stretches = f"/{text}".split("\0")
+            if len(stretches) == 1:
+                whole_names.add(text)
+            elif stretches[-1]:
+                suffixes.add(stretches[-1])
+            else:
+                substrings.add(max(stretches, key=len))
+        return _NameLiterals(whole_names, tuple(suffixes), substrings)
 
 
 @functools.lru_cache(maxsize=1024)
 def ignore_rules(text: bytes) -> IgnoreRules:
+    """Return the rules in an ignore file. Files with the same content are compiled once."""
     return IgnoreRules(text)
 
 
@@ -114,11 +143,12 @@ def literal_pattern(path: str) -> str:
 
 
 def _as_bytes(path: str) -> str:
+    """Return a path with one character for each of its bytes."""
     return path if path.isascii() else os.fsencode(path).decode("latin-1")
 
 
 def _reaches_into(pattern: _Pattern, names: list[str]) -> bool:
-    if not (pattern.anchored and pattern.ignores) or pattern.names[0] is None:
+    if not (pattern.is_anchored and pattern.ignores) or pattern.names[0] is None:
         return False
     for expression, name in zip(pattern.names, names, strict=False):
         if expression is None:
@@ -129,18 +159,26 @@ def _reaches_into(pattern: _Pattern, names: list[str]) -> bool:
 
 
 def _runs(patterns: list[_Pattern]) -> list[_Run]:
+    """Compile patterns into runs, the last first, because the last pattern that matches decides."""
     runs = []
     for ignores, group in itertools.groupby(reversed(patterns), lambda pattern: pattern.ignores):
-        expressions: tuple[list[str], list[str]] = [], []
+        by_name: list[str] = []
+        by_path: list[str] = []
         for pattern in group:
-            expressions[pattern.anchored].append(_path_expression(pattern.names))
-        runs.append(_Run(ignores, *(re.compile("|".join(each) or "(?!)", re.S) for each in expressions)))
+            expressions = by_path if pattern.is_anchored else by_name
+            expressions.append(_path_expression(pattern.names))
+        runs.append(_Run(ignores, _compile_any(by_name), _compile_any(by_path)))
     return runs
 
 
+def _compile_any(expressions: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(expressions) or _MATCH_NOTHING, re.S)
+
+
 def _path_expression(names: list[str | None]) -> str:
+    """Join the expressions for a pattern's names into one for a path."""
     if names[-1] is None:
-        names = [*names, "[^/]+"]
+        names = [*names, "[^/]+"]  # `a/**` is what is in the directory, not the directory itself.
     stretches = [""]
     for name in names:
         if name is None:
@@ -152,17 +190,16 @@ def _path_expression(names: list[str | None]) -> str:
 
 
 def _parse(line: str) -> _Pattern | None:
+    """Parse one line. Return None if it is blank, a comment, or malformed, as git then ignores it."""
     line = line.removesuffix("\r").partition("\0")[0]
     if line.startswith("#"):
         return None
-    trimmed = line.rstrip(" ")
-    escaped = (len(trimmed) - len(trimmed.rstrip("\\"))) % 2
-    line = line[: len(trimmed) + escaped]
+    line = _without_trailing_spaces(line)
     ignores = not line.startswith("!")
     line = line.removeprefix("!")
     directories_only = line.endswith("/")
     line = line.removesuffix("/")
-    anchored = "/" in line
+    is_anchored = "/" in line
     tokens = _tokens(line.removeprefix("/"))
     if not tokens:
         return None
@@ -172,12 +209,19 @@ def _parse(line: str) -> _Pattern | None:
             names.append([])
         else:
             names[-1].append(token)
-    return _Pattern(
-        ignores, directories_only, anchored, [_name_expression(name) for name in names], names[-1]
-    )
+    expressions = [_name_expression(name) for name in names]
+    return _Pattern(ignores, directories_only, is_anchored, expressions, last_tokens=names[-1])
+
+
+def _without_trailing_spaces(line: str) -> str:
+    """Remove the spaces at the end of a line, but for one that a backslash escapes."""
+    trimmed = line.rstrip(" ")
+    backslash_count = len(trimmed) - len(trimmed.rstrip("\\"))
+    return line[: len(trimmed) + 1] if backslash_count % 2 else trimmed
 
 
 def _name_expression(tokens: list[str]) -> str | None:
+    """Return the regular expression for one name, or None if the name is `**`."""
     if len(tokens) > 1 and set(tokens) == {_STAR}:
         return None
     stretches = [""]
@@ -190,41 +234,59 @@ def _name_expression(tokens: list[str]) -> str | None:
 
 
 def _tokens(pattern: str) -> list[str] | None:
-    """A star, a slash or an expression for each byte that is matched; None if malformed."""
-    tokens, at = [], 0
-    while at < len(pattern):
-        character, at = pattern[at], at + 1
+    """Split a pattern into stars, slashes and expressions for one byte. Return None if it is malformed."""
+    tokens = []
+    position = 0
+    while position < len(pattern):
+        character = pattern[position]
+        position += 1
         if character == "[":
-            bracket = _bracket(pattern, at)
+            bracket = _bracket_expression(pattern, position)
             if bracket is None:
                 return None
-            token, at = bracket
+            token, position = bracket
         elif character == "\\":
-            if at == len(pattern):
+            if position == len(pattern):
                 return None
-            token, at = re.escape(pattern[at]), at + 1
+            token = re.escape(pattern[position])
+            position += 1
+        elif character == "*":
+            token = _STAR
+        elif character == "?":
+            token = "[^/]"
         else:
-            token = {"*": _STAR, "?": "[^/]"}.get(character) or re.escape(character)
+            token = re.escape(character)
         tokens.append(token)
     return tokens
 
 
-_MEMBER = re.compile(r"\[:([^\]]*):\]|(\\.|[^\\])(?:-(\\.|[^\]\\]))?", re.S)
+def _is_wildcard(token: str) -> bool:
+    """Return whether a token is a wildcard. Any other is one character, perhaps after a backslash."""
+    return token == _STAR or len(token) > 2
 
 
-def _bracket(pattern: str, at: int) -> tuple[str, int] | None:
-    negated = pattern.startswith(("!", "^"), at)
-    at += negated
+def _bracket_expression(pattern: str, position: int) -> tuple[str, int] | None:
+    """Translate the bracket expression whose `[` is just before a position.
+
+    Returns the regular expression and the position after the `]`, or None if it is malformed.
+    """
+    opening = "["
+    if pattern.startswith(("!", "^"), position):
+        opening = "[^"
+        position += 1
     members = ""
-    while not (members and pattern.startswith("]", at)):
-        member = _MEMBER.match(pattern, at)
-        if member is None or (member[1] is not None and member[1] not in _CLASSES):
+    # A `]` that comes first is a member, and not the end.
+    while not (members and pattern.startswith("]", position)):
+        member = _BRACKET_MEMBER.match(pattern, position)
+        if member is None:
             return None
-        if member[1]:
-            members += _CLASSES[member[1]]
-        else:
-            low = ord(member[2][-1])
-            high = max(low, ord(member[3][-1])) if member[3] else low
+        if member["posix"] is None:
+            low = ord(member["low"][-1])
+            high = max(low, ord(member["high"][-1])) if member["high"] else low
             members += f"\\x{low:02x}-\\x{high:02x}"
-        at = member.end()
-    return f"(?!/)[{'^' * negated}{members}]", at + 1
+        elif member["posix"] in _POSIX_CLASSES:
+            members += _POSIX_CLASSES[member["posix"]]
+        else:
+            return None
+        position = member.end()
+    return f"(?!/){opening}{members}]", position + 1

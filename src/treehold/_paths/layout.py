@@ -1,4 +1,4 @@
-"""Where the mounts are, in the workspace and on the host; and the workspace path that a caller means."""
+"""Where the mounts are, in the workspace and on the host, and which workspace path a caller means."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -22,42 +22,62 @@ MAX_PATH = 16_384
 
 @dataclass(frozen=True)
 class Layout:
-    """A mount is known by its point, the workspace path of its root. One directory alone is the mount `.`."""
+    """The arrangement of a workspace's mounts.
+
+    A mount is known by its mount point, which is the workspace path of its root. A workspace of one
+    directory has the single mount `.`.
+    """
 
     mount_points: frozenset[str] = frozenset({ROOT})
     hosts: Mapping[str, str] = field(default_factory=dict)
-    """The point for each spelling of a mount's directory on this machine, real ones first."""
+    """The mount point for each spelling of a mount's host directory. Real paths come first."""
     hidden_directories: Mapping[str, str | None] = field(default_factory=dict)
-    """Directories that are seen at another point instead; or, with None, that are stores."""
+    """Directories that are left out of their mount: the mount point that shows each, or None for a store."""
     read_only: frozenset[str] = frozenset()
+    """The mount points of the mounts that cannot be changed."""
     no_follow_mounts: frozenset[str] = frozenset()
+    """The mount points of the mounts in which symlinks are not followed."""
 
     @cached_property
     def mount_ancestors(self) -> dict[str, set[str]]:
-        """Each mount point and each directory above one, with its names that are such too."""
-        ways: dict[str, set[str]] = {
-            above: set() for point in self.mount_points for above in self_and_ancestors(point)
+        """Each mount point and each directory above one, with the names in it that lead to a mount."""
+        children: dict[str, set[str]] = {
+            ancestor: set() for point in self.mount_points for ancestor in self_and_ancestors(point)
         }
-        for directory, name in (split(path) for path in ways if path != ROOT):
-            ways[directory].add(name)
-        return ways
+        for path in children:
+            if path != ROOT:
+                directory, name = split(path)
+                children[directory].add(name)
+        return children
 
     def mount_of(self, path: str) -> str | None:
-        """None for a directory that only holds mounts."""
+        """Return the mount point that a path is under, or None for a directory that only holds mounts."""
         return ROOT if len(self.mount_ancestors) == 1 else enclosing(path, self.mount_points)
 
     def host_of(self, point: str) -> str | None:
-        return next((host for host, each in self.hosts.items() if each == point), None)
+        """Return the real host directory of a mount, or None if it has none."""
+        return next((host for host, mount_point in self.hosts.items() if mount_point == point), None)
 
     def from_host(self, host_path: str) -> str | None:
-        """The workspace path, not yet collapsed, of an absolute host path. None if it lies in no mount."""
+        """Return the workspace path, not yet collapsed, of an absolute host path, or None if no mount has it."""
         for host in sorted(self.hosts, key=len, reverse=True):
-            if (rest := beneath_host(host_path, host)) is not None:
+            rest = beneath_host(host_path, host)
+            if rest is not None:
                 return f"{self.hosts[host]}/{rest}"
         return None
 
     def normalize(self, path: PathArgument) -> str:
-        if not isinstance(path, str | os.PathLike) or not isinstance(spelled := os.fspath(path), str):
+        """Return the workspace path that a caller's path means.
+
+        A string is a workspace path, even with a leading slash. An absolute `Path` is a host path.
+
+        Raises:
+            InvalidArgumentError: It is neither a string nor a path.
+            InvalidPathError: No file can have it, it leads outside the workspace, or it is ambiguous.
+            LimitError: It is too long.
+        """
+        spelled = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+        if not isinstance(spelled, str):
             raise InvalidArgumentError(f"a path must be a str or a Path, not {type(path).__name__}.")
         if not spelled or "\0" in spelled:
             raise InvalidPathError("a path cannot be empty or hold a NUL character.", path=spelled)
@@ -73,13 +93,14 @@ class Layout:
         if isinstance(path, str):
             self._refuse_ambiguous(text)
         elif PurePath(text).is_absolute():
-            text = self._under_a_root(text)
+            text = self._resolve_host_path(text)
         normal = collapse(text)
         if normal is None:
             raise InvalidPathError("this path leads outside the workspace.", path=spelled)
         return normal
 
     def normalize_all(self, paths: PathArgument | Iterable[PathArgument] | None) -> set[str] | None:
+        """Normalize one path or several. None stays None."""
         if paths is None:
             return None
         if isinstance(paths, str | os.PathLike):
@@ -89,7 +110,10 @@ class Layout:
         return set(map(self.normalize, paths))
 
     def _refuse_ambiguous(self, text: str) -> None:
-        as_host = self.from_host(text) if text.startswith("/") and "/" not in self.hosts else None
+        """Refuse a string that would mean one file as a host path and another as a workspace path."""
+        if not text.startswith("/") or "/" in self.hosts:
+            return
+        as_host = self.from_host(text)
         if as_host is not None and collapse(as_host) != collapse(text):
             raise InvalidPathError(
                 "this could be a host path or a workspace path.",
@@ -97,11 +121,12 @@ class Layout:
                 hint=f"Write it relative to the root ({collapse(as_host) or ROOT!r}), or pass a pathlib.Path.",
             )
 
-    def _under_a_root(self, text: str) -> str:
-        directory, name = os.path.split(text)
-        found = self.from_host(os.path.normpath(text)) or self.from_host(
-            os.path.join(os.path.realpath(directory), name)
-        )
+    def _resolve_host_path(self, text: str) -> str:
+        """Return the workspace path of a host path, which may reach its mount through a symlink."""
+        found = self.from_host(os.path.normpath(text))
+        if found is None:
+            directory, name = os.path.split(text)
+            found = self.from_host(os.path.join(os.path.realpath(directory), name))
         if found is None:
             raise InvalidPathError("this host path is not under the workspace's root.", path=text)
         return found
