@@ -51,9 +51,11 @@ def test_once_and_again_after_a_compaction(c, root):
 
 
 def test_the_order_of_a_baseline(ws, root, tmp_path):
-    make(root, FILES), make(tmp_path, {"mine.md": b"global rule"})
+    make(root, FILES)
+    make(tmp_path, {"mine.md": b"global rule"})
     c = ws.conversation("id", directory="pkg", global_file=tmp_path / "mine.md")
-    c.touch("other/x"), c.touch("pkg/sub/x")
+    c.touch("other/x")
+    c.touch("pkg/sub/x")
     assert (
         rules(c.baseline()) == ["global", "root", "pkg", "other", "sub"] and str(tmp_path) not in c.baseline()
     )
@@ -79,7 +81,8 @@ def test_two_links_to_one_file_and_failed_discoveries(c, root):
 
 def test_a_discovery_is_a_public_event(ws, c):
     with ws.events() as events:
-        c.at(7), c.touch("pkg/sub/x")
+        c.at(7)
+        c.touch("pkg/sub/x")
         first = next_event(events, InstructionsDiscovered)
     assert first == c.events()[0] == InstructionsDiscovered("id", "pkg/AGENTS.md", "pkg rule\n", 7, 1, ".")
     assert [getattr(each, "kind", None) for each in c.events(every=True)] == [
@@ -92,20 +95,22 @@ def test_a_discovery_is_a_public_event(ws, c):
 
 
 def test_a_discovery_for_a_directory_that_was_left_is_ignored(ws, c, monkeypatch):
-    real = c._files.of
+    real = c._files.read
 
     def moving(*arguments, **options):
         monkeypatch.undo()
         ws.conversation("id").move("other")
         return real(*arguments, **options)
 
-    monkeypatch.setattr(c._files, "of", moving)
+    monkeypatch.setattr(c._files, "read", moving)
     c.touch("pkg/a.py")
     assert c.events() == [] and rules(c.baseline()) == ["root", "other"]
 
 
 def test_updates_tell_only_what_changed(c, root):
-    c.touch("pkg/sub/x"), c.update(), c.touch("other")
+    c.touch("pkg/sub/x")
+    c.update()
+    c.touch("other")
     assert rules(c.update()) == ["other"]
     (root / "pkg/AGENTS.md").write_text("edited rule")
     assert rules(update := c.update()) == ["edited"] and "replace" in update
@@ -131,17 +136,25 @@ def test_an_unreadable_file_keeps_its_last_content(root):
     make(root, FILES)
     with Workspace.open(root) as ws:
         c = ws.conversation("id", directory="pkg")
-        c.baseline(), sh(root, "chmod 0 pkg")
+        c.baseline()
+        sh(root, "chmod 0 pkg")
         assert c.update() is None
         c.compacted()
         assert rules(c.baseline()) == ["root", "pkg"]
 
 
 def test_forks_and_moves(c):
-    c.at(1), c.touch("pkg"), c.update()
-    c.at(2), c.touch("other")
-    c.at(3), c.update(), c.compacted(), c.baseline()
-    first, second = c.fork("first", at=1), c.fork("second", at=2)
+    c.at(1)
+    c.touch("pkg")
+    c.update()
+    c.at(2)
+    c.touch("other")
+    c.at(3)
+    c.update()
+    c.compacted()
+    c.baseline()
+    first = c.fork("first", at=1)
+    second = c.fork("second", at=2)
     assert rules(first.baseline()) == ["root"] and first.update() is None and first.message == 1
     assert rules(second.update()) == ["other"] and c.update() is None
     with pytest.raises(FileExistsError):
@@ -151,8 +164,13 @@ def test_forks_and_moves(c):
 
 def test_a_revert_drops_what_came_after_and_can_undo_its_steps(ws, c, root):
     mine = ws.acting(conversation=c)
-    c.at(1), mine.write_text("early", "1")
-    c.at(2), c.touch("pkg"), c.update(), mine.write_text("late", "2"), ws.write_text("theirs", "3")
+    c.at(1)
+    mine.write_text("early", "1")
+    c.at(2)
+    c.touch("pkg")
+    c.update()
+    mine.write_text("late", "2")
+    ws.write_text("theirs", "3")
     with ws.record(conversation=c):
         sh(root, "echo > shell")
         mine.write_text("inner", "4")
@@ -189,7 +207,9 @@ def test_a_removed_link_does_not_show_the_denied_file_that_it_led_to(ws, root):
 
 def test_a_second_name_is_told_as_a_scope_and_not_as_content(c, root):
     make(root, {"twin/AGENTS.md": Link("../pkg/AGENTS.md")})
-    c.touch("pkg/a.py"), c.update(), c.touch("twin/b.py")
+    c.touch("pkg/a.py")
+    c.update()
+    c.touch("twin/b.py")
     assert "twin" in (told := c.update()) and not rules(told) and len(c.events()) == 1
 
 

@@ -1,1 +1,1 @@
-"""Directory instructions, and the conversations that track them."""
+"""Instruction files such as `AGENTS.md`, and the conversations that track which a model has been given."""

@@ -1,8 +1,12 @@
-"""`Conversation`: which instructions a model has been given, kept where no compaction of its transcript can reach."""
+"""Tracking which instruction files a model has been given.
+
+A conversation is a log of events in the store, where summarising the model's transcript cannot lose it.
+A method that reads files does so outside any database transaction. It then writes its event only
+if the log has not grown meanwhile, and otherwise starts again.
+"""
 
 import contextlib
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +16,7 @@ from treehold._errors import ConflictError, ExistsError, TreeholdError
 from treehold._history.applied import Applied
 from treehold._history.effects import Effects
 from treehold._instructions import render
-from treehold._instructions.files import File, InstructionFiles, contents
+from treehold._instructions.files import InstructionFile, InstructionFiles, contents
 from treehold._instructions.state import REACHED, SOURCES, ConversationState, with_files
 from treehold._paths.names import PathArgument, parent
 from treehold._store.tables.conversations import EventKind, EventRow
@@ -21,213 +25,272 @@ from treehold._watch.events import ConversationEvent, InstructionsDiscovered, as
 
 
 class Conversation:
-    """From `Workspace.conversation`. Any number of threads and processes can share one."""
+    """A record of which instruction files, such as `AGENTS.md`, a model has been given.
+
+    Get one from `Workspace.conversation`. It is kept in the store, so it survives a restart, and any
+    number of threads and processes can share it.
+
+    Attributes:
+        id: The name under which it is stored.
+    """
 
     def __init__(self, context: Context, id: str, files: InstructionFiles, *, keep_alive: object) -> None:
-        """`keep_alive` is the workspace, whose watcher would end if it were garbage collected."""
         self.id = id
         self._context = context
+        # This is the workspace, whose watcher would end if it were garbage collected.
         self._keep_alive = keep_alive
         self._store = context.store
         self._files = files
-        self._known = ConversationState()
+        self._cached_state = ConversationState()
 
     def __repr__(self) -> str:
         return f"<Conversation {self.id!r}>"
 
     @property
     def directory(self) -> str:
+        """The directory in which the conversation works."""
         return self._state().directory
 
     @property
     def message(self) -> int:
+        """The number of the current message, as `at()` or `revert()` last set it. It starts at 0."""
         return self._state().message
 
     def baseline(self) -> str:
-        """Text for the system prompt. It stays the same until a compaction or a move."""
-        while (text := (state := self._state()).baseline) is None:
-            files = self._current(state)
-            whole = render.render_all(contents(files), self._files.budget)
-            self._tell(state, EventKind.BASELINE, files, text=whole)
-        if len(shown := self._files.showable(state.in_baseline)) == len(state.in_baseline):
-            return text
-        return render.render_all(contents(shown.values()), self._files.budget)
+        """Return the instructions for the system prompt.
+
+        They are those of the global file, of the directories from the root down to `directory`, and
+        of the files that have been discovered. The text stays the same until `compacted()` or
+        `move()`, except that a file which this handle may not read is left out.
+        """
+        state = self._state()
+        while state.baseline is None:
+            files = self._read_files(state)
+            text = render.render_all(contents(files), self._files.budget)
+            self._record_told(state, EventKind.BASELINE, files, text=text)
+            state = self._state()
+        permitted = self._files.permitted(state.baseline_files)
+        if len(permitted) == len(state.baseline_files):
+            return state.baseline
+        return render.render_all(contents(permitted.values()), self._files.budget)
 
     def at(self, message: int) -> None:
-        """Discoveries, updates and steps belong to this message from now on."""
-        _check_message(message)
+        """Assign discoveries, updates and steps to this message of the transcript from now on."""
+        check_count("a message", message, required=True)
         if message != self.message:
             self._begin_message(EventKind.AT, message)
 
     def touch(self, path: PathArgument) -> None:
-        """Discover the files that govern a path which is being read, listed or changed. It never fails."""
+        """Discover the instruction files that apply to a path which is being read, listed or changed.
+
+        The next `update()` returns them. A path that is invalid or unreadable is not an error.
+        """
         with contextlib.suppress(TreeholdError, OSError):
-            directories = self._files.above(self._context.layout.normalize(path))
+            directories = self._files.directories_for(self._context.layout.normalize(path))
             began_in = self.directory
-            while (state := self._state()).directory == began_in and not self._discover(state, directories):
-                pass
+            while True:
+                state = self._state()
+                # A move clears the discoveries, and this one belongs before it.
+                if state.directory != began_in or self._record_discoveries(state, directories):
+                    return
 
     def update(self, *, max_bytes: int | None = None) -> str | None:
-        """What has changed since the model was last told. The caller must pass it on."""
+        """Return the instructions that have been added, edited or withdrawn since the model was last told.
+
+        The model then counts as told, so the caller must pass the text on.
+
+        Args:
+            max_bytes: A limit on this text, if it is to be lower than the conversation's own.
+
+        Returns:
+            The text, or None if nothing has changed.
+        """
         check_count("max_bytes", max_bytes)
         budget = self._files.budget if max_bytes is None else min(max_bytes, self._files.budget)
         while True:
-            files = self._current(state := self._state())
-            told = self._files.showable(state.told)
-            telling = render.render_changes(old := contents(told.values()), contents(files), budget)
-            if telling is None:
+            state = self._state()
+            files = self._read_files(state)
+            told = self._files.permitted(state.told)
+            changes = render.render_changes(contents(told.values()), contents(files), budget)
+            if changes is None:
                 return None
-            # What there was no room to name stays as it was told, and so is news for the next update.
-            held = {file.path: file for file in files} | {path: told.get(path) for path in telling.unnamed}
-            news = [
-                file._replace(content=None) if old.get(file.path) == file.content else file
-                for file in filter(None, held.values())
-            ]
-            if self._tell(state, EventKind.TOLD, news):
-                return telling.text
+            if self._record_told(state, EventKind.TOLD, _files_to_record(files, told, changes.unnamed)):
+                return changes.text
 
     def compacted(self) -> None:
-        """The transcript has been summarised. The next baseline, or else the next update, restates everything."""
+        """Note that the transcript has been summarised.
+
+        The next `baseline()`, or else the next `update()`, restates everything.
+        """
         self._append(self._state(), EventKind.COMPACTED)
 
     def move(self, directory: PathArgument) -> str:
-        """Work in another directory. Discoveries are cleared. Returns the new baseline."""
+        """Change to another directory, clear the discoveries, and return the new baseline."""
         self._append(self._state(), EventKind.MOVED, directory=self._context.layout.normalize(directory))
         return self.baseline()
 
     def fork(self, id: str, /, *, at: int | None = None) -> "Conversation":
-        """A new conversation that knows what this one did up to and including message `at`, by default all."""
-        check_text("an id", id or "")
-        _check_message(last := self.message if at is None else at)
+        """Return a new conversation that knows what this one does.
+
+        It does not inherit this one's steps, so reverting it never undoes them.
+
+        Args:
+            id: The name of the new conversation.
+            at: Copy only what was known up to and including this message.
+
+        Raises:
+            ExistsError: There is a conversation with this id already.
+        """
+        check_text("an id", id, required=True)
+        message = self.message if at is None else at
+        check_count("a message", message, required=True)
+        table = self._store.conversations
         with self._store.transaction(durable=True):
-            if self._store.conversations.of(id):
+            if table.of(id):
                 raise ExistsError(f"there is a conversation {id!r} already.")
-            for event in self._store.conversations.of(self.id):
-                if (at is None or event.message <= at) and event.kind not in (
-                    EventKind.STEP,
-                    EventKind.REVERTED,
-                ):
-                    self._store.conversations.add(replace(event, conversation=id, is_inherited=True))
-            (other := Conversation(self._context, id, self._files, keep_alive=self._keep_alive)).at(last)
-        return other
+            for event in table.of(self.id):
+                is_in_range = at is None or event.message <= at
+                if is_in_range and event.kind not in (EventKind.STEP, EventKind.REVERTED):
+                    table.add(replace(event, conversation=id, is_inherited=True))
+            fork = Conversation(self._context, id, self._files, keep_alive=self._keep_alive)
+            fork.at(message)
+        return fork
 
     def revert(self, to: int, *, files: bool = False) -> Applied | None:
-        """Drop what came after message `to`. With `files` its later steps are undone first, and that is returned."""
-        _check_message(to)
+        """Drop what came after a message.
+
+        Args:
+            to: The last message to keep.
+            files: First undo the steps that the conversation made after that message.
+
+        Returns:
+            The result of the undo, or None without `files`.
+
+        Raises:
+            ConflictError: The undo has a conflict, or a step began by that message and went on
+                after it. Nothing is dropped.
+        """
+        check_count("a message", to, required=True)
         check_flags(files=files)
         events = self._store.conversations.of(self.id)
+        result = None
         if files:
             self._check_no_step_spans(events, to)
-        later = [event.step for event in events if event.step and event.message > to]
-        result = undo_steps(self._context, later) if files else None
+            later_steps = [event.step for event in events if event.step and event.message > to]
+            result = undo_steps(self._context, later_steps)
         with self._store.transaction(durable=True):
             self._store.conversations.drop_after(self.id, to)
             self._begin_message(EventKind.REVERTED, to)
         return result
 
     def events(self, *, every: bool = False) -> list[InstructionsDiscovered | ConversationEvent]:
-        """The discoveries in force, in order. With `every`, the whole log that its state is rebuilt from."""
-        rows = self._store.conversations.of(self.id) if every else self._state().discovered.values()
-        return [event for row, files in with_files(rows) for event in self._public(row, files)]
+        """Return the discoveries that are in force, in order.
 
-    def _public(
-        self, row: EventRow, read: Mapping[str, File]
-    ) -> Iterator[InstructionsDiscovered | ConversationEvent]:
-        files = {path: file.content for path, file in self._files.showable(read).items()}
-        if row.kind != EventKind.DISCOVERED:
-            yield ConversationEvent(
-                self.id, row.kind, row.message, row.directory, files, f"s{row.step}" if row.step else None
-            )
-        elif files:
-            yield as_discovery(row)
+        Args:
+            every: Return the whole log from which the conversation's state is rebuilt.
+        """
+        rows = self._store.conversations.of(self.id) if every else self._state().discovered.values()
+        events: list[InstructionsDiscovered | ConversationEvent] = []
+        for row, files in with_files(rows):
+            permitted = {path: file.content for path, file in self._files.permitted(files).items()}
+            if row.kind != EventKind.DISCOVERED:
+                step = f"s{row.step}" if row.step else None
+                events.append(
+                    ConversationEvent(self.id, row.kind, row.message, row.directory, permitted, step)
+                )
+            elif permitted:
+                events.append(as_discovery(row))
+        return events
 
     def _start(self, directory: str) -> None:
-        if not self._state().last:
-            with self._store.transaction(durable=True):
-                if not (state := self._state()).last:  # somebody else may have begun it meanwhile
-                    self._append(state, EventKind.MOVED, directory=directory)
+        """Write the conversation's first event, unless it has one."""
+        if self._state().last:
+            return
+        with self._store.transaction(durable=True):
+            state = self._state()
+            if not state.last:  # Somebody else may have begun it meanwhile.
+                self._append(state, EventKind.MOVED, directory=directory)
 
     def _note_step(self, step: int) -> None:
         self._append(self._state(), EventKind.STEP, step=step)
 
     def _begin_message(self, kind: EventKind, message: int) -> None:
-        """Its `order` is the last record so far, which tells what message any record was made in."""
+        """Write the event that starts a message.
+
+        Its `order` is the last record of history so far, which tells what message any record was made in.
+        """
         with self._store.transaction(durable=True):
-            last = self._store.records.last_sequence()
-            self._append(self._state(), kind, message=message, order=last)
+            last_record = self._store.records.last_sequence()
+            self._append(self._state(), kind, message=message, order=last_record)
 
     def _check_no_step_spans(self, events: Sequence[EventRow], to: int) -> None:
-        """A step is undone whole, so one that went on after message `to` can be neither kept nor taken back."""
+        """Refuse to revert into the middle of a step, which could be neither kept nor undone whole."""
         starts = [event for event in events if event.kind in (EventKind.AT, EventKind.REVERTED)]
-        began = {event.step: event.message for event in events if event.step and event.message <= to}
-        for record in self._store.records.of_steps(list(began)):
-            message = next((each.message for each in reversed(starts) if each.order < record.sequence), 0)
-            if message > to and record.step in began and Effects(self._store).is_in_effect(record):
-                first = began[record.step]
-                earlier = f"revert to message {first - 1} to take back all of it, " * (first > 0)
-                raise ConflictError(
-                    f"s{record.step} began in message {first} and went on in message {message}, "
-                    "and a step is undone whole.",
-                    hint=f"Undo s{record.step} first, {earlier}or pass files=False.",
-                )
+        first_messages = {event.step: event.message for event in events if event.step and event.message <= to}
+        for record in self._store.records.of_steps(list(first_messages)):
+            message = next((start.message for start in reversed(starts) if start.order < record.sequence), 0)
+            if message > to and record.step in first_messages and Effects(self._store).is_in_effect(record):
+                raise _spanning_step_error(record.step, first_messages[record.step], message)
 
-    def _current(self, state: ConversationState) -> list[File]:
-        return self._files.of(state.directories, state.known, with_global=True)
+    def _read_files(self, state: ConversationState) -> list[InstructionFile]:
+        """Read the files that are in force."""
+        return self._files.read(state.directories, state.last_read, with_global=True)
 
-    def _tell(self, state: ConversationState, kind: EventKind, files: Sequence[File], text: str = "") -> bool:
-        """False if somebody else has changed the state meanwhile."""
+    def _record_told(
+        self, state: ConversationState, kind: EventKind, files: Sequence[InstructionFile], text: str = ""
+    ) -> bool:
+        """Record what the model is told. Return False, and write nothing, if `state` is out of date."""
         with self._store.transaction(durable=True):
             if self._state().last != state.last:
                 return False
-            if sources := {file.path: file.real for file in files if file.real not in ("", file.path)}:
+            sources = {file.path: file.real_path for file in files if file.real_path not in ("", file.path)}
+            if sources:
                 self._append(state, SOURCES, files=sources)
-            told = {file.path: file.content for file in files}
-            self._append(state, kind, files=told, text=text)
+            self._append(state, kind, files={file.path: file.content for file in files}, text=text)
         return True
 
-    def _discover(self, state: ConversationState, directories: list[str]) -> bool:
-        """False if somebody else has changed the state meanwhile."""
-        old = set(state.directories)
-        new = [each for each in directories if each not in old]
-        if not self._files.of(new, {}):
+    def _record_discoveries(self, state: ConversationState, directories: list[str]) -> bool:
+        """Record the new files in some directories. Return False, and write nothing, if `state` is out of date."""
+        old_directories = set(state.directories)
+        new_directories = [directory for directory in directories if directory not in old_directories]
+        if not self._files.read(new_directories, {}):
             return True
-        found = [
-            file for file in self._files.of([*state.directories, *new], {}) if parent(file.path) not in old
-        ]
+        # The old ones are read too, to tell whether a new file is only another name for one of theirs.
+        all_files = self._files.read([*state.directories, *new_directories], {})
+        new_files = [file for file in all_files if parent(file.path) not in old_directories]
         with self._store.transaction(durable=True):
             if self._state().last != state.last:
                 return False
             order = len(state.discovered)
-            for file in found:
-                order += not file.is_repeat
-                self._append(
-                    state,
-                    REACHED if file.is_repeat else EventKind.DISCOVERED,
-                    files=contents([file]),
-                    text=file.real,
-                    order=order,
-                )
+            for file in new_files:
+                if not file.is_repeat:
+                    order += 1
+                kind = REACHED if file.is_repeat else EventKind.DISCOVERED
+                self._append(state, kind, files=contents([file]), text=file.real_path, order=order)
         return True
 
     def _state(self) -> ConversationState:
-        """A new object whenever the log has grown, so that no thread sees one change."""
-        known, table = self._known, self._store.conversations
-        if events := table.of(self.id, known.last):
-            if any(event.kind == EventKind.REVERTED for event in events):
-                known, events = ConversationState(), table.of(self.id)
-            known = dataclasses.replace(
-                known, discovered=dict(known.discovered), known=dict(known.known), reverts=list(known.reverts)
-            )
-            known.add(events)
-            if not self._store.database.is_in_transaction():  # which may yet be rolled back
-                self._known = known
-        return known
+        """Return the present state. It is a new object whenever the log has grown, so no thread sees one change."""
+        state = self._cached_state
+        events = self._store.conversations.of(self.id, state.last)
+        if not events:
+            return state
+        if any(event.kind == EventKind.REVERTED for event in events):
+            # A revert deletes events that the cached state includes.
+            state = ConversationState()
+            events = self._store.conversations.of(self.id)
+        else:
+            state = state.copy()
+        state.replay(events)
+        if not self._store.database.is_in_transaction():  # A transaction may yet be rolled back.
+            self._cached_state = state
+        return state
 
     def _append(self, state: ConversationState, kind: str, **fields: object) -> None:
+        """Add an event to the log. It has the state's message and directory, unless `fields` give others."""
+        event = replace(EventRow(self.id, kind, state.message, state.directory), **fields)
         with self._store.transaction(durable=True):
-            self._store.conversations.add(
-                replace(EventRow(self.id, kind, state.message, state.directory), **fields)
-            )
+            self._store.conversations.add(event)
 
 
 def open_conversation(
@@ -255,5 +318,32 @@ def step_listener(conversation: Conversation | None) -> StepListener | None:
     return None if conversation is None else conversation._note_step
 
 
-def _check_message(message: object) -> None:
-    check_count("a message", -1 if message is None else message)
+def _files_to_record(
+    current: Sequence[InstructionFile], told: Mapping[str, InstructionFile], unnamed: frozenset[str]
+) -> list[InstructionFile]:
+    """Return the files that the model knows after an update, without the content that it had already.
+
+    A file that there was no room to name stays as it was told, and so is news for the next update.
+    """
+    known = {file.path: file for file in current}
+    for path in unnamed:
+        if path in told:
+            known[path] = told[path]
+        else:
+            known.pop(path, None)
+    old_contents = contents(told.values())
+    return [
+        file._replace(content=None) if old_contents.get(path) == file.content else file
+        for path, file in known.items()
+    ]
+
+
+def _spanning_step_error(step: int, first_message: int, later_message: int) -> ConflictError:
+    revert_further = ""
+    if first_message > 0:
+        revert_further = f"revert to message {first_message - 1} to take back all of it, "
+    return ConflictError(
+        f"s{step} began in message {first_message} and went on in message {later_message}, "
+        "and a step is undone whole.",
+        hint=f"Undo s{step} first, {revert_further}or pass files=False.",
+    )

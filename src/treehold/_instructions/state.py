@@ -1,73 +1,116 @@
-"""A conversation's state, which is nothing but its events added up."""
+"""A conversation's state, which is rebuilt by replaying its log of events."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from treehold._instructions.files import File
+from treehold._instructions.files import InstructionFile
 from treehold._paths.names import ROOT, parent, self_and_ancestors
 from treehold._store.tables.conversations import EventKind, EventRow
 
 REACHED = "reached"
-"""The kind of row for a further name of a file that has been discovered."""
+"""The kind of event for a further name of a file that has been discovered."""
 SOURCES = "sources"
 """The kind of row that says where links led, for the files of the next row. The two are written together."""
 
 
 @dataclass
 class ConversationState:
+    """The result of a conversation's events so far.
+
+    Threads share a state without a lock, so `replay` is called only on one that is not yet shared.
+    """
+
     directory: str = ROOT
+    """Where the conversation works."""
     message: int = 0
+    """The message of the transcript that new events belong to."""
     discovered: dict[str, EventRow] = field(default_factory=dict)
-    reached: tuple[str, ...] = ()
-    """The directory of each discovery, and of each further name of one."""
+    """The event that discovered each file since the last move, by the file's path."""
+    discovered_directories: tuple[str, ...] = ()
+    """The directory of each discovered file, and of each further name of one."""
     baseline: str | None = None
-    in_baseline: dict[str, File] = field(default_factory=dict)
-    told: dict[str, File] = field(default_factory=dict)
-    """What the model holds to be in force."""
-    known: dict[str, File] = field(default_factory=dict)
-    """Each file as it was last read."""
+    """The text for the system prompt, or None if it must be made afresh."""
+    baseline_files: dict[str, InstructionFile] = field(default_factory=dict)
+    """The files that `baseline` was made from."""
+    told: dict[str, InstructionFile] = field(default_factory=dict)
+    """The files that are in force, as far as the model has been told."""
+    last_read: dict[str, InstructionFile] = field(default_factory=dict)
+    """Each file as it was last read, for use while it cannot be read."""
     reverts: list[EventRow] = field(default_factory=list)
+    """The events that reverted the conversation."""
     last: int = 0
-    """The number of the last event."""
+    """The number of the last event, or 0 if there is none."""
 
     @property
     def directories(self) -> list[str]:
-        return [*reversed(list(self_and_ancestors(self.directory))), *self.reached]
+        """The directories whose files are in force: from the root to `directory`, then the discovered."""
+        from_root = reversed(list(self_and_ancestors(self.directory)))
+        return [*from_root, *self.discovered_directories]
 
-    def add(self, events: Iterable[EventRow]) -> None:
+    def copy(self) -> "ConversationState":
+        """Return a state on which more events can be replayed without changing this one."""
+        return dataclasses.replace(
+            self, discovered=dict(self.discovered), last_read=dict(self.last_read), reverts=list(self.reverts)
+        )
+
+    def replay(self, events: Iterable[EventRow]) -> None:
+        """Bring the state up to date with further events."""
         for event, files in with_files(events):
             self.last = event.number
-            if event.kind in (EventKind.AT, EventKind.REVERTED):
+            if event.kind == EventKind.AT:
                 self.message = event.message
-                self.reverts += [event] * (event.kind == EventKind.REVERTED)
+            elif event.kind == EventKind.REVERTED:
+                self.message = event.message
+                self.reverts.append(event)
             elif event.kind == EventKind.MOVED:
-                self.directory, self.discovered, self.baseline, self.told = event.directory, {}, None, {}
-                self.reached = ()
+                self.directory = event.directory
+                self.discovered = {}
+                self.discovered_directories = ()
+                self._forget_told()
             elif event.kind == EventKind.COMPACTED:
-                self.baseline, self.told = None, {}
-            elif event.kind in (EventKind.BASELINE, EventKind.TOLD):
-                self.told = {
-                    path: file._replace(content=file.content or self.told.get(path, file).content or "")
-                    for path, file in files.items()
-                }
-                self.known = dict(self.told)
-                if event.kind == EventKind.BASELINE:
-                    self.baseline, self.in_baseline = event.text, files
+                self._forget_told()
+            elif event.kind == EventKind.BASELINE:
+                self._set_told(files)
+                self.baseline = event.text
+                self.baseline_files = files
+            elif event.kind == EventKind.TOLD:
+                self._set_told(files)
             elif event.kind in (EventKind.DISCOVERED, REACHED) and event.directory == self.directory:
-                for path, file in files.items():
-                    self.reached += (parent(path),)
-                    self.known.setdefault(path, file)
-                    if event.kind == EventKind.DISCOVERED:
-                        self.discovered.setdefault(path, event)
+                self._add_discovery(event, files)
+
+    def _forget_told(self) -> None:
+        self.baseline = None
+        self.told = {}
+
+    def _set_told(self, files: dict[str, InstructionFile]) -> None:
+        """Note what the model was told. The log leaves out content that is the same as the last time."""
+        self.told = {
+            path: file._replace(content=file.content or self.told.get(path, file).content or "")
+            for path, file in files.items()
+        }
+        self.last_read = dict(self.told)
+
+    def _add_discovery(self, event: EventRow, files: dict[str, InstructionFile]) -> None:
+        for path, file in files.items():
+            self.discovered_directories += (parent(path),)
+            self.last_read.setdefault(path, file)
+            if event.kind == EventKind.DISCOVERED:
+                self.discovered.setdefault(path, event)
 
 
-def with_files(events: Iterable[EventRow]) -> Iterator[tuple[EventRow, dict[str, File]]]:
-    """Each event, and its files with where they were read from."""
+def with_files(events: Iterable[EventRow]) -> Iterator[tuple[EventRow, dict[str, InstructionFile]]]:
+    """Yield each event with its files by path. A `SOURCES` row is folded into the event that follows it."""
     sources: dict[str, str | None] = {}
     for event in events:
         if event.kind == SOURCES:
             sources = event.files
             continue
-        real = event.text if event.kind in (EventKind.DISCOVERED, REACHED) else ""
-        yield event, {path: File(path, text, sources.get(path) or real) for path, text in event.files.items()}
+        # A discovery is about one file, and has that file's real path as its text.
+        real_path = event.text if event.kind in (EventKind.DISCOVERED, REACHED) else ""
+        files = {
+            path: InstructionFile(path, content, sources.get(path) or real_path)
+            for path, content in event.files.items()
+        }
+        yield event, files
         sources = {}
