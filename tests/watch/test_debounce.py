@@ -16,7 +16,7 @@ class Clock:
 def started(window):
     debouncer = Debouncer(window, clock := Clock())
     assert (debouncer.due(), debouncer.remaining()) == (None, math.inf)
-    debouncer.change()
+    debouncer.note_change()
     return debouncer, clock
 
 
@@ -25,7 +25,7 @@ def test_a_batch_is_due_after_a_whole_quiet_window():
     for _ in range(8):
         clock.now += 0.375
         assert debouncer.due() is None
-        debouncer.change()
+        debouncer.note_change()
     assert debouncer.remaining() == 0.5
     clock.now += 0.5
     assert debouncer.due() == "quiet"
@@ -37,16 +37,16 @@ def test_a_batch_is_due_after_a_whole_quiet_window():
 def test_writes_that_never_stop_are_cut_at_the_cap(window, cap):
     debouncer, clock = started(window)
     while debouncer.due() is None:
-        debouncer.change()
+        debouncer.note_change()
         clock.now += cap / 64
     assert (debouncer.due(), clock.now - 100) == ("cap", cap)
 
 
 def test_ten_thousand_messages_end_a_batch():
     debouncer, _ = started(1)
-    debouncer.change(9_998)
+    debouncer.note_change(9_998)
     assert debouncer.due() is None
-    debouncer.change()
+    debouncer.note_change()
     assert debouncer.due() == "message_limit"
 
 
@@ -55,7 +55,7 @@ def test_zero_turns_it_off_but_a_save_is_still_held_up_to_the_cap():
     assert debouncer.due() == "disabled"
     debouncer.hold(0.25)
     assert debouncer.remaining() == 0.25
-    debouncer.change()
+    debouncer.note_change()
     assert debouncer.due() == "disabled"
     debouncer.hold(5)
     clock.now += 1

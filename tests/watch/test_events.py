@@ -82,11 +82,11 @@ def test_reads_and_ignored_paths_do_not_open_a_batch(root, ws):
         watcher = ws._context.resources.watcher
         with watcher._lock:
             watcher._tracker.watches.flush()
-            watcher._hear()
+            watcher._process_notices()
             assert not events._subscription.debouncer.is_open
             make(root, {"a": b"2"})
             watcher._tracker.watches.flush()
-            watcher._hear()
+            watcher._process_notices()
             assert events._subscription.debouncer.is_open
 
 
@@ -148,7 +148,7 @@ def test_a_file_that_really_is_emptied_is_reported(root, ws, stays_open):
 
 
 def test_where_closing_is_not_told_an_empty_file_waits_a_moment(monkeypatch):
-    monkeypatch.setattr("treehold._snapshot.change_tracker.BLIND_HOLD", 30)
+    monkeypatch.setattr("treehold._snapshot.change_tracker.EMPTY_FILE_DELAY", 30)
     with (
         Workspace(filesystem := MemoryFileSystem(), watch="always") as ws,
         ws.events(debounce=60),
@@ -201,12 +201,12 @@ def test_replaying_the_events_gives_the_real_tree(root):
 
 
 def test_a_slow_consumer_costs_no_memory_and_loses_nothing(monkeypatch):
-    monkeypatch.setattr(subscription, "_MAX_WAITING", 5)
+    monkeypatch.setattr(subscription, "_MAX_QUEUED", 5)
     with Workspace() as ws, ws.events(debounce=0) as events:
         for n in range(40):
             ws.write_text(f"{n:02}", "1")
             ws._context.resources.watcher.interrupt(events._subscription)
-        assert len(events._subscription._waiting) == 5
+        assert len(events._subscription._queue) == 5
         assert [next_event(events).changes.paths for _ in range(40)] == [[f"{n:02}"] for n in range(40)]
 
 

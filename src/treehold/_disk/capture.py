@@ -1,4 +1,4 @@
-"""Turning one path on the disk into an entry."""
+"""Turning one path on the disk into a tree entry, and saving its content."""
 
 import errno
 import os
@@ -17,13 +17,22 @@ from treehold._objects.entry import LINK_MODE, Entry, ExclusionReason, Kind, kin
 from treehold._text.encoding import is_text
 
 MAX_KEPT_ASIDE = 256 << 10
+"""The size of the largest ignored file whose content is saved."""
 
-_ATTEMPTS = 3
-_COVERS = {IgnoreStatus.REPOSITORY: ExclusionReason.REPOSITORY, IgnoreStatus.STORE: ExclusionReason.STORE}
+_MAX_ATTEMPTS = 3
+_INTERNAL_REASONS = {
+    IgnoreStatus.REPOSITORY: ExclusionReason.REPOSITORY,
+    IgnoreStatus.STORE: ExclusionReason.STORE,
+}
+_KIND_CHANGED_ERRNOS = (errno.EISDIR, errno.EINVAL)
+"""What reading a file or a link fails with once something of another kind has replaced it."""
 
 
 def read_chunks(filesystem: FileSystem, path: str, size: int) -> Iterator[bytes]:
-    """A file that was `size` long, with one byte more if it has grown."""
+    """Yield the content of a file that is expected to be `size` bytes long.
+
+    If the file has grown, one more byte is yielded, so that the caller can tell.
+    """
     for offset in range(0, size + 1, CHUNK_SIZE):
         chunk = filesystem.read(path, offset, min(CHUNK_SIZE, size + 1 - offset))
         if chunk:
@@ -40,105 +49,133 @@ def hash_file(filesystem: FileSystem, path: str, size: int) -> bytes:
     return hasher.digest()
 
 
+def is_fatal(error: OSError) -> bool:
+    """Return whether an error must end a scan, because it is not the fault of the one path being read."""
+    return isinstance(error, TreeholdError) or error.errno in RESOURCE_ERRNOS
+
+
 class Capture:
+    """Makes the entry for a path, and adds the content to a write buffer.
+
+    Other programs may be changing the path meanwhile. One that changes while it is read is tried again, and one
+    that cannot be read is omitted, so that no single path can make a snapshot fail.
+    """
+
     def __init__(self, filesystem: FileSystem, coverage: Coverage, buffer: WriteBuffer) -> None:
         self._filesystem = filesystem
         self._coverage = coverage
         self._buffer = buffer
 
     def entry(
-        self, path: str, found: Stat, rules: DirectoryRules, unchanged: Entry | None = None
+        self, path: str, stat: Stat, rules: DirectoryRules, cached: Entry | None = None
     ) -> tuple[Entry | None, IgnoreStatus]:
-        """The entry at `path`, None if it has gone. A directory that is to be entered comes back shallow.
+        """Return a path's entry, or None if it has gone, and its ignore status.
 
-        `unchanged` is the entry that the same fingerprint gave before.
+        A covered directory comes back shallow: the caller is the one to enter it.
+
+        Args:
+            path: The path to capture.
+            stat: Its `stat`, which may be out of date by now.
+            rules: The rules inside its parent directory.
+            cached: The entry that the stat cache has for this very `stat`. It spares reading the content.
         """
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            status = self._coverage.status_in(rules, path, S_ISDIR(found.mode))
+        size_limit = rules.mount.options.max_file_size
+        for attempts_left in reversed(range(_MAX_ATTEMPTS)):
+            status = self._coverage.status_in(rules, path, S_ISDIR(stat.mode))
             try:
-                entry = self._attempt(
-                    path,
-                    found,
-                    status,
-                    rules.mount.options.max_file_size,
-                    unchanged,
-                    insist=not attempts_left,
-                )
+                entry = self._attempt(path, stat, status, size_limit, cached, is_last=not attempts_left)
                 if entry is not None:
                     return entry, status
             except OSError as error:
-                if isinstance(error, TreeholdError) or error.errno in RESOURCE_ERRNOS:
+                if is_fatal(error):
                     raise
-                if error.errno not in GONE_ERRNOS and error.errno not in (errno.EISDIR, errno.EINVAL):
+                if error.errno not in GONE_ERRNOS and error.errno not in _KIND_CHANGED_ERRNOS:
                     break
-            # It changed while we looked.
+
+            # The path changed while it was being read.
             try:
-                again = stat_or_none(self._filesystem, path)
+                new_stat = stat_or_none(self._filesystem, path)
             except OSError:
                 break
-            if again is None:
+            if new_stat is None:
                 return None, status
-            found, unchanged = again, None
-        return self.omitted(path, found, ExclusionReason.UNREADABLE), status
+            stat = new_stat
+            cached = None
+        return self.omitted(path, stat, ExclusionReason.UNREADABLE), status
 
-    def omitted(self, path: str, found: Stat, exclusion: ExclusionReason) -> Entry:
-        kind = kind_of(found.mode)
+    def omitted(self, path: str, stat: Stat, reason: ExclusionReason) -> Entry:
+        """Return the entry for a path whose content is not saved.
+
+        It has the path's identity, by which a rename can be recognised. A file also has its size and mtime,
+        which are the only signs that it has changed.
+        """
+        kind = kind_of(stat.mode)
+        mode = S_IMODE(stat.mode)
         try:
             identity = self._filesystem.identify(path)
         except OSError:
             identity = ""
-        if kind is not Kind.FILE or exclusion in _COVERS.values():
-            return Entry(kind, S_IMODE(found.mode), exclusion=exclusion, identity=identity)
-        return Entry(kind, S_IMODE(found.mode), found.size, b"", exclusion, None, identity, found.mtime_ns)
+        if kind is not Kind.FILE or reason in _INTERNAL_REASONS.values():
+            return Entry(kind, mode, exclusion=reason, identity=identity)
+        return Entry(kind, mode, stat.size, exclusion=reason, identity=identity, modified=stat.mtime_ns)
 
     def _attempt(
         self,
         path: str,
-        found: Stat,
+        stat: Stat,
         status: IgnoreStatus,
-        limit: int | None,
-        unchanged: Entry | None,
+        size_limit: int | None,
+        cached: Entry | None,
         *,
-        insist: bool,
+        is_last: bool,
     ) -> Entry | None:
-        kind, mode = kind_of(found.mode), S_IMODE(found.mode)
-        fits = limit is None or found.size <= limit
-        if status > IgnoreStatus.FORCED:
-            if status is IgnoreStatus.ASIDE and kind is Kind.FILE and fits and found.size <= MAX_KEPT_ASIDE:
-                return self._aside(path, found, unchanged, insist=insist)
-            return self.omitted(path, found, _COVERS.get(status, ExclusionReason.IGNORED))
+        """Try once to make the entry. Return None if the file changed while it was read.
+
+        The last attempt takes whatever it has read, because a file such as a log may never hold still.
+        This runs once for every file of a first walk, so the common cases make no further calls.
+        """
+        kind = kind_of(stat.mode)
+        mode = S_IMODE(stat.mode)
+        fits = size_limit is None or stat.size <= size_limit
+
+        if status > IgnoreStatus.FORCED:  # not covered
+            if status is IgnoreStatus.ASIDE and kind is Kind.FILE and fits and stat.size <= MAX_KEPT_ASIDE:
+                return self._keep_aside(path, stat, cached, is_last=is_last)
+            return self.omitted(path, stat, _INTERNAL_REASONS.get(status, ExclusionReason.IGNORED))
         if kind is Kind.DIRECTORY:
             return Entry(kind, mode)
         if kind is Kind.SPECIAL:
-            return self.omitted(
-                path, found, ExclusionReason.SPECIAL if found.mode else ExclusionReason.UNREADABLE
-            )
+            # A listing gives the mode 0 to an entry that it could not examine.
+            reason = ExclusionReason.SPECIAL if stat.mode else ExclusionReason.UNREADABLE
+            return self.omitted(path, stat, reason)
         if kind is Kind.FILE and not fits:
-            return self.omitted(path, found, ExclusionReason.OVERSIZE)
-        if unchanged is not None and unchanged.id:
-            return unchanged.with_exclusion(None)
-        if self._coverage.max_new_file_size is not None and found.size > self._coverage.max_new_file_size:
-            return self.omitted(path, found, ExclusionReason.NO_ROOM)
+            return self.omitted(path, stat, ExclusionReason.OVERSIZE)
+        if cached is not None and cached.id:
+            return cached.with_exclusion(None)
+        if self._coverage.max_new_file_size is not None and stat.size > self._coverage.max_new_file_size:
+            return self.omitted(path, stat, ExclusionReason.NO_ROOM)
+
         if kind is Kind.SYMLINK:
             target = os.fsencode(self._filesystem.read_link(path))
             return Entry(kind, LINK_MODE, len(target), self._buffer.add(target))
-        if found.size < CHUNK_SIZE:
-            data = self._filesystem.read(path, 0, found.size + 1)
-            size, is_steady = len(data), len(data) == found.size
-            id = self._buffer.add(data)
+        if stat.size < CHUNK_SIZE:
+            data = self._filesystem.read(path, 0, stat.size + 1)
+            size = len(data)
+            is_stable = size == stat.size
+            content_id = self._buffer.add(data)
         else:
-            id, size = self._buffer.add_chunks(read_chunks(self._filesystem, path, found.size))
-            is_steady = self._filesystem.stat(path) == found
-        return Entry(kind, mode, size, id) if is_steady or insist else None
+            content_id, size = self._buffer.add_chunks(read_chunks(self._filesystem, path, stat.size))
+            is_stable = self._filesystem.stat(path) == stat
+        return Entry(kind, mode, size, content_id) if is_stable or is_last else None
 
-    def _aside(self, path: str, found: Stat, unchanged: Entry | None, *, insist: bool) -> Entry | None:
-        if unchanged is not None and unchanged.exclusion is ExclusionReason.KEPT_ASIDE:
-            return unchanged
-        data = self._filesystem.read(path, 0, found.size + 1)
-        if len(data) != found.size and not insist:
+    def _keep_aside(self, path: str, stat: Stat, cached: Entry | None, *, is_last: bool) -> Entry | None:
+        """Save a small ignored file if it is text. Return None if it changed while it was read."""
+        if cached is not None and cached.exclusion is ExclusionReason.KEPT_ASIDE:
+            return cached
+        data = self._filesystem.read(path, 0, stat.size + 1)
+        if len(data) != stat.size and not is_last:
             return None
         if not is_text(data):
-            return self.omitted(path, found, ExclusionReason.IGNORED)
-        return Entry(
-            Kind.FILE, S_IMODE(found.mode), len(data), self._buffer.add(data), ExclusionReason.KEPT_ASIDE
-        )
+            return self.omitted(path, stat, ExclusionReason.IGNORED)
+        content_id = self._buffer.add(data)
+        return Entry(Kind.FILE, S_IMODE(stat.mode), len(data), content_id, ExclusionReason.KEPT_ASIDE)

@@ -1,8 +1,8 @@
-"""The disk as one plan sees it: each path is looked at when it is first needed, and only once."""
+"""The disk as one plan sees it: each path is read when it is first needed, and only once."""
 
 import time
 from collections.abc import Collection
-from stat import S_IWUSR
+from stat import S_IMODE, S_IWUSR
 
 from treehold._disk.capture import Capture
 from treehold._disk.ignore_rules import Coverage, IgnoreStatus
@@ -20,11 +20,14 @@ from treehold._paths.names import ROOT, parent, self_and_ancestors, split
 from treehold._store.store import Store
 from treehold._store.tables.state import CaptureOptions
 
-_EVERYTHING = CaptureOptions(gitignore=False, max_file_size=None)
-_PATIENCE = 0.5
+_CAPTURE_EVERYTHING = CaptureOptions(gitignore=False, max_file_size=None)
+_WRITER_TIMEOUT = 0.5
+"""How many seconds one plan waits, over all its files, for other programs to finish saving them."""
+_WRITER_POLL_INTERVAL = 0.005
 
 
 def race_error(path: str) -> RaceError:
+    """Return the error for a path that another program changed between planning and writing."""
     return RaceError(
         "another program changed it while treehold was working. Nothing was written.",
         [Conflict(path, ConflictKind.STALE)],
@@ -38,15 +41,19 @@ def save_everything(
     store: Store,
     trees: TreeBuilder,
     path: str,
-    found: Stat,
+    stat: Stat,
     layout: Layout | None = None,
     without: Collection[str] = (),
 ) -> Entry | None:
-    """Read an entry and all beneath it, with no ignore rule, size limit or fingerprint."""
+    """Save a path and all beneath it, and return its entry, or None if it has gone.
+
+    No ignore rule or size limit applies, and the stat cache is not used. The paths in `without` are left out.
+    """
     layout = layout or Layout()
-    coverage = Coverage(filesystem, layout, dict.fromkeys({ROOT, *layout.mount_points}, _EVERYTHING))
+    options = dict.fromkeys({ROOT, *layout.mount_points}, _CAPTURE_EVERYTHING)
+    coverage = Coverage(filesystem, layout, options)
     rules = coverage.inherited_by(layout.mount_of(path) or ROOT)
-    entry = Capture(filesystem, coverage, trees.buffer).entry(path, found, rules)[0]
+    entry, _ = Capture(filesystem, coverage, trees.buffer).entry(path, stat, rules)
     if entry is None or not entry.is_directory or entry.exclusion:
         return entry
     walk = Walk(
@@ -59,30 +66,43 @@ def save_everything(
         update_stat_cache=False,
         without=without,
     )
-    return walk.run(path, found, rules)
+    return walk.run(path, stat, rules)
 
 
 class DiskCache:
+    """Reads paths from the disk on demand, saves their content, and remembers what it found.
+
+    Asking again about a path gives the first answer, whatever has happened on the disk since. So a plan is made
+    on one consistent view, which the writer can check against the disk. Use a new cache for each plan.
+
+    Attributes:
+        seen: Each path that has been read, with the entry that a walk would have recorded. None is absent.
+            The ancestors of a path are read before it.
+        stats: The `stat` of each path in `seen` that exists.
+    """
+
     def __init__(
         self, filesystem: FileSystem, store: Store, coverage: Coverage, trees: TreeBuilder | None = None
     ) -> None:
-        # What a plan reads may be about to be overwritten, so a damaged copy of it is replaced.
+        # What a plan reads may be about to be overwritten, so a damaged copy of it in the store is replaced.
         self.trees = trees or store.builder(repair=True)
         self.coverage = coverage
         self.layout = coverage.layout
-        self.seen: dict[str, Entry | None] = {}
-        """What has been looked at, as a walk would have recorded it."""
-        self.stats: dict[str, Stat] = {}
         self.filesystem = filesystem
+        self.seen: dict[str, Entry | None] = {}
+        self.stats: dict[str, Stat] = {}
         self._store = store
-        self._disk = DiskView(filesystem)
+        self._view = DiskView(filesystem)
         self._capture = Capture(filesystem, coverage, self.trees.buffer)
-        self._listed: dict[str, Collection[str]] = {}
-        self._saved: dict[str, Entry] = {}
-        self._patience = _PATIENCE
+        self._listed_names: dict[str, Collection[str]] = {}
+        self._force_saved: dict[str, Entry] = {}
+        self._wait_left = _WRITER_TIMEOUT
 
     def entry(self, path: str) -> Entry | None:
-        """Directories are shallow. Ignored ones can be looked into."""
+        """Return a path's entry, or None if it is absent.
+
+        A directory comes back shallow. Unlike a walk, this also finds paths inside ignored directories.
+        """
         if path not in self.seen:
             unseen = []
             for ancestor in self_and_ancestors(path):
@@ -93,99 +113,115 @@ class DiskCache:
                 with errors_at(ancestor):
                     self.seen[ancestor] = self._look(ancestor)
         entry = self.seen[path]
-        return entry and entry.shallow()
+        return None if entry is None else entry.shallow()
 
     def names(self, path: str) -> Collection[str]:
+        """Return the names in a directory."""
         with errors_at(path):
-            return self._listed.setdefault(path, self._disk.listing(path).keys())
+            return self._listed_names.setdefault(path, self._view.listing(path).keys())
 
     def children(self, path: str) -> dict[str, Entry]:
-        """With a kind, a mode and a size each, and nothing read."""
-        self.names(path)
-        return self._disk.children(path)
+        """Return a directory's entries, each with only a kind, a mode and a size. No content is read."""
+        self.names(path)  # notes the listing, which `save_entry` checks
+        return self._view.children(path)
 
     def peek(self, path: str, length: int) -> bytes:
+        """Return the first bytes of a file, without saving or caching them."""
         with errors_at(path):
             return self.filesystem.read(path, 0, length)
 
     def matches_other_spelling(self, path: str) -> bool:
-        """Whether the disk finds something under this name, though it holds none that is spelled so."""
+        """Return whether a path is absent, but the disk answers to it by folding case or Unicode forms."""
         with errors_at(path):
             return self.entry(path) is None and stat_or_none(self.filesystem, path) is not None
 
     def may_write(self, path: str, mode: int) -> bool:
-        """`mode` is the one that it will have by then."""
+        """Return whether a path that has been read can be written, once the plan has given it `mode`."""
         with errors_at(path):
-            is_opened = bool(mode & ~self.stats[path].mode & S_IWUSR)
-            return is_opened or self.filesystem.may_write(path)
+            gains_write_permission = bool(mode & ~self.stats[path].mode & S_IWUSR)
+            return gains_write_permission or self.filesystem.may_write(path)
 
     def load_subtree(self, path: str, walk: Walk | None = None) -> Entry | None:
-        """The entry with all that is covered beneath it."""
+        """Return a path's entry. For a covered directory, first walk all that is covered beneath it."""
         entry = self.entry(path)
-        if entry is not None and entry.is_directory and entry.exclusion is None and self.seen[path] is entry:
-            walk = walk or Walk(
-                self.filesystem, self._store, self.coverage, self.trees, ProgressMeter(None, "")
-            )
+        is_covered_directory = entry is not None and entry.is_directory and entry.exclusion is None
+        # Once a directory has been walked, `entry` gives a shallow copy of it rather than the same object.
+        if is_covered_directory and self.seen[path] is entry:
+            if walk is None:
+                walk = Walk(self.filesystem, self._store, self.coverage, self.trees, ProgressMeter(None, ""))
             with errors_at(path):
                 self.seen[path] = walk.run(path, self.stats[path], self.coverage.inherited_by(path))
         return self.seen[path]
 
     def save_entry(self, path: str, without: Collection[str] = ()) -> Entry:
-        """The entry and all beneath it, saved whatever the options say. What cannot be is still omitted."""
+        """Save an existing path and all beneath it, whatever the options say, and return its entry.
+
+        The paths in `without` are left out. What cannot be saved, such as an unreadable file, is still omitted.
+
+        Raises:
+            RaceError: The disk no longer agrees with what this cache has seen.
+        """
         entry = self.entry(path)
         assert entry is not None
         if entry.id or entry.is_internal:
             return entry
-        if path not in self._saved or entry.is_directory:
+        if path not in self._force_saved or entry.is_directory:
             with errors_at(path):
-                self._saved[path] = self._save(path, entry, without)
-        return self._saved[path]
+                self._force_saved[path] = self._force_save(path, entry, without)
+        return self._force_saved[path]
 
     def exclusion_for(self, path: str, entry: Entry) -> ExclusionReason | None:
-        """The cover of an entry that is about to be written."""
+        """Return the exclusion reason that the ignore rules give an entry which is about to be written."""
         status = self.coverage.status_of(path, entry.is_directory)
         if status.is_covered or entry.is_directory:
             return None
-        return (
-            ExclusionReason.KEPT_ASIDE
-            if status is IgnoreStatus.ASIDE and entry.kind is Kind.FILE
-            else ExclusionReason.IGNORED
-        )
+        if status is IgnoreStatus.ASIDE and entry.kind is Kind.FILE:
+            return ExclusionReason.KEPT_ASIDE
+        return ExclusionReason.IGNORED
 
     def is_being_written(self, path: str) -> bool:
-        """Whether a program keeps the file open for writing. One that is just saving it is waited for."""
+        """Return whether a program keeps a file open for writing. One that is only saving it is waited for."""
         with errors_at(path):
             while self.filesystem.is_being_written(path):
-                if self._patience <= 0:
+                if self._wait_left <= 0:
                     return True
-                self._patience -= 0.005
-                time.sleep(0.005)
+                self._wait_left -= _WRITER_POLL_INTERVAL
+                time.sleep(_WRITER_POLL_INTERVAL)
         return False
 
     def _look(self, path: str) -> Entry | None:
-        if path != ROOT and not ((holder := self.seen[parent(path)]) and holder.is_directory):
+        """Read one path from the disk. Its parent must be in `seen`. A subclass may override this."""
+        if path != ROOT:
+            parent_entry = self.seen[parent(path)]
+            if parent_entry is None or not parent_entry.is_directory:
+                return None
+        stat = self._view.stat(path)
+        if stat is None:
             return None
-        found = self._disk.stat(path)
-        if found is None:
-            return None
-        self.stats[path] = found
+        self.stats[path] = stat
         if path == ROOT:
-            return Entry(Kind.DIRECTORY, found.mode & 0o7777)
-        return self._capture.entry(path, found, self.coverage.rules_in(parent(path)))[0]
+            return Entry(Kind.DIRECTORY, S_IMODE(stat.mode))
+        entry, _ = self._capture.entry(path, stat, self.coverage.rules_in(parent(path)))
+        return entry
 
-    def _save(self, path: str, entry: Entry, without: Collection[str]) -> Entry:
-        forced = save_everything(
+    def _force_save(self, path: str, entry: Entry, without: Collection[str]) -> Entry:
+        saved = save_everything(
             self.filesystem, self._store, self.trees, path, self.stats[path], self.layout, without
         )
-        if forced is None or forced.kind is not entry.kind:
+        if saved is None or saved.kind is not entry.kind:
             raise race_error(path)
-        if not entry.is_directory:
-            return forced.with_exclusion(entry.exclusion) if forced.id else forced
-        # The plan was made on what had been seen, so this second look must agree with it.
-        for inner, now in flatten(self.trees, forced, path):
-            directory, name = split(inner)
-            earlier = self.seen.get(inner, now)
-            is_new = inner != path and name not in self._listed.get(directory, (name,))
-            if is_new or earlier is None or (earlier.id and not same_entry(earlier, now)):
-                raise race_error(inner)
-        return forced
+        if entry.is_directory:
+            self._check_agrees_with_seen(path, saved)
+            return saved
+        return saved.with_exclusion(entry.exclusion) if saved.id else saved
+
+    def _check_agrees_with_seen(self, top: str, saved: Entry) -> None:
+        """Raise if a directory that has just been read again differs from what the plan was made on."""
+        for path, current in flatten(self.trees, saved, top):
+            directory, name = split(path)
+            listed = self._listed_names.get(directory)
+            if path != top and listed is not None and name not in listed:
+                raise race_error(path)
+            earlier = self.seen.get(path, current)
+            if earlier is None or (earlier.id and not same_entry(earlier, current)):
+                raise race_error(path)

@@ -1,10 +1,16 @@
-"""Deciding what is covered."""
+"""Deciding which paths are covered, from ignore files, git's index and the mount's options.
+
+Rules flow down the tree. A directory *inherits* rules from its parent, and the rules *inside* it are those plus
+its own `.gitignore`. The root of a repository starts afresh from the mount's options, and a mount inherits
+nothing. Each set of rules has a digest, by which a walk can tell that cached ignore statuses still hold without
+compiling a pattern.
+"""
 
 import contextlib
 import os
-import stat
 from collections.abc import Collection, Mapping
 from enum import IntEnum
+from stat import S_ISREG
 from typing import NamedTuple
 
 from treehold._fs.protocol import FileSystem, Stat
@@ -16,156 +22,174 @@ from treehold._paths.names import ROOT, is_repository_name, join, parent, self_a
 from treehold._store.codec import pack
 from treehold._store.tables.state import CaptureOptions
 
-_MAX_IGNORE_FILE = 100 << 20  # as in git
+_MAX_IGNORE_FILE_SIZE = 100 << 20  # as in git
 
 
 class IgnoreStatus(IntEnum):
-    """The numbers are stored."""
+    """What the rules say about one path.
+
+    The numbers are stored in the stat cache. Their order matters too: up to `FORCED` a path is covered, and from
+    `EXCLUDED` on, all beneath a directory has the directory's status.
+    """
 
     COVERED = 0
+    """No rule ignores it."""
     UNIGNORED = 1
     """Covered by the `unignore` option, with all beneath it."""
     FORCED = 2
-    """Ignored, but in git's index; or an ignored directory that holds something covered."""
+    """Ignored, but covered because it is in git's index, or is a directory that holds something covered."""
     ASIDE = 3
-    """An ignored file outside ignored directories: saved if it is small and is text."""
+    """An ignored file outside ignored directories. It is kept aside if it is small and is text."""
     IGNORED = 4
+    """An ignored directory, or something in one."""
     EXCLUDED = 5
-    """In the `ignore` option."""
+    """Matched by the `ignore` option, which neither git's index nor `unignore` overrides."""
     REPOSITORY = 6
+    """A `.git`."""
     STORE = 7
+    """treehold's own store, or a directory that is mounted at another point."""
 
     @property
     def is_covered(self) -> bool:
+        """Whether snapshots save a path with this status."""
         return self <= IgnoreStatus.FORCED
 
 
 class MountRules(NamedTuple):
-    """A mount's options."""
+    """A mount's capture options, with the `ignore` and `unignore` patterns parsed."""
 
     digest: bytes
-    prefix: int
-    """The length of the start of a path, which its patterns do not see."""
+    prefix_length: int
+    """How much to cut from the start of a path to make it relative to the mount, as the patterns are."""
     options: CaptureOptions
     ignore: IgnoreRules | None
     unignore: IgnoreRules | None
 
 
 class DirectoryRules(NamedTuple):
-    """The ignore files that bear on one directory. Nothing is compiled until a path is judged."""
+    """The rules that apply to one directory. Ignore files are not compiled until a path is matched."""
 
     digest: bytes
+    """A hash of all that the rules depend on, except git's index."""
     mount: MountRules
     status: IgnoreStatus = IgnoreStatus.COVERED
-    """On the directory itself."""
-    layers: tuple[tuple[int, bytes], ...] = ()
-    """Each file's text, innermost first, with the length of the prefix that its patterns do not see."""
+    """The status of the directory itself."""
+    ignore_files: tuple[tuple[int, bytes], ...] = ()
+    """For each ignore file, innermost first: the length of its directory's prefix in a path, and its text."""
     repository: Repository | None = None
+    """The repository whose index can force an ignored path to be covered."""
 
-    def under(self, status: IgnoreStatus) -> "DirectoryRules":
-        """The rules that a subdirectory with this verdict inherits."""
+    def for_subdirectory(self, status: IgnoreStatus) -> "DirectoryRules":
+        """Return the rules that a subdirectory with this status inherits."""
         if status == self.status:
             return self
         return self._replace(digest=object_id(self.digest + bytes([status])), status=status)
 
     def adding(self, directory: str, text: bytes) -> "DirectoryRules":
+        """Return these rules with one more ignore file, whose patterns start at `directory`."""
         if not text:
             return self
-        layer = 0 if directory == ROOT else len(directory) + 1, text
+        ignore_file = (_prefix_length(directory), text)
         digest = object_id(self.digest + os.fsencode(directory) + b"\0" + text)
-        return self._replace(digest=digest, layers=(layer, *self.layers))
+        return self._replace(digest=digest, ignore_files=(ignore_file, *self.ignore_files))
 
 
 class Coverage:
-    """The options and the repositories of one observation."""
+    """Gives the ignore status of paths, for the length of one scan or plan.
+
+    It caches the ignore files and repositories that it reads, so it does not notice later changes to them.
+
+    Attributes:
+        digest: A hash of the options of every mount, and of the layout.
+        max_new_file_size: While the store's disk is full, the size of the largest new file that is saved.
+        repositories: The repositories that have been entered, by their root directories.
+        index_dependent: The directories in which some path's status depends on a git index.
+    """
 
     def __init__(self, filesystem: FileSystem, layout: Layout, options: Mapping[str, CaptureOptions]) -> None:
         self.layout = layout
         self.max_new_file_size: int | None = None
-        """While the store's disk is full: the size of the largest new file that is saved."""
         self.repositories: dict[str, Repository] = {}
-        self.asked_index: set[str] = set()
-        """The directories in which a git index has had a say."""
+        self.index_dependent: set[str] = set()
         self._filesystem = filesystem
-        shape = sorted(layout.hidden_directories), sorted(layout.mount_points)
-        self._tops = {
-            point: _top_rules(point, options.get(point, CaptureOptions()), shape)
+        layout_key = (sorted(layout.hidden_directories), sorted(layout.mount_points))
+        self._mount_rules = {
+            point: _initial_rules(point, options.get(point, CaptureOptions()), layout_key)
             for point in {ROOT, *layout.mount_points}
         }
-        self.digest = b"".join(self._tops[point].digest for point in sorted(self._tops))
-        self._above_stores = set(map(parent, layout.hidden_directories))
-        self._rules_in: dict[str, DirectoryRules] = {}
+        self.digest = b"".join(self._mount_rules[point].digest for point in sorted(self._mount_rules))
+        self._parents_of_hidden = set(map(parent, layout.hidden_directories))
+        self._rules_inside: dict[str, DirectoryRules] = {}
 
     def options_at(self, path: str) -> CaptureOptions:
-        return self._tops[self.layout.mount_of(path) or ROOT].mount.options
+        """Return the capture options of the mount that holds a path."""
+        return self._mount_rules[self.layout.mount_of(path) or ROOT].mount.options
+
+    def status_of(self, path: str, is_directory: bool) -> IgnoreStatus:
+        """Return a path's ignore status, reading the ignore files above it if need be."""
+        if path in self._mount_rules:
+            return IgnoreStatus.COVERED
+        return self.status_in(self.rules_in(parent(path)), path, is_directory)
 
     def status_in(self, rules: DirectoryRules, path: str, is_directory: bool) -> IgnoreStatus:
-        """`rules` are those inside the directory that holds `path`."""
-        if path in self._tops:
+        """Return a path's ignore status, given the rules inside its parent directory."""
+        if path in self._mount_rules:
             return IgnoreStatus.COVERED
-        status = self._judge(rules, path, is_directory)
-        return (
-            IgnoreStatus.FORCED
-            if status > IgnoreStatus.FORCED and path in self.layout.mount_ancestors
-            else status
-        )
-
-    def _judge(self, rules: DirectoryRules, path: str, is_directory: bool) -> IgnoreStatus:
-        if is_repository_name(path.rpartition("/")[2]):
-            return IgnoreStatus.REPOSITORY
-        if path in self.layout.hidden_directories:
-            return IgnoreStatus.STORE
-        if rules.status >= IgnoreStatus.EXCLUDED:
-            return rules.status
-        _, prefix, _, ignore, unignore = rules.mount
-        if ignore and ignore.match(path[prefix:], is_directory):
-            return IgnoreStatus.EXCLUDED
-        if rules.status is IgnoreStatus.IGNORED:
-            return IgnoreStatus.IGNORED
-        unignored = unignore and unignore.match(path[prefix:], is_directory)
-        if unignored or (rules.status is IgnoreStatus.UNIGNORED and unignored is None):
-            return IgnoreStatus.UNIGNORED
-        in_ignored_directory = rules.status is IgnoreStatus.FORCED
-        if not in_ignored_directory and not _is_ignored(rules, path, is_directory):
-            return IgnoreStatus.COVERED
-        if rules.repository is not None:
-            self.asked_index.add(parent(path))
-            if rules.repository.tracks(path):
-                return IgnoreStatus.FORCED
-        if is_directory and unignore and unignore.reaches_into(path[prefix:]):
-            return IgnoreStatus.FORCED
-        return IgnoreStatus.IGNORED if is_directory or in_ignored_directory else IgnoreStatus.ASIDE
+        status = self._apply_rules(rules, path, is_directory)
+        if status > IgnoreStatus.FORCED and path in self.layout.mount_ancestors:
+            return IgnoreStatus.FORCED  # a walk has to pass through it to reach the mount
+        return status
 
     def suspects(self, rules: DirectoryRules, directory: str, names: Collection[str]) -> Collection[str]:
-        """The names in a directory that need a verdict. The others are covered, as the directory is."""
+        """Return the names in a directory that may be ignored. All the others have the status `COVERED`.
+
+        This is much quicker than asking for the status of each name. `rules` are those inside the directory.
+        """
         if (
             rules.status is not IgnoreStatus.COVERED
             or rules.mount.unignore
-            or directory in self._above_stores
+            or directory in self._parents_of_hidden
         ):
             return names
-        layers = [ignore_rules(text) for _, text in rules.layers] + [rules.mount.ignore]
-        found = {name for layer in layers if layer for name in layer.suspects(names)}
-        return found.union([name for name in names if name[0] == "." and is_repository_name(name)])
-
-    def status_of(self, path: str, is_directory: bool) -> IgnoreStatus:
-        return (
-            IgnoreStatus.COVERED
-            if path in self._tops
-            else self.status_in(self.rules_in(parent(path)), path, is_directory)
-        )
+        pattern_sets: list[IgnoreRules | None] = [ignore_rules(text) for _, text in rules.ignore_files]
+        pattern_sets.append(rules.mount.ignore)
+        candidates: set[str] = set()
+        for patterns in pattern_sets:
+            if patterns:
+                candidates.update(patterns.suspects(names))
+        # Testing the first character spares most names a call.
+        candidates.update([name for name in names if name[0] == "." and is_repository_name(name)])
+        return candidates
 
     def passed_down(self, rules: DirectoryRules, directory: str, status: IgnoreStatus) -> DirectoryRules:
-        """The rules that a subdirectory inherits. A mount inherits none."""
-        return self._tops.get(directory) or rules.under(status)
+        """Return the rules that a directory inherits, given its status and the rules inside its parent."""
+        return self._mount_rules.get(directory) or rules.for_subdirectory(status)
 
     def inherited_by(self, directory: str) -> DirectoryRules:
-        return self._tops.get(directory) or self.rules_in(parent(directory)).under(
-            self.status_of(directory, True)
-        )
+        """Return the rules that a directory inherits, reading the ignore files above it if need be."""
+        if directory in self._mount_rules:
+            return self._mount_rules[directory]
+        parent_rules = self.rules_in(parent(directory))
+        return parent_rules.for_subdirectory(self.status_of(directory, is_directory=True))
+
+    def rules_in(self, directory: str) -> DirectoryRules:
+        """Return the rules inside a directory. They are found without listing anything."""
+        uncached = []
+        for ancestor in self_and_ancestors(directory):
+            if ancestor in self._rules_inside:
+                break
+            uncached.append(ancestor)
+            if ancestor in self._mount_rules:
+                break
+        for ancestor in reversed(uncached):
+            self._rules_inside[ancestor] = self._read_rules(ancestor)
+        return self._rules_inside[directory]
 
     def entering_repository(self, rules: DirectoryRules, directory: str) -> DirectoryRules:
-        """A parent's ignore files stop at a repository."""
+        """Note that a directory has a `.git`, and return the rules that replace those which it inherited.
+
+        The ignore files above a repository do not apply inside it. Its exclude file and its index do.
+        """
         if not rules.status.is_covered:
             return rules
         repository = self.repositories.setdefault(directory, Repository(self._filesystem, directory))
@@ -173,66 +197,106 @@ class Coverage:
             return rules
         status = IgnoreStatus.UNIGNORED if rules.status is IgnoreStatus.UNIGNORED else IgnoreStatus.COVERED
         digest = object_id(rules.mount.digest + bytes([status]) + os.fsencode(directory))
-        return DirectoryRules(digest, rules.mount, status, (), repository).adding(
-            directory, repository.exclude
-        )
+        fresh_rules = DirectoryRules(digest, rules.mount, status, repository=repository)
+        return fresh_rules.adding(directory, repository.exclude)
 
-    def gitignore(self, directory: str, found: Stat | None) -> bytes:
-        """The text of a directory's ignore file. As in git, a link or an unreadable file says nothing."""
-        if (
-            found
-            and stat.S_ISREG(found.mode)
-            and found.size <= _MAX_IGNORE_FILE
-            and self.options_at(directory).gitignore
-        ):
+    def gitignore(self, directory: str, stat: Stat | None) -> bytes:
+        """Return the text of a directory's `.gitignore`, given that file's `stat`.
+
+        As in git, one that is a link, is too large or cannot be read counts as empty.
+        """
+        if stat is None or not S_ISREG(stat.mode) or stat.size > _MAX_IGNORE_FILE_SIZE:
+            return b""
+        if self.options_at(directory).gitignore:
             with contextlib.suppress(OSError):
-                return self._filesystem.read(join(directory, ".gitignore"), 0, _MAX_IGNORE_FILE)
+                return self._filesystem.read(join(directory, ".gitignore"), 0, _MAX_IGNORE_FILE_SIZE)
         return b""
 
-    def rules_in(self, directory: str) -> DirectoryRules:
-        """The rules inside one directory, found without listing anything."""
-        unknown = []
-        for ancestor in self_and_ancestors(directory):
-            if ancestor in self._rules_in:
-                break
-            unknown.append(ancestor)
-            if ancestor in self._tops:
-                break
-        for ancestor in reversed(unknown):
-            rules = self.inherited_by(ancestor)
-            if rules.status.is_covered:
-                if self._stat(join(ancestor, ".git")):
-                    rules = self.entering_repository(rules, ancestor)
-                rules = rules.adding(
-                    ancestor, self.gitignore(ancestor, self._stat(join(ancestor, ".gitignore")))
-                )
-            self._rules_in[ancestor] = rules
-        return self._rules_in[directory]
-
     def heads(self) -> Heads:
-        """HEAD of each repository that this observation has entered."""
-        return {path: head for path, repository in self.repositories.items() if (head := repository.head())}
+        """Return the HEAD of each repository that has been entered."""
+        heads = {}
+        for path, repository in self.repositories.items():
+            if head := repository.head():
+                heads[path] = head
+        return heads
 
-    def _stat(self, path: str) -> Stat | None:
-        try:
-            return self._filesystem.stat(path)
-        except OSError:
-            return None
+    def _apply_rules(self, rules: DirectoryRules, path: str, is_directory: bool) -> IgnoreStatus:
+        """Try the rules from the strongest to the weakest. This runs for every entry of a first walk."""
+        if is_repository_name(path.rpartition("/")[2]):
+            return IgnoreStatus.REPOSITORY
+        if path in self.layout.hidden_directories:
+            return IgnoreStatus.STORE
+        if rules.status >= IgnoreStatus.EXCLUDED:
+            return rules.status
+
+        # The mount's options.
+        _, prefix_length, _, ignore, unignore = rules.mount
+        if ignore and ignore.match(path[prefix_length:], is_directory):
+            return IgnoreStatus.EXCLUDED
+        if rules.status is IgnoreStatus.IGNORED:
+            return IgnoreStatus.IGNORED
+        # None means that no pattern matches, and False that a negated one does.
+        unignored = unignore.match(path[prefix_length:], is_directory) if unignore else None
+        if unignored or (rules.status is IgnoreStatus.UNIGNORED and unignored is None):
+            return IgnoreStatus.UNIGNORED
+
+        # The ignore files, and then the exceptions to them.
+        in_ignored_directory = rules.status is IgnoreStatus.FORCED
+        if not in_ignored_directory and not _matches_ignore_files(rules, path, is_directory):
+            return IgnoreStatus.COVERED
+        if rules.repository is not None:
+            self.index_dependent.add(parent(path))
+            if rules.repository.tracks(path):
+                return IgnoreStatus.FORCED
+        if is_directory and unignore and unignore.reaches_into(path[prefix_length:]):
+            return IgnoreStatus.FORCED
+        return IgnoreStatus.IGNORED if is_directory or in_ignored_directory else IgnoreStatus.ASIDE
+
+    def _read_rules(self, directory: str) -> DirectoryRules:
+        """Work out the rules inside a directory, from what it inherits, its `.git` and its `.gitignore`."""
+        rules = self.inherited_by(directory)
+        if not rules.status.is_covered:
+            return rules
+        if try_stat(self._filesystem, join(directory, ".git")) is not None:
+            rules = self.entering_repository(rules, directory)
+        gitignore_stat = try_stat(self._filesystem, join(directory, ".gitignore"))
+        return rules.adding(directory, self.gitignore(directory, gitignore_stat))
 
 
-def _top_rules(point: str, options: CaptureOptions, shape: object) -> DirectoryRules:
-    digest, prefix = object_id(pack([options, shape]).encode()), 0 if point == ROOT else len(point) + 1
-    ignore, unignore = _option_rules(options.ignore), _option_rules(options.unignore)
-    return DirectoryRules(digest, MountRules(digest, prefix, options, ignore, unignore))
+def try_stat(filesystem: FileSystem, path: str) -> Stat | None:
+    """Return a path's `stat`, or None if that fails for any reason, not only because the path is absent."""
+    try:
+        return filesystem.stat(path)
+    except OSError:
+        return None
 
 
-def _option_rules(patterns: tuple[str, ...]) -> IgnoreRules | None:
+def _prefix_length(directory: str) -> int:
+    """Return how much to cut from the start of a path to make it relative to `directory`."""
+    return 0 if directory == ROOT else len(directory) + 1
+
+
+def _initial_rules(point: str, options: CaptureOptions, layout_key: object) -> DirectoryRules:
+    """Return the rules that a mount point starts with, which come from its options alone."""
+    digest = object_id(pack([options, layout_key]).encode())
+    mount = MountRules(
+        digest,
+        _prefix_length(point),
+        options,
+        ignore=_parse_option(options.ignore),
+        unignore=_parse_option(options.unignore),
+    )
+    return DirectoryRules(digest, mount)
+
+
+def _parse_option(patterns: tuple[str, ...]) -> IgnoreRules | None:
     return ignore_rules(os.fsencode("\n".join(patterns))) if patterns else None
 
 
-def _is_ignored(rules: DirectoryRules, path: str, is_directory: bool) -> bool:
-    for prefix, text in rules.layers:
-        status = ignore_rules(text).match(path[prefix:], is_directory)
-        if status is not None:
-            return status
+def _matches_ignore_files(rules: DirectoryRules, path: str, is_directory: bool) -> bool:
+    """Return whether the innermost ignore file that has a pattern for the path ignores it."""
+    for prefix_length, text in rules.ignore_files:
+        is_ignored = ignore_rules(text).match(path[prefix_length:], is_directory)
+        if is_ignored is not None:
+            return is_ignored
     return False

@@ -1,4 +1,12 @@
-"""When a fingerprint may stand in for reading a file."""
+"""When an unchanged `stat` may stand in for reading a file.
+
+The stat cache has one row for each directory, with the `stat` of every entry in it and the tree that they gave.
+Every write moves a file's ctime, which no program can set back, so an equal `stat` normally proves equal content.
+
+The exception is what git calls a *racily clean* file: one that was written so recently that it could be written
+again within the same tick of the filesystem's clock, and keep its timestamps. So the clock is read *before* a file
+is examined, which gives the *racy cutoff*, and a `stat` is cached only if its timestamps are no later than that.
+"""
 
 from collections.abc import Mapping
 
@@ -13,51 +21,78 @@ from treehold._objects.tree import Trees
 from treehold._paths.names import pack_names, unpack_names
 from treehold._store.tables.stat_cache import StatCacheRow
 
-_decoder = msgspec.msgpack.Decoder(tuple[bytes, list[Stat]])
-_NEAR_NS = 4_000_000_000
+_listing_decoder = msgspec.msgpack.Decoder(tuple[bytes, list[Stat]])
+_RACY_MTIME_WINDOW_NS = 4_000_000_000
+"""An mtime further past the cutoff than this was set on purpose, and is no sign of a recent write."""
 
 
-def encode_listing(names: bytes, listing: Mapping[str, Stat]) -> bytes:
-    return msgspec.msgpack.encode((names, list(listing.values())))
+def encode_listing(packed_names: bytes, listing: Mapping[str, Stat]) -> bytes:
+    """Encode a directory's names and `stat`s, so that a whole listing can be compared as one string of bytes.
+
+    `packed_names` must be `pack_names(listing)`, which a walk has at hand already.
+    """
+    return msgspec.msgpack.encode((packed_names, list(listing.values())))
 
 
 def partial_row(directory: Entry, listing: Mapping[str, Stat]) -> StatCacheRow:
-    """It vouches for the content of these entries of `directory`. The next walk judges them anew."""
-    return StatCacheRow(encode_listing(pack_names(listing), listing), b"", "", b"", directory, b"", [], [])
+    """Return a row that caches the content of some of a directory's files.
+
+    It names no ignore rules. So the next walk works out the status of each entry again, but need not read these.
+    """
+    return StatCacheRow(
+        listing=encode_listing(pack_names(listing), listing),
+        rules=b"",
+        index="",
+        gitignore=b"",
+        entry=directory,
+        subdirectories=b"",
+        statuses=[],
+        subtrees=[],
+    )
 
 
 def cached_entries(trees: Trees, row: StatCacheRow | None) -> dict[str, tuple[Stat, Entry]]:
-    """A directory's entries, other than directories, each with the fingerprint that gave it."""
+    """Return the `stat` and the entry that a row has for each name, leaving out directories.
+
+    A row that is missing or damaged has none.
+    """
     if row is None:
         return {}
     try:
-        names, stats = _decoder.decode(row.listing)
+        packed_names, stats = _listing_decoder.decode(row.listing)
         entries = trees.read(row.entry.id).entries
     except (CorruptStoreError, msgspec.DecodeError):
         return {}
     return {
-        name: (found, entries[name])
-        for name, found in zip(unpack_names(names), stats, strict=False)
+        name: (stat, entries[name])
+        for name, stat in zip(unpack_names(packed_names), stats, strict=False)
         if name in entries and not entries[name].is_directory
     }
 
 
 def racy_cutoff_ns(filesystem: FileSystem, path: str) -> int:
-    """Each mount has a clock of its own."""
-    return backend_at(filesystem, path)[0].settled_ns()
+    """Return a time that is earlier than the ctime of any write to a path that is under way or yet to come.
+
+    Each mount has a clock of its own.
+    """
+    backend = backend_at(filesystem, path)[0]
+    return backend.settled_ns()
 
 
-def is_past_racy_window(found: Stat, settled: int) -> bool:
-    # The file could change again before the clock moves, so recent times cannot vouch for it yet.
-    return found.ctime_ns <= settled and not settled < found.mtime_ns <= settled + _NEAR_NS
-
-
-def is_cacheable(found: Stat, entry: Entry, status: IgnoreStatus, settled: int) -> bool:
-    """Whether seeing this fingerprint again will prove that the entry is still right."""
-    if entry.exclusion in (ExclusionReason.UNREADABLE, ExclusionReason.NO_ROOM):
+def is_past_racy_window(stat: Stat, cutoff_ns: int) -> bool:
+    """Return whether a file's timestamps are old enough that any later write must change them."""
+    if stat.ctime_ns > cutoff_ns:
         return False
-    return (
-        entry.is_directory
-        or not (entry.id or status is IgnoreStatus.ASIDE)
-        or is_past_racy_window(found, settled)
-    )
+    return not cutoff_ns < stat.mtime_ns <= cutoff_ns + _RACY_MTIME_WINDOW_NS
+
+
+def is_cacheable(stat: Stat, entry: Entry, status: IgnoreStatus, cutoff_ns: int) -> bool:
+    """Return whether seeing this `stat` again will prove that the entry is still right."""
+    if entry.exclusion in (ExclusionReason.UNREADABLE, ExclusionReason.NO_ROOM):
+        return False  # the cause can go away while the file stays as it is
+    if entry.is_directory:
+        return True
+    # An ignored file that was not kept aside would be, if its content became text.
+    if entry.id or status is IgnoreStatus.ASIDE:
+        return is_past_racy_window(stat, cutoff_ns)
+    return True  # the entry does not depend on the content

@@ -1,16 +1,40 @@
-"""The walk: one `stat` for each entry, and a read only where a fingerprint has changed."""
+"""Walking a directory into a stored tree: one `stat` for each entry, and a read only where that has changed.
+
+This is the hottest loop in treehold. Each directory is listed, and then goes one of two routes:
+
+- **Unchanged.** Its encoded listing equals the one in its stat-cache row, byte for byte, and so do its ignore
+  rules. Its subdirectories are still visited, because a change deep in a tree moves no timestamp above it. If they
+  give the same trees as before, the row's tree is the answer. Nothing is done for each file but the `stat`.
+- **Rebuilt.** Otherwise a new tree is written. Only files whose `stat` differs from the cached one are read.
+
+A walk holds no lock, and other programs may be changing the disk. What keeps it right is:
+
+1. The racy cutoff is read before a directory is listed. An entry whose `stat` cannot prove its content later (see
+   `stat_cache`) is cached with a `stat` that matches nothing, so the next walk reads it again.
+2. The listener is told before a directory is listed. A watch that it adds then misses no change: one made earlier
+   is in the listing, and one made later gives a notice.
+3. Files are read by path. If the directory was replaced meanwhile, their content may not belong with the listed
+   `stat`s, so its row is not cached.
+4. A row names only objects that are in the store. The write buffer is flushed before rows are saved, and they are
+   dropped if garbage collection has run since the walk began.
+5. A path that vanishes is left out, and one that cannot be read is omitted. But a root that cannot be listed is an
+   error, and an unavailable mount is marked as such: neither is ever taken for empty.
+
+The result is not an atomic picture of the disk. `Snapshotter` scans again whatever treehold itself has changed or
+recorded during the walk.
+"""
 
 from collections.abc import Container, Generator
 from stat import S_IMODE
 from typing import Protocol
 
-from treehold._disk.capture import Capture
+from treehold._disk.capture import Capture, is_fatal
 from treehold._disk.ignore_rules import Coverage, DirectoryRules, IgnoreStatus
 from treehold._disk.progress import ProgressMeter
 from treehold._disk.stat_cache import cached_entries, encode_listing, is_cacheable, racy_cutoff_ns
-from treehold._errors import MountUnavailableError, TreeholdError
+from treehold._errors import MountUnavailableError
 from treehold._fs.capabilities import working_in
-from treehold._fs.errors import GONE_ERRNOS, RESOURCE_ERRNOS, stat_or_none
+from treehold._fs.errors import GONE_ERRNOS, stat_or_none
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._objects.entry import UNAVAILABLE, Entry, ExclusionReason
 from treehold._objects.tree import Tree, TreeBuilder
@@ -19,23 +43,47 @@ from treehold._store.store import Store
 from treehold._store.tables.stat_cache import StatCacheRow, decode_stat_cache_row
 
 _Visit = Generator["_Visit", Entry | None, Entry | None]
-"""Yields a visit for each subdirectory and is sent its entry, so that depth costs no Python stack."""
+"""The visit of one directory, which returns its entry, or None if it has gone.
 
-_Listing = dict[str, Stat]
-_TEMPORARY = TEMPORARY_PREFIX.encode()
-_UNSETTLED = Stat(0, -1, 0, 0, 0)
-_INDEX_DECIDES = frozenset({IgnoreStatus.FORCED, IgnoreStatus.ASIDE, IgnoreStatus.IGNORED})
+In place of a recursive call, it yields the visit of a subdirectory and is sent that one's result. So the depth of a
+tree is not limited by Python's stack.
+"""
+
+_TEMPORARY_PREFIX_BYTES = TEMPORARY_PREFIX.encode()
+_NEVER_MATCHES = Stat(mode=0, size=-1, mtime_ns=0, ctime_ns=0, inode=0)
+_INDEX_DEPENDENT = frozenset({IgnoreStatus.FORCED, IgnoreStatus.ASIDE, IgnoreStatus.IGNORED})
+"""The statuses that a change to git's index can alter."""
 _SAVE_AFTER_BYTES = 8 << 20
+"""How many bytes of new stat-cache rows may wait in memory."""
+_ROW_OVERHEAD_BYTES = 500
+"""Roughly the size of a row apart from its listing."""
 
 
 class WalkListener(Protocol):
-    def before_listing(self, directory: str) -> None:
-        """Called before the directory is listed."""
+    """Something that is told about each directory that a walk enters."""
 
-    def after_listing(self, directory: str, listing: _Listing, settled: int) -> None: ...
+    def before_listing(self, directory: str) -> None:
+        """Note that a directory is about to be listed. Raising ends the walk."""
+
+    def after_listing(self, directory: str, listing: dict[str, Stat], cutoff_ns: int, /) -> None:
+        """Note a directory's listing, and the racy cutoff that was read before it."""
 
 
 class Walk:
+    """Walks directories, one `run` at a time. The module's docstring has the invariants.
+
+    Args:
+        filesystem: The disk to read.
+        store: The store whose stat cache is used.
+        coverage: Decides what is entered and saved.
+        trees: Takes the trees and the content. The caller must flush its buffer before it stores the result.
+        meter: Counts the entries.
+        use_stat_cache: If false, every file is read.
+        update_stat_cache: If false, no stat-cache row is written.
+        without: Paths to leave out, as if they were absent.
+        listener: Is told about each directory.
+    """
+
     def __init__(
         self,
         filesystem: FileSystem,
@@ -49,189 +97,234 @@ class Walk:
         without: Container[str] = (),
         listener: WalkListener | None = None,
     ) -> None:
-        """Unless `trust`, every file is read. Unless `remember`, no fingerprint is stored."""
         self._filesystem = filesystem
         self._store = store
         self._coverage = coverage
         self._trees = trees
         self._meter = meter
         self._capture = Capture(filesystem, coverage, trees.buffer)
-        self._trust = use_stat_cache
-        self._stored: dict[str, bytes] = {}
-        self._sweeps = 0
-        self._remember = update_stat_cache
+        self._use_stat_cache = use_stat_cache
+        self._update_stat_cache = update_stat_cache
         self._without = without
         self._listener = listener
-        self._rows: dict[str, StatCacheRow] = {}
-        self._row_bytes = 0
-        self._gone: list[str] = []
 
-    def run(self, path: str, found: Stat, inherited: DirectoryRules) -> Entry | None:
-        """The directory at `path` with all beneath it; None if it has gone."""
+        # The stat cache as it was when the run began.
+        self._encoded_rows: dict[str, bytes] = {}
+        self._gc_count = 0
+        # Changes to the stat cache that have not been saved yet.
+        self._new_rows: dict[str, StatCacheRow] = {}
+        self._new_row_bytes = 0
+        self._dropped_directories: list[str] = []
+
+    def run(self, path: str, stat: Stat, inherited: DirectoryRules) -> Entry | None:
+        """Return the entry of a directory with all that is covered beneath it, or None if it has gone."""
         with self._store.gc_lock(shared=True):
-            self._sweeps = self._store.state.get().gc_count
-            self._stored = self._store.stat_cache.beneath(path) if self._trust else {}
-        stack = [self._visit(path, found, inherited)]
-        entry: Entry | None = None
+            self._gc_count = self._store.state.get().gc_count
+            self._encoded_rows = self._store.stat_cache.beneath(path) if self._use_stat_cache else {}
+        stack = [self._visit(path, stat, inherited)]
+        result: Entry | None = None
         try:
             while stack:
                 try:
-                    stack.append(stack[-1].send(entry))
-                    entry = None
+                    subdirectory_visit = stack[-1].send(result)
                 except StopIteration as finished:
                     stack.pop()
-                    entry = finished.value
-            self._save()
+                    result = finished.value
+                else:
+                    stack.append(subdirectory_visit)
+                    result = None  # which is what starts a generator
+            self._save_rows()
         except BaseException:
             self._trees.buffer.abandon()
             raise
-        return entry
+        return result
 
-    def _visit(self, path: str, found: Stat, inherited: DirectoryRules) -> _Visit:
-        settled = racy_cutoff_ns(self._filesystem, path)
+    def _visit(self, path: str, stat: Stat, inherited: DirectoryRules) -> _Visit:
+        """List a directory, and return its cached tree if nothing has changed, or else a new one."""
+        cutoff_ns = racy_cutoff_ns(self._filesystem, path)
         if self._listener is not None:
             self._listener.before_listing(path)
         try:
             listing = self._filesystem.scan(path)
         except MountUnavailableError:
-            return (yield from self._unavailable(path))
+            return (yield from self._visit_unavailable(path))
         except OSError as error:
-            if path == ROOT or isinstance(error, TreeholdError) or error.errno in RESOURCE_ERRNOS:
+            if path == ROOT or is_fatal(error):
                 raise
-            return (
-                None
-                if error.errno in GONE_ERRNOS
-                else self._capture.omitted(path, found, ExclusionReason.UNREADABLE)
-            )
-        names = pack_names(listing)
-        if _TEMPORARY in names or self._without:
-            listing = {
-                name: each
-                for name, each in listing.items()
-                if not is_temporary_name(name) and join(path, name) not in self._without
-            }
-            names = pack_names(listing)
+            if error.errno in GONE_ERRNOS:
+                return None
+            return self._capture.omitted(path, stat, ExclusionReason.UNREADABLE)
+
+        # One search of the packed names is far quicker than a test of each name.
+        packed_names = pack_names(listing)
+        if _TEMPORARY_PREFIX_BYTES in packed_names or self._without:
+            listing = self._filter_listing(path, listing)
+            packed_names = pack_names(listing)
         if self._listener is not None:
-            self._listener.after_listing(path, listing, settled)
+            self._listener.after_listing(path, listing, cutoff_ns)
         if ".git" in listing:
             inherited = self._coverage.entering_repository(inherited, path)
-        row = decode_stat_cache_row(self._stored.pop(path, None))
+
+        row = decode_stat_cache_row(self._encoded_rows.pop(path, None))
         if row is not None and row.index:
-            self._coverage.asked_index.add(path)
-        entered: dict[str, Entry | None] = {}
-        if row is not None and _same_rules(row, inherited) and row.listing == encode_listing(names, listing):
+            self._coverage.index_dependent.add(path)
+        subtrees: dict[str, Entry | None] = {}
+        if (
+            row is not None
+            and _has_same_inherited_rules(row, inherited)
+            and row.listing == encode_listing(packed_names, listing)
+        ):
             rules = inherited.adding(path, row.gitignore)
             for name, status in zip(unpack_names(row.subdirectories), row.statuses, strict=True):
-                entered[name] = yield self._descend(
+                subtrees[name] = yield self._descend(
                     join(path, name), listing[name], rules, IgnoreStatus(status)
                 )
-            if list(entered.values()) == row.subtrees:
+            if list(subtrees.values()) == row.subtrees:
                 self._meter.advance(len(listing))
-                return row.entry.with_mode(S_IMODE(found.mode))
-        return (yield from self._rebuild(path, found, inherited, listing, settled, row, entered))
+                return row.entry.with_mode(S_IMODE(stat.mode))
+        return (yield from self._rebuild(path, stat, inherited, listing, cutoff_ns, row, subtrees))
 
-    def _descend(self, path: str, found: Stat, rules: DirectoryRules, status: IgnoreStatus) -> _Visit:
-        return self._visit(path, found, self._coverage.passed_down(rules, path, status))
+    def _filter_listing(self, directory: str, listing: dict[str, Stat]) -> dict[str, Stat]:
+        """Drop treehold's temporary files, and the paths that the caller wants left out."""
+        return {
+            name: stat
+            for name, stat in listing.items()
+            if not is_temporary_name(name) and join(directory, name) not in self._without
+        }
+
+    def _descend(self, path: str, stat: Stat, parent_rules: DirectoryRules, status: IgnoreStatus) -> _Visit:
+        return self._visit(path, stat, self._coverage.passed_down(parent_rules, path, status))
 
     def _rebuild(
         self,
         path: str,
-        found: Stat,
+        stat: Stat,
         inherited: DirectoryRules,
-        listing: _Listing,
-        settled: int,
-        row: StatCacheRow | None,
-        entered: dict[str, Entry | None],
+        listing: dict[str, Stat],
+        cutoff_ns: int,
+        old_row: StatCacheRow | None,
+        subtrees: dict[str, Entry | None],
     ) -> _Visit:
-        known = cached_entries(self._store.trees, row)
-        unchanged = {name: entry for name, (old, entry) in known.items() if listing.get(name) == old}
-        if row is not None and ".gitignore" in unchanged and row.rules == inherited.digest:
-            gitignore = row.gitignore
+        """Write a new tree for a directory, and queue its new stat-cache row.
+
+        `subtrees` has the results of the subdirectories that have been visited already.
+        """
+        # Reuse what the old row still proves. An unchanged `stat` proves the content, but the whole entry
+        # stands only if the ignore rules are the same too.
+        unchanged = {
+            name: entry
+            for name, (cached_stat, entry) in cached_entries(self._store.trees, old_row).items()
+            if listing.get(name) == cached_stat
+        }
+        if old_row is not None and ".gitignore" in unchanged and old_row.rules == inherited.digest:
+            gitignore = old_row.gitignore
         else:
             gitignore = self._coverage.gitignore(path, listing.get(".gitignore"))
         rules = inherited.adding(path, gitignore)
-        same_verdicts = row is not None and _same_rules(row, inherited) and row.gitignore == gitignore
-        asked_index = same_verdicts and row is not None and bool(row.index)
-        entries = dict(unchanged) if same_verdicts else {}
+        entries: dict[str, Entry] = {}
+        depends_on_index = False
+        if (
+            old_row is not None
+            and _has_same_inherited_rules(old_row, inherited)
+            and old_row.gitignore == gitignore
+        ):
+            entries.update(unchanged)
+            depends_on_index = bool(old_row.index)
         self._meter.advance(len(entries))
+
+        # Capture the other names, and set the covered subdirectories apart.
+        remaining_names = [name for name in listing if name not in entries]
         subdirectories: dict[str, IgnoreStatus] = {}
-        vouched = dict(listing)
+        stats_to_cache = dict(listing)
         with working_in(self._filesystem, path):
-            for name in [name for name in listing if name not in entries]:
+            for name in remaining_names:
                 self._meter.advance()
-                entry, status = self._capture.entry(
-                    join(path, name), listing[name], rules, unchanged.get(name)
-                )
-                asked_index |= status in _INDEX_DECIDES
-                if entry is not None and entry.is_directory and entry.exclusion is None:
+                child_stat = listing[name]
+                entry, status = self._capture.entry(join(path, name), child_stat, rules, unchanged.get(name))
+                depends_on_index |= status in _INDEX_DEPENDENT
+                if entry is None:
+                    stats_to_cache[name] = _NEVER_MATCHES
+                    continue
+                if entry.is_directory and entry.exclusion is None:
                     subdirectories[name] = status
-                elif entry is not None:
+                else:
                     entries[name] = entry
-                if entry is None or not is_cacheable(listing[name], entry, status, settled):
-                    vouched[name] = _UNSETTLED
-        # The files were read by path. If another directory has taken this one's place, they were its.
-        again = stat_or_none(self._filesystem, path)
-        is_same_directory = again is not None and again.inode == found.inode
+                if not is_cacheable(child_stat, entry, status, cutoff_ns):
+                    stats_to_cache[name] = _NEVER_MATCHES
+        was_replaced = not is_same_directory(self._filesystem, path, stat)
+
+        # Visit the subdirectories.
+        present: dict[str, IgnoreStatus] = {}
         for name, status in subdirectories.items():
-            if name not in entered:
-                entered[name] = yield self._descend(join(path, name), listing[name], rules, status)
-            if (subtree := entered[name]) is None:
-                vouched[name] = _UNSETTLED
+            if name not in subtrees:
+                subtrees[name] = yield self._descend(join(path, name), listing[name], rules, status)
+            subtree = subtrees[name]
+            if subtree is None:
+                stats_to_cache[name] = _NEVER_MATCHES
             else:
                 entries[name] = subtree
-        directory = self._trees.write(Tree(entries), S_IMODE(found.mode))
-        if self._remember and is_same_directory:
-            kept = {name: status for name, status in subdirectories.items() if name in entries}
-            index = rules.repository.index_stamp if asked_index and rules.repository else ""
-            self._gone += [
-                join(path, n) for n in unpack_names(row.subdirectories if row else b"") if n not in kept
-            ]
-            self._keep(
-                path,
-                StatCacheRow(
-                    encode_listing(pack_names(vouched), vouched),
-                    inherited.digest,
-                    index,
-                    gitignore,
-                    directory,
-                    pack_names(kept),
-                    [int(status) for status in kept.values()],
-                    [entries[name] for name in kept],
-                ),
+                present[name] = status
+
+        directory = self._trees.write(Tree(entries), S_IMODE(stat.mode))
+        if self._update_stat_cache and not was_replaced:
+            new_row = StatCacheRow(
+                listing=encode_listing(pack_names(stats_to_cache), stats_to_cache),
+                rules=inherited.digest,
+                index=rules.repository.index_stamp if depends_on_index and rules.repository else "",
+                gitignore=gitignore,
+                entry=directory,
+                subdirectories=pack_names(present),
+                statuses=[int(status) for status in present.values()],
+                subtrees=[entries[name] for name in present],
             )
+            if old_row is not None:
+                old_names = unpack_names(old_row.subdirectories)
+                self._dropped_directories += [join(path, name) for name in old_names if name not in present]
+            self._queue_row(path, new_row)
         return directory
 
-    def _unavailable(self, path: str) -> _Visit:
-        """Nothing is known of it, but mounts beneath it may work."""
+    def _visit_unavailable(self, path: str) -> _Visit:
+        """Visit the mounts beneath an unavailable directory, which may work although nothing is known of it."""
         entries = {}
         for name in self._coverage.layout.mount_ancestors.get(path, ()):
-            inner = join(path, name)
-            entry = yield self._visit(inner, self._filesystem.stat(inner), self._coverage.inherited_by(inner))
+            child = join(path, name)
+            entry = yield self._visit(child, self._filesystem.stat(child), self._coverage.inherited_by(child))
             if entry is not None:
                 entries[name] = entry
-        return self._trees.write(Tree(entries, set()), UNAVAILABLE.mode) if entries else UNAVAILABLE
+        if not entries:
+            return UNAVAILABLE
+        return self._trees.write(Tree(entries, absent=set()), UNAVAILABLE.mode)
 
-    def _keep(self, path: str, row: StatCacheRow) -> None:
-        self._rows[path] = row
-        self._row_bytes += len(row.listing) + 500
-        if self._row_bytes > _SAVE_AFTER_BYTES:
-            self._save()
+    def _queue_row(self, path: str, row: StatCacheRow) -> None:
+        self._new_rows[path] = row
+        self._new_row_bytes += len(row.listing) + _ROW_OVERHEAD_BYTES
+        if self._new_row_bytes > _SAVE_AFTER_BYTES:
+            self._save_rows()
 
-    def _save(self) -> None:
-        if self._rows:
+    def _save_rows(self) -> None:
+        """Write the queued changes to the stat cache, after the objects that they name."""
+        if self._new_rows:
             self._trees.buffer.flush()
             with self._store.transaction():
-                for path in self._gone:
+                for path in self._dropped_directories:
                     self._store.stat_cache.forget(path)
-                # A compaction since the walk began may have taken objects that these rows vouch for.
-                if self._store.state.get().gc_count == self._sweeps:
-                    self._store.stat_cache.put(self._rows)
-        self._rows, self._row_bytes, self._gone = {}, 0, []
+                if self._store.state.get().gc_count == self._gc_count:
+                    self._store.stat_cache.put(self._new_rows)
+        self._new_rows = {}
+        self._new_row_bytes = 0
+        self._dropped_directories = []
 
 
-def _same_rules(row: StatCacheRow, inherited: DirectoryRules) -> bool:
+def is_same_directory(filesystem: FileSystem, path: str, earlier_stat: Stat) -> bool:
+    """Return whether a path still names the directory that gave an earlier `stat`."""
+    stat = stat_or_none(filesystem, path)
+    return stat is not None and stat.inode == earlier_stat.inode
+
+
+def _has_same_inherited_rules(row: StatCacheRow, inherited: DirectoryRules) -> bool:
+    """Return whether a row was made under these rules and, if it depends on git's index, under this index."""
     if row.rules != inherited.digest:
         return False
-    return not row.index or (
-        inherited.repository is not None and inherited.repository.index_stamp == row.index
-    )
+    if not row.index:
+        return True
+    return inherited.repository is not None and inherited.repository.index_stamp == row.index

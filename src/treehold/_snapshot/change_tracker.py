@@ -1,7 +1,14 @@
-"""Knowing which paths can differ from the last known tree, so that observation looks at no others.
+"""Knowing which paths can differ from the last known tree, so that a snapshot need scan no others.
 
-They are those that a feed has named, those that any handle has moved in the last known tree since our last
-look (it may have seen them before we did), and the few that can change without notice.
+A path can differ for one of three reasons:
+
+1. A change feed has named it. Those paths are in the dirty set.
+2. Some handle has changed it in the last known tree since our previous scan. That handle may have read the disk
+   before we did, and so stored an older state than ours. Those paths are in the store's log of touched paths.
+3. It can change without a notice, as a file with several hard links can. `Watches` checks those itself.
+
+Whenever one of these sources may be incomplete, the scan falls back to a walk. A notice is never lost to a failed
+scan: it goes back into the dirty set.
 """
 
 import contextlib
@@ -13,147 +20,189 @@ from stat import S_ISREG
 
 from treehold._disk.ignore_rules import Coverage
 from treehold._disk.stat_cache import cached_entries, is_past_racy_window, racy_cutoff_ns
-from treehold._fs.protocol import FileSystem, Notice
+from treehold._fs.protocol import FileSystem, Notice, Stat
 from treehold._objects.entry import Delta, Entry, Kind
 from treehold._objects.tree import Trees
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, split
 from treehold._snapshot.dirty_set import DirtyPath, DirtySet
 from treehold._snapshot.scan import Scan
-from treehold._snapshot.watches import Watches
+from treehold._snapshot.watches import WRITE_NOTICES, Watches
 from treehold._store.store import Store
 
-BLIND_HOLD = 0.1
-"""How long an empty file is held where the feed does not say when its writer closes it."""
-_ROUNDS = 3
+EMPTY_FILE_DELAY = 0.1
+"""How many seconds an empty file is deferred for, where the feed does not say when its writer closes it."""
+_MAX_RENAME_ROUNDS = 3
 
 
 class ChangeTracker:
+    """Chooses the paths that each snapshot scans, for a workspace that has change feeds.
+
+    A snapshot calls `scan_changes`, `defer_unfinished_saves` and `mark_up_to_date`, in that order, all inside
+    `scanning`.
+
+    Attributes:
+        lock: Held from taking notices until the paths that they named are in the last known tree. It also guards
+            `watches`. It is always taken before the store's write lock.
+        deferred_paths: The files that the last snapshot caught in the middle of a save.
+        first_record: The sequence number of the record of what had changed before the feeds began. It is 0 if
+            nothing had, and None until the first snapshot has ended.
+    """
+
     def __init__(
         self,
         filesystem: FileSystem,
         layout: Layout,
         backends: Mapping[str, FileSystem],
         store: Store,
-        coverage: Callable[[], Coverage],
-        patience: Callable[[str], float],
+        new_coverage: Callable[[], Coverage],
+        save_timeout: Callable[[str], float],
     ) -> None:
-        """`patience` says how long a save of a file is waited for."""
+        """Track the mounts in `backends`. `save_timeout` says how many seconds to wait for a save of a path."""
         self.dirty_set = DirtySet()
         self.watches = Watches(filesystem, layout, backends, self.dirty_set)
         self.lock = threading.Lock()
-        """Held from taking notices until what they named is in the last known tree. It comes before the turn."""
         self.deferred_paths: Collection[str] = ()
         self.first_record: int | None = None
-        """The record of what had changed before the feeds began; 0 if nothing had."""
         self._filesystem = filesystem
         self._store = store
-        self._coverage = coverage
-        self._patience = patience
-        self._process = os.getpid()
-        self._mark: int | None = None
-        self._digest = b""
-        self._away: set[str] = set()
+        self._new_coverage = new_coverage
+        self._save_timeout = save_timeout
+        self._owner_pid = os.getpid()
+        # What the previous scan left. With no position in the log of touched paths, the next scan is a walk.
+        self._touch_position: int | None = None
+        self._coverage_digest = b""
+        self._unavailable: set[str] = set()
+        # What the scan under way has taken from the dirty set.
         self._taken: dict[str, DirtyPath] = {}
 
     @property
     def is_alive(self) -> bool:
-        """A forked child has neither the feeds nor their threads."""
-        return os.getpid() == self._process and not self.watches.is_stopping
+        """Whether the feeds are running. A forked child has neither the feeds nor their threads."""
+        return os.getpid() == self._owner_pid and not self.watches.is_stopping
 
     @contextlib.contextmanager
-    def observing(self) -> Iterator[None]:
+    def scanning(self) -> Iterator[None]:
+        """Hold the lock for one snapshot. If that fails, put its notices back and have the next one walk."""
         with self.lock:
             try:
                 yield
             except BaseException:
                 self.dirty_set.put_back(self._taken)
-                self._mark = None
+                self._touch_position = None
                 raise
             finally:
                 self._taken = {}
 
-    def look(self, scan: Scan, unavailable: Collection[str], *, dirty_only: bool) -> None:
-        """Unless `by_hints`, a mount whose feed is in doubt is walked."""
-        coverage, wanted = self._coverage(), self._take(dirty_only)
-        touched = None if self._mark is None else self._store.state.touched_since(self._mark)
-        if touched is None or scan.is_thorough or coverage.digest != self._digest:
-            wanted.add(ROOT)
+    def scan_changes(self, scan: Scan, unavailable: Collection[str], *, dirty_only: bool) -> None:
+        """Scan every path that can have changed.
+
+        Args:
+            scan: The scan to add the paths to.
+            unavailable: The mounts that cannot be reached now.
+            dirty_only: Rely on the feeds' notices even where they are only hints. Otherwise a mount whose feed
+                is not trusted is walked.
+        """
+        coverage = self._new_coverage()
+        paths = self._take_dirty_paths(may_walk=not dirty_only)
+        touched = None
+        if self._touch_position is not None:
+            touched = self._store.state.touched_since(self._touch_position)
+
+        if touched is None or scan.is_thorough or coverage.digest != self._coverage_digest:
+            paths.add(ROOT)
         else:
-            unannounced, scan.heads = self.watches.unannounced(
-                scan.trees, self._store.state.get().latest, coverage
-            )
-            wanted |= touched | unannounced | (self._away - set(unavailable))
-            wanted |= set() if dirty_only else self.watches.walk_reasons().keys() - set(unavailable)
-        self._digest, self._away = coverage.digest, set(unavailable)
-        scan.scan_paths(wanted)
-        # The two ends of a rename belong in one record.
-        for _ in range(_ROUNDS):
-            if not (scan.has_missed and (more := self._take(dirty_only))):
+            latest = self._store.state.get().latest
+            unannounced, scan.heads = self.watches.find_unannounced_changes(scan.trees, latest, coverage)
+            returned_mounts = self._unavailable.difference(unavailable)
+            paths.update(touched, unannounced, returned_mounts)
+            if not dirty_only:
+                paths.update(self.watches.walk_reasons().keys() - set(unavailable))
+        self._coverage_digest = coverage.digest
+        self._unavailable = set(unavailable)
+        scan.scan_paths(paths)
+
+        # A path that has gone may have been renamed a moment ago, and both ends belong in one record.
+        for _ in range(_MAX_RENAME_ROUNDS):
+            if not scan.found_absent_path:
                 break
-            scan.scan_paths(more)
+            paths = self._take_dirty_paths(may_walk=not dirty_only)
+            if not paths:
+                break
+            scan.scan_paths(paths)
         self.watches.end_scan()
 
-    def caught_up(self, deltas: list[Delta], *, is_whole: bool) -> None:
-        """The turn must be held. What was left out for lack of room has to be found again."""
+    def defer_unfinished_saves(self, trees: Trees, latest: Entry, scanned: Entry) -> dict[str, Entry | None]:
+        """Find the files that a scan caught in the middle of a save, and return their entries in `latest`.
+
+        Many programs save by truncating a file and then writing it, which should not be reported as an emptied
+        file. Those files go back into the dirty set, until the save ends or its timeout passes.
+        """
+        now = time.monotonic()
+        deferred: dict[str, Entry | None] = {}
+        for path, dirty in self._taken.items():
+            if now >= dirty.first_notice_at + self._save_timeout(path):
+                continue
+            new = trees.lookup(scanned, path)
+            if new is None or new.kind is not Kind.FILE or new.exclusion is not None:
+                continue
+            old = trees.lookup(latest, path)
+            may_be_partial = dirty.was_deferred or old is None or new.size == 0 or new.size < old.size
+            if may_be_partial and self._is_being_saved(path, new, dirty, now):
+                deferred[path] = old
+                dirty.was_deferred = True
+        self.dirty_set.put_back({path: self._taken[path] for path in deferred})
+        self.deferred_paths = deferred.keys()
+        return deferred
+
+    def mark_up_to_date(self, deltas: list[Delta], *, is_complete: bool) -> None:
+        """Note that the scan's result is now the last known tree. The write lock must be held.
+
+        A scan that is not complete omitted files for lack of room. Only a walk can find those again.
+        """
         if self.first_record is None:
-            self.first_record = (
-                self._store.records.last_sequence() if any(each.is_change for each in deltas) else 0
-            )
-        self._mark = self._store.state.touch_position() if is_whole else None
+            has_changes = any(delta.is_change for delta in deltas)
+            self.first_record = self._store.records.last_sequence() if has_changes else 0
+        self._touch_position = self._store.state.touch_position() if is_complete else None
 
-    def unfinished(self, trees: Trees, latest: Entry, tree: Entry) -> dict[str, Entry | None]:
-        """The files that were caught in the middle of a save, as they were before. They stay to be looked at."""
-        now, held = time.monotonic(), {}
-        for path, mark in self._taken.items():
-            if (
-                now < mark.first + self._patience(path)
-                and (new := trees.lookup(tree, path))
-                and new.kind is Kind.FILE
-                and new.exclusion is None
-            ):
-                old = trees.lookup(latest, path)
-                is_suspect = mark.was_held or old is None or new.size < max(old.size, 1)
-                if is_suspect and self._is_being_saved(path, new, mark, now):
-                    held[path], mark.was_held = old, True
-        self.dirty_set.put_back({path: self._taken[path] for path in held})
-        self.deferred_paths = held.keys()
-        return held
-
-    def _is_being_saved(self, path: str, read: Entry, mark: DirtyPath, now: float) -> bool:
-        if mark.notice is Notice.WRITING:
+    def _is_being_saved(self, path: str, scanned: Entry, dirty: DirtyPath, now: float) -> bool:
+        if dirty.notice is Notice.WRITING:
             return True
-        if read.size:
+        if scanned.size:
             return False
-        if mark.notice is not Notice.WRITTEN and now < mark.last + BLIND_HOLD:
+        if dirty.notice is not Notice.WRITTEN and now < dirty.last_notice_at + EMPTY_FILE_DELAY:
             return True
         # The next save may have begun, and its notice comes only when the truncation has ended.
         with contextlib.suppress(OSError):
             if self._filesystem.is_being_written(path):
                 return True
         self.watches.flush()
-        return self.dirty_set.has(path)
+        return path in self.dirty_set
 
-    def _take(self, dirty_only: bool) -> set[str]:
+    def _take_dirty_paths(self, *, may_walk: bool) -> set[str]:
+        """Empty the dirty set, and return its paths together with the mounts that their feeds want walked."""
         self.watches.flush()
-        suspect = self.watches.begin_scan(may_walk=not dirty_only)
-        marks = self.dirty_set.take()
-        self._taken |= marks
-        self.watches.heard = {path: mark.notice for path, mark in marks.items()}
-        self._distrust(
-            [path for path, mark in marks.items() if mark.notice in (Notice.WRITING, Notice.WRITTEN)]
-        )
-        return marks.keys() | suspect
+        mounts_to_walk = self.watches.begin_scan(may_walk=may_walk)
+        taken = self.dirty_set.take()
+        self._taken |= taken
+        self.watches.notices = {path: dirty.notice for path, dirty in taken.items()}
+        written = [path for path, dirty in taken.items() if dirty.notice in WRITE_NOTICES]
+        self._forget_stale_stats(written)
+        return taken.keys() | mounts_to_walk
 
-    def _distrust(self, written: Collection[str]) -> None:
-        """A write through a mapping may move no timestamp, and then the stored fingerprint would lie to a walk."""
-        old: dict[str, dict[str, object]] = {}
-        for path in written:
+    def _forget_stale_stats(self, written_paths: Collection[str]) -> None:
+        """Drop the stat-cache rows that still match a file although it has been written to.
+
+        A write through a memory mapping may move no timestamp, and a later walk would then believe the row.
+        """
+        old_stats: dict[str, dict[str, Stat]] = {}
+        for path in written_paths:
             with contextlib.suppress(OSError):
-                found = self._filesystem.stat(path)
-                if S_ISREG(found.mode) and is_past_racy_window(found, racy_cutoff_ns(self._filesystem, path)):
-                    old.setdefault(split(path)[0], {})[split(path)[1]] = found
-        for directory, stats in old.items():
-            known = cached_entries(self._store.trees, self._store.stat_cache.get(directory))
-            if any(name in known and known[name][0] == found for name, found in stats.items()):
+                stat = self._filesystem.stat(path)
+                if S_ISREG(stat.mode) and is_past_racy_window(stat, racy_cutoff_ns(self._filesystem, path)):
+                    directory, name = split(path)
+                    old_stats.setdefault(directory, {})[name] = stat
+        for directory, stats in old_stats.items():
+            cached = cached_entries(self._store.trees, self._store.stat_cache.get(directory))
+            if any(name in cached and cached[name][0] == stat for name, stat in stats.items()):
                 self._store.stat_cache.forget(directory, recursive=False)

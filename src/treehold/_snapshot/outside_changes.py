@@ -1,4 +1,9 @@
-"""Turning the differences between two observations into a record, and deciding whose it is."""
+"""Turning the differences between two snapshots into a record of history, and deciding whose it is.
+
+An *interval* is a stretch of time, such as the body of `Workspace.record`, whose outside changes belong to a step.
+Changes found while one is open go to the newest open interval, with the extra detail that undo needs. Other
+changes belong to nobody.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterable
@@ -19,215 +24,283 @@ from treehold._store.tables.steps import Interval
 
 
 class OutsideChangeRecorder:
+    """Makes the records of outside changes. The write lock must be held while it is used."""
+
     def __init__(
-        self, filesystem: FileSystem, store: Store, disk: Callable[[], DiskCache], recording: Recording
+        self,
+        filesystem: FileSystem,
+        store: Store,
+        new_disk_cache: Callable[[], DiskCache],
+        recording: Recording,
     ) -> None:
         self._filesystem = filesystem
         self._store = store
-        self._disk = disk
+        self._new_disk_cache = new_disk_cache
         self._recording = recording
 
-    def record_of(self, old: Entry, deltas: list[Delta]) -> tuple[RecordRow, RecordBody] | None:
-        """`deltas` lead from the tree `old` to now."""
-        deltas = list(filter(_is_news, deltas))
-        intervals = self._store.steps.intervals() if deltas else []
+    def build_record(self, old_tree: Entry, deltas: list[Delta]) -> tuple[RecordRow, RecordBody] | None:
+        """Return the record for the deltas from `old_tree` to the disk, or None if there is nothing to record.
+
+        The caller adds it to the store.
+        """
+        deltas = list(filter(_is_worth_recording, deltas))
+        if not deltas:
+            return None
+        intervals = self._store.steps.intervals()
         step = self._store.steps.get(intervals[-1].step) if intervals else None
         if step is None:
-            changes = [delta for delta in deltas if delta.is_change]
-            row = RecordRow(RecordKind.OUTSIDE, None, None, True, recording=self._recording)
-            return (row, RecordBody(changes, [])) if changes else None
-        deltas = [each for each in deltas if each.path not in intervals[-1].saved]
+            return self._unowned_record(deltas)
+
+        interval = intervals[-1]
+        # The interval's own saved files are recorded when it ends, by `record_saved_files`.
+        deltas = [delta for delta in deltas if delta.path not in interval.saved]
         moves = _renames_by_identity(self._filesystem, deltas)
-        deltas = self._with_veiled(old, _without_unmasked(deltas, moves))
-        body = RecordBody(deltas, moves, self._brought_in(deltas, moves, intervals[-1].began_ns))
+        deltas = _drop_uncovered_by_renames(deltas, moves)
+        deltas = self._expand_newly_ignored(old_tree, deltas)
+        body = RecordBody(deltas, moves, self._files_moved_in(deltas, moves, interval.began_ns))
         row = RecordRow(
             RecordKind.OUTSIDE,
             step.number,
             step.author,
-            any(map(body.concerns_undo, deltas)),
+            changed=any(map(body.concerns_undo, deltas)),
             recording=step.recording,
         )
-        row.interval = intervals[-1].claim
-        row.uncertain = not self._store.locks.is_claimed(intervals[-1].claim)
-        row.overlapping = any(interval.step != step.number for interval in intervals)
+        row.interval = interval.claim
+        row.uncertain = not self._store.locks.is_claimed(interval.claim)  # its process has died
+        row.overlapping = any(other.step != step.number for other in intervals)
         return row, body
 
     def save_ignored_files(self, tree: Entry, paths: Iterable[str]) -> dict[str, Entry | None]:
-        """Save those of these files that `tree` omits, so that an interval can tell what becomes of them."""
-        disk, found = self._disk(), dict[str, Entry | None]()
-        for named in paths:
+        """Save those of these files that `tree` omits, so that an interval can tell what becomes of them.
+
+        Return the saved entries by their real paths, with None for a file that is absent. Files that are too
+        large, or cannot be read, are left out.
+        """
+        disk = self._new_disk_cache()
+        saved: dict[str, Entry | None] = {}
+        for given_path in paths:
             with contextlib.suppress(TreeholdError, OSError):
-                path = resolve_links(DiskView(self._filesystem), named, disk.layout, follow_last=True)
-                known, limit = disk.trees.lookup(tree, path), disk.coverage.options_at(path).max_file_size
+                path = resolve_links(DiskView(self._filesystem), given_path, disk.layout, follow_last=True)
+                known = disk.trees.lookup(tree, path)
                 if known is None or known.is_saved or known.is_internal:
                     continue
-                if (entry := disk.entry(path)) is None:
-                    found[path] = None
-                elif (
-                    entry.kind is Kind.FILE
-                    and (limit is None or entry.size <= limit)
-                    and disk.save_entry(path).id
-                ):
-                    found[path] = disk.save_entry(path)
+                entry = disk.entry(path)
+                if entry is None:
+                    saved[path] = None
+                elif entry.kind is Kind.FILE and _fits_size_limit(disk, path, entry):
+                    entry = disk.save_entry(path)
+                    if entry.id:
+                        saved[path] = entry
         disk.trees.buffer.flush()
-        return found
+        return saved
 
     def record_saved_files(self, interval: Interval, *, uncertain: bool) -> None:
-        if not interval.saved or (step := self._store.steps.get(interval.step)) is None:
+        """Record what has become of the files that `save_ignored_files` saved for an interval."""
+        if not interval.saved:
             return
-        disk, deltas = self._disk(), []
+        step = self._store.steps.get(interval.step)
+        if step is None:
+            return
+        disk = self._new_disk_cache()
+        deltas = []
         for path, before in interval.saved.items():
             with contextlib.suppress(TreeholdError, OSError):
-                entry = disk.entry(path)
-                after = entry if entry is None or entry.is_directory else disk.save_entry(path)
-                deltas += [Delta(path, before, after)] * (not same_entry(before, after))
+                after = disk.entry(path)
+                if after is not None and not after.is_directory:
+                    after = disk.save_entry(path)
+                if not same_entry(before, after):
+                    deltas.append(Delta(path, before, after))
         if deltas:
             disk.trees.buffer.flush()
             row = RecordRow(
-                RecordKind.OUTSIDE, step.number, step.author, True, uncertain, recording=step.recording
+                RecordKind.OUTSIDE,
+                step.number,
+                step.author,
+                changed=True,
+                uncertain=uncertain,
+                recording=step.recording,
             )
-            self._store.records.add(row, RecordBody(deltas, []))
+            self._store.records.add(row, RecordBody(deltas, moves=[]))
 
-    def _with_veiled(self, old: Entry, deltas: list[Delta]) -> list[Delta]:
-        """A step cannot hide what it did to saved files by also making them ignored."""
-        result, disk = [], None
+    def _unowned_record(self, deltas: list[Delta]) -> tuple[RecordRow, RecordBody] | None:
+        """Return the record for changes that belong to no step. It says nothing of omitted entries."""
+        changes = [delta for delta in deltas if delta.is_change]
+        if not changes:
+            return None
+        row = RecordRow(RecordKind.OUTSIDE, step=None, author=None, changed=True, recording=self._recording)
+        return row, RecordBody(changes, moves=[])
+
+    def _expand_newly_ignored(self, old_tree: Entry, deltas: list[Delta]) -> list[Delta]:
+        """Replace the delta of each saved path that has become ignored with the real changes at and beneath it.
+
+        Otherwise a step could hide what it did to saved files by also adding them to `.gitignore`.
+        """
+        expanded = []
+        disk = None
         for delta in deltas:
-            path, before, after = delta
-            if (
-                before
-                and after
-                and before.is_saved
-                and after.exclusion is ExclusionReason.IGNORED
-                and not after.id
-                and before.kind is after.kind
-            ):
-                disk = disk or self._disk()
-                whole = self._store.trees.lookup(old, path) or before
-                looked = (
-                    Delta(inner, was, _saved_now(disk, inner, was))
-                    for inner, was in flatten(self._store.trees, whole, path)
-                    if was.is_saved
-                )
-                result += [each for each in looked if each.is_change or not each.is_known]
-            else:
-                result.append(delta)
+            if not _has_become_ignored(delta):
+                expanded.append(delta)
+                continue
+            if disk is None:
+                disk = self._new_disk_cache()
+            # A delta's directories are shallow, so the children have to come from the tree.
+            old_subtree = self._store.trees.lookup(old_tree, delta.path) or delta.before
+            assert old_subtree is not None
+            for path, before in flatten(self._store.trees, old_subtree, delta.path):
+                if before.is_saved:
+                    inner = Delta(path, before, _save_despite_ignore(disk, path, before))
+                    if inner.is_change or not inner.is_known:
+                        expanded.append(inner)
         if disk is not None:
             disk.trees.buffer.flush()
-        return result
+        return expanded
 
-    def _brought_in(self, deltas: list[Delta], moves: list[Move], began_ns: int) -> list[str]:
-        """The added files that are older than the interval: they were moved in from where we do not look."""
-        known, carried = (
-            {before.id for _, before, _ in deltas if before},
-            {move.destination for move in moves},
-        )
-        paths = []
+    def _files_moved_in(self, deltas: list[Delta], moves: list[Move], began_ns: int) -> list[str]:
+        """Return the added files that are older than the interval.
+
+        They were moved in from somewhere that is not saved, so they may exist nowhere else.
+        """
+        old_ids = {delta.before.id for delta in deltas if delta.before is not None}
+        move_destinations = {move.destination for move in moves}
+        moved_in = []
         for path, _, after in deltas:
-            if (
-                after
-                and after.kind is Kind.FILE
-                and after.id
-                and after.id not in known
-                and not enclosing(path, carried)
-            ):
-                with contextlib.suppress(OSError):
-                    found = self._filesystem.stat(path)
-                    # One that was written since may be a saved file that was renamed and then edited.
-                    if (
-                        found.links == 1
-                        and found.mtime_ns < began_ns
-                        and 0 < born_ns(self._filesystem, path) < began_ns
-                    ):
-                        paths.append(path)
-        return paths
+            if after is None or after.kind is not Kind.FILE or not after.id or after.id in old_ids:
+                continue
+            if enclosing(path, move_destinations):
+                continue
+            with contextlib.suppress(OSError):
+                stat = self._filesystem.stat(path)
+                # One that was written since may be a saved file that was renamed and then edited.
+                is_untouched = stat.links == 1 and stat.mtime_ns < began_ns
+                if is_untouched and 0 < born_ns(self._filesystem, path) < began_ns:
+                    moved_in.append(path)
+        return moved_in
 
 
-def _saved_now(disk: DiskCache, path: str, was: Entry) -> Entry | None:
-    try:
-        entry = disk.entry(path)
-    except TreeholdError:
-        return Entry(was.kind, was.mode, exclusion=ExclusionReason.UNREADABLE)
-    if entry is None or entry.id:
-        return entry and entry.with_exclusion(was.exclusion)
-    if entry.is_directory:
-        return Entry(entry.kind, entry.mode) if was.is_directory else entry
-    limit = disk.coverage.options_at(path).max_file_size
-    is_excluded = disk.coverage.status_of(path, False) is IgnoreStatus.EXCLUDED
-    if not is_excluded and (limit is None or entry.size <= limit):
-        with contextlib.suppress(TreeholdError):
-            saved = disk.save_entry(path)
-            return saved.with_exclusion(was.exclusion) if saved.id else saved
-    return entry
+def _is_worth_recording(delta: Delta) -> bool:
+    """Return whether a delta belongs in history.
 
-
-def _is_news(delta: Delta) -> bool:
-    """The first look at a region is not, nor is a saved entry becoming ignored or visible."""
-    if any(
-        side is not None and side.exclusion is ExclusionReason.NOT_REACHED
-        for side in (delta.before, delta.after)
-    ):
-        return False
+    The first scan of a region does not, and nor does a saved entry that only becomes ignored or visible.
+    """
+    for entry in (delta.before, delta.after):
+        if entry is not None and entry.exclusion is ExclusionReason.NOT_REACHED:
+            return False
     return delta.is_change or not delta.is_known
 
 
-def _without_unmasked(deltas: list[Delta], moves: list[Move]) -> list[Delta]:
-    """What an omitted directory held is not new just because a rename has brought it into view."""
-    omitted = {
+def _has_become_ignored(delta: Delta) -> bool:
+    """Return whether a saved entry has given way to an ignored one of the same kind, which is not saved."""
+    _, before, after = delta
+    if before is None or after is None or before.kind is not after.kind:
+        return False
+    return before.is_saved and after.exclusion is ExclusionReason.IGNORED and not after.id
+
+
+def _fits_size_limit(disk: DiskCache, path: str, entry: Entry) -> bool:
+    limit = disk.coverage.options_at(path).max_file_size
+    return limit is None or entry.size <= limit
+
+
+def _save_despite_ignore(disk: DiskCache, path: str, before: Entry) -> Entry | None:
+    """Return the entry that a newly ignored path would have now, had it stayed covered.
+
+    The `ignore` option and the size limit still apply.
+    """
+    try:
+        entry = disk.entry(path)
+    except TreeholdError:
+        return Entry(before.kind, before.mode, exclusion=ExclusionReason.UNREADABLE)
+    if entry is None:
+        return None
+    if entry.id:
+        return entry.with_exclusion(before.exclusion)
+    if entry.is_directory:
+        return Entry(entry.kind, entry.mode) if before.is_directory else entry
+    is_excluded = disk.coverage.status_of(path, is_directory=False) is IgnoreStatus.EXCLUDED
+    if not is_excluded and _fits_size_limit(disk, path, entry):
+        with contextlib.suppress(TreeholdError):
+            saved = disk.save_entry(path)
+            return saved.with_exclusion(before.exclusion) if saved.id else saved
+    return entry
+
+
+def _drop_uncovered_by_renames(deltas: list[Delta], moves: list[Move]) -> list[Delta]:
+    """Drop the additions inside an omitted directory that a rename has made covered. Those files are not new."""
+    omitted_directories = {
         path
         for path, before, _ in deltas
         if before is not None and before.is_directory and not before.is_saved
     }
-    unveiled = {
-        relocate(path, source, destination)
-        for source, destination in moves
-        for path in omitted
-        if is_within(path, source)
-    }
-    ends = {move.destination for move in moves}
-    if not unveiled:
+    revealed = set()
+    for source, destination in moves:
+        for path in omitted_directories:
+            if is_within(path, source):
+                revealed.add(relocate(path, source, destination))
+    if not revealed:
         return deltas
-    return [
-        each
-        for each in deltas
-        if each.before or each.path in ends or not enclosing(parent(each.path), unveiled)
-    ]
+
+    move_destinations = {move.destination for move in moves}
+
+    def was_only_revealed(delta: Delta) -> bool:
+        is_addition = delta.before is None and delta.path not in move_destinations
+        return is_addition and enclosing(parent(delta.path), revealed) is not None
+
+    return [delta for delta in deltas if not was_only_revealed(delta)]
 
 
 def _renames_by_identity(filesystem: FileSystem, deltas: list[Delta]) -> list[Move]:
-    left = {
-        before.identity: path
-        for path, before, after in deltas
-        if before is not None and before.identity and (after is None or after.identity != before.identity)
-    }
-    if not left:
+    """Return the renames of omitted entries, found by their identities.
+
+    Their content was never saved, so renaming them back is all that undo can do for them. A rename from or to a
+    `.git` is left out.
+    """
+    departed = {}
+    for path, before, after in deltas:
+        if before is not None and before.identity and (after is None or after.identity != before.identity):
+            departed[before.identity] = path
+    if not departed:
         return []
-    arrived: dict[str, list[str]] = {}
+
+    arrivals = _paths_by_identity(filesystem, deltas)
+    removed = {delta.path for delta in deltas if delta.after is None}
+    added = {delta.path for delta in deltas if delta.before is None}
+    destination_of: dict[str, str] = {}
+    destinations: set[str] = set()
+    for identity, source in departed.items():
+        new_paths = arrivals.get(identity)
+        if new_paths is None or source in new_paths:
+            continue
+        own_move = Move(source, new_paths[0])
+        move = _outermost_move(own_move, removed, added)
+        if destination_of.get(move.source) == move.destination:
+            continue  # another entry in that directory has shown the same rename
+        if move.source in destination_of or move.destination in destinations:
+            move = own_move  # the directory's entries went to different directories, or came from several
+        if not any(is_repository_name(split(path)[1]) for path in move):
+            destination_of[move.source] = move.destination
+            destinations.add(move.destination)
+    return [Move(source, destination) for source, destination in destination_of.items()]
+
+
+def _paths_by_identity(filesystem: FileSystem, deltas: list[Delta]) -> dict[str, list[str]]:
+    """Group the changed paths that exist by their identities. Hard links share one."""
+    paths: dict[str, list[str]] = {}
     for path, _, after in deltas:
         if after is not None:
             with contextlib.suppress(OSError):
-                arrived.setdefault(after.identity or filesystem.identify(path), []).append(path)
-    removed = {path for path, _, after in deltas if after is None}
-    added = {path for path, before, _ in deltas if before is None}
-    moves: dict[str, str] = {}
-    destinations: set[str] = set()
-    for identity, source in left.items():
-        places = arrived.get(identity, [source])
-        if source not in places:
-            move = _outermost(Move(source, places[0]), removed, added)
-            if moves.get(move.source) == move.destination:
-                continue
-            if move.source in moves or move.destination in destinations:
-                move = Move(source, places[0])
-            if not any(is_repository_name(split(end)[1]) for end in move):
-                moves[move.source] = move.destination
-                destinations.add(move.destination)
-    return [Move(*ends) for ends in moves.items()]
+                identity = after.identity or filesystem.identify(path)
+                paths.setdefault(identity, []).append(path)
+    return paths
 
 
-def _outermost(move: Move, removed: set[str], added: set[str]) -> Move:
-    """An entry that kept its name, in a directory that went while another came, moved with that directory."""
+def _outermost_move(move: Move, removed: set[str], added: set[str]) -> Move:
+    """Return the rename of the outermost directory that explains a move, or else the move itself.
+
+    An entry that kept its name, in a directory that went while another came, moved with that directory.
+    """
     while True:
-        (old_parent, old_name), (new_parent, new_name) = split(move.source), split(move.destination)
+        old_parent, old_name = split(move.source)
+        new_parent, new_name = split(move.destination)
         if old_name != new_name or old_parent == ROOT or old_parent not in removed or new_parent not in added:
             return move
         move = Move(old_parent, new_parent)

@@ -1,4 +1,8 @@
-"""Each root's identity: one that is missing or replaced is unavailable, never empty."""
+"""Checking that the root of each mount is still the directory that its history belongs to.
+
+A root that is missing or has been replaced, as by an unplugged disk, is *unavailable*. It is never taken for empty,
+which would record the deletion of every file in it.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 
@@ -11,30 +15,35 @@ from treehold._objects.tree import TreeBuilder
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, depth, is_within, outermost, self_and_ancestors
 from treehold._store.store import Store
+from treehold._store.tables.records import Recording
 
 
 class Root:
+    """The root of one mount, and the identity that the store has for it."""
+
     def __init__(self, filesystem: FileSystem | None, store: Store, point: str = ROOT) -> None:
-        """`filesystem` is None for a mount that the store knows, and that this handle was not given."""
+        """`filesystem` is the mount's backend, or None if the store knows the mount but it was not given."""
         self._filesystem = filesystem
         self._store = store
         self._point = point
         self._state = store.mount(point)
-        self._location = None if filesystem is None else next(iter(host_roots(filesystem)), None)
+        locations = () if filesystem is None else host_roots(filesystem)
+        self._location = locations[0] if locations else None
 
     def check(self) -> None:
-        known = self._state.get().identity
-        if known is None:
+        """Raise `UnavailableError` if the root is missing or replaced. One that is new to the store is accepted."""
+        known_identity = self._state.get().identity
+        if known_identity is None:
             self.accept()
-        elif self._attach(known) != known:
+        elif self._attach(expected=known_identity) != known_identity:
             raise UnavailableError(
-                f"{self._name} is not the directory that this history belongs to: it has been replaced.",
+                f"{self._description} is not the directory that this history belongs to: it has been replaced.",
                 hint="Put the original back, or go on with this one: --accept-root, or accept_root().",
             )
 
     def accept(self) -> None:
-        """Take whatever is at the root now as the root. The history stays."""
-        identity = self._attach(None)
+        """Take whatever directory is there now as the root. The history stays."""
+        identity = self._attach(expected=None)
         with self._store.transaction(durable=True):
             if identity != self._state.get().identity:
                 self._store.stat_cache.forget(self._point)
@@ -43,27 +52,32 @@ class Root:
             self._state.update(identity=identity, location=self._location)
 
     @property
-    def _name(self) -> str:
+    def _description(self) -> str:
         if self._point != ROOT:
             return f"the mount {self._point}"
         return "the root" if self._location is None else f"the root {self._location}"
 
-    def _attach(self, expected: str | None) -> str:
+    def _attach(self, *, expected: str | None) -> str:
+        """Have the backend find its root afresh, and return that directory's identity."""
         if self._filesystem is None:
             raise UnavailableError(
-                f"{self._name} is part of this history, but was not given when it was opened."
+                f"{self._description} is part of this history, but was not given when it was opened."
             )
         try:
             return self._filesystem.attach(expected)
         except OSError as error:
             raise UnavailableError(
-                f"{self._name} is unavailable: {error.strerror or error}.",
+                f"{self._description} is unavailable: {error.strerror or error}.",
                 hint="Put it back; or make it again and pass --accept-root, or call accept_root().",
             ) from error
 
 
 class Roots:
-    """Fails only when no mount is left to work with."""
+    """The roots of all a workspace's mounts. Work goes on for as long as one of them is available.
+
+    Attributes:
+        unavailable: The mounts that failed the last check, each with its error.
+    """
 
     def __init__(
         self, filesystem: FileSystem, layout: Layout, backends: Mapping[str, FileSystem], store: Store
@@ -76,14 +90,20 @@ class Roots:
         }
 
     def check(self) -> None:
+        """Check every root, and update `unavailable`.
+
+        Raises:
+            UnavailableError: No mount is available, or the store has a mount that this handle does not know.
+        """
         if len(self._store.state.get().points) > len(self._roots):
             raise UnavailableError("another handle has added a mount to this store.", hint="Open it again.")
-        self._each(Root.check)
+        self._for_each_root(Root.check)
 
     def accept(self) -> None:
-        self._each(Root.accept)
+        """Take whatever directory is at each root now as that root. Raise only if no mount has one."""
+        self._for_each_root(Root.accept)
 
-    def _each(self, action: Callable[[Root], None]) -> None:
+    def _for_each_root(self, action: Callable[[Root], None]) -> None:
         unavailable = {}
         for point, root in self._roots.items():
             try:
@@ -97,57 +117,75 @@ class Roots:
             raise next(iter(unavailable.values()))
 
 
-def _replacing(
-    trees: TreeBuilder, points: Collection[str], tree: Entry, point: str, entry: Entry | None
-) -> Entry:
-    """`tree` with another entry for one mount, and the same ones for the mounts beneath it."""
-    beneath = outermost([each for each in points if each != point and is_within(each, point)])
-    kept = {each: trees.lookup(tree, each) for each in beneath}
-    return trees.graft(trees.graft(tree, {point: UNSEEN if kept and entry is UNAVAILABLE else entry}), kept)
-
-
 def mask_unavailable(
     trees: TreeBuilder, points: Collection[str], tree: Entry, unavailable: Collection[str]
 ) -> Entry:
+    """Return a tree in which the unavailable mounts are marked as such. `points` are all the mount points."""
     for point in sorted(unavailable, key=depth):
-        tree = _replacing(trees, points, tree, point, UNAVAILABLE)
+        tree = _replace_mount(trees, points, tree, point, UNAVAILABLE)
     return tree
 
 
-def as_last_known(
+def keep_last_known(
     trees: TreeBuilder, points: Collection[str], tree: Entry, latest: Entry, unavailable: Collection[str]
 ) -> Entry:
-    """What changes in a mount while it is away can then be told when it returns."""
+    """Return a tree in which the unavailable mounts hold what they do in `latest`.
+
+    What changes in a mount while it is unavailable can then be recorded when it returns.
+    """
     for point in sorted(unavailable, key=depth):
-        tree = _replacing(trees, points, tree, point, trees.lookup(latest, point))
+        tree = _replace_mount(trees, points, tree, point, trees.lookup(latest, point))
     return tree
 
 
 def add_mounts(store: Store, points: Collection[str]) -> None:
-    """Enter mounts in the store. Otherwise restoring an older state would take a new one for added, and empty it."""
-    with store.write_lock(), store.transaction(durable=True):
-        state, trees = store.state.get(), store.builder()
-        added = sorted(set(points) - set(state.points))
+    """Enter mounts in the store, and mark the new ones as never scanned in every tree of its history.
 
-        def before_them(tree: Entry) -> Entry:
-            for point in added if state.points else ():
-                if point == ROOT:
-                    tree = _replacing(trees, state.points, tree, ROOT, UNSEEN)
-                elif absent := [
-                    above for above in self_and_ancestors(point) if trees.lookup(tree, above) is None
-                ]:
-                    tree = trees.graft(tree, {absent[-1]: UNSEEN})
-                elif not any(is_within(point, old) for old in state.points):
-                    tree = _replacing(trees, state.points, tree, point, UNSEEN)
+    Otherwise restoring an older state would take a new mount's files for added ones, and delete them.
+    """
+    with store.write_lock(), store.transaction(durable=True):
+        state = store.state.get()
+        trees = store.builder()
+        new_points = sorted(set(points) - set(state.points))
+
+        def marked(tree: Entry) -> Entry:
+            if state.points:  # a store without mounts has no history
+                for point in new_points:
+                    tree = _mark_unseen(trees, state.points, tree, point)
             return tree
 
         for checkpoint in store.checkpoints.all():
-            checkpoint.tree = before_them(checkpoint.tree)
+            checkpoint.tree = marked(checkpoint.tree)
             store.checkpoints.save(checkpoint)
         for step in store.steps.all():
-            if step.recording == "full":
-                step.before, step.after = before_them(step.before), before_them(step.after)
+            if step.recording == Recording.FULL:
+                step.before = marked(step.before)
+                step.after = marked(step.after)
                 store.steps.save(step)
-        store.state.update(latest=before_them(state.latest), points=(*state.points, *added))
+        store.state.update(latest=marked(state.latest), points=(*state.points, *new_points))
         store.state.touch([ROOT])
         trees.buffer.flush()
+
+
+def _mark_unseen(trees: TreeBuilder, old_points: Collection[str], tree: Entry, point: str) -> Entry:
+    """Return an older tree in which a new mount point is marked as never scanned."""
+    if point == ROOT:
+        return _replace_mount(trees, old_points, tree, ROOT, UNSEEN)
+    absent_ancestors = [path for path in self_and_ancestors(point) if trees.lookup(tree, path) is None]
+    if absent_ancestors:
+        return trees.graft(tree, {absent_ancestors[-1]: UNSEEN})
+    if any(is_within(point, old_point) for old_point in old_points):
+        return tree  # it was scanned as a part of an older mount
+    return _replace_mount(trees, old_points, tree, point, UNSEEN)
+
+
+def _replace_mount(
+    trees: TreeBuilder, points: Collection[str], tree: Entry, point: str, entry: Entry | None
+) -> Entry:
+    """Return a tree with another entry for one mount, and the same entries for the mounts beneath it."""
+    nested_points = outermost([other for other in points if other != point and is_within(other, point)])
+    nested_entries = {nested: trees.lookup(tree, nested) for nested in nested_points}
+    if nested_entries and entry is UNAVAILABLE:
+        entry = UNSEEN  # nothing can be grafted beneath an omitted directory
+    tree = trees.graft(tree, {point: entry})
+    return trees.graft(tree, nested_entries)

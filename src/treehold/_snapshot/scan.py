@@ -1,6 +1,6 @@
-"""One observation: looks at some paths, or at the root, laid over the last known tree."""
+"""Reading some paths, or the whole tree, from the disk, and laying the result over the last known tree."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._disk.ignore_rules import Coverage
@@ -14,97 +14,134 @@ from treehold._paths.names import ROOT, outermost, parent, parts, split
 from treehold._snapshot.watches import Watches
 from treehold._store.store import Store
 
-_RULE_NAMES = (".gitignore", ".git")
+_NAMES_THAT_CHANGE_RULES = (".gitignore", ".git")
 
 
 class Scan:
+    """What one snapshot has read from the disk.
+
+    `scan_paths` may be called several times, and what is read later overrides what was read earlier. The results
+    are kept apart from the last known tree until `apply_to`, because other handles may change that tree meanwhile.
+
+    Attributes:
+        trees: Holds the objects that the scan has made. Its buffer has to be flushed before they are relied on.
+        heads: The HEAD of each repository that is known.
+        is_thorough: Whether it trusts neither the stat cache nor the objects in the store.
+        found_absent_path: Whether one of the paths that were last asked for did not exist.
+    """
+
     def __init__(
         self,
         filesystem: FileSystem,
         store: Store,
-        coverage: Callable[[], Coverage],
+        new_coverage: Callable[[], Coverage],
         watches: Watches | None,
         progress: ProgressHandler | None,
         *,
         thorough: bool,
-        room: int | None,
+        max_new_file_size: int | None,
     ) -> None:
-        """A `thorough` one trusts neither fingerprints nor stored objects."""
         self.trees = store.builder(repair=thorough)
         self.heads: Heads = {}
-        self.has_missed = False
-        """Whether a path that it was to look at was gone."""
+        self.is_thorough = thorough
+        self.found_absent_path = False
         self._filesystem = filesystem
         self._store = store
-        self._coverage = coverage
+        self._new_coverage = new_coverage
         self._watches = watches
         self._progress = progress
-        self.is_thorough = thorough
-        self._room = room
-        self._layers: list[dict[str, Entry | None]] = []
+        self._max_new_file_size = max_new_file_size
+        self._results: list[dict[str, Entry | None]] = []
 
     def scan_paths(self, paths: Collection[str]) -> None:
-        """At these paths, and all beneath them."""
+        """Read these paths and all that is beneath them, and then any more that the watches ask for."""
         while paths:
-            latest, coverage = self._store.state.get().latest, self._coverage()
-            coverage.max_new_file_size = self._room
-            disk = DiskCache(self._filesystem, self._store, coverage, self.trees)
-            tops = outermost(set(self._widened(latest, paths)))
-            is_whole = tops == [ROOT]
-            total = sum(latest.totals) if latest.totals else None
-            meter = ProgressMeter(self._progress if is_whole else None, "scanning", total)
-            walk = Walk(
-                self._filesystem,
-                self._store,
-                coverage,
-                self.trees,
-                meter,
-                use_stat_cache=not self.is_thorough,
-                listener=self._watches,
-            )
-            looked = {self._deep(disk, walk, top) for top in tops}
-            meter.finish()
-            self.has_missed = any(disk.seen.get(top) is None for top in tops)
-            self._layers = [disk.seen] if is_whole else [*self._layers, disk.seen]
-            self.heads = coverage.heads() if is_whole else self.heads | coverage.heads()
-            paths = () if self._watches is None else self._watches.looked(looked, disk)
+            paths = self._scan_once(paths)
 
-    def tree(self, latest: Entry) -> Entry:
-        for layer in self._layers:
-            latest = self.trees.graft(latest, layer)
-        return latest
+    def apply_to(self, tree: Entry) -> Entry:
+        """Return a tree with every scanned path replaced by what was found there."""
+        for result in self._results:
+            tree = self.trees.graft(tree, result)
+        return tree
 
-    def _widened(self, latest: Entry, paths: Collection[str]) -> Iterable[str]:
-        """An ignore file bears on its whole directory; and one path says nothing of a directory never listed."""
+    def _scan_once(self, paths: Collection[str]) -> Collection[str]:
+        """Read these paths with freshly loaded ignore rules, and return the paths that must be read too."""
+        latest = self._store.state.get().latest
+        coverage = self._new_coverage()
+        coverage.max_new_file_size = self._max_new_file_size
+        disk = DiskCache(self._filesystem, self._store, coverage, self.trees)
+        tops = outermost(self._widen(latest, paths))
+        is_whole_tree = tops == [ROOT]
+
+        expected_entries = sum(latest.totals) if latest.totals else None
+        meter = ProgressMeter(self._progress if is_whole_tree else None, "scanning", expected_entries)
+        walk = Walk(
+            self._filesystem,
+            self._store,
+            coverage,
+            self.trees,
+            meter,
+            use_stat_cache=not self.is_thorough,
+            listener=self._watches,
+        )
+        scanned = {_load_subtree(disk, walk, top) for top in tops}
+        meter.finish()
+
+        self.found_absent_path = any(disk.seen.get(top) is None for top in tops)
+        if is_whole_tree:
+            self._results = [disk.seen]
+            self.heads = coverage.heads()
+        else:
+            self._results.append(disk.seen)
+            self.heads = self.heads | coverage.heads()
+        if self._watches is None:
+            return ()
+        return self._watches.note_scanned(scanned, disk)
+
+    def _widen(self, latest: Entry, paths: Collection[str]) -> set[str]:
+        """Replace each path with a directory above it, where reading the path alone would not be enough.
+
+        An ignore file bears on its whole directory. And one path says nothing of the rest of a directory that has
+        never been listed.
+        """
         if ROOT in paths or not latest.id:
-            return [ROOT]
-        known: dict[str, str | None] = {}
-        widened = []
+            return {ROOT}
+        unlisted_above: dict[str, str | None] = {}
+        widened = set()
         for path in paths:
             directory, name = split(path)
-            if directory not in known:
-                known[directory] = self._outermost_unlisted(latest, directory)
-            widened.append(known[directory] or (directory if name in _RULE_NAMES else path))
+            if directory not in unlisted_above:
+                unlisted_above[directory] = self._outermost_unlisted(latest, directory)
+            unlisted = unlisted_above[directory]
+            if unlisted is not None:
+                widened.add(unlisted)
+            elif name in _NAMES_THAT_CHANGE_RULES:
+                widened.add(directory)
+            else:
+                widened.add(path)
         return widened
 
     def _outermost_unlisted(self, latest: Entry, directory: str) -> str | None:
+        """Return the first path from the root down to `directory` that is not a saved directory in `latest`."""
         entry: Entry | None = latest
         names = parts(directory)
-        for count, name in enumerate(names, 1):
+        for depth, name in enumerate(names, 1):
             entry = self.trees.child(entry, name)
             if entry is None or not (entry.is_directory and entry.id):
-                return "/".join(names[:count])
+                return "/".join(names[:depth])
         return None
 
-    @staticmethod
-    def _deep(disk: DiskCache, walk: Walk, path: str) -> str:
-        while True:
-            try:
-                disk.load_subtree(path, walk)
-                return path
-            except MountUnavailableError:
-                return path
-            except DeniedError:
-                if path == ROOT:
-                    raise
-                path = parent(path)  # which cannot be searched, and so will be omitted
+
+def _load_subtree(disk: DiskCache, walk: Walk, path: str) -> str:
+    """Read a path and all beneath it. Return that path, or the ancestor that had to be read in its stead."""
+    while True:
+        try:
+            disk.load_subtree(path, walk)
+            return path
+        except MountUnavailableError:
+            return path
+        except DeniedError:
+            if path == ROOT:
+                raise
+            # The parent cannot be searched. Reading it has it marked as unreadable.
+            path = parent(path)

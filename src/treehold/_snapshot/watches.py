@@ -1,13 +1,23 @@
-"""Keeping a feed on each covered directory, and checking by hand what no feed tells of."""
+"""Keeping a change feed's watch on each covered directory, and polling for what no feed reports.
+
+A feed watches directories, and reports a change under the name by which the file was opened. So it is blind to:
+
+- A write through another hard link, which may be outside the watched tree. Files with several links are polled with
+  `stat` at every scan. When a file gains a link, nothing is reported under its old name, so that takes a walk.
+- A write by a program that opened the file under a name which has gone since. A file that is open for writing,
+  although the feed has told of no write to it, is polled in the same manner.
+- Changes inside `.git`, which is not watched. Each repository's exclude file, index and HEAD are polled.
+"""
 
 import contextlib
 import functools
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from stat import S_ISREG
+from typing import NamedTuple
 
 from treehold._disk.disk_cache import DiskCache
-from treehold._disk.ignore_rules import Coverage
+from treehold._disk.ignore_rules import Coverage, try_stat
 from treehold._disk.stat_cache import is_past_racy_window, racy_cutoff_ns
 from treehold._errors import UnavailableError
 from treehold._fs.capabilities import list_names
@@ -20,42 +30,77 @@ from treehold._paths.names import ROOT, enclosing, is_temporary_name, join, relo
 from treehold._snapshot.dirty_set import DirtySet
 
 NOT_WATCHED = "it is not watched"
-_HIDDEN = (ExclusionReason.IGNORED, ExclusionReason.KEPT_ASIDE)
+"""The reason for walking a mount that has no feed."""
+WRITE_NOTICES = (Notice.WRITING, Notice.WRITTEN)
+
+_IGNORED_REASONS = (ExclusionReason.IGNORED, ExclusionReason.KEPT_ASIDE)
+
+
+class _PolledFile(NamedTuple):
+    """A file that can be written without a notice, as it was when it was last scanned."""
+
+    inode: int
+    stat: Stat | None
+    """None if the file was racily clean, so that an equal `stat` would prove nothing."""
+
+
+class _RepositoryState(NamedTuple):
+    """The parts of a `.git` that bear on what is covered, as they were when they were last read."""
+
+    exclude: bytes
+    index_stamp: str
 
 
 class Watches:
-    """For one thread at a time, but for `doubts`."""
+    """The feeds of a workspace's mounts, and what has to be polled beside them.
+
+    It is the listener of every walk that a tracked snapshot makes, which is how directories come to be watched.
+    Only one thread may use it at a time, under the change tracker's lock. The exceptions are `walk_reasons` and
+    `is_stopping`.
+
+    Attributes:
+        is_stopping: Set from any thread, to make the walk that is under way fail soon.
+        notices: The last notice of each path that is about to be scanned.
+    """
 
     def __init__(
         self, filesystem: FileSystem, layout: Layout, backends: Mapping[str, FileSystem], dirty_set: DirtySet
     ) -> None:
-        """`backends` are those of the mounts that are to be watched."""
+        """Watch the mounts in `backends`. Each feed is opened when a walk first reaches its mount."""
         self.is_stopping = False
-        self.heard: Mapping[str, Notice] = {}
-        """The last notice of each path that is about to be looked at."""
+        self.notices: Mapping[str, Notice] = {}
         self._filesystem = filesystem
         self._layout = layout
         self._backends = backends
         self._dirty_set = dirty_set
         self._feeds: dict[str, Feed] = {}
-        self._failures: dict[str, str] = {}
-        self._directories: set[str] = set()
-        self._asked_index: set[str] = set()
-        self._repositories: dict[str, tuple[bytes, str]] = {}
-        # A write through another name makes no notice here. None: the fingerprint is too recent to vouch.
-        self._linked: dict[str, tuple[int, Stat | None]] = {}
+        self._open_failures: dict[str, str] = {}
+        self._watched: set[str] = set()
+
+        # What is polled.
+        self._polled_files: dict[str, _PolledFile] = {}
+        self._repositories: dict[str, _RepositoryState] = {}
+        self._index_dependent: set[str] = set()
+
+        # What walks have found since the last `note_scanned`. A candidate for polling has its `stat`, and
+        # whether that is past the racy window.
         self._entered: set[str] = set()
         self._candidates: dict[str, tuple[Stat, bool]] = {}
 
+    # The feeds
+
     def walk_reasons(self) -> dict[str, str]:
-        """Why each mount that has to be walked has to be."""
-        found = {
-            point: feed.doubt if (feed := self._feeds.get(point)) else self._failures.get(point, NOT_WATCHED)
-            for point in self._layout.mount_points
-        }
-        return {point: doubt for point, doubt in found.items() if doubt}
+        """Return the mounts that have no trusted feed, and so have to be walked, each with the reason in words."""
+        reasons = {}
+        for point in self._layout.mount_points:
+            feed = self._feeds.get(point)
+            reason = feed.doubt if feed else self._open_failures.get(point, NOT_WATCHED)
+            if reason:
+                reasons[point] = reason
+        return reasons
 
     def flush(self) -> None:
+        """Have each feed put every change that has finished into the dirty set."""
         for point, feed in list(self._feeds.items()):
             try:
                 feed.flush()
@@ -63,7 +108,10 @@ class Watches:
                 self._dirty_set.put(point, Notice.LOST)
 
     def begin_scan(self, *, may_walk: bool) -> set[str]:
-        """The mounts to be walked because a name, which may have been a hard link, came and went unseen."""
+        """Tell the feeds that the paths which they named are about to be scanned, and return the mounts to walk.
+
+        In those a name came and went unseen. It may have been a hard link, through which another file was written.
+        """
         return {
             point
             for point, feed in self._feeds.items()
@@ -71,153 +119,190 @@ class Watches:
         }
 
     def end_scan(self) -> None:
+        """Flush the feeds, and tell them that the scan has ended."""
         self.flush()
         for feed in self._feeds.values():
             if isinstance(feed, FeedThatTracksNames):
                 feed.end_scan()
 
     def close(self) -> None:
+        """Close every feed."""
         while self._feeds:
-            self._feeds.popitem()[1].close()
+            _, feed = self._feeds.popitem()
+            feed.close()
+
+    def watch_beneath(self, top: str, coverage: Coverage) -> None:
+        """Watch a new directory and the covered ones beneath it now, ahead of the scan that will read them.
+
+        Writes in them then give notices, by which that scan can tell which files are still being saved.
+        """
+        stack = [top]
+        while stack and not self.is_stopping:
+            directory = stack.pop()
+            if not coverage.status_of(directory, is_directory=True).is_covered:
+                continue
+            self._watch(directory)
+            with contextlib.suppress(OSError):
+                for name, is_directory in list_names(self._filesystem, directory).items():
+                    if is_directory and not is_temporary_name(name):
+                        stack.append(join(directory, name))
+
+    def _watch(self, directory: str) -> None:
+        self._watched.add(directory)
+        point = self._layout.mount_of(directory)
+        if directory in self._backends and directory not in self._feeds:
+            self._open_feed(directory)
+        if point in self._feeds:
+            self._feeds[point].watch(relocate(directory, point, ROOT))
+
+    def _unwatch(self, directory: str) -> None:
+        self._watched.discard(directory)
+        point = self._layout.mount_of(directory)
+        if point in self._feeds:
+            self._feeds[point].unwatch(relocate(directory, point, ROOT))
+
+    def _open_feed(self, point: str) -> None:
+        backend = self._backends[point]
+        if not isinstance(backend, WatchableFileSystem):
+            self._open_failures[point] = "its backend has no change feed"
+            return
+        try:
+            self._feeds[point] = backend.open_feed(functools.partial(self._on_notice, point))
+        except OSError as error:
+            self._open_failures[point] = f"its change feed could not be started: {error.strerror or error}"
+
+    def _on_notice(self, point: str, path_in_mount: str, notice: Notice) -> None:
+        path = point if path_in_mount == ROOT else join(point, path_in_mount)
+        self._dirty_set.put(path, notice)
+
+    # Following a scan
 
     def before_listing(self, directory: str) -> None:
+        """Watch a directory that a walk is about to list, so that no change falls between the two."""
         if self.is_stopping:
             raise UnavailableError("the workspace is closed.")
         self._entered.add(directory)
         self._watch(directory)
 
-    def after_listing(self, directory: str, listing: Mapping[str, Stat], settled: int) -> None:
-        for name, found in listing.items():
-            if S_ISREG(found.mode):
-                path, is_old = join(directory, name), is_past_racy_window(found, settled)
-                if found.links > 1 or not is_old or path in self._linked or path in self.heard:
-                    self._candidates[path] = found, is_old
+    def after_listing(self, directory: str, listing: Mapping[str, Stat], cutoff_ns: int) -> None:
+        """Note the files of a listing that may have to be polled. This runs for every file, so it does no I/O."""
+        for name, stat in listing.items():
+            if S_ISREG(stat.mode):
+                path = join(directory, name)
+                is_old = is_past_racy_window(stat, cutoff_ns)
+                if stat.links > 1 or not is_old or path in self._polled_files or path in self.notices:
+                    self._candidates[path] = (stat, is_old)
 
-    def watch_beneath(self, directory: str, coverage: Coverage) -> None:
-        """Watch a new directory at once, so that the writes in it are heard before anything is read."""
-        waiting = [directory]
-        while waiting and not self.is_stopping:
-            if coverage.status_of(path := waiting.pop(), True).is_covered:
-                self._watch(path)
-                with contextlib.suppress(OSError):
-                    names = list_names(self._filesystem, path).items()
-                    waiting += [
-                        join(path, name)
-                        for name, is_directory in names
-                        if is_directory and not is_temporary_name(name)
-                    ]
+    def note_scanned(self, tops: Collection[str], disk: DiskCache) -> set[str]:
+        """Update what is watched and polled, after a scan of `tops` and all beneath them.
 
-    def looked(self, tops: Collection[str], disk: DiskCache) -> set[str]:
-        """Take note of a look at `tops` and all beneath them. Returns what must be looked at too."""
-        entered, self._entered = self._entered, set()
-        if prefixes := tuple("" if top == ROOT else top + "/" for top in tops if top in self._directories):
-            beneath = {each for each in self._directories if (each + "/").startswith(prefixes)}
-            for directory in beneath - entered:
-                self._unwatch(directory)
-            self._asked_index -= beneath
-            self._repositories = {
-                path: seen for path, seen in self._repositories.items() if path not in beneath
-            }
-        self._asked_index |= disk.coverage.asked_index
+        Return the mounts that have to be walked as well.
+        """
+        self._forget_unentered(tops)
+        self._index_dependent |= disk.coverage.index_dependent
         for path, repository in disk.coverage.repositories.items():
-            self._repositories.setdefault(path, (repository.exclude, repository.index_stamp))
-        return self._note_links(tops, disk)
+            self._repositories.setdefault(path, _RepositoryState(repository.exclude, repository.index_stamp))
+        return self._update_polled_files(tops, disk)
 
-    def unannounced(self, trees: Trees, latest: Entry, coverage: Coverage) -> tuple[set[str], Heads]:
-        """The paths that may have changed without notice; and HEAD of each repository."""
-        paths = {
-            path for path, (_, known) in self._linked.items() if known is None or self._stat(path) != known
-        }
-        heads = {}
-        for path, (exclude, stamp) in self._repositories.items():
-            repository = Repository(self._filesystem, path)
-            if repository.exclude != exclude:
-                paths.add(path)
-            elif repository.index_stamp != stamp:
-                paths.update(self._rejudged(trees, latest, coverage, path))
-                self._repositories[path] = exclude, repository.index_stamp
-            if head := repository.head():
-                heads[path] = head
-        return paths, heads
+    def _forget_unentered(self, tops: Collection[str]) -> None:
+        """Stop watching the directories beneath `tops` that the scan did not enter: they are gone or ignored.
 
-    def _rejudged(self, trees: Trees, latest: Entry, coverage: Coverage, repository: str) -> Iterator[str]:
-        """git rewrites its index all the time, and that seldom changes what is covered."""
-        for directory in self._asked_index:
-            if enclosing(directory, self._repositories) == repository and (
-                known := trees.lookup(latest, directory)
-            ):
-                for name, entry in (
-                    trees.read(known.id).entries.items() if known.is_directory and known.id else ()
-                ):
-                    is_covered = coverage.status_of(
-                        path := join(directory, name), entry.is_directory
-                    ).is_covered
-                    if not entry.is_internal and is_covered == (entry.exclusion in _HIDDEN):
-                        yield path
-
-    def _note_links(self, tops: Collection[str], disk: DiskCache) -> set[str]:
-        candidates, self._candidates = self._candidates, {}
-        for path in tops:
-            if (found := disk.stats.get(path)) and S_ISREG(found.mode):
-                candidates[path] = found, is_past_racy_window(found, racy_cutoff_ns(self._filesystem, path))
-        fresh = {path: seen for path, seen in candidates.items() if self._has_other_name(path, seen[0])}
-        known = {inode for inode, _ in self._linked.values()}
-        self._linked = {path: seen for path, seen in self._linked.items() if not enclosing(path, tops)}
-        self._linked |= {
-            path: (found.inode, found if is_old else None) for path, (found, is_old) in fresh.items()
-        }
-        # A file that gains a name is not announced under its old one, and only a walk can find that.
-        names = Counter(found.inode for found, _ in fresh.values())
-        foreign_files = (
-            path
-            for path, (found, _) in fresh.items()
-            if found.inode not in known and names[found.inode] < found.links
-        )
-        return {
-            point
-            for path in foreign_files
-            if not enclosing(point := self._layout.mount_of(path) or ROOT, tops)
+        What was known about git beneath `tops` is dropped too, for the scan's own findings to replace.
+        """
+        entered = self._entered
+        self._entered = set()
+        prefixes = tuple("" if top == ROOT else top + "/" for top in tops if top in self._watched)
+        if not prefixes:
+            return
+        rescanned = {directory for directory in self._watched if (directory + "/").startswith(prefixes)}
+        for directory in rescanned - entered:
+            self._unwatch(directory)
+        self._index_dependent -= rescanned
+        self._repositories = {
+            path: state for path, state in self._repositories.items() if path not in rescanned
         }
 
-    def _has_other_name(self, path: str, found: Stat) -> bool:
-        """A file that was opened under a name that has gone is still announced under that one."""
-        if found.links > 1:
+    def _update_polled_files(self, tops: Collection[str], disk: DiskCache) -> set[str]:
+        """Decide anew which files beneath `tops` are polled. Return the mounts to walk to find their other links."""
+        candidates = self._candidates
+        self._candidates = {}
+        for path in tops:  # a top that is a file was in no listing
+            stat = disk.stats.get(path)
+            if stat is not None and S_ISREG(stat.mode):
+                candidates[path] = (stat, is_past_racy_window(stat, racy_cutoff_ns(self._filesystem, path)))
+
+        known_inodes = {polled.inode for polled in self._polled_files.values()}
+        polled_files = {
+            path: polled for path, polled in self._polled_files.items() if not enclosing(path, tops)
+        }
+        found: dict[str, Stat] = {}
+        for path, (stat, is_old) in candidates.items():
+            if self._may_have_other_name(path, stat):
+                found[path] = stat
+                polled_files[path] = _PolledFile(stat.inode, stat if is_old else None)
+        self._polled_files = polled_files
+
+        # A file that gains a link is not announced under its old name, and only a walk can find that name.
+        links_found = Counter(stat.inode for stat in found.values())
+        mounts_to_walk = set()
+        for path, stat in found.items():
+            if stat.inode not in known_inodes and links_found[stat.inode] < stat.links:
+                point = self._layout.mount_of(path) or ROOT
+                if not enclosing(point, tops):
+                    mounts_to_walk.add(point)
+        return mounts_to_walk
+
+    def _may_have_other_name(self, path: str, stat: Stat) -> bool:
+        """Return whether writes to a file may be announced under another name, even one that has gone."""
+        if stat.links > 1:
             return True
-        if self.heard.get(path) in (Notice.WRITING, Notice.WRITTEN):
+        if self.notices.get(path) in WRITE_NOTICES:
             return False
         with contextlib.suppress(OSError):
             if self._filesystem.is_being_written(path):
                 return True
-        return self._stat(path) != found
+        # Such a writer may have written and closed the file since it was listed.
+        return try_stat(self._filesystem, path) != stat
 
-    def _watch(self, directory: str) -> None:
-        self._directories.add(directory)
-        point = self._layout.mount_of(directory)
-        if directory in self._backends and directory not in self._feeds:
-            self._open(directory)
-        if point in self._feeds:
-            self._feeds[point].watch(relocate(directory, point, ROOT))
+    # Polling
 
-    def _unwatch(self, directory: str) -> None:
-        self._directories.discard(directory)
-        if (point := self._layout.mount_of(directory)) in self._feeds:
-            self._feeds[point].unwatch(relocate(directory, point, ROOT))
+    def find_unannounced_changes(
+        self, trees: Trees, latest: Entry, coverage: Coverage
+    ) -> tuple[set[str], Heads]:
+        """Return the paths that may have changed without a notice, and the HEAD of each repository."""
+        paths = {
+            path
+            for path, polled in self._polled_files.items()
+            if polled.stat is None or try_stat(self._filesystem, path) != polled.stat
+        }
+        heads = {}
+        for path, state in self._repositories.items():
+            repository = Repository(self._filesystem, path)
+            if repository.exclude != state.exclude:
+                paths.add(path)
+            elif repository.index_stamp != state.index_stamp:
+                paths.update(self._paths_changed_by_index(trees, latest, coverage, path))
+                self._repositories[path] = state._replace(index_stamp=repository.index_stamp)
+            if head := repository.head():
+                heads[path] = head
+        return paths, heads
 
-    def _open(self, point: str) -> None:
-        backend = self._backends[point]
-        try:
-            if not isinstance(backend, WatchableFileSystem):
-                self._failures[point] = "its backend has no change feed"
-            else:
-                self._feeds[point] = backend.open_feed(functools.partial(self._notify, point))
-        except OSError as error:
-            self._failures[point] = f"its change feed could not be started: {error.strerror or error}"
+    def _paths_changed_by_index(
+        self, trees: Trees, latest: Entry, coverage: Coverage, repository: str
+    ) -> Iterator[str]:
+        """Yield the paths that a repository's new index has made covered or ignored.
 
-    def _notify(self, point: str, path: str, notice: Notice) -> None:
-        self._dirty_set.put(point if path == ROOT else join(point, path), notice)
-
-    def _stat(self, path: str) -> Stat | None:
-        try:
-            return self._filesystem.stat(path)
-        except OSError:
-            return None
+        git rewrites its index all the time, and that seldom changes what is covered, so it must not cost a walk.
+        """
+        for directory in self._index_dependent:
+            if enclosing(directory, self._repositories) != repository:
+                continue
+            known = trees.lookup(latest, directory)
+            if known is None or not known.is_directory or not known.id:
+                continue
+            for name, entry in trees.read(known.id).entries.items():
+                path = join(directory, name)
+                is_ignored = not coverage.status_of(path, entry.is_directory).is_covered
+                was_ignored = entry.exclusion in _IGNORED_REASONS
+                if not entry.is_internal and is_ignored != was_ignored:
+                    yield path

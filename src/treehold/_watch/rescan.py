@@ -1,4 +1,4 @@
-"""Idle passes over the watched mounts, for what a feed may have missed."""
+"""Rescanning the watched mounts a little at a time, to find the changes that a feed has missed."""
 
 import time
 from collections.abc import Callable
@@ -10,32 +10,45 @@ from treehold._history.sync import scan_incrementally
 from treehold._snapshot.dirty_set import DirtySet
 from treehold._snapshot.incremental import changed_entries
 
-_MAX_TAKEN = 1000
-_REST = 150
-"""It rests this many times as long as it has worked, and so uses under 1% of a core."""
+_MAX_ENTRIES_PER_PASS = 1000
+_IDLE_RATIO = 150
+"""The rescan rests this many times as long as it has worked, and so uses under 1% of a core."""
 
 
 class PeriodicRescan:
-    """It records nothing and keeps its places to itself: it only gives notice, as a feed would have."""
+    """Makes bounded passes, and marks what they find as dirty, just as a feed would have.
+
+    It records nothing itself. Its cursors are its own, so it does not disturb those of `sync`.
+
+    Attributes:
+        due_at: When the next passes should be made, by `time.monotonic`.
+    """
 
     def __init__(self, resources: Resources, dirty_set: DirtySet) -> None:
-        self.due = time.monotonic() + resources.poll_interval
+        self.due_at = time.monotonic() + resources.poll_interval
         self._resources = resources
         self._dirty_set = dirty_set
-        self._places: dict[str, str | None] = {}
+        self._cursors: dict[str, str | None] = {}
 
-    def sweep(self, look: Callable[[], bool]) -> None:
-        """`look` brings the last known tree up to date, and says whether it could."""
-        resources, started = self._resources, time.thread_time()
+    def run(self, take_snapshot: Callable[[], bool]) -> None:
+        """Make one pass over each watched mount, and set the time of the next.
+
+        `take_snapshot` first brings the last known tree up to date. If it returns False, no pass is made.
+        """
+        started_at = time.thread_time()
         try:
-            for point in resources.mounts_watched(Watch.ALWAYS) if look() else ():
-                done = scan_incrementally(
-                    resources, point, min(resources.walk_cap(point), _MAX_TAKEN), self._places.get(point)
-                )
-                self._places[point] = done.taken[-1] if done.is_cut else None
-                for path in changed_entries(done, resources.store.state.get().latest):
-                    # One that is waiting for its batch to end must not have that batch extended.
-                    if not self._dirty_set.has(path):
-                        self._dirty_set.put(path, Notice.CHANGED)
+            if take_snapshot():
+                for point in self._resources.mounts_watched(Watch.ALWAYS):
+                    self._rescan_mount(point)
         finally:
-            self.due = time.monotonic() + max(resources.poll_interval, _REST * (time.thread_time() - started))
+            cpu_seconds = time.thread_time() - started_at
+            self.due_at = time.monotonic() + max(self._resources.poll_interval, _IDLE_RATIO * cpu_seconds)
+
+    def _rescan_mount(self, point: str) -> None:
+        limit = min(self._resources.walk_cap(point), _MAX_ENTRIES_PER_PASS)
+        scan = scan_incrementally(self._resources, point, limit, self._cursors.get(point))
+        self._cursors[point] = scan.taken[-1] if scan.is_cut else None
+        for path in changed_entries(scan, self._resources.store.state.get().latest):
+            # A path that is dirty already is waiting for its batch to end, which another notice would put off.
+            if path not in self._dirty_set:
+                self._dirty_set.put(path, Notice.CHANGED)

@@ -1,4 +1,4 @@
-"""A stream of events."""
+"""The public streams of events, for synchronous and for asynchronous code."""
 
 import contextlib
 import time
@@ -10,6 +10,7 @@ from typing import Self
 from treehold._context.context import Context
 from treehold._errors import InvalidArgumentError
 from treehold._history.result_builder import ResultBuilder
+from treehold._results.file_change import Effect
 from treehold._threads import in_thread
 from treehold._watch.debounce import Debouncer
 from treehold._watch.event_reader import EventReader, Filter
@@ -18,31 +19,54 @@ from treehold._watch.subscription import Subscription
 
 
 class Events:
-    """Iterate over it, with `for` or `async for`. That ends once it, or its workspace, has been closed."""
+    """A stream of the changes and checkpoints that any process on the store makes. `Workspace.events` returns one.
 
-    def __init__(self, context: Context, wanted: Filter, debounce: float, *, keep_alive: object) -> None:
-        """`keep_alive` is the workspace, whose watcher would end if it were garbage collected."""
+    Iterate over it with `for` or `async for`, which ends once the stream or its workspace has been closed and
+    every event has been read. Leaving its `with` block closes it. Events are read from history when they are
+    asked for, so a slow consumer costs no memory.
+    """
+
+    def __init__(
+        self, context: Context, event_filter: Filter, debounce: float, *, keep_alive: object
+    ) -> None:
+        # Imported here, so that start-up does not pay for it.
         from treehold._watch.thread import ensure_watcher
 
         debouncer = Debouncer(debounce, time.monotonic)
-        reader = EventReader(context.store, ResultBuilder(context), wanted)
+        reader = EventReader(context.store, ResultBuilder(context), event_filter)
+        # This is the workspace, whose watcher would end if it were garbage collected.
         self._keep_alive = keep_alive
-        self._subscription = Subscription(wanted, debouncer, reader)
+        self._subscription = Subscription(event_filter, debouncer, reader)
         self._watcher = ensure_watcher(context.resources)
         self._watcher.subscribe(self._subscription)
+        # Not `end`, which takes a lock: the garbage collector may run this at any point in any thread.
         weakref.finalize(self, setattr, self._subscription, "has_ended", True)
 
+    def __repr__(self) -> str:
+        return f"<Events {_describe(self._subscription)}>"
+
     def get(self, timeout: float | None = None) -> Event | None:
-        """The next event; None after `timeout` seconds, or at the end."""
-        return self._subscription.get(_checked(timeout))
+        """Wait for the next event, and return it.
+
+        Args:
+            timeout: How many seconds to wait at most. By default, there is no limit.
+
+        Returns:
+            The event. None if the time ran out, or if the stream has been closed and has no events left.
+        """
+        _check_timeout(timeout)
+        return self._subscription.get(timeout)
 
     def drain(self) -> list[Event]:
-        """All that has happened and has not been read, as one batch. A save that is under way comes later."""
+        """Return all that has happened and has not been read, as one batch, without waiting for quiet.
+
+        A file that is in the middle of being saved is reported later.
+        """
         self._watcher.interrupt(self._subscription)
         return self._subscription.drain()
 
     def close(self) -> None:
-        """End the batch that is open at once. What has happened until now can still be read."""
+        """End the stream, and close its open batch at once. What has happened until now can still be read."""
         self._subscription.is_ending = True
         self._watcher.interrupt(self._subscription)
         self._subscription.end()
@@ -51,30 +75,48 @@ class Events:
         return self
 
     def __next__(self) -> Event:
-        if (event := self.get()) is None:
+        event = self.get()
+        if event is None:
             raise StopIteration
         return event
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        while (event := await self._await(None)) is not None:
+        while (event := await self._get_async(timeout=None)) is not None:
             yield event
 
-    async def _await(self, timeout: float | None) -> Event | None:
-        """No thread waits, and an event is taken only where no cancellation can come between."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._subscription.end()  # without a last scan, which would hold up the exception
+
+    async def _get_async(self, timeout: float | None) -> Event | None:
+        """Do what `get` does, without tying up a thread while it waits.
+
+        A worker thread only loads the event. It is taken from the queue on the event loop, with no `await` between
+        that and returning it, so a cancellation cannot lose it.
+        """
         import asyncio
 
-        loop, arrived, subscription = asyncio.get_running_loop(), asyncio.Event(), self._subscription
+        subscription = self._subscription
+        loop = asyncio.get_running_loop()
+        arrived = asyncio.Event()
 
-        def tell() -> None:
+        def wake_loop() -> None:
             with contextlib.suppress(RuntimeError):  # the loop has been closed
                 loop.call_soon_threadsafe(arrived.set)
 
-        subscription.listeners.append(tell)
+        subscription.listeners.append(wake_loop)
         deadline = None if timeout is None else loop.time() + timeout
         try:
             while True:
                 arrived.clear()
-                had_ended = subscription.has_ended
+                had_ended = subscription.has_ended  # read first, or a last event could slip in between
                 if await in_thread(subscription.peek):
                     return subscription.poll()
                 if had_ended:
@@ -84,55 +126,86 @@ class Events:
         except TimeoutError:
             return None
         finally:
-            subscription.listeners.remove(tell)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self._subscription.end() if kind is not None else self.close()
+            subscription.listeners.remove(wake_loop)
 
 
 class AsyncEvents:
-    """From `AsyncWorkspace.events`. It is armed by `async with`, or else by its first use."""
+    """The form of `Events` for asyncio. `AsyncWorkspace.events` returns one.
+
+    It starts when its `async with` block is entered, or else at its first use, and tells of what happens from
+    then on. Iterate over it with `async for`. Cancelling `get` or the iteration loses no event.
+    """
 
     def __init__(self, start: Callable[[], Events]) -> None:
         self._start = start
         self._events: Events | None = None
 
+    def __repr__(self) -> str:
+        if self._events is None:
+            return "<AsyncEvents (not started)>"
+        return f"<AsyncEvents {_describe(self._events._subscription)}>"
+
     async def get(self, timeout: float | None = None) -> Event | None:
-        return await (await self._armed())._await(_checked(timeout))
+        """Wait for the next event, and return it.
+
+        Args:
+            timeout: How many seconds to wait at most. By default, there is no limit.
+
+        Returns:
+            The event. None if the time ran out, or if the stream has been closed and has no events left.
+        """
+        events = await self._started()
+        _check_timeout(timeout)
+        return await events._get_async(timeout)
 
     async def drain(self) -> list[Event]:
-        return await in_thread((await self._armed()).drain)
+        """Return all that has happened and has not been read, as `Events.drain` does."""
+        events = await self._started()
+        return await in_thread(events.drain)
 
     async def close(self) -> None:
-        await in_thread((await self._armed()).close)
+        """End the stream, and close its open batch at once. What has happened until now can still be read."""
+        events = await self._started()
+        await in_thread(events.close)
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        async for event in await self._armed():
+        async for event in await self._started():
             yield event
 
     async def __aenter__(self) -> Self:
-        await self._armed()
+        await self._started()
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        events = await self._armed()
+        events = await self._started()
         await in_thread(lambda: events.__exit__(kind, error, traceback))
 
-    async def _armed(self) -> Events:
+    async def _started(self) -> Events:
+        """Return the underlying stream, starting it if need be."""
         if self._events is None:
-            started = await in_thread(self._start)
-            self._events = self._events or started
+            events = await in_thread(self._start)
+            if self._events is None:  # another task may have started one meanwhile
+                self._events = events
         return self._events
 
 
-def _checked(timeout: float | None) -> float | None:
-    if timeout is not None and (type(timeout) not in (int, float) or not timeout >= 0):
+def _describe(subscription: Subscription) -> str:
+    """Return a stream's settings and state, for its `repr`. This takes no lock, and reads nothing from the store."""
+    event_filter = subscription.filter
+    words = [repr(event_filter.path), f"debounce={subscription.debouncer.window:g}"]
+    if event_filter.patterns is not None:
+        words.append(f"glob={list(event_filter.patterns)!r}")
+    if event_filter.effects != set(Effect):
+        words.append(f"effects={sorted(effect.value for effect in event_filter.effects)!r}")
+    if subscription.has_ended:
+        words.append("(closed)")
+    return " ".join(words)
+
+
+def _check_timeout(timeout: float | None) -> None:
+    if timeout is None:
+        return
+    if not (type(timeout) in (int, float) and timeout >= 0):  # which also refuses a bool and NaN
         raise InvalidArgumentError(f"timeout must be a number of seconds, 0 or more, not {timeout!r}.")
-    return timeout

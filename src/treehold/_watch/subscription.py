@@ -1,4 +1,4 @@
-"""What the follower keeps for one stream of events."""
+"""The queue between the watcher thread and the consumer of one event stream."""
 
 import contextlib
 import itertools
@@ -13,110 +13,167 @@ from treehold._watch.debounce import BatchEnd, Debouncer
 from treehold._watch.event_reader import EventReader, Filter, Position, Span
 from treehold._watch.events import Event, IncompleteScan
 
-_MAX_WAITING = 1000
+_MAX_QUEUED = 1000
 
 
 class Subscription:
-    """It queues places in history, not changes, and so stays small however slow its consumer is."""
+    """One stream's filter, debouncer and queue.
 
-    def __init__(self, wanted: Filter, debouncer: Debouncer, reader: EventReader) -> None:
-        self.wanted = wanted
+    The queue holds spans of history rather than changes, and spans are merged once it is full. So it stays small
+    however slow the consumer is, and loses nothing.
+
+    There are two locks, so that the watcher never waits while a consumer reads from the store. `_queue_changed`
+    guards the queue. `_consumer_lock` guards the span that is being read, and is taken first.
+
+    Attributes:
+        position: Where in history the open batch begins. Like `debouncer` and `waited_for_save`, it is guarded
+            by the watcher's lock.
+        waited_for_save: Whether the open batch has been held for a save. A checkpoint may have recorded half of
+            that save meanwhile, so the batch's records are merged even with `debounce=0`.
+        is_ending: Whether the last batch is being closed, so that no save is waited for.
+        has_ended: Whether the stream has been closed. What is queued can still be read.
+        listeners: Called, from any thread, when something is queued and when the stream ends.
+    """
+
+    def __init__(self, event_filter: Filter, debouncer: Debouncer, reader: EventReader) -> None:
+        self.filter = event_filter
         self.debouncer = debouncer
-        self.position = Position(0, 0)
-        self.is_ending = self.has_ended = False
-        self.was_held = False
-        """The open batch has waited for a save, of which a checkpoint meanwhile may have recorded half."""
+        self.position = Position()
+        self.waited_for_save = False
+        self.is_ending = False
+        self.has_ended = False
         self.listeners: list[Callable[[], object]] = []
         self._reader = reader
-        self._changed = threading.Condition()
-        self._waiting: deque[Span | IncompleteScan] = deque()
-        self._reading: Iterator[Event] = iter(())
-        self._next: Event | None = None
-        self._consuming = threading.RLock()
+        self._queue_changed = threading.Condition()
+        self._queue: deque[Span | IncompleteScan] = deque()
+        self._consumer_lock = threading.RLock()
+        self._span_events: Iterator[Event] = iter(())
+        self._peeked: Event | None = None
+
+    # The watcher's side
 
     def close_batch(self, through: Position, closed: BatchEnd) -> None:
+        """Close the open batch at a point in history, and queue it unless it is empty."""
         self.debouncer.close()
-        merges, self.was_held = self.was_held or self.debouncer.window > 0, False
+        merge_records = self.waited_for_save or self.debouncer.window > 0
+        self.waited_for_save = False
         if through != self.position:
-            self.push(Span(self.position, through, closed, merges))
+            self.push(Span(self.position, through, closed, merge_records))
             self.position = through
 
     def push(self, item: Span | IncompleteScan) -> None:
-        with self._changed:
-            last = self._waiting[-1] if len(self._waiting) >= _MAX_WAITING else None
-            if isinstance(last, Span) and isinstance(item, Span):
-                self._waiting[-1] = item._replace(after=last.after, merges=last.merges or item.merges)
-            elif last is None or isinstance(item, Span) or not self._has_one_like(item):
-                self._waiting.append(item)
-            self._tell()
+        """Queue a span or a warning, and wake the consumer."""
+        with self._queue_changed:
+            if len(self._queue) < _MAX_QUEUED:
+                self._queue.append(item)
+            else:
+                self._push_to_full_queue(item)
+            self._notify()
 
     def end(self) -> None:
-        with self._changed:
+        """Mark the stream as closed, and wake the consumer."""
+        with self._queue_changed:
             self.has_ended = True
-            self._tell()
+            self._notify()
 
     def read_ahead(self) -> None:
-        """The store is about to be closed."""
-        with self._consuming:
+        """Load the queued events into memory, because the store is about to be closed.
+
+        If there are too many, or reading fails, an `IncompleteScan` stands for the rest.
+        """
+        with self._consumer_lock:
             events: list[Event] = []
-            is_whole = False
+            is_complete = False
             with contextlib.suppress(TreeholdError):
-                events.extend(itertools.islice(iter(self.poll, None), _MAX_WAITING))
-                is_whole = self.poll() is None
-            self._waiting.clear()
-            self._reading = iter(
-                events if is_whole else [*events, IncompleteScan(self.wanted.path, Reason.UNAVAILABLE)]
-            )
+                for event in itertools.islice(iter(self.poll, None), _MAX_QUEUED):
+                    events.append(event)
+                is_complete = self.poll() is None
+            if not is_complete:
+                events.append(IncompleteScan(self.filter.path, Reason.UNAVAILABLE))
+            self._queue.clear()
+            self._span_events = iter(events)
 
-    def peek(self) -> Event | None:
-        with self._consuming:
-            while self._next is None and (item := next(self._reading, None) or self._take()) is not None:
-                if isinstance(item, Span):
-                    self._reading = self._reader.read(item)
-                else:
-                    self._next = item
-            return self._next
+    def _push_to_full_queue(self, item: Span | IncompleteScan) -> None:
+        """Merge a span into the last one if possible, and drop a warning that is queued already."""
+        last = self._queue[-1]
+        if isinstance(item, IncompleteScan):
+            if not self._has_warning_like(item):
+                self._queue.append(item)
+        elif isinstance(last, Span):
+            merge_records = last.merge_records or item.merge_records
+            self._queue[-1] = item._replace(after=last.after, merge_records=merge_records)
+        else:
+            self._queue.append(item)
 
-    def poll(self) -> Event | None:
-        with self._consuming:
-            event, self._next = self.peek(), None
-            return event
-
-    def drain(self) -> list[Event]:
-        with self._consuming:
-            events = [*filter(None, [self._next]), *self._reading]
-            items, self._next = list(iter(self._take, None)), None
-            events += [item for item in items if isinstance(item, IncompleteScan)]
-            spans: list[Span] = []
-            for span in (item for item in items if isinstance(item, Span)):
-                is_next = spans and spans[-1].through == span.after
-                spans.append(span._replace(after=spans.pop().after) if is_next else span)
-            return events + [
-                event for span in spans for event in self._reader.read(span._replace(merges=True))
-            ]
-
-    def _take(self) -> Span | IncompleteScan | None:
-        with self._changed:
-            return self._waiting.popleft() if self._waiting else None
-
-    def get(self, timeout: float | None) -> Event | None:
-        deadline = None if timeout is None else time.monotonic() + timeout
-        while True:
-            had_ended = self.has_ended
-            if (event := self.poll()) is not None or had_ended:
-                return event
-            with self._changed:
-                left = None if deadline is None else min(deadline - time.monotonic(), threading.TIMEOUT_MAX)
-                if not self._changed.wait_for(lambda: self._waiting or self.has_ended, left):
-                    return None
-
-    def _has_one_like(self, scan: IncompleteScan) -> bool:
+    def _has_warning_like(self, warning: IncompleteScan) -> bool:
         return any(
-            isinstance(each, IncompleteScan) and (each.path, each.reason) == (scan.path, scan.reason)
-            for each in self._waiting
+            isinstance(item, IncompleteScan) and item.path == warning.path and item.reason == warning.reason
+            for item in self._queue
         )
 
-    def _tell(self) -> None:
-        self._changed.notify_all()
+    def _notify(self) -> None:
+        self._queue_changed.notify_all()
         for listener in list(self.listeners):
             listener()
+
+    # The consumer's side
+
+    def peek(self) -> Event | None:
+        """Return the next event without consuming it, or None if none is ready. This may read from the store."""
+        with self._consumer_lock:
+            while self._peeked is None:
+                item = next(self._span_events, None) or self._pop()
+                if item is None:
+                    break
+                if isinstance(item, Span):
+                    self._span_events = self._reader.read(item)
+                else:
+                    self._peeked = item
+            return self._peeked
+
+    def poll(self) -> Event | None:
+        """Consume and return the next event, or return None if none is ready."""
+        with self._consumer_lock:
+            event = self.peek()
+            self._peeked = None
+            return event
+
+    def get(self, timeout: float | None) -> Event | None:
+        """Wait for the next event, and return it. Return None after `timeout` seconds, or at the end."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            had_ended = self.has_ended  # read first, or a last event could slip in between
+            event = self.poll()
+            if event is not None or had_ended:
+                return event
+            with self._queue_changed:
+                wait = None if deadline is None else min(deadline - time.monotonic(), threading.TIMEOUT_MAX)
+                if not self._queue_changed.wait_for(lambda: self._queue or self.has_ended, wait):
+                    return None
+
+    def drain(self) -> list[Event]:
+        """Consume and return every event.
+
+        The rest of the span that is being read comes first, then the warnings, and then the queued spans, joined
+        into one batch.
+        """
+        with self._consumer_lock:
+            events: list[Event] = [] if self._peeked is None else [self._peeked]
+            events.extend(self._span_events)
+            self._peeked = None
+
+            spans: list[Span] = []
+            for item in iter(self._pop, None):
+                if isinstance(item, IncompleteScan):
+                    events.append(item)
+                elif spans and spans[-1].through == item.after:
+                    spans[-1] = item._replace(after=spans[-1].after)
+                else:
+                    spans.append(item)
+            for span in spans:
+                events.extend(self._reader.read(span._replace(merge_records=True)))
+            return events
+
+    def _pop(self) -> Span | IncompleteScan | None:
+        with self._queue_changed:
+            return self._queue.popleft() if self._queue else None

@@ -1,4 +1,14 @@
-"""The one background thread: it looks at what feeds name, times batches of events, and paces the backstop."""
+"""The watcher thread: it records what the feeds name, times batches of events, and paces the periodic rescan.
+
+Each time it wakes, the thread:
+
+1. Tells the debouncers of new notices, and of new history from any process.
+2. If some batch is due, takes a snapshot of the dirty paths, and queues the batch for its stream.
+3. If the periodic rescan is due, runs that, and gives the search index its chance to update.
+
+With feeds, the thread runs until the workspace is closed. Without them it only polls the store, and runs only
+while there is a stream.
+"""
 
 import atexit
 import contextlib
@@ -25,267 +35,231 @@ from treehold._watch.events import IncompleteScan
 from treehold._watch.rescan import PeriodicRescan
 from treehold._watch.subscription import Subscription
 
-_POLL_STORE = 0.05
-_POLL_STORE_WITH_FEED = 0.25
-_LOOK_AGAIN = 0.05
-_OWN_WINDOW = 0.5
-"""The debounce of what is recorded when no stream asks for it sooner."""
+# All of these are in seconds.
+_STORE_POLL_INTERVAL = 0.05
+_STORE_POLL_INTERVAL_WITH_FEED = 0.25
+_SAVE_RECHECK_INTERVAL = 0.05
+_DEFAULT_SAVE_TIMEOUT = 1.0
+"""How long a save is waited for if no stream is interested in its file."""
+_RECORDING_WINDOW = 0.5
+"""The debounce window after which changes are recorded, if no stream asks for them sooner."""
+_MIN_SLEEP = 0.001
+_MAX_SLEEP = 60
 
 
 class WatcherThread:
+    """A workspace's one background thread, and the event streams that it serves.
+
+    `_lock` guards the list of subscriptions, their debouncers and their positions. It is taken before the change
+    tracker's lock. Other threads take it to do the thread's work themselves, when they subscribe or end a batch.
+
+    A forked child inherits this object but not the thread, and perhaps a lock that is held for ever. So in a child,
+    the methods that may be called on it do nothing.
+    """
+
     def __init__(self, resources: Resources, *, has_feeds: bool) -> None:
+        """If `has_feeds`, start watching the mounts that have `watch="always"`."""
         self._resources = resources
-        self._process = os.getpid()
+        self._owner_pid = os.getpid()
         self._lock = threading.RLock()
+        self._wakeup = threading.Event()
         self._thread: threading.Thread | None = None
         self._is_stopping = False
+
         self._subscriptions: list[Subscription] = []
-        self._streams: weakref.WeakSet[Subscription] = weakref.WeakSet()
-        """Those too that have ended, and may still be read."""
-        self._position = Position.now(resources.store)
-        self._opened_at: int | None = self._position.sequence
-        self._own = Debouncer(_OWN_WINDOW, time.monotonic)
+        # This also has those that have ended, for as long as somebody may still read them.
+        self._readable_subscriptions: weakref.WeakSet[Subscription] = weakref.WeakSet()
+        self._polled_position = Position.now(resources.store)
+        # The last record when watching began. It is None once there has been a stream.
+        self._starting_sequence: int | None = self._polled_position.sequence
+        self._recording_debouncer = Debouncer(_RECORDING_WINDOW, time.monotonic)
+
+        # The outcome of the last snapshot.
         self._failure: TreeholdError | None = None
-        self._away: set[str] = set()
-        self._tracker = self._backstop = self._server = self._indexer = None
-        self._wake = threading.Event()
-        if has_feeds and (points := resources.mounts_watched(Watch.ALWAYS)):
-            backends = {point: resources.mounts[point].backend for point in points}
-            self._tracker = ChangeTracker(
-                resources.filesystem,
-                resources.layout,
-                backends,
-                resources.store,
-                resources.snapshotter.coverage,
-                self._patience,
-            )
-            resources.snapshotter.tracker, self._wake = self._tracker, self._tracker.dirty_set.arrived
-            self._backstop = PeriodicRescan(resources, self._tracker.dirty_set)
-            self._indexer = Indexer(resources.index) if resources.keeps_index else None
-            if resources.store.directory is not None and isinstance(resources.store.locks, FileLocks):
-                self._server = watcher_ipc.Server(
-                    resources.store.directory, resources.store.locks, self._answer
-                )
-            self._start()
-        _running.add(self)
+        self._unreachable: set[str] = set()
+
+        # These exist only with feeds.
+        self._tracker: ChangeTracker | None = None
+        self._rescan: PeriodicRescan | None = None
+        self._indexer: Indexer | None = None
+        self._server: watcher_ipc.Server | None = None
+        watched_points = resources.mounts_watched(Watch.ALWAYS) if has_feeds else []
+        if watched_points:
+            self._set_up_feeds(watched_points)
+            self._ensure_thread()
+        _watchers.add(self)
+
+    def _set_up_feeds(self, points: list[str]) -> None:
+        resources = self._resources
+        store = resources.store
+        tracker = ChangeTracker(
+            resources.filesystem,
+            resources.layout,
+            {point: resources.mounts[point].backend for point in points},
+            store,
+            new_coverage=resources.snapshotter.coverage,
+            save_timeout=self._save_timeout,
+        )
+        self._tracker = tracker
+        resources.snapshotter.tracker = tracker
+        self._wakeup = tracker.dirty_set.notice_arrived
+        self._rescan = PeriodicRescan(resources, tracker.dirty_set)
+        if resources.keeps_index:
+            self._indexer = Indexer(resources.index)
+        if store.directory is not None and isinstance(store.locks, FileLocks):
+            self._server = watcher_ipc.Server(store.directory, store.locks, self._answer_other_process)
+
+    # What other threads call
 
     @property
     def is_inherited(self) -> bool:
-        """In a forked child, which has none of its threads."""
-        return os.getpid() != self._process
+        """Whether this process is a forked child, which has none of the watcher's threads."""
+        return os.getpid() != self._owner_pid
 
     def wake(self) -> None:
+        """Have the thread check the store for new history now."""
         if self._subscriptions and not self.is_inherited:
-            self._wake.set()
+            self._wakeup.set()
 
     def announce(self, path: str, reason: Reason, incomplete: tuple[Skipped, ...] = ()) -> None:
-        for each in () if self.is_inherited else list(self._subscriptions):
-            if each.wanted.concerns(path, or_beneath=True):
-                each.push(IncompleteScan(path, reason, incomplete))
+        """Tell the event streams that they may have missed changes beneath a path."""
+        if self.is_inherited:
+            return
+        for subscription in list(self._subscriptions):
+            if subscription.filter.matches_path(path, or_beneath=True):
+                subscription.push(IncompleteScan(path, reason, incomplete))
 
     def subscribe(self, subscription: Subscription) -> None:
-        """When this returns, the watches are in place and nothing more is missed."""
+        """Begin to serve a stream. When this returns, the watches are in place and no later change is missed."""
         with self._lock:
             if self._is_stopping:
                 raise UnavailableError("the workspace is closed.")
-            self._hear()
-            if not self._look() and self._failure is not None:
+            self._process_notices()
+            if not self._take_snapshot() and self._failure is not None:
                 raise self._failure
             self._poll_store()
-            subscription.position = self._position
-            self._tell_of_the_start(subscription)
+            subscription.position = self._polled_position
+            self._queue_changes_before_start(subscription)
             self._subscriptions.append(subscription)
-            self._streams.add(subscription)
-            self._start()
-        self._wake.set()
+            self._readable_subscriptions.add(subscription)
+            self._ensure_thread()
+        self._wakeup.set()
 
     def interrupt(self, subscription: Subscription) -> None:
-        """End its batch now, with all that has happened so far."""
-        if not (subscription.has_ended or self.is_inherited):
-            with self._lock:
-                self._last_batch([subscription], BatchEnd.INTERRUPTED)
+        """Close a stream's batch now, with all that has happened so far."""
+        if subscription.has_ended or self.is_inherited:
+            return
+        with self._lock:
+            self._catch_up_and_close_batches([subscription], BatchEnd.INTERRUPTED)
 
     def stop(self) -> None:
+        """End every event stream after a last batch, and wait for the thread to end."""
         if self.is_inherited:
             return
-        if subscriptions := [each for each in self._subscriptions if not each.has_ended]:
-            for each in subscriptions:
-                each.is_ending = True
+        still_open = [subscription for subscription in self._subscriptions if not subscription.has_ended]
+        if still_open:
+            for subscription in still_open:
+                subscription.is_ending = True
             with self._lock:
-                self._last_batch(subscriptions, BatchEnd.DISCONNECTED)
-        for each in list(self._streams):
-            each.read_ahead()
-            each.end()
+                self._catch_up_and_close_batches(still_open, BatchEnd.DISCONNECTED)
+        for subscription in list(self._readable_subscriptions):
+            subscription.read_ahead()
+            subscription.end()
         self.abandon()
-        if (thread := self._thread) not in (None, threading.current_thread()) and thread is not None:
+        thread = self._thread
+        if thread is not None and thread is not threading.current_thread():
             thread.join()
 
     def abandon(self) -> None:
-        """Have the thread end. It takes no lock of ours, so the garbage collector may call it."""
+        """Ask the thread to end, without waiting. This takes no lock of ours, so the garbage collector may call it."""
         self._is_stopping = True
         if self._tracker is not None:
             self._tracker.watches.is_stopping = True
         if not self.is_inherited:
-            self._wake.set()
+            self._wakeup.set()
 
-    def _start(self) -> None:
+    def _answer_other_process(self) -> watcher_ipc.WatcherReply:
+        """Bring the last known tree up to date for another process. This runs in the server's thread."""
+        snapshotter = self._resources.snapshotter
+        state = self._resources.store.state
+        if snapshotter.walk_reasons().keys() == self._resources.layout.mount_points:
+            # No feed is trusted. The asker has to walk every mount, so a walk here would be wasted.
+            return watcher_ipc.WatcherReply(state.touch_position(), {}, dict(snapshotter.walk_reasons()))
+        with snapshotter.locked_snapshot(complete=True) as snapshot:
+            unavailable = dict.fromkeys(snapshotter.roots.unavailable, "the watcher cannot reach it")
+            touch_position = state.touch_position()
+            walk_reasons = {**snapshotter.walk_reasons(), **unavailable}
+            return watcher_ipc.WatcherReply(touch_position, snapshot.heads, walk_reasons)
+
+    def _save_timeout(self, path: str) -> float:
+        """Return how long to wait for a save of a file. No stream waits past its own cap, or past its end."""
+        timeouts = [
+            0.0 if subscription.is_ending else subscription.debouncer.cap
+            for subscription in self._subscriptions
+            if subscription.filter.matches_path(path) and not subscription.has_ended
+        ]
+        return min(timeouts, default=_DEFAULT_SAVE_TIMEOUT)
+
+    # The thread's loop
+
+    def _ensure_thread(self) -> None:
         if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="treehold-follower", daemon=True)
+            self._thread = threading.Thread(target=self._run, name="treehold-watcher", daemon=True)
             self._thread.start()
 
     def _run(self) -> None:
         try:
             with self._lock:
-                self._look()
+                self._take_snapshot()  # the first walk, which puts the watches in place
             while not self._is_stopping:
-                self._wake.clear()
+                self._wakeup.clear()
                 with self._lock:
-                    self._subscriptions = [each for each in self._subscriptions if not each.has_ended]
+                    self._subscriptions = [
+                        subscription for subscription in self._subscriptions if not subscription.has_ended
+                    ]
                     if self._tracker is None and not self._subscriptions:
-                        self._thread = None
+                        self._thread = None  # the next stream starts another
                         return
-                    with contextlib.suppress(TreeholdError):  # the next look reports what is wrong
-                        self._turn()
-                    rest = self._rest()
-                self._wake.wait(rest)
+                    with contextlib.suppress(TreeholdError):  # the next snapshot reports what is wrong
+                        self._do_due_work()
+                    sleep_time = self._sleep_time()
+                self._wakeup.wait(sleep_time)
         finally:
             if self._thread is threading.current_thread():
                 self._shut_down()
 
-    def _turn(self) -> None:
-        self._hear()
+    def _do_due_work(self) -> None:
+        self._process_notices()
         self._poll_store()
-        due = {each: closed for each in self._subscriptions if (closed := each.debouncer.due())}
-        if due or self._own.due():
-            self._own.close()
-            self._look()
-            self._close(due)
-        if self._backstop is not None and time.monotonic() >= self._backstop.due:
-            self._backstop.sweep(self._look)
+
+        due_batches = {}
+        for subscription in self._subscriptions:
+            if reason := subscription.debouncer.due():
+                due_batches[subscription] = reason
+        if due_batches or self._recording_debouncer.due():
+            self._recording_debouncer.close()
+            self._take_snapshot()
+            self._close_due_batches(due_batches)
+
+        if self._rescan is not None and time.monotonic() >= self._rescan.due_at:
+            self._rescan.run(self._take_snapshot)
             if self._indexer is not None:
                 self._indexer.tick()
 
-    def _rest(self) -> float:
-        waits = [self._own.remaining(), *(each.debouncer.remaining() for each in self._subscriptions)]
-        waits += [_POLL_STORE if self._tracker is None else _POLL_STORE_WITH_FEED] * bool(self._subscriptions)
-        waits += [] if self._backstop is None else [self._backstop.due - time.monotonic()]
-        return max(min(*waits, 60), 0.001)
-
-    def _hear(self) -> None:
-        if self._tracker is None:
-            return
-        counts = self._tracker.dirty_set.take_notice_counts()
-        for path, is_directory in _relevant(self._resources, self._tracker, counts) if counts else ():
-            self._own.change(counts[path])
-            for each in self._subscriptions:
-                if each.wanted.concerns(path, or_beneath=is_directory):
-                    each.debouncer.change(counts[path])
-
-    def _poll_store(self) -> None:
-        """What any process has recorded. A feed has told of the outside changes already, when they happened."""
-        store, then, self._position = (
-            self._resources.store,
-            self._position,
-            Position.now(self._resources.store),
-        )
-        if then == self._position or not self._subscriptions:
-            return
-        for row in store.records.scan(then.sequence, self._position.sequence + 1, backward=False):
-            if self._tracker is None or row.kind != RecordKind.OUTSIDE:
-                paths = [
-                    each.path for each in store.records.body(row.sequence).deltas if not each.is_kept_aside
-                ]
-                for each in self._subscriptions:
-                    if any(map(each.wanted.concerns, paths)):
-                        each.debouncer.change()
-        for each in self._subscriptions:
-            if not each.debouncer.is_open and each.position != self._position:
-                each.debouncer.change()
-
-    def _close(self, due: dict[Subscription, BatchEnd]) -> None:
-        held, position = (
-            () if self._tracker is None else self._tracker.deferred_paths,
-            Position.now(self._resources.store),
-        )
-        if held:
-            self._own.change()
-        for each, closed in due.items():
-            if closed in (BatchEnd.QUIET, BatchEnd.DISABLED) and any(map(each.wanted.concerns, held)):
-                each.debouncer.hold(_LOOK_AGAIN)
-                each.was_held = True
-            else:
-                each.close_batch(position, closed)
-
-    def _last_batch(self, subscriptions: list[Subscription], closed: BatchEnd) -> None:
-        with contextlib.suppress(TreeholdError):
-            self._hear()
-            self._look()
-            for each in subscriptions:
-                each.close_batch(Position.now(self._resources.store), each.debouncer.end(closed))
-
-    def _patience(self, path: str) -> float:
-        """No stream waits for a save past its own cap, nor past its end."""
-        caps = (
-            0.0 if each.is_ending else each.debouncer.cap
-            for each in self._subscriptions
-            if each.wanted.concerns(path) and not each.has_ended
-        )
-        return min(caps, default=1.0)
-
-    def _look(self) -> bool:
-        """Record what the feeds have named. A failure is announced once, and tried again at every later look."""
-        if self._tracker is None or self._is_stopping:
-            return False
-        try:
-            with self._resources.snapshotter.locked_snapshot(dirty_only=True):
-                failure, away = None, set(self._resources.snapshotter.roots.unavailable)
-        except TreeholdError as error:
-            failure, away = error, {ROOT}
-        for path in sorted(self._tracker.dirty_set.take_overflows()):
-            self.announce(path, Reason.OVERFLOW)
-        self._report(away - self._away, failure)
-        self._failure, self._away = failure, away
-        if self._server is not None and failure is None:
-            self._server.offer()
-        return failure is None
-
-    def _report(self, lost: set[str], failure: TreeholdError | None) -> None:
-        reason = (
-            Reason.UNAVAILABLE
-            if failure is None or isinstance(failure, UnavailableError)
-            else Reason.UNREADABLE
-        )
-        for point in () if self._is_stopping else sorted(lost):
-            with contextlib.suppress(TreeholdError):
-                for each in self._subscriptions:
-                    each.close_batch(
-                        Position.now(self._resources.store), each.debouncer.end(BatchEnd.DISCONNECTED)
-                    )
-            self.announce(point, Reason.NO_ROOM if isinstance(failure, DiskFullError) else reason)
-
-    def _tell_of_the_start(self, subscription: Subscription) -> None:
-        """The first stream is given what changed while nobody watched, however soon after the feed it began."""
-        opened_at, self._opened_at = self._opened_at, None
-        first = None if self._tracker is None else self._tracker.first_record
-        if opened_at is not None and first is not None and first > opened_at:
-            subscription.push(Span(Position(first - 1, 0), Position(first, 0), BatchEnd.QUIET))
-
-    def _answer(self) -> watcher_ipc.WatcherReply:
-        snapshotter, store = self._resources.snapshotter, self._resources.store
-        if snapshotter.walk_reasons().keys() == self._resources.layout.mount_points:
-            return watcher_ipc.WatcherReply(
-                store.state.touch_position(), {}, dict(snapshotter.walk_reasons())
-            )
-        with snapshotter.locked_snapshot(complete=True) as now:
-            away = dict.fromkeys(snapshotter.roots.unavailable, "the watcher cannot reach it")
-            return watcher_ipc.WatcherReply(
-                store.state.touch_position(), now.heads, {**snapshotter.walk_reasons(), **away}
-            )
+    def _sleep_time(self) -> float:
+        """Return the seconds until there is something to do, if no notice comes."""
+        waits = [_MAX_SLEEP, self._recording_debouncer.remaining()]
+        waits.extend(subscription.debouncer.remaining() for subscription in self._subscriptions)
+        if self._subscriptions:
+            waits.append(_STORE_POLL_INTERVAL if self._tracker is None else _STORE_POLL_INTERVAL_WITH_FEED)
+        if self._rescan is not None:
+            waits.append(self._rescan.due_at - time.monotonic())
+        return max(min(waits), _MIN_SLEEP)
 
     def _shut_down(self) -> None:
         self.abandon()
-        for each in self._subscriptions:
-            each.end()
+        for subscription in self._subscriptions:
+            subscription.end()
         if self._server is not None:
             self._server.close()
         if self._indexer is not None:
@@ -294,41 +268,169 @@ class WatcherThread:
             with self._tracker.lock:
                 self._tracker.watches.close()
 
+    # Opening batches. From here on, `_lock` must be held.
 
-_running: weakref.WeakSet[WatcherThread] = weakref.WeakSet()
+    def _process_notices(self) -> None:
+        """Open or extend the batches that the feeds' new notices are relevant to."""
+        if self._tracker is None:
+            return
+        counts = self._tracker.dirty_set.take_notice_counts()
+        if not counts:
+            return
+        for path, may_be_directory in self._covered_paths(self._tracker, counts):
+            self._recording_debouncer.note_change(counts[path])
+            for subscription in self._subscriptions:
+                if subscription.filter.matches_path(path, or_beneath=may_be_directory):
+                    subscription.debouncer.note_change(counts[path])
+
+    def _covered_paths(self, tracker: ChangeTracker, paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
+        """Yield the paths that are not ignored, each with whether it may be a directory.
+
+        New directories among them are watched at once.
+        """
+        resources = self._resources
+        coverage = resources.snapshotter.coverage()
+        latest = resources.store.state.get().latest
+        for path in paths:
+            is_directory: bool | None
+            try:
+                is_directory = S_ISDIR(resources.filesystem.stat(path).mode)
+            except OSError:
+                known = resources.store.trees.lookup(latest, path)
+                is_directory = None if known is None else known.is_directory
+            else:
+                if is_directory:
+                    with tracker.lock:
+                        tracker.watches.watch_beneath(path, coverage)
+
+            if is_directory is None:
+                # It came and went unseen. It counts only if it would be covered as either kind.
+                is_covered_as_file = coverage.status_of(path, is_directory=False).is_covered
+                if is_covered_as_file and coverage.status_of(path, is_directory=True).is_covered:
+                    yield path, True
+            elif coverage.status_of(path, is_directory).is_covered:
+                yield path, is_directory
+
+    def _poll_store(self) -> None:
+        """Open or extend batches for the history that any process has added since the last poll."""
+        store = self._resources.store
+        previous = self._polled_position
+        current = Position.now(store)
+        self._polled_position = current
+        if current == previous or not self._subscriptions:
+            return
+        for row in store.records.scan(previous.sequence, current.sequence + 1, backward=False):
+            if self._tracker is not None and row.kind == RecordKind.OUTSIDE:
+                continue  # a feed told of these changes when they happened
+            paths = [
+                delta.path for delta in store.records.body(row.sequence).deltas if not delta.is_kept_aside
+            ]
+            for subscription in self._subscriptions:
+                if any(map(subscription.filter.matches_path, paths)):
+                    subscription.debouncer.note_change()
+        # Any other history, such as a checkpoint, opens a batch but does not extend one.
+        for subscription in self._subscriptions:
+            if not subscription.debouncer.is_open and subscription.position != current:
+                subscription.debouncer.note_change()
+
+    def _queue_changes_before_start(self, subscription: Subscription) -> None:
+        """Give the first stream what changed while nobody was watching, even if that is recorded already."""
+        starting_sequence = self._starting_sequence
+        self._starting_sequence = None
+        if starting_sequence is None or self._tracker is None:
+            return
+        first_record = self._tracker.first_record
+        if first_record is not None and first_record > starting_sequence:
+            subscription.push(Span(Position(first_record - 1), Position(first_record), BatchEnd.QUIET))
+
+    # Closing batches
+
+    def _take_snapshot(self) -> bool:
+        """Record what the feeds have named, and return whether that was done.
+
+        A failure is announced to the streams once, and every later call tries again.
+        """
+        if self._tracker is None or self._is_stopping:
+            return False
+        snapshotter = self._resources.snapshotter
+        failure = None
+        try:
+            with snapshotter.locked_snapshot(dirty_only=True):
+                unreachable = set(snapshotter.roots.unavailable)
+        except TreeholdError as error:
+            failure = error
+            unreachable = {ROOT}
+        for path in sorted(self._tracker.dirty_set.take_overflows()):
+            self.announce(path, Reason.OVERFLOW)
+        self._announce_unreachable(unreachable - self._unreachable, _reason_for(failure))
+        self._failure = failure
+        self._unreachable = unreachable
+        if self._server is not None and failure is None:
+            self._server.offer()
+        return failure is None
+
+    def _announce_unreachable(self, points: set[str], reason: Reason) -> None:
+        """Warn the streams of mounts that can no longer be scanned, after the changes that came before that."""
+        if self._is_stopping:
+            return
+        for point in sorted(points):
+            with contextlib.suppress(TreeholdError):
+                self._close_batches_now(self._subscriptions, BatchEnd.DISCONNECTED)
+            self.announce(point, reason)
+
+    def _close_due_batches(self, due_batches: dict[Subscription, BatchEnd]) -> None:
+        """Close batches just after a snapshot, but hold a quiet one open while one of its files is being saved."""
+        being_saved = () if self._tracker is None else self._tracker.deferred_paths
+        position = Position.now(self._resources.store)
+        if being_saved:
+            self._recording_debouncer.note_change()  # so that they are scanned again even with no more notices
+        for subscription, reason in due_batches.items():
+            can_wait = reason in (BatchEnd.QUIET, BatchEnd.DISABLED)
+            if can_wait and any(map(subscription.filter.matches_path, being_saved)):
+                subscription.debouncer.hold(_SAVE_RECHECK_INTERVAL)
+                subscription.waited_for_save = True
+            else:
+                subscription.close_batch(position, reason)
+
+    def _catch_up_and_close_batches(self, subscriptions: list[Subscription], cause: BatchEnd) -> None:
+        with contextlib.suppress(TreeholdError):
+            self._process_notices()
+            self._take_snapshot()
+            self._close_batches_now(subscriptions, cause)
+
+    def _close_batches_now(self, subscriptions: list[Subscription], cause: BatchEnd) -> None:
+        for subscription in subscriptions:
+            position = Position.now(self._resources.store)
+            subscription.close_batch(position, subscription.debouncer.end(cause))
+
+
+def _reason_for(failure: TreeholdError | None) -> Reason:
+    """Return why a mount could not be scanned. If the snapshot did not fail, that one mount was unavailable."""
+    if isinstance(failure, DiskFullError):
+        return Reason.NO_ROOM
+    if failure is None or isinstance(failure, UnavailableError):
+        return Reason.UNAVAILABLE
+    return Reason.UNREADABLE
+
+
+_watchers: weakref.WeakSet[WatcherThread] = weakref.WeakSet()
 
 
 @atexit.register
 def _stop_all() -> None:
-    """Before the stores are closed, and before the interpreter freezes a thread that holds one of their locks."""
-    for watcher in list(_running):
+    """Stop every watcher before the stores are closed, and before Python freezes a thread that holds their locks."""
+    for watcher in list(_watchers):
         watcher.stop()
 
 
 def ensure_watcher(resources: Resources) -> WatcherThread:
-    """Return the workspace's watcher thread, making one if this process has none."""
+    """Return the workspace's watcher thread, making one if this process has none.
+
+    The one that a forked child makes to replace its parent's has no feeds.
+    """
     with resources.startup_lock:
         watcher = resources.watcher
         if not isinstance(watcher, WatcherThread) or watcher.is_inherited:
             watcher = WatcherThread(resources, has_feeds=watcher is None)
             resources.watcher = watcher
         return watcher
-
-
-def _relevant(
-    resources: Resources, tracker: ChangeTracker, paths: Iterable[str]
-) -> Iterator[tuple[str, bool]]:
-    """Those that are not ignored, each with whether it may be a directory. New directories are watched at once."""
-    coverage, latest = resources.snapshotter.coverage(), resources.store.state.get().latest
-    for path in paths:
-        try:
-            kinds = [S_ISDIR(resources.filesystem.stat(path).mode)]
-        except OSError:
-            known = resources.store.trees.lookup(latest, path)
-            kinds = [False, True] if known is None else [known.is_directory]
-        else:
-            if kinds[0]:
-                with tracker.lock:
-                    tracker.watches.watch_beneath(path, coverage)
-        if all(coverage.status_of(path, kind).is_covered for kind in kinds):
-            yield path, kinds[-1]
