@@ -39,7 +39,8 @@ def test_small_ignored_text_is_kept_aside(root, ws):
     assert reasons(checkpoint.omitted) == {"big.log": "ignored", "bin.log": "ignored", "out": "ignored"}
     make(root, {".env": b"SECRET"})
     changes = ws.diff(checkpoint)
-    assert not changes and changes.patch() == ""
+    assert not changes
+    assert changes.patch() == ""
     assert [(change.path, change.diff) for change in changes.kept_aside] == [(".env", None)]
     assert ws.read_bytes(".env", at=checkpoint) == b"1"
 
@@ -156,7 +157,8 @@ def test_a_tree_deeper_than_the_python_stack_comes_back(root, ws):
         with ws.record() as step:
             for depth in range(1, 300):
                 os.mkdir(root / ("d/" * depth))
-        assert len(step.changes) == 299 and ws.exists("d/" * 299, at=step)
+        assert len(step.changes) == 299
+        assert ws.exists("d/" * 299, at=step)
         ws.undo()
     finally:
         sys.setrecursionlimit(limit)

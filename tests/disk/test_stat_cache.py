@@ -39,7 +39,8 @@ def rewrite_keeping_times(path, data):
 def test_a_rewrite_that_keeps_the_size_and_the_mtime_is_seen(root):
     make(root, {"a": b"old"})
     with Workspace(Watched(root, settled=True)) as ws:
-        checkpoint, ctime = ws.checkpoint(), (root / "a").stat().st_ctime_ns
+        checkpoint = ws.checkpoint()
+        ctime = (root / "a").stat().st_ctime_ns
         while (root / "a").stat().st_ctime_ns == ctime:
             rewrite_keeping_times(root / "a", b"new")
         assert ws.diff(checkpoint).paths == ["a"]
@@ -61,7 +62,7 @@ def test_a_change_that_another_handle_records_during_a_walk_is_not_reversed(root
     assert len(ws.history()) == 1
 
 
-def test_a_batch_that_lands_during_a_walk_is_seen_whole(root, ws):
+def test_a_batch_that_is_applied_during_a_walk_is_seen_whole(root, ws):
     make(root, {"a": b"1", "z/b": b"1"})
     first = ws.checkpoint()
     make(root, {"a": b"22", "z/b": b"22"})

@@ -15,13 +15,14 @@ TREE = dict.fromkeys(["a", "z", "b/1", "b/2", "b/c/1", "b.x/1"], b"1")
 ORDER = ("a", "z", "b/1", "b/2", "b/c/1", "b.x/1")
 
 
-def test_passes_take_turns_across_restarts(root):
+def test_each_pass_resumes_after_the_last_across_restarts(root):
     make(root, TREE)
     for start in range(0, 12, 4):
         with Workspace.open(root, walk_cap=4) as ws:
             assert ws.status().mounts[0].covered == (start == 8)
             report = ws.sync()
-            assert report.taken == (ORDER * 3)[start : start + 4] and not report.changes
+            assert report.taken == (ORDER * 3)[start : start + 4]
+            assert not report.changes
             assert report.incomplete[0].path == report.taken[-1]
 
 
@@ -36,7 +37,7 @@ def test_incomplete_names_what_is_left_and_is_empty_only_after_full_coverage(roo
         assert ws.sync().taken == ORDER
 
 
-def test_each_scope_has_one_place_however_it_is_spelled(root):
+def test_each_scope_has_one_cursor_however_it_is_spelled(root):
     make(root, TREE | {"link": Link("b")})
     with Workspace.open(root, walk_cap=1) as ws:
         assert ws.sync().taken == ("a",)
@@ -48,10 +49,12 @@ def test_each_scope_has_one_place_however_it_is_spelled(root):
         assert (ws.sync("b").taken, ws.sync().taken) == (("b/c/1",), ("link",))
 
 
-def test_the_place_is_cleared_when_the_directory_goes_or_a_new_root_is_accepted(root):
+def test_the_cursor_is_cleared_when_the_directory_goes_or_a_new_root_is_accepted(root):
     make(root, TREE)
     with Workspace.open(root, walk_cap=1) as ws:
-        ws.checkpoint(), ws.sync("b"), ws.sync()
+        ws.checkpoint()
+        ws.sync("b")
+        ws.sync()
         (root / "b").rename(root.parent / "b")
         assert effects(ws.sync("b").changes)["b/c/1"] == "deleted"
         (root.parent / "b").rename(root / "b")
@@ -62,10 +65,11 @@ def test_the_place_is_cleared_when_the_directory_goes_or_a_new_root_is_accepted(
 
 
 @as_ordinary_user
-def test_the_place_stands_when_the_scope_cannot_be_listed(root):
+def test_the_cursor_stands_when_the_scope_cannot_be_listed(root):
     make(root, TREE)
     with Workspace.open(root, walk_cap=1) as ws:
-        ws.checkpoint(), ws.sync("b")
+        ws.checkpoint()
+        ws.sync("b")
         (root / "b").chmod(0)
         report = ws.sync("b")
         assert (report.taken, reasons(report.incomplete), report.changes.paths) == (
@@ -85,7 +89,8 @@ def test_the_cap_bounds_what_is_examined_and_not_what_is_listed(root):
         make(root, {"200": b"2"})
         filesystem.calls.clear()
         assert effects(ws.sync().changes) == {"250": "deleted"}
-        assert len(filesystem.paths("stat")) < 20 and not filesystem.paths("scan") + filesystem.paths("read")
+        assert len(filesystem.paths("stat")) < 20
+        assert not filesystem.paths("scan") + filesystem.paths("read")
 
 
 def test_what_a_pass_has_read_is_not_read_again(root):
@@ -101,25 +106,29 @@ def test_what_a_pass_has_read_is_not_read_again(root):
 def test_a_bad_cap_names_its_mount_and_its_value(root, value):
     with pytest.raises(TreeholdError) as caught:
         Workspace.open({"docs": Mount(root, walk_cap=value)})
-    assert "'docs'" in str(caught.value) and repr(value) in str(caught.value)
+    assert "'docs'" in str(caught.value)
+    assert repr(value) in str(caught.value)
 
 
 @pytest.mark.parametrize("stand_in", ["nothing", "empty", "link", "file in its place"])
 @pytest.mark.parametrize("moved", ["b", "b/c"])
 def test_a_directory_that_is_away_for_any_one_call_proves_nothing_absent(root, stand_in, moved):
     make(root, TREE)
-    aside, left = root.parent / "aside", [-1]
+    aside = root.parent / "aside"
+    calls_left = -1
 
     def come_back():
         if aside.exists():
             with contextlib.suppress(FileNotFoundError):
-                shutil.rmtree(root / moved) if stand_in == "empty" else (root / moved).unlink()
+                remove = shutil.rmtree if stand_in == "empty" else os.unlink
+                remove(root / moved)
             aside.rename(root / moved)
 
     def meddle(*_):
+        nonlocal calls_left
         come_back()
-        left[0] -= 1
-        if left[0] == 0:
+        calls_left -= 1
+        if calls_left == 0:
             (root / moved).rename(aside)
             if stand_in != "nothing":
                 make(root, {moved: {"empty": DIRECTORY, "link": Link(".")}.get(stand_in, b"1")})
@@ -132,8 +141,10 @@ def test_a_directory_that_is_away_for_any_one_call_proves_nothing_absent(root, s
     with Workspace(Meddling(root, meddle)) as ws:
         ws.checkpoint()
         for call in range(1, 1000):
-            left[0] = call
-            changes, has_fired, left[0] = ws.sync().changes, left[0] <= 0, -1
+            calls_left = call
+            changes = ws.sync().changes
+            has_fired = calls_left <= 0
+            calls_left = -1
             come_back()
             assert not changes
             if not has_fired:
@@ -141,8 +152,8 @@ def test_a_directory_that_is_away_for_any_one_call_proves_nothing_absent(root, s
         assert 10 < call < 999
 
 
-def in_turn(root):
-    """The order of a pass, worked out on its own."""
+def pass_order(root):
+    """Return the paths in the order of a pass, worked out independently."""
     paths = []
     for directory, names, files in os.walk(root):
         links = [name for name in names if os.path.islink(os.path.join(directory, name))]
@@ -151,8 +162,8 @@ def in_turn(root):
     return paths
 
 
-def comes_after(path, place):
-    ours, theirs = path.split("/"), place.split("/")
+def comes_after(path, cursor):
+    ours, theirs = path.split("/"), cursor.split("/")
     while len(ours) > 1 and len(theirs) > 1 and ours[0] == theirs[0]:
         ours, theirs = ours[1:], theirs[1:]
     return ours[0] > theirs[0] if (len(ours) > 1) == (len(theirs) > 1) else len(ours) > 1
@@ -160,9 +171,11 @@ def comes_after(path, place):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_against_a_model(root, seed):
-    rng, names = random.Random(seed), ["a", "a.b", "b", "c"]
+    rng = random.Random(seed)
+    names = ["a", "a.b", "b", "c"]
     make(root, random_tree(rng, names))
-    cap, place = rng.randint(1, 9), None
+    cap = rng.randint(1, 9)
+    cursor = None
     with Workspace.open(root, walk_cap=cap) as ws:
         if seed % 2:
             ws.checkpoint()
@@ -170,18 +183,20 @@ def test_against_a_model(root, seed):
             present = sorted(snapshot(root))
             for victim in (root / path for path in rng.sample(present, min(len(present), rng.randrange(3)))):
                 with contextlib.suppress(OSError):
-                    victim.unlink() if victim.is_symlink() or victim.is_file() else shutil.rmtree(victim)
+                    remove = os.unlink if victim.is_symlink() or victim.is_file() else shutil.rmtree
+                    remove(victim)
                     make(victim.parent, random_tree(rng, [victim.name], 2))
-            order = in_turn(root)
-            later = [path for path in order if place and comes_after(path, place)]
+            order = pass_order(root)
+            later = [path for path in order if cursor and comes_after(path, cursor)]
             window = (later + [path for path in order if path not in later])[:cap]
-            report, place = ws.sync(), window[-1] if len(order) > cap else None
-            assert (list(report.taken), bool(report.incomplete)) == (window, place is not None)
+            report = ws.sync()
+            cursor = window[-1] if len(order) > cap else None
+            assert (list(report.taken), bool(report.incomplete)) == (window, cursor is not None)
             gone = [
                 each.moved_from or each.path for each in report.changes if each.effect in ("deleted", "moved")
             ]
             assert not set(gone) & set(snapshot(root))
-        for _ in range(len(in_turn(root)) // cap + 2):
+        for _ in range(len(pass_order(root)) // cap + 2):
             ws.sync()
         recorded = len(ws.history())
         assert ws._context.store.state.get().latest == ws._context.snapshotter.snapshot().tree

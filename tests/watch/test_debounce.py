@@ -14,7 +14,8 @@ class Clock:
 
 
 def started(window):
-    debouncer = Debouncer(window, clock := Clock())
+    clock = Clock()
+    debouncer = Debouncer(window, clock)
     assert (debouncer.due(), debouncer.remaining()) == (None, math.inf)
     debouncer.note_change()
     return debouncer, clock

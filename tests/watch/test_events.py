@@ -20,7 +20,7 @@ from treehold._watch.debounce import Debouncer
 
 from support.processes import cli
 from support.trees import contents, effects, make, reasons
-from support.watching import PATIENCE, Meddled, linux_only, next_event
+from support.watching import PATIENCE, FaultyFeedFileSystem, in_background, linux_only, next_event
 
 
 @pytest.fixture
@@ -38,7 +38,8 @@ def test_events_tell_whose_change_it_was_and_what_it_was(root, ws):
         assert "-one\n+two\n" in event.changes[0].diff
         make(root, {"a": b"three\n"})
         event = next_event(events)
-        assert event.author is None and "-two\n+three\n" in event.changes[0].diff
+        assert event.author is None
+        assert "-two\n+three\n" in event.changes[0].diff
         with ws.record(author="shell"):
             make(root, {"b": b"1"})
         assert next_event(events).author == "shell"
@@ -71,7 +72,8 @@ def test_what_is_no_change_makes_no_event(root, ws):
         (root / "a").read_bytes()
         make(root, {"a": b"one\n", "x.log": b"1", "deps/x": b"1"})
         ws.write_text("marker", "1")
-        assert next_event(events).changes.paths == ["marker"] and events.drain() == []
+        assert next_event(events).changes.paths == ["marker"]
+        assert events.drain() == []
 
 
 @linux_only
@@ -100,7 +102,8 @@ def test_a_burst_is_one_event_with_the_final_content(root, ws):
         events.close()
         event, *rest = events
     assert event.changes.paths == ["a", "new", "new/deep", *(f"new/deep/{n}" for n in range(5))]
-    assert "-one\n+4\n" in event.changes[0].diff and event.closed == "interrupted"
+    assert "-one\n+4\n" in event.changes[0].diff
+    assert event.closed == "interrupted"
     assert [type(each) for each in rest] == [CheckpointEvent] * 5
 
 
@@ -143,7 +146,8 @@ def test_quick_saves_never_show_an_empty_file(root, ws):
 @pytest.mark.parametrize("stays_open", [False, True])
 def test_a_file_that_really_is_emptied_is_reported(root, ws, stays_open):
     with ws.events(debounce=0) as events, open(root / "a", "wb") as file:
-        stays_open or file.close()
+        if not stays_open:
+            file.close()
         assert next_event(events).changes[0].lines_removed == 1
 
 
@@ -185,19 +189,21 @@ def test_a_root_that_goes_is_reported_and_so_is_what_changed_while_it_was_away(r
 @linux_only
 def test_replaying_the_events_gives_the_real_tree(root):
     make(root, {"out/a": b"1\n"})
-    with Workspace(filesystem := Meddled(root), watch="always") as ws, Workspace() as replica:
+    with Workspace(filesystem := FaultyFeedFileSystem(root), watch="always") as ws, Workspace() as replica:
         replica.write_text("out/a", "1\n")
         with ws.events(debounce=0) as events:
             make(root, {"n/e/w/f": b"1\n"})
             shutil.rmtree(root / "out")
-            filesystem.is_deaf = True
+            filesystem.drops_notices = True
             make(root, {"out/b": b"2\n"})
             filesystem.notify(".", Notice.LOST)
         told = list(events)
         for event in told:
-            isinstance(event, ChangeEvent) and replica.patch(event.changes.patch())
+            if isinstance(event, ChangeEvent):
+                replica.patch(event.changes.patch())
         files = {each.path: replica.read_bytes(each.path) for each in replica.tree() if each.kind == "file"}
-    assert files == contents(root) and IncompleteScan(".", "overflow") in told
+    assert files == contents(root)
+    assert IncompleteScan(".", "overflow") in told
 
 
 def test_a_slow_consumer_costs_no_memory_and_loses_nothing(monkeypatch):
@@ -210,7 +216,7 @@ def test_a_slow_consumer_costs_no_memory_and_loses_nothing(monkeypatch):
         assert [next_event(events).changes.paths for _ in range(40)] == [[f"{n:02}"] for n in range(40)]
 
 
-def test_what_compaction_took_from_a_slow_consumer_is_confessed():
+def test_what_compaction_took_from_a_slow_consumer_is_reported():
     with Workspace() as ws, ws.events() as events:
         ws.write_text("a", "1")
         ws.compact(keep_steps=0, keep_days=0)
@@ -218,12 +224,12 @@ def test_what_compaction_took_from_a_slow_consumer_is_confessed():
 
 
 def test_closing_the_workspace_ends_a_waiting_iterator(ws):
-    events, told = ws.events(debounce=60), []
-    (reader := threading.Thread(target=lambda: told.extend(events))).start()
-    ws.write_text("last", "1")
-    ws.close()
-    reader.join(PATIENCE)
-    assert not reader.is_alive() and events.get() is None
+    events = ws.events(debounce=60)
+    told = []
+    with in_background(lambda: told.extend(events)):  # which checks that the thread ends
+        ws.write_text("last", "1")
+        ws.close()
+    assert events.get() is None
     assert [(each.changes.paths, each.closed) for each in told] == [(["last"], "disconnected")]
 
 
@@ -241,6 +247,26 @@ def test_async_streams(root):
             return event
 
     assert asyncio.run(asyncio.wait_for(main(), PATIENCE))
+
+
+def test_the_repr_of_a_stream_shows_its_settings_and_whether_it_is_closed(ws):
+    with ws.events() as events:
+        assert repr(events) == "<Events '.' debounce=0.1>"
+    assert repr(events) == "<Events '.' debounce=0.1 (closed)>"
+    with ws.events("src", debounce=0, glob="*.py", effects=["moved", "added"]) as events:
+        assert repr(events) == "<Events 'src' debounce=0 glob=['*.py'] effects=['added', 'moved']>"
+
+
+def test_the_repr_of_an_async_stream_does_not_start_it(root):
+    async def main():
+        async with AsyncWorkspace.open(root) as ws:
+            events = ws.events(debounce=2)
+            assert repr(events) == "<AsyncEvents (not started)>"
+            async with events:
+                assert repr(events) == "<AsyncEvents '.' debounce=2>"
+            assert repr(events) == "<AsyncEvents '.' debounce=2 (closed)>"
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE))
 
 
 def test_an_after_action_pass_finds_outside_changes_and_says_when_it_falls_short(root):
@@ -273,21 +299,27 @@ def test_the_end_of_a_stream_reports_a_file_that_is_still_open(root, ws, closed)
 
 
 @linux_only
-@pytest.mark.parametrize("look", ["checkpoint", "status", "sync"])
-def test_a_look_in_the_middle_of_a_save_does_not_make_an_empty_event(root, ws, look, monkeypatch):
-    held, hold = threading.Event(), Debouncer.hold
-    monkeypatch.setattr(Debouncer, "hold", lambda *arguments: (hold(*arguments), held.set()))
+@pytest.mark.parametrize("method", ["checkpoint", "status", "sync"])
+def test_a_scan_in_the_middle_of_a_save_does_not_make_an_empty_event(root, ws, method, monkeypatch):
+    held = threading.Event()
+    original_hold = Debouncer.hold
+
+    def hold(debouncer, seconds):
+        original_hold(debouncer, seconds)
+        held.set()
+
+    monkeypatch.setattr(Debouncer, "hold", hold)
     with ws.events(debounce=0) as events:
         events._subscription.debouncer.cap = PATIENCE
         with open(root / "a", "w") as file:
             assert held.wait(PATIENCE)
-            getattr(ws, look)()
+            getattr(ws, method)()
             file.write("two\n")
         assert "-one\n+two\n" in next_event(events).changes[0].diff
 
 
 @linux_only
-def test_a_patient_stream_does_not_hold_up_another(root, ws):
+def test_a_stream_with_a_long_window_does_not_hold_up_another(root, ws):
     with ws.events(debounce=60), ws.events() as events, open(root / "new", "wb", buffering=0) as file:
         file.write(b"x")
         assert next_event(events).changes.paths == ["new"]

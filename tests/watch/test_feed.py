@@ -15,13 +15,13 @@ from treehold._posix.watchfiles_feed import WatchfilesFeed
 from support.filesystems import Watched, mounted
 from support.processes import start, wait
 from support.trees import commit_all, contents, effects, git, make, sh
-from support.watching import Meddled, assert_up_to_date, linux_only, next_event
+from support.watching import FaultyFeedFileSystem, assert_up_to_date, in_background, linux_only, next_event
 
 pytestmark = linux_only
 
 
 def opened(source, **options):
-    """Without the backstop, which would hide what the feed misses."""
+    """Open a watched workspace without the periodic rescan, which would hide what the feed misses."""
     return Workspace.open(source, **{"watch": "always", "poll_interval": 1000} | options)
 
 
@@ -34,7 +34,12 @@ def ws(root):
         yield workspace
 
 
-def test_a_checkpoint_looks_only_at_what_changed(root):
+def test_an_exception_in_a_background_thread_fails_the_test():
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)), in_background(fail(errno.EIO)):
+        pass
+
+
+def test_a_checkpoint_scans_only_what_changed(root):
     make(root, {f"d{n}/f{m}": b"x" for n in range(20) for m in range(20)})
     with opened(filesystem := Watched(root)) as ws:
         ws.checkpoint()
@@ -96,8 +101,8 @@ def test_head_is_known_without_a_walk(root, ws):
 @pytest.mark.parametrize(
     "script",
     [
-        "ln a ../twin; touch a | echo 2 >> ../twin",
-        "ln a d/twin | echo 2 >> d/twin",
+        "ln a ../link; touch a | echo 2 >> ../link",
+        "ln a d/link | echo 2 >> d/link",
         "mv d ../out | echo 2 > ../out/e/f; mkdir -p d/e | echo 3 > d/e/f",
         "mv d moved | echo 2 > moved/e/f",
         "mv d deps/ | mv deps/d back | echo 2 > back/e/f",
@@ -121,7 +126,8 @@ def test_a_file_that_was_made_without_a_name(root, ws):
     ws.checkpoint()
     os.write(fd, b"later")
     assert ws.read_bytes("d/named", at=ws.checkpoint()) == b"later"
-    os.close(fd), os.close(directory)
+    os.close(fd)
+    os.close(directory)
 
 
 def test_a_write_that_moves_no_timestamp_is_seen_and_stays_seen(root):
@@ -141,10 +147,11 @@ def test_a_write_that_moves_no_timestamp_is_seen_and_stays_seen(root):
 
 def test_a_real_overflow_means_a_walk_and_is_reported(root):
     with open("/proc/sys/fs/inotify/max_queued_events") as setting:
-        if (limit := int(setting.read())) > 100_000:
-            pytest.skip("the kernel's queue is too long to fill quickly")
+        limit = int(setting.read())
+    if limit > 100_000:
+        pytest.skip("the kernel's queue is too long to fill quickly")
     make(root, {"0": b"", "1": b""})
-    with opened(filesystem := Meddled(root)) as ws, ws.events() as events:
+    with opened(filesystem := FaultyFeedFileSystem(root)) as ws, ws.events() as events:
         with filesystem.feed._lock:
             for n in range(limit + 1):
                 os.utime(root / str(n % 2))
@@ -195,7 +202,7 @@ def test_a_root_that_goes_and_returns(root, ws):
 
 
 def test_what_another_handle_saw_earlier_is_not_believed(root, ws):
-    """It saw a state that came and went between two of our looks, and stored that last."""
+    """It saw a state that came and went between two of our scans, and stored that last."""
 
     def come_and_go(name, path, *_):
         if (name, path) == ("scan", "d/e"):
@@ -227,11 +234,11 @@ def fail(number):
         ("inotify_simple.INotify.read", lambda *_, **__: [], "self-test"),
     ],
 )
-def test_a_feed_in_doubt_means_a_walk_and_status_says_why(root, monkeypatch, target, replacement, why):
+def test_an_untrusted_feed_means_a_walk_and_status_says_why(root, monkeypatch, target, replacement, why):
     monkeypatch.setattr(target, replacement)
-    with opened(filesystem := Meddled(root)) as ws:
+    with opened(filesystem := FaultyFeedFileSystem(root)) as ws:
         ws.checkpoint()
-        filesystem.is_deaf = True
+        filesystem.drops_notices = True
         make(root, {"d/f": b"1"})
         assert ws.exists("d/f", at=ws.checkpoint())
         assert why in ws.status().mounts[0].walks_because
@@ -246,34 +253,34 @@ def test_the_feed_of_other_systems_gives_hints(root):
     with opened(filesystem := Elsewhere(root)) as ws, ws.events() as events:
         filesystem.calls.clear()
         make(root, {"d/f": b"2"})
-        assert effects(next_event(events).changes) == {"d/f": "modified"} and not filesystem.paths("scan")
+        assert effects(next_event(events).changes) == {"d/f": "modified"}
+        assert not filesystem.paths("scan")
         ws.checkpoint()
-        assert "d" in filesystem.paths("scan") and "inotify" in ws.status().mounts[0].walks_because
+        assert "d" in filesystem.paths("scan")
+        assert "inotify" in ws.status().mounts[0].walks_because
 
 
 def test_a_backend_can_supply_a_feed():
     with Workspace(filesystem := MemoryFileSystem(), watch="always") as ws, ws.events() as events:
         filesystem.create("a", [b"1"], 0o644)
-        assert next_event(events).changes.paths == ["a"] and ws.status().mounts[0].walks_because is None
+        assert next_event(events).changes.paths == ["a"]
+        assert ws.status().mounts[0].walks_because is None
 
 
-def test_the_backstop_finds_what_the_feed_missed_however_busy_it_is(root):
+def test_the_periodic_rescan_finds_what_the_feed_missed_however_busy_it_is(root):
     make(root, {f"d/{n}": b"1" for n in range(9)})
-    filesystem, done = Meddled(root), threading.Event()
+    filesystem = FaultyFeedFileSystem(root)
+    done = threading.Event()
 
     def chatter():
         while not done.wait(0.001):
             filesystem.notify("noise", Notice.CHANGED)
 
     with opened(filesystem, poll_interval=0.01, walk_cap=4) as ws, ws.events("d") as events:
-        filesystem.is_deaf = True
+        filesystem.drops_notices = True
         make(root, {"d/7": b"2"})
-        (noise := threading.Thread(target=chatter)).start()
-        try:
+        with in_background(chatter, stop=done.set):
             assert next_event(events).changes.paths == ["d/7"]
-        finally:
-            done.set()
-            noise.join()
 
 
 def test_only_a_feed_runs_in_the_background_and_closing_ends_it(root):
@@ -301,7 +308,9 @@ def disturb(rng, root):
     def pick():
         return root.joinpath(*rng.choices(["a", "b", "c", "x.log"], k=rng.randint(1, 3)))
 
-    path, choice = pick(), rng.random()
+    path = pick()
+    outside = root.parent / "outside"
+    choice = rng.random()
     with contextlib.suppress(OSError):
         if choice < 0.3:
             path.write_bytes(rng.choice([b"", b"1", b"2", b"\0"]))
@@ -310,11 +319,11 @@ def disturb(rng, root):
         elif choice < 0.7:
             path.rename(pick())
         elif choice < 0.76:
-            rng.choice(
-                [lambda: path.rename(root.parent / "outside"), lambda: (root.parent / "outside").rename(path)]
-            )()
+            source, destination = rng.choice([(path, outside), (outside, path)])
+            source.rename(destination)
         elif choice < 0.85:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            remove = shutil.rmtree if path.is_dir() else os.unlink
+            remove(path)
         elif choice < 0.9:
             (path.parent / ".gitignore").write_bytes(rng.choice([b"", b"*.log\n", b"a/\n", b"b\n!c\n"]))
         elif choice < 0.94:
@@ -325,9 +334,11 @@ def disturb(rng, root):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_storm_always_gives_the_checkpoint_of_a_fresh_read(root, seed):
-    rng, filesystem, done = random.Random(seed), Meddled(root), threading.Event()
+    rng = random.Random(seed)
+    filesystem = FaultyFeedFileSystem(root)
+    done = threading.Event()
 
-    def look_meanwhile():
+    def keep_making_checkpoints():
         while not done.is_set():
             ws.checkpoint()
 
@@ -335,15 +346,14 @@ def test_a_storm_always_gives_the_checkpoint_of_a_fresh_read(root, seed):
         ws.checkpoint()
         for round in range(25):
             done.clear()
-            racer = threading.Thread(target=look_meanwhile if round % 2 else None)
-            racer.start()
-            filesystem.is_deaf = rng.random() < 0.15
-            for _ in range(rng.choice([3, 30, 100])):
-                disturb(rng, root)
-            done.set()
-            racer.join()
-            if filesystem.is_deaf:
-                filesystem.is_deaf = False
+            with contextlib.ExitStack() as threads:
+                if round % 2:
+                    threads.enter_context(in_background(keep_making_checkpoints, stop=done.set))
+                filesystem.drops_notices = rng.random() < 0.15
+                for _ in range(rng.choice([3, 30, 100])):
+                    disturb(rng, root)
+            if filesystem.drops_notices:
+                filesystem.drops_notices = False
                 filesystem.notify(".", Notice.LOST)
             assert_up_to_date(ws, root)
 
@@ -356,7 +366,8 @@ def test_a_writer_that_opened_the_file_under_another_name(root, ws, how, walks):
         os.link(root / "temporary", root / "d/final")
         os.unlink(root / "temporary")
     else:
-        fd, directory = os.open(root, os.O_TMPFILE | os.O_WRONLY), os.open(root / "d", os.O_RDONLY)
+        fd = os.open(root, os.O_TMPFILE | os.O_WRONLY)
+        directory = os.open(root / "d", os.O_RDONLY)
         os.link(f"/proc/self/fd/{fd}", "final", dst_dir_fd=directory)
         os.close(directory)
     for data in (b"one", b"two"):
@@ -391,13 +402,13 @@ def test_a_file_that_is_bound_over_one_of_ours(root, ws, tmp_path):
         subprocess.run(["umount", "--lazy", root / "d/my conf"], check=True)
 
 
-def test_a_restore_that_finds_a_missed_write_looks_again_and_saves_it(root):
+def test_a_restore_that_finds_a_missed_write_scans_again_and_saves_it(root):
     make(root, {"a": b"1", "b": b"1"})
-    with opened(filesystem := Meddled(root)) as ws:
+    with opened(filesystem := FaultyFeedFileSystem(root)) as ws:
         first = ws.checkpoint()
         ws.write_bytes("a", b"2")
         ws.checkpoint()
-        filesystem.is_deaf = True
+        filesystem.drops_notices = True
         make(root, {"a": b"missed", "b": b"missed too"})
         ws.restore(first)
         assert contents(root) == {"a": b"1", "b": b"1"}
@@ -416,7 +427,7 @@ def test_a_restore_that_finds_a_missed_write_looks_again_and_saves_it(root):
     ],
 )
 def test_a_write_through_a_link_that_came_and_went(root, ws, script):
-    with ws._context.resources.watcher._lock:  # no look in the background may see the link
+    with ws._context.resources.watcher._lock:  # no scan in the background may see the link
         sh(root, script)
     assert ws.read_bytes("a", at=ws.checkpoint()) == b"12\n"
 
