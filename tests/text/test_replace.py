@@ -34,7 +34,12 @@ def refused(data, method, *arguments, **keywords):
         ),
         (b"\xef\xbb\xbf$n = 1\r\n", "$n = 1", "$n = 2", b"\xef\xbb\xbf$n = 2\r\n"),
         (b"{ ma\xf1ana }\nn := 1;\n", "n := 1", "n := 2", b"{ ma\xf1ana }\nn := 2;\n"),
-        (b"{ ma\xf1ana }\n", "mañana", "año", b"{ a\xf1o }\n"),
+        (
+            b"{ El pedido se enviar\xe1 ma\xf1ana }\n",
+            "mañana",
+            "este año",
+            b"{ El pedido se enviar\xe1 este a\xf1o }\n",
+        ),
         (b"\xff\xfek\x00=\x001\x00\r\x00\n\x00", "k=1", "k=2", b"\xff\xfek\x00=\x002\x00\r\x00\n\x00"),
         (b"Owner: X\nState: open", "Owner: X\n", "Owner: Y  \n", b"Owner: Y  \nState: open"),
         (b"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "a\nB\nnew\nc\nD", b"a\r\nB\nnew\nc\r\nD\n"),
@@ -80,7 +85,7 @@ def test_legacy_encodings_are_read_and_edited_as_text(codec, text):
         assert ws.read_text("f") == text + "a\\b\n"
     # Some second bytes of those characters are backslashes.
     assert edited(data, "replace", "\\", last, all=True)[0] == f"{text}a{last}b\n".encode(codec)
-    assert refused(data, "replace", "a\\b", "\U0001f600").code == "illegal_byte_sequence"
+    assert refused(data, "replace", "a\\b", "\U0001f600", encoding=codec).code == "illegal_byte_sequence"
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ LETTERS = b"a\nb\nc\nd\ne\nf\ng\n"
         "// 予定表を表示する。担当: ".encode("cp932")
         + b"\xfb\xfc\x87\x9a"
         + '橋\np = "C:\\x"\n'.encode("cp932"),
-        'print("表を開いています", "C:\\x")\n'.encode("cp932"),
+        'print("予定表を開いています。しばらくお待ちください", "C:\\x")\n'.encode("cp932"),
     ],
 )
 def test_the_second_byte_of_a_kanji_is_no_backslash(root, ws, data):
@@ -33,7 +33,12 @@ def test_the_second_byte_of_a_kanji_is_no_backslash(root, ws, data):
 
 @pytest.mark.parametrize(
     "text",
-    ["it\u2019s here", "\u201cquoted\u201d", "Copyright ©2024. Keep it below 25°C.", "a\u2014b and c\u2014d"],
+    [
+        "it\u2019s here",
+        "\u201cquoted\u201d",
+        "Copyright ©2024. Keep it below 25°C.",
+        "The cache\u2014if there is one\u2014is emptied first.",
+    ],
 )
 def test_western_punctuation_is_not_japanese(root, ws, text):
     make(root, {"f": text.encode("cp1252")})

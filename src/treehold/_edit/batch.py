@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Any, assert_never
+from typing import assert_never
 
 import msgspec
 
@@ -117,7 +117,7 @@ def _make_edit(editor: Editor, spec: specs.EditSpec) -> None:
         case specs.Insert():
             text.insert(editor, spec)
         case specs.ReplaceAcross():
-            replace_across(editor, **_replace_arguments(spec))
+            replace_across(editor, **msgspec.structs.asdict(spec))
         case specs.Patch():
             patch(editor, spec)
         case specs.MakeDirectory():
@@ -138,10 +138,3 @@ def _make_edit(editor: Editor, spec: specs.EditSpec) -> None:
             import_archive(editor, spec)
         case _:
             assert_never(spec)
-
-
-def _replace_arguments(spec: specs.ReplaceAcross) -> dict[str, Any]:
-    arguments = msgspec.structs.asdict(spec)
-    if arguments["encoding"] is None:
-        del arguments["encoding"]
-    return arguments

@@ -51,11 +51,7 @@ _GUESSABLE = (
 )
 """What chardet may answer. All keep ASCII as it is. Rarer encodings would win on short samples by chance."""
 
-_USUAL_SUBSETS = {"euc_jis_2004": "euc_jp", "gb18030": "gbk", "big5hkscs": "cp950"}
-"""chardet names only the largest encoding of a family, which holds characters that most readers lack."""
-
 _SAMPLE_SIZE = 1 << 16
-_SAMPLE_CONTEXT = 24
 _SAMPLE_HEAD = 128
 _FIRST_PLACEHOLDER = 0xD800
 _MAX_PLACEHOLDERS = 0x400
@@ -299,34 +295,13 @@ def _is_damaged_utf8(data: bytes) -> bool:
 
 
 def _guess_codec(data: bytes) -> str:
-    """Return chardet's guess. It is imported here because loading its models takes a tenth of a second."""
     import chardet
 
-    result = chardet.detect(_sample(data), include_encodings=_GUESSABLE, compat_names=False)
-    codec = result["encoding"] or "cp1252"  # chardet has no answer for what it takes to be binary.
-    subset = _USUAL_SUBSETS.get(codec)
-    return subset if subset is not None and _is_valid(data, subset) else codec
-
-
-def _sample(data: bytes) -> bytes:
-    """Return what chardet is shown: the non-ASCII stretches of a file, each with a little of its line.
-
-    chardet scores only the start of its input, and in source code that is mostly or wholly ASCII.
-    A little of that ASCII is added all the same. It counts for cp1252 where there is no more to go
-    on than a lone copyright sign, and a few words of any other language outweigh it.
-    """
-    stretch = re.compile(rb"[\x80-\xff](?:.{0,%d}[\x80-\xff])*+.{0,%d}" % (_SAMPLE_CONTEXT, _SAMPLE_CONTEXT))
-    sample = bytearray()
-    previous_end = 0
-    for match in stretch.finditer(data):
-        start = max(match.start() - _SAMPLE_CONTEXT, previous_end)
-        sample += b"\n" + data[start : match.end()].rpartition(b"\n")[2]
-        previous_end = match.end()
-        if len(sample) >= _SAMPLE_SIZE:
-            break
-    sample += b"\n" + data[:_SAMPLE_HEAD].translate(None, delete=bytes(range(128, 256)))
-    # chardet would believe a `charset=` or `coding:` wherever it stood in the file.
-    return bytes(sample).replace(b"=", b" ").replace(b":", b" ") + b"\n"
+    # chardet scores only the start of its input, and source code can be ASCII for pages on end.
+    non_ascii_lines = [line for line in data.splitlines(keepends=True) if not line.isascii()]
+    sample = b"".join([*non_ascii_lines, data[:_SAMPLE_HEAD]])
+    result = chardet.detect(sample, include_encodings=_GUESSABLE, compat_names=False)
+    return result["encoding"] or "cp1252"  # chardet has no answer for what it takes to be binary.
 
 
 # Keeping the bytes
