@@ -208,3 +208,13 @@ def test_a_large_store_is_compacted_unasked_but_not_below_the_retention(root):
 def test_a_closed_stdout_is_no_error(root):
     sh(root, f"{shlex.join(TREEHOLD)} checkpoint >&-")
     assert b"c1" in cli(root, "log").stdout
+
+
+def test_an_edit_in_a_guessed_encoding_says_so(root):
+    text = "// Проверка прав пользователя перед сохранением заказа\n"
+    make(root, {"order.c": text.encode("cp1251")})
+    output = cli(root, "replace", "заказа", "счёта").stdout
+    assert b"written as cp1251, which is a guess: order.c" in output
+    notes = cli_json(root, "replace", "счёта", "заказа")["notes"]
+    assert notes == [{"path": "order.c", "kind": "guessed_encoding", "encoding": "cp1251"}]
+    assert contents(root) == {"order.c": text.encode("cp1251")}

@@ -2,7 +2,7 @@
 
 import click
 
-from treehold import Applied, Edit, NoteKind, Reason, Transaction, TreeholdError, Workspace
+from treehold import Applied, Edit, Note, NoteKind, Reason, Transaction, TreeholdError, Workspace
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import Session, session_command
@@ -21,6 +21,7 @@ going_back_command = session_command(
 _NOTE_TEXTS = {
     NoteKind.INEXACT_MATCH: "matched only by forgiving whitespace",
     NoteKind.SHORT_HUNK: "the patch ends early, and may have been cut off",
+    NoteKind.GUESSED_ENCODING: "written as {encoding}, which is a guess",
     NoteKind.HARD_LINK_SPLIT: "split from its other hard links",
 }
 
@@ -58,8 +59,12 @@ def print_applied(session: Session, result: Applied, title: str, *, dry_run: boo
         (f"{title}: {report.change_counts(result)}", "bold"),
         *report.change_lines(result, complete=dry_run),
         *report.skipped_lines(result.skipped),
-        *((f"  {_NOTE_TEXTS[note.kind]}: {note.path}", "dim") for note in result.notes),
+        *((_note_line(note), "dim") for note in result.notes),
     )
+
+
+def _note_line(note: Note) -> str:
+    return f"  {_NOTE_TEXTS[note.kind].format(encoding=note.encoding)}: {note.path}"
 
 
 def make_edit(

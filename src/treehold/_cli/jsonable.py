@@ -9,6 +9,7 @@ from treehold import (
     Checkpoint,
     ConflictError,
     FileChange,
+    Note,
     Skipped,
     Step,
     Summary,
@@ -68,7 +69,7 @@ def applied(value: Applied, *, dry_run: bool) -> Json:
         "step": None if value.step is None else value.step.id,
         "checkpoint": None if value.checkpoint is None else value.checkpoint.id,
         "reverted": [reverted.id for reverted in value.reverted],
-        "notes": [{"path": note.path, "kind": note.kind} for note in value.notes],
+        "notes": [_note(note) for note in value.notes],
         "dry_run": dry_run,
         **changes(value),
     }
@@ -109,3 +110,10 @@ def error(value: TreeholdError) -> Json:
     if isinstance(value, ConflictError):
         fields["conflicts"] = [dataclasses.asdict(conflict) for conflict in value.conflicts]
     return {"error": fields}
+
+
+def _note(note: Note) -> dict[str, str]:
+    fields = {"path": note.path, "kind": note.kind}
+    if note.encoding is not None:
+        fields["encoding"] = note.encoding
+    return fields

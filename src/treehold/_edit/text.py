@@ -10,11 +10,6 @@ from treehold._text.encoding import encode_new
 from treehold._text.replace import find_replacement
 
 
-def utf8(text: str) -> bytes:
-    """Return the bytes of a new text file."""
-    return encode_new(text)
-
-
 def write_text(editor: Editor, spec: specs.WriteText) -> None:
     """Replace a file's text. One that is missing, empty or binary is written as a new file is."""
     with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:

@@ -27,6 +27,7 @@ from treehold._index.segment import (
 from treehold._objects.blobs import Objects, in_batches
 from treehold._objects.entry import Entry, Kind
 from treehold._objects.tree import Trees
+from treehold._posix.workers import lower_priority
 from treehold._store.store import Store
 from treehold._text.encoding import decode
 
@@ -51,7 +52,6 @@ _MAX_SMALL_SEGMENTS = 64
 _ASSUMED_CONTENT_SIZE = _SEGMENT_BYTES // 64
 """A segment does not record the sizes of its contents. This stands in when they are read again in batches."""
 _MIN_BYTES_FOR_WORKERS = 64 << 20
-_BACKGROUND_NICENESS = 15
 
 
 class _Signature(NamedTuple):
@@ -111,7 +111,7 @@ def main(store_directory: str, shard: str, shard_count: str) -> None:
         if int(shard_count) > 1:
             _add_contents(index, _shard_of(_missing_contents(index), int(shard), int(shard_count)), meter)
         else:
-            os.nice(_BACKGROUND_NICENESS)
+            lower_priority()
             build(index, meter)
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
+from typing import TextIO
 
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 _FORWARDED_SIGNALS = (*_KEYBOARD_SIGNALS, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -97,6 +98,11 @@ def on_stop_signal(handler: Callable[[], None]) -> None:
     # But if SIGHUP is ignored, as under nohup, somebody wants that.
     if not _is_ignored(signal.SIGHUP):
         signal.signal(signal.SIGHUP, handle)
+
+
+def start_process_group(script: str, *, stdout: TextIO | None) -> "subprocess.Popen[bytes]":
+    """Start a shell command, with no input, as the leader of a new process group."""
+    return subprocess.Popen(script, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, process_group=0)
 
 
 def end_process_group(leader: "subprocess.Popen[bytes]", *, grace_seconds: float) -> None:

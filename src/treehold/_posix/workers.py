@@ -9,6 +9,7 @@ from collections.abc import Sequence
 _MAX_WORKERS = 8
 
 Worker = subprocess.Popen[bytes]
+_BACKGROUND_NICENESS = 15
 
 
 def usable_cores() -> int:
@@ -70,3 +71,8 @@ def stop_worker(worker: Worker) -> None:
     # Leaving the block closes the pipes and waits. Flushing stdin can fail, because nothing reads it any more.
     with contextlib.suppress(OSError), worker:
         pass
+
+
+def lower_priority() -> None:
+    """Have this process yield the processor to other programs, as background work should."""
+    os.nice(_BACKGROUND_NICENESS)

@@ -20,8 +20,8 @@ from treehold._disk.disk_cache import DiskCache
 from treehold._disk.ignore_rules import Coverage, try_stat
 from treehold._disk.stat_cache import is_past_racy_window, racy_cutoff_ns
 from treehold._errors import UnavailableError
-from treehold._fs.capabilities import list_names
-from treehold._fs.protocol import Feed, FeedThatTracksNames, FileSystem, Notice, Stat, WatchableFileSystem
+from treehold._fs.capabilities import is_watchable, list_names
+from treehold._fs.protocol import Feed, FeedThatTracksNames, FileSystem, Notice, Stat
 from treehold._git.repository import Heads, Repository
 from treehold._objects.entry import Entry, ExclusionReason
 from treehold._objects.tree import Trees
@@ -163,7 +163,7 @@ class Watches:
 
     def _open_feed(self, point: str) -> None:
         backend = self._backends[point]
-        if not isinstance(backend, WatchableFileSystem):
+        if not is_watchable(backend):
             self._open_failures[point] = "its backend has no change feed"
             return
         try:

@@ -5,7 +5,6 @@ from enum import StrEnum
 from msgspec.structs import replace
 
 from treehold._disk.disk_cache import DiskCache
-from treehold._edit.text import utf8
 from treehold._errors import ConflictKind, InvalidArgumentError, NotFoundError
 from treehold._objects.entry import Entry, Kind, is_saved_file
 from treehold._objects.tree import TreeBuilder
@@ -13,6 +12,7 @@ from treehold._paths.names import is_within
 from treehold._policy.requests import Operation
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._text.document import Document
+from treehold._text.encoding import encode_new
 from treehold._transaction import rows
 from treehold._transaction.merge import Strategy, merge_with_parent
 from treehold._transaction.state import TransactionState
@@ -112,7 +112,7 @@ def _file_with_content(
     model = files[0] if files else Entry(Kind.FILE, _DEFAULT_FILE_MODE)
     if isinstance(content, str):
         document = Document.of(trees.objects.read(model.id)) if model.size else None
-        content = utf8(content) if document is None else document.rewritten(content)
+        content = encode_new(content) if document is None else document.rewritten(content)
     changed_modes = [file.mode for file in files if base is None or file.mode != base.mode]
     mode = changed_modes[0] if changed_modes else model.mode
     return Entry(Kind.FILE, mode, len(content), trees.buffer.add(content), model.exclusion)

@@ -208,6 +208,13 @@ def test_a_killed_watcher_is_replaced_and_an_idle_one_exits(root, monkeypatch):
         time.sleep(0.1)
 
 
+def test_a_second_watcher_leaves_the_first_ones_process_id(root):
+    Agent(root, "claude").prompt("first")
+    first = watcher_of(root)
+    cli(root, "hook", "--serve")
+    assert watcher_of(root) == first
+
+
 def test_it_says_when_a_turn_is_unprotected(root, monkeypatch):
     agent = Agent(root, "claude")
     agent.prompt("go")

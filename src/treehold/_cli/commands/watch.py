@@ -26,6 +26,7 @@ from treehold._cli import jsonable, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import Session, session_command
 from treehold._cli.signals import Stopper
+from treehold._posix.processes import start_process_group
 
 _Event = ChangeEvent | CheckpointEvent | IncompleteScan | InstructionsDiscovered
 
@@ -190,7 +191,7 @@ def _run_script(session: Session, stopper: Stopper, script: str) -> None:
     stdout = sys.stderr if session.json else None
 
     def start() -> "subprocess.Popen[bytes]":
-        return subprocess.Popen(script, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, process_group=0)
+        return start_process_group(script, stdout=stdout)
 
     status = stopper.run(start)
     if status != 0:

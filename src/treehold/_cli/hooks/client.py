@@ -32,7 +32,7 @@ def run(root: str | None, agent: str) -> None:
         payload = json.loads(sys.stdin.buffer.read())
         problem = _deliver(root, agent, payload)
     except (Exception, KeyboardInterrupt) as error:
-        problem = f"the hook failed ({error or type(error).__name__})."
+        problem = f"the hook failed ({str(error) or type(error).__name__})."
     if problem is not None:
         print(json.dumps({"systemMessage": f"treehold: this turn is unprotected: {problem}"}))
     elif agent == "gemini":

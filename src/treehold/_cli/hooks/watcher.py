@@ -34,9 +34,11 @@ def serve(session: Session) -> None:
     workspace = session.open(is_going_back=True, watch="always", progress=None)
     store = store_for(session.root)
     os.chdir(store)  # Outside Linux, this is the only way to make a socket whose path is long.
-    with open("locks/hooks", "w") as lock_file:
+    # It is not emptied until it is locked, because it may hold the process id of a running watcher.
+    with open("locks/hooks", "a") as lock_file:
         if not try_lock_file(lock_file.fileno()):
             return
+        lock_file.truncate(0)
         with contextlib.closing(Listener(SOCKET)) as listener:
             print(os.getpid(), file=lock_file, flush=True)
             with contextlib.closing(Turns(workspace, session.root, store / "hooks.turns")) as turns:
@@ -63,7 +65,7 @@ def _serve_until_idle(session: Session, workspace: Workspace, listener: Listener
             problem = _handle_event(turns, payload)
             last_event_at = time.monotonic()
             connection.send_unterminated(json.dumps(problem).encode())
-            if payload["event"] == STOP:
+            if problem is None and payload["event"] == STOP:
                 compact_if_large(session, workspace)
 
 
