@@ -90,7 +90,7 @@ def test_a_capture_in_progress_survives_compaction(root, ws, monkeypatch):
     "damage", ["DELETE FROM objects WHERE id = ?", "UPDATE objects SET data = x'00' WHERE id = ?"]
 )
 @pytest.mark.parametrize("victim", [b"precious", b"x" * CHUNK_SIZE], ids=["file", "chunk"])
-def test_verify_names_what_damage_affects_and_a_new_checkpoint_mends_it(root, damage, victim):
+def test_verify_names_what_damage_affects_and_a_new_checkpoint_repairs_it(root, damage, victim):
     with Workspace(Watched(root, settled=True)) as ws:
         ws.checkpoint()
         make(root, {"d/a": b"precious", "d/big": b"x" * CHUNK_SIZE + b"y"})

@@ -1,107 +1,138 @@
-"""New objects on their way into the store."""
+"""The write buffer, which collects new objects and stores them in batches."""
 
 from collections import deque
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from blake3 import blake3
 
-from treehold._objects.blobs import CHUNK_SIZE, Objects, object_id
+from treehold._objects.blobs import CHUNK_SIZE, Objects, ObjectStorage, object_id
 from treehold._posix.system import release_free_memory
-from treehold._store.database import Database
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-
 _BATCH_BYTES = 24 << 20
+_OVERHEAD_PER_OBJECT = 200
+"""Roughly the memory that a pending object takes besides its content, so that tiny ones fill a batch too."""
 _WORKERS = 2
 
 
-class WriteBuffer(Objects):
-    """Holds objects until `flush`, and reads them back meanwhile. For one thread and one operation.
+class _ChunkList(NamedTuple):
+    size: int
+    chunk_ids: list[bytes]
 
-    A large intake does not wait: full batches are compressed and stored in the background.
+
+class WriteBuffer(Objects):
+    """New objects that wait in memory for `flush`. It is for one thread and one operation.
+
+    A pending object can be read back like a stored one, except that `read_small` and `present` see only the
+    store. To bound the memory, each batch that fills up is compressed and stored at once, in the background.
     """
 
-    def __init__(self, database: Database, *, repair: bool = False) -> None:
-        super().__init__(database)
-        self._objects = Objects(database)
+    def __init__(self, storage: ObjectStorage, *, repair: bool = False) -> None:
+        """Make an empty buffer. With `repair`, an added object replaces a stored copy that is damaged."""
+        super().__init__(storage)
+        # Storing goes through a plain `Objects`. Through `self`, a repair would check the pending copy.
+        self._stored = Objects(storage)
         self._repair = repair
-        self._was_large = False
-        self._waiting: dict[bytes, bytes] = {}
-        self._waiting_bytes = 0
-        self._chunked: dict[bytes, tuple[int, list[bytes]]] = {}
+        self._pending: dict[bytes, bytes] = {}
+        self._pending_bytes = 0
+        self._chunk_lists: dict[bytes, _ChunkList] = {}
         self._pool: ThreadPoolExecutor | None = None
         self._running: deque[Future[None]] = deque()
+        self._has_used_workers = False
 
     def add(self, data: bytes) -> bytes:
+        """Add an object, and return its id."""
         if len(data) > CHUNK_SIZE:
-            return self.add_chunks(data[at : at + CHUNK_SIZE] for at in range(0, len(data), CHUNK_SIZE))[0]
+            starts = range(0, len(data), CHUNK_SIZE)
+            id, _ = self.add_chunks(data[start : start + CHUNK_SIZE] for start in starts)
+            return id
         id = object_id(data)
-        if id not in self._waiting:
-            self._waiting[id] = data
-            self._waiting_bytes += len(data) + 200
-            if self._waiting_bytes >= _BATCH_BYTES:
-                self._hand_over()
+        if id not in self._pending:
+            self._pending[id] = data
+            self._pending_bytes += len(data) + _OVERHEAD_PER_OBJECT
+            if self._pending_bytes >= _BATCH_BYTES:
+                self._store_full_batch()
         return id
 
     def add_chunks(self, chunks: Iterable[bytes]) -> tuple[bytes, int]:
-        """Add content that comes in pieces of `CHUNK` bytes. Returns its id and its size."""
-        whole, size, ids = blake3(), 0, []
+        """Add an object that comes in pieces, and return its id and its size.
+
+        Every piece but the last must be `CHUNK_SIZE` bytes long.
+        """
+        hasher = blake3()
+        size = 0
+        chunk_ids = []
         for chunk in chunks:
-            whole.update(chunk)
+            hasher.update(chunk)
             size += len(chunk)
-            ids.append(self.add(chunk))
-        if len(ids) < 2:
-            return ids[0] if ids else self.add(b""), size
-        self._chunked[whole.digest()] = size, ids
-        return whole.digest(), size
+            chunk_ids.append(self.add(chunk))
+        if not chunk_ids:
+            return self.add(b""), size
+        if len(chunk_ids) == 1:
+            return chunk_ids[0], size
+        id = hasher.digest()
+        self._chunk_lists[id] = _ChunkList(size, chunk_ids)
+        return id, size
 
     def flush(self) -> None:
-        """Store everything. Inside a transaction, `settle` must have come first."""
+        """Store everything that has been added.
+
+        To flush inside a database transaction, call `wait` before the transaction begins. Otherwise a
+        background batch would wait for the transaction, and the transaction for the batch.
+        """
         self.wait()
-        self._objects.store(self._waiting, repair=self._repair)
-        for id, (size, chunk_ids) in self._chunked.items():
-            self._objects.store_chunked(id, size, chunk_ids)
-        self._waiting, self._waiting_bytes, self._chunked = {}, 0, {}
-        if self._was_large:
-            self._was_large = False
+        self._stored.store(self._pending, repair=self._repair)
+        for id, (size, chunk_ids) in self._chunk_lists.items():
+            self._stored.store_chunked(id, size, chunk_ids)
+        self._pending = {}
+        self._pending_bytes = 0
+        self._chunk_lists = {}
+        if self._has_used_workers:
+            self._has_used_workers = False
             release_free_memory()
 
     def wait(self) -> None:
-        """Wait for the background batches."""
-        pool, self._pool = self._pool, None
+        """Wait until the background batches are stored, and raise the error of one that failed."""
+        pool = self._pool
+        self._pool = None
         if pool is not None:
             pool.shutdown()
         while self._running:
             self._running.popleft().result()
-        self._was_large |= pool is not None
+        if pool is not None:
+            self._has_used_workers = True
 
     def abandon(self) -> None:
+        """Cancel the background batches that have not begun, wait for the rest, and ignore their errors."""
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
         self._pool = None
         self._running.clear()
 
-    def _hand_over(self) -> None:
-        batch, self._waiting, self._waiting_bytes = self._waiting, {}, 0
-        if self._database.is_in_transaction():
+    def _store_full_batch(self) -> None:
+        """Hand the pending objects to a worker, first waiting if too many batches are queued."""
+        batch = self._pending
+        self._pending = {}
+        self._pending_bytes = 0
+        if self._storage.is_in_transaction():
             # A worker would wait for the transaction, which would wait for the worker.
-            self._objects.store(batch, repair=self._repair)
+            self._stored.store(batch, repair=self._repair)
             return
         if self._pool is None:
             from concurrent.futures import ThreadPoolExecutor
 
-            self._pool = ThreadPoolExecutor(_WORKERS, "treehold-intake")
+            self._pool = ThreadPoolExecutor(_WORKERS, thread_name_prefix="treehold-buffer")
         while len(self._running) > _WORKERS:
             self._running.popleft().result()
-        self._running.append(self._pool.submit(self._objects.store, batch, repair=self._repair))
+        self._running.append(self._pool.submit(self._stored.store, batch, repair=self._repair))
 
     def _load(self, id: bytes) -> bytes | list[bytes]:
-        if id in self._waiting:
-            return self._waiting[id]
-        if id in self._chunked:
-            return self._chunked[id][1]
-        self.wait()
+        if id in self._pending:
+            return self._pending[id]
+        if id in self._chunk_lists:
+            return self._chunk_lists[id].chunk_ids
+        self.wait()  # The object may be in a batch that a worker has not stored yet.
         return super()._load(id)

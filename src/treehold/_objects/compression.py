@@ -1,4 +1,4 @@
-"""Compressing stored data with zstd."""
+"""Compressing stored data with zstd. `zstandard` is imported on first use, to keep start-up quick."""
 
 import threading
 from typing import TYPE_CHECKING
@@ -8,49 +8,70 @@ from treehold._errors import corrupt_store_error
 if TYPE_CHECKING:
     import zstandard
 
-_WORTH_COMPRESSING = 256
+_TOO_SMALL_TO_COMPRESS = 256
+_TOO_FEW_FOR_ONE_CALL = 32
 
 
 class _Codecs(threading.local):
-    def __init__(self) -> None:
-        self._pair: tuple[zstandard.ZstdCompressor, zstandard.ZstdDecompressor] | None = None
+    """One compressor and one decompressor for each thread, because neither is thread-safe."""
 
-    def get(self) -> "tuple[zstandard.ZstdCompressor, zstandard.ZstdDecompressor]":
-        if self._pair is None:
+    def __init__(self) -> None:
+        self._compressor: zstandard.ZstdCompressor | None = None
+        self._decompressor: zstandard.ZstdDecompressor | None = None
+
+    def compressor(self) -> "zstandard.ZstdCompressor":
+        if self._compressor is None:
             import zstandard
 
             # Level 1, but with longer matches and a table that fits the cache: a fifth faster, 2% larger.
             fast = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=12)
-            self._pair = zstandard.ZstdCompressor(compression_params=fast), zstandard.ZstdDecompressor()
-        return self._pair
+            self._compressor = zstandard.ZstdCompressor(compression_params=fast)
+        return self._compressor
+
+    def decompressor(self) -> "zstandard.ZstdDecompressor":
+        if self._decompressor is None:
+            import zstandard
+
+            self._decompressor = zstandard.ZstdDecompressor()
+        return self._decompressor
 
 
 _codecs = _Codecs()
 
 
 def compress(data: bytes) -> bytes:
-    return _codecs.get()[0].compress(data)
+    """Return the data as one zstd frame."""
+    return _codecs.compressor().compress(data)
 
 
 def compress_all(contents: list[bytes]) -> list[bytes]:
-    """In one call where zstandard can, so that a worker does not keep asking for the interpreter lock."""
-    if len(contents) > 32:
+    """Compress each of the contents. Use a result only if it is shorter than its content.
+
+    A content that is too small to gain may come back as it is. Many contents are compressed in one call
+    where zstandard can do so, which spares a worker thread from waiting for the interpreter lock after each.
+    """
+    if len(contents) > _TOO_FEW_FOR_ONE_CALL:
         import zstandard
 
         if "multi_compress_to_buffer" in zstandard.backend_features:
-            # It refuses empty input, which is stored raw whatever comes back.
-            frames = _codecs.get()[0].multi_compress_to_buffer([data or b"\0" for data in contents])
-            return [frames[at].tobytes() for at in range(len(frames))]
-    return [compress(data) if len(data) > _WORTH_COMPRESSING else data for data in contents]
+            # The call refuses empty input. No frame is shorter than that, so the stand-in is never stored.
+            frames = _codecs.compressor().multi_compress_to_buffer([data or b"\0" for data in contents])
+            return [frames[index].tobytes() for index in range(len(frames))]
+    return [compress(data) if len(data) > _TOO_SMALL_TO_COMPRESS else data for data in contents]
 
 
 def decompress(data: bytes, size: int | None = None) -> bytes:
+    """Return the content of a zstd frame.
+
+    Raises:
+        CorruptStoreError: The frame is damaged, or `size` is given and its header states another.
+    """
     import zstandard
 
     try:
         # A damaged header could otherwise ask for any amount of memory.
         if size is None or zstandard.frame_content_size(data) == size:
-            return _codecs.get()[1].decompress(data)
+            return _codecs.decompressor().decompress(data)
     except (zstandard.ZstdError, MemoryError):
         pass
     raise corrupt_store_error("compressed data cannot be decoded")

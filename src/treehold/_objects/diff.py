@@ -1,4 +1,8 @@
-"""Walking stored trees: alone, or two side by side."""
+"""Walking one stored tree, and comparing two.
+
+The walks keep their own stacks, because a tree can be deeper than Python's recursion limit. They push a
+directory's children in reverse, so that these come off the stack in order.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,52 +10,75 @@ from treehold._objects.entry import Delta, Entry, ExclusionReason
 from treehold._objects.tree import Tree, Trees
 from treehold._paths.names import ROOT, join
 
-_NOTHING = Tree({})
+_NO_CHILDREN = Tree({})
 
 
 def diff_trees(trees: Trees, old: Entry | None, new: Entry | None, path: str = ROOT) -> Iterator[Delta]:
-    """Every path that differs, parents first. Equal subtrees are not read, nor what faces an omission."""
+    """Yield a delta for every path that differs between two entries at `path`, parents first.
+
+    Equal subtrees are not read. Nothing is yielded beneath a directory that is omitted on either side,
+    because its children there are unknown.
+    """
     stack = [(path, old, new)]
     while stack:
         path, old, new = stack.pop()
         if old == new:
             continue
-        delta = Delta(path, old and old.shallow(), new and new.shallow())
-        if delta.before != delta.after:
-            yield delta
-        old_tree, new_tree = _children(trees, old), _children(trees, new)
-        if old_tree is not None and new_tree is not None and old_tree is not new_tree:
-            olds, news = old_tree.entries, new_tree.entries
-            for name in [name for name in reversed(olds | news) if olds.get(name) != news.get(name)]:
-                if (before := old_tree.get(name)) != (after := new_tree.get(name)):
-                    stack.append((join(path, name), before, after))
+        before = None if old is None else old.shallow()
+        after = None if new is None else new.shallow()
+        if before != after:
+            yield Delta(path, before, after)
+
+        old_tree = _children(trees, old)
+        new_tree = _children(trees, new)
+        if old_tree is None or new_tree is None or old_tree is new_tree:
+            continue
+        # Most names are unchanged, and the plain dicts rule those out faster than `Tree.get` would.
+        old_entries = old_tree.entries
+        new_entries = new_tree.entries
+        names = reversed(old_entries | new_entries)
+        differing = [name for name in names if old_entries.get(name) != new_entries.get(name)]
+        for name in differing:
+            old_child = old_tree.get(name)
+            new_child = new_tree.get(name)
+            if old_child != new_child:
+                stack.append((join(path, name), old_child, new_child))
 
 
 def _children(trees: Trees, entry: Entry | None) -> Tree | None:
-    """None if nothing is known of them."""
+    """Return an entry's children, or None if they are unknown. A file or an absent entry has none."""
     if entry is None or not (entry.is_directory or entry.exclusion is ExclusionReason.NOT_REACHED):
-        return _NOTHING
+        return _NO_CHILDREN
     return trees.read(entry.id) if entry.id else None
 
 
 def flatten(trees: Trees, entry: Entry, path: str) -> Iterator[tuple[str, Entry]]:
-    """`entry` and everything beneath it, parents first. Directories are shallow."""
+    """Yield the entry at `path` and everything beneath it, parents first. Directories are shallow."""
     stack = [(path, entry)]
     while stack:
         path, entry = stack.pop()
         yield path, entry.shallow()
         if entry.is_directory and entry.id:
-            stack += [(join(path, name), child) for name, child in trees.read(entry.id).entries.items()][::-1]
+            children = trees.read(entry.id).entries
+            stack += [(join(path, name), child) for name, child in reversed(children.items())]
 
 
 def omissions(trees: Trees, entry: Entry, path: str = ROOT) -> Iterator[tuple[str, ExclusionReason]]:
-    """What was left out at or beneath `entry`. Subtrees that left nothing out are not read."""
+    """Yield each path at or beneath `entry` that was omitted, with the reason.
+
+    A directory that was only partly listed counts as not reached. Internal entries, such as `.git`, do not
+    count. Subtrees that omit nothing are not read.
+    """
     stack = [(path, entry)]
     while stack:
         path, entry = stack.pop()
         if entry.exclusion is not None and not (entry.id or entry.is_internal):
             yield path, entry.exclusion
-        elif entry.totals is not None and entry.totals[2]:
+            continue
+        if entry.totals is None:
+            continue
+        _, _, omitted_count = entry.totals
+        if omitted_count:
             tree = trees.read(entry.id)
             if tree.absent is not None:
                 yield path, ExclusionReason.NOT_REACHED
@@ -63,7 +90,10 @@ def omissions(trees: Trees, entry: Entry, path: str = ROOT) -> Iterator[tuple[st
 
 
 def compose_deltas(oldest_first: Iterable[list[Delta]]) -> list[Delta]:
-    """Each path from the first time it was touched to the last."""
+    """Combine successive lists of deltas into one delta for each path, from its first state to its last.
+
+    A path that ends as it began still has a delta.
+    """
     net: dict[str, Delta] = {}
     for deltas in oldest_first:
         for delta in deltas:

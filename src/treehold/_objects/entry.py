@@ -1,4 +1,11 @@
-"""What a tree says about one path."""
+"""Entries, which say what is at one path of a tree, and deltas, which say how that changed.
+
+An entry is one of three things:
+
+- *Covered*: an ordinary part of the tree. Its content is saved, and it has no exclusion reason.
+- *Kept aside*: a small ignored text file. Its content is saved, but diffs do not show it.
+- *Omitted*: known to exist, but not saved. It has an exclusion reason and no id.
+"""
 
 import stat
 from enum import StrEnum
@@ -8,76 +15,109 @@ import msgspec
 
 
 class Kind(StrEnum):
+    """The type of an entry in a directory."""
+
     FILE = "file"
+    """A regular file."""
     DIRECTORY = "directory"
+    """A directory."""
     SYMLINK = "symlink"
+    """A symbolic link."""
     SPECIAL = "special"
+    """A device, a socket or a FIFO, or an entry whose type could not be found out. It is never saved."""
 
 
 class ExclusionReason(StrEnum):
-    """Why an entry is not an ordinary part of its tree."""
+    """Why an entry is not an ordinary part of its tree. All but `KEPT_ASIDE` mean that it is omitted."""
 
     KEPT_ASIDE = "kept_aside"
+    """It is ignored, but is a small text file such as `.env`, so it is saved all the same."""
     IGNORED = "ignored"
+    """An ignore rule matches it."""
     OVERSIZE = "oversize"
+    """It is larger than `max_file_size`."""
     UNREADABLE = "unreadable"
+    """It could not be read."""
     SPECIAL = "special"
+    """It is a device, a socket or a FIFO."""
     NO_ROOM = "no_room"
+    """The store's disk was too full for it."""
     NOT_REACHED = "not_reached"
+    """No scan has got as far as it, so it may not even exist."""
     UNAVAILABLE = "unavailable"
+    """It is the root of a mount that could not be reached."""
     REPOSITORY = "repository"
+    """It is a `.git`."""
     STORE = "store"
-    """Or a directory that is mounted at another point."""
+    """It is treehold's store, or a directory that is mounted at another point."""
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A directory without an `id` and without a `cover` is *shallow*: it says nothing of its children."""
+    """A file, link or directory in a tree. It is stored as an array, so the order of the fields is fixed.
+
+    A directory with neither an `id` nor an `exclusion` is *shallow*: it says nothing about its children.
+    """
 
     kind: Kind
     mode: int
+    """The permission bits."""
     size: int = 0
-    """For a directory, the bytes covered beneath it."""
+    """The length of the content. For a directory, the total of the covered entries beneath it."""
     id: bytes = b""
-    """The content, link target or tree. Empty if it was not saved."""
+    """The object that holds the content, the link's target or the tree. Empty if that was not saved."""
     exclusion: ExclusionReason | None = None
     totals: tuple[int, int, int] | None = None
-    """For a directory: the files and links, the directories and the omitted entries beneath it."""
+    """For a saved directory, three counts of what is beneath it: files and links, directories, omissions."""
     identity: str = ""
-    """For an omitted entry: what it can be recognised by under another name."""
+    """For an omitted entry, a token that follows it through renames. One that ends in "?" is only a guess."""
     modified: int = 0
-    """For an omitted file: its mtime, the only sign that it has changed."""
+    """For an omitted file, its mtime in nanoseconds, which may be the only sign that it has changed."""
 
     @property
     def is_directory(self) -> bool:
+        """Whether it is a directory, be it saved, shallow or omitted."""
         return self.kind is Kind.DIRECTORY
 
     @property
     def is_saved(self) -> bool:
+        """Whether it is covered or kept aside, rather than omitted."""
         return bool(self.id) or self.exclusion is None
 
     @property
     def is_internal(self) -> bool:
-        """A `.git` or our own store: never saved, never written, and no news to anyone."""
+        """Whether it is a `.git` or our own store, which are never saved, written or reported as omitted."""
         return self.exclusion in (ExclusionReason.REPOSITORY, ExclusionReason.STORE)
 
     def shallow(self) -> "Entry":
-        return Entry(self.kind, self.mode) if self.kind is Kind.DIRECTORY and self.id else self
+        """Return a saved directory without its children, and any other entry as it is."""
+        if self.kind is Kind.DIRECTORY and self.id:
+            return Entry(self.kind, self.mode)
+        return self
 
     def with_mode(self, mode: int) -> "Entry":
+        """Return a copy with other permission bits."""
         return msgspec.structs.replace(self, mode=mode)
 
     def with_exclusion(self, exclusion: ExclusionReason | None) -> "Entry":
+        """Return a copy with another exclusion reason, or with none."""
         return msgspec.structs.replace(self, exclusion=exclusion)
 
 
+UNKNOWN_DIRECTORY_MODE = 0o755
+"""The mode that is stored for a directory whose real mode is unknown."""
 UNSEEN = Entry(Kind.SPECIAL, 0, exclusion=ExclusionReason.NOT_REACHED)
-UNAVAILABLE = Entry(Kind.DIRECTORY, 0o755, exclusion=ExclusionReason.UNAVAILABLE)
+"""Stands for a path of which nothing is known, not even whether it exists."""
+UNAVAILABLE = Entry(Kind.DIRECTORY, UNKNOWN_DIRECTORY_MODE, exclusion=ExclusionReason.UNAVAILABLE)
+"""Stands for the root of a mount that cannot be reached."""
 LINK_MODE = 0o777
-_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
+"""The mode that is stored for every symbolic link, whatever the platform reports."""
+
+_FILE_TYPE_BITS = 0o170000
+_KIND_OF_FILE_TYPE = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
 
 
 class Delta(NamedTuple):
-    """One path before and after. None is absent; directories are shallow."""
+    """One path before and after a change. None means that it is absent. Directories are shallow."""
 
     path: str
     before: Entry | None
@@ -90,53 +130,59 @@ class Delta(NamedTuple):
 
     @property
     def is_change(self) -> bool:
+        """Whether both sides are known, and they differ in existence, kind, content or mode."""
         return self.is_known and not same_entry(self.before, self.after)
 
     @property
     def is_lockout(self) -> bool:
-        """Whether a `chmod` made it unreadable, or readable again."""
-        before, after = self.before, self.after
-        if before is None or after is None or before.kind is not after.kind or before.mode == after.mode:
+        """Whether a `chmod` made the entry unreadable, or readable again."""
+        before = self.before
+        after = self.after
+        if before is None or after is None:
+            return False
+        if before.kind is not after.kind or before.mode == after.mode:
             return False
         return ExclusionReason.UNREADABLE in (before.exclusion, after.exclusion)
 
     @property
     def has_vanished(self) -> bool:
-        """Whether something that was never saved is no longer at this path."""
-        before, after = self.before, self.after
-        if (
-            before is None
-            or before.is_saved
-            or before.kind is Kind.SPECIAL
-            or before.exclusion is ExclusionReason.STORE
-        ):
+        """Whether an omitted entry has gone from this path, so that the store cannot bring it back."""
+        before = self.before
+        after = self.after
+        if before is None or before.is_saved:
             return False
-        return after is None or (
-            after.kind is not before.kind and after.exclusion is not ExclusionReason.NOT_REACHED
-        )
+        if before.kind is Kind.SPECIAL or before.exclusion is ExclusionReason.STORE:
+            return False
+        if after is None:
+            return True
+        return after.kind is not before.kind and after.exclusion is not ExclusionReason.NOT_REACHED
 
     @property
     def is_supplanted(self) -> bool:
-        """Whether an omitted directory has given way to another."""
-        before, after = self.before, self.after
-        if (
-            before is None
-            or after is None
-            or not (before.is_directory and before.identity and after.identity)
-        ):
+        """Whether an omitted directory has been replaced by another omitted entry."""
+        before = self.before
+        after = self.after
+        if before is None or after is None:
             return False
+        if not (before.is_directory and before.identity and after.identity):
+            return False
+        # A guessed identity includes the mtime, so it can change while the directory stays the same one.
         return before.identity != after.identity and not before.identity.endswith("?")
 
     @property
     def is_outgrown(self) -> bool:
-        """Whether a saved entry has been replaced by one that cannot be saved."""
-        before, after = self.before, self.after
-        if before is None or after is None or not before.is_saved or after.is_saved:
+        """Whether a saved entry has been replaced by a different one that is omitted."""
+        before = self.before
+        after = self.after
+        if before is None or after is None:
+            return False
+        if not before.is_saved or after.is_saved:
             return False
         return before.kind is not after.kind or (not before.is_directory and before.size != after.size)
 
     @property
     def is_kept_aside(self) -> bool:
+        """Whether either side is kept aside."""
         return any(
             side is not None and side.exclusion is ExclusionReason.KEPT_ASIDE
             for side in (self.before, self.after)
@@ -144,33 +190,37 @@ class Delta(NamedTuple):
 
 
 class Move(NamedTuple):
-    """An entry that was really renamed, so that it can be renamed back with all that it holds."""
+    """A real rename, as opposed to one inferred from content. Renaming it back restores all that it holds."""
 
     source: str
     destination: str
 
 
 def is_saved_directory(entry: Entry | None) -> bool:
-    """Whether it is a directory whose children can be read."""
+    """Return whether an entry is a directory whose children can be read."""
     return entry is not None and entry.is_directory and bool(entry.id)
 
 
 def is_saved_file(entry: Entry | None) -> bool:
-    """Whether it is a regular file whose content is saved."""
+    """Return whether an entry is a regular file whose content is saved."""
     return entry is not None and entry.kind is Kind.FILE and bool(entry.id)
 
 
 def kind_of(mode: int) -> Kind:
-    return _KINDS.get(mode & 0o170000, Kind.SPECIAL)
+    """Return the kind that the type bits of a `stat` mode give."""
+    return _KIND_OF_FILE_TYPE.get(mode & _FILE_TYPE_BITS, Kind.SPECIAL)
 
 
 def same_content(one: Entry | None, other: Entry | None) -> bool:
-    """Equal in kind and content. Children are not a directory's content."""
+    """Return whether two entries are both absent, or equal in kind and content.
+
+    A directory's children are not its content, so any two directories are the same.
+    """
     if one is None or other is None:
         return one is other
     return one.kind is other.kind and (one.kind is Kind.DIRECTORY or one.id == other.id)
 
 
 def same_entry(one: Entry | None, other: Entry | None) -> bool:
-    """Equal in kind, content and mode, whatever their cover."""
+    """Return whether two entries have the same content and mode. Exclusion reasons are not compared."""
     return same_content(one, other) and (one is None or other is None or one.mode == other.mode)

@@ -1,4 +1,4 @@
-"""Where stores live."""
+"""Where stores are kept by default."""
 
 import os
 import re
@@ -6,8 +6,12 @@ from pathlib import Path
 
 from blake3 import blake3
 
+_MAX_NAME_LENGTH = 40
+_DIGEST_LENGTH = 16
+
 
 def stores_directory() -> str:
+    """Return the directory that holds the stores: in `TREEHOLD_HOME`, or in the user's data directory."""
     home = os.environ.get("TREEHOLD_HOME")
     if not home:
         import platformdirs
@@ -17,13 +21,24 @@ def stores_directory() -> str:
 
 
 def default_store(root: str, mounts: str = "") -> str:
-    """The store of a root, given by its real path; or of a workspace that has other `mounts` too."""
-    name = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(root))[:40].lstrip(".")
-    return os.path.join(
-        stores_directory(), f"{name or 'root'}-{blake3(os.fsencode(root + mounts)).hexdigest()[:16]}"
-    )
+    """Return the directory of a root's store, which is named for the root and a hash of its path.
+
+    Args:
+        root: The real path of the root, with no links in it.
+        mounts: Text that identifies the workspace's other mounts. Each value gives another store.
+    """
+    safe_name = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(root))
+    name = safe_name[:_MAX_NAME_LENGTH].lstrip(".") or "root"
+    digest = blake3(os.fsencode(root + mounts)).hexdigest()[:_DIGEST_LENGTH]
+    return os.path.join(stores_directory(), f"{name}-{digest}")
 
 
 def store_for(root: str | os.PathLike[str]) -> Path:
-    """Where the store of a directory is, or would be, unless another is asked for."""
+    """Return the path of the store that a directory gets unless another is asked for.
+
+    The store need not exist, and nothing is created.
+
+    Args:
+        root: The workspace's directory. Links in the path are resolved.
+    """
     return Path(default_store(os.path.realpath(root)))

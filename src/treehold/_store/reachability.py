@@ -1,4 +1,4 @@
-"""Which objects a set of entries needs."""
+"""Finding the objects that a set of entries refers to, directly or through trees and chunk lists."""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,35 +11,54 @@ from treehold._store.tables.records import RecordBody
 
 
 def entries_of_body(body: RecordBody) -> Iterator[Entry]:
-    return (side for _, before, after in body.deltas for side in (before, after) if side is not None)
+    """Yield the entries on both sides of a record's deltas."""
+    for _, before, after in body.deltas:
+        if before is not None:
+            yield before
+        if after is not None:
+            yield after
 
 
 def entries_of_batch(batch: Batch) -> Iterator[Entry]:
-    return (side for action in batch.actions for side in (action.before, action.after) if side is not None)
+    """Yield the entries on both sides of a batch's actions."""
+    for action in batch.actions:
+        if action.before is not None:
+            yield action.before
+        if action.after is not None:
+            yield action.after
 
 
 class Reachability:
-    """Reads each tree once, and from the store itself: a cached copy would hide damage."""
+    """A growing set of the objects that can be reached from some entries.
+
+    Each tree is read once, and from the database: a copy in the store's tree cache would hide damage.
+
+    Attributes:
+        reached: The ids found so far, whether or not their objects exist.
+    """
 
     def __init__(self, store: Store) -> None:
         self.reached: set[bytes] = set()
         self._trees = Trees(store.objects, TreeCache())
-        self._chunks = store.objects.chunk_lists()
-        self._read: set[bytes] = set()
+        self._chunk_lists = store.object_table.chunk_lists()
+        # This is apart from `reached`, because a file may have the very bytes of a tree, and so its id.
+        self._visited_trees: set[bytes] = set()
 
     def add(self, entries: Iterable[Entry]) -> None:
-        waiting = list(entries)
-        while waiting:
-            entry = waiting.pop()
-            if entry.id:
-                self.reached.update((entry.id, *self._chunks.get(entry.id, ())))
-            # A file may hold the very bytes of a tree, so being reached does not mean having been read.
-            if entry.id and entry.is_directory and entry.id not in self._read:
-                self._read.add(entry.id)
-                waiting += self.children(entry) or ()
+        """Add everything that the entries refer to. What is beneath a damaged tree cannot be found."""
+        stack = list(entries)
+        while stack:
+            entry = stack.pop()
+            if not entry.id:
+                continue
+            self.reached.add(entry.id)
+            self.reached.update(self._chunk_lists.get(entry.id, ()))
+            if entry.is_directory and entry.id not in self._visited_trees:
+                self._visited_trees.add(entry.id)
+                stack += self.children(entry) or ()
 
     def children(self, directory: Entry) -> list[Entry] | None:
-        """None if its tree is damaged."""
+        """Return the entries in a saved directory, or None if its tree is missing or damaged."""
         try:
             return list(self._trees.read(directory.id).entries.values())
         except CorruptStoreError:

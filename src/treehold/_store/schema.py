@@ -1,11 +1,17 @@
-"""The tables, and the format's version. docs/store-format.md describes them."""
+"""The database's tables, and the version of its format. docs/store-format.md describes them.
+
+Two tables keep names that the code no longer uses: `fingerprints` is the stat cache, and `places` holds the
+sync cursors.
+"""
 
 import sqlite3
 
 from treehold._errors import UnsupportedError, corrupt_store_error
-from treehold._store.codec import START_AFRESH
 
 FORMAT = 1
+"""The newest format that this version reads, and the one that it writes."""
+START_AFRESH_HINT = " `treehold stores --delete ROOT` starts a new history."
+"""Appended to the hint of an error when the whole database is beyond repair."""
 
 _TABLES = f"""
 BEGIN IMMEDIATE;
@@ -34,17 +40,27 @@ COMMIT;
 
 
 def prepare(connection: sqlite3.Connection, *, was_used: bool) -> None:
-    """Create the tables of a new store. A newer store is refused before anything is written."""
-    (found,) = connection.execute("PRAGMA user_version").fetchone()
-    if found > FORMAT:
+    """Check a database's format, and create the tables if it is new.
+
+    Args:
+        connection: A connection that has just been opened. The database lock must be held.
+        was_used: Whether the store is known to have had tables, so that an empty database means damage.
+
+    Raises:
+        UnsupportedError: The format is newer than `FORMAT`. Nothing has been written.
+        CorruptStoreError: The database is empty, although it was used.
+    """
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT:
         raise UnsupportedError(
-            f"this store has format {found}, and this treehold reads formats up to {FORMAT}.",
+            f"this store has format {version}, and this treehold reads formats up to {FORMAT}.",
             hint="Upgrade treehold. The store has not been changed.",
         )
-    if found == 0 and was_used:
-        raise corrupt_store_error("its database has been emptied", hint=START_AFRESH)
-    if found == 0:
-        # These two are ignored once the database is in WAL mode.
-        connection.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = incremental;")
-        connection.execute("PRAGMA journal_mode = wal")
-        connection.executescript(_TABLES)
+    if version != 0:
+        return
+    if was_used:
+        raise corrupt_store_error("its database has been emptied", hint=START_AFRESH_HINT)
+    # These two come first, because they are ignored once the database is in WAL mode.
+    connection.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = incremental;")
+    connection.execute("PRAGMA journal_mode = wal")
+    connection.executescript(_TABLES)

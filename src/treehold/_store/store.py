@@ -1,7 +1,6 @@
-"""One workspace's store: its tables and its locks."""
+"""One workspace's store: its objects, its tables and its locks."""
 
 import contextlib
-import copy
 import os
 
 from treehold._errors import errors_at
@@ -14,6 +13,7 @@ from treehold._store.locks import Locks, ThreadLocks
 from treehold._store.tables.checkpoints import CheckpointTable
 from treehold._store.tables.conversations import ConversationTable
 from treehold._store.tables.journal import JournalTable
+from treehold._store.tables.objects import ObjectTable
 from treehold._store.tables.records import RecordTable
 from treehold._store.tables.stat_cache import StatCacheTable
 from treehold._store.tables.state import StateTable
@@ -21,90 +21,146 @@ from treehold._store.tables.steps import StepTable
 from treehold._store.tables.sync_cursors import SyncCursorTable
 from treehold._store.tables.transactions import CheckoutTable, TransactionTable
 
-_BASE_MOUNT = "."
+_ROOT_MOUNT = "."
+_PRIVATE_MODE = 0o700
+
+# These are the names of lock files. Every version that shares a store must use the same ones.
+_WRITE_LOCK = "turn"
+_TREE_LOCK = "tree"
+_GC_LOCK = "sweep"
 
 
 class Store:
-    """Locks are taken in this order: a draft's, a checkout's, the turn, the tree, the database."""
+    """Everything that treehold keeps about a workspace. Threads and processes can share one.
+
+    To avoid deadlock, locks are taken in this order: a draft's, a checkout's, the write lock, the tree lock,
+    the database lock.
+
+    Attributes:
+        directory: Where the store is, or None if it is in memory.
+        transaction: The database's `transaction`. It has nothing to do with `transactions`, the table of drafts.
+        state: The state of the whole tree, which is kept in the root mount's row.
+    """
 
     def __init__(self, directory: str | None) -> None:
+        """Open the store in a directory, creating it if need be. With no directory, it is in memory."""
         self.directory = directory
-        self.locks: Locks = ThreadLocks() if directory is None else FileLocks(_make_private(directory))
-        self.database = database = Database(directory, self.locks)
+        self.locks: Locks
+        if directory is None:
+            self.locks = ThreadLocks()
+        else:
+            self.locks = FileLocks(_make_directories(directory))
+        self.database = Database(directory, self.locks)
+        self._tree_cache = TreeCache()
+        self._connect_tables(checkout=None)
+
+    def _connect_tables(self, *, checkout: int | None) -> None:
+        """Make the tables, with the stat cache and the journal of a checkout or else of the workspace."""
+        database = self.database
         self.transaction = database.transaction
-        self._cache = TreeCache()
-        self.objects = Objects(database)
-        self.trees = Trees(self.objects, self._cache)
+        self.object_table = ObjectTable(database)
+        self.objects = Objects(self.object_table)
+        self.trees = Trees(self.objects, self._tree_cache)
         self.checkpoints = CheckpointTable(database)
         self.steps = StepTable(database)
         self.records = RecordTable(database)
-        self.state = StateTable(database, _BASE_MOUNT)
-        self.stat_cache = StatCacheTable(database, _BASE_MOUNT)
-        self.journal = JournalTable(database)
         self.sync_cursors = SyncCursorTable(database)
         self.transactions = TransactionTable(database)
         self.conversations = ConversationTable(database)
         self.checkouts = CheckoutTable(database)
-        self._mounts = {_BASE_MOUNT: self.state}
+        self.state = StateTable(database, _ROOT_MOUNT)
+        self._mount_states = {_ROOT_MOUNT: self.state}
+
+        stat_cache_key = _ROOT_MOUNT if checkout is None else f"/checkout-{checkout}"
+        self.stat_cache = StatCacheTable(database, stat_cache_key)
+        self.journal = JournalTable(database, checkout)
 
     def mount(self, point: str) -> StateTable:
-        """A mount's identity and options. The rest of the state is the whole tree's, and is in `state`."""
-        return self._mounts.get(point) or self._mounts.setdefault(point, StateTable(self.database, point))
+        """Return the row with a mount's identity and options. Its other fields are used only in `state`."""
+        table = self._mount_states.get(point)
+        if table is None:
+            table = self._mount_states.setdefault(point, StateTable(self.database, point))
+        return table
 
     def for_checkout(self, number: int) -> "Store":
-        """This store for walking and writing a checkout, which has fingerprints and a journal of its own."""
-        view = copy.copy(self)
-        view.stat_cache = StatCacheTable(self.database, f"/checkout-{number}")
-        view.journal = JournalTable(self.database, number)
-        return view
-
-    def forget_locks_of(self, number: int) -> None:
-        """A transaction that has ended."""
-        for name in (f"draft-{number}", f"commit-{number}"):
-            self.locks.forget(name)
-
-    def end_orphans(self) -> None:
-        """An unnamed transaction ends with its process."""
-        for row in self.transactions.unnamed():
-            if not self.locks.is_claimed(row.claim):
-                with self.transaction():
-                    # It may have been given a name just before its process let go.
-                    if (now := self.transactions.get(row.number)) is not None and now.name is None:
-                        self.transactions.drop(row.number)
-                        self.forget_locks_of(row.number)
+        """Return a view for scanning and writing a checkout, which has its own stat cache and journal."""
+        return _CheckoutView(self, number)
 
     def builder(self, *, repair: bool = False) -> TreeBuilder:
-        return TreeBuilder(WriteBuffer(self.database, repair=repair), self._cache)
+        """Return a tree builder with an empty write buffer, for one operation.
+
+        With `repair`, each object that is added replaces its stored copy if that is damaged.
+        """
+        return TreeBuilder(WriteBuffer(self.object_table, repair=repair), self._tree_cache)
 
     def write_lock(self) -> contextlib.AbstractContextManager[None]:
-        """Held by whoever plans and writes a batch, or moves the last known tree."""
-        return self.locks.hold("turn")
+        """Return the lock that is held to plan and write a batch, or to change the last known tree."""
+        return self.locks.hold(_WRITE_LOCK)
 
     def tree_lock(self, *, shared: bool) -> contextlib.AbstractContextManager[None]:
-        """Shared by readers of the disk; exclusive only while a batch lands or is taken back."""
-        return self.locks.hold("tree", shared=shared)
+        """Return the lock that keeps readers from seeing half a batch.
+
+        Readers of the disk share it. It is exclusive only while a batch is applied or rolled back.
+        """
+        return self.locks.hold(_TREE_LOCK, shared=shared)
 
     def gc_lock(self, *, shared: bool) -> contextlib.AbstractContextManager[None]:
-        """Exclusive while a compaction runs. It is taken after the turn, if that is held."""
-        return self.locks.hold("sweep", shared=shared)
+        """Return the lock that is exclusive during a compaction. Share it to keep objects from being deleted.
+
+        If the write lock is needed too, take that first.
+        """
+        return self.locks.hold(_GC_LOCK, shared=shared)
+
+    def forget_locks_of(self, number: int) -> None:
+        """Remove the locks of a transaction that has ended."""
+        self.locks.forget(f"draft-{number}")
+        self.locks.forget(f"commit-{number}")
+
+    def end_orphans(self) -> None:
+        """Drop the unnamed transactions whose processes have ended, as nothing can resume them."""
+        for row in self.transactions.unnamed():
+            if self.locks.is_claimed(row.claim):
+                continue
+            with self.transaction():
+                # It may have been given a name just before its process released the claim.
+                current = self.transactions.get(row.number)
+                if current is not None and current.name is None:
+                    self.transactions.drop(row.number)
+                    self.forget_locks_of(row.number)
 
     def close(self) -> None:
+        """Close the database, for this store and for all its views."""
         self.database.close()
 
 
-def _make_private(directory: str) -> str:
-    """Make the store's directory, and return the one for its locks."""
-    locks = os.path.join(directory, "locks")
-    if not os.path.isdir(locks):
+class _CheckoutView(Store):
+    """A store that shares the database, the locks and the tree cache of one that is open already."""
+
+    def __init__(self, store: Store, checkout: int) -> None:
+        self.directory = store.directory
+        self.locks = store.locks
+        self.database = store.database
+        self._tree_cache = store._tree_cache
+        self._connect_tables(checkout=checkout)
+
+
+def _make_directories(directory: str) -> str:
+    """Make a store's directory, which only its owner can enter, and return the one in it for the locks."""
+    locks_directory = os.path.join(directory, "locks")
+    if not os.path.isdir(locks_directory):
         with errors_at(directory):
-            os.makedirs(directory, 0o700, exist_ok=True)
-            os.chmod(directory, 0o700)
-            os.makedirs(locks, 0o700, exist_ok=True)
+            os.makedirs(directory, _PRIVATE_MODE, exist_ok=True)
+            os.chmod(directory, _PRIVATE_MODE)
+            os.makedirs(locks_directory, _PRIVATE_MODE, exist_ok=True)
             # Without this, a loss of power could take the new store's name, and so its first checkpoint.
             with contextlib.suppress(OSError):
-                fd = os.open(os.path.dirname(directory), os.O_RDONLY)
-                try:
-                    os.fsync(fd)
-                finally:
-                    os.close(fd)
-    return locks
+                _sync_directory(os.path.dirname(directory))
+    return locks_directory
+
+
+def _sync_directory(directory: str) -> None:
+    fd = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)

@@ -1,4 +1,4 @@
-"""Finding damage, and saying what it affects."""
+"""Finding damage in a store, and saying which checkpoints, steps and transactions it affects."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,98 +7,154 @@ from treehold._errors import CorruptStoreError
 from treehold._objects.entry import Entry
 from treehold._store.reachability import Reachability, entries_of_body
 from treehold._store.store import Store
-from treehold._store.tables.records import Recording
+from treehold._store.tables.records import Recording, RecordRow
 
 
 @dataclass(frozen=True)
 class Verification:
+    """What `Workspace.verify` found in the store."""
+
     objects: int
-    """How many were checked."""
+    """How many objects were checked."""
     damaged: tuple[str, ...]
+    """The ids, in hexadecimal, of the objects whose content does not match their hash."""
     missing: tuple[str, ...]
+    """The ids, in hexadecimal, of the objects that something refers to but the store lacks."""
     checkpoints: tuple[str, ...]
-    """Those that cannot be restored whole."""
+    """The ids of the checkpoints that cannot be restored whole."""
     steps: tuple[str, ...]
+    """The ids of the steps that have lost some of their content or history."""
     problems: tuple[str, ...]
-    """With the database itself."""
+    """Messages about damage to the database itself."""
     transactions: tuple[str, ...] = ()
-    """The named ones that have lost something."""
+    """The names of the named transactions that have lost some of their content."""
 
     @property
     def ok(self) -> bool:
+        """Whether no damage was found."""
         return not (self.damaged or self.missing or self.checkpoints or self.steps or self.problems)
 
 
 def verify(store: Store) -> Verification:
-    """Holds up nothing but compaction."""
+    """Read every object, and check that all that the tables refer to is there. Only compaction has to wait."""
     with store.gc_lock(shared=True):
-        problems = store.database.check()
-        # The rows first: whatever they name is stored by then, so it is in the inventory.
-        latest, checkpoints = store.state.get().latest, store.checkpoints.all()
-        steps, records = store.steps.all(), store.records.all()
-        drafts, checker = store.transactions.all(), _Checker(store)
-        spoiled = [row.name for row in drafts if not checker.is_sound(row.entries()) and row.name]
-        checker.is_sound([latest])
-        broken = [row.number for row in checkpoints if not checker.is_sound([row.tree])]
-        hurt = {
+        problems = store.database.check_integrity()
+        # The rows are read before the objects are listed. An object is stored before any row names it, so
+        # what another process writes meanwhile cannot seem to be missing.
+        latest = store.state.get().latest
+        checkpoints = store.checkpoints.all()
+        steps = store.steps.all()
+        records = store.records.all()
+        transactions = store.transactions.all()
+        checker = _Checker(store)
+
+        # Unnamed transactions and the last known tree have no name to report, but what they lack is listed.
+        broken_transactions = []
+        for transaction in transactions:
+            if not checker.check(transaction.entries()) and transaction.name:
+                broken_transactions.append(transaction.name)
+        checker.check([latest])
+        broken_checkpoints = [row.number for row in checkpoints if not checker.check([row.tree])]
+        broken_steps = {
             row.number
             for row in steps
-            if row.recording == Recording.FULL and not checker.is_sound([row.before, row.after])
+            if row.recording == Recording.FULL and not checker.check([row.before, row.after])
         }
-        for record in (each for each in records if each.recording == Recording.FULL):
-            try:
-                is_sound = checker.is_sound(entries_of_body(store.records.body(record.sequence)))
-            except CorruptStoreError as error:
-                is_sound = False
-                problems.append(error.message)
-            hurt |= set() if is_sound or record.step is None else {record.step}
+        broken_steps |= _check_records(store, checker, records, problems)
     return Verification(
-        len(checker.present),
-        tuple(sorted(id.hex() for id in checker.damaged)),
-        tuple(sorted(id.hex() for id in checker.missing)),
-        tuple(f"c{number}" for number in broken),
-        tuple(f"s{number}" for number in sorted(hurt)),
-        tuple(problems),
-        tuple(spoiled),
+        objects=len(checker.present),
+        damaged=tuple(sorted(id.hex() for id in checker.damaged)),
+        missing=tuple(sorted(id.hex() for id in checker.missing)),
+        checkpoints=tuple(f"c{number}" for number in broken_checkpoints),
+        steps=tuple(f"s{number}" for number in sorted(broken_steps)),
+        problems=tuple(problems),
+        transactions=tuple(broken_transactions),
     )
 
 
+def _check_records(
+    store: Store, checker: "_Checker", records: list[RecordRow], problems: list[str]
+) -> set[int]:
+    """Return the steps that have a damaged record. Add to `problems` each record that cannot be read."""
+    broken_steps = set()
+    for record in records:
+        if record.recording != Recording.FULL:
+            continue
+        try:
+            is_whole = checker.check(entries_of_body(store.records.body(record.sequence)))
+        except CorruptStoreError as error:
+            is_whole = False
+            problems.append(error.message)
+        if not is_whole and record.step is not None:
+            broken_steps.add(record.step)
+    return broken_steps
+
+
 class _Checker:
+    """Checks every stored object when it is made, and then tells which entries can be read whole.
+
+    Attributes:
+        present: The ids of all stored objects.
+        damaged: Those whose content does not match their id.
+        missing: The ids that the entries checked so far refer to, and that are not stored.
+    """
+
     def __init__(self, store: Store) -> None:
-        self.present = {id for id, _ in store.objects.inventory()}
-        chunks = store.objects.chunk_lists()
-        # A sweep that was cut off may have taken the chunks of a list that nothing needs.
-        self._incomplete = {
-            id: set(parts) - self.present for id, parts in chunks.items() if not self.present >= set(parts)
-        }
-        self.damaged = {
-            id for id in self.present - self._incomplete.keys() if not store.objects.is_intact(id)
-        }
+        self.present = {id for id, _ in store.object_table.stored_sizes()}
+        # An interrupted compaction may have deleted the chunks of an unused object but not its chunk list.
+        # That is no damage, so absent chunks count only once an entry turns out to refer to their list.
+        self._absent_chunks: dict[bytes, set[bytes]] = {}
+        for id, chunk_ids in store.object_table.chunk_lists().items():
+            if absent := set(chunk_ids) - self.present:
+                self._absent_chunks[id] = absent
+        complete = self.present - self._absent_chunks.keys()
+        self.damaged = {id for id in complete if not store.objects.is_intact(id)}
         self.missing: set[bytes] = set()
         self._reachability = Reachability(store)
-        self._trees: dict[bytes, bool] = {}
+        self._is_tree_whole: dict[bytes, bool] = {}
 
-    def is_sound(self, entries: Iterable[Entry]) -> bool:
-        return all([self._is_sound(entry) for entry in entries])  # noqa: C419 - all are looked at, to find all
+    def check(self, entries: Iterable[Entry]) -> bool:
+        """Return whether the entries and all beneath them can be read.
 
-    def _is_sound(self, top: Entry) -> bool:
-        waiting: list[tuple[Entry, list[Entry] | None]] = [(top, None)]
-        while waiting:
-            entry, children = waiting.pop()
-            if not entry.is_directory or not entry.id or entry.id in self._trees:
+        It does not stop at the first that cannot, so that `missing` ends up complete.
+        """
+        results = [self._check_subtree(entry) for entry in entries]
+        return all(results)
+
+    def _check_subtree(self, top: Entry) -> bool:
+        # A directory is on the stack twice: first to be read, and then with its children, to sum them up.
+        stack: list[tuple[Entry, list[Entry] | None]] = [(top, None)]
+        while stack:
+            entry, children = stack.pop()
+            if not entry.is_directory or not entry.id or entry.id in self._is_tree_whole:
                 continue
             if children is not None:
-                self._trees[entry.id] = all([self._status(child) for child in children])  # noqa: C419
-            elif self._has(entry.id) and (children := self._reachability.children(entry)) is not None:
-                waiting += [(entry, children), *((child, None) for child in children)]
+                results = [self._is_whole(child) for child in children]
+                self._is_tree_whole[entry.id] = all(results)
+                continue
+            if self._check_object(entry.id):
+                children = self._reachability.children(entry)
+            if children is None:
+                self._is_tree_whole[entry.id] = False
             else:
-                self._trees[entry.id] = False
-        return self._status(top)
+                stack.append((entry, children))
+                stack += [(child, None) for child in children]
+        return self._is_whole(top)
 
-    def _status(self, entry: Entry) -> bool:
-        return not entry.id or (self._trees[entry.id] if entry.is_directory else self._has(entry.id))
+    def _is_whole(self, entry: Entry) -> bool:
+        """Return whether an entry can be read whole. A directory must have been summed up already."""
+        if not entry.id:
+            return True
+        if entry.is_directory:
+            return self._is_tree_whole[entry.id]
+        return self._check_object(entry.id)
 
-    def _has(self, id: bytes) -> bool:
-        absent = self._incomplete.get(id, set()) if id in self.present else {id}
-        self.missing |= absent
-        return not absent and id not in self.damaged
+    def _check_object(self, id: bytes) -> bool:
+        """Return whether an object can be read, and add it or its absent chunks to `missing`."""
+        if id not in self.present:
+            self.missing.add(id)
+            return False
+        if id in self._absent_chunks:
+            self.missing |= self._absent_chunks[id]
+            return False
+        return id not in self.damaged

@@ -1,4 +1,7 @@
-"""History: records of paths before and after, and which records have been reversed."""
+"""The `records` and `reversals` tables: the history of changes, and which of them have been undone.
+
+A record has a small row, which is quick to scan, and a compressed body with each path before and after.
+"""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,157 +15,214 @@ from treehold._objects.compression import compress, decompress
 from treehold._objects.entry import Delta, Entry, Move
 from treehold._paths.names import pack_names, unpack_names
 from treehold._store.codec import pack, unpack
-from treehold._store.database import Database
+from treehold._store.database import MAX_ROW_NUMBER, Database
 
-_PAGE = 200
-_Encoded = tuple[bytes, list[Entry | None], list[Entry | None], bytes, bytes]
+_ROWS_PER_QUERY = 200
+
+_EncodedBody = tuple[bytes, list[Entry | None], list[Entry | None], bytes, bytes]
+"""The deltas' paths, their entries before and after, the two ends of each move, and `brought_in`."""
 
 
 class RecordKind(StrEnum):
+    """What made the changes in a record of history."""
+
     OUTSIDE = "outside"
+    """Another program, or a person. treehold found the changes on the disk."""
     APPLY = "apply"
+    """An edit, or a batch of edits."""
     COMMIT = "commit"
+    """The commit of a transaction."""
     RESTORE = "restore"
+    """A restore of an earlier revision."""
     UNDO = "undo"
+    """An undo."""
     REDO = "redo"
+    """A redo."""
     RECOVERY = "recovery"
+    """The rollback of an unfinished batch, or the rescue of what another program wrote during a batch."""
+
+
+_KNOWN_KINDS = frozenset(RecordKind)
 
 
 class Recording(StrEnum):
-    """How much history a workspace keeps of its own steps. All is stored until a compaction, whichever it is."""
+    """How much history a workspace keeps of its own steps.
+
+    Results and crash recovery are the same for each, so the contents are stored until the next compaction
+    whichever is chosen.
+    """
 
     FULL = "full"
+    """Paths and contents. Only these steps can be undone."""
     PATHS = "paths"
+    """Which paths changed, but not their contents."""
     OFF = "off"
+    """Nothing."""
 
 
 class RecordRow(msgspec.Struct):
+    """One record of history, without its body."""
+
     kind: str
+    """A `RecordKind`. It is a plain string, so that the kinds of later versions can be decoded."""
     step: int | None
+    """The number of the step that it is part of, if any."""
     author: str | None
     changed: bool
-    """False if it only tells of omitted entries."""
+    """False if it changes no saved entry, and only tells of omitted ones."""
     uncertain: bool = False
+    """For an outside change, whether the process that was recording its step had died before it was found."""
     overlapping: bool = False
+    """For an outside change, whether another step was recording too, and so may have made it."""
     interval: str = ""
-    """For an outside change: the claim of the interval that it was given to."""
+    """For an outside change, the claim of the interval that it was attributed to."""
     recording: str = Recording.FULL
     left_alone: list[str] = []
-    """For a recovery: the paths that somebody else had changed since."""
+    """For a recovery, the paths that it did not roll back because somebody else had changed them since."""
     rescued: list[str] = []
-    """For a recovery: the paths whose displaced content is only in the state before its step."""
+    """For a recovery, the paths whose displaced content is kept only in the tree before its step."""
     time: float = msgspec.field(default_factory=time.time)
     sequence: int = 0
+    """Its position in history, given by `RecordTable.add`. No number is given out twice."""
 
 
 class RecordBody(NamedTuple):
+    """The changes of one record."""
+
     deltas: list[Delta]
     moves: list[Move]
     brought_in: Sequence[str] = ()
     """Files that were moved in from somewhere that is not saved, so that they exist nowhere else."""
 
     def concerns_undo(self, delta: Delta) -> bool:
-        """Whether undo has anything to do, or to confess, about one of its deltas."""
+        """Return whether undo has to reverse one of the deltas, or else report that it cannot."""
         if delta.is_change or delta.is_lockout or delta.has_vanished or delta.is_outgrown:
             return True
         return any(delta.path in move for move in self.moves)
 
 
 class Reversal(msgspec.Struct):
-    """The record `by` took back a record: at `paths` (None for all), but not at `left`."""
+    """A note that an undo or a redo has reversed all or part of a record."""
 
     by: int
+    """The sequence number of the undo's or the redo's own record."""
     paths: list[str] | None
+    """The paths that it reversed, or None for all."""
     left: list[str]
+    """The paths among those that it left as they were."""
 
 
 class RecordTable:
-    """Readers pass over kinds of record that they do not know."""
+    """The records of a store.
+
+    `of_steps` and `scan` pass over the kinds of record that this version does not know.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, row: RecordRow, body: RecordBody) -> RecordRow:
-        encoded: _Encoded = (
-            pack_names(delta.path for delta in body.deltas),
-            [delta.before for delta in body.deltas],
-            [delta.after for delta in body.deltas],
-            pack_names(path for move in body.moves for path in move),
-            pack_names(body.brought_in),
-        )
-        row.sequence = self._database.execute(
-            "INSERT INTO records (step, data, body) VALUES (?, ?, ?)",
-            (row.step, pack(row), compress(msgspec.msgpack.encode(encoded))),
-        )
+        """Append a record, set the row's `sequence`, and return the row."""
+        sql = "INSERT INTO records (step, data, body) VALUES (?, ?, ?)"
+        row.sequence = self._database.execute(sql, (row.step, pack(row), _encode_body(body)))
         return row
 
     def save(self, row: RecordRow) -> None:
+        """Store the changes to an existing row. Its step must not have changed."""
         self._database.execute("UPDATE records SET data = ? WHERE sequence = ?", (pack(row), row.sequence))
 
     def body(self, sequence: int) -> RecordBody:
+        """Return a record's body. Raise `CorruptStoreError` if it is missing or damaged."""
         rows = self._database.query("SELECT body FROM records WHERE sequence = ?", (sequence,))
         try:
-            paths, before, after, moved, brought_in = msgspec.msgpack.decode(
-                decompress(rows[0][0]), type=_Encoded
-            )
+            encoded = msgspec.msgpack.decode(decompress(rows[0][0]), type=_EncodedBody)
         except (IndexError, TypeError, msgspec.DecodeError) as error:
             raise corrupt_store_error(f"record {sequence} cannot be read") from error
-        ends = unpack_names(moved)
+        paths, entries_before, entries_after, moves, brought_in = encoded
+        move_paths = unpack_names(moves)
+        sources = move_paths[::2]
+        destinations = move_paths[1::2]
         return RecordBody(
-            list(map(Delta, unpack_names(paths), before, after)),
-            list(map(Move, ends[::2], ends[1::2])),
-            unpack_names(brought_in),
+            deltas=list(map(Delta, unpack_names(paths), entries_before, entries_after)),
+            moves=list(map(Move, sources, destinations)),
+            brought_in=unpack_names(brought_in),
         )
 
     def last_sequence(self) -> int:
+        """Return the last sequence number that was given out, even if that record has been dropped, or 0."""
         return self._database.last_number("records")
 
     def count_between(self, after: int, through: int) -> int:
+        """Return how many records there are with `after < sequence <= through`."""
         sql = "SELECT count(*) FROM records WHERE sequence > ? AND sequence <= ?"
-        return int(self._database.query(sql, (after, through))[0][0])
+        return self._database.query_number(sql, (after, through))
 
     def of_steps(self, steps: list[int]) -> list[RecordRow]:
-        """Oldest first."""
-        rows = [row for step in steps for row in self._select("WHERE step = ?", step) if _is_known(row)]
+        """Return the records of these steps, oldest first."""
+        rows: list[RecordRow] = []
+        for step in steps:
+            rows += filter(_has_known_kind, self._select("WHERE step = ?", step))
         return sorted(rows, key=lambda row: row.sequence)
 
     def scan(
         self, after: int | None = None, before: int | None = None, *, backward: bool
     ) -> Iterator[RecordRow]:
-        low, high = after or 0, (1 << 62) if before is None else before
-        condition = f"WHERE sequence > ? AND sequence < ? ORDER BY 1 {'DESC' * backward} LIMIT {_PAGE}"
-        while page := self._select(condition, low, high):
-            yield from filter(_is_known, page)
-            low, high = (low, page[-1].sequence) if backward else (page[-1].sequence, high)
+        """Yield the records with `after < sequence < before`, oldest first unless `backward`.
+
+        They are fetched a page at a time, so stopping early is cheap.
+        """
+        if after is None:
+            after = 0
+        if before is None:
+            before = MAX_ROW_NUMBER
+        direction = "DESC" if backward else "ASC"
+        clauses = f"WHERE sequence > ? AND sequence < ? ORDER BY sequence {direction} LIMIT {_ROWS_PER_QUERY}"
+        while page := self._select(clauses, after, before):
+            yield from filter(_has_known_kind, page)
+            if backward:
+                before = page[-1].sequence
+            else:
+                after = page[-1].sequence
 
     def all(self) -> list[RecordRow]:
+        """Return every record, oldest first, including those of unknown kinds."""
         return self._select("ORDER BY sequence")
 
     def drop(self, sequences: Iterable[int]) -> None:
+        """Delete records, and the notes that they were reversed."""
         rows = [(sequence,) for sequence in sequences]
         self._database.execute_many("DELETE FROM records WHERE sequence = ?", rows)
         self._database.execute_many("DELETE FROM reversals WHERE record = ?", rows)
 
     def all_reversals(self) -> list[tuple[int, int]]:
-        """Each record, in order, with one that took it back."""
+        """Return pairs of sequence numbers, ordered by the first: a record, and one that reversed it."""
         return self._database.query("SELECT record, by FROM reversals ORDER BY record")
 
     def add_reversal(self, record: int, reversal: Reversal) -> None:
-        self._database.execute(
-            "INSERT INTO reversals VALUES (?, ?, ?)", (record, reversal.by, pack(reversal))
-        )
+        """Note that the record with this sequence number has been reversed."""
+        sql = "INSERT INTO reversals VALUES (?, ?, ?)"
+        self._database.execute(sql, (record, reversal.by, pack(reversal)))
 
     def reversals(self, record: int) -> list[Reversal]:
+        """Return the reversals of the record with this sequence number."""
         rows = self._database.query("SELECT data FROM reversals WHERE record = ?", (record,))
         return [unpack(data, Reversal) for (data,) in rows]
 
-    def _select(self, condition: str, *parameters: object) -> list[RecordRow]:
-        rows = self._database.query("SELECT sequence, data FROM records " + condition, parameters)
+    def _select(self, clauses: str, *parameters: object) -> list[RecordRow]:
+        rows = self._database.query(f"SELECT sequence, data FROM records {clauses}", parameters)
         return [msgspec.structs.replace(unpack(data, RecordRow), sequence=number) for number, data in rows]
 
 
-_KINDS = frozenset(RecordKind)
+def _encode_body(body: RecordBody) -> bytes:
+    encoded: _EncodedBody = (
+        pack_names(delta.path for delta in body.deltas),
+        [delta.before for delta in body.deltas],
+        [delta.after for delta in body.deltas],
+        pack_names(path for move in body.moves for path in move),
+        pack_names(body.brought_in),
+    )
+    return compress(msgspec.msgpack.encode(encoded))
 
 
-def _is_known(row: RecordRow) -> bool:
-    return row.kind in _KINDS
+def _has_known_kind(row: RecordRow) -> bool:
+    return row.kind in _KNOWN_KINDS

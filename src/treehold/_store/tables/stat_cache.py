@@ -1,4 +1,8 @@
-"""What each directory looked like when its files were last read. A cache: losing it costs only time."""
+"""The stat cache: what `stat` said about each directory's entries when their contents were last read.
+
+A scan need not read a file whose `stat` is unchanged. Losing the cache costs only time. Its table is named
+`fingerprints`.
+"""
 
 import os
 
@@ -10,69 +14,84 @@ from treehold._store.database import Database
 
 
 class StatCacheRow(msgspec.Struct, array_like=True, gc=False):
-    """One directory."""
+    """What is cached about one directory. It is stored as an array, so the order of the fields is fixed."""
 
     listing: bytes
-    """The names and their `Stat`s."""
+    """The names in it and their `Stat`s, encoded."""
     rules: bytes
-    """A digest of the ignore rules that came from above."""
+    """A digest of the ignore rules that it inherited from its ancestors."""
     index: str
-    """The git index that was consulted here, if one was."""
+    """Identifies the git index that was consulted here, if one was."""
     gitignore: bytes
+    """The content of its own `.gitignore`."""
     entry: Entry
+    """The entry that the scan made for it."""
     subdirectories: bytes
-    """The names of those that were entered."""
+    """The packed names of the subdirectories that the scan entered."""
     statuses: list[int]
+    """The ignore status of each of those subdirectories."""
     subtrees: list[Entry]
+    """The entry of each of those subdirectories."""
 
 
 _decoder = msgspec.msgpack.Decoder(StatCacheRow)
 
 
 def decode_stat_cache_row(data: bytes | None) -> StatCacheRow | None:
+    """Decode a row that `StatCacheTable.beneath` returned. Return None for one that is absent or damaged."""
+    if data is None:
+        return None
     try:
-        return None if data is None else _decoder.decode(data)
+        return _decoder.decode(data)
     except (msgspec.DecodeError, TypeError):
         return None
 
 
 class StatCacheTable:
-    def __init__(self, database: Database, mount: str) -> None:
+    """The stat cache of one tree: the workspace's own, or a checkout's."""
+
+    def __init__(self, database: Database, tree_key: str) -> None:
+        """Use the rows that have `tree_key` in their `mount` column."""
         self._database = database
-        self._mount = mount
+        self._tree_key = tree_key
 
     def beneath(self, path: str) -> dict[str, bytes]:
-        """The rows of a directory and all beneath it, for `decode`. One query is far quicker than one each."""
-        rows = [
-            row
-            for condition, parameters in self._within(path)
-            for row in self._database.query(f"SELECT path, data {condition}", parameters)
-        ]
-        return {os.fsdecode(name): data for name, data in rows}
+        """Return the encoded rows of a directory and of all beneath it, by path.
+
+        This is far quicker than a `get` for each. Decode those that are needed with `decode_stat_cache_row`.
+        """
+        rows = []
+        for condition, parameters in self._conditions(path, recursive=True):
+            rows += self._database.query(f"SELECT path, data FROM fingerprints WHERE {condition}", parameters)
+        return {os.fsdecode(encoded_path): data for encoded_path, data in rows}
 
     def get(self, path: str) -> StatCacheRow | None:
+        """Return a directory's row, or None if it is absent or damaged."""
         sql = "SELECT data FROM fingerprints WHERE mount = ? AND path = ?"
-        rows = self._database.query(sql, (self._mount, os.fsencode(path)))
+        rows = self._database.query(sql, (self._tree_key, os.fsencode(path)))
         return decode_stat_cache_row(rows[0][0]) if rows else None
 
     def put(self, rows: dict[str, StatCacheRow]) -> None:
-        """The objects that the rows name must be stored already."""
+        """Store rows, given by path. The objects that they name must be stored already."""
         self._database.execute_many(
             "INSERT OR REPLACE INTO fingerprints VALUES (?, ?, ?)",
-            ((self._mount, os.fsencode(path), msgspec.msgpack.encode(row)) for path, row in rows.items()),
+            ((self._tree_key, os.fsencode(path), msgspec.msgpack.encode(row)) for path, row in rows.items()),
         )
 
     def forget(self, path: str = ROOT, *, recursive: bool = True) -> None:
-        """Drop a directory and, if `recursive`, all beneath it."""
-        alone = "FROM fingerprints WHERE mount = ? AND path = ?", (self._mount, os.fsencode(path))
-        for condition, parameters in self._within(path) if recursive else [alone]:
-            self._database.execute(f"DELETE {condition}", parameters)
+        """Delete the row of a directory and, if `recursive`, those of all beneath it."""
+        for condition, parameters in self._conditions(path, recursive=recursive):
+            self._database.execute(f"DELETE FROM fingerprints WHERE {condition}", parameters)
 
-    def _within(self, path: str) -> list[tuple[str, tuple[object, ...]]]:
-        rows, name = "FROM fingerprints WHERE mount = ?", os.fsencode(path)
+    def _conditions(self, path: str, *, recursive: bool) -> list[tuple[str, tuple[object, ...]]]:
+        """Return the SQL conditions, with their parameters, that between them select a directory's rows."""
+        key = self._tree_key
+        encoded = os.fsencode(path)
+        itself = ("mount = ? AND path = ?", (key, encoded))
+        if not recursive:
+            return [itself]
         if path == ROOT:
-            return [(rows, (self._mount,))]
-        return [
-            (rows + " AND path = ?", (self._mount, name)),
-            (rows + " AND path > ? AND path < ?", (self._mount, name + b"/", name + b"0")),
-        ]
+            return [("mount = ?", (key,))]
+        # "0" is the byte after "/", so this range of the index holds just the paths that begin with "path/".
+        descendants = ("mount = ? AND path > ? AND path < ?", (key, encoded + b"/", encoded + b"0"))
+        return [itself, descendants]

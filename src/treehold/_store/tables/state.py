@@ -1,4 +1,4 @@
-"""What the store knows of a mount now: its identity, what to capture, and its last known tree."""
+"""The `mounts` and `touched` tables: the present state of the tree, and a short log of recently changed paths."""
 
 from collections.abc import Iterable
 
@@ -10,67 +10,91 @@ from treehold._store.codec import pack, unpack
 from treehold._store.database import Database
 
 DEFAULT_MAX_FILE_SIZE = 100 << 20
-_TOUCHED_KEPT = 1000
+_TOUCH_LOG_LENGTH = 1000
 
 
 class CaptureOptions(msgspec.Struct, frozen=True):
+    """Which of a mount's files are saved. They are stored, so that every process saves the same ones."""
+
     ignore: tuple[str, ...] = ()
+    """More patterns to ignore."""
     unignore: tuple[str, ...] = ()
+    """Patterns to save although other rules ignore them."""
     gitignore: bool = True
+    """Whether git's ignore rules apply."""
     max_file_size: int | None = DEFAULT_MAX_FILE_SIZE
+    """Larger files are omitted. None means that there is no limit."""
 
 
 class MountState(msgspec.Struct, frozen=True):
+    """What the store knows about a mount.
+
+    The fields from `points` on are about the whole tree, and are used only in the root mount's row.
+    """
+
     identity: str | None = None
+    """The token by which the mount's root directory is recognised, or None if it has not been seen."""
     location: str | None = None
+    """Where that directory was."""
     options: CaptureOptions = CaptureOptions()
     points: tuple[str, ...] = ()
-    """Every mount that the store has had."""
+    """Every mount point that the store has had."""
     latest: Entry = UNSEEN
+    """The last known tree."""
     ignored_sizes: Entry | None = msgspec.field(default=None, name="shadow")
-    """The sizes of what was last seen beneath its omitted directories."""
+    """A tree of the sizes that were last seen beneath the omitted directories of `latest`."""
     is_suspect: bool = False
-    """Damage has been found, so the next walk trusts neither fingerprints nor stored objects."""
+    """Whether damage has been found, so that the next scan must trust neither the stat cache nor the objects."""
     gc_count: int = msgspec.field(default=0, name="sweeps")
-    """How many compactions there have been. Objects may have gone at each."""
+    """How many compactions there have been. Each may have deleted objects that no row named yet."""
     gc_time: float = msgspec.field(default=0, name="swept_at")
+    """When the last compaction ran, in seconds since the epoch."""
     size_after_gc: int = msgspec.field(default=0, name="swept_size")
+    """The size of the database after the last compaction."""
     dropped: dict[str, int] = {}
-    """For each author ("" for none): the last record of a step that compaction has dropped."""
+    """For each author ("" for none), the sequence number of their last change that compaction has dropped."""
 
 
 class StateTable:
+    """One mount's state, and the touch log that all mounts share."""
+
     def __init__(self, database: Database, mount: str) -> None:
         self._database = database
         self._mount = mount.encode("utf-8", "backslashreplace").decode()
-        self._decoded = "", MountState()
+        # The JSON that was seen last, and its value. They are one tuple, so that threads never see a mixed pair.
+        self._cached = ("", MountState())
 
     def get(self) -> MountState:
+        """Return the state as it is in the database now, or the default state if none is stored."""
         rows = self._database.query("SELECT state FROM mounts WHERE mount = ?", (self._mount,))
-        text, decoded = rows[0][0] if rows else "", self._decoded
-        if text != decoded[0]:
-            decoded = self._decoded = text, unpack(text, MountState) if text else MountState()
-        return decoded[1]
+        text = rows[0][0] if rows else ""
+        cached_text, state = self._cached
+        if text != cached_text:
+            state = unpack(text, MountState) if text else MountState()
+            self._cached = (text, state)
+        return state
 
     def update(self, **fields: object) -> None:
+        """Set some fields of the `MountState`, durably."""
         with self._database.transaction(durable=True):
             state = msgspec.structs.replace(self.get(), **fields)
             text = pack(state)
             self._database.execute("INSERT OR REPLACE INTO mounts VALUES (?, ?)", (self._mount, text))
-            self._decoded = text, state
+            self._cached = (text, state)
 
     def touch_position(self) -> int:
-        """A place in the log of touched paths, for `touched_since`."""
-        return int(self._database.query("SELECT coalesce(max(number), 0) FROM touched")[0][0])
+        """Return the present end of the touch log, to pass to `touched_since` later."""
+        return self._database.query_number("SELECT coalesce(max(number), 0) FROM touched")
 
     def touch(self, paths: Iterable[str]) -> None:
-        """Tell the walks that are under way, in any process, that their view of these paths may be stale."""
+        """Log paths as changed, so that scans that are under way, in any process, read them again."""
         number = self._database.execute("INSERT INTO touched (paths) VALUES (?)", (pack_names(paths),))
-        self._database.execute("DELETE FROM touched WHERE number <= ?", (number - _TOUCHED_KEPT,))
+        self._database.execute("DELETE FROM touched WHERE number <= ?", (number - _TOUCH_LOG_LENGTH,))
 
-    def touched_since(self, mark: int) -> set[str] | None:
-        """None if the log no longer reaches back so far."""
-        rows = self._database.query("SELECT number, paths FROM touched WHERE number > ? ORDER BY 1", (mark,))
-        if rows and rows[0][0] != mark + 1:
+    def touched_since(self, position: int) -> set[str] | None:
+        """Return the paths logged since a `touch_position`, or None if the log no longer goes back so far."""
+        sql = "SELECT number, paths FROM touched WHERE number > ? ORDER BY number"
+        rows = self._database.query(sql, (position,))
+        if rows and rows[0][0] != position + 1:
             return None
         return {path for _, paths in rows for path in unpack_names(paths)}

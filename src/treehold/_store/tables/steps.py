@@ -1,4 +1,8 @@
-"""Steps, and the intervals in which they are recording."""
+"""The `steps` and `intervals` tables.
+
+A step is the unit of undo: a group of records, which may be part of a larger step. An interval is a span of
+time in which changes found on the disk are attributed to a step.
+"""
 
 import time
 from collections.abc import Iterator
@@ -9,124 +13,162 @@ import msgspec
 from treehold._git.repository import Head, Heads
 from treehold._objects.entry import Entry
 from treehold._store.codec import pack, unpack
-from treehold._store.database import Database
+from treehold._store.database import NO_LIMIT, Database
 from treehold._store.tables.records import Recording, RecordTable
 
 
 class StepKind(StrEnum):
+    """What made a step."""
+
     RECORDING = "recording"
+    """A call of `record`. The step has whatever changed while it was recording."""
     APPLY = "apply"
+    """An edit, or a batch of edits."""
     COMMIT = "commit"
+    """The commit of a transaction."""
     RESTORE = "restore"
+    """A restore of an earlier revision."""
     UNDO = "undo"
+    """An undo."""
     REDO = "redo"
+    """A redo."""
     RECOVERY = "recovery"
+    """The rollback of an unfinished batch, or the rescue of what another program wrote during a batch."""
 
 
 class StepRow(msgspec.Struct):
+    """One step, as it is stored."""
+
     kind: str
+    """A `StepKind`. It is a plain string, so that the kinds of later versions can be decoded."""
     author: str | None
     label: str | None
     parent: int | None
+    """The number of the step that it is part of."""
     before: Entry
+    """The whole tree when it began."""
     after: Entry
+    """The whole tree after its last change."""
     heads_before: Heads
     heads_after: Heads
     head_moves: dict[str, tuple[Head, Head]] = {}
     """The repositories whose HEAD moved while the step was recording: from where, and to where."""
     uncertain: bool = False
+    """Whether a process died while recording it, so that it may include changes made afterwards."""
     recording: str = Recording.FULL
     sequence: int = 0
-    """The last record before it began."""
+    """The sequence number of the last record before it began."""
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
+    """Given by `StepTable.add`. No number is given out twice."""
 
 
 class Interval(msgspec.Struct):
+    """A span of time in which a step is recording. It is stored only while it is open."""
+
     step: int
     claim: str
-    """The lock that its process holds for as long as it lives."""
+    """The name that its process claims, by which others can tell whether that process is alive."""
     heads: Heads
+    """Where the HEAD of each git repository was when it began."""
     began_ns: int
     saved: dict[str, Entry | None] = {}
-    """Omitted files that it follows, as they were when it began."""
+    """The omitted files whose changes it records all the same, as they were when it began."""
     number: int = 0
 
 
 class StepTable:
+    """The steps of a store, and the intervals that are open."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, row: StepRow) -> StepRow:
+        """Insert a new step, set its `sequence` and its `number`, and return it."""
         row.sequence = RecordTable(self._database).last_sequence()
         sql = "INSERT INTO steps (parent, data) VALUES (?, ?)"
         row.number = self._database.execute(sql, (row.parent, pack(row)))
         return row
 
     def save(self, row: StepRow) -> None:
+        """Store the changes to an existing step. Its parent must not have changed."""
         self._database.execute("UPDATE steps SET data = ? WHERE number = ?", (pack(row), row.number))
 
     def drop(self, numbers: list[int]) -> None:
+        """Delete steps, but not their records."""
         self._database.execute_many("DELETE FROM steps WHERE number = ?", [(number,) for number in numbers])
 
     def count(self) -> int:
-        return int(self._database.query("SELECT count(*) FROM steps")[0][0])
+        """Return how many steps there are."""
+        return self._database.query_number("SELECT count(*) FROM steps")
 
     def get(self, number: int) -> StepRow | None:
-        return next(iter(self._select("WHERE number = ?", number)), None)
+        """Return the step with this number, if there is one."""
+        return self._select_one("WHERE number = ?", number)
 
     def all(self, limit: int | None = None) -> list[StepRow]:
-        """The newest `limit`, oldest first."""
-        return self._select("ORDER BY number DESC LIMIT ?", -1 if limit is None else limit)[::-1]
+        """Return all the steps, or the newest `limit` of them, oldest first."""
+        rows = self._select("ORDER BY number DESC LIMIT ?", NO_LIMIT if limit is None else limit)
+        rows.reverse()
+        return rows
 
     def latest_outermost(self) -> StepRow | None:
-        return next(
-            iter(
-                self._select(
-                    "WHERE parent IS NULL AND json_extract(data, '$.recording') = 'full' ORDER BY number DESC LIMIT 1"
-                )
-            ),
-            None,
+        """Return the newest step that is recorded in full and is not part of another, if there is one."""
+        return self._select_one(
+            "WHERE parent IS NULL AND json_extract(data, '$.recording') = 'full' ORDER BY number DESC LIMIT 1"
         )
 
     def with_ancestors(self, number: int | None) -> Iterator[StepRow]:
-        """A step, then each step that it is part of."""
-        while number is not None and (row := self.get(number)) is not None:
+        """Yield a step, and then each step that it is part of, innermost first."""
+        while number is not None:
+            row = self.get(number)
+            if row is None:
+                return
             yield row
             number = row.parent
 
     def with_descendants(self, number: int) -> list[int]:
-        """A step and every step that is part of it."""
+        """Return the numbers of a step and of every step that is part of it."""
         sql = """WITH RECURSIVE family(number) AS (
             SELECT ? UNION SELECT steps.number FROM steps JOIN family ON steps.parent = family.number
         ) SELECT number FROM family"""
         return [member for (member,) in self._database.query(sql, (number,))]
 
     def set_end_state(self, number: int, tree: Entry, heads: Heads) -> None:
-        """Note the state after a step, which is also the state after each step that it is part of."""
+        """Store the tree and the heads after a step, in it and in each step that it is part of."""
         for row in self.with_ancestors(number):
-            row.after, row.heads_after = tree, row.heads_after | heads
+            row.after = tree
+            row.heads_after = row.heads_after | heads
             self.save(row)
 
     def intervals(self) -> list[Interval]:
-        """The open ones, oldest first."""
+        """Return the open intervals, oldest first."""
         rows = self._database.query("SELECT number, data FROM intervals ORDER BY number")
         return [msgspec.structs.replace(unpack(data, Interval), number=number) for number, data in rows]
 
     def open_interval(self, interval: Interval) -> Interval:
+        """Insert a new interval, set its `number`, and return it."""
         interval.number = self._database.execute("INSERT INTO intervals (data) VALUES (?)", (pack(interval),))
         return interval
 
     def close_interval(self, interval: Interval, tree: Entry, heads: Heads, *, uncertain: bool) -> None:
+        """Delete an interval, and store in its step the state at its end and the HEADs that moved during it."""
         self._database.execute("DELETE FROM intervals WHERE number = ?", (interval.number,))
-        if (row := self.get(interval.step)) is not None:
-            row.uncertain |= uncertain
-            for repository, head in heads.items():
-                if interval.heads.get(repository, head) != head:
-                    row.head_moves[repository] = interval.heads[repository], head
-            self.save(row)
-            self.set_end_state(row.number, tree, heads)
+        step = self.get(interval.step)
+        if step is None:
+            return
+        if uncertain:
+            step.uncertain = True
+        for repository, head in heads.items():
+            if repository in interval.heads and interval.heads[repository] != head:
+                step.head_moves[repository] = (interval.heads[repository], head)
+        self.save(step)
+        self.set_end_state(step.number, tree, heads)
 
-    def _select(self, condition: str, *parameters: object) -> list[StepRow]:
-        rows = self._database.query("SELECT number, data FROM steps " + condition, parameters)
+    def _select_one(self, clauses: str, *parameters: object) -> StepRow | None:
+        rows = self._select(clauses, *parameters)
+        return rows[0] if rows else None
+
+    def _select(self, clauses: str, *parameters: object) -> list[StepRow]:
+        rows = self._database.query(f"SELECT number, data FROM steps {clauses}", parameters)
         return [msgspec.structs.replace(unpack(data, StepRow), number=number) for number, data in rows]

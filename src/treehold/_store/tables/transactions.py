@@ -1,4 +1,7 @@
-"""Open transactions, and the directories that they are checked out in."""
+"""The `transactions` and `checkouts` tables: open transactions, and the directories that hold their drafts.
+
+These are treehold's transactions, each a base tree and a draft. SQLite's are in `_store.database`.
+"""
 
 import time
 from collections.abc import Iterator
@@ -13,7 +16,7 @@ from treehold._store.database import Database
 
 
 class StoredConflict(msgspec.Struct):
-    """A conflict, with its three sides as they were when it was found. Directories are whole."""
+    """A conflict, with its three sides as they were when it was found. Directories are not shallow."""
 
     path: str
     kind: ConflictKind
@@ -21,140 +24,189 @@ class StoredConflict(msgspec.Struct):
     parent: Entry | None
     draft: Entry | None
     parent_path: str
+    """Where the entry is in the parent. It differs from `path` if the draft moved it."""
     draft_path: str
-    """One of these two differs from `path` if the other side moved the file."""
+    """Where the entry is in the draft. It differs from `path` if the parent moved it."""
     base_path: str
     is_standing: bool = False
-    """A rebase has moved the base past it, so no merge would find it again."""
+    """Whether a rebase has moved the base past it, so that no merge would find it again."""
 
     @property
     def paths(self) -> set[str]:
+        """Its paths in the parent and in the draft."""
         return {self.parent_path, self.draft_path}
 
 
 class DeferredRequest(msgspec.Struct, frozen=True):
-    """A request that an edit of the draft made, and that its commit could not tell from the trees."""
+    """A request that an edit of the draft made, kept for the commit to put to the rules.
+
+    The commit could not work it out from the trees, in which a copy, for one, is just a new file.
+    """
 
     operation: str
     paths: tuple[str, ...]
-    places: tuple[str, ...]
-    """It matters only to a commit that changes one of these."""
+    places: tuple[str, ...] = msgspec.field(name="places")
+    """The request matters only to a commit that changes one of these paths."""
     made: Entry | None = None
-    """For a copy or a hard link, what it put at the last path."""
+    """For a copy or a hard link, what it put at the last of `paths`."""
 
 
 class TransactionRow(msgspec.Struct):
+    """One open transaction, as it is stored."""
+
     name: str | None
+    """None for a transaction that ends with its process."""
     label: str | None
     author: str | None
     claim: str
-    """The lock that the process of an unnamed one holds."""
+    """The name that the process of an unnamed transaction claims, to show that it is alive."""
     base: Entry
+    """The parent's tree when the transaction began, or was last rebased."""
     tree: Entry
+    """The draft."""
     heads: Heads
+    """Where the HEAD of each git repository was at the base."""
     sequence: int
-    """The last record before its base."""
+    """The sequence number of the last record before its base."""
     moves: list[Move] = []
-    """From the base to the draft."""
+    """The renames from the base to the draft."""
     commits: list[int] = []
-    """The records since then in which it committed moves of its own."""
+    """The records since the base in which it committed moves of its own."""
     hard_links: dict[str, str] = msgspec.field(default_factory=dict, name="twins")
     """Each hard link that the draft has made, with the path that it is another name for."""
     conflicts: list[StoredConflict] = msgspec.field(default_factory=list, name="disputes")
     deferred_requests: list[DeferredRequest] = msgspec.field(default_factory=list, name="asked")
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
+    """Given by `TransactionTable.add`. No number is given out twice."""
 
     def entries(self) -> Iterator[Entry]:
-        sides = (side for each in self.conflicts for side in (each.base, each.parent, each.draft))
-        return filter(None, (self.base, self.tree, *sides))
+        """Yield the entries whose objects it needs: its base, its draft, and the sides of its conflicts."""
+        yield self.base
+        yield self.tree
+        for conflict in self.conflicts:
+            for side in (conflict.base, conflict.parent, conflict.draft):
+                if side is not None:
+                    yield side
 
 
 class CheckoutRow(msgspec.Struct):
+    """One checkout: a real directory that holds a draft, or that waits in the pool to be reused."""
+
     name: str
-    """Of its directory."""
+    """The name of its directory."""
     owner: int | None = None
-    """It is in the pool unless this transaction is open."""
+    """The number of the transaction that had it last. It is in the pool unless that transaction is open."""
     tree: Entry | None = msgspec.field(default=None, name="held")
-    """What the directory held at the last look, with nothing omitted. None until it has been filled."""
+    """What the directory held at the last scan, with nothing omitted. None until it has been populated."""
     identity: str = ""
+    """The token by which its directory is recognised."""
     share: list[str] = []
-    """As the caller named them."""
+    """What the caller asked to share with the parent, as the caller named it."""
     shared: list[str] = []
+    """The paths that this came to. Each is a link into the parent."""
     hidden: list[str] = []
-    """What the rules keep out of it."""
+    """The paths that the rules keep out of it."""
     heads: Heads = {}
-    """What each repository in it was given."""
+    """The HEAD that each repository in it was given."""
     refs: dict[str, str] = {}
-    """Likewise, a hash of all its refs."""
+    """A hash of all the refs that each repository in it was given."""
     dropped: list[str] = []
+    """The paths of unsaved entries that were deleted from it, which the draft's status reports."""
     number: int = 0
 
 
 class TransactionTable:
+    """The open transactions of a store."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, row: TransactionRow) -> TransactionRow:
+        """Insert a new transaction, set its `number`, and return it."""
         sql = "INSERT INTO transactions (name, data) VALUES (?, ?)"
-        row.number = self._database.execute(sql, (row.name and pack(row.name), pack(row)))
+        row.number = self._database.execute(sql, (_name_column(row), pack(row)))
         return row
 
     def save(self, row: TransactionRow) -> None:
+        """Store the changes to an existing transaction."""
         sql = "UPDATE transactions SET name = ?, data = ? WHERE number = ?"
-        self._database.execute(sql, (row.name and pack(row.name), pack(row), row.number))
+        self._database.execute(sql, (_name_column(row), pack(row), row.number))
 
     def drop(self, number: int) -> None:
+        """Delete a transaction, which puts its checkout back in the pool."""
         self._database.execute("DELETE FROM transactions WHERE number = ?", (number,))
 
     def get(self, number: int | None) -> TransactionRow | None:
-        return next(iter(self._select("WHERE number = ?", number)), None)
+        """Return the transaction with this number, if it is open."""
+        return self._select_one("WHERE number = ?", number)
 
     def named(self, name: str) -> TransactionRow | None:
-        return next(iter(self._select("WHERE name = ?", pack(name))), None)
+        """Return the transaction with this name, if there is one."""
+        return self._select_one("WHERE name = ?", pack(name))
 
     def unnamed(self) -> list[TransactionRow]:
+        """Return the transactions that have no name."""
         return self._select("WHERE name IS NULL")
 
     def all(self) -> list[TransactionRow]:
+        """Return every open transaction, oldest first."""
         return self._select("ORDER BY number")
 
     def free_name(self, stem: str, number: int) -> str:
-        while self.named(name := f"{stem}-{number}"):
+        """Return the first unused name of the form `stem-N`, counting up from `number`."""
+        while self.named(f"{stem}-{number}") is not None:
             number += 1
-        return name
+        return f"{stem}-{number}"
 
-    def _select(self, condition: str, *parameters: object) -> list[TransactionRow]:
-        rows = self._database.query("SELECT number, data FROM transactions " + condition, parameters)
+    def _select_one(self, clauses: str, *parameters: object) -> TransactionRow | None:
+        rows = self._select(clauses, *parameters)
+        return rows[0] if rows else None
+
+    def _select(self, clauses: str, *parameters: object) -> list[TransactionRow]:
+        rows = self._database.query(f"SELECT number, data FROM transactions {clauses}", parameters)
         return [msgspec.structs.replace(unpack(data, TransactionRow), number=number) for number, data in rows]
 
 
 class CheckoutTable:
+    """The checkouts of a store, both in use and in the pool."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, row: CheckoutRow) -> None:
+        """Insert a new checkout into the pool. `row` is not given its number: get that from `free`."""
         self._database.execute("INSERT INTO checkouts (data) VALUES (?)", (pack(row),))
 
     def save(self, row: CheckoutRow) -> None:
+        """Store the changes to an existing checkout."""
         sql = "UPDATE checkouts SET owner = ?, data = ? WHERE number = ?"
         self._database.execute(sql, (row.owner, pack(row), row.number))
 
     def drop(self, number: int) -> None:
+        """Delete a checkout's row, but not its directory."""
         self._database.execute("DELETE FROM checkouts WHERE number = ?", (number,))
 
     def of(self, owner: int) -> CheckoutRow | None:
-        return next(iter(self._select("WHERE owner = ?", owner)), None)
+        """Return the checkout of the transaction with this number, if it has one."""
+        rows = self._select("WHERE owner = ?", owner)
+        return rows[0] if rows else None
 
     def free(self) -> list[CheckoutRow]:
-        """The one that was used last comes first: it is likely to differ least."""
+        """Return the checkouts in the pool. The one used last comes first, as it is likely to differ least."""
         return self._select(
             "WHERE owner IS NULL OR owner NOT IN (SELECT number FROM transactions) ORDER BY owner DESC"
         )
 
     def all(self) -> list[CheckoutRow]:
+        """Return every checkout."""
         return self._select("")
 
-    def _select(self, condition: str, *parameters: object) -> list[CheckoutRow]:
-        rows = self._database.query("SELECT number, data FROM checkouts " + condition, parameters)
+    def _select(self, clauses: str, *parameters: object) -> list[CheckoutRow]:
+        rows = self._database.query(f"SELECT number, data FROM checkouts {clauses}", parameters)
         return [msgspec.structs.replace(unpack(data, CheckoutRow), number=number) for number, data in rows]
+
+
+def _name_column(row: TransactionRow) -> str | None:
+    """Return the value for the `name` column. It is NULL for an unnamed transaction, so many can exist."""
+    return pack(row.name) if row.name else row.name
