@@ -24,16 +24,16 @@ _MOVES = "moves of directories"
 class _Change:
     values: dict
     """By `(inode, "data")`, `(inode, "mode")` or `(directory's inode, "name", name)`."""
-    needs: list = field(default_factory=list)
+    prerequisites: list = field(default_factory=list)
     is_safe: bool = False
 
 
-def _with_needs(changes):
+def _with_prerequisites(changes):
     found, waiting = set(), list(changes)
     while waiting:
         if (change := waiting.pop()) not in found:
             found.add(change)
-            waiting += change.needs
+            waiting += change.prerequisites
     return found
 
 
@@ -44,7 +44,7 @@ def _some(changes, rng):
 
 def _all_but_one(changes, rng):
     lost = rng.choice(changes) if changes else None
-    return [change for change in changes if lost not in _with_needs([change])]
+    return [change for change in changes if lost not in _with_prerequisites([change])]
 
 
 LOSSES = {
@@ -64,7 +64,7 @@ class Power:
     def __init__(self, root, database, image):
         self._root, self._database, self._limbo = root, database, root.with_name("limbo")
         self._limbo.mkdir()
-        self._commits, self._doubtful = [image], []
+        self._commits, self._failed_commits = [image], []
         self._changes, self._last, self._made = [], {}, {}
         self._kinds, self._now, self._watched = {}, {}, []
         for path in [root, *self._entries(root)]:
@@ -81,7 +81,7 @@ class Power:
         try:
             yield
         finally:
-            self._look()
+            self._note_changes()
             self._watched = outer
 
     def remove(self, path):
@@ -91,24 +91,26 @@ class Power:
         self._to_limbo(path)
 
     def synced(self, fd):
-        self._look()
+        self._note_changes()
         inode = os.fstat(fd).st_ino
-        for change in _with_needs(c for c in self._changes if any(key[0] == inode for key in c.values)):
+        for change in _with_prerequisites(
+            c for c in self._changes if any(key[0] == inode for key in c.values)
+        ):
             change.is_safe = True
 
     def committed(self, image, *, is_synced):
         if image != self._commits[-1]:  # SQLite syncs nothing for a transaction that wrote nothing
             self._commits = [image] if is_synced else [*self._commits, image]
-            self._doubtful = [] if is_synced else self._doubtful
+            self._failed_commits = [] if is_synced else self._failed_commits
 
     def failed_to_sync(self, image):
         """Such a commit is in the log, where SQLite finds it after a crash unless it has been written over."""
-        self._doubtful = [image]
+        self._failed_commits = [image]
 
     def cut(self, loss, rng):
         """Leave the tree and the store as they might be found afterwards. The store must be closed."""
         choose_changes, choose_commit = LOSSES[loss]
-        kept = _with_needs(choose_changes([each for each in self._changes if not each.is_safe], rng))
+        kept = _with_prerequisites(choose_changes([each for each in self._changes if not each.is_safe], rng))
         values = dict(self._first)
         for change in self._changes:
             if change.is_safe or change in kept:
@@ -118,9 +120,9 @@ class Power:
         self._build(self._root, values)
         shutil.rmtree(self._limbo)
         assert not os.path.exists(f"{self._database}-wal")
-        self._database.write_bytes(choose_commit(self._commits + self._doubtful, rng))
+        self._database.write_bytes(choose_commit(self._commits + self._failed_commits, rng))
 
-    def _look(self):
+    def _note_changes(self):
         present = {path: path.lstat() for path in self._watched if os.path.lexists(path)}
         names = {
             _name(path): present[path].st_ino if path in present else None
@@ -135,12 +137,12 @@ class Power:
                     self._note({key: value})
 
     def _note_names(self, names, present):
-        needs = [self._made[key[0]] for key in names if len(names) > 1 and key[0] in self._made]
+        prerequisites = [self._made[key[0]] for key in names if len(names) > 1 and key[0] in self._made]
         for gone in {self._now.get(key) for key in names} - set(names.values()):
-            needs += [change for key, change in self._last.items() if key[:2] == (gone, "name")]
-        change = self._note(names, needs)
+            prerequisites += [change for key, change in self._last.items() if key[:2] == (gone, "name")]
+        change = self._note(names, prerequisites)
         if len({key[0] for key in names}) > 1 and any(stat.S_ISDIR(found.st_mode) for found in present):
-            change.needs += filter(None, [self._last.get(_MOVES)])
+            change.prerequisites += filter(None, [self._last.get(_MOVES)])
             self._last[_MOVES] = change
         for found in present:
             if (inode := found.st_ino) not in self._kinds:
@@ -152,8 +154,8 @@ class Power:
                 self._first |= blank
                 self._now |= blank
 
-    def _note(self, values, needs=()):
-        change = _Change(values, [*needs, *(self._last[key] for key in values if key in self._last)])
+    def _note(self, values, prerequisites=()):
+        change = _Change(values, [*prerequisites, *(self._last[key] for key in values if key in self._last)])
         self._changes.append(change)
         self._last |= dict.fromkeys(values, change)
         self._now |= values
@@ -168,13 +170,13 @@ class Power:
                 yield from self._entries(path, opening=opening)
 
     def _to_limbo(self, path):
-        place = self._limbo / str(path.lstat().st_ino)
-        path.unlink() if os.path.lexists(place) else path.rename(place)
+        parked = self._limbo / str(path.lstat().st_ino)
+        path.unlink() if os.path.lexists(parked) else path.rename(parked)
 
     def _build(self, directory, values):
-        holder = directory.lstat().st_ino, "name"
+        names_key = directory.lstat().st_ino, "name"
         for key, inode in values.items():
-            if key[:2] != holder or inode is None:
+            if key[:2] != names_key or inode is None:
                 continue
             path, waiting, kind = directory / key[2], self._limbo / str(inode), self._kinds[inode]
             if kind == stat.S_IFDIR:

@@ -1,4 +1,4 @@
-"""The operations that are swept. Between them they take every kind of action that a batch has."""
+"""The operations that the fault sweeps run. Between them they take every kind of action that a batch has."""
 
 import random
 import shutil
@@ -59,7 +59,7 @@ class Scenario:
     """Given the root, which holds `tree`."""
     lead_in: Callable = lambda ws: None
     """It meets no fault, but what it leaves unsynced can be lost."""
-    take_back: Callable = lambda ws: ws.undo()
+    reverse: Callable = lambda ws: ws.undo()
     tree: dict = field(default_factory=TREE.copy)
     disk: Callable = Disk
     is_batch: bool = True
@@ -113,7 +113,7 @@ def _compact(ws):
 
 
 APPLY = Scenario("apply", lambda ws: ws.apply(EDITS))
-UNDO = Scenario("undo", lambda ws: ws.undo(), _record, take_back=lambda ws: ws.redo())
+UNDO = Scenario("undo", lambda ws: ws.undo(), _record, reverse=lambda ws: ws.redo())
 EDIT = Scenario("edit", lambda ws: ws.write_text("pkg/a", "new"))
 MOVING = Scenario("moves", lambda ws: ws.apply(MOVES))
 MOVE_AFTER_EDIT = Scenario("move-after-edit", lambda ws: ws.move("pkg", "lib"), lead_in=EDIT.run)
@@ -133,7 +133,7 @@ CHECKPOINT = Scenario(
     "checkpoint",
     lambda ws: ws.checkpoint(),
     _checkpoint_and_change,
-    take_back=lambda ws: None,
+    reverse=lambda ws: None,
     is_batch=False,
 )
 SCENARIOS = [

@@ -79,7 +79,7 @@ class Sweep:
                     trial.lose_power(loss, rng)
 
     def lose_power_in_rollback(self, size):
-        """After an error in the commit that starts the landing, or in the one that decides."""
+        """After an error in the commit that starts applying the batch, or in the one that decides."""
         for failure in (point + 1 for point in self._advances()):
             with self.trial(failure) as trial:
                 trial.run((failure, EIO))
@@ -109,15 +109,15 @@ class Sweep:
                 raise
 
     def _advances(self):
-        """The calls that write LANDING and COMMITTED. The commit of each is the next."""
+        """The calls that write APPLYING and COMMITTED. The commit of each is the next."""
         return [point for point in self.points if self.log[point - 1].startswith("UPDATE journal")]
 
     def _stops(self):
-        landing, committed = self._advances()
+        applying, committed = self._advances()
         moving = [
-            point for point in range(landing, committed) if self.log[point - 1].startswith(("ren", "exch"))
+            point for point in range(applying, committed) if self.log[point - 1].startswith(("ren", "exch"))
         ]
-        return [landing, moving[len(moving) // 2] + 1, committed, committed + 2]
+        return [applying, moving[len(moving) // 2] + 1, committed, committed + 2]
 
     def _random(self, *seed):
         return random.Random(" ".join(map(str, (self.scenario, *seed))))

@@ -55,8 +55,8 @@ def filled(disk, but):
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
 def test_a_disk_that_fills_up_at_any_page(sweep_of, tmp_path, scenario, full):
     with mounted(tmp_path / "small", "tmpfs", "size=3m") as disk:
-        places = ["tree_disk", "store_disk"] if full == "both" else [f"{full}_disk"]
-        sweep, errors = sweep_of(scenario, **dict.fromkeys(places, disk)), []
+        disks = ["tree_disk", "store_disk"] if full == "both" else [f"{full}_disk"]
+        sweep, errors = sweep_of(scenario, **dict.fromkeys(disks, disk)), []
         for pages in [0, *sweep.sample(range(1, 6 if full == "tree" else 60), 2, full)]:
             with sweep.trial(pages, "pages free") as trial:
                 trial.ws.checkpoints()
@@ -106,7 +106,7 @@ def test_faults_under_a_coarse_clock(sweep_of, coarse, scenario):
     sweep.lose_power(10)
 
 
-def test_a_write_that_changes_no_fingerprint_is_not_lost(coarse):
+def test_a_write_that_changes_no_stat_is_not_lost(coarse):
     root = coarse / "root"
     make(root, {"a": b"000"})
     filesystem = Watched(root)

@@ -54,10 +54,10 @@ SABOTAGE = {
     "the sync of new files": (stage, "sync_all", nothing, EDIT, power, TORN),
     "the sync of directories": (apply, "sync_all", nothing, EDIT, power, TORN),
     "the sync of removals": (writer, "sync_all", nothing, EDIT, power, "temporary file"),
-    "the sync between waves": (apply, "waves", lambda all: [list(all)], MOVE_AND_EDIT, power, TORN),
+    "the sync between groups": (apply, "sync_groups", lambda all: [list(all)], MOVE_AND_EDIT, power, TORN),
     "the sync before a move": (
         writer.Writer,
-        "_drop_swept_beneath",
+        "_end_cleaned_up_if_affected",
         nothing,
         MOVE_AFTER_EDIT,
         power,
@@ -72,9 +72,9 @@ SABOTAGE = {
         TORN,
     ),
     "a checkpoint's durability": (Database, "transaction", never_durable, CHECKPOINT, power, "was told"),
-    "the burial of a failed commit": (
+    "the overwriting of a failed commit": (
         writer.Writer,
-        "_bury_failed_commit",
+        "_overwrite_failed_commit",
         nothing,
         TWO_EDITS,
         rollback,
@@ -82,13 +82,13 @@ SABOTAGE = {
     ),
     "the check for an exchange": (
         apply.BatchApplier,
-        "_is_staged",
+        "_is_still_staged",
         lambda *_: True,
         TWO_EDITS,
         death,
         TORN,
     ),
-    "the rollback": (apply.BatchApplier, "_take_back", nothing, TWO_EDITS, errors, "changed the tree"),
+    "the rollback": (apply.BatchApplier, "_roll_back_action", nothing, TWO_EDITS, errors, "changed the tree"),
     "recovery": (writer.Writer, "recover", nothing, EDIT, death, "temporary file"),
 }
 

@@ -49,8 +49,8 @@ class Trial:
     def __exit__(self, *_):
         self._drop_handle()
         self._calls.power = None
-        for place in (self.root, self._store):
-            remove_on_host(str(place.parent))
+        for path in (self.root, self._store):
+            remove_on_host(str(path.parent))
 
     @property
     def ws(self):
@@ -105,8 +105,8 @@ class Trial:
             self._scenario.run(self.ws)
             require(snapshot(self.root) == sweep.trees[AFTER], "a second try gave another tree")
         else:
-            self._scenario.take_back(self.ws)
-            require(snapshot(self.root) == sweep.trees[BEFORE], "it cannot be taken back")
+            self._scenario.reverse(self.ws)
+            require(snapshot(self.root) == sweep.trees[BEFORE], "it cannot be reversed")
 
     def history(self):
         """All but times and harmless recoveries. It ends with a checkpoint, which shows what the store believed."""

@@ -1,4 +1,4 @@
-"""No lost update, and what recovery reports. The sweeps for "all or nothing" are in tests/faults."""
+"""No lost update, and what recovery reports. The fault sweeps for "all or nothing" are in tests/faults."""
 
 import contextlib
 import itertools
@@ -72,6 +72,24 @@ def test_recovery_saves_an_outsiders_data_from_a_temporary_file(root):
         ws.checkpoint()
         assert ws.read_bytes("a", at=f"{ws.recoveries[-1].step}^") == b"written through an open handle"
     assert contents(root) == {"a": b"mine", "z": b"new"}
+
+
+def test_a_file_put_in_a_temporary_directory_while_it_is_removed_is_saved(root):
+    fail_arrival = once(lambda name, *_: name == "rename", io_error)
+    intruded = []
+
+    def hook(name, path, *rest):
+        fail_arrival(name, path, *rest)
+        if name == "remove" and path.endswith(".tmp") and not intruded:
+            intruded.append(path)
+            make(root, {f"{path}/theirs": b"precious"})
+
+    with Workspace(Watched(root, hook)) as ws:
+        with pytest.raises(OSError) as caught:
+            ws.write_text("d/a", "new")
+        assert not isinstance(caught.value, RollbackError)
+        assert ws.read_bytes("d/theirs", at=f"{ws.recoveries[-1].step}^") == b"precious"
+    assert snapshot(root) == {}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,12 @@
-"""Carrying out a batch's actions, and taking them back.
+"""Applying a batch's actions to the disk, and rolling them back.
 
-Each action is a rename or a chmod, and displaces rather than destroys. Whether it has happened can be
-told from the disk alone, so taking back needs no space, and can be interrupted and begun again.
+Each action is a rename, an exchange or a chmod, and displaces rather than destroys. The journal does not say
+which actions have happened: that is told from the disk alone. So a rollback needs no free space, and can be
+interrupted and begun again.
+
+Other programs can write to the tree at any moment, and no lock stops them. So what an action displaces is
+checked twice: cheaply before the action, and again afterwards, when it has a temporary name that nobody else
+knows. A write that slipped in between is found by the second check, and the rollback puts it back.
 """
 
 import errno
@@ -16,16 +21,26 @@ from treehold._objects.entry import Entry, Kind, kind_of, same_content
 from treehold._objects.tree import Trees
 from treehold._paths.names import join, parent
 from treehold._store.tables.journal import Action, Batch, Op
-from treehold._writer.cleanup import prune
+from treehold._writer.cleanup import remove_matching
 from treehold._writer.fsync import sync_all
 from treehold._writer.inspector import Inspector
-from treehold._writer.order import OWNER_ALL, ends, waves
+from treehold._writer.order import OWNER_ALL, changed_paths, sync_groups
 from treehold._writer.stage import check_spelling
 
-_IN_THE_WAY = GONE_ERRNOS | {errno.EEXIST, errno.ENOTEMPTY}
+_RACE_ERRNOS = GONE_ERRNOS | {errno.EEXIST, errno.ENOTEMPTY}
+"""What an action fails with if somebody has removed one of its paths, or has taken its destination."""
+_CANNOT_EXCHANGE_ERRNOS = (errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class BatchApplier:
+    """Applies one batch, or rolls it back. The journal must say `APPLYING`, and the tree lock be exclusive.
+
+    It relies on `FileSystem.rename` never replacing an entry that exists.
+
+    Attributes:
+        inspector: Remembers the hashes of the files that were checked, which the cleanup can reuse.
+    """
+
     def __init__(self, filesystem: FileSystem, trees: Trees, batch: Batch) -> None:
         self.inspector = Inspector(filesystem, trees)
         self._filesystem = filesystem
@@ -33,45 +48,80 @@ class BatchApplier:
         self._batch = batch
         self._left_alone: list[str] = []
 
-    def apply(self, seen: dict[str, Stat]) -> None:
-        """`seen` holds the fingerprints that the plan saw, by the paths before the batch."""
-        for action in self._in_waves(self._batch.actions):
+    def apply(self, planned_stats: dict[str, Stat]) -> None:
+        """Carry out the actions, and make them durable. If this raises, the batch must be rolled back.
+
+        Args:
+            planned_stats: What `stat` gave while the batch was planned, by the paths before the batch.
+
+        Raises:
+            RaceError: The disk no longer holds what the plan expected.
+        """
+        for action in self._with_syncs(self._batch.actions):
             with errors_at(action.path):
                 try:
-                    self._land(action, seen.get(action.source or action.path))
+                    self._apply_action(action, planned_stats.get(action.source or action.path))
                 except OSError as error:
-                    if error.errno in _IN_THE_WAY and not isinstance(error, TreeholdError):
+                    if error.errno in _RACE_ERRNOS and not isinstance(error, TreeholdError):
                         raise race_error(action.path) from error
                     raise
 
     def roll_back(self) -> list[str]:
-        """Returns the paths that were left alone, because somebody else has changed them since."""
-        for action in self._in_waves(reversed(self._batch.actions)):
-            self._take_back(action)
+        """Reverse whichever actions have happened, last first, and make that durable.
+
+        Returns:
+            The paths that were left alone, because somebody else has changed them since.
+        """
+        for action in self._with_syncs(reversed(self._batch.actions)):
+            self._roll_back_action(action)
         return self._left_alone
 
-    def _land(self, action: Action, seen: Stat | None) -> None:
-        filesystem = self._filesystem
+    # Applying
+
+    def _apply_action(self, action: Action, planned_stat: Stat | None) -> None:
         if action.op is Op.CREATE:
-            self._arrive(action.temporary, action.path)
+            self._rename_into_tree(action.temporary, action.path)
             return
-        place = action.source if action.op is Op.MOVE else action.path
-        if not self._is_as_planned(place, action, seen):
+        current_path = action.source if action.op is Op.MOVE else action.path
+        if not self._is_as_planned(current_path, action, planned_stat):
             raise race_error(action.path)
+
         if action.op is Op.CHMOD:
-            filesystem.chmod(action.path, _working_mode(action.after))
+            self._filesystem.chmod(action.path, _mode_during_batch(action.after))
         elif action.op is Op.MOVE:
-            self._arrive(action.source, action.path)
+            self._rename_into_tree(action.source, action.path)
         elif action.op is Op.REPLACE:
             self._replace(action)
+        elif action.op is Op.DETACH:
+            # There is no second check, because a move keeps whatever has been written to its entry.
+            self._filesystem.rename(action.path, action.temporary)
         else:
-            filesystem.rename(action.path, action.temporary)
-            if action.op is Op.REMOVE and not self.inspector.holds(
-                action.temporary, action.before, strictly=True
-            ):
+            self._filesystem.rename(action.path, action.temporary)
+            if not self._displaced_as_planned(action.temporary, action):
                 raise race_error(action.path)
 
-    def _arrive(self, source: str, path: str) -> None:
+    def _is_as_planned(self, path: str, action: Action, planned_stat: Stat | None) -> bool:
+        """Make the first, cheap check: return whether the entry at `path` still seems to be the planned one."""
+        found = self.inspector.stat(path)
+        expected = action.before
+        if found is None or expected is None or kind_of(found.mode) is not expected.kind:
+            return False
+        if action.inode and found.inode != action.inode:
+            return False
+        if expected.is_directory or not expected.id:
+            return True  # A directory's children are left to the second check. An omitted file has no hash.
+        if action.op is Op.MOVE and action.temporary:
+            return True  # It was checked when it was detached.
+        if expected.kind is Kind.FILE and S_IMODE(found.mode) != expected.mode:
+            return False
+        return found == planned_stat or self.inspector.holds(path, expected)
+
+    def _displaced_as_planned(self, temporary: str, action: Action) -> bool:
+        """Make the second check: return whether what was displaced to `temporary` is just what the store has."""
+        return self.inspector.holds(temporary, action.before, strictly=True)
+
+    def _rename_into_tree(self, source: str, path: str) -> None:
+        """Give an entry its final name, unless the disk would confuse that name with another or respell it."""
         try:
             self._filesystem.rename(source, path)
         except FileExistsError:
@@ -81,121 +131,149 @@ class BatchApplier:
         try:
             check_spelling(self._filesystem, path)
         except EncodingError:
+            # The rollback could not be relied on to find it under its new spelling.
             self._filesystem.rename(path, source)
             raise
 
-    def _is_as_planned(self, path: str, action: Action, seen: Stat | None) -> bool:
-        """A first, cheap look. What is displaced is checked again once nobody else can reach it."""
-        found, before = self.inspector.stat(path), action.before
-        if found is None or before is None or kind_of(found.mode) is not before.kind:
-            return False
-        if action.inode and found.inode != action.inode:
-            return False
-        if before.is_directory or not before.id or (action.op is Op.MOVE and action.temporary):
-            return True
-        if before.kind is Kind.FILE and S_IMODE(found.mode) != before.mode:
-            return False
-        return found == seen or self.inspector.holds(path, before)
-
     def _replace(self, action: Action) -> None:
+        """Exchange the staged file with the old one, so that the path never lacks a whole file."""
         try:
             self._filesystem.exchange(action.temporary, action.path)
         except OSError as error:
-            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP):
+            if error.errno not in _CANNOT_EXCHANGE_ERRNOS:
                 raise
             # Other programs find no file here between these two renames, but nothing can be lost.
             self._filesystem.rename(action.path, action.displaced)
             self._filesystem.rename(action.temporary, action.path)
-            if not self.inspector.holds(action.displaced, action.before, strictly=True):
+            if not self._displaced_as_planned(action.displaced, action):
                 raise race_error(action.path) from None
             return
-        if not self.inspector.holds(action.temporary, action.before, strictly=True):
-            # Back at once, before that other writer can reach our file too.
+        if not self._displaced_as_planned(action.temporary, action):
+            # Exchange them back at once, before the other program can write to our file too.
             if self.inspector.holds(action.path, action.after):
                 self._filesystem.exchange(action.temporary, action.path)
             raise race_error(action.path)
 
-    def _take_back(self, action: Action) -> None:
-        stat, holds = self.inspector.stat, self.inspector.holds
+    # Rolling back. Each method does nothing if its action has not happened, or has been rolled back already.
+
+    def _roll_back_action(self, action: Action) -> None:
         if action.op in (Op.REMOVE, Op.DETACH):
             self._put_back(action.temporary, action.path)
         elif action.op is Op.CREATE:
-            self._withdraw(action)
+            self._withdraw_new_entry(action)
         elif action.op is Op.REPLACE:
-            if stat(action.displaced):
-                self._withdraw(action)
-                self._put_back(action.displaced, action.path)
-            elif (waiting := stat(action.temporary)) and not self._is_staged(action, waiting):
-                if holds(action.path, action.after):
-                    self._filesystem.exchange(action.temporary, action.path)
-                elif not holds(action.path, action.before):
-                    self._left_alone.append(action.path)
-        elif (found := self.inspector.exact_stat(action.path)) is not None:
-            if action.op is Op.CHMOD:
-                self._take_back_mode(action, found)
-            elif found.inode == action.inode or not (action.temporary or stat(action.source)):
-                self._rename_if_free(action.path, action.source)
+            self._roll_back_replace(action)
+        elif action.op is Op.CHMOD:
+            self._roll_back_chmod(action)
+        else:
+            self._roll_back_move(action)
 
-    def _is_staged(self, action: Action, waiting: Stat) -> bool:
-        """Whether the temporary file is still the new one, not yet exchanged for the old."""
+    def _roll_back_replace(self, action: Action) -> None:
+        if self.inspector.stat(action.displaced):
+            # The disk cannot exchange, so the action was two renames. At least the first has happened.
+            self._withdraw_new_entry(action)
+            self._put_back(action.displaced, action.path)
+            return
+        temporary_stat = self.inspector.stat(action.temporary)
+        if temporary_stat is None or self._is_still_staged(action, temporary_stat):
+            return
+        if self.inspector.holds(action.path, action.after):
+            self._filesystem.exchange(action.temporary, action.path)
+        elif not self.inspector.holds(action.path, action.before):
+            self._left_alone.append(action.path)
+
+    def _is_still_staged(self, action: Action, temporary_stat: Stat) -> bool:
+        """Return whether the temporary file is still the new one, not yet exchanged for the old."""
         if action.after is not None and same_content(action.before, action.after):
-            return S_IMODE(waiting.mode) == action.after.mode
+            return S_IMODE(temporary_stat.mode) == action.after.mode  # Only the mode tells them apart.
         return self.inspector.holds(action.temporary, action.after)
 
-    def _take_back_mode(self, action: Action, found: Stat) -> None:
-        if found.inode == action.inode or action.source == action.path:
-            if S_IMODE(found.mode) == _working_mode(action.after):
-                self._filesystem.chmod(action.path, _working_mode(action.before))
-            elif S_IMODE(found.mode) != _working_mode(action.before):
-                self._left_alone.append(action.path)
-
-    def _withdraw(self, action: Action) -> None:
-        if self.inspector.stat(action.temporary) or not self.inspector.stat(action.path):
+    def _roll_back_move(self, action: Action) -> None:
+        found = self.inspector.exact_stat(action.path)
+        if found is None:
             return
+        # The inode shows that this is the moved entry. Some disks do not keep inode numbers, so a direct move
+        # is also taken to have happened if its source has gone.
+        is_direct = not action.temporary
+        if found.inode == action.inode or (is_direct and self.inspector.stat(action.source) is None):
+            self._rename_if_free(action.path, action.source)
+
+    def _roll_back_chmod(self, action: Action) -> None:
+        found = self.inspector.exact_stat(action.path)
+        if found is None:
+            return
+        if found.inode != action.inode and action.source != action.path:
+            return  # The entry was to be moved here first, and this is another one.
+        mode = S_IMODE(found.mode)
+        if mode == _mode_during_batch(action.after):
+            self._filesystem.chmod(action.path, _mode_during_batch(action.before))
+        elif mode != _mode_during_batch(action.before):
+            self._left_alone.append(action.path)
+
+    def _withdraw_new_entry(self, action: Action) -> None:
+        """Rename a new entry back to its temporary name. If it has changed, delete only the parts that are ours."""
+        if self.inspector.stat(action.temporary) or not self.inspector.stat(action.path):
+            return  # It never arrived, or it has gone again.
+        assert action.after is not None
         if self.inspector.holds(action.path, action.after):
             self._filesystem.rename(action.path, action.temporary)
         else:
-            self._left_alone += prune(
+            self._left_alone += remove_matching(
                 self._filesystem, self._trees, self.inspector, action.path, action.after
             )
 
     def _put_back(self, temporary: str, path: str) -> None:
-        """If somebody has made the directory again, its old children go back one by one."""
+        """Rename a displaced entry back to its path.
+
+        If it is a directory, and somebody has made that directory again, its children go back one by one.
+        """
         stack = [(temporary, path)]
         while stack:
             temporary, path = stack.pop()
-            waiting, found = self.inspector.stat(temporary), self.inspector.stat(path)
-            if waiting and found and S_ISDIR(waiting.mode) and S_ISDIR(found.mode):
-                stack += [
-                    (join(temporary, name), join(path, name)) for name in self._filesystem.scan(temporary)
-                ]
-            elif waiting:
+            displaced = self.inspector.stat(temporary)
+            occupant = self.inspector.stat(path)
+            if displaced is None:
+                continue
+            if occupant is not None and S_ISDIR(displaced.mode) and S_ISDIR(occupant.mode):
+                for name in self._filesystem.scan(temporary):
+                    stack.append((join(temporary, name), join(path, name)))
+            else:
                 self._rename_if_free(temporary, path)
 
     def _rename_if_free(self, source: str, destination: str) -> None:
+        """Rename an entry back. If somebody has taken the destination or removed its parent, leave it alone."""
         try:
             self._filesystem.rename(source, destination)
         except OSError as error:
-            if error.errno not in _IN_THE_WAY:
+            if error.errno not in _RACE_ERRNOS:
                 raise
             self._left_alone.append(destination)
-        else:
-            if parent(source) != parent(destination):
-                sync_all(self._filesystem, {parent(destination)})
+            return
+        if parent(source) != parent(destination):
+            sync_all(self._filesystem, {parent(destination)})
 
-    def _in_waves(self, actions: Iterable[Action]) -> Iterator[Action]:
-        """Sync each wave before the next. A loss of power may keep any of the renames that are not synced."""
-        for wave in waves(actions):
-            yield from wave
-            paths = {end if each.op is Op.CHMOD else parent(end) for each in wave for end in ends(each)}
-            sync_all(self._filesystem, set(filter(self._can_be_synced, paths)))
+    # Syncing
+
+    def _with_syncs(self, actions: Iterable[Action]) -> Iterator[Action]:
+        """Yield the actions for the caller to carry out, and sync after each group of independent ones.
+
+        A loss of power may keep any of the renames that have not been synced, and lose the others.
+        """
+        for group in sync_groups(actions):
+            yield from group
+            to_sync = set()
+            for action in group:
+                for path in changed_paths(action):
+                    # A mode is part of its entry, and a name is part of its directory.
+                    to_sync.add(path if action.op is Op.CHMOD else parent(path))
+            sync_all(self._filesystem, {path for path in to_sync if self._can_be_synced(path)})
 
     def _can_be_synced(self, path: str) -> bool:
         found = self.inspector.stat(path)
         return found is not None and kind_of(found.mode) in (Kind.FILE, Kind.DIRECTORY)
 
 
-def _working_mode(entry: Entry | None) -> int:
-    """Directories stay open to their owner until the batch has ended."""
+def _mode_during_batch(entry: Entry | None) -> int:
+    """Return the mode that an entry has until the batch ends. Till then, directories are open to their owner."""
     assert entry is not None
     return entry.mode | OWNER_ALL if entry.is_directory else entry.mode

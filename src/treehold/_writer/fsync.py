@@ -7,25 +7,30 @@ from treehold._fs.protocol import FileSystem
 from treehold._paths.names import ROOT
 
 _SYNC_THREADS = 8
+_MIN_PATHS_FOR_THREADS = 2 * _SYNC_THREADS
 
 
 def sync_all(filesystem: FileSystem, paths: Collection[str]) -> None:
-    """Sync what is there of `paths`. A disk commits many waiting syncs at once, so they wait together."""
+    """Sync files and directories. A path that no longer exists is skipped, unless it is the root.
 
-    def sync(path: str) -> None:
-        try:
-            filesystem.sync(path)
-        except OSError as error:
-            if error.errno not in GONE_ERRNOS or path == ROOT:
-                raise
+    Many paths are synced from several threads, because a disk commits all the syncs that are waiting at once.
+    """
 
-    if len(paths) < 2 * _SYNC_THREADS:
-        for path in sorted(paths):
-            sync(path)
-        return
-    from concurrent.futures import ThreadPoolExecutor
+    def sync_in_order(share: list[str]) -> None:
+        for path in share:
+            try:
+                filesystem.sync(path)
+            except OSError as error:
+                if error.errno not in GONE_ERRNOS or path == ROOT:
+                    raise
 
     ordered = sorted(paths)
-    with ThreadPoolExecutor(_SYNC_THREADS, "treehold-sync") as pool:
-        shares = [ordered[start::_SYNC_THREADS] for start in range(_SYNC_THREADS)]
-        list(pool.map(lambda share: list(map(sync, share)), shares))
+    if len(ordered) < _MIN_PATHS_FOR_THREADS:
+        sync_in_order(ordered)
+        return
+
+    from concurrent.futures import ThreadPoolExecutor
+
+    shares = [ordered[start::_SYNC_THREADS] for start in range(_SYNC_THREADS)]
+    with ThreadPoolExecutor(_SYNC_THREADS, thread_name_prefix="treehold-sync") as pool:
+        list(pool.map(sync_in_order, shares))  # Taking the results raises the first error.

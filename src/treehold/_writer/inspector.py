@@ -14,22 +14,30 @@ from treehold._paths.names import join
 
 
 class Inspector:
+    """Checks paths on the disk against entries, and changes nothing.
+
+    It does not use the stat cache. It does remember the hash of each file that it has read, for as long as
+    that file's `stat` stays the same, so make a new one for each batch.
+    """
+
     def __init__(self, filesystem: FileSystem, trees: Trees) -> None:
         self._filesystem = filesystem
         self._trees = trees
-        self._hashed: dict[str, tuple[Stat, bytes]] = {}
+        self._hashes: dict[str, tuple[Stat, bytes]] = {}
 
     def stat(self, path: str) -> Stat | None:
+        """Return a path's `Stat`, or None if nothing is there. A disk that folds case may match another name."""
         return stat_or_none(self._filesystem, path)
 
     def exact_stat(self, path: str) -> Stat | None:
-        """Also None if only another spelling of the name exists."""
+        """Return a path's `Stat`, or None if nothing is there under exactly this spelling."""
         return DiskView(self._filesystem).stat(path)
 
     def holds(self, path: str, expected: Entry | None, *, strictly: bool = False) -> bool:
-        """Whether `path` has this content, and a directory these children and no others.
+        """Return whether a path has the expected kind and content. Nothing matches None.
 
-        `strictly` also asks that files have their modes, and that nobody is writing to them.
+        A directory must have the expected children, each matching likewise, and no others. With `strictly`,
+        files must also have the expected modes, and nobody may have them open for writing.
         """
         if expected is None:
             return False
@@ -45,7 +53,11 @@ class Inspector:
                     if children.keys() != self._filesystem.scan(path).keys():
                         return False
                     stack += [(join(path, name), child) for name, child in children.items()]
-                elif not self._has_content(path, found, expected, strictly):
+                elif expected.kind is Kind.SYMLINK:
+                    target = os.fsencode(self._filesystem.read_link(path))
+                    if object_id(target) != expected.id:
+                        return False
+                elif not self._file_matches(path, found, expected, strictly=strictly):
                     return False
         except OSError as error:
             if error.errno not in GONE_ERRNOS:
@@ -53,18 +65,23 @@ class Inspector:
             return False
         return True
 
-    def _has_content(self, path: str, found: Stat, expected: Entry, strictly: bool) -> bool:
-        if expected.kind is Kind.SYMLINK:
-            return object_id(os.fsencode(self._filesystem.read_link(path))) == expected.id
-        if strictly and (S_IMODE(found.mode) != expected.mode or self._filesystem.is_being_written(path)):
+    def _file_matches(self, path: str, found: Stat, expected: Entry, *, strictly: bool) -> bool:
+        has_expected_mode = S_IMODE(found.mode) == expected.mode
+        if strictly and (not has_expected_mode or self._filesystem.is_being_written(path)):
             return False
         if found.size != expected.size:
             return False
-        if path not in self._hashed or self._hashed[path][0] != found:
-            try:
-                digest = hash_file(self._filesystem, path, found.size)
-            except PermissionError:
-                # We may have made it so ourselves.
-                return not strictly and S_IMODE(found.mode) == expected.mode
-            self._hashed[path] = found, digest
-        return self._hashed[path][1] == expected.id
+        try:
+            return self._hash(path, found) == expected.id
+        except PermissionError:
+            # The batch itself may have given the file a mode that we cannot read. Then size and mode must do.
+            return not strictly and has_expected_mode
+
+    def _hash(self, path: str, found: Stat) -> bytes:
+        if path in self._hashes:
+            hashed_stat, digest = self._hashes[path]
+            if hashed_stat == found:
+                return digest
+        digest = hash_file(self._filesystem, path, found.size)
+        self._hashes[path] = (found, digest)
+        return digest

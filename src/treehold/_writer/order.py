@@ -1,4 +1,12 @@
-"""Putting a plan's actions in an order that can be taken back from any point, by renames alone."""
+"""Turning a plan into a batch: actions in an order that can be rolled back from any point, by renames alone.
+
+First come the *departures*, deepest first: each entry that is removed is renamed to a temporary name. Then come
+the *arrivals*, shallowest first: new entries, replacements, moves and changes of mode. So a name is free before
+anything takes it, and a directory is there before anything goes into it.
+
+A move is usually one rename, among the arrivals. If its source cannot wait there until then, as when two files
+swap names, the source is *detached* to a temporary name among the departures, and is moved on from there.
+"""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -13,129 +21,181 @@ from treehold._plan.plan import Plan
 from treehold._store.tables.journal import Action, Batch, Op
 
 OWNER_ALL = 0o700
+"""The permission bits that a directory's owner needs to list it and to change its entries."""
+
+_BATCH_ID_BYTES = 8
 
 
 def make_batch(plan: Plan, title: str) -> Batch:
-    """Everything that leaves goes first, deepest first. Then everything arrives, shallowest first."""
-    id = os.urandom(8).hex()
+    """Put a plan's actions in order, and give them their temporary names. The plan itself is not changed."""
+    id = os.urandom(_BATCH_ID_BYTES).hex()
     leaving = {action.path for action in plan.actions if action.op is Op.REMOVE}
     leaving |= {move.source for move in plan.moves}
     arriving = {action.path for action in plan.actions if action.op in (Op.CREATE, Op.MOVE)}
-    filled = {
-        above
-        for action in plan.actions
-        if action.op is not Op.REMOVE
-        for above in self_and_ancestors(action.path)
-    }
+    # The paths at or beneath which some arrival happens.
+    occupied: set[str] = set()
+    for action in plan.actions:
+        if action.op is not Op.REMOVE:
+            occupied.update(self_and_ancestors(action.path))
+
     departures: list[Action] = []
     arrivals: list[Action] = []
     for number, planned in enumerate(plan.actions):
-        action = msgspec.structs.replace(planned)
+        action = msgspec.structs.replace(planned)  # A copy.
         name = f"{TEMPORARY_PREFIX}{id}-{number}.tmp"
-        if action.op in (Op.MOVE, Op.CHMOD):
-            action.inode = plan.source.stats[action.source].inode
         if action.op is Op.REMOVE:
-            action.temporary = join(_anchor(action.path, leaving), name)
-        elif action.op in (Op.CREATE, Op.REPLACE):
-            action.temporary = join(_anchor(action.path, arriving), name)
-        elif action.op is Op.MOVE and not _is_direct(action, leaving, filled):
-            temporary = join(_anchor(action.source, leaving), name)
-            departures.append(
-                Action(Op.DETACH, action.source, action.before, None, "", temporary, action.inode)
-            )
-            action.source = action.temporary = temporary
-        (departures if action.op is Op.REMOVE else arrivals).append(action)
+            action.temporary = join(_stable_directory(action.path, leaving), name)
+            departures.append(action)
+            continue
+        if action.op in (Op.CREATE, Op.REPLACE):
+            action.temporary = join(_stable_directory(action.path, arriving), name)
+        elif action.op in (Op.MOVE, Op.CHMOD):
+            action.inode = plan.source.stats[action.source].inode
+        if action.op is Op.MOVE and not _can_move_directly(action, leaving, occupied):
+            temporary = join(_stable_directory(action.source, leaving), name)
+            detach = Action(Op.DETACH, action.source, action.before, temporary=temporary, inode=action.inode)
+            departures.append(detach)
+            action.source = temporary
+            action.temporary = temporary
+        arrivals.append(action)
+
     departures.sort(key=lambda action: (-depth(action.path), action.path))
+    # An entry that is both moved and changed is moved first.
     arrivals.sort(key=lambda action: (depth(action.path), action.path, action.op is not Op.MOVE))
-    return Batch(id, title, departures + arrivals, *_read_only_directories(plan, leaving))
+    modes_before, modes_after = _read_only_directories(plan, leaving)
+    return Batch(id, title, departures + arrivals, modes_before, modes_after)
 
 
-def by_mount(batch: Batch, layout: Layout) -> dict[str, Batch]:
-    """No action reaches from one mount into another."""
+def action_number(temporary: str) -> str:
+    """Return the digits that tell a temporary name from those of the batch's other actions."""
+    _, _, number_and_suffix = temporary.rpartition("-")
+    number, _, _ = number_and_suffix.partition(".")
+    return number
+
+
+def split_by_mount(batch: Batch, layout: Layout) -> dict[str, Batch]:
+    """Divide a batch into one for each mount point. That is safe, because no action spans two mounts."""
     parts: dict[str, Batch] = {}
 
-    def part(path: str) -> Batch:
-        empty = Batch(f"{batch.id}-{len(parts)}", batch.title, [], {}, {})
-        return parts.setdefault(layout.mount_of(path) or ROOT, empty)
+    def part_for(path: str) -> Batch:
+        point = layout.mount_of(path) or ROOT
+        if point not in parts:
+            id = f"{batch.id}-{len(parts)}"
+            parts[point] = Batch(id, batch.title, actions=[], modes_before={}, modes_after={})
+        return parts[point]
 
     for action in batch.actions:
-        part(action.path).actions.append(action)
+        part_for(action.path).actions.append(action)
     for path, mode in batch.modes_before.items():
-        part(path).modes_before[path] = mode
+        part_for(path).modes_before[path] = mode
     for path, mode in batch.modes_after.items():
-        part(path).modes_after[path] = mode
+        part_for(path).modes_after[path] = mode
     return parts
 
 
-def ends(action: Action) -> set[str]:
-    """The paths that it changes, as they are named when its turn comes."""
-    return {action.path, action.source if action.op is Op.MOVE else action.temporary or action.path}
+def changed_paths(action: Action) -> set[str]:
+    """Return the one or two paths that an action changes, as they are named at the time that it runs."""
+    if action.op is Op.MOVE:
+        return {action.path, action.source}
+    if action.temporary:
+        return {action.path, action.temporary}
+    return {action.path}
 
 
-def waves(actions: Iterable[Action]) -> Iterator[list[Action]]:
-    """Runs of actions in which none changes the path by which recovery would find the work of another."""
-    wave: list[Action] = []
-    changed: dict[str, Op] = {}
-    above: set[str] = set()
+def sync_groups(actions: Iterable[Action]) -> Iterator[list[Action]]:
+    """Cut actions into consecutive groups, each of which must be durable before the next begins.
+
+    A loss of power may keep any of a group's actions and lose the others. Recovery finds each action's work by
+    its paths, so no action may change a directory above the paths of another in the same group.
+    """
+    group: list[Action] = []
+    changed: dict[str, Op] = {}  # The paths that the group changes, and how.
+    ancestors: set[str] = set()  # The directories above those.
+
+    def depends_on_group(path: str, op: Op) -> bool:
+        if path in ancestors or enclosing(parent(path), changed) is not None:
+            return True
+        # A disk keeps the renames of one name in order, but a mode is not part of the name.
+        return path in changed and Op.CHMOD in (op, changed[path])
+
     for action in actions:
-        if any(
-            end in above
-            or enclosing(parent(end), changed) is not None
-            # A disk keeps the renames of one name in order, but a mode is not part of the name.
-            or (end in changed and Op.CHMOD in (action.op, changed[end]))
-            for end in ends(action)
-        ):
-            yield wave
-            wave, changed, above = [], {}, set()
-        wave.append(action)
-        for end in ends(action):
-            changed[end] = action.op
-            if parent(end) not in above:
-                above.update(self_and_ancestors(parent(end)))
-    yield wave
+        paths = changed_paths(action)
+        if any(depends_on_group(path, action.op) for path in paths):
+            yield group
+            group = []
+            changed.clear()
+            ancestors.clear()
+        group.append(action)
+        for path in paths:
+            changed[path] = action.op
+            if parent(path) not in ancestors:
+                ancestors.update(self_and_ancestors(parent(path)))
+    yield group
 
 
-def _anchor(path: str, unstable: Collection[str]) -> str:
-    """The nearest directory above `path` that stays where it is: the place for a temporary name."""
-    return parent([above for above in self_and_ancestors(path) if above in unstable or above == path][-1])
+def _stable_directory(path: str, unstable: Collection[str]) -> str:
+    """Return the nearest directory above `path` that is not at or beneath an `unstable` path.
+
+    A temporary name goes there, so that it has the same path throughout the batch.
+    """
+    outermost = path
+    for ancestor in self_and_ancestors(path):
+        if ancestor in unstable:
+            outermost = ancestor
+    return parent(outermost)
 
 
-def _is_direct(move: Action, leaving: Collection[str], filled: Collection[str]) -> bool:
-    """Whether the source can stay where it is until its destination is ready."""
-    if move.source in filled or enclosing(parent(move.source), leaving) is not None:
+def _can_move_directly(move: Action, leaving: Collection[str], occupied: Collection[str]) -> bool:
+    """Return whether a move's source can stay where it is until its destination is ready."""
+    if move.source in occupied:
+        return False
+    if enclosing(parent(move.source), leaving) is not None:
         return False
     # A disk that folds names would find the destination taken, by the source itself.
     return fold_name(move.source) != fold_name(move.path)
 
 
 def _read_only_directories(plan: Plan, leaving: Collection[str]) -> tuple[dict[str, int], dict[str, int]]:
-    """The modes of the directories that must be writable while the batch runs: before it, and after."""
-    forward = Relocation(plan.moves)
-    backward = forward.reversed()
-    created = {action.path for action in plan.actions if action.op is Op.CREATE}
+    """Return a batch's `modes_before` and `modes_after`: the real modes of directories that it keeps writable."""
+    relocation = Relocation(plan.moves)
     removed = {action.path for action in plan.actions if action.op is Op.REMOVE}
+    modes_before: dict[str, int] = {}
+    modes_after: dict[str, int] = {}
+    for path in _paths_to_write(plan, leaving, relocation):
+        entry = plan.source.entry(path)
+        if entry is None or not entry.is_directory or not _is_read_only(entry.mode):
+            continue
+        modes_before[path] = entry.mode
+        if enclosing(path, leaving) in removed:
+            continue
+        if path_after := relocation.forward(path):
+            modes_after[path_after] = entry.mode
+
+    # The plan may make new directories that are read-only, or give other modes to those above.
+    for path, _, entry in plan.deltas:
+        if entry is not None and entry.is_directory and (path in modes_after or _is_read_only(entry.mode)):
+            modes_after[path] = entry.mode
+    return modes_before, {path: mode for path, mode in modes_after.items() if _is_read_only(mode)}
+
+
+def _paths_to_write(plan: Plan, leaving: Collection[str], relocation: Relocation) -> set[str]:
+    """Return the existing paths that must be writable if they are directories, as named before the batch."""
+    backward = relocation.reversed()
+    created = {action.path for action in plan.actions if action.op is Op.CREATE}
     arriving = created | backward.destinations.keys()
-    needed: set[str | None] = {*leaving, *map(parent, leaving)}
+    # A directory that is renamed to another parent must be writable itself, because its ".." changes.
+    paths = {*leaving, *map(parent, leaving)}
     for action in plan.actions:
         if action.op is Op.CHMOD:
-            needed.add(action.source)
+            paths.add(action.source)
         elif action.op is not Op.REMOVE:
-            holder = parent(action.path)
-            if enclosing(holder, arriving) not in created:
-                needed.add(backward.forward(holder))
-    before: dict[str, int] = {}
-    after: dict[str, int] = {}
-    for path in filter(None, needed):
-        entry = plan.source.entry(path)
-        if entry is not None and entry.is_directory and entry.mode & OWNER_ALL != OWNER_ALL:
-            before[path] = entry.mode
-            if enclosing(path, leaving) not in removed and (moved := forward.forward(path)):
-                after[moved] = entry.mode
-    for path, _, entry in plan.deltas:
-        if (
-            entry is not None
-            and entry.is_directory
-            and (path in after or entry.mode & OWNER_ALL != OWNER_ALL)
-        ):
-            after[path] = entry.mode
-    return before, {path: mode for path, mode in after.items() if mode & OWNER_ALL != OWNER_ALL}
+            directory = parent(action.path)
+            if enclosing(directory, arriving) in created:
+                continue  # A new directory is staged writable.
+            if directory_before := backward.forward(directory):
+                paths.add(directory_before)
+    return paths
+
+
+def _is_read_only(directory_mode: int) -> bool:
+    return directory_mode & OWNER_ALL != OWNER_ALL

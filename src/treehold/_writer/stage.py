@@ -1,4 +1,8 @@
-"""Making a batch's new content durable under temporary names, before anything in the tree changes."""
+"""Staging: making a batch's new content durable under temporary names, before any real name changes.
+
+All the work that takes time or disk space happens here, where a failure leaves only temporary files to remove.
+A new directory is staged with everything in it, so that it arrives in one rename.
+"""
 
 import os
 from collections.abc import Iterable
@@ -19,18 +23,16 @@ from treehold._writer.fsync import sync_all
 from treehold._writer.order import OWNER_ALL
 
 
-def new_entries(trees: Trees, action: Action) -> Iterable[tuple[str, Entry]]:
-    """What an action brings, by its final path."""
-    if action.after is None or action.op not in (Op.CREATE, Op.REPLACE):
-        return ()
-    return flatten(trees, action.after, action.path)
-
-
 def check_content(trees: Trees, actions: list[Action]) -> int:
-    """Make sure that all the new content is in the store and intact. Returns the number of new entries."""
-    intact, count = {b""}, 0
+    """Check that all the content that the actions bring can be read, and return the number of new entries.
+
+    Raises:
+        CorruptStoreError: Some content is missing from the store, or is damaged.
+    """
+    intact = {b""}  # Shallow directories have no id, and nothing to check.
+    count = 0
     for action in actions:
-        for path, entry in new_entries(trees, action):
+        for path, entry in _new_entries(trees, action):
             if entry.id not in intact and not trees.objects.is_intact(entry.id):
                 raise CorruptStoreError(
                     "its saved content is missing or damaged. Nothing was written.",
@@ -43,44 +45,52 @@ def check_content(trees: Trees, actions: list[Action]) -> int:
 
 
 def stage(filesystem: FileSystem, plan: Plan, batch: Batch, meter: ProgressMeter) -> None:
+    """Make every new entry under its action's temporary name, and sync it. The batch must be in the journal.
+
+    The read-only directories that the batch writes in are made writable first, and stay so until it ends.
+    """
     trees = plan.source.trees
     group_of = {path: group for group, (_, paths) in enumerate(plan.hard_link_groups) for path in paths}
-    originals = [original for original, _ in plan.hard_link_groups]
-    for path in sorted(batch.modes_before, key=depth):
-        with errors_at(path):
-            filesystem.chmod(path, batch.modes_before[path] | OWNER_ALL)
-    # If one came back closed with a temporary file in it, recovery could not remove that.
-    sync_all(filesystem, batch.modes_before)
-    unsynced = set()
+    # For each hard-link group, a file to link its next member to. None until the first member has been created.
+    link_targets = [existing for existing, _ in plan.hard_link_groups]
+    _make_directories_writable(filesystem, batch.modes_before)
+    to_sync = set()
     for action in batch.actions:
-        for path, entry in new_entries(trees, action):
+        for path, entry in _new_entries(trees, action):
             temporary = relocate(path, action.path, action.temporary)
+            link_target = link_targets[group_of[path]] if path in group_of else None
             with errors_at(path):
                 if entry.is_directory:
                     filesystem.mkdir(temporary, entry.mode | OWNER_ALL)
-                elif path in group_of and (original := originals[group_of[path]]):
-                    filesystem.hardlink(temporary, original)
+                elif link_target:
+                    filesystem.hardlink(temporary, link_target)
                 elif entry.kind is Kind.SYMLINK:
                     filesystem.symlink(temporary, os.fsdecode(trees.objects.read(entry.id)))
                 else:
-                    filesystem.create(
-                        temporary, trees.objects.chunks(entry.id), entry.mode, action.source or None
-                    )
-                if path != action.path:
+                    # A replacement gets the owner and the extended attributes of the file that it replaces.
+                    replaced_path = action.source or None
+                    filesystem.create(temporary, trees.objects.chunks(entry.id), entry.mode, replaced_path)
+                if path != action.path:  # The top entry gets its real name, and is checked, when it arrives.
                     check_spelling(filesystem, temporary)
             if path in group_of:
-                originals[group_of[path]] = temporary
-            unsynced.add(parent(temporary) if entry.kind is Kind.SYMLINK else temporary)
+                link_targets[group_of[path]] = temporary
+            # A symbolic link cannot be opened, so it is synced through its directory.
+            to_sync.add(parent(temporary) if entry.kind is Kind.SYMLINK else temporary)
             meter.advance()
-        # Recovery reads a missing temporary name as one that has landed. Alone, it could mislead nothing.
+        # Recovery takes a missing temporary name to mean that the entry has arrived, so the name must be durable.
+        # In a batch of one action the mistake is harmless, as no other entry can be at that path before it.
         if action.op is Op.CREATE and len(batch.actions) > 1:
-            unsynced.add(parent(action.temporary))
-    sync_all(filesystem, unsynced)
+            to_sync.add(parent(action.temporary))
+    sync_all(filesystem, to_sync)
 
 
 def check_spelling(filesystem: FileSystem, path: str) -> None:
-    """Some disks store a name in another Unicode form than it was given. It could then never be found."""
-    if not split(path)[1].isascii() and DiskView(filesystem).stat(path) is None:
+    """Raise `EncodingError` unless the entry just made at `path` is listed under that very name.
+
+    Some disks store a name in another Unicode form than it was given. A scan would then never find the path.
+    """
+    _, name = split(path)
+    if not name.isascii() and DiskView(filesystem).stat(path) is None:
         raise EncodingError(
             "this disk would store the name in another Unicode form.",
             path=path,
@@ -88,13 +98,31 @@ def check_spelling(filesystem: FileSystem, path: str) -> None:
         )
 
 
-def set_modes(filesystem: FileSystem, modes: dict[str, int]) -> None:
-    """Make directories read-only again, unless somebody has changed them since."""
+def restore_directory_modes(filesystem: FileSystem, modes: dict[str, int]) -> None:
+    """Give the directories that a batch kept writable their real modes, deepest first, and sync them.
+
+    One whose mode somebody else has changed since is left alone.
+    """
     for path in sorted(modes, key=depth, reverse=True):
         try:
             found = stat_or_none(filesystem, path)
         except PermissionError:
-            continue  # an earlier try has closed the directory above, so it got past this one
+            continue  # An earlier attempt has closed a directory above, so it had dealt with this one.
         if found is not None and S_ISDIR(found.mode) and S_IMODE(found.mode) == modes[path] | OWNER_ALL:
             filesystem.chmod(path, modes[path])
             filesystem.sync(path)
+
+
+def _make_directories_writable(filesystem: FileSystem, modes: dict[str, int]) -> None:
+    for path in sorted(modes, key=depth):
+        with errors_at(path):
+            filesystem.chmod(path, modes[path] | OWNER_ALL)
+    # If one came back read-only after a loss of power, recovery could not remove the temporary files in it.
+    sync_all(filesystem, modes)
+
+
+def _new_entries(trees: Trees, action: Action) -> Iterable[tuple[str, Entry]]:
+    """Return the entries that an action brings into the tree, by their final paths, parents first."""
+    if action.after is None or action.op not in (Op.CREATE, Op.REPLACE):
+        return ()
+    return flatten(trees, action.after, action.path)
