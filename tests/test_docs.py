@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -62,9 +63,14 @@ def quoted_words(page):
 
 def test_the_first_example_of_the_readme(tmp_path):
     script = code_blocks(REPOSITORY / "README.md", "sh")[0].replace("scripts/treehold", shlex.join(TREEHOLD))
-    environment = os.environ | {"TMPDIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    # It runs in a copy, because other tests may write bytecode into the clone while it compares the two.
+    for name in ("docs", "src"):
+        shutil.copytree(
+            REPOSITORY / name, tmp_path / "clone" / name, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
     done = subprocess.run(
-        ["sh", "-ec", script], cwd=REPOSITORY, env=environment, capture_output=True, check=True
+        ["sh", "-ec", script], cwd=tmp_path / "clone", env=environment, capture_output=True, check=True
     )
     assert done.stdout.endswith(b"every byte is back\n")
     assert b"deleted  docs/README.md" in done.stderr

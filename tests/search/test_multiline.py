@@ -45,7 +45,7 @@ def test_the_cost_of_many_lines_is_not_held_against_a_pattern(ws, root, monkeypa
     make(root, {"a": b"".join(b"%d\n" % n for n in range(20_000)) + b"end\n"})
     # By this clock each call takes 10 us, and all of them twice the allowance.
     monkeypatch.setattr(match, "time", SimpleNamespace(perf_counter=itertools.count(0, 1e-5).__next__))
-    monkeypatch.setattr(match, "allowance", lambda text: 0.1)
+    monkeypatch.setattr(match, "time_limit_for", lambda text: 0.1)
     monkeypatch.setattr(match, "SECONDS_PER_FILE", 0.1)
     assert list(ws.search(pattern, regex=True, output="counts")) == [MatchCount("a", count, count)]
 

@@ -4,7 +4,7 @@ import pytest
 
 from treehold import ConflictError, Edit, LocalFileSystem, Workspace
 from treehold._fs.capabilities import born_ns
-from treehold._posix.system import clock_ns
+from treehold._posix.system import file_clock_ns
 
 from support.filesystems import Watched
 from support.trees import contents, make, reasons, sh, snapshot
@@ -33,8 +33,8 @@ def change_outside(ws, root, *scripts):
 
 
 def wait_for_file_clock(nanoseconds):
-    deadline = clock_ns() + nanoseconds
-    while clock_ns() <= deadline:
+    deadline = file_clock_ns() + nanoseconds
+    while file_clock_ns() <= deadline:
         pass
 
 

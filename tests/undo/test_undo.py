@@ -8,7 +8,7 @@ import pytest
 
 from treehold import ConflictError, Edit, HeadMovedError, LocalFileSystem, TreeholdError, Workspace
 from treehold._fs.capabilities import born_ns
-from treehold._posix.system import clock_ns
+from treehold._posix.system import file_clock_ns
 
 from support.processes import as_ordinary_user, die, start, wait, was_killed
 from support.trees import (
@@ -401,7 +401,7 @@ def test_a_file_that_was_moved_out_of_an_ignored_directory_is_kept(root, ws):
     make(root, IGNORED | {"a": b"1"})
     if not born_ns(LocalFileSystem(root), "a"):
         pytest.skip("this disk keeps no time of birth")
-    while clock_ns() <= (root / "a").stat().st_ctime_ns:
+    while file_clock_ns() <= (root / "a").stat().st_ctime_ns:
         pass
     run(ws, root, "mv deps/lib/x.js x.js; cp -p data.bin copied; mv a b; echo more >> b")
     assert reasons(ws.undo().skipped) == {"x.js": "only_copy"}

@@ -37,7 +37,7 @@ from treehold._writer.writer import Writer
 _PRIVATE_DIRECTORY_MODE = 0o700
 
 
-class Parent(NamedTuple):
+class ParentWorkspace(NamedTuple):
     """What a checkout needs of the workspace that its draft belongs to."""
 
     store: Store
@@ -73,10 +73,10 @@ class Checkout:
         filesystem: A backend whose root is `directory`.
     """
 
-    def __init__(self, parent: Parent, row: CheckoutRow) -> None:
+    def __init__(self, parent: ParentWorkspace, row: CheckoutRow) -> None:
         self.row = row
         self.parent = parent
-        self.lock = lock_name(row.number)
+        self.lock_name = lock_name(row.number)
         self.slot = os.path.join(parent.checkouts_directory(), str(row.number))
         self.directory = os.path.join(self.slot, row.name)
         self.filesystem = LocalFileSystem(self.directory)
@@ -287,7 +287,7 @@ class Checkout:
         """
         layout = self.parent.layout
         options_by_mount = {}
-        for point, options in self.parent.snapshotter.options().items():
+        for point, options in self.parent.snapshotter.capture_options().items():
             shared_patterns = [
                 literal_pattern(relocate(path, point, ROOT))
                 for path in self.row.shared

@@ -30,7 +30,7 @@ _MAX_POINTER_FILE_BYTES = 1 << 20
 _MAX_SCRIPT_BYTES = 1 << 14
 
 
-def environment(checkout: Checkout, given: Mapping[str, str], command: str | None) -> dict[str, str]:
+def command_environment(checkout: Checkout, given: Mapping[str, str], command: str | None) -> dict[str, str]:
     """Return the variables of `given`, changed so that a command uses the checkout's code.
 
     Directories of the parent on `PATH` and `PYTHONPATH` are replaced by the checkout's. The checkout's

@@ -4,10 +4,10 @@ import contextlib
 import os
 from collections.abc import Iterable
 
-from treehold._checkout.checkout import Checkout, Parent
+from treehold._checkout.checkout import Checkout, ParentWorkspace
 from treehold._errors import errors_at
 from treehold._fs.errors import stat_or_none
-from treehold._git.mirror import mirror
+from treehold._git.mirror import mirror_repository
 from treehold._git.repository import Head, Heads, Repository
 from treehold._objects.diff import omissions
 from treehold._objects.entry import Entry, is_saved_directory
@@ -16,7 +16,7 @@ from treehold._posix.filesystem import LocalFileSystem
 from treehold._writer.cleanup import remove_all
 
 
-def shared_paths(workspace: Parent, tree: Entry, share: Iterable[str]) -> list[str]:
+def shared_paths(workspace: ParentWorkspace, tree: Entry, share: Iterable[str]) -> list[str]:
     """Return the paths that the names in `share` stand for, without any that lies beneath another.
 
     A name without a slash, such as `node_modules`, also stands for every ignored directory of that name.
@@ -110,7 +110,7 @@ def _make_mirror(checkout: Checkout, original: Repository) -> None:
 
     remove_all(slot, temporary_name)
     excluded = [relocate(path, top, ROOT) for path in checkout.row.shared if is_within(path, top)]
-    mirror(own_directory, common_directory, os.path.join(checkout.slot, temporary_name), excluded)
+    mirror_repository(own_directory, common_directory, os.path.join(checkout.slot, temporary_name), excluded)
     checkout.drop(git_path)
     slot.rename(temporary_name, join(checkout.row.name, git_path))
 

@@ -7,7 +7,7 @@ import contextlib
 import os
 from collections.abc import Generator
 
-from treehold._checkout.checkout import Checkout, Parent, lock_name
+from treehold._checkout.checkout import Checkout, ParentWorkspace, lock_name
 from treehold._checkout.scan import ScanResult
 from treehold._paths.names import ROOT
 from treehold._store.tables.transactions import CheckoutRow, TransactionRow
@@ -18,8 +18,8 @@ _MAX_DELTAS_FOR_REUSE = 5000
 _MAX_NAME_LENGTH = 59
 
 
-def take(
-    parent: Parent, owner: TransactionRow, share: list[str], shared: list[str], hidden: list[str]
+def acquire_checkout(
+    parent: ParentWorkspace, owner: TransactionRow, share: list[str], shared: list[str], hidden: list[str]
 ) -> Checkout:
     """Give a draft a directory that holds its tree and nothing else. The draft's lock must be held.
 
@@ -30,7 +30,7 @@ def take(
         shared: The paths that those names stand for. They are not copied.
         hidden: The paths that the rules keep out of the checkout.
     """
-    parent.store.end_orphans()
+    parent.store.drop_orphaned_transactions()
     while True:
         with contextlib.closing(_lock_free_checkouts(parent)) as free_checkouts:
             checkout = next(free_checkouts, None)
@@ -43,34 +43,34 @@ def take(
         parent.store.checkouts.add(CheckoutRow(_directory_name(parent)))
 
 
-def trim(parent: Parent) -> None:
+def trim(parent: ParentWorkspace) -> None:
     """Delete the free checkouts that are over the pool's limit, other than those that are still in use."""
     with contextlib.closing(_lock_free_checkouts(parent, skip=_MAX_FREE_CHECKOUTS)) as surplus:
         for checkout in surplus:
             _clean(checkout)
             checkout.empty()
             parent.store.checkouts.drop(checkout.row.number)
-            parent.store.locks.forget(checkout.lock)
+            parent.store.locks.forget(checkout.lock_name)
 
 
-def _directory_name(parent: Parent) -> str:
+def _directory_name(parent: ParentWorkspace) -> str:
     """Return the name for a new checkout's directory: that of the parent's root, if it has a usable one."""
     name = os.path.basename(parent.layout.host_of(ROOT) or "")
     is_usable = name.isprintable() and 0 < len(name) <= _MAX_NAME_LENGTH
     return name if is_usable else "tree"
 
 
-def _lock_free_checkouts(parent: Parent, skip: int = 0) -> Generator[Checkout, None, None]:
+def _lock_free_checkouts(parent: ParentWorkspace, skip: int = 0) -> Generator[Checkout, None, None]:
     """Yield each free checkout that nobody is using. It stays locked until the next one is asked for."""
     store = parent.store
-    numbers = [row.number for row in store.checkouts.free()[skip:]]
+    numbers = [row.number for row in store.checkouts.in_pool()[skip:]]
     for number in numbers:
         release = store.locks.try_hold(lock_name(number))
         if release is None:
             continue
         try:
             # The row is read again, because another process may have taken it before we had the lock.
-            for row in store.checkouts.free():
+            for row in store.checkouts.in_pool():
                 if row.number == number:
                     yield Checkout(parent, row)
         finally:
@@ -93,7 +93,7 @@ def _clean(checkout: Checkout) -> list[str]:
     def keep_as_draft(scanned: ScanResult) -> None:
         store.transactions.add(
             TransactionRow(
-                name=store.transactions.free_name("recovered", 1),
+                name=store.transactions.unused_name("recovered", 1),
                 label=None,
                 author=None,
                 claim="",

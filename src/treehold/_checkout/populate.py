@@ -155,7 +155,7 @@ class Populator:
         if cached is not None:
             cached_stat, cached_entry = cached
             is_unchanged = cached_stat == source_stat and cached_entry.id == entry.id
-        if not is_unchanged and not Inspector(self._filesystem, self._store.trees).holds(path, entry):
+        if not is_unchanged and not Inspector(self._filesystem, self._store.trees).matches(path, entry):
             self._filesystem.remove(path)
             return False
         self._filesystem.chmod(path, entry.mode)

@@ -20,7 +20,7 @@ class Child:
     def __init__(self) -> None:
         self._signals = SignalForwarder()
 
-    def taking_signals(self) -> contextlib.AbstractContextManager[None]:
+    def forwarding_signals(self) -> contextlib.AbstractContextManager[None]:
         """Send the signals that arrive during a `with` block to the command.
 
         Those that arrive after the command has ended are dropped, so that its step still gets recorded.

@@ -81,7 +81,7 @@ def run_in_checkout(session: Session, draft: Transaction, arguments: Sequence[st
         is_usable = counterpart.is_dir() and not counterpart.is_symlink()
         os.chdir(counterpart if is_usable else directory)
         inherited = {name: value for name, value in os.environ.items() if name not in _PARENT_VARIABLES}
-        signals.enter_context(child.taking_signals())
+        signals.enter_context(child.forwarding_signals())
         environment = draft.environment(inherited, command=arguments[0]) | {"PWD": os.getcwd()}
         command_status = child.run(arguments, environment)
     with contextlib.suppress(BrokenPipeError):

@@ -43,7 +43,7 @@ def open_searched_files(session: Session, draft_name: str | None) -> Workspace |
     From here on, a failure has the exit status of a failed search.
     """
     session.failure_status = exit_status.SEARCH_FAILURE
-    workspace = session.open(allows_checkout=True, is_going_back=True)
+    workspace = session.open(allows_checkout=True, tolerates_bad_config=True)
     if draft_name is not None:
         return workspace.resume(draft_name)
     return session.draft or workspace

@@ -52,7 +52,7 @@ class Session:
         self,
         *,
         needs_history: bool = False,
-        is_going_back: bool = False,
+        tolerates_bad_config: bool = False,
         allows_checkout: bool = False,
         **options: Any,
     ) -> Workspace:
@@ -60,7 +60,7 @@ class Session:
 
         Args:
             needs_history: Refuse a root that has no store yet, rather than make one.
-            is_going_back: Go on with the stored options if `treehold.toml` is broken. The damage to that
+            tolerates_bad_config: Go on with the stored options if `treehold.toml` is broken. The damage to that
                 file may be the very thing that the user wants to inspect or undo.
             allows_checkout: Let the command run inside a draft's checkout, and set `draft` if it does.
             **options: Options of `Workspace.open`. They win over those of `treehold.toml`.
@@ -75,7 +75,7 @@ class Session:
         try:
             self.config = read_config(self.root)
         except ConfigError as error:
-            if not is_going_back:
+            if not tolerates_bad_config:
                 raise
             terminal.note(f"treehold: {error.path}: {error.message} Going on with the stored options.")
 

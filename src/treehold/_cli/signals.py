@@ -29,7 +29,7 @@ class Stopper:
     """
 
     def __init__(self) -> None:
-        self.asked = threading.Event()
+        self.stop_requested = threading.Event()
         self._is_armed = False
         # Unlike an event or a lock, a SimpleQueue is safe to use in a signal handler.
         self._stop_requests: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -51,14 +51,14 @@ class Stopper:
         `start` must make the command the leader of a new process group. After a signal, it is not called.
         """
         with self._command_lock:
-            if self.asked.is_set():
+            if self.stop_requested.is_set():
                 return 0
             command = start()
             self._command = command
         status = command.wait()
         with self._command_lock:
             self._command = None
-        return 0 if self.asked.is_set() else status
+        return 0 if self.stop_requested.is_set() else status
 
     def _handle_signal(self) -> None:
         if not self._is_armed:
@@ -70,7 +70,7 @@ class Stopper:
         # The main thread could block for ever, if nobody reads what it has left to print.
         threading.Timer(_FORCED_EXIT_SECONDS, os._exit, [0]).start()
         with self._command_lock:
-            self.asked.set()
+            self.stop_requested.set()
             if self._command is not None:
                 end_process_group(self._command, grace_seconds=_COMMAND_GRACE_SECONDS)
         with contextlib.suppress(TreeholdError):

@@ -44,7 +44,7 @@ class Mount:
 MountSource = PathArgument | FileSystem | Mount
 
 
-class Mounted(NamedTuple):
+class ResolvedMount(NamedTuple):
     """One mount, with its backend made and its options checked."""
 
     backend: FileSystem
@@ -53,13 +53,13 @@ class Mounted(NamedTuple):
     """Whether it was given as a path, so that its directory is made if it is missing."""
 
 
-def mount_table(given: MountSource | Mapping[str, MountSource], options: Options) -> dict[str, Mounted]:
+def mount_table(given: MountSource | Mapping[str, MountSource], options: Options) -> dict[str, ResolvedMount]:
     """Check a workspace's root and options, and return its mounts by their mount points."""
     defaults = {name: value for name, value in options.items() if name in MountOptions.__annotations__}
     check_options({name: value for name, value in options.items() if name not in defaults})
     sources = given if isinstance(given, Mapping) else {ROOT: given}
 
-    table: dict[str, Mounted] = {}
+    table: dict[str, ResolvedMount] = {}
     for spelled, source in sources.items():
         point = Layout().normalize(spelled)
         if point in table or any(is_repository_name(name) for name in parts(point)):
@@ -77,7 +77,7 @@ def mount_table(given: MountSource | Mapping[str, MountSource], options: Options
     return table
 
 
-def store_directory(store: PathArgument | None, table: Mapping[str, Mounted]) -> str | None:
+def store_directory(store: PathArgument | None, table: Mapping[str, ResolvedMount]) -> str | None:
     """Return the directory of a workspace's store, or None for a store in memory."""
     roots = _real_roots(table)
     if store is None:
@@ -96,7 +96,7 @@ def store_directory(store: PathArgument | None, table: Mapping[str, Mounted]) ->
     return directory
 
 
-def layout_of(table: Mapping[str, Mounted], points: Collection[str], store: str | None) -> Layout:
+def layout_of(table: Mapping[str, ResolvedMount], points: Collection[str], store: str | None) -> Layout:
     """Return the layout of a workspace.
 
     Args:
@@ -118,7 +118,7 @@ def layout_of(table: Mapping[str, Mounted], points: Collection[str], store: str 
     )
 
 
-def _mounted(point: str, mount: Mount, defaults: Mapping[str, object]) -> Mounted:
+def _mounted(point: str, mount: Mount, defaults: Mapping[str, object]) -> ResolvedMount:
     source = mount._source
     options = {**defaults, **mount._options}
     check_options(options, point)
@@ -126,15 +126,15 @@ def _mounted(point: str, mount: Mount, defaults: Mapping[str, object]) -> Mounte
     if defaults.get("read_only") or isinstance(source, ReadOnlyFileSystem):
         options["read_only"] = True
     if isinstance(source, FileSystem):
-        return Mounted(source, cast(MountOptions, options), may_be_made=False)
+        return ResolvedMount(source, cast(MountOptions, options), may_be_made=False)
     if not isinstance(source, str | os.PathLike) or source == "" or "\0" in str(source):
         raise InvalidArgumentError(
             f"a root must be the path of a directory, or a FileSystem, not {source!r}."
         )
-    return Mounted(LocalFileSystem(source), cast(MountOptions, options), may_be_made=True)
+    return ResolvedMount(LocalFileSystem(source), cast(MountOptions, options), may_be_made=True)
 
 
-def _real_roots(table: Mapping[str, Mounted]) -> dict[str, str]:
+def _real_roots(table: Mapping[str, ResolvedMount]) -> dict[str, str]:
     """Return the real path of each mount that is a directory on this machine, in order of mount point."""
     roots = {point: host_roots(table[point].backend) for point in sorted(table)}
     return {point: spellings[0] for point, spellings in roots.items() if spellings}

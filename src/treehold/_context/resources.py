@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Protocol
 
-from treehold._context.mounts import Mounted, layout_of, store_directory
+from treehold._context.mounts import ResolvedMount, layout_of, store_directory
 from treehold._context.options import DEFAULT_POLL_INTERVAL, DEFAULT_WALK_CAP, Options, Watch, capture_options
 from treehold._errors import TreeholdError, UnavailableError, errors_at
 from treehold._fs.capabilities import host_roots
@@ -61,7 +61,9 @@ class Resources:
         startup_lock: Held while a part that is made on first use is being made.
     """
 
-    def __init__(self, mounts: Mapping[str, Mounted], store: PathArgument | None, options: Options) -> None:
+    def __init__(
+        self, mounts: Mapping[str, ResolvedMount], store: PathArgument | None, options: Options
+    ) -> None:
         """Open the store, and enter the mounts and their options in it."""
         self.mounts = mounts
         self.recording = Recording(options.get("recording", Recording.FULL))

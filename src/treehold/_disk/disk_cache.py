@@ -52,7 +52,7 @@ def save_everything(
     layout = layout or Layout()
     options = dict.fromkeys({ROOT, *layout.mount_points}, _CAPTURE_EVERYTHING)
     coverage = Coverage(filesystem, layout, options)
-    rules = coverage.inherited_by(layout.mount_of(path) or ROOT)
+    rules = coverage.inherited_rules(layout.mount_of(path) or ROOT)
     entry, _ = Capture(filesystem, coverage, trees.buffer).entry(path, stat, rules)
     if entry is None or not entry.is_directory or entry.exclusion:
         return entry
@@ -111,7 +111,7 @@ class DiskCache:
                 unseen.append(ancestor)
             for ancestor in reversed(unseen):
                 with errors_at(ancestor):
-                    self.seen[ancestor] = self._look(ancestor)
+                    self.seen[ancestor] = self._read_entry(ancestor)
         entry = self.seen[path]
         return None if entry is None else entry.shallow()
 
@@ -125,7 +125,7 @@ class DiskCache:
         self.names(path)  # notes the listing, which `save_entry` checks
         return self._view.children(path)
 
-    def peek(self, path: str, length: int) -> bytes:
+    def read_start(self, path: str, length: int) -> bytes:
         """Return the first bytes of a file, without saving or caching them."""
         with errors_at(path):
             return self.filesystem.read(path, 0, length)
@@ -150,7 +150,7 @@ class DiskCache:
             if walk is None:
                 walk = Walk(self.filesystem, self._store, self.coverage, self.trees, ProgressMeter(None, ""))
             with errors_at(path):
-                self.seen[path] = walk.run(path, self.stats[path], self.coverage.inherited_by(path))
+                self.seen[path] = walk.run(path, self.stats[path], self.coverage.inherited_rules(path))
         return self.seen[path]
 
     def save_entry(self, path: str, without: Collection[str] = ()) -> Entry:
@@ -189,7 +189,7 @@ class DiskCache:
                 time.sleep(_WRITER_POLL_INTERVAL)
         return False
 
-    def _look(self, path: str) -> Entry | None:
+    def _read_entry(self, path: str) -> Entry | None:
         """Read one path from the disk. Its parent must be in `seen`. A subclass may override this."""
         if path != ROOT:
             parent_entry = self.seen[parent(path)]

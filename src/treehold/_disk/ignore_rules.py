@@ -85,7 +85,7 @@ class DirectoryRules(NamedTuple):
             return self
         return self._replace(digest=object_id(self.digest + bytes([status])), status=status)
 
-    def adding(self, directory: str, text: bytes) -> "DirectoryRules":
+    def with_ignore_file(self, directory: str, text: bytes) -> "DirectoryRules":
         """Return these rules with one more ignore file, whose patterns start at `directory`."""
         if not text:
             return self
@@ -140,7 +140,9 @@ class Coverage:
             return IgnoreStatus.FORCED  # a walk has to pass through it to reach the mount
         return status
 
-    def suspects(self, rules: DirectoryRules, directory: str, names: Collection[str]) -> Collection[str]:
+    def possibly_ignored(
+        self, rules: DirectoryRules, directory: str, names: Collection[str]
+    ) -> Collection[str]:
         """Return the names in a directory that may be ignored. All the others have the status `COVERED`.
 
         This is much quicker than asking for the status of each name. `rules` are those inside the directory.
@@ -156,16 +158,18 @@ class Coverage:
         candidates: set[str] = set()
         for patterns in pattern_sets:
             if patterns:
-                candidates.update(patterns.suspects(names))
+                candidates.update(patterns.possibly_ignored(names))
         # Testing the first character spares most names a call.
         candidates.update([name for name in names if name[0] == "." and is_repository_name(name)])
         return candidates
 
-    def passed_down(self, rules: DirectoryRules, directory: str, status: IgnoreStatus) -> DirectoryRules:
+    def rules_for_subdirectory(
+        self, rules: DirectoryRules, directory: str, status: IgnoreStatus
+    ) -> DirectoryRules:
         """Return the rules that a directory inherits, given its status and the rules inside its parent."""
         return self._mount_rules.get(directory) or rules.for_subdirectory(status)
 
-    def inherited_by(self, directory: str) -> DirectoryRules:
+    def inherited_rules(self, directory: str) -> DirectoryRules:
         """Return the rules that a directory inherits, reading the ignore files above it if need be."""
         if directory in self._mount_rules:
             return self._mount_rules[directory]
@@ -185,7 +189,7 @@ class Coverage:
             self._rules_inside[ancestor] = self._read_rules(ancestor)
         return self._rules_inside[directory]
 
-    def entering_repository(self, rules: DirectoryRules, directory: str) -> DirectoryRules:
+    def enter_repository(self, rules: DirectoryRules, directory: str) -> DirectoryRules:
         """Note that a directory has a `.git`, and return the rules that replace those which it inherited.
 
         The ignore files above a repository do not apply inside it. Its exclude file and its index do.
@@ -198,9 +202,9 @@ class Coverage:
         status = IgnoreStatus.UNIGNORED if rules.status is IgnoreStatus.UNIGNORED else IgnoreStatus.COVERED
         digest = object_id(rules.mount.digest + bytes([status]) + os.fsencode(directory))
         fresh_rules = DirectoryRules(digest, rules.mount, status, repository=repository)
-        return fresh_rules.adding(directory, repository.exclude)
+        return fresh_rules.with_ignore_file(directory, repository.exclude_file)
 
-    def gitignore(self, directory: str, stat: Stat | None) -> bytes:
+    def read_gitignore(self, directory: str, stat: Stat | None) -> bytes:
         """Return the text of a directory's `.gitignore`, given that file's `stat`.
 
         As in git, one that is a link, is too large or cannot be read counts as empty.
@@ -248,19 +252,19 @@ class Coverage:
             self.index_dependent.add(parent(path))
             if rules.repository.tracks(path):
                 return IgnoreStatus.FORCED
-        if is_directory and unignore and unignore.reaches_into(path[prefix_length:]):
+        if is_directory and unignore and unignore.can_match_beneath(path[prefix_length:]):
             return IgnoreStatus.FORCED
         return IgnoreStatus.IGNORED if is_directory or in_ignored_directory else IgnoreStatus.ASIDE
 
     def _read_rules(self, directory: str) -> DirectoryRules:
         """Work out the rules inside a directory, from what it inherits, its `.git` and its `.gitignore`."""
-        rules = self.inherited_by(directory)
+        rules = self.inherited_rules(directory)
         if not rules.status.is_covered:
             return rules
         if try_stat(self._filesystem, join(directory, ".git")) is not None:
-            rules = self.entering_repository(rules, directory)
+            rules = self.enter_repository(rules, directory)
         gitignore_stat = try_stat(self._filesystem, join(directory, ".gitignore"))
-        return rules.adding(directory, self.gitignore(directory, gitignore_stat))
+        return rules.with_ignore_file(directory, self.read_gitignore(directory, gitignore_stat))
 
 
 def try_stat(filesystem: FileSystem, path: str) -> Stat | None:

@@ -163,7 +163,7 @@ class Walk:
         if self._listener is not None:
             self._listener.after_listing(path, listing, cutoff_ns)
         if ".git" in listing:
-            inherited = self._coverage.entering_repository(inherited, path)
+            inherited = self._coverage.enter_repository(inherited, path)
 
         row = decode_stat_cache_row(self._encoded_rows.pop(path, None))
         if row is not None and row.index:
@@ -174,7 +174,7 @@ class Walk:
             and _has_same_inherited_rules(row, inherited)
             and row.listing == encode_listing(packed_names, listing)
         ):
-            rules = inherited.adding(path, row.gitignore)
+            rules = inherited.with_ignore_file(path, row.gitignore)
             for name, status in zip(unpack_names(row.subdirectories), row.statuses, strict=True):
                 subtrees[name] = yield self._descend(
                     join(path, name), listing[name], rules, IgnoreStatus(status)
@@ -193,7 +193,7 @@ class Walk:
         }
 
     def _descend(self, path: str, stat: Stat, parent_rules: DirectoryRules, status: IgnoreStatus) -> _Visit:
-        return self._visit(path, stat, self._coverage.passed_down(parent_rules, path, status))
+        return self._visit(path, stat, self._coverage.rules_for_subdirectory(parent_rules, path, status))
 
     def _rebuild(
         self,
@@ -219,8 +219,8 @@ class Walk:
         if old_row is not None and ".gitignore" in unchanged and old_row.rules == inherited.digest:
             gitignore = old_row.gitignore
         else:
-            gitignore = self._coverage.gitignore(path, listing.get(".gitignore"))
-        rules = inherited.adding(path, gitignore)
+            gitignore = self._coverage.read_gitignore(path, listing.get(".gitignore"))
+        rules = inherited.with_ignore_file(path, gitignore)
         entries: dict[str, Entry] = {}
         depends_on_index = False
         if (
@@ -288,7 +288,9 @@ class Walk:
         entries = {}
         for name in self._coverage.layout.mount_ancestors.get(path, ()):
             child = join(path, name)
-            entry = yield self._visit(child, self._filesystem.stat(child), self._coverage.inherited_by(child))
+            entry = yield self._visit(
+                child, self._filesystem.stat(child), self._coverage.inherited_rules(child)
+            )
             if entry is not None:
                 entries[name] = entry
         if not entries:

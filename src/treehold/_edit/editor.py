@@ -91,16 +91,16 @@ class Editor:
         """
         named = self.layout.normalize(path)
         with errors_at(os.fspath(path)):
-            self.need(operation, named)
+            self.require(operation, named)
             if writing:
                 self.authorizer.check_writable(named)
             real = self.resolve(named, follow=follow)
-            self.need(operation, real)
+            self.require(operation, real)
             if writing:
                 self.authorizer.check_writable(real)
                 self.touched.append(real)
             else:
-                self.authorizer.check_source(named, real)
+                self.authorizer.check_not_hidden(named, real)
             self._check_expectation(named, expect)
             try:
                 yield real
@@ -114,36 +114,40 @@ class Editor:
         """Return a path with its symlinks expanded, as the edits so far have left them."""
         return resolve_links(self.tree, path, self.layout, follow_last=follow)
 
-    def need(self, operation: Operation | None, *paths: str) -> None:
+    def require(self, operation: Operation | None, *paths: str) -> None:
         """Note that the edit needs a permission, and raise if the rules deny it."""
         if operation is not None and not self.authorizer.policy.allows_everything:
             self._add_requests([Request(operation, paths, self.authorizer.author)])
 
-    def need_transfer(self, operation: Operation, source: PathArgument, destination: PathArgument) -> None:
+    def require_transfer(self, operation: Operation, source: PathArgument, destination: PathArgument) -> None:
         """Note the permissions for a copy, move or link: as named and as resolved, and for all beneath."""
         if self.authorizer.policy.allows_everything:
             return
         named_source = self.layout.normalize(source)
         named_destination = self.layout.normalize(destination)
         with errors_at(os.fspath(source)):
-            self.need(operation, named_source, named_destination)
+            self.require(operation, named_source, named_destination)
             real_source = self.resolve(named_source, follow=False)
         with errors_at(os.fspath(destination)):
             real_destination = self.resolve(named_destination, follow=False)
         with errors_at(os.fspath(source)):
-            self.need(operation, real_source, real_destination)
+            self.require(operation, real_source, real_destination)
             entries = list(self.tree.walk(real_source))
-            self._add_requests(self.authorizer.transfer(operation, real_source, real_destination, entries))
+            self._add_requests(
+                self.authorizer.transfer_requests(operation, real_source, real_destination, entries)
+            )
             as_named = [(relocate(path, real_source, named_source), entry) for path, entry in entries]
-            self._add_requests(self.authorizer.transfer(operation, named_source, named_destination, as_named))
+            self._add_requests(
+                self.authorizer.transfer_requests(operation, named_source, named_destination, as_named)
+            )
 
-    def need_beneath(self, operation: Operation, real: str, named: str) -> None:
+    def require_beneath(self, operation: Operation, real: str, named: str) -> None:
         """Note a permission for an entry and everything beneath it, in both of its spellings."""
         if self.authorizer.policy.allows_everything:
             return
         for path, _ in self.tree.walk(real):
-            self.need(operation, path)
-            self.need(operation, relocate(path, real, named))
+            self.require(operation, path)
+            self.require(operation, relocate(path, real, named))
 
     @property
     def awaits_a_read(self) -> bool:
@@ -163,7 +167,7 @@ class Editor:
             raise NotFoundError("no such file or directory.", path=path, hint=hint)
         return entry
 
-    def saved(self, path: str) -> Entry:
+    def saved_entry(self, path: str) -> Entry:
         """Return the file or symlink at a path, with its content saved even if it is ignored."""
         if self.existing(path).is_directory:
             raise IsDirectoryError("it is a directory.", path=path)
@@ -179,7 +183,7 @@ class Editor:
         """Return the content of a file that is small enough to edit as text."""
         if self.existing(path).size > MAX_TEXT_FILE:
             raise LimitError(f"it is over {MAX_TEXT_FILE >> 20} MiB, too large to edit as text.", path=path)
-        return self.tree.trees.objects.read(self.saved(path).id)
+        return self.tree.trees.objects.read(self.saved_entry(path).id)
 
     # Writing
 
@@ -192,7 +196,7 @@ class Editor:
         if self.tree.entry(path) is None:
             self.add(path, Node(Entry(Kind.FILE, 0o666 & ~self._umask, size, id)))
             return
-        old = self.saved(path)
+        old = self.saved_entry(path)
         if old.id != id:
             self.check_may_write(path)
             self.check_may_write(parent(path))
@@ -220,7 +224,7 @@ class Editor:
 
     def take(self, path: str) -> Node:
         """Take an entry out of the tree. It is removed unless it is added again somewhere."""
-        self.authorizer.check_may_leave(path)
+        self.authorizer.check_removable(path)
         self.check_may_write(parent(path))
         return self.tree.detach(path)
 

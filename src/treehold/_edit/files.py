@@ -22,7 +22,7 @@ from treehold._objects.blobs import CHUNK_SIZE
 from treehold._objects.entry import LINK_MODE, Entry, ExclusionReason, Kind
 from treehold._paths.names import ROOT, is_within, join, parent, split
 from treehold._plan.mutable_tree import Node
-from treehold._plan.plan import refuse_unsaved
+from treehold._plan.plan import check_saved
 from treehold._policy.requests import Operation
 from treehold._results.skipped import Reason
 
@@ -40,7 +40,7 @@ def append_bytes(editor: Editor, spec: specs.AppendBytes) -> None:
     """Add bytes to the end of a file, without holding all of the file in memory."""
     with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
         buffer = editor.tree.trees.buffer
-        old = () if editor.tree.entry(real) is None else buffer.chunks(editor.saved(real).id)
+        old = () if editor.tree.entry(real) is None else buffer.chunks(editor.saved_entry(real).id)
         id, size = buffer.add_chunks(_in_chunks(itertools.chain(old, [spec.data])))
         editor.write_object(real, id, size)
 
@@ -62,16 +62,16 @@ def remove(editor: Editor, spec: specs.Remove) -> None:
             raise NotEmptyError(
                 "the directory is not empty.", path=real, hint="Pass recursive=True to remove all in it."
             )
-        editor.need_beneath(Operation.REMOVE, real, editor.layout.normalize(spec.path))
+        editor.require_beneath(Operation.REMOVE, real, editor.layout.normalize(spec.path))
         discard(editor, real)
 
 
 def copy(editor: Editor, spec: specs.Copy) -> None:
     """Copy an entry and all beneath it. What cannot be read is skipped."""
-    editor.need_transfer(Operation.COPY, spec.source, spec.destination)
+    editor.require_transfer(Operation.COPY, spec.source, spec.destination)
     with editor.at(spec.source, None, follow=False, expect=spec.expect, writing=False) as source:
         if not editor.existing(source).is_directory:
-            editor.saved(source)  # It raises the right error for a file that cannot be copied.
+            editor.saved_entry(source)  # It raises the right error for a file that cannot be copied.
         node = _copy_of(editor, source)
     with editor.at(spec.destination, None, follow=False) as destination:
         _clear_destination(editor, spec, source, destination)
@@ -80,10 +80,10 @@ def copy(editor: Editor, spec: specs.Copy) -> None:
 
 def move(editor: Editor, spec: specs.Move) -> None:
     """Rename an entry. Between two mounts, copy it and remove the original."""
-    editor.need_transfer(Operation.MOVE, spec.source, spec.destination)
+    editor.require_transfer(Operation.MOVE, spec.source, spec.destination)
     with editor.at(spec.source, None, follow=False, expect=spec.expect) as source:
         editor.existing(source)
-        editor.authorizer.check_may_leave(source)
+        editor.authorizer.check_removable(source)
         editor.check_may_write(parent(source))
     with editor.at(spec.destination, None, follow=False) as destination:
         if destination == source and spec.overwrite:
@@ -110,10 +110,10 @@ def symlink(editor: Editor, spec: specs.Symlink) -> None:
 
 def hardlink(editor: Editor, spec: specs.Hardlink) -> None:
     """Give an existing file another name."""
-    editor.need_transfer(Operation.HARDLINK, spec.existing, spec.path)
+    editor.require_transfer(Operation.HARDLINK, spec.existing, spec.path)
     # The existing file must be writable too, because later edits could reach it through the new name.
     with editor.at(spec.existing, None, follow=False) as existing:
-        entry = editor.saved(existing)
+        entry = editor.saved_entry(existing)
         original = editor.tree.node(existing)
         assert original is not None
     with editor.at(spec.path, None, follow=False, expect=spec.expect) as real:
@@ -122,7 +122,7 @@ def hardlink(editor: Editor, spec: specs.Hardlink) -> None:
         group = original.hard_link_group or [original]
         link = Node(entry, hard_link_group=group)
         editor.add(real, link)
-        editor.tree.set(original, hard_link_group=group)
+        editor.tree.set_fields(original, hard_link_group=group)
         group.append(link)
 
 
@@ -138,9 +138,9 @@ def chmod(editor: Editor, spec: specs.Chmod) -> None:
 
 def discard(editor: Editor, path: str) -> None:
     """Remove an entry and all beneath it, or raise if any of it cannot be saved first."""
-    editor.authorizer.check_may_leave(path)
+    editor.authorizer.check_removable(path)
     for inner, entry in _save_all(editor, path):
-        refuse_unsaved(path, inner, entry)
+        check_saved(path, inner, entry)
         editor.check_not_in_use(inner)
     editor.take(path)
 
@@ -165,14 +165,14 @@ def add_link(editor: Editor, path: str, entry: Entry) -> None:
         return  # It leads to nothing that the rules govern.
     found = editor.tree.entry(target)
     if found is None or not found.is_directory:
-        editor.need(Operation.READ_FILE, target)
+        editor.require(Operation.READ_FILE, target)
 
 
 def set_mode(editor: Editor, path: str, mode: int) -> None:
     """Change an entry's mode. A file is saved first if it can be read, so that the change can be undone."""
     entry = editor.existing(path)
     if not entry.is_directory and entry.exclusion is not ExclusionReason.UNREADABLE:
-        entry = editor.saved(path)
+        entry = editor.saved_entry(path)
     editor.tree.put(path, entry.with_mode(mode))
 
 
@@ -244,5 +244,5 @@ def _clear_destination(editor: Editor, spec: specs.Copy | specs.Move, source: st
         )
     if is_directory and not occupant.is_directory:
         raise NotDirectoryError("a directory cannot replace a file.", path=destination)
-    editor.need_beneath(Operation.REMOVE, destination, editor.layout.normalize(spec.destination))
+    editor.require_beneath(Operation.REMOVE, destination, editor.layout.normalize(spec.destination))
     discard(editor, destination)

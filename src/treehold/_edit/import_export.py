@@ -46,8 +46,8 @@ def import_archive(editor: Editor, spec: specs.ImportArchive) -> None:
             occupant = editor.tree.entry(path)
             if occupant is not None and occupant.is_directory and member.kind is Kind.DIRECTORY:
                 continue
-            editor.need(CREATE_OPERATIONS[member.kind], path)
-            editor.need(CREATE_OPERATIONS[member.kind], relocate(inner, ROOT, named_top))
+            editor.require(CREATE_OPERATIONS[member.kind], path)
+            editor.require(CREATE_OPERATIONS[member.kind], relocate(inner, ROOT, named_top))
             entry = _store_member(editor, archive, member)
             if occupant is not None:
                 if occupant.is_directory or not spec.overwrite:

@@ -53,7 +53,7 @@ class _Patcher:
             else:
                 self._choose_plain_diff_name(part)
                 self._apply_part(part)
-            if part.new_path and any(hunk.is_short for hunk in part.hunks):
+            if part.new_path and any(hunk.is_truncated for hunk in part.hunks):
                 with self._editor.at(self._path(part.new_path), None, follow=True, writing=False) as real:
                     self._editor.notes.append(Note(real, NoteKind.SHORT_HUNK))
 
@@ -101,7 +101,7 @@ class _Patcher:
         part.new_path = name
         if not any(hunk.old for hunk in part.hunks) and not self._exists(name):
             part.old_path = None
-        elif part.is_gone_after:
+        elif part.is_deleted_by_date:
             part.new_path = None
 
     def _apply_part(self, part: FilePatch) -> None:
@@ -118,10 +118,10 @@ class _Patcher:
         old_path = self._path(part.old_path or "")
         if part.old_path and part.new_path:
             transfer = Operation.COPY if part.is_copy else Operation.MOVE
-            editor.need_transfer(transfer, old_path, self._path(part.new_path))
+            editor.require_transfer(transfer, old_path, self._path(part.new_path))
         operation = None if part.new_path else Operation.REMOVE
         with editor.at(old_path, operation, follow=False, writing=not part.is_copy) as real:
-            entry = editor.saved(real)
+            entry = editor.saved_entry(real)
             if part.is_copy:
                 return Node(entry.with_exclusion(None))
             if part.style == "git":
@@ -165,18 +165,18 @@ class _Patcher:
         operation = Operation.WRITE_FILE if part.hunks else None
         follow = bool(part.hunks) and part.mode != _GIT_SYMLINK_MODE
         with editor.at(self._path(part.new_path or ""), operation, follow=follow) as real:
-            entry = editor.saved(real)
+            entry = editor.saved_entry(real)
             if part.hunks:
                 self._apply_hunks(real, part, is_link=entry.kind is Kind.SYMLINK)
             self._set_executable(real, part)
             if editor.existing(real).mode != entry.mode:
-                editor.need(Operation.CHMOD, real)
+                editor.require(Operation.CHMOD, real)
 
     def _apply_hunks(self, path: str, part: FilePatch, *, is_link: bool) -> None:
         editor = self._editor
         patched = apply_patch(editor.read(path), part, None if is_link else self._encoding)
         if is_link:
-            editor.need(Operation.SYMLINK, path)
+            editor.require(Operation.SYMLINK, path)
             self._tree.put(path, link_entry(editor, patched.data))
         else:
             editor.write(path, patched.data)

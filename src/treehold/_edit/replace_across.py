@@ -47,7 +47,7 @@ def replace_across(
     if is_directory:
         files = _select_files(editor, real_root, include_globs, exclude_globs)
     else:
-        files = [(real_root, editor.saved(real_root))]
+        files = [(real_root, editor.saved_entry(real_root))]
     # A read-only mount beneath the root is skipped. If the root itself is in one, writing there is an error.
     skipped_mounts = editor.layout.read_only - {editor.layout.mount_of(real_root)}
     for path, entry in files:
@@ -67,11 +67,11 @@ def replace_across(
             if editor.layout.mount_of(path) in skipped_mounts:
                 editor.skipped[path] = Reason.READ_ONLY
                 continue
-            editor.need(Operation.WRITE_FILE, path)
-            editor.need(Operation.WRITE_FILE, named)
+            editor.require(Operation.WRITE_FILE, path)
+            editor.require(Operation.WRITE_FILE, named)
             editor.touched.append(path)
             splices = (
-                Splice(start, end, document.argument(new))
+                Splice(start, end, document.normalize_new_text(new))
                 for start, end, new in compiled.splices(document.text, replacement)
             )
             write_document(editor, path, document, document.spliced(splices))
@@ -154,7 +154,7 @@ class _FileFilter(DirectoryFilter):
         """Enter a subdirectory in which a file can still match, or report it if it is ignored."""
         included = self._include.step(self._included, name)
         excluded = self._exclude.step(self._excluded, name)
-        if not self._include.can_go_on(included) or self._exclude.matches(excluded):
+        if not self._include.can_match_beneath(included) or self._exclude.matches(excluded):
             return []
         if child.exclusion in INTERNAL_REASONS or not self._authorizer.may_enter(path):
             return []

@@ -15,7 +15,9 @@ _CORE_OVERRIDES = b"\n[core]\n\tbare = false\n\tfsmonitor = false\n\tworktree = 
 _MAINTENANCE_OVERRIDES = b"[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
 
 
-def mirror(git_directory: str, common_directory: str, destination: str, excluded: Iterable[str]) -> None:
+def mirror_repository(
+    git_directory: str, common_directory: str, destination: str, excluded: Iterable[str]
+) -> None:
     """Copy a repository, without its objects and hooks, into a new directory that is to become a `.git`.
 
     Args:

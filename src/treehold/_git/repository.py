@@ -95,7 +95,7 @@ class Repository:
         self._backend, self._inner_path = backend_at(filesystem, path)
 
     @functools.cached_property
-    def exclude(self) -> bytes:
+    def exclude_file(self) -> bytes:
         """The content of `info/exclude`."""
         return self._common_directory.read("info/exclude")
 

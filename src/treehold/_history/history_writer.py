@@ -50,7 +50,7 @@ class HistoryWriter:
         recording = self._resources.recording
         author, parent = self._attribute(kind, author or self._actor.author)
 
-        quota.look_at_arrivals(plan)
+        quota.scan_moved_in(plan)
         # Outside changes that planning came upon get a record of their own first.
         before = self._resources.snapshotter.accept_seen(plan.source)
         sized_before = SizedTree(before.tree, store.state.get().ignored_sizes)
@@ -94,7 +94,7 @@ class HistoryWriter:
         quota = self._actor.quota
         if not quota.limits:
             return
-        quota.look_at_arrivals(plan)
+        quota.scan_moved_in(plan)
         trees = plan.source.trees
         state = self._store.state.get()
         known = SizedTree(state.latest, state.ignored_sizes)
@@ -162,6 +162,6 @@ class HistoryWriter:
 def _after_plan(plan: Plan, before: SizedTree) -> SizedTree:
     """Return what the last known tree will be once a plan has been applied."""
     trees = plan.source.trees
-    written = {delta.path: delta.after for delta in plan.deltas} | plan.unentered
+    written = {delta.path: delta.after for delta in plan.deltas} | plan.ignored_directory_modes
     tree = trees.graft(before.tree, written)
     return SizedTree(tree, update_ignored_sizes(trees, before, tree, plan.deltas, written, plan.moves))

@@ -37,10 +37,10 @@ class EditTarget(NamedTuple):
 def run_mutation(context: Context, attempt: Callable[[], Applied]) -> Applied:
     """Call `attempt` until it succeeds, asking for approvals and planning again after races in between."""
     quota = context.actor.quota
-    if quota.limits and not quota.has_walked:
+    if quota.limits and not quota.has_scanned:
         # A quota is checked against the last known tree, so that must have been filled once.
         context.snapshotter.snapshot()
-        quota.has_walked = True
+        quota.has_scanned = True
     try:
         result = with_approvals(lambda: retry_on_race(attempt))
     except QuotaError:
@@ -108,7 +108,7 @@ def _refresh_ignored_sizes(context: Context) -> bool:
     """
     store = context.store
     with context.snapshotter.write_lock():
-        disk = context.snapshotter.disk_cache()
+        disk = context.snapshotter.new_disk_cache()
         old_sizes = store.state.get().ignored_sizes
         for path in ignored_paths(store.trees, old_sizes):
             with contextlib.suppress(OSError):

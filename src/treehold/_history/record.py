@@ -14,7 +14,7 @@ from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step
 from treehold._history.sync import sync_after_action
 from treehold._paths.names import Paths
-from treehold._posix.system import clock_ns
+from treehold._posix.system import file_clock_ns
 from treehold._results.history import Step
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.steps import Interval, StepKind, StepRow
@@ -51,7 +51,9 @@ def record_step(
             else:
                 row = _step_to_extend(context, step, author)
             saved = snapshotter.recorder.save_ignored_files(now.tree, named) if named else {}
-            interval = store.steps.open_interval(Interval(row.number, claim, now.heads, clock_ns(), saved))
+            interval = store.steps.open_interval(
+                Interval(row.number, claim, now.heads, file_clock_ns(), saved)
+            )
 
         recorded = results.step(row)
         try:

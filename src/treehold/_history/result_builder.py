@@ -208,7 +208,7 @@ class ResultBuilder:
         """Return the result of a mutation that found nothing to do."""
         return Applied((), kept_aside=(), skipped=as_skipped(self._visible(skipped)))
 
-    def planned(
+    def applied(
         self,
         plan: Plan,
         skipped: Mapping[str, Reason],

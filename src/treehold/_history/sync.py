@@ -99,7 +99,7 @@ def resolve_scope(context: Context, path: PathArgument) -> str:
             resolve_links(view, named, layout, follow_last=False)
         except PermissionError:
             pass
-        context.authorizer.check_source(named, scope)
+        context.authorizer.check_not_hidden(named, scope)
     return scope
 
 
@@ -107,7 +107,7 @@ def scan_incrementally(resources: Resources, scope: str, cap: int, cursor: str |
     """Scan at most `cap` entries beneath `scope`, starting after `cursor`. Nothing is recorded."""
     from treehold._snapshot.incremental import IncrementalScan
 
-    scan = IncrementalScan(resources.store, resources.snapshotter.disk_cache(), scope, cap)
+    scan = IncrementalScan(resources.store, resources.snapshotter.new_disk_cache(), scope, cap)
     try:
         with errors_at(None):
             scan.run(cursor)
@@ -147,9 +147,9 @@ def _sync_mount(resources: Resources, point: str, scope: str, *, resume: bool) -
         tree = confirmed_tree(scan, store.state.get().latest, touched)
         _, deltas = snapshotter.accept(Snapshot(tree, scan.disk.coverage.heads()), scan.disk.trees)
         if resume and (scan.listings or scope not in scan.unlisted):
-            store.sync_cursors.set(point, scope, scan.taken[-1] if scan.is_cut else None)
+            store.sync_cursors.set(point, scope, scan.taken[-1] if scan.hit_limit else None)
 
     incomplete = as_skipped({path: Reason(exclusion) for path, exclusion in scan.unfinished().items()})
-    if scan.is_cut:
+    if scan.hit_limit:
         incomplete = (Skipped(scan.taken[-1], Reason.STOPPED_AFTER), *incomplete)
     return _PassResult(deltas, scan.taken, incomplete)

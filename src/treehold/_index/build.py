@@ -63,7 +63,7 @@ class _Signature(NamedTuple):
     """A byte for each value of those bits: 1 if some gram has it, and otherwise 0. None if it is not text."""
 
 
-def build(index: Index, meter: ProgressMeter, *, helpers: int = 0) -> int:
+def build_index(index: Index, meter: ProgressMeter, *, extra_workers: int = 0) -> int:
     """Index the latest snapshot and the drafts, under the index lock. Return how many contents were new.
 
     Args:
@@ -77,8 +77,8 @@ def build(index: Index, meter: ProgressMeter, *, helpers: int = 0) -> int:
         missing = _missing_contents(index)
         new_count = len(missing)
         merged = _segments_to_merge(index)
-        if helpers and store.directory is not None and sum(missing.values()) > _MIN_BYTES_FOR_WORKERS:
-            shard_count = helpers + 1
+        if extra_workers and store.directory is not None and sum(missing.values()) > _MIN_BYTES_FOR_WORKERS:
+            shard_count = extra_workers + 1
             started = [start_builder(store.directory, shard, shard_count) for shard in range(1, shard_count)]
             workers = [running.enter_context(worker) for worker in started if worker is not None]
             _add_contents(index, _shard_of(missing, 0, shard_count), meter)
@@ -112,7 +112,7 @@ def main(store_directory: str, shard: str, shard_count: str) -> None:
             _add_contents(index, _shard_of(_missing_contents(index), int(shard), int(shard_count)), meter)
         else:
             lower_priority()
-            build(index, meter)
+            build_index(index, meter)
 
 
 def _exit_when_stdin_closes() -> None:
@@ -247,5 +247,5 @@ class _SegmentBuilder:
         rows = np.ascontiguousarray(np.array(self._columns).T).tobytes()
         space = index.store.database.space
         if space is not None:
-            space.require(len(rows))
+            space.require_room_for(len(rows))
         index.segments.add(encode_segment(self._bits, self._ids, memoryview(rows)))

@@ -146,9 +146,9 @@ class Conversation:
         check_count("a message", message, required=True)
         table = self._store.conversations
         with self._store.transaction(durable=True):
-            if table.of(id):
+            if table.events_of(id):
                 raise ExistsError(f"there is a conversation {id!r} already.")
-            for event in table.of(self.id):
+            for event in table.events_of(self.id):
                 is_in_range = at is None or event.message <= at
                 if is_in_range and event.kind not in (EventKind.STEP, EventKind.REVERTED):
                     table.add(replace(event, conversation=id, is_inherited=True))
@@ -172,7 +172,7 @@ class Conversation:
         """
         check_count("a message", to, required=True)
         check_flags(files=files)
-        events = self._store.conversations.of(self.id)
+        events = self._store.conversations.events_of(self.id)
         result = None
         if files:
             self._check_no_step_spans(events, to)
@@ -189,7 +189,7 @@ class Conversation:
         Args:
             every: Return the whole log from which the conversation's state is rebuilt.
         """
-        rows = self._store.conversations.of(self.id) if every else self._state().discovered.values()
+        rows = self._store.conversations.events_of(self.id) if every else self._state().discovered.values()
         events: list[InstructionsDiscovered | ConversationEvent] = []
         for row, files in with_files(rows):
             permitted = {path: file.content for path, file in self._files.permitted(files).items()}
@@ -204,11 +204,11 @@ class Conversation:
 
     def _start(self, directory: str) -> None:
         """Write the conversation's first event, unless it has one."""
-        if self._state().last:
+        if self._state().last_event:
             return
         with self._store.transaction(durable=True):
             state = self._state()
-            if not state.last:  # Somebody else may have begun it meanwhile.
+            if not state.last_event:  # Somebody else may have begun it meanwhile.
                 self._append(state, EventKind.MOVED, directory=directory)
 
     def _note_step(self, step: int) -> None:
@@ -241,7 +241,7 @@ class Conversation:
     ) -> bool:
         """Record what the model is told. Return False, and write nothing, if `state` is out of date."""
         with self._store.transaction(durable=True):
-            if self._state().last != state.last:
+            if self._state().last_event != state.last_event:
                 return False
             sources = {file.path: file.real_path for file in files if file.real_path not in ("", file.path)}
             if sources:
@@ -259,7 +259,7 @@ class Conversation:
         all_files = self._files.read([*state.directories, *new_directories], {})
         new_files = [file for file in all_files if parent(file.path) not in old_directories]
         with self._store.transaction(durable=True):
-            if self._state().last != state.last:
+            if self._state().last_event != state.last_event:
                 return False
             order = len(state.discovered)
             for file in new_files:
@@ -272,13 +272,13 @@ class Conversation:
     def _state(self) -> ConversationState:
         """Return the present state. It is a new object whenever the log has grown, so no thread sees one change."""
         state = self._cached_state
-        events = self._store.conversations.of(self.id, state.last)
+        events = self._store.conversations.events_of(self.id, state.last_event)
         if not events:
             return state
         if any(event.kind == EventKind.REVERTED for event in events):
             # A revert deletes events that the cached state includes.
             state = ConversationState()
-            events = self._store.conversations.of(self.id)
+            events = self._store.conversations.events_of(self.id)
         else:
             state = state.copy()
         state.replay(events)

@@ -39,7 +39,7 @@ class ConversationState:
     """Each file as it was last read, for use while it cannot be read."""
     reverts: list[EventRow] = field(default_factory=list)
     """The events that reverted the conversation."""
-    last: int = 0
+    last_event: int = 0
     """The number of the last event, or 0 if there is none."""
 
     @property
@@ -57,7 +57,7 @@ class ConversationState:
     def replay(self, events: Iterable[EventRow]) -> None:
         """Bring the state up to date with further events."""
         for event, files in with_files(events):
-            self.last = event.number
+            self.last_event = event.number
             if event.kind == EventKind.AT:
                 self.message = event.message
             elif event.kind == EventKind.REVERTED:

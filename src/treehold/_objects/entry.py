@@ -134,7 +134,7 @@ class Delta(NamedTuple):
         return self.is_known and not same_entry(self.before, self.after)
 
     @property
-    def is_lockout(self) -> bool:
+    def changes_readability(self) -> bool:
         """Whether a `chmod` made the entry unreadable, or readable again."""
         before = self.before
         after = self.after
@@ -158,7 +158,7 @@ class Delta(NamedTuple):
         return after.kind is not before.kind and after.exclusion is not ExclusionReason.NOT_REACHED
 
     @property
-    def is_supplanted(self) -> bool:
+    def is_omitted_directory_replaced(self) -> bool:
         """Whether an omitted directory has been replaced by another omitted entry."""
         before = self.before
         after = self.after
@@ -170,7 +170,7 @@ class Delta(NamedTuple):
         return before.identity != after.identity and not before.identity.endswith("?")
 
     @property
-    def is_outgrown(self) -> bool:
+    def is_replaced_by_omitted(self) -> bool:
         """Whether a saved entry has been replaced by a different one that is omitted."""
         before = self.before
         after = self.after

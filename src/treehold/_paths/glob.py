@@ -33,13 +33,13 @@ State = frozenset[int]
 class Outlook(NamedTuple):
     """What can still match in a directory."""
 
-    named: set[str]
+    literal_names: set[str]
     """The names in it that some pattern spells out."""
     is_literal: bool
     """Whether no other name can match, so that the directory need not be listed."""
     is_deep: bool
     """Whether something can match in every directory beneath it."""
-    takes_all: bool
+    matches_everything: bool
     """Whether everything beneath it matches."""
 
 
@@ -56,7 +56,7 @@ class Globs:
         self._segments: list[_Segment] = []
         self._ends: dict[int, int] = {}
         """The number of the pattern that ends at each position."""
-        self.signs: set[str] = set()
+        self.name_literals: set[str] = set()
         starts: list[int] = []
         for number, pattern in enumerate(patterns):
             for tokens in _alternatives(pattern):
@@ -64,7 +64,7 @@ class Globs:
                     raise LimitError(f"the globs have over {_MAX_PATTERNS:,} alternatives in all.")
                 starts.append(len(self._segments))
                 self._segments += _segments(pattern, tokens)
-                self.signs.add(_name_literal(tokens))
+                self.name_literals.add(_name_literal(tokens))
                 self._ends[len(self._segments)] = number
                 self._segments.append("")  # No name is empty, so nothing goes past an end.
         self.start = self._state_at(starts)
@@ -98,11 +98,11 @@ class Globs:
         """Return the numbers of the patterns that match, counting from 0."""
         return {self._ends[position] for position in state if position in self._ends}
 
-    def reach(self, names: Iterable[str]) -> State:
+    def state_of(self, names: Iterable[str]) -> State:
         """Return the state of the path that has these names."""
         return functools.reduce(self.step, names, self.start)
 
-    def can_go_on(self, state: State) -> bool:
+    def can_match_beneath(self, state: State) -> bool:
         """Return whether some path beneath one with this state could match."""
         return not state <= self._ends.keys()
 
@@ -117,11 +117,11 @@ class Globs:
         segments = [self._segments[position] for position in state]
         deep = [position for position in state if self._segments[position] is _ANY_DEPTH]
         return Outlook(
-            named={segment for segment in segments if isinstance(segment, str) and segment},
+            literal_names={segment for segment in segments if isinstance(segment, str) and segment},
             is_literal=all(isinstance(segment, str) for segment in segments),
             is_deep=bool(deep),
             # That is, some pattern ends in `**/*`.
-            takes_all=any(
+            matches_everything=any(
                 self._segments[position + 1] == _ANY_NAME and position + 2 in self._ends for position in deep
             ),
         )
@@ -167,8 +167,10 @@ class GlobSelection(Globs):
     def outlook(self, state: State) -> Outlook:
         """Return what can still be selected in a directory. A glob for directories never takes all."""
         outlook = super().outlook(state)
-        if self._has_directory_globs and outlook.takes_all:
-            return outlook._replace(takes_all=super().outlook(self._for_files(state)).takes_all)
+        if self._has_directory_globs and outlook.matches_everything:
+            return outlook._replace(
+                matches_everything=super().outlook(self._for_files(state)).matches_everything
+            )
         return outlook
 
     def _for_files(self, state: State) -> State:

@@ -89,7 +89,7 @@ class IgnoreRules:
                 return run.ignores
         return None
 
-    def suspects(self, names: Collection[str]) -> Collection[str]:
+    def possibly_ignored(self, names: Collection[str]) -> Collection[str]:
         """Return the names that some pattern could ignore. This is far quicker than matching each one."""
         whole_names, suffixes, substrings = self._name_literals
         joined = "/" + "/".join(names)
@@ -103,7 +103,7 @@ class IgnoreRules:
                 found.update([name for name in names if substring in "/" + name])
         return found
 
-    def reaches_into(self, directory: str) -> bool:
+    def can_match_beneath(self, directory: str) -> bool:
         """Return whether a pattern that spells out its directories could match something under this one."""
         names = _as_bytes(directory).split("/")
         return any(_reaches_into(pattern, names) for pattern in self._patterns)

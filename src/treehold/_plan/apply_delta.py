@@ -71,7 +71,7 @@ class DeltaApplier:
         # The paths that this call of `apply` skipped or found in conflict. Nothing is put at or beneath them.
         self._blocked: set[str] = set()
 
-    def possible(self, moves: Sequence[Move], deltas: Sequence[Delta]) -> list[Move]:
+    def possible_moves(self, moves: Sequence[Move], deltas: Sequence[Delta]) -> list[Move]:
         """Return the moves whose sources are still there, and that would overwrite nothing unsaved."""
         delta_at = {delta.path: delta for delta in deltas}
         sources = {move.source for move in moves}
@@ -249,7 +249,7 @@ class DeltaApplier:
         if current is None and new.is_saved and not new.is_directory:
             self._create(path, new, directories={})
             return
-        if Delta(path, old, new).is_lockout and current is not None and current.mode == old.mode:
+        if Delta(path, old, new).changes_readability and current is not None and current.mode == old.mode:
             self._tree.put(path, current.with_mode(new.mode))
         elif old == new or old.is_internal:
             return

@@ -115,11 +115,11 @@ class MutableTree:
         node = parent.children.get(name)
         if node is None:
             assert parent.origin is not None
-            return self.source.peek(join(parent.origin, name), length)
+            return self.source.read_start(join(parent.origin, name), length)
         if node.entry.id:
             return self.trees.objects.read_range(node.entry.id, 0, length)
         assert node.origin is not None
-        return self.source.peek(node.origin, length)
+        return self.source.read_start(node.origin, length)
 
     def put(self, path: str, entry: Entry) -> None:
         """Change the entry at a path if it is of the same kind, or else put a new one there.
@@ -133,11 +133,11 @@ class MutableTree:
             for link in node.hard_link_group:
                 # The list still holds the nodes that have left the group.
                 if link.hard_link_group is node.hard_link_group:
-                    self.set(link, entry=link.entry.with_mode(entry.mode))
+                    self.set_fields(link, entry=link.entry.with_mode(entry.mode))
         else:
-            self.set(node, entry=entry, hard_link_group=None)
+            self.set_fields(node, entry=entry, hard_link_group=None)
 
-    def set(self, node: Node, **fields: object) -> None:
+    def set_fields(self, node: Node, **fields: object) -> None:
         """Set fields of a node, so that `atomically` can roll them back."""
         for name, value in fields.items():
             self._rollback.append(functools.partial(setattr, node, name, getattr(node, name)))

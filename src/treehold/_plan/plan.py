@@ -37,7 +37,7 @@ class Plan:
     """What the writer must do, in no order. Removals name paths as they are before the batch, the rest as after."""
     hard_link_groups: list[tuple[str | None, list[str]]] = field(default_factory=list)
     """For each file that gets hard links: the path that it has already, or None; and its new paths."""
-    unentered: dict[str, Entry] = field(default_factory=dict)
+    ignored_directory_modes: dict[str, Entry] = field(default_factory=dict)
     """Ignored directories whose modes change. The deltas show them as saved, but their children are unknown."""
     notes: list[Note] = field(default_factory=list)
     """Side effects that the caller should be told about."""
@@ -52,7 +52,7 @@ def make_plan(tree: MutableTree) -> Plan:
     return _Planner(tree).plan()
 
 
-def refuse_unsaved(top: str, path: str, entry: Entry) -> None:
+def check_saved(top: str, path: str, entry: Entry) -> None:
     """Raise unless an entry is saved. It is at `path`, at or beneath the `top` that is about to be removed."""
     if entry.is_saved:
         return
@@ -150,7 +150,7 @@ class _Planner:
 
         if old.is_directory and old.exclusion is not ExclusionReason.UNREADABLE:
             if old.exclusion is not None:
-                self._plan.unentered[path] = old.with_mode(new.mode)
+                self._plan.ignored_directory_modes[path] = old.with_mode(new.mode)
             old = Entry(old.kind, old.mode)
             new = Entry(new.kind, new.mode)
         self._before[old_path] = old
@@ -190,7 +190,7 @@ class _Planner:
         """Save an entry with all beneath it that is not moved away, or raise if that is impossible."""
         saved = self._source.save_entry(old_path, self._relocation.destinations)
         for path, entry in flatten(self._tree.trees, saved, old_path):
-            refuse_unsaved(old_path, path, entry)
+            check_saved(old_path, path, entry)
         return saved
 
     def _list_moved_paths(self, source: str) -> None:

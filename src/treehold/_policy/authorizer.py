@@ -55,7 +55,7 @@ class Authorizer:
     def check_read(self, operation: Operation, named: str, resolved: str) -> None:
         """Check a read of a path, both as it was named and as it resolves. Call it inside `with_approvals`."""
         if operation is not Operation.STAT:
-            self.check_source(named, resolved)
+            self.check_not_hidden(named, resolved)
         if not self.policy.allows_everything:
             self.policy.authorize(Request(operation, (path,), self.author) for path in (named, resolved))
 
@@ -63,7 +63,7 @@ class Authorizer:
         """Raise `DeniedError` if the rules deny an operation on a path. This asks nobody."""
         self.policy.raise_if_denied(Request(operation, (path,), self.author))
 
-    def check_source(self, named: str, resolved: str) -> None:
+    def check_not_hidden(self, named: str, resolved: str) -> None:
         """Raise `DeniedError` if a path that is about to be read lies in a hidden directory."""
         # Even a read of the store does harm: closing a second descriptor on it would drop SQLite's locks.
         hidden = enclosing(resolved, self._hidden)
@@ -120,7 +120,7 @@ class Authorizer:
         """
         for source, destination in plan.moves:
             entries = MutableTree(plan.source).walk(source)
-            yield from self.transfer(Operation.MOVE, source, destination, entries)
+            yield from self.transfer_requests(Operation.MOVE, source, destination, entries)
 
         relocation = Relocation(plan.moves)
         remaining = {path for path, _, after in plan.deltas if after}
@@ -146,7 +146,7 @@ class Authorizer:
             if before and before.kind is after.kind and before.mode != after.mode:
                 yield Request(Operation.CHMOD, (path,), self.author)
 
-    def transfer(
+    def transfer_requests(
         self, operation: Operation, source: str, destination: str, entries: Iterable[tuple[str, Entry]]
     ) -> Iterator[Request]:
         """Yield the requests to copy, move or link `entries`, which are at or beneath `source`.
@@ -173,9 +173,9 @@ class Authorizer:
 
         removed = [action.path for action in plan.actions if action.op is Op.REMOVE]
         for path in move_sources + removed:
-            self.check_may_leave(path)
+            self.check_removable(path)
 
-    def check_may_leave(self, path: str) -> None:
+    def check_removable(self, path: str) -> None:
         """Check that a path can be moved, removed or replaced: it holds no mount and no hidden directory."""
         if path in self._layout.mount_ancestors:
             what = "the root" if path == ROOT else "a mount, or a directory that holds one,"

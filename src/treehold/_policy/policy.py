@@ -119,7 +119,7 @@ class _Layer:
         return frozenset(self._rule_of_glob[glob] for glob in self._globs.matching(state))
 
     def _find_state_at(self, directory: str) -> State:
-        return self._globs.reach(parts(directory))
+        return self._globs.state_of(parts(directory))
 
 
 class _Approval(NamedTuple):

@@ -87,12 +87,12 @@ class Quota:
 
     def __init__(self, limits: Sequence[Limits] = ()) -> None:
         self.limits = limits
-        self.has_walked = False
+        self.has_scanned = False
         # A check looks up every subdirectory of each changed directory, and `LruCache` is too slow for that.
         # `lru_cache` cannot be given a value, so it hands out slots that are filled in later.
         self._slot_of = functools.lru_cache(_CACHED_TOTALS)(lambda tree_id: _CacheSlot())
 
-    def look_at_arrivals(self, plan: Plan) -> None:
+    def scan_moved_in(self, plan: Plan) -> None:
         """Scan whatever a plan moves in under a limit, so that its size is known.
 
         It may be an ignored directory, which nothing has scanned before.

@@ -30,7 +30,7 @@ def umask() -> int:
     return mask
 
 
-def clock_ns() -> int:
+def file_clock_ns() -> int:
     """Return the time by the clock that stamps files. No file that is made here from now on has an earlier one."""
     if sys.platform == "linux":
         # Linux stamps files by this clock, which lags the true time.

@@ -50,4 +50,4 @@ class FileSource(Protocol):
 
 def coverage_of(source: FileSource, filesystem: FileSystem) -> Coverage:
     """Return the ignore rules of a filesystem that `source` gave."""
-    return Coverage(filesystem, source.layout, source.context.snapshotter.options())
+    return Coverage(filesystem, source.layout, source.context.snapshotter.capture_options())

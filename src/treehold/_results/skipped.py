@@ -126,7 +126,7 @@ def skip_reasons(deltas: Iterable[Delta], moves: Iterable[Move] | None) -> dict[
         is_under_a_move = enclosing(delta.path, move_ends) is not None
         if is_under_a_move and (delta.path in move_ends or entry.identity in arrived):
             continue
-        if moves is not None and (delta.has_vanished or delta.is_supplanted):
+        if moves is not None and (delta.has_vanished or delta.is_omitted_directory_replaced):
             reasons[delta.path] = Reason.UNRECOVERABLE
         elif not entry.is_internal:
             reasons[delta.path] = Reason(entry.exclusion)

@@ -118,7 +118,7 @@ def _why_left_out(scope: Scope, child: Child) -> Reason | None:
 
 
 def _selects_file(globs: GlobSelection, name: str) -> bool:
-    return globs.selects(globs.reach([name]), False)
+    return globs.selects(globs.state_of([name]), False)
 
 
 @dataclass(slots=True)
@@ -146,7 +146,9 @@ class _GlobFilter(DirectoryFilter):
         self.may_narrow = (
             is_deep
             and budget is None
-            and not any(include.can_go_on(include.step(included, name) - included) for name in spelled_out)
+            and not any(
+                include.can_match_beneath(include.step(included, name) - included) for name in spelled_out
+            )
         )
         self.takes_all = (
             takes_all and not spelled_out and not excluded and budget is None and scope.authorizer is None
@@ -178,7 +180,7 @@ class _GlobFilter(DirectoryFilter):
         is_selected = scope.include.selects(included, is_directory)
         if name in self._spelled_out and child.kind is Kind.SYMLINK:
             is_taken_for_directory = scope.include.matches(included) and not is_selected
-            if is_taken_for_directory or scope.include.can_go_on(included - self._included):
+            if is_taken_for_directory or scope.include.can_match_beneath(included - self._included):
                 gap = Gap(join(directory, name), Reason.LINKED, is_incomplete=True)
                 return [Found(directory, [name], {name: child}), gap] if is_selected else [gap]
         return is_selected
@@ -214,7 +216,10 @@ class _GlobFilter(DirectoryFilter):
         return _GlobFilter(scope, self._budget, included, excluded)
 
     def _can_match_beneath(self, included: State, excluded: State) -> bool:
-        return self._scope.include.can_go_on(included) and not self._scope.exclude.outlook(excluded).takes_all
+        return (
+            self._scope.include.can_match_beneath(included)
+            and not self._scope.exclude.outlook(excluded).matches_everything
+        )
 
     def _report_hidden(self, authorizer: Authorizer, path: str, name: str, child: Child) -> list[Gap]:
         """Return the gap for an entry that the rules do not let a listing show.

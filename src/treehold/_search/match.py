@@ -15,7 +15,7 @@ from treehold._errors import InvalidArgumentError
 from treehold._search.multiline import requires_line_feed, stays_within_lines
 from treehold._text.lines import with_line_feeds
 from treehold._text.literals import fold, required_literals
-from treehold._text.regex import SECONDS_PER_FILE, Pattern, allowance, too_slow
+from treehold._text.regex import SECONDS_PER_FILE, Pattern, time_limit_for, timeout_error
 
 MAX_LINE = 1000
 """The most characters of a line that a result holds."""
@@ -117,8 +117,8 @@ class Matcher:
         The loop can run once for each line, so its steps are not split into functions.
         """
         # Each file has its own time limit. The credit also ends a pattern that nearly reaches it in every file.
-        self._credit += allowance(text) - SECONDS_PER_FILE + _CREDIT_PER_FILE
-        time_limit = min(allowance(text), self._credit)
+        self._credit += time_limit_for(text) - SECONDS_PER_FILE + _CREDIT_PER_FILE
+        time_limit = min(time_limit_for(text), self._credit)
         time_left = time_limit
         # An empty match counts only between these offsets. No line starts after a final line feed.
         last_reported_line_end = -1
@@ -138,7 +138,7 @@ class Matcher:
                 self._credit -= used
                 time_left -= used
                 if time_left <= 0:
-                    raise too_slow()
+                    raise timeout_error()
                 if self.is_by_line and spans:
                     spans = [span for span in spans if span[0] != span[1]] or spans[:1]
                 if is_short and len(short_line_spans) < _MAX_CACHED_LINES:
@@ -155,7 +155,7 @@ class Matcher:
     def _regions(self, text: str) -> Iterator[_Span]:
         """Yield the parts of a text to run the regex on: single lines, blocks of lines, or all of it."""
         clauses = self.required_literals.clauses
-        haystack = fold(text) if clauses and self.required_literals.folds else text
+        haystack = fold(text) if clauses and self.required_literals.is_case_folded else text
         if not self.is_by_line:
             if all(any(literal in haystack for literal in clause) for clause in clauses):
                 yield 0, len(text)

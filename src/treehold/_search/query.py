@@ -79,7 +79,7 @@ def glob(
         other_arguments=wanted_kind,
         for_contents=False,
     )
-    signs = scope.include.signs
+    signs = scope.include.name_literals
     narrow = None if signs & _SIGNS_OF_ANY_NAME else functools.partial(narrow_by_name, signs)
     with (
         source.open_for_search(at, scope.root, with_ignored=ignored, for_index=False) as searched,

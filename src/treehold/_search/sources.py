@@ -92,7 +92,7 @@ class DiskSource:
     partial: Sequence[str] = ()
 
     def __init__(self, filesystem: FileSystem, coverage: Coverage) -> None:
-        self.root = Child(Kind.DIRECTORY, handle=coverage.inherited_by(ROOT))
+        self.root = Child(Kind.DIRECTORY, handle=coverage.inherited_rules(ROOT))
         self._filesystem = filesystem
         self._coverage = coverage
 
@@ -109,7 +109,7 @@ class DiskSource:
             kinds = self._look_up(path, names)
         # Most entries are regular files that no pattern can match. They share one `Child`.
         children = dict.fromkeys(kinds, _PLAIN_FILE)
-        suspects = coverage.suspects(rules, path, kinds)
+        suspects = coverage.possibly_ignored(rules, path, kinds)
         for name in [name for name, bits in kinds.items() if bits != stat.S_IFREG or name in suspects]:
             kind = kind_of(kinds[name])
             is_directory = kind is Kind.DIRECTORY
@@ -117,7 +117,7 @@ class DiskSource:
             status = IgnoreStatus.COVERED
             if name in suspects:
                 status = coverage.status_in(rules, child_path, is_directory)
-            inherited = coverage.passed_down(rules, child_path, status) if is_directory else None
+            inherited = coverage.rules_for_subdirectory(rules, child_path, status) if is_directory else None
             children[name] = Child(kind, exclusion_for(status), inherited)
         if TEMPORARY_PREFIX in "".join(children):
             return {name: child for name, child in children.items() if not is_temporary_name(name)}
@@ -127,10 +127,10 @@ class DiskSource:
         """Return the rules inside a directory. Its listing spares asking the disk for files that are not there."""
         rules = inherited
         if ".git" in names:
-            rules = self._coverage.entering_repository(rules, path)
+            rules = self._coverage.enter_repository(rules, path)
         if ".gitignore" in names and rules.status.is_covered:
             found = DiskView(self._filesystem).stat(join(path, ".gitignore"))
-            rules = rules.adding(path, self._coverage.gitignore(path, found))
+            rules = rules.with_ignore_file(path, self._coverage.read_gitignore(path, found))
         return rules
 
     def _look_up(self, directory: str, names: Collection[str]) -> dict[str, int]:
@@ -199,7 +199,7 @@ class EntrySource:
         rules = coverage.rules_in(directory)
         root_status = coverage.rules_in(self._root_path).status
         exclusions = {}
-        for name in coverage.suspects(rules, directory, names):
+        for name in coverage.possibly_ignored(rules, directory, names):
             status = coverage.status_in(rules, join(directory, name), entries[name].is_directory)
             exclusions[name] = exclusion_for(status, root_status)
         return exclusions

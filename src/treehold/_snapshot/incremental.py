@@ -62,7 +62,7 @@ class IncrementalScan:
         self.taken: list[str] = []
         self.listings: dict[str, dict[str, bool]] = {}
         self.unlisted: dict[str, ExclusionReason] = {}
-        self.is_cut = False
+        self.hit_limit = False
         self._store = store
         self._filesystem = disk.filesystem
         self._limit = limit
@@ -90,7 +90,7 @@ class IncrementalScan:
 
         for path in self._paths_from(cursor):
             if len(self.taken) == self._limit:
-                self.is_cut = True
+                self.hit_limit = True
                 break
             self._take(path)
         self._save_stat_cache()
@@ -98,7 +98,7 @@ class IncrementalScan:
     def unfinished(self) -> dict[str, ExclusionReason]:
         """Return the directories that were not listed, or have entries that were not taken, and why."""
         unreached = {}
-        if self.is_cut:
+        if self.hit_limit:
             taken = set(self.taken)
             for directory, names in self.listings.items():
                 for name, is_directory in names.items():

@@ -33,7 +33,7 @@ from treehold._snapshot.outside_changes import OutsideChangeRecorder
 from treehold._snapshot.roots import Roots, keep_last_known, mask_unavailable
 from treehold._snapshot.scan import Scan
 from treehold._snapshot.watches import NOT_WATCHED
-from treehold._store.store import Store
+from treehold._store.store import WRITE_LOCK_NAME, Store
 from treehold._store.tables.journal import Phase
 from treehold._store.tables.records import Recording
 from treehold._store.tables.state import CaptureOptions
@@ -46,7 +46,6 @@ if TYPE_CHECKING:
 _MAX_TOUCHED_PATHS = 500
 """If more paths than this were touched during a scan, the whole tree is walked again instead."""
 _MAX_NEW_FILE_SIZE_WHEN_FULL = 64 << 10
-_WRITE_LOCK_NAME = "turn"
 
 
 class Snapshot(NamedTuple):
@@ -84,7 +83,7 @@ class Snapshotter:
         whether a batch that is still in the journal has nothing left to do on the disk.
         """
         self.roots = roots
-        self.recorder = OutsideChangeRecorder(filesystem, store, self.disk_cache, recording)
+        self.recorder = OutsideChangeRecorder(filesystem, store, self.new_disk_cache, recording)
         self.tracker: ChangeTracker | None = None
         self._filesystem = filesystem
         self._layout = layout
@@ -110,7 +109,7 @@ class Snapshotter:
         """Keep batches from being applied, after checking the roots and recovering any half-written batch."""
         self.roots.check()
         has_unfinished_batch = not all(map(self._is_cleaned_up, self._batch_phases()))
-        if has_unfinished_batch and not self._store.locks.is_held(_WRITE_LOCK_NAME):
+        if has_unfinished_batch and not self._store.locks.is_held(WRITE_LOCK_NAME):
             self._wait_and_recover()
         while True:
             with self._store.tree_lock(shared=True):
@@ -131,17 +130,17 @@ class Snapshotter:
 
     # Reading the disk
 
-    def options(self) -> dict[str, CaptureOptions]:
+    def capture_options(self) -> dict[str, CaptureOptions]:
         """Return each mount's capture options, as the store has them now."""
         return {point: self._store.mount(point).get().options for point in self._layout.mount_points}
 
-    def coverage(self) -> Coverage:
+    def new_coverage(self) -> Coverage:
         """Return a new `Coverage`, which has read no ignore file yet."""
-        return Coverage(self._filesystem, self._layout, self.options())
+        return Coverage(self._filesystem, self._layout, self.capture_options())
 
-    def disk_cache(self) -> DiskCache:
+    def new_disk_cache(self) -> DiskCache:
         """Return a new, empty `DiskCache`, for one plan."""
-        coverage = self.coverage()
+        coverage = self.new_coverage()
         space = self._store.database.space
         if space is not None and space.is_tight():
             # A plan saves what it must in any case. What it merely reads need not take the last of the room.
@@ -276,7 +275,7 @@ class Snapshotter:
         return Scan(
             self._filesystem,
             self._store,
-            self.coverage,
+            self.new_coverage,
             None if tracker is None else tracker.watches,
             self._progress,
             thorough=thorough,

@@ -54,7 +54,7 @@ def ask_watcher(directory: str | None) -> WatcherReply | None:
         return None
 
 
-class Server:
+class WatcherServer:
     """The watcher's side of `ask_watcher`.
 
     Several processes may watch one store. The one that holds the store's watcher lock answers for all of them.
@@ -68,7 +68,7 @@ class Server:
         self._cleanup = contextlib.ExitStack()
         self._is_serving = False
 
-    def offer(self) -> None:
+    def serve_if_vacant(self) -> None:
         """Start answering, unless this process or another one does already.
 
         A failure is ignored, because without an answer the other processes only have to walk.

@@ -201,7 +201,9 @@ class Watches:
         self._forget_unentered(tops)
         self._index_dependent |= disk.coverage.index_dependent
         for path, repository in disk.coverage.repositories.items():
-            self._repositories.setdefault(path, _RepositoryState(repository.exclude, repository.index_stamp))
+            self._repositories.setdefault(
+                path, _RepositoryState(repository.exclude_file, repository.index_stamp)
+            )
         return self._update_polled_files(tops, disk)
 
     def _forget_unentered(self, tops: Collection[str]) -> None:
@@ -278,7 +280,7 @@ class Watches:
         heads = {}
         for path, state in self._repositories.items():
             repository = Repository(self._filesystem, path)
-            if repository.exclude != state.exclude:
+            if repository.exclude_file != state.exclude:
                 paths.add(path)
             elif repository.index_stamp != state.index_stamp:
                 paths.update(self._paths_changed_by_index(trees, latest, coverage, path))

@@ -181,7 +181,7 @@ class Database:
                 break
         self._run_maintenance(_EMPTY_LOG)
         if self.space is not None:
-            self.space.keep_reserve()
+            self.space.ensure_reserve()
 
     def empty_log_if_disk_is_tight(self) -> None:
         """Empty SQLite's write-ahead log if the disk is nearly full, so that its room can be used again."""
@@ -220,7 +220,7 @@ class Database:
             connection = self._connect()
             self._handle.connection = connection
             if self.space is not None:
-                self.space.keep_reserve()
+                self.space.ensure_reserve()
         elif self._transaction_thread is None and connection.in_transaction:
             # Ctrl+C came just before a rollback. What that transaction wrote must not be read as if committed.
             connection.execute("ROLLBACK")
@@ -249,7 +249,7 @@ class Database:
             return corrupt_store_error(f"{error} ({self._path})", hint=schema.START_AFRESH_HINT)
         if self.space is not None and (code == sqlite3.SQLITE_FULL or self.space.is_exhausted()):
             self.space.release_reserve()
-            return self.space.full()
+            return self.space.full_error()
         return FileError(f"the store at {self._path} failed: {error}.")
 
 

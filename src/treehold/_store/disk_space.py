@@ -30,7 +30,7 @@ class DiskSpace:
         """Return whether the reserve file exists."""
         return os.path.exists(self._reserve_path)
 
-    def keep_reserve(self) -> None:
+    def ensure_reserve(self) -> None:
         """Make the reserve file, if it is missing and there is ample room for it. A failure is ignored."""
         with contextlib.suppress(OSError):
             if not self.has_reserve() and self._free_bytes() > _MIN_FREE_TO_MAKE_RESERVE:
@@ -45,7 +45,7 @@ class DiskSpace:
             return False
         return True
 
-    def require(self, size: int) -> None:
+    def require_room_for(self, size: int) -> None:
         """Raise `DiskFullError` if a large write would nearly fill the disk, which other programs use too."""
         if size < _LARGE_WRITE_BYTES:
             return
@@ -53,7 +53,7 @@ class DiskSpace:
         margin = min(total // _MARGIN_DIVISOR, _MAX_MARGIN_BYTES)
         # For a while, the data is both in SQLite's write-ahead log and in the database.
         if free < 2 * size + margin:
-            raise self.full()
+            raise self.full_error()
 
     def is_tight(self) -> bool:
         """Return whether so little is free that the store should grow as little as it can."""
@@ -66,7 +66,7 @@ class DiskSpace:
         except OSError:
             return False
 
-    def full(self) -> DiskFullError:
+    def full_error(self) -> DiskFullError:
         """Return the error that says that the store's disk is full."""
         return DiskFullError(
             f"too little free space on the disk that holds the store ({self._directory}).",

@@ -77,7 +77,7 @@ def compact(store: Store, retention: Retention, summarize: Summarize, *, dry_run
         summarize: Gives the new summary of a checkpoint whose parent is dropped.
         dry_run: Return what would be dropped, and drop no checkpoint, history or object.
     """
-    store.end_orphans()
+    store.drop_orphaned_transactions()
     with store.gc_lock(shared=False):
         kept, dropped = _divide_rows(store, retention)
         reachable = _reachable_objects(store, kept)

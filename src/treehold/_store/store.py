@@ -25,7 +25,7 @@ _ROOT_MOUNT = "."
 _PRIVATE_MODE = 0o700
 
 # These are the names of lock files. Every version that shares a store must use the same ones.
-_WRITE_LOCK = "turn"
+WRITE_LOCK_NAME = "turn"
 _TREE_LOCK = "tree"
 _GC_LOCK = "sweep"
 
@@ -95,7 +95,7 @@ class Store:
 
     def write_lock(self) -> contextlib.AbstractContextManager[None]:
         """Return the lock that is held to plan and write a batch, or to change the last known tree."""
-        return self.locks.hold(_WRITE_LOCK)
+        return self.locks.hold(WRITE_LOCK_NAME)
 
     def tree_lock(self, *, shared: bool) -> contextlib.AbstractContextManager[None]:
         """Return the lock that keeps readers from seeing half a batch.
@@ -111,12 +111,12 @@ class Store:
         """
         return self.locks.hold(_GC_LOCK, shared=shared)
 
-    def forget_locks_of(self, number: int) -> None:
+    def forget_transaction_locks(self, number: int) -> None:
         """Remove the locks of a transaction that has ended."""
         self.locks.forget(f"draft-{number}")
         self.locks.forget(f"commit-{number}")
 
-    def end_orphans(self) -> None:
+    def drop_orphaned_transactions(self) -> None:
         """Drop the unnamed transactions whose processes have ended, as nothing can resume them."""
         for row in self.transactions.unnamed():
             if self.locks.is_claimed(row.claim):
@@ -126,7 +126,7 @@ class Store:
                 current = self.transactions.get(row.number)
                 if current is not None and current.name is None:
                     self.transactions.drop(row.number)
-                    self.forget_locks_of(row.number)
+                    self.forget_transaction_locks(row.number)
 
     def close(self) -> None:
         """Close the database, for this store and for all its views."""

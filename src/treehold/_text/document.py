@@ -89,11 +89,11 @@ class Document:
             return self.decoded.encode(self.decoded.exact)
         if self.decoded.mark and not self.text.startswith("\ufeff"):
             text = text.removeprefix("\ufeff")
-        return self.spliced([Splice(0, len(self.text), self.argument(text))])
+        return self.spliced([Splice(0, len(self.text), self.normalize_new_text(text))])
 
     def appended(self, text: str) -> bytes:
         """Return the file's bytes with text added at the end."""
-        return self.spliced([Splice(len(self.text), len(self.text), self.argument(text))])
+        return self.spliced([Splice(len(self.text), len(self.text), self.normalize_new_text(text))])
 
     def inserted(self, line: int, text: str) -> bytes:
         """Return the file's bytes with whole lines added after `line`.
@@ -103,7 +103,7 @@ class Document:
         lines = split_lines(self.text)
         if line > len(lines):
             raise InvalidArgumentError(f"there is no line {line}: the last is {len(lines)}.", path="")
-        text = self.argument(text)
+        text = self.normalize_new_text(text)
         if text and not text.endswith("\n"):
             text += "\n"
         if text and line and not lines[line - 1].endswith("\n"):
@@ -111,7 +111,7 @@ class Document:
         offset = sum(map(len, lines[:line]))
         return self.spliced([Splice(offset, offset, text)])
 
-    def argument(self, text: str) -> str:
+    def normalize_new_text(self, text: str) -> str:
         """Return a caller's new text as a splice takes it, with LF for every line ending.
 
         A file that has no line ending yet has none to impose, so there the text keeps its own.

@@ -27,7 +27,7 @@ class RequiredLiterals(NamedTuple):
 
     clauses: list[Clause]
     """All of these must be met. The most selective comes first."""
-    folds: bool
+    is_case_folded: bool
     """Whether the clauses apply to the text only after `fold`."""
 
 
@@ -46,7 +46,7 @@ def required_literals(pattern: str, *, is_regex: bool, ignore_case: bool) -> Req
     if is_regex:
         items = parse(pattern)
         if items is None:
-            return RequiredLiterals([], folds=ignore_case)
+            return RequiredLiterals([], is_case_folded=ignore_case)
         has_flag = bool(items.state.flags & re.IGNORECASE) or bool(re.search(r"\(\?[a-z]*i", pattern))
         folds = ignore_case or has_flag
     else:

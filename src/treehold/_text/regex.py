@@ -46,7 +46,7 @@ class Pattern:
         import regex
 
         try:
-            for match in self._matches(self._compiled, text, allowance(text)):
+            for match in self._matches(self._compiled, text, time_limit_for(text)):
                 new = match.expand(replacement) if self._is_regex else replacement
                 yield Splice(match.start(), match.end(), new)
         except (InvalidArgumentError, LimitError):
@@ -72,15 +72,15 @@ class Pattern:
                     raise InvalidArgumentError("the pattern matches backwards, which cannot be used here.")
                 yield match
         except (TimeoutError, MemoryError):
-            raise too_slow() from None
+            raise timeout_error() from None
 
 
-def allowance(text: str) -> float:
+def time_limit_for(text: str) -> float:
     """Return how many seconds a pattern may run on this text."""
     return SECONDS_PER_FILE + SECONDS_PER_MEGABYTE * len(text) / 1e6
 
 
-def too_slow() -> LimitError:
+def timeout_error() -> LimitError:
     """Return the error for a pattern that has run out of time."""
     return LimitError(
         "the pattern was still running at its time limit.",

@@ -95,7 +95,7 @@ def _check_arguments(document: Document, old: str, new: str) -> None:
 def _as_in_document(document: Document, old: str, new: str) -> tuple[str, str]:
     """Return the old and new text without the CRs and the byte order mark that a document hides."""
     old = with_line_feeds(old)
-    new = document.argument(new)
+    new = document.normalize_new_text(new)
     if old.endswith("\r") and old not in document.text:
         # It was copied from a CRLF file, and cut between the CR and the LF.
         old = old[:-1] + "\n"

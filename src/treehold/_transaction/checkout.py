@@ -15,7 +15,9 @@ from treehold._results.skipped import Reason
 from treehold._transaction.state import TransactionState
 
 
-def enter(state: TransactionState, share: Collection[str] | None, using: contextlib.ExitStack) -> str:
+def open_checkout(
+    state: TransactionState, share: Collection[str] | None, in_use: contextlib.ExitStack
+) -> str:
     """Return the directory of a transaction's checkout, taking one from the pool if it has none.
 
     Args:
@@ -37,11 +39,11 @@ def enter(state: TransactionState, share: Collection[str] | None, using: context
         _check_may_share(state, shared)
         hidden = _hidden_paths(state)
         if checkout is None:
-            checkout = pool.take(state.parent, state.row, names, shared, hidden)
+            checkout = pool.acquire_checkout(state.parent, state.row, names, shared, hidden)
         else:
             _reconfigure(state, checkout, names, shared, hidden)
         add_managed_entries(checkout, state.row.heads)
-        using.enter_context(state.context.store.locks.hold(checkout.lock, shared=True))
+        in_use.enter_context(state.context.store.locks.hold(checkout.lock_name, shared=True))
     return checkout.directory
 
 
@@ -51,7 +53,7 @@ def _check_may_share(state: TransactionState, shared: list[str]) -> None:
     if authorizer.policy.allows_everything:
         return
     for directory in shared:
-        on_disk = MutableTree(state.context.snapshotter.disk_cache())
+        on_disk = MutableTree(state.context.snapshotter.new_disk_cache())
         for path in {directory, *dict(on_disk.walk(directory))}:
             authorizer.raise_if_denied(Operation.READ_FILE, path)
             authorizer.raise_if_denied(Operation.WRITE_FILE, path)
@@ -83,7 +85,7 @@ def _reconfigure(
             checkout.write(state.row.tree, lambda: None)
 
 
-def give_back(state: TransactionState) -> None:
+def release_checkout(state: TransactionState) -> None:
     """Trim the pool, which an ended transaction's checkout has joined.
 
     Errors are dropped, because they would make the commit or the discard seem to have failed.
@@ -95,14 +97,14 @@ def give_back(state: TransactionState) -> None:
 
 def environment(state: TransactionState, given: Mapping[str, str], command: str | None) -> dict[str, str]:
     """Return environment variables with which a program in the checkout runs the draft's code."""
-    from treehold._checkout.environment import environment
+    from treehold._checkout.environment import command_environment
 
     if state.checkout is None:
         raise InvalidArgumentError("this draft has no checkout.", hint="Call checkout() first.")
-    return environment(state.checkout, given, command)
+    return command_environment(state.checkout, given, command)
 
 
-def misdirected(state: TransactionState) -> dict[str, Reason]:
+def paths_pointing_into_checkouts(state: TransactionState) -> dict[str, Reason]:
     """Return the paths in shared directories that point into a checkout, as entries for `skipped`."""
     if state.checkout is None or not state.checkout.row.shared:
         return {}

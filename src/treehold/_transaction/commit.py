@@ -46,7 +46,7 @@ def commit(
     context = state.context
     results = ResultBuilder(context)
     with context.snapshotter.locked_snapshot() as now:
-        disk = context.snapshotter.disk_cache()
+        disk = context.snapshotter.new_disk_cache()
         row = state.row if paths is None else _part_to_commit(disk.trees, state.row, paths)
         parent, merged = merge_with_parent(state, row, now.tree, disk, strategy)
         if merged.conflicts:
@@ -63,7 +63,7 @@ def commit(
         authorize_plan(authorizer, results, plan, requests, dry_run=False, check_quota=check_quota)
 
         step, checkpoint = _write(state, row, plan, now, keep_open=keep_open)
-        return results.planned(plan, applier.skipped | state.left_out, step, checkpoint)
+        return results.applied(plan, applier.skipped | state.left_out, step, checkpoint)
 
 
 def _part_to_commit(trees: TreeBuilder, row: TransactionRow, paths: Collection[str]) -> TransactionRow:
@@ -154,7 +154,7 @@ def _plan_commit(
     ]
 
     applier = DeltaApplier(planned)
-    applier.apply(deltas, applier.possible(moves, deltas))
+    applier.apply(deltas, applier.possible_moves(moves, deltas))
     for path, reason in applier.skipped.items():
         if reason is Reason.BLOCKED:
             applier.conflicts[path] = ConflictKind.STRUCTURAL

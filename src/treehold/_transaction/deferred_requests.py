@@ -18,7 +18,7 @@ from treehold._policy.rules import ASK, DENY
 from treehold._store.tables.transactions import DeferredRequest
 
 
-def deferred(
+def deferred_requests_after(
     authorizer: Authorizer, earlier: Sequence[DeferredRequest], plan: Plan, requests: Sequence[Request]
 ) -> list[DeferredRequest]:
     """Return the requests that a draft must keep once `plan`, which made `requests`, has been applied to it."""
@@ -32,11 +32,11 @@ def deferred(
 
 def _after_moves(request: DeferredRequest, relocation: Relocation) -> DeferredRequest:
     """Return a request that also applies wherever its paths have been moved to."""
-    paths = set(request.places)
-    for path in request.places:
+    paths = set(request.affected_paths)
+    for path in request.affected_paths:
         if moved := relocation.forward(path):
             paths.add(moved)
-    return replace(request, places=tuple(sorted(paths)))
+    return replace(request, affected_paths=tuple(sorted(paths)))
 
 
 def _requests_to_defer(
@@ -72,7 +72,7 @@ def requests_of_commit(
     copied = set()
     for stored in deferred_requests:
         request = Request(Operation(stored.operation), stored.paths, authorizer.author)
-        if written.keys().isdisjoint(stored.places) or authorizer.policy.effect(request) == DENY:
+        if written.keys().isdisjoint(stored.affected_paths) or authorizer.policy.effect(request) == DENY:
             continue
         yield request
         target = stored.paths[-1]

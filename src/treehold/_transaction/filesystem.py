@@ -153,12 +153,12 @@ class DraftDiskCache(DiskCache):
         super().__init__(files, store, coverage)
         self._draft_files = files
 
-    def _look(self, path: str) -> Entry | None:
+    def _read_entry(self, path: str) -> Entry | None:
         entry = self._draft_files.saved(path)
         if entry is not None:
             self.stats[path] = _stat_of(entry)
             return entry
-        entry = super()._look(path)
+        entry = super()._read_entry(path)
         if entry is not None and entry.is_directory and entry.exclusion is None:
             # Even if the draft's rules no longer ignore it, it is the parent's, and is not walked.
             return entry.with_exclusion(ExclusionReason.IGNORED)

@@ -65,7 +65,7 @@ def known_conflicts(state: TransactionState) -> list[Conflict]:
     if not known_paths:
         return []
     with context.snapshotter.locked_snapshot() as now:
-        disk = context.snapshotter.disk_cache()
+        disk = context.snapshotter.new_disk_cache()
         _, merged = merge_with_parent(state, state.row, now.tree, disk, Strategy.MERGE)
         return [
             public_conflict(disk.trees.objects, context.authorizer, conflict)

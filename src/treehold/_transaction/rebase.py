@@ -33,7 +33,7 @@ def rebase(state: TransactionState) -> None:
     """Make the parent the new base, and the merge the new draft. Call this inside `state.locked()`."""
     context = state.context
     with context.snapshotter.locked_snapshot(complete=True) as now:
-        disk = context.snapshotter.disk_cache()
+        disk = context.snapshotter.new_disk_cache()
         parent, merged = merge_with_parent(state, state.row, now.tree, disk, Strategy.MERGE)
         row = rows.rebased(disk.trees, state.row, parent, merged)
         row = replace(row, heads=now.heads, commits=[], sequence=context.store.records.last_sequence())
@@ -44,7 +44,7 @@ def resolve(state: TransactionState, path: str, choice: Side | str | bytes) -> N
     """End the conflict at a path with one side, or with this content. Call this inside `state.locked()`."""
     context = state.context
     with context.snapshotter.locked_snapshot() as now:
-        disk = context.snapshotter.disk_cache()
+        disk = context.snapshotter.new_disk_cache()
         conflict = _find_conflict(state, path, now.tree, disk)
         context.authorizer.check_writable(conflict.path)
         if not isinstance(choice, Side):

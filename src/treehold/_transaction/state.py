@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
-from treehold._checkout.checkout import Checkout, Parent
+from treehold._checkout.checkout import Checkout, ParentWorkspace
 from treehold._checkout.managed_entries import add_managed_entries
 from treehold._checkout.scan import ScanResult
 from treehold._context.context import Context
@@ -43,7 +43,7 @@ class TransactionState:
     def __init__(self, context: Context, number: int) -> None:
         """Load a transaction, or raise `TransactionEndedError`."""
         self.context = context
-        self.parent = Parent(
+        self.parent = ParentWorkspace(
             context.store,
             context.filesystem,
             context.layout,
@@ -77,7 +77,7 @@ class TransactionState:
         """Whether any thread or process is committing the transaction now."""
         return self.context.store.locks.is_held(self._commit_lock)
 
-    def refreshed(self, scope: Collection[str] = (ROOT,)) -> "TransactionState":
+    def refresh(self, scope: Collection[str] = (ROOT,)) -> "TransactionState":
         """Bring the checkout's changes at these paths into the draft, for reading, and return this object.
 
         During a commit nothing is brought in, so that a reader does not have to wait for it.
@@ -114,12 +114,12 @@ class TransactionState:
 
     def files(self) -> DraftFileSystem:
         """Return the draft as a filesystem to read."""
-        return DraftFileSystem(self.context.store.trees, self.row, self.context.snapshotter.disk_cache())
+        return DraftFileSystem(self.context.store.trees, self.row, self.context.snapshotter.new_disk_cache())
 
     def disk_cache(self) -> DiskCache:
         """Return the draft as a source to plan edits on."""
         files = self.files()
-        coverage = Coverage(files, self.layout, self.context.snapshotter.options())
+        coverage = Coverage(files, self.layout, self.context.snapshotter.capture_options())
         return DraftDiskCache(files, self.context.store, coverage)
 
     def save(self, row: TransactionRow, trees: TreeBuilder) -> None:
@@ -142,7 +142,7 @@ class TransactionState:
             add_managed_entries(checkout, row.heads)
         self.row = row
 
-    def note(self, **fields: object) -> None:
+    def update_row(self, **fields: object) -> None:
         """Store new values for fields of the row. Use `save` for its trees."""
         row = replace(self.row, **fields)
         with self.context.store.transaction(durable=True):
@@ -156,7 +156,7 @@ class TransactionState:
             raise TransactionEndedError(
                 "this transaction has been committed or discarded.", hint="Begin another."
             )
-        checkout_row = store.checkouts.of(self._number)
+        checkout_row = store.checkouts.of_transaction(self._number)
         self.checkout = None if checkout_row is None else Checkout(self.parent, checkout_row)
         self.row = row
 
@@ -203,7 +203,9 @@ class TransactionState:
 
     def _save_scanned(self, scanned: ScanResult) -> None:
         source = self.disk_cache()
-        row = after_checkout_changes(self.row, scanned.deltas, source, self.context.snapshotter.disk_cache())
+        row = after_checkout_changes(
+            self.row, scanned.deltas, source, self.context.snapshotter.new_disk_cache()
+        )
         source.trees.buffer.flush()
         self.context.store.transactions.save(row)
         self.row = row

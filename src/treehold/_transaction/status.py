@@ -10,7 +10,7 @@ from treehold._objects.entry import Kind
 from treehold._paths.names import enclosing, parent
 from treehold._results.page import Page
 from treehold._results.skipped import Reason, as_skipped
-from treehold._transaction.checkout import misdirected
+from treehold._transaction.checkout import paths_pointing_into_checkouts
 from treehold._transaction.merge import known_conflicts
 from treehold._transaction.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
@@ -48,7 +48,7 @@ def draft_status(state: TransactionState) -> Page[PathStatus]:
     names what the draft has and the checkout lacks.
     """
     statuses = _changed_paths(state) | _conflicted_paths(state)
-    skipped = state.left_out | misdirected(state)
+    skipped = state.left_out | paths_pointing_into_checkouts(state)
     not_checked_out: dict[str, Reason] = {}
     checkout = state.checkout
     if checkout is not None:

@@ -85,7 +85,7 @@ def _reverse_record(
     lost_anywhere: list[Delta],
 ) -> None:
     """Apply `deltas`, which are the wanted part of `body` with their sides swapped."""
-    moves_back = applier.possible(_reversed_moves(body.moves), deltas)
+    moves_back = applier.possible_moves(_reversed_moves(body.moves), deltas)
     lost = lost_anywhere
     if len(moves_back) < len(body.moves):
         # An omitted entry that cannot be renamed back is as good as lost.

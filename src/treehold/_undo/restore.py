@@ -49,7 +49,7 @@ def _attempt_restore(
     with context.snapshotter.locked_snapshot() as now:
         # The revision is resolved again under the write lock, which keeps compaction from dropping it.
         target = resolve_revision(context.store, revision)
-        planned = MutableTree(context.snapshotter.disk_cache())
+        planned = MutableTree(context.snapshotter.new_disk_cache())
         if paths is not None:
             view = TreeView(context.store.trees, target.tree)
             paths = {try_resolve_links(view, path, context.layout) for path in paths}
@@ -61,7 +61,7 @@ def _attempt_restore(
             check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
         authorize_plan(context.authorizer, results, plan, dry_run=dry_run, check_quota=history.check_quota)
         if dry_run:
-            return results.planned(plan, applier.skipped)
+            return results.applied(plan, applier.skipped)
 
         checkpoint: CheckpointRow | None = None
 
@@ -81,7 +81,7 @@ def _attempt_restore(
             step = history.write(plan, RecordKind.RESTORE, f"restore {target.name}", also=take_checkpoint)
         else:
             take_checkpoint(None, now)
-        return results.planned(plan, applier.skipped, step, checkpoint)
+        return results.applied(plan, applier.skipped, step, checkpoint)
 
 
 def _check_no_conflicts(context: Context, conflicts: dict[str, ConflictKind]) -> None:

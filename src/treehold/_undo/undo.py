@@ -187,7 +187,7 @@ class _UndoOperation:
             }
             step = self._write(plan, selection, paths, to_retry | _old_paths_of(to_retry, new_paths))
         reverted = tuple(results.step(row) for row in selection.steps)
-        return results.planned(plan, skipped | left, step, reverted=reverted)
+        return results.applied(plan, skipped | left, step, reverted=reverted)
 
     def _check_reversible(self, selection: Selection) -> None:
         """Raise if a record was not kept in full, or if git's HEAD has moved."""
@@ -208,7 +208,7 @@ class _UndoOperation:
         A conflict spoils the tree. So with `skip_conflicts`, planning starts again without the paths in conflict,
         until there is none.
         """
-        disk = self.context.snapshotter.disk_cache()
+        disk = self.context.snapshotter.new_disk_cache()
         excluded: set[str] = set()
         while True:
             tree = MutableTree(disk)

@@ -52,7 +52,7 @@ class Span(NamedTuple):
     """Whether consecutive records by one author make a single event, rather than one each."""
 
 
-class Filter:
+class EventFilter:
     """Which changes a stream reports.
 
     Attributes:
@@ -81,8 +81,8 @@ class Filter:
         names = parts(relocate(path, self.path, ROOT))
         if path == self.path and not or_beneath:
             names = [split(path)[1]]  # a stream on one file matches the globs against its name
-        state = self._globs.reach(names)
-        return self._globs.matches(state) or (or_beneath and self._globs.can_go_on(state))
+        state = self._globs.state_of(names)
+        return self._globs.matches(state) or (or_beneath and self._globs.can_match_beneath(state))
 
     def matches_change(self, change: FileChange) -> bool:
         """Return whether a change passes. For a move, it is enough that either path does."""
@@ -106,7 +106,7 @@ def _parse_effects(effects: Effect | str | Iterable[Effect | str] | None) -> set
 class EventReader:
     """Reads one subscriber's events from the store, under that subscriber's filter and permissions."""
 
-    def __init__(self, store: Store, results: ResultBuilder, event_filter: Filter) -> None:
+    def __init__(self, store: Store, results: ResultBuilder, event_filter: EventFilter) -> None:
         self._store = store
         self._results = results
         self._filter = event_filter

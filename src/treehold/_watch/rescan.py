@@ -47,7 +47,7 @@ class PeriodicRescan:
     def _rescan_mount(self, point: str) -> None:
         limit = min(self._resources.walk_cap(point), _MAX_ENTRIES_PER_PASS)
         scan = scan_incrementally(self._resources, point, limit, self._cursors.get(point))
-        self._cursors[point] = scan.taken[-1] if scan.is_cut else None
+        self._cursors[point] = scan.taken[-1] if scan.hit_limit else None
         for path in changed_entries(scan, self._resources.store.state.get().latest):
             # A path that is dirty already is waiting for its batch to end, which another notice would put off.
             if path not in self._dirty_set:

@@ -13,7 +13,7 @@ from treehold._history.result_builder import ResultBuilder
 from treehold._results.file_change import Effect
 from treehold._threads import in_thread
 from treehold._watch.debounce import Debouncer
-from treehold._watch.event_reader import EventReader, Filter
+from treehold._watch.event_reader import EventFilter, EventReader
 from treehold._watch.events import Event
 from treehold._watch.subscription import Subscription
 
@@ -27,7 +27,7 @@ class Events:
     """
 
     def __init__(
-        self, context: Context, event_filter: Filter, debounce: float, *, keep_alive: object
+        self, context: Context, event_filter: EventFilter, debounce: float, *, keep_alive: object
     ) -> None:
         # Imported here, so that start-up does not pay for it.
         from treehold._watch.thread import ensure_watcher

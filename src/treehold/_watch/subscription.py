@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from treehold._errors import TreeholdError
 from treehold._results.skipped import Reason
 from treehold._watch.debounce import BatchEnd, Debouncer
-from treehold._watch.event_reader import EventReader, Filter, Position, Span
+from treehold._watch.event_reader import EventFilter, EventReader, Position, Span
 from treehold._watch.events import Event, IncompleteScan
 
 _MAX_QUEUED = 1000
@@ -35,7 +35,7 @@ class Subscription:
         listeners: Called, from any thread, when something is queued and when the stream ends.
     """
 
-    def __init__(self, event_filter: Filter, debouncer: Debouncer, reader: EventReader) -> None:
+    def __init__(self, event_filter: EventFilter, debouncer: Debouncer, reader: EventReader) -> None:
         self.filter = event_filter
         self.debouncer = debouncer
         self.position = Position()

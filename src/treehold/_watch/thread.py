@@ -82,7 +82,7 @@ class WatcherThread:
         self._tracker: ChangeTracker | None = None
         self._rescan: PeriodicRescan | None = None
         self._indexer: Indexer | None = None
-        self._server: watcher_ipc.Server | None = None
+        self._server: watcher_ipc.WatcherServer | None = None
         watched_points = resources.mounts_watched(Watch.ALWAYS) if has_feeds else []
         if watched_points:
             self._set_up_feeds(watched_points)
@@ -97,7 +97,7 @@ class WatcherThread:
             resources.layout,
             {point: resources.mounts[point].backend for point in points},
             store,
-            new_coverage=resources.snapshotter.coverage,
+            new_coverage=resources.snapshotter.new_coverage,
             save_timeout=self._save_timeout,
         )
         self._tracker = tracker
@@ -107,7 +107,7 @@ class WatcherThread:
         if resources.keeps_index:
             self._indexer = Indexer(resources.index)
         if store.directory is not None and isinstance(store.locks, FileLocks):
-            self._server = watcher_ipc.Server(store.directory, store.locks, self._answer_other_process)
+            self._server = watcher_ipc.WatcherServer(store.directory, store.locks, self._answer_other_process)
 
     # What other threads call
 
@@ -289,7 +289,7 @@ class WatcherThread:
         New directories among them are watched at once.
         """
         resources = self._resources
-        coverage = resources.snapshotter.coverage()
+        coverage = resources.snapshotter.new_coverage()
         latest = resources.store.state.get().latest
         for path in paths:
             is_directory: bool | None
@@ -366,7 +366,7 @@ class WatcherThread:
         self._failure = failure
         self._unreachable = unreachable
         if self._server is not None and failure is None:
-            self._server.offer()
+            self._server.serve_if_vacant()
         return failure is None
 
     def _announce_unreachable(self, points: set[str], reason: Reason) -> None:

@@ -23,7 +23,7 @@ from treehold._results.history import Revision
 from treehold._snapshot.ignored_sizes import SizedTree
 from treehold._store.tables.records import RecordKind
 from treehold._store.tables.steps import StepRow
-from treehold._transaction.deferred_requests import deferred
+from treehold._transaction.deferred_requests import deferred_requests_after
 from treehold._transaction.state import TransactionState
 from treehold._transaction.update import after_plan
 
@@ -86,7 +86,7 @@ class WorkspaceAccess:
             return history.write(plan, RecordKind.APPLY, label, author=author)
 
         with snapshotter.write_lock():
-            yield EditTarget(snapshotter.disk_cache, write, history.check_quota, asks_about_writes=True)
+            yield EditTarget(snapshotter.new_disk_cache, write, history.check_quota, asks_about_writes=True)
 
 
 class DraftAccess:
@@ -104,13 +104,13 @@ class DraftAccess:
     def tree_at(self, at: Revision) -> Entry:
         """Return the tree of one of the parent's revisions, or that of the draft for None."""
         if at is None:
-            return self._load().refreshed().row.tree
+            return self._load().refresh().row.tree
         return resolve_revision(self.context.store, at).tree
 
     @contextlib.contextmanager
     def open_filesystem(self, path: str) -> Iterator[FileSystem]:
         """Give the draft as a filesystem, with whatever has changed at `path` in its checkout."""
-        state = self._load().refreshed([path])
+        state = self._load().refresh([path])
         with self.context.snapshotter.read_lock():
             yield state.files()
 
@@ -122,7 +122,7 @@ class DraftAccess:
         if at is not None:
             yield SearchInput(self.tree_at(at), filesystem=None, is_on_disk=False)
             return
-        state = self._load().refreshed([root])
+        state = self._load().refresh([root])
         # A move can bring a file under other ignore rules.
         can_use_tree = not (with_ignored or state.row.moves or state.has_changed_rules())
         tree = state.row.tree if can_use_tree else None
@@ -141,14 +141,14 @@ class DraftAccess:
 
         def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> None:
             check_quota(plan)
-            pending = deferred(context.authorizer, state.row.deferred_requests, plan, requests)
-            row = after_plan(state.row, plan, context.snapshotter.disk_cache())
+            pending = deferred_requests_after(context.authorizer, state.row.deferred_requests, plan, requests)
+            row = after_plan(state.row, plan, context.snapshotter.new_disk_cache())
             state.save(replace(row, deferred_requests=pending), plan.source.trees)
 
         scope = {ROOT} if state.checkout is None else _paths_to_refresh(state.layout, edits)
         target = EditTarget(state.disk_cache, write, check_quota, asks_about_writes=False)
         if dry_run:
-            state.refreshed(scope)
+            state.refresh(scope)
             with context.snapshotter.read_lock():
                 yield target
         else:

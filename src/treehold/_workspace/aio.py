@@ -28,7 +28,7 @@ from treehold._history.applied import Applied
 from treehold._history.current_step import inside_step
 from treehold._history.record import record_step
 from treehold._instructions.conversation import Conversation, step_listener
-from treehold._instructions.files import BUDGET, NAMES
+from treehold._instructions.files import DEFAULT_BUDGET, DEFAULT_NAMES
 from treehold._paths.names import PathArgument, Paths
 from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
@@ -355,9 +355,9 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         /,
         *,
         directory: PathArgument = ".",
-        names: Sequence[str] = NAMES,
+        names: Sequence[str] = DEFAULT_NAMES,
         global_file: PathArgument | None = None,
-        max_bytes: int = BUDGET,
+        max_bytes: int = DEFAULT_BUDGET,
     ) -> AsyncConversation:
         """Begin a conversation or go on with one, as `Workspace.conversation` does."""
         conversation = await in_thread(

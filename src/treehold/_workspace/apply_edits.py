@@ -80,7 +80,7 @@ class _Batch:
                     raise
                 unwritable[index] = error
         withheld = Omission.DENIED if self.dry_run and editor.awaits_a_read else None
-        return ResultBuilder(self.context).planned(plan, editor.skipped, step, edits=batch, withheld=withheld)
+        return ResultBuilder(self.context).applied(plan, editor.skipped, step, edits=batch, withheld=withheld)
 
     def _write(self, target: EditTarget, editor: Editor, plan: Plan) -> StepRow | None:
         requests = [

@@ -64,13 +64,13 @@ def compact_store(
 
 def build_search_index(context: Context) -> int:
     """Index the present tree and the drafts, and return how many contents were new to the index."""
-    from treehold._index.build import build
+    from treehold._index.build import build_index
     from treehold._posix.workers import usable_cores
 
     context.snapshotter.snapshot()
     meter = ProgressMeter(context.resources.progress, "indexing")
     spare_cores = max(usable_cores() - 1, 0)
-    return build(context.resources.index, meter, helpers=min(spare_cores, _MAX_INDEX_HELPERS))
+    return build_index(context.resources.index, meter, extra_workers=min(spare_cores, _MAX_INDEX_HELPERS))
 
 
 def verify_store(context: Context) -> Verification:

@@ -21,11 +21,9 @@ from treehold._posix.locks import FileLocks
 from treehold._snapshot.roots import Root
 from treehold._store.database import FILE_NAME
 from treehold._store.location import store_for, stores_directory
-from treehold._store.store import Store
+from treehold._store.store import WRITE_LOCK_NAME, Store
 from treehold._store.tables.journal import Phase
 from treehold._writer.cleanup import remove_on_host
-
-_WRITE_LOCK = "turn"
 
 
 @dataclass(frozen=True)
@@ -130,7 +128,7 @@ def _locked_while_idle(directory: Path) -> Iterator[None]:
     if not (directory / FILE_NAME).exists():
         raise NotFoundError("there is no such store.", path=str(directory))
     (directory / "locks").mkdir(0o700, exist_ok=True)
-    with FileLocks(str(directory / "locks")).hold(_WRITE_LOCK):
+    with FileLocks(str(directory / "locks")).hold(WRITE_LOCK_NAME):
         if _is_busy(directory):
             raise UnavailableError(
                 "a step is recording in this store, or a write was cut off.",

@@ -88,7 +88,7 @@ class Transaction(Files):
         check_count("max_text_bytes", max_text_bytes, required=True)
         state = self._load()
         named = state.layout.normalize_all(paths)
-        row = state.refreshed().row
+        row = state.refresh().row
         return ResultBuilder(self._context).difference(row.base, row.tree, named, max_text_bytes, row.moves)
 
     def status(self) -> Page[PathStatus]:
@@ -96,7 +96,7 @@ class Transaction(Files):
 
         The page's `skipped` names what the checkout holds, or held, that is no part of the draft.
         """
-        return draft_status(self._load().refreshed())
+        return draft_status(self._load().refresh())
 
     def commit(
         self,
@@ -127,7 +127,7 @@ class Transaction(Files):
 
         def attempt() -> Applied:
             with state.committing():
-                state.left_out |= checkouts.misdirected(state)
+                state.left_out |= checkouts.paths_pointing_into_checkouts(state)
                 return commit_draft(state, chosen, named, keep_open=keep_open)
 
         try:
@@ -192,7 +192,7 @@ class Transaction(Files):
         state = self._load()
         # If the checkout cannot be scanned now, the pool saves what it holds before it is reused.
         with contextlib.suppress(TreeholdError):
-            state.refreshed()
+            state.refresh()
         with state.locked(()), store.transaction(durable=self.name is not None):
             store.transactions.drop(self._number)
         self._release(state)
@@ -209,12 +209,12 @@ class Transaction(Files):
         """
         names = self._context.layout.normalize_all(share)
         with contextlib.ExitStack() as in_use:
-            directory = retry_on_race(lambda: checkouts.enter(self._load(), names, in_use))
+            directory = retry_on_race(lambda: checkouts.open_checkout(self._load(), names, in_use))
             try:
                 yield Path(directory)
             finally:
                 with contextlib.suppress(TransactionEndedError):
-                    self._load().refreshed()
+                    self._load().refresh()
 
     def environment(
         self, given: Mapping[str, str] | None = None, /, *, command: str | None = None
@@ -255,7 +255,7 @@ class Transaction(Files):
         with contextlib.suppress(TreeholdError):
             state = self._load()
             with state.locked(()), store.transaction(durable=True):
-                state.note(name=state.row.name or store.transactions.free_name("draft", self._number))
+                state.update_row(name=state.row.name or store.transactions.unused_name("draft", self._number))
                 self.name = state.row.name
                 error.transaction = self.name
                 error.hint = f"{error.hint or ''} It is kept as the draft {self.name!r}.".lstrip()
@@ -264,8 +264,8 @@ class Transaction(Files):
         """Release the claim, the locks and the checkout of a transaction that has ended."""
         if self._claim is not None:
             self._claim.release()
-        self._context.store.forget_locks_of(self._number)
-        checkouts.give_back(state)
+        self._context.store.forget_transaction_locks(self._number)
+        checkouts.release_checkout(state)
 
     def _load(self) -> TransactionState:
         return TransactionState(self._context, self._number)

@@ -27,7 +27,7 @@ from treehold._history.result_builder import ResultBuilder
 from treehold._history.sync import SyncReport, resolve_scope
 from treehold._history.sync import sync as sync_mounts
 from treehold._instructions.conversation import Conversation, open_conversation, step_listener
-from treehold._instructions.files import BUDGET, NAMES, InstructionFiles, render_instructions
+from treehold._instructions.files import DEFAULT_BUDGET, DEFAULT_NAMES, InstructionFiles, render_instructions
 from treehold._paths.names import ROOT, PathArgument, Paths
 from treehold._policy.policy import Policy
 from treehold._policy.quota import Quota
@@ -41,7 +41,7 @@ from treehold._transaction.begin import begin_transaction, find_transaction
 from treehold._undo.restore import restore as restore_revision
 from treehold._undo.undo import redo as redo_undo
 from treehold._undo.undo import undo as undo_step
-from treehold._watch.event_reader import Filter
+from treehold._watch.event_reader import EventFilter
 from treehold._watch.stream import Events
 from treehold._workspace.files import Files
 from treehold._workspace.maintenance import (
@@ -428,7 +428,7 @@ class Workspace(Files):
             glob: Report only paths that match. Globs start at `path`.
             effects: Report only changes with these effects.
         """
-        wanted = Filter(resolve_scope(self._context, path), glob, effects)
+        wanted = EventFilter(resolve_scope(self._context, path), glob, effects)
         return Events(self._context, wanted, debounce, keep_alive=self)
 
     # Directory instructions
@@ -439,9 +439,9 @@ class Workspace(Files):
         /,
         *,
         directory: PathArgument = ".",
-        names: Sequence[str] = NAMES,
+        names: Sequence[str] = DEFAULT_NAMES,
         global_file: PathArgument | None = None,
-        max_bytes: int = BUDGET,
+        max_bytes: int = DEFAULT_BUDGET,
     ) -> Conversation:
         """Begin a conversation that tracks which instructions a model has been given, or go on with one.
 
@@ -461,9 +461,9 @@ class Workspace(Files):
         path: PathArgument = ".",
         /,
         *,
-        names: Sequence[str] = NAMES,
+        names: Sequence[str] = DEFAULT_NAMES,
         global_file: PathArgument | None = None,
-        max_bytes: int = BUDGET,
+        max_bytes: int = DEFAULT_BUDGET,
     ) -> str:
         """Return the instructions that apply to a path now. Nothing is remembered.
 

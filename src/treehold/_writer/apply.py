@@ -114,11 +114,11 @@ class BatchApplier:
             return True  # It was checked when it was detached.
         if expected.kind is Kind.FILE and S_IMODE(found.mode) != expected.mode:
             return False
-        return found == planned_stat or self.inspector.holds(path, expected)
+        return found == planned_stat or self.inspector.matches(path, expected)
 
     def _displaced_as_planned(self, temporary: str, action: Action) -> bool:
         """Make the second check: return whether what was displaced to `temporary` is just what the store has."""
-        return self.inspector.holds(temporary, action.before, strictly=True)
+        return self.inspector.matches(temporary, action.before, strictly=True)
 
     def _rename_into_tree(self, source: str, path: str) -> None:
         """Give an entry its final name, unless the disk would confuse that name with another or respell it."""
@@ -150,7 +150,7 @@ class BatchApplier:
             return
         if not self._displaced_as_planned(action.temporary, action):
             # Exchange them back at once, before the other program can write to our file too.
-            if self.inspector.holds(action.path, action.after):
+            if self.inspector.matches(action.path, action.after):
                 self._filesystem.exchange(action.temporary, action.path)
             raise race_error(action.path)
 
@@ -177,16 +177,16 @@ class BatchApplier:
         temporary_stat = self.inspector.stat(action.temporary)
         if temporary_stat is None or self._is_still_staged(action, temporary_stat):
             return
-        if self.inspector.holds(action.path, action.after):
+        if self.inspector.matches(action.path, action.after):
             self._filesystem.exchange(action.temporary, action.path)
-        elif not self.inspector.holds(action.path, action.before):
+        elif not self.inspector.matches(action.path, action.before):
             self._left_alone.append(action.path)
 
     def _is_still_staged(self, action: Action, temporary_stat: Stat) -> bool:
         """Return whether the temporary file is still the new one, not yet exchanged for the old."""
         if action.after is not None and same_content(action.before, action.after):
             return S_IMODE(temporary_stat.mode) == action.after.mode  # Only the mode tells them apart.
-        return self.inspector.holds(action.temporary, action.after)
+        return self.inspector.matches(action.temporary, action.after)
 
     def _roll_back_move(self, action: Action) -> None:
         found = self.inspector.exact_stat(action.path)
@@ -215,7 +215,7 @@ class BatchApplier:
         if self.inspector.stat(action.temporary) or not self.inspector.stat(action.path):
             return  # It never arrived, or it has gone again.
         assert action.after is not None
-        if self.inspector.holds(action.path, action.after):
+        if self.inspector.matches(action.path, action.after):
             self._filesystem.rename(action.path, action.temporary)
         else:
             self._left_alone += remove_matching(

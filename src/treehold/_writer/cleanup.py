@@ -145,7 +145,7 @@ def remove_matching(
                     stack.append((join(path, name), children[name]))
                 else:
                     left.append(join(path, name))
-        elif inspector.holds(path, expected):
+        elif inspector.matches(path, expected):
             filesystem.remove(path)
         else:
             left.append(path)

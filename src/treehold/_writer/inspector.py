@@ -33,7 +33,7 @@ class Inspector:
         """Return a path's `Stat`, or None if nothing is there under exactly this spelling."""
         return DiskView(self._filesystem).stat(path)
 
-    def holds(self, path: str, expected: Entry | None, *, strictly: bool = False) -> bool:
+    def matches(self, path: str, expected: Entry | None, *, strictly: bool = False) -> bool:
         """Return whether a path has the expected kind and content. Nothing matches None.
 
         A directory must have the expected children, each matching likewise, and no others. With `strictly`,

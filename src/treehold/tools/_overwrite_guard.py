@@ -137,7 +137,7 @@ class OverwriteGuard:
             for file in parse_patch(text):
                 old = self._path_in_patch(file.old_path, root)
                 new = self._path_in_patch(file.new_path, root)
-                if old and (new is None or file.is_gone_after):
+                if old and (new is None or file.is_deleted_by_date):
                     self._add_removal(old)
                 elif new and old != new and (old is None or file.style != "unified"):
                     moved_from = None if old is None or file.is_copy else self._resolve(old, follow=False)

@@ -51,7 +51,7 @@ class ReadTracker:
         if self._conversation is not None:
             state = conversation_state(self._conversation)
             message = state.message
-            event = state.last
+            event = state.last_event
         self._reads.pop(path, None)  # This moves it to the end.
         self._reads[path] = _Read(named or path, version, size, message, event)
 

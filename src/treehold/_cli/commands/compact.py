@@ -34,7 +34,7 @@ def command(
 
     Labelled checkpoints are always kept.
     """
-    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
     result = workspace.compact(
         keep_latest=None if keep_all else keep_latest,
         keep_steps=keep_steps,

@@ -35,7 +35,7 @@ def command(
     """
     if step is not None and old is not None:
         raise click.UsageError("Give either --step or revisions.")
-    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
     if session.draft is not None:
         if old is not None or step is not None:
             raise click.UsageError(f"A draft has no revisions. For the parent's, add: -C {session.root}")

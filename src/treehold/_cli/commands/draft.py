@@ -40,7 +40,7 @@ def new(session: Session, name: str, label: str | None, author: str | None) -> N
 @session_command()
 def list_(session: Session) -> None:
     """List the drafts, oldest first."""
-    workspace = session.open(allows_checkout=True, is_going_back=True)
+    workspace = session.open(allows_checkout=True, tolerates_bad_config=True)
     open_drafts = workspace.transactions()
     if session.json:
         terminal.print_json({"drafts": [drafts.draft_json(draft) for draft in open_drafts]})
@@ -54,7 +54,7 @@ def list_(session: Session) -> None:
 @session_command()
 def status(session: Session, name: str | None) -> None:
     """List each path as draft, deleted or in conflict."""
-    _, draft = _open_draft(session, name, is_going_back=True)
+    _, draft = _open_draft(session, name, tolerates_bad_config=True)
     drafts.show_status(session, draft, draft.status())
 
 
@@ -64,7 +64,7 @@ def status(session: Session, name: str | None) -> None:
 @session_command()
 def diff(session: Session, name: str | None, stat: bool, paths: tuple[str, ...]) -> None:
     """Print a patch from the draft's base to the draft."""
-    _, draft = _open_draft(session, name, is_going_back=True)
+    _, draft = _open_draft(session, name, tolerates_bad_config=True)
     changes = draft.diff(paths=_workspace_paths(session, paths))
     diffs.show(changes, as_json=session.json, stat=stat)
 
@@ -143,7 +143,7 @@ def commit(
 @session_command()
 def discard(session: Session, name: str | None) -> None:
     """End the draft, and drop its changes for good."""
-    _, draft = _open_draft(session, name, is_going_back=True)
+    _, draft = _open_draft(session, name, tolerates_bad_config=True)
     draft.discard()
     if session.json:
         terminal.print_json({"discarded": draft.name})
@@ -169,10 +169,12 @@ def path(session: Session, name: str | None) -> None:
 
 
 def _open_draft(
-    session: Session, name: str | None, *, is_going_back: bool = False
+    session: Session, name: str | None, *, tolerates_bad_config: bool = False
 ) -> tuple[Workspace, Transaction]:
     """Open the workspace and the named draft. With no name, that is the draft of the current checkout."""
-    workspace = session.open(allows_checkout=True, needs_history=True, is_going_back=is_going_back)
+    workspace = session.open(
+        allows_checkout=True, needs_history=True, tolerates_bad_config=tolerates_bad_config
+    )
     if name is not None:
         return workspace, workspace.resume(name)
     if session.draft is None:

@@ -17,8 +17,8 @@ import click
 from treehold import ABSENT, TreeholdError
 from treehold._cli import terminal
 from treehold._cli.hooks.agents import (
-    AFTER,
-    BEFORE,
+    AFTER_TOOL,
+    BEFORE_TOOL,
     END,
     EVENTS,
     INTERRUPT,
@@ -118,7 +118,7 @@ def _our_group(agent: str, event: str, root: str) -> _JsonObject:
         "command": shlex.join([sys.executable, *_PYTHON_ARGUMENTS, "-C", root, "hook", agent]),
         "timeout": seconds * TIMEOUT_UNITS_PER_SECOND[agent],
     }
-    if event in (BEFORE, AFTER):
+    if event in (BEFORE_TOOL, AFTER_TOOL):
         return {"matcher": ".*", "hooks": [hook]}
     return {"hooks": [hook]}
 

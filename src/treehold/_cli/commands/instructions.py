@@ -23,7 +23,7 @@ _DEFAULT_MAX_BYTES = 32 << 10
 @session_command()
 def command(session: Session, path: str, names: tuple[str, ...], max_bytes: int) -> None:
     """Print the instructions that apply to PATH."""
-    workspace = session.open(allows_checkout=True, is_going_back=True)
+    workspace = session.open(allows_checkout=True, tolerates_bad_config=True)
     text = workspace.instructions(session.relative(path), names=names, max_bytes=max_bytes)
     if session.json:
         terminal.print_json({"text": text})

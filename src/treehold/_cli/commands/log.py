@@ -15,7 +15,7 @@ from treehold._cli.session import Session, session_command
 @session_command()
 def command(session: Session, limit: int) -> None:
     """List steps and checkpoints, newest first."""
-    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
     # Asking for one more than the limit shows whether there are older ones.
     found: list[Step | Checkpoint] = [
         *workspace.steps(limit=limit + 1),

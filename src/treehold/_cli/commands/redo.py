@@ -12,7 +12,7 @@ from treehold._cli.session import CommandWithPaths, Session
 @edit_options.going_back_command
 def command(session: Session, skip_conflicts: bool, dry_run: bool, paths: tuple[str, ...]) -> None:
     """Take back the latest undo."""
-    workspace = session.open(needs_history=True, is_going_back=True)
+    workspace = session.open(needs_history=True, tolerates_bad_config=True)
     result = workspace.redo(
         paths=session.paths(paths), skip_conflicts=skip_conflicts, dry_run=dry_run, force=session.force
     )

@@ -17,7 +17,7 @@ def command(session: Session, revision: str, paths: tuple[str, ...], dry_run: bo
     REV is a checkpoint (c12), a label, or the state after (s7) or before (s7^) a step. What is
     replaced is saved first, and `treehold undo` brings it back.
     """
-    workspace = session.open(needs_history=True, is_going_back=True)
+    workspace = session.open(needs_history=True, tolerates_bad_config=True)
     result = workspace.restore(revision, paths=session.paths(paths), dry_run=dry_run, force=session.force)
     verb = "Would restore" if dry_run else "Restored"
     edit_options.print_applied(session, result, f"{verb} {revision}", dry_run=dry_run)

@@ -66,7 +66,7 @@ def _run_recorded(
     try:
         # `signals` is left last, so that no signal cuts short the snapshot that ends the recording.
         with contextlib.ExitStack() as signals, workspace.record(author=author, label=label) as step:
-            signals.enter_context(child.taking_signals())
+            signals.enter_context(child.forwarding_signals())
             # This variable makes any step that the command itself takes a part of ours.
             environment = os.environ | {"TREEHOLD_STEP": f"{step.id}:{session.root}"}
             status = child.run(arguments, environment)

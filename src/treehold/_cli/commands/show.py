@@ -21,7 +21,7 @@ def command(session: Session, revision: str, path: str) -> None:
 
     A pipe or a file is given the exact bytes.
     """
-    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
     # A host path in a checkout is outside the parent's root, so it is given as a workspace path.
     target = session.path(path) if session.draft is None else session.relative(path)
     info = workspace.info(target, at=revision)

@@ -28,7 +28,7 @@ def command(
 
     Run it again to take back the step before. Later changes by others are kept.
     """
-    workspace = session.open(needs_history=True, is_going_back=True)
+    workspace = session.open(needs_history=True, tolerates_bad_config=True)
     result = workspace.undo(
         step,
         by=by,

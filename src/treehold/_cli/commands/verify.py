@@ -14,7 +14,7 @@ from treehold._cli.session import Session, session_command
 @session_command()
 def command(session: Session) -> int:
     """Read everything in the store, and say what is damaged."""
-    workspace = session.open(needs_history=True, is_going_back=True, allows_checkout=True)
+    workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
     result = workspace.verify()
     if session.json:
         terminal.print_json({"ok": result.ok, **dataclasses.asdict(result)})

@@ -98,7 +98,7 @@ def command(
                 if clear and _has_changes(burst) and sys.stdout.isatty():
                     terminal.clear()
                 _print_burst(session, burst)
-                if not stopper.asked.is_set():
+                if not stopper.stop_requested.is_set():
                     compact_if_large(session, workspace)
         finally:
             _remove_ready_file(ready_file)
@@ -146,7 +146,7 @@ def _bursts(
             break
         should_run_script = _has_changes(burst)
         yield burst
-    if not stopper.asked.is_set():
+    if not stopper.stop_requested.is_set():
         raise TreeholdError("the change feed has stopped.")
 
 
@@ -170,7 +170,7 @@ def _burst_during_script(events: Events, stopper: Stopper, window_seconds: float
     burst = list(latest)
     deadline = time.monotonic() + max(_MAX_BURST_WINDOWS * window_seconds, _MIN_BURST_LIMIT_SECONDS)
     while _has_changes(latest) and time.monotonic() < deadline:
-        if stopper.asked.wait(window_seconds):
+        if stopper.stop_requested.wait(window_seconds):
             break
         latest = events.drain()
         burst += latest

@@ -6,9 +6,9 @@ The hook's client imports this on every tool call, so it imports nothing itself,
 # Our own names for events. The client sends these to the watcher.
 PROMPT = "prompt"
 """The person has sent a prompt, which begins a turn."""
-BEFORE = "before"
+BEFORE_TOOL = "before"
 """A tool is about to run."""
-AFTER = "after"
+AFTER_TOOL = "after"
 """A tool has finished or failed."""
 STOP = "stop"
 """The agent has finished its turn."""
@@ -17,22 +17,22 @@ INTERRUPT = "interrupt"
 END = "end"
 """The conversation has ended."""
 
-SOCKET = "hooks.socket"
+SOCKET_NAME = "hooks.socket"
 """The name of the watcher's socket in the store's directory."""
 
 _CLAUDE_AND_CODEX_EVENTS = {
     "UserPromptSubmit": PROMPT,
-    "PreToolUse": BEFORE,
-    "PostToolUse": AFTER,
+    "PreToolUse": BEFORE_TOOL,
+    "PostToolUse": AFTER_TOOL,
     "Stop": STOP,
 }
 EVENTS = {
-    "claude": _CLAUDE_AND_CODEX_EVENTS | {"PostToolUseFailure": AFTER, "SessionEnd": END},
+    "claude": _CLAUDE_AND_CODEX_EVENTS | {"PostToolUseFailure": AFTER_TOOL, "SessionEnd": END},
     "codex": _CLAUDE_AND_CODEX_EVENTS | {"Interrupt": INTERRUPT, "SessionEnd": END},
     "gemini": {
         "BeforeAgent": PROMPT,
-        "BeforeTool": BEFORE,
-        "AfterTool": AFTER,
+        "BeforeTool": BEFORE_TOOL,
+        "AfterTool": AFTER_TOOL,
         "AfterAgent": STOP,
         "SessionEnd": END,
     },
@@ -48,7 +48,7 @@ SETTINGS_PATHS = {
 
 TIMEOUT_UNITS_PER_SECOND = {"claude": 1, "codex": 1, "gemini": 1000}
 
-HARMLESS = {
+READ_ONLY_TOOLS = {
     # Claude Code. `Task` and `Agent` start a subagent, whose own tools have hooks of their own.
     "Read",
     "Glob",

@@ -13,7 +13,7 @@ import sys
 import time
 
 from treehold import store_for
-from treehold._cli.hooks.agents import BEFORE, EVENTS, HARMLESS, PROMPT, SOCKET
+from treehold._cli.hooks.agents import BEFORE_TOOL, EVENTS, PROMPT, READ_ONLY_TOOLS, SOCKET_NAME
 from treehold._posix.sockets import Connection, connect
 
 _BEFORE_TOOL_TIMEOUT_SECONDS = 90.0
@@ -47,7 +47,7 @@ def _deliver(root: str | None, agent: str, payload: dict[str, object]) -> str | 
     cwd = os.path.realpath(str(payload.get("cwd") or "."))
     root = os.path.realpath(root) if root else _nearest_root(cwd)
     store = store_for(root)
-    if event is None or str(payload.get("tool_name")) in HARMLESS:
+    if event is None or str(payload.get("tool_name")) in READ_ONLY_TOOLS:
         return None
     # Among the stores, the agent is in a draft's checkout, and nothing that it does there is in the tree.
     if cwd.startswith(f"{store.parent.resolve()}/"):
@@ -55,7 +55,7 @@ def _deliver(root: str | None, agent: str, payload: dict[str, object]) -> str | 
 
     connection = _connect(str(store))
     if connection is None:
-        if event not in (PROMPT, BEFORE):
+        if event not in (PROMPT, BEFORE_TOOL):
             return None  # Other events only end a recording, and without a watcher there is none.
         connection = _start_watcher(root, str(store))
     if connection is None:
@@ -68,7 +68,7 @@ def _deliver(root: str | None, agent: str, payload: dict[str, object]) -> str | 
 
 def _send_event(connection: Connection, event: str, request: dict[str, object]) -> str | None:
     """Send a request, and return the problem that the watcher reports, or None."""
-    if event == BEFORE:
+    if event == BEFORE_TOOL:
         connection.set_timeout(float(os.environ.get("TREEHOLD_HOOK_WAIT", _BEFORE_TOOL_TIMEOUT_SECONDS)))
     else:
         connection.set_timeout(_OTHER_TIMEOUT_SECONDS)
@@ -76,7 +76,7 @@ def _send_event(connection: Connection, event: str, request: dict[str, object]) 
     try:
         reply = connection.receive_unterminated()
     except TimeoutError:
-        return "the first checkpoint is still being taken." if event == BEFORE else None
+        return "the first checkpoint is still being taken." if event == BEFORE_TOOL else None
     problem: str | None = json.loads(reply)
     return problem
 
@@ -92,7 +92,7 @@ def _connect(store: str) -> Connection | None:
     """Connect to the watcher of a store, or return None if none is listening."""
     try:
         os.chdir(store)  # Outside Linux, this is the only way to reach a socket whose path is long.
-        return connect(SOCKET)
+        return connect(SOCKET_NAME)
     except OSError:
         return None
 

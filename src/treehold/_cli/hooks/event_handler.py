@@ -1,11 +1,11 @@
-"""Where a hook event is handled: `Turns.handle` turns an agent's events into steps.
+"""Where a hook event is handled: `EventHandler.handle` turns an agent's events into steps.
 
 Each turn of the agent is one step. The step records only while one of the turn's tools is running, so
 what the person edits between two tools is no part of it.
 
 - `PROMPT` ends the conversation's last turn, and begins a new one.
-- `BEFORE` starts a recording for the tool. The turn's first tool makes the step.
-- `AFTER` ends that tool's recording.
+- `BEFORE_TOOL` starts a recording for the tool. The turn's first tool makes the step.
+- `AFTER_TOOL` ends that tool's recording.
 - `STOP`, `INTERRUPT` and `END` end the turn.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from treehold import Step, TreeholdError, Workspace
-from treehold._cli.hooks.agents import AFTER, BEFORE, END, INTERRUPT, PROMPT
+from treehold._cli.hooks.agents import AFTER_TOOL, BEFORE_TOOL, END, INTERRUPT, PROMPT
 from treehold._cli.hooks.tool_paths import named_files
 
 _MAX_LABEL_LENGTH = 200
@@ -28,7 +28,7 @@ _Payload = dict[str, Any]
 
 
 class _ToolCall:
-    """One call of a tool, whose recording stays open from its `BEFORE` event to its `AFTER` event."""
+    """One call of a tool, whose recording stays open from its `BEFORE_TOOL` event to its `AFTER_TOOL` event."""
 
     def __init__(self, key: str) -> None:
         self.key = key
@@ -63,7 +63,7 @@ class _Turn:
         call.finish()
 
 
-class Turns:
+class EventHandler:
     """The latest turn of each conversation on one root. Only one thread may use it."""
 
     def __init__(self, workspace: Workspace, root: str, state_file: Path) -> None:
@@ -85,9 +85,9 @@ class Turns:
         event = payload["event"]
         turn = self._turns_by_author.setdefault(author, _Turn("a turn whose prompt was missed"))
         try:
-            if event == BEFORE:
+            if event == BEFORE_TOOL:
                 self._before_tool(turn, author, payload)
-            elif event == AFTER:
+            elif event == AFTER_TOOL:
                 self._after_tool(turn, payload)
             else:
                 self._end_turn(turn, author, payload)

@@ -12,8 +12,8 @@ from typing import Any
 
 from treehold import TreeholdError, Workspace, store_for
 from treehold._cli.auto_compact import compact_if_large
-from treehold._cli.hooks.agents import SOCKET, STOP
-from treehold._cli.hooks.event_handler import Turns
+from treehold._cli.hooks.agents import SOCKET_NAME, STOP
+from treehold._cli.hooks.event_handler import EventHandler
 from treehold._cli.session import Session
 from treehold._posix.locks import try_lock_file
 from treehold._posix.socket_server import Listener
@@ -31,7 +31,7 @@ def serve(session: Session) -> None:
     # If the home directory has a store, somebody has passed `--force` for it before.
     if session.directory is not None and store_for(session.directory).exists():
         session.force = True
-    workspace = session.open(is_going_back=True, watch="always", progress=None)
+    workspace = session.open(tolerates_bad_config=True, watch="always", progress=None)
     store = store_for(session.root)
     os.chdir(store)  # Outside Linux, this is the only way to make a socket whose path is long.
     # It is not emptied until it is locked, because it may hold the process id of a running watcher.
@@ -39,18 +39,20 @@ def serve(session: Session) -> None:
         if not try_lock_file(lock_file.fileno()):
             return
         lock_file.truncate(0)
-        with contextlib.closing(Listener(SOCKET)) as listener:
+        with contextlib.closing(Listener(SOCKET_NAME)) as listener:
             print(os.getpid(), file=lock_file, flush=True)
-            with contextlib.closing(Turns(workspace, session.root, store / "hooks.turns")) as turns:
+            with contextlib.closing(EventHandler(workspace, session.root, store / "hooks.turns")) as turns:
                 _serve_until_idle(session, workspace, listener, turns)
                 listener.unlink()
 
 
-def _serve_until_idle(session: Session, workspace: Workspace, listener: Listener, turns: Turns) -> None:
+def _serve_until_idle(
+    session: Session, workspace: Workspace, listener: Listener, turns: EventHandler
+) -> None:
     """Answer one client at a time, until none has come for long or the socket's file has been deleted."""
     idle_seconds = float(os.environ.get("TREEHOLD_HOOK_IDLE", _IDLE_SECONDS))
     accept_timeout = min(idle_seconds, _EXIT_CHECK_SECONDS)
-    socket_path = store_for(session.root) / SOCKET
+    socket_path = store_for(session.root) / SOCKET_NAME
     last_event_at = time.monotonic()
 
     def is_idle() -> bool:
@@ -69,7 +71,7 @@ def _serve_until_idle(session: Session, workspace: Workspace, listener: Listener
                 compact_if_large(session, workspace)
 
 
-def _handle_event(turns: Turns, payload: dict[str, Any]) -> str | None:
+def _handle_event(turns: EventHandler, payload: dict[str, Any]) -> str | None:
     """Handle one event, and return what went wrong, or None."""
     try:
         turns.handle(payload)

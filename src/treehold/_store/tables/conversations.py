@@ -65,7 +65,7 @@ class ConversationTable:
         sql = "INSERT INTO conversations (id, message, data) VALUES (?, ?, ?)"
         self._database.execute(sql, (pack(row.conversation), row.message, pack(row)))
 
-    def of(self, conversation: str, after: int = 0) -> list[EventRow]:
+    def events_of(self, conversation: str, after: int = 0) -> list[EventRow]:
         """Return one conversation's events whose numbers are above `after`, oldest first."""
         return self._select("WHERE id = ? AND number > ?", pack(conversation), after)
 

@@ -50,7 +50,7 @@ class ObjectTable:
         if not rows:
             return
         if self._database.space is not None:
-            self._database.space.require(sum(len(data) for _, _, _, data in rows))
+            self._database.space.require_room_for(sum(len(data) for _, _, _, data in rows))
         with self._database.transaction():
             # Many rows go in one statement, because each statement gives up the interpreter lock and then has
             # to wait for it.

@@ -96,7 +96,7 @@ class RecordBody(NamedTuple):
 
     def concerns_undo(self, delta: Delta) -> bool:
         """Return whether undo has to reverse one of the deltas, or else report that it cannot."""
-        if delta.is_change or delta.is_lockout or delta.has_vanished or delta.is_outgrown:
+        if delta.is_change or delta.changes_readability or delta.has_vanished or delta.is_replaced_by_omitted:
             return True
         return any(delta.path in move for move in self.moves)
 

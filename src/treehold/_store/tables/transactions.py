@@ -45,7 +45,7 @@ class DeferredRequest(msgspec.Struct, frozen=True):
 
     operation: str
     paths: tuple[str, ...]
-    places: tuple[str, ...] = msgspec.field(name="places")
+    affected_paths: tuple[str, ...] = msgspec.field(name="places")
     """The request matters only to a commit that changes one of these paths."""
     made: Entry | None = None
     """For a copy or a hard link, what it put at the last of `paths`."""
@@ -153,7 +153,7 @@ class TransactionTable:
         """Return every open transaction, oldest first."""
         return self._select("ORDER BY number")
 
-    def free_name(self, stem: str, number: int) -> str:
+    def unused_name(self, stem: str, number: int) -> str:
         """Return the first unused name of the form `stem-N`, counting up from `number`."""
         while self.named(f"{stem}-{number}") is not None:
             number += 1
@@ -187,12 +187,12 @@ class CheckoutTable:
         """Delete a checkout's row, but not its directory."""
         self._database.execute("DELETE FROM checkouts WHERE number = ?", (number,))
 
-    def of(self, owner: int) -> CheckoutRow | None:
+    def of_transaction(self, owner: int) -> CheckoutRow | None:
         """Return the checkout of the transaction with this number, if it has one."""
         rows = self._select("WHERE owner = ?", owner)
         return rows[0] if rows else None
 
-    def free(self) -> list[CheckoutRow]:
+    def in_pool(self) -> list[CheckoutRow]:
         """Return the checkouts in the pool. The one used last comes first, as it is likely to differ least."""
         return self._select(
             "WHERE owner IS NULL OR owner NOT IN (SELECT number FROM transactions) ORDER BY owner DESC"

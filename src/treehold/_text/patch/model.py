@@ -17,7 +17,7 @@ class PatchHunk:
     """Text from an envelope's `@@` lines. The hunk comes after lines that hold these, in this order."""
     is_at_end: bool = False
     """Whether an envelope says that the hunk reaches the end of the file."""
-    is_short: bool = False
+    is_truncated: bool = False
     """Whether the patch ends in the middle of this hunk's changes, with fewer lines than it announced."""
 
     @property
@@ -50,7 +50,7 @@ class FilePatch:
     """Whether the patch says only that the file differs, and not how."""
     new_blob: str = ""
     """The start of git's id for the result."""
-    is_gone_after: bool = False
+    is_deleted_by_date: bool = False
     """Whether it is deleted though `new_path` is set. `diff -N` shows that by dating it at the epoch."""
 
 

@@ -112,7 +112,7 @@ class _Parser:
             raise syntax_error(start + 2, _NO_RANGE)
         is_emptied = not any(hunk.new for hunk in hunks)
         is_dated_at_epoch = _EPOCH.search(self._lines[start + 1]) is not None
-        return FilePatch(old, new, hunks, is_gone_after=is_emptied and is_dated_at_epoch)
+        return FilePatch(old, new, hunks, is_deleted_by_date=is_emptied and is_dated_at_epoch)
 
     def _read_git_diff(self) -> FilePatch:
         start = self._cursor
@@ -203,7 +203,7 @@ class _Parser:
         if len(hunk.new) < new_count:
             self._refuse_untagged_line()
             last_tag, _ = hunk.lines[-1]
-            hunk.is_short = last_tag != " " and not any(self._lines[end : end + _MAX_TRAILING_LINES])
+            hunk.is_truncated = last_tag != " " and not any(self._lines[end : end + _MAX_TRAILING_LINES])
         return hunk
 
     def _counted_end(self, old_count: int, new_count: int) -> int | None:
