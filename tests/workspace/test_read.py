@@ -6,11 +6,12 @@ from treehold import TreeholdError, Workspace
 
 from support.trees import DIRECTORY, Link, make
 
+SPANISH = "Mañana será otro día, señor. ¿Qué más querría usted?"
 FILES = {
     "d/a.txt": b"\xef\xbb\xbfone\r\n",
     "d/e": DIRECTORY,
     "j.json": '{"k": [1]}'.encode("utf-16"),
-    "latin": b"ma\xf1ana",
+    "latin": SPANISH.encode("cp1252"),
     "bin": (b"\0\1\2\3", 0o755),
     "to-d": Link("d/e/.."),
     "broken": Link("nowhere"),
@@ -33,7 +34,8 @@ def test_contents(root, ws, at):
     assert (content.text, content.data, content.encoding) == ("one\r\n", FILES["d/a.txt"], "utf-8-sig")
     assert content.version == ws.info(root / "d/a.txt", at=at).version
     assert ws.read_text("to-d/a.txt", at=at) == ws.read_text("absolute/a.txt", at=at) == "one\r\n"
-    assert (ws.read_json("j.json", at=at), ws.read_text("latin", at=at)) == ({"k": [1]}, "mañana")
+    assert ws.read_json("j.json", at=at) == {"k": [1]}
+    assert ws.read_text("latin", at=at) == SPANISH
     assert ws.read_bytes("bin", offset=1, length=2, at=at) == b"\1\2"
     assert (ws.read("bin", at=at).text, ws.read_link("broken", at=at)) == (None, "nowhere")
 

@@ -186,6 +186,8 @@ def _bounded_tar_info() -> "type[tarfile.TarInfo]":
     import tarfile
 
     class BoundedTarInfo(tarfile.TarInfo):
+        """A tar member that refuses a huge extended header before it is read into memory."""
+
         def _proc_member(self, tar: tarfile.TarFile) -> object:
             if self.size < 0 or (self.type in _EXTENDED_HEADER_TYPES and self.size > _MAX_HEADER):
                 raise LimitError("the archive has a header of an impossible size.")

@@ -47,7 +47,7 @@ _ERRORS_THAT_QUOTE_CONTENT = (NoMatchError, AmbiguousMatchError, EncodingError)
 class Editor:
     """A mutable tree, with the checks that edits must pass and the record of what they did.
 
-    Nothing here writes to the disk. Except for `at` and `need_transfer`, methods take paths that are
+    Nothing here writes to the disk. Except for `at` and `require_transfer`, methods take paths that are
     normalized and whose symlinks have been expanded.
 
     Attributes:

@@ -95,7 +95,7 @@ def host_roots(filesystem: FileSystem) -> tuple[str, ...]:
 
 
 def born_ns(filesystem: FileSystem, path: str) -> int:
-    """Return when an entry was made, on the clock of `clock_ns`, or 0 if the backend cannot say."""
+    """Return when an entry was made, on the clock of `file_clock_ns`, or 0 if the backend cannot say."""
     backend, inner_path = backend_at(filesystem, path)
     if is_on_disk(backend):
         return backend._born_ns(inner_path)

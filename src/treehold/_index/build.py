@@ -69,7 +69,7 @@ def build_index(index: Index, meter: ProgressMeter, *, extra_workers: int = 0) -
     Args:
         index: The index to add to.
         meter: Advanced once for each content that this process indexes.
-        helpers: How many worker processes may share the work, if there is enough of it.
+        extra_workers: How many worker processes may share the work, if there is enough of it.
     """
     store = index.store
     with store.locks.hold("index"), errors_at(index.segments.directory), contextlib.ExitStack() as running:

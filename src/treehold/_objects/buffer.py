@@ -19,6 +19,8 @@ _WORKERS = 2
 
 
 class _ChunkList(NamedTuple):
+    """A large file, which is stored as a list of chunks."""
+
     size: int
     chunk_ids: list[bytes]
 

@@ -1,6 +1,6 @@
 """Trees, the objects that list directories: reading them, writing them, and replacing paths in them.
 
-A tree is encoded as the MessagePack array `[names, entries, absent]`. docs/store-format.md has the details.
+A tree is encoded as the MessagePack array `[names, entries, absent]`. See docs/design/store-format.md.
 """
 
 import os
@@ -187,6 +187,8 @@ class TreeBuilder(Trees):
 
 
 class _OpenDirectory(NamedTuple):
+    """A directory that is being changed, and has not been written again yet."""
+
     mode: int
     tree: Tree
     """A private copy, which may be changed."""

@@ -51,6 +51,8 @@ class Limits:
 
 
 class _Usage(NamedTuple):
+    """How much of a quota some part of a tree uses."""
+
     bytes: int = 0
     entries: int = 0
 

@@ -1,7 +1,7 @@
-"""The database's tables, and the version of its format. docs/store-format.md describes them.
+"""The database's tables, and the version of its format.
 
-Two tables keep names that the code no longer uses: `fingerprints` is the stat cache, and `places` holds the
-sync cursors.
+docs/design/store-format.md describes them. Two tables keep names that the code no longer uses: `fingerprints`
+is the stat cache, and `places` holds the sync cursors.
 """
 
 import sqlite3

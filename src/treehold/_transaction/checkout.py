@@ -23,7 +23,7 @@ def open_checkout(
     Args:
         state: The transaction.
         share: The directories that are to be links to the workspace's own. None means the same as last time.
-        using: The pool leaves the directory alone until this is closed, even if the transaction ends sooner.
+        in_use: The pool leaves the directory alone until this is closed, even if the transaction ends sooner.
     """
     for path in share or ():
         if path == ROOT or path in state.context.layout.mount_ancestors or ".git" in path.split("/"):

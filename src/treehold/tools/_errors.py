@@ -33,7 +33,7 @@ _FIXED_MESSAGES = {
     "unsupported": "This is not supported here.",
     "unavailable": "It is not available: the revision did not save it, or the workspace or the draft has gone.",
     "storage_corrupted": "The saved history is damaged. The files are not affected.",
-    "rollback_failed": "The write failed, and so did taking it back. The next call tries again.",
+    "rollback_failed": "The write failed, and so did its rollback. The next call tries again.",
     "io_error": "The operation failed.",
 }
 _REPLACED_CODES = {

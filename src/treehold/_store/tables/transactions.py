@@ -175,7 +175,7 @@ class CheckoutTable:
         self._database = database
 
     def add(self, row: CheckoutRow) -> None:
-        """Insert a new checkout into the pool. `row` is not given its number: get that from `free`."""
+        """Insert a new checkout into the pool. `row` is not given its number: get that from `in_pool`."""
         self._database.execute("INSERT INTO checkouts (data) VALUES (?)", (pack(row),))
 
     def save(self, row: CheckoutRow) -> None:

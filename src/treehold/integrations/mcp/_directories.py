@@ -23,6 +23,8 @@ class Settings(NamedTuple):
 
 
 class _OpenDirectory(NamedTuple):
+    """An allowed directory's workspace, and the tools that act on it."""
+
     workspace: Workspace
     toolbox: Toolbox
 
