@@ -181,7 +181,7 @@ class Checkout:
 
         if plan.actions:
             self._writer.write(plan, "update of a checkout", commit_with_row)
-            self._writer.end_cleaned_up()
+            self._writer.drop_finished_batches()
         else:
             planned.trees.buffer.flush()
             with self._store.transaction(durable=True):

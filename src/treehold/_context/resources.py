@@ -131,7 +131,7 @@ class Resources:
         with contextlib.closing(self.store):
             if self.writer.cleaned_up:
                 with contextlib.suppress(TreeholdError), self.store.write_lock():
-                    self.writer.end_cleaned_up()
+                    self.writer.drop_finished_batches()
         if self._remove_scratch is not None:
             self._remove_scratch()
 

@@ -154,7 +154,7 @@ class DiskCache:
         return self.seen[path]
 
     def save_entry(self, path: str, without: Collection[str] = ()) -> Entry:
-        """Save an existing path and all beneath it, whatever the options say, and return its entry.
+        """Save an existing path and all beneath it, even if it is ignored or oversize, and return its entry.
 
         The paths in `without` are left out. What cannot be saved, such as an unreadable file, is still omitted.
 

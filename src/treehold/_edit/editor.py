@@ -106,7 +106,7 @@ class Editor:
                 yield real
             except _ERRORS_THAT_QUOTE_CONTENT as error:
                 may_read = self.authorizer.may_read(named) and self.authorizer.may_read(real)
-                if self.awaits_a_read or not may_read:
+                if self.needs_read_approval or not may_read:
                     _remove_quoted_content(error)
                 raise
 
@@ -150,7 +150,7 @@ class Editor:
             self.require(operation, relocate(path, real, named))
 
     @property
-    def awaits_a_read(self) -> bool:
+    def needs_read_approval(self) -> bool:
         """Whether the tree holds content that a person has yet to allow reading."""
         return any(
             request.operation in READ_OPERATIONS and self.authorizer.policy.effect(request) != ALLOW

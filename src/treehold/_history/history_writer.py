@@ -1,4 +1,4 @@
-"""Adding mutations and checkpoints to history."""
+"""Applying a plan to the disk and recording it as a step, and adding checkpoints."""
 
 import contextlib
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from treehold._store.tables.steps import StepRow
 
 
 class HistoryWriter:
-    """Adds steps and checkpoints to history. The write lock must be held for each method."""
+    """Applies plans as steps, and adds checkpoints. The write lock must be held for each method."""
 
     def __init__(self, context: Context) -> None:
         self._resources = context.resources
@@ -52,7 +52,7 @@ class HistoryWriter:
 
         quota.scan_moved_in(plan)
         # Outside changes that planning came upon get a record of their own first.
-        before = self._resources.snapshotter.accept_seen(plan.source)
+        before = self._resources.snapshotter.record_outside_changes(plan.source)
         sized_before = SizedTree(before.tree, store.state.get().ignored_sizes)
         after = _after_plan(plan, sized_before)
         if kind is not RecordKind.UNDO:

@@ -12,7 +12,7 @@ from treehold._errors import InvalidArgumentError
 from treehold._history.current_step import enclosing_step
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step
-from treehold._history.sync import sync_after_action
+from treehold._history.sync import rescan_after_action
 from treehold._paths.names import Paths
 from treehold._posix.system import file_clock_ns
 from treehold._results.history import Step
@@ -62,7 +62,7 @@ def record_step(
             with snapshotter.locked_snapshot() as now:
                 snapshotter.close_interval(interval, now, uncertain=False)
             results.complete(recorded, row.number)
-            sync_after_action(context.resources)
+            rescan_after_action(context.resources)
 
 
 def abandon_step(context: Context, step: str | Step) -> None:

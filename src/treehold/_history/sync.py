@@ -59,7 +59,7 @@ def sync(context: Context, path: PathArgument, *, resume: bool) -> SyncReport:
     )
 
 
-def sync_after_action(resources: Resources) -> None:
+def rescan_after_action(resources: Resources) -> None:
     """Scan the mounts that are watched after each action, and have the event streams catch up.
 
     The action has succeeded, so no error here may make it seem to have failed.

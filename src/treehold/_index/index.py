@@ -18,7 +18,7 @@ from treehold._index.segment import (
     gram_hashes,
 )
 from treehold._store.store import Store
-from treehold._text.literals import RequiredLiterals, fold
+from treehold._text.required_literals import RequiredLiterals, fold
 
 _MAX_GRAMS_PER_LITERAL = 24
 

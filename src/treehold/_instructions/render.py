@@ -54,7 +54,10 @@ def render_all(files: Mapping[str, str], budget: int) -> str:
 
 
 def render_changes(old: Mapping[str, str], new: Mapping[str, str], budget: int) -> Rendering | None:
-    """Return the text that takes a model from one set of files to another, or None if they are the same."""
+    """Return a message that tells a model which instruction files were added, changed or withdrawn.
+
+    It has at most `budget` bytes. If nothing changed, return None.
+    """
     if list(old.items()) == list(new.items()):
         return None
     if old == new:  # Only the order has changed.

@@ -14,7 +14,7 @@ from treehold._errors import UnsupportedError
 from treehold._fs.errors import os_error
 from treehold._fs.protocol import Feed, Notify, Stat
 from treehold._paths.names import ROOT, parent
-from treehold._posix import disk_types
+from treehold._posix import filesystem_types
 
 if sys.platform != "win32":
     from treehold._posix import syscalls
@@ -307,7 +307,7 @@ class LocalFileSystem:
     def _dictates_modes(self, path: str) -> bool:
         """Return whether the disk that holds an entry may ignore the mode that is asked for."""
         with self._opened(parent(path), os.O_DIRECTORY) as fd:
-            return syscalls.filesystem_type(fd) in disk_types.MAY_IGNORE_MODES
+            return syscalls.filesystem_type(fd) in filesystem_types.MAY_IGNORE_MODES
 
     def _set_root(self, fd: int) -> None:
         """Send later calls to an open directory. The caller still owns `fd`."""

@@ -17,7 +17,7 @@ from inotify_simple import INotify, flags
 
 from treehold._fs.protocol import Notice, Notify
 from treehold._paths.names import ROOT, beneath_host, is_temporary_name, join
-from treehold._posix import disk_types, syscalls
+from treehold._posix import filesystem_types, syscalls
 from treehold._posix.short_lived_names import ShortLivedNames
 
 # These are plain integers, because testing each event against an enum member is slow.
@@ -224,7 +224,7 @@ class InotifyFeed:
 
     def _why_unreliable(self, path: str, fd: int) -> str | None:
         """Return why inotify may miss changes to an open entry, or None if it will not."""
-        if syscalls.filesystem_type(fd) not in disk_types.REPORT_EVERY_CHANGE:
+        if syscalls.filesystem_type(fd) not in filesystem_types.REPORT_EVERY_CHANGE:
             return f"{path} is on a network disk, FUSE, or another disk that can change without notice"
         if syscalls.ignores_case(fd):
             return f"{path} ignores case, so its notices may spell names otherwise"

@@ -13,7 +13,7 @@ import struct
 import sys
 
 from treehold._fs.errors import os_error
-from treehold._posix import disk_types
+from treehold._posix import filesystem_types
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _IS_MACOS = sys.platform == "darwin"
@@ -98,7 +98,7 @@ def open_directory_beneath(directory_fd: int, path: str, *, for_listing: bool = 
 
 
 def filesystem_type(fd: int) -> int:
-    """Return the number in `disk_types` of the filesystem that holds `fd`, or 0 if unknown or not on Linux."""
+    """Return the number in `filesystem_types` of the filesystem that holds `fd`, or 0 if unknown or not on Linux."""
     buffer = ctypes.create_string_buffer(_RESULT_BUFFER_SIZE)
     if sys.platform != "linux" or _libc.fstatfs(fd, buffer):
         return 0
@@ -142,7 +142,7 @@ def born_ns(directory_fd: int, name: str) -> int:
     if not filled_fields & _STATX_BTIME:
         return 0
     # overlayfs reports a new birth when it copies an entry up from a lower layer.
-    if filesystem_type(directory_fd) == disk_types.OVERLAYFS:
+    if filesystem_type(directory_fd) == filesystem_types.OVERLAYFS:
         return 0
     seconds, nanoseconds = struct.unpack_from("qI", buffer, _STATX_BTIME_OFFSET)
     return int(seconds * 10**9 + nanoseconds)
@@ -202,7 +202,7 @@ def has_writer(fd: int) -> bool:
             fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
             fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
         except OSError as error:
-            return error.errno == errno.EAGAIN and filesystem_type(fd) not in disk_types.REFUSE_LEASES
+            return error.errno == errno.EAGAIN and filesystem_type(fd) not in filesystem_types.REFUSE_LEASES
     return False
 
 

@@ -14,8 +14,8 @@ import stringzilla
 from treehold._errors import InvalidArgumentError
 from treehold._search.multiline import requires_line_feed, stays_within_lines
 from treehold._text.lines import with_line_feeds
-from treehold._text.literals import fold, required_literals
 from treehold._text.regex import SECONDS_PER_FILE, Pattern, time_limit_for, timeout_error
+from treehold._text.required_literals import fold, required_literals
 
 MAX_LINE = 1000
 """The most characters of a line that a result holds."""

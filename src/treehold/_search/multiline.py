@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from treehold._text.literals import parse
+from treehold._text.required_literals import parse
 
 _FEED = r"\\?\n|\\n|\\x0[aA]|\\012|\\u000[aA]|\\U0000000[aA]|\\N\{(?i:LINE FEED|LF|NEW LINE|NL)\}"
 """The ways to write a line feed in a regex."""

@@ -15,7 +15,7 @@ from treehold._posix.workers import Worker, import_path, start_worker, stop_work
 from treehold._search import prefilter_worker
 from treehold._search.prefilter_worker import MAYBE, Outcome, Prefilter
 from treehold._text.encoding import WIDE_BYTE_ORDER_MARKS
-from treehold._text.literals import RequiredLiterals
+from treehold._text.required_literals import RequiredLiterals
 
 _PENDING_BATCHES_PER_WORKER = 6
 _MAX_CLAUSES = 3

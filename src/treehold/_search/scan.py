@@ -21,7 +21,7 @@ from treehold._search.prefilter_worker import BINARY, MAYBE, Outcome, Prefilter
 from treehold._search.walk import Found, Gap, Halt, WalkEvent, reason_for_error
 from treehold._text.encoding import decode
 from treehold._text.lines import with_line_feeds
-from treehold._text.literals import RequiredLiterals
+from treehold._text.required_literals import RequiredLiterals
 
 FILES_BEFORE_WORKERS = 250
 """How many files this process prefilters itself before it is worth using worker processes."""

@@ -120,7 +120,7 @@ class Snapshotter:
             self._wait_and_recover()
 
     def _batch_phases(self) -> dict[str, Phase]:
-        """Return the phase of each batch that is still in the journal."""
+        """Return the phase of each batch that is still in the journal, except for unavailable mounts."""
         return self._store.journal.phases(self.roots.unavailable)
 
     def _wait_and_recover(self) -> None:
@@ -298,8 +298,7 @@ class Snapshotter:
     def _finish_repair(self, tree: Entry) -> None:
         """Clear the store's suspect flag, now that a thorough scan has replaced what objects it could.
 
-        If the last known tree is still damaged, what has changed since cannot be told. It is then forgotten, and
-        this snapshot counts as a first one.
+        If the last known tree is still damaged, discard it and treat this snapshot as the first.
         """
         with self._store.transaction():
             try:
@@ -351,7 +350,7 @@ class Snapshotter:
                     self._store.steps.set_end_state(step, tree, now.heads)
         return now, deltas
 
-    def accept_seen(self, disk: DiskCache) -> Snapshot:
+    def record_outside_changes(self, disk: DiskCache) -> Snapshot:
         """Record the outside changes among the paths that a plan has read. The write lock must be held."""
         try:
             tree = disk.trees.graft(self._store.state.get().latest, disk.seen)

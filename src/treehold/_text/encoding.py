@@ -20,7 +20,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from treehold._errors import EncodingError, InvalidArgumentError
-from treehold._text.declarations import declared_encoding
+from treehold._text.declared_encoding import declared_encoding
 
 # UTF-32 comes first, because its little-endian mark starts with UTF-16's.
 _MARKS = {

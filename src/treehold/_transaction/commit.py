@@ -8,8 +8,8 @@ from treehold._disk.disk_cache import DiskCache, race_error
 from treehold._errors import Conflict, ConflictError, ConflictKind, NotFoundError
 from treehold._history.applied import Applied
 from treehold._history.history_writer import HistoryWriter
-from treehold._history.mutation import authorize_plan
 from treehold._history.result_builder import ResultBuilder
+from treehold._history.run_mutation import authorize_plan
 from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Delta, Entry, Move, is_saved_file, same_entry
 from treehold._objects.tree import TreeBuilder, Trees
@@ -24,7 +24,7 @@ from treehold._store.tables.checkpoints import CheckpointRow, Origin
 from treehold._store.tables.records import RecordKind, RecordRow
 from treehold._store.tables.steps import StepRow
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
-from treehold._transaction import rows
+from treehold._transaction import transitions
 from treehold._transaction.deferred_requests import requests_of_commit
 from treehold._transaction.merge import Strategy, commit_conflict_error, merge_with_parent, public_conflict
 from treehold._transaction.merge_trees import is_draft_change
@@ -70,7 +70,7 @@ def _part_to_commit(trees: TreeBuilder, row: TransactionRow, paths: Collection[s
     for path in paths:
         if trees.lookup(row.base, path) is None and trees.lookup(row.tree, path) is None:
             raise NotFoundError("it is neither in the draft nor in its base.", path=path)
-    return rows.restricted(trees, row, paths)
+    return transitions.restricted(trees, row, paths)
 
 
 def _write(
@@ -83,7 +83,7 @@ def _write(
 
     def update_row(sequence: int | None) -> None:
         if keep_open:
-            context.store.transactions.save(rows.after_commit(state.row, committed, sequence))
+            context.store.transactions.save(transitions.after_commit(state.row, committed, sequence))
         else:
             context.store.transactions.drop(state.row.number)
 

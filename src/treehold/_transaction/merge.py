@@ -15,7 +15,7 @@ from treehold._results.file_change import MAX_TEXT_BYTES, ContentSource, Effect,
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._text.encoding import decode
 from treehold._text.merge import with_markers
-from treehold._transaction import rows
+from treehold._transaction import transitions
 from treehold._transaction.merge_trees import MergeResult, merge_trees
 from treehold._transaction.state import TransactionState
 
@@ -47,9 +47,9 @@ def merge_with_parent(
 
     The parent's tree is `snapshot`, together with the omitted entries that the merge has to compare.
     """
-    parent = rows.parent_side(row, snapshot, disk)
+    parent = transitions.parent_side(row, snapshot, disk)
     if strategy is Strategy.STRICT:
-        conflicts = rows.parent_changes(disk.trees, row, parent)
+        conflicts = transitions.parent_changes(disk.trees, row, parent)
         if conflicts:
             return parent, MergeResult(parent, conflicts)
     history = RenameHistory(state.context.store, by_content=False)

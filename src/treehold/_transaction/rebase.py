@@ -13,7 +13,7 @@ from treehold._policy.requests import Operation
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._text.document import Document
 from treehold._text.encoding import encode_new
-from treehold._transaction import rows
+from treehold._transaction import transitions
 from treehold._transaction.merge import Strategy, merge_with_parent
 from treehold._transaction.state import TransactionState
 
@@ -35,7 +35,7 @@ def rebase(state: TransactionState) -> None:
     with context.snapshotter.locked_snapshot(complete=True) as now:
         disk = context.snapshotter.new_disk_cache()
         parent, merged = merge_with_parent(state, state.row, now.tree, disk, Strategy.MERGE)
-        row = rows.rebased(disk.trees, state.row, parent, merged)
+        row = transitions.rebased(disk.trees, state.row, parent, merged)
         row = replace(row, heads=now.heads, commits=[], sequence=context.store.records.last_sequence())
         state.save(row, disk.trees)
 
@@ -58,7 +58,7 @@ def resolve(state: TransactionState, path: str, choice: Side | str | bytes) -> N
             chosen = draft if choice is Side.DRAFT else conflict.parent
         else:
             chosen = _file_with_content(disk.trees, choice, conflict.base, draft, conflict.parent)
-        state.save(rows.resolved(disk.trees, state.row, conflict, chosen), disk.trees)
+        state.save(transitions.resolved(disk.trees, state.row, conflict, chosen), disk.trees)
 
 
 def _find_conflict(state: TransactionState, path: str, snapshot: Entry, disk: DiskCache) -> StoredConflict:

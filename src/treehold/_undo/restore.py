@@ -9,9 +9,9 @@ from treehold._disk.view import TreeView
 from treehold._errors import ConflictKind, NotFoundError
 from treehold._history.applied import Applied
 from treehold._history.history_writer import HistoryWriter
-from treehold._history.mutation import authorize_plan, run_mutation
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import resolve_revision
+from treehold._history.run_mutation import authorize_plan, run_mutation
 from treehold._objects.diff import diff_trees, omissions
 from treehold._objects.entry import Delta, Entry, ExclusionReason
 from treehold._objects.tree import Trees

@@ -11,9 +11,9 @@ from treehold._errors import InvalidArgumentError, NotPermittedError, Unsupporte
 from treehold._history.applied import Applied
 from treehold._history.current_step import enclosing_step
 from treehold._history.history_writer import HistoryWriter
-from treehold._history.mutation import authorize_plan, run_mutation
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step, resolve_revision
+from treehold._history.run_mutation import authorize_plan, run_mutation
 from treehold._paths.names import ROOT, Paths
 from treehold._plan.apply_delta import conflict_error
 from treehold._plan.mutable_tree import MutableTree

@@ -11,8 +11,8 @@ from treehold._edit.edit import Edit, only_path
 from treehold._errors import TreeholdError
 from treehold._fs.protocol import FileSystem
 from treehold._history.history_writer import HistoryWriter
-from treehold._history.mutation import EditTarget
 from treehold._history.revisions import resolve_revision
+from treehold._history.run_mutation import EditTarget
 from treehold._objects.entry import Entry
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT

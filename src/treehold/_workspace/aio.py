@@ -100,7 +100,7 @@ class AsyncConversation:
         return self._wrapped.message
 
 
-def sync_conversation(conversation: Conversation | AsyncConversation | None) -> Conversation | None:
+def unwrap_conversation(conversation: Conversation | AsyncConversation | None) -> Conversation | None:
     """Return the synchronous form of a conversation that is given in either form."""
     return conversation._wrapped if isinstance(conversation, AsyncConversation) else conversation
 
@@ -123,7 +123,10 @@ class AsyncFiles(Generic[F]):
     ) -> Self:
         """Return a handle for another author or with further rules, as `Workspace.acting` does."""
         wrapped = self._wrapped.acting(
-            author=author, authorizer=authorizer, limits=limits, conversation=sync_conversation(conversation)
+            author=author,
+            authorizer=authorizer,
+            limits=limits,
+            conversation=unwrap_conversation(conversation),
         )
         return second_handle(self, _wrapped=wrapped)
 
@@ -311,7 +314,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     ) -> AsyncIterator[Step]:
         """Record everything that changes during an `async with` block, as `Workspace.record` does."""
         context = self._wrapped._context
-        on_step = step_listener(sync_conversation(conversation))
+        on_step = step_listener(unwrap_conversation(conversation))
         recording = record_step(context, author=author, label=label, step=step, on_step=on_step, save=save)
         async with _entered_in_thread(recording) as recorded:
             # This is entered here and not in the worker thread, so that it marks the caller's task.

@@ -1,4 +1,7 @@
-"""The path of every edit: plan it in memory, authorize the plan, and write it."""
+"""The path of every edit: plan it in memory, authorize the plan, and write it.
+
+`_writer/writer.py` tells how the writing is made atomic and durable.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,8 +13,8 @@ from treehold._edit.edit import Edit
 from treehold._edit.editor import Editor
 from treehold._errors import InvalidArgumentError, RaceError, RollbackError, TreeholdError
 from treehold._history.applied import Applied
-from treehold._history.mutation import EditTarget, authorize_plan, run_mutation
 from treehold._history.result_builder import ResultBuilder
+from treehold._history.run_mutation import EditTarget, authorize_plan, run_mutation
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
 from treehold._policy.requests import READ_OPERATIONS
@@ -33,7 +36,7 @@ def apply_edits(
     check_text("author", author)
     check_text("label", label)
     listed = _listed(edits)
-    batch = _Batch(
+    batch = _ApplyCall(
         access.context,
         listed,
         choose("on_error", OnError, on_error),
@@ -50,7 +53,7 @@ def apply_edits(
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _ApplyCall:
     """One call of `apply` or `preview`, with its arguments checked."""
 
     context: Context
@@ -79,7 +82,7 @@ class _Batch:
                 if index is None or self.on_error is OnError.ROLLBACK:
                     raise
                 unwritable[index] = error
-        withheld = Omission.DENIED if self.dry_run and editor.awaits_a_read else None
+        withheld = Omission.DENIED if self.dry_run and editor.needs_read_approval else None
         return ResultBuilder(self.context).applied(plan, editor.skipped, step, edits=batch, withheld=withheld)
 
     def _write(self, target: EditTarget, editor: Editor, plan: Plan) -> StepRow | None:

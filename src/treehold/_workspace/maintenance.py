@@ -54,7 +54,7 @@ def compact_store(
         raise InvalidArgumentError(f"keep must be a list of checkpoints, not {keep!r}.")
     context.snapshotter.catch_up()
     with context.store.write_lock():
-        context.resources.writer.end_cleaned_up()
+        context.resources.writer.drop_finished_batches()
         retention = Retention(keep_latest, _checkpoint_numbers(context, keep), keep_steps, keep_days)
         result = compact(context.store, retention, HistoryWriter(context).summary, dry_run=dry_run)
     if not dry_run:

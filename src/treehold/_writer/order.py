@@ -94,7 +94,7 @@ def split_by_mount(batch: Batch, layout: Layout) -> dict[str, Batch]:
 
 
 def changed_paths(action: Action) -> set[str]:
-    """Return the one or two paths that an action changes, as they are named at the time that it runs."""
+    """Return the action's path, with its source for a move, or else with its temporary name if it has one."""
     if action.op is Op.MOVE:
         return {action.path, action.source}
     if action.temporary:

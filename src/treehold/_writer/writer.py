@@ -130,7 +130,7 @@ class Writer:
                 tree_lock.close()
             self._finish_committed(batch, applier)
 
-    def end_cleaned_up(self) -> None:
+    def drop_finished_batches(self) -> None:
         """Make the removal of the `cleaned_up` batches' temporary files durable, and drop their journal entries.
 
         A failure is ignored, because the next `recover`, in any process, finds the entries and does the same.
@@ -190,7 +190,7 @@ class Writer:
         for directory in _all_directories(self.cleaned_up):
             ancestors.update(self_and_ancestors(directory))
         if ancestors and any(changed_paths(action) & ancestors for action in batch.actions):
-            self.end_cleaned_up()
+            self.drop_finished_batches()
 
     def _finish_committed(self, batch: Batch, applier: BatchApplier) -> None:
         """Clean up after a batch that stands, trying twice. What is left after that, `recover` removes later.
@@ -261,7 +261,7 @@ class Writer:
         if may_defer and not has_read_only_directories and len(batch.actions) <= _MAX_ACTIONS_TO_DEFER:
             self.cleaned_up[batch.id] = directories
             if len(self.cleaned_up) >= _MAX_DEFERRED_BATCHES:
-                self.end_cleaned_up()
+                self.drop_finished_batches()
             return
         # The removals must be durable before their directories become read-only or the journal forgets them.
         sync_all(self._filesystem, directories)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from treehold import Conversation, TreeholdError, Workspace
-from treehold._workspace.internal import path_layout
+from treehold._workspace.tool_support import path_layout
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
 from treehold.tools._read_tracker import Files, ReadTracker

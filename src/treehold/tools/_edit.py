@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from treehold import AmbiguousMatchError, ConflictError, Edit, Kind, NoMatchError, TreeholdError
 from treehold._text.encoding import check_encoding
-from treehold._workspace.internal import locate
+from treehold._workspace.tool_support import locate
 from treehold.tools._call import Call
 from treehold.tools._changes import applied_result
 from treehold.tools._definitions import OPERATIONS, Json

@@ -10,7 +10,7 @@ import posixpath
 from treehold import ABSENT, Kind, TreeholdError
 from treehold._paths.names import enclosing, is_within, join, parent, relocate
 from treehold._text.patch.parse import parse_patch
-from treehold._workspace.internal import files_beneath, locate, path_layout
+from treehold._workspace.tool_support import files_beneath, locate, path_layout
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError

@@ -6,7 +6,7 @@ from treehold._errors import errors_at
 from treehold._read.files import content_of
 from treehold._text.encoding import check_encoding
 from treehold._text.lines import split_lines
-from treehold._workspace.internal import locate
+from treehold._workspace.tool_support import locate
 from treehold.tools._call import MAX_BYTES, Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from treehold import ChangeSet, Conversation, Kind, Transaction, TreeholdError, Workspace
 from treehold._instructions.conversation import conversation_state
 from treehold._results.file_change import sides_of
-from treehold._workspace.internal import context_of
+from treehold._workspace.tool_support import context_of
 
 Files = Workspace | Transaction
 

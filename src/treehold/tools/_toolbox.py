@@ -16,8 +16,8 @@ from treehold import (
 from treehold._arguments import check_count, check_text
 from treehold._instructions.conversation import conversation_through
 from treehold._threads import in_thread
-from treehold._workspace.aio import sync_conversation, sync_files
-from treehold._workspace.internal import context_of
+from treehold._workspace.aio import sync_files, unwrap_conversation
+from treehold._workspace.tool_support import context_of
 from treehold.tools import _edit, _find, _history, _read
 from treehold.tools._arguments import parse_arguments
 from treehold.tools._call import DEFAULT_BYTES, Call
@@ -83,7 +83,7 @@ class Toolbox:
             raise InvalidArgumentError(f"{files!r} is not a workspace or a transaction.")
         check_count("max_bytes", max_bytes)
         check_text("draft", draft)
-        conversation = sync_conversation(conversation)
+        conversation = unwrap_conversation(conversation)
 
         workspace = _workspace_of(given)
         config = load_config(workspace)

@@ -193,7 +193,10 @@ class CheckoutTable:
         return rows[0] if rows else None
 
     def in_pool(self) -> list[CheckoutRow]:
-        """Return the checkouts in the pool. The one used last comes first, as it is likely to differ least."""
+        """Return the checkouts in the pool.
+
+        The one whose last transaction is newest comes first, as it is likely to differ least.
+        """
         return self._select(
             "WHERE owner IS NULL OR owner NOT IN (SELECT number FROM transactions) ORDER BY owner DESC"
         )

@@ -9,7 +9,7 @@ from treehold._disk.disk_cache import DiskCache
 from treehold._errors import QuotaError, RaceError
 from treehold._history.applied import Applied
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.sync import sync_after_action
+from treehold._history.sync import rescan_after_action
 from treehold._plan.plan import Plan
 from treehold._policy.authorizer import Authorizer
 from treehold._policy.policy import UnansweredError, with_approvals
@@ -27,7 +27,10 @@ class EditTarget(NamedTuple):
     disk_cache: Callable[[], DiskCache]
     """Returns a fresh view of the files to plan on."""
     write: Callable[[Plan, Sequence[Request], str | None, str | None], StepRow | None]
-    """Writes a plan, given the requests that its edits made, its label and its author."""
+    """Writes a plan, given the requests that its edits made, its label and its author.
+
+    For a workspace, this leads to `HistoryWriter.write`.
+    """
     check_quota: Callable[[Plan], None]
     """Raises if a quota would be exceeded."""
     asks_about_writes: bool
@@ -48,7 +51,7 @@ def run_mutation(context: Context, attempt: Callable[[], Applied]) -> Applied:
             raise
         result = with_approvals(lambda: retry_on_race(attempt))
     if result.step is not None:
-        sync_after_action(context.resources)
+        rescan_after_action(context.resources)
     return result
 
 
@@ -113,5 +116,5 @@ def _refresh_ignored_sizes(context: Context) -> bool:
         for path in ignored_paths(store.trees, old_sizes):
             with contextlib.suppress(OSError):
                 disk.entry(path)
-        context.snapshotter.accept_seen(disk)
+        context.snapshotter.record_outside_changes(disk)
         return store.state.get().ignored_sizes != old_sizes
