@@ -13,7 +13,7 @@ skip_conflicts_option = click.option(
     is_flag=True,
     help="Leave the files that conflict with later changes, and do the rest.",
 )
-going_back_command = session_command(
+reverting_command = session_command(
     force_help="Go back even across a move of git's HEAD; and allow / or the home directory as the root."
 )
 """`session_command` for `undo`, `redo` and `restore`, whose `--force` has a second meaning."""

@@ -9,7 +9,7 @@ from treehold._cli.session import CommandWithPaths, Session
 @click.command("redo", cls=CommandWithPaths)
 @edit_options.skip_conflicts_option
 @edit_options.dry_run_option
-@edit_options.going_back_command
+@edit_options.reverting_command
 def command(session: Session, skip_conflicts: bool, dry_run: bool, paths: tuple[str, ...]) -> None:
     """Take back the latest undo."""
     workspace = session.open(needs_history=True, tolerates_bad_config=True)

@@ -10,7 +10,7 @@ from treehold._cli.session import Session
 @click.argument("revision", metavar="REV")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @edit_options.dry_run_option
-@edit_options.going_back_command
+@edit_options.reverting_command
 def command(session: Session, revision: str, paths: tuple[str, ...], dry_run: bool) -> None:
     """Make the tree, or some paths, match a revision.
 

@@ -14,7 +14,7 @@ from treehold._cli.session import CommandWithPaths, Session
 )
 @edit_options.skip_conflicts_option
 @edit_options.dry_run_option
-@edit_options.going_back_command
+@edit_options.reverting_command
 def command(
     session: Session,
     step: str | None,
