@@ -52,10 +52,6 @@ def assert_undo_is_refused(ws, root, step, path="a.txt"):
         pytest.param([RENAME_AND_EDIT], id="one snapshot"),
         pytest.param(["mv a.txt b.txt", f"{EDIT_LINE_18} b.txt"], id="rename, then edit"),
         pytest.param([f"{EDIT_LINE_18} a.txt", "mv a.txt b.txt"], id="edit, then rename"),
-        pytest.param([f"cp a.txt b.txt; {EDIT_LINE_18} b.txt", "rm a.txt"], id="new name seen first"),
-        pytest.param(
-            ["mv a.txt ../away", f"mv ../away b.txt; {EDIT_LINE_18} b.txt"], id="removal seen first"
-        ),
         pytest.param([f"mv a.txt t; {EDIT_LINE_18} t", "mv t b.txt"], id="renamed twice"),
         pytest.param([f"{RENAME_AND_EDIT}; mkdir a.txt"], id="a directory at the old name"),
         pytest.param([f"{RENAME_AND_EDIT}; ln -s b.txt a.txt"], id="a link at the old name"),
@@ -188,6 +184,15 @@ def test_a_conflict_in_a_renamed_file_can_be_skipped_and_tried_again(ws, root):
         pytest.param(["cp similar copy; rm a.txt"], id="a copy of a similar file"),
         pytest.param(["rm a.txt", "cp similar copy"], id="a later copy of a similar file"),
         pytest.param(["mv similar moved; rm a.txt"], id="a similar file that was renamed itself"),
+        pytest.param(["cp a.txt a.bak", "rm a.txt"], id="a backup that stood beside it"),
+        pytest.param([f"cp a.txt b; {EDIT_LINE_18} b", "rm a.txt"], id="a sibling that stood beside it"),
+        pytest.param(["cp a.txt b", "rm b", "mv a.txt b"], id="a backup that came back"),
+        pytest.param(["mv a.txt ../away", "head -n 15 ../away > new"], id="a later file with its header"),
+        pytest.param(["mv a.txt ../away", "cp ../away new"], id="a later file with its content"),
+        pytest.param(["mv a.txt b", "mv b ../away", "head -n 15 ../away > b"], id="its new name is reused"),
+        pytest.param(
+            ["mv a.txt ../away", "head -n 15 ../away > a.txt", "mv a.txt b"], id="its successor is renamed"
+        ),
         pytest.param(["rm a.txt"], id="a similar file that was there before"),
     ],
 )
@@ -238,3 +243,66 @@ def test_undo_does_not_walk_the_tree_if_no_file_is_missing(root):
         filesystem.calls.clear()
         ws.undo(paths=["a.txt"])
         assert not [path for _, path in filesystem.calls if path.startswith("elsewhere")]
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [["rm -r old", "mkdir new; touch new/__init__.py"], ["rm -r old; mkdir new; touch new/__init__.py"]],
+)
+def test_an_emptied_file_is_not_taken_for_another_empty_file(ws, root, scripts):
+    make(root, {"old/__init__.py": ORIGINAL, "old/code.py": b"code\n"})
+    ws.checkpoint()
+    step = ws.write_text("old/__init__.py", "").step
+    change_outside(ws, root, *scripts)
+    assert_undo_is_refused(ws, root, step, "old/__init__.py")
+
+
+def test_an_emptied_file_is_followed_with_its_directory(ws, root):
+    make(root, {"old/__init__.py": ORIGINAL, "old/code.py": b"code\n"})
+    ws.checkpoint()
+    ws.write_text("old/__init__.py", "")
+    sh(root, "mv old new")
+    ws.undo()
+    assert contents(root) == {"new/__init__.py": ORIGINAL, "new/code.py": b"code\n"}
+
+
+def test_a_file_that_was_deleted_and_brought_back_is_followed(ws, root):
+    step = edit_line_1(ws, root)
+    ws.remove("a.txt")
+    ws.undo()
+    sh(root, RENAME_AND_EDIT)
+    ws.undo(step)
+    assert contents(root) == {"b.txt": ONLY_LATER_EDIT}
+
+
+def edit_before_the_first_snapshot(ws, root):
+    make(root, {"a.txt": ORIGINAL})
+    step = ws.replace("a.txt", "line 01", "edited").step
+    wait_for_file_clock(20_000_000)
+    return step
+
+
+def test_undo_and_redo_can_be_repeated_if_the_edit_came_before_the_first_snapshot(ws, root):
+    edit_before_the_first_snapshot(ws, root)
+    sh(root, RENAME_AND_EDIT)
+    for _ in range(2):
+        ws.undo()
+        assert contents(root) == {"b.txt": ONLY_LATER_EDIT}
+        ws.redo()
+        assert contents(root) == {"b.txt": BOTH_EDITS}
+    sh(root, "mv b.txt c.txt")
+    ws.undo()
+    assert contents(root) == {"c.txt": ONLY_LATER_EDIT}
+
+
+def test_a_backup_that_the_first_snapshot_saw_beside_the_file_is_left_alone(ws, root):
+    step = edit_before_the_first_snapshot(ws, root)
+    change_outside(ws, root, "cp a.txt a.bak", "rm a.txt")
+    assert_undo_is_refused(ws, root, step)
+
+
+def test_a_file_that_was_removed_before_the_first_snapshot_is_not_followed(ws, root):
+    step = edit_before_the_first_snapshot(ws, root)
+    ws.remove("a.txt")
+    make(root, {"new.txt": BOTH_EDITS})
+    assert_undo_is_refused(ws, root, step)

@@ -166,6 +166,12 @@ class RenameDetector:
         return sources
 
     @cached_property
+    def directory_moves(self) -> set[tuple[str, str]]:
+        """The old and the new directory of each file that is not empty and has certainly moved."""
+        pairs = self._certain_pairs.items()
+        return {(parent(old), parent(new)) for old, new in pairs if self._removed[old].size}
+
+    @cached_property
     def _identical_groups(self) -> list[tuple[list[str], list[str]]]:
         """The removed paths and the added paths of each content that is on both sides."""
         groups: dict[object, tuple[list[str], list[str]]] = {}

@@ -6,13 +6,14 @@
 import contextlib
 import stat
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from treehold._fs.capabilities import born_ns
 from treehold._fs.errors import stat_or_none
 from treehold._fs.protocol import FileSystem
 from treehold._history.follow_renames import RenameHistory
 from treehold._objects.diff import diff_trees, flatten
-from treehold._objects.entry import Delta, ExclusionReason, Kind, is_saved_file
+from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind, is_saved_file
 from treehold._paths.names import enclosing
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordKind, RecordRow
@@ -54,6 +55,10 @@ def _is_missing(filesystem: FileSystem, path: str) -> bool:
     return found is None or not stat.S_ISREG(found.mode)
 
 
+def _is_unreached(entry: Entry | None) -> bool:
+    return entry is not None and entry.exclusion is ExclusionReason.NOT_REACHED
+
+
 class RenamedFiles:
     """Tells the other names of the files that records edited.
 
@@ -65,6 +70,7 @@ class RenamedFiles:
         self._filesystem = filesystem
         self._history = RenameHistory(store, by_content=True)
         self._former_names: dict[int, dict[str, list[str]]] = {}
+        self._unrecorded: dict[int, _UnrecordedFiles] = {}
 
     def new_paths(self, selection: Selection, paths: Collection[str] | None) -> NewPaths:
         """Return where the missing files will be by the time that the undo reaches the records that edited them.
@@ -138,31 +144,73 @@ class RenamedFiles:
         return names
 
     def _follow(self, record: RecordRow, path: str, without: frozenset[int] = frozenset()) -> str | None:
-        return self._history.follow(
-            path, record.sequence, without=without, unrecorded=lambda: self._unrecorded_additions(record)
-        )
+        if record.sequence not in self._unrecorded:
+            self._unrecorded[record.sequence] = _UnrecordedFiles(
+                self._store, self._filesystem, self._history, record
+            )
+        unrecorded = self._unrecorded[record.sequence]
+        return self._history.follow(path, record.sequence, without=without, unrecorded=unrecorded)
 
-    def _unrecorded_additions(self, record: RecordRow) -> Iterator[Delta]:
-        """Yield the files that are newer than a record's step, in directories that no snapshot had reached by then.
 
-        An edit does not walk the tree, and the first snapshot records no additions. So if an edit came before
-        the first snapshot, only a file's times can tell whether it was there already.
-        """
-        step = None if record.step is None else self._store.steps.get(record.step)
+class _UnrecordedFiles:
+    """The files that are newer than a record's step, in directories that no snapshot had reached by then.
+
+    An edit does not walk the tree, and the first snapshot records no additions. So if an edit came before
+    the first snapshot, only a file's times can tell whether it was there already.
+    """
+
+    def __init__(
+        self, store: Store, filesystem: FileSystem, history: RenameHistory, record: RecordRow
+    ) -> None:
+        self._store = store
+        self._filesystem = filesystem
+        self._history = history
+        self._record = record
+
+    def additions(self) -> Iterator[Delta]:
+        """Yield an addition for each of the files, with the content that it had when it was first seen."""
+        step = None if self._record.step is None else self._store.steps.get(self._record.step)
         if step is None:
             return
         trees = self._store.trees
+        first_changes = self._history.first_changes(self._record.sequence)
         latest = self._store.state.get().latest
         for top, before, _ in diff_trees(trees, step.after, latest):
-            if before is None or before.exclusion is not ExclusionReason.NOT_REACHED:
-                continue
-            subtree = trees.lookup(latest, top)
+            subtree = trees.lookup(latest, top) if _is_unreached(before) else None
             if subtree is None:
                 continue
             for path, entry in flatten(trees, subtree, top):
-                is_new = is_saved_file(entry) and self._is_newer(path, int(step.time * 1e9))
-                if is_new and not self._history.has_changed(path, after=record.sequence):
+                is_unchanged_file = is_saved_file(entry) and path not in first_changes
+                if is_unchanged_file and self._is_newer(path, int(step.time * 1e9)):
                     yield Delta(path, None, entry)
+
+        # The times of a file that has changed since say nothing. But an undo can be the first to change a file
+        # only by following a rename to it, and so that undo has checked them.
+        records = self._store.records.scan(self._record.sequence, backward=False)
+        undos = {row.sequence for row in records if row.kind == RecordKind.UNDO}
+        for path, (sequence, delta) in first_changes.items():
+            if sequence in undos and is_file_edit(delta) and _is_unreached(trees.lookup(step.after, path)):
+                yield Delta(path, None, delta.before)
+
+    def appeared_with_removal(self, path: str, removed: str, sequence: int) -> bool:
+        """Return False if a stored tree shows a file beside the removed one, or the removal without the file."""
+        trees = self._store.trees
+        for tree_sequence, tree in self._later_trees:
+            entry = trees.lookup(tree, path)
+            if not is_saved_file(trees.lookup(tree, removed)):
+                if _is_unreached(entry):
+                    return False
+            elif tree_sequence < sequence and is_saved_file(entry):
+                return False
+        return True
+
+    @cached_property
+    def _later_trees(self) -> list[tuple[int, Entry]]:
+        """The trees of the later checkpoints and steps, each with the number of the last record before that."""
+        found = [(row.sequence, row.tree) for row in self._store.checkpoints.all()]
+        for step in self._store.steps.all():
+            found += [(step.sequence, step.before), (step.sequence, step.after)]
+        return [(sequence, tree) for sequence, tree in found if sequence >= self._record.sequence]
 
     def _is_newer(self, path: str, time_ns: int) -> bool:
         """Return whether a file was written or renamed after a time, and is not known to have been made before.
