@@ -43,7 +43,7 @@ Heads = dict[str, Head]
 """HEAD, by the path of each repository."""
 
 
-class _Directory(NamedTuple):
+class Directory(NamedTuple):
     """A directory that holds files of git's. Whatever cannot be read in it counts as empty."""
 
     filesystem: FileSystem
@@ -67,7 +67,14 @@ class _Directory(NamedTuple):
         except OSError:
             return None
 
-    def follow(self, target: str) -> "_Directory":
+    def scan(self, name: str) -> dict[str, Stat]:
+        """Return the metadata of a subdirectory's entries by name, or nothing if it cannot be listed."""
+        try:
+            return self.filesystem.scan(join(self.path, name))
+        except (OSError, ValueError):
+            return {}
+
+    def follow(self, target: str) -> "Directory":
         """Return the directory that a path leads to from here, or this one if the path is empty or invalid.
 
         It may lie outside the backend's root, since that is where a linked worktree keeps its index and its HEAD.
@@ -75,8 +82,8 @@ class _Directory(NamedTuple):
         if not target or "\0" in target:
             return self
         if roots := host_roots(self.filesystem):
-            return _Directory(LocalFileSystem(os.path.join(roots[0], self.path, target)), ROOT)
-        return _Directory(self.filesystem, collapse(join(self.path, target)) or self.path)
+            return Directory(LocalFileSystem(os.path.join(roots[0], self.path, target)), ROOT)
+        return Directory(self.filesystem, collapse(join(self.path, target)) or self.path)
 
     def host_path(self) -> str | None:
         """Return the path of this directory on this machine, or None if its backend has none."""
@@ -97,12 +104,12 @@ class Repository:
     @functools.cached_property
     def exclude_file(self) -> bytes:
         """The content of `info/exclude`."""
-        return self._common_directory.read("info/exclude")
+        return self.common_directory.read("info/exclude")
 
     @functools.cached_property
     def index_stamp(self) -> str:
         """A token that changes whenever the index does: git replaces that file, and ends it with a checksum."""
-        directory = self._git_directory
+        directory = self.git_directory
         found = directory.stat("index")
         if found is None:
             return "none"
@@ -112,10 +119,16 @@ class Repository:
             tail = directory.filesystem.read(join(directory.path, "index"), offset, _CHECKSUM_TAIL_SIZE)
         return f"{found.inode}:{found.size}:{found.ctime_ns}:{tail.hex()}"
 
+    @functools.cached_property
+    def hash_size(self) -> int:
+        """The size of an object id in bytes."""
+        is_sha256 = re.search(rb"(?i)objectformat\s*=\s*sha256", self.common_directory.read("config"))
+        return SHA256_SIZE if is_sha256 else SHA1_SIZE
+
     def host_directories(self) -> tuple[str, str] | None:
         """Return the paths on this machine of the git directory and the common directory, if both have one."""
-        git_directory = self._git_directory.host_path()
-        common_directory = self._common_directory.host_path()
+        git_directory = self.git_directory.host_path()
+        common_directory = self.common_directory.host_path()
         if git_directory is None or common_directory is None:
             return None
         return git_directory, common_directory
@@ -133,19 +146,19 @@ class Repository:
 
     def head(self) -> Head | None:
         """Return what HEAD points to now, or None if it cannot be read."""
-        value = _read_ref(self._git_directory, b"HEAD")
+        value = read_ref(self.git_directory, b"HEAD")
         if not value:
             return None
         if not value.startswith(b"ref:"):
             return Head(branch="", commit=os.fsdecode(value))
         ref = value.removeprefix(b"ref:").strip()
         branch = ref.removeprefix(b"refs/heads/")
-        commit = _read_ref(self._common_directory, ref)
+        commit = read_ref(self.common_directory, ref)
         return Head(os.fsdecode(branch), os.fsdecode(commit))
 
     def refs_stamp(self) -> str:
         """Return a token that changes whenever a branch, a tag or the stash does."""
-        directory = self._common_directory
+        directory = self.common_directory
         digest = blake3()
         queue = ["packed-refs", "reftable/tables.list", "refs"]
         for name in queue:  # The loop also visits what is appended meanwhile.
@@ -158,15 +171,15 @@ class Repository:
 
     def has_objects(self) -> bool:
         """Return False if the repository borrows its objects from a directory that has gone."""
-        alternate = self._common_directory.read("objects/info/alternates").strip().strip(b'"')
+        alternate = self.common_directory.read("objects/info/alternates").strip().strip(b'"')
         # A path with escapes is not decoded, and is taken to exist.
         return not alternate or b"\\" in alternate or os.path.isdir(alternate)
 
     @functools.cached_property
-    def _git_directory(self) -> _Directory:
+    def git_directory(self) -> Directory:
         """The directory with this working tree's HEAD and index: `.git`, or where that link or file points."""
-        working_tree = _Directory(self._backend, self._inner_path)
-        dot_git = _Directory(self._backend, join(self._inner_path, ".git"))
+        working_tree = Directory(self._backend, self._inner_path)
+        dot_git = Directory(self._backend, join(self._inner_path, ".git"))
         found = working_tree.stat(".git")
         if found is None:
             return dot_git
@@ -180,9 +193,9 @@ class Repository:
         return dot_git
 
     @functools.cached_property
-    def _common_directory(self) -> _Directory:
+    def common_directory(self) -> Directory:
         """The directory with what all the worktrees of the repository share, such as refs and settings."""
-        return self._git_directory.follow(self._git_directory.read_line("commondir"))
+        return self.git_directory.follow(self.git_directory.read_line("commondir"))
 
     @functools.cached_property
     def _tracked_paths(self) -> list[bytes]:
@@ -194,17 +207,16 @@ class Repository:
         return paths
 
     def _read_index(self) -> list[bytes]:
-        is_sha256 = re.search(rb"(?i)objectformat\s*=\s*sha256", self._common_directory.read("config"))
-        hash_size = SHA256_SIZE if is_sha256 else SHA1_SIZE
-        paths, shared_index = index_paths(self._git_directory.read("index"), hash_size)
+        hash_size = self.hash_size
+        paths, shared_index = index_paths(self.git_directory.read("index"), hash_size)
         if shared_index is not None:
             # This includes paths that were deleted since the split. At worst, a few more files get saved.
-            shared_paths, _ = index_paths(self._git_directory.read(shared_index), hash_size)
+            shared_paths, _ = index_paths(self.git_directory.read(shared_index), hash_size)
             paths += shared_paths
         return sorted(paths)
 
 
-def _read_ref(directory: _Directory, name: bytes) -> bytes:
+def read_ref(directory: Directory, name: bytes) -> bytes:
     """Return the value of a ref from the reftables, its own file or `packed-refs`, or nothing if it is missing."""
     for table in reversed(directory.read("reftable/tables.list").split()):
         value = reftable_value(directory.read("reftable/" + os.fsdecode(table)), name)
