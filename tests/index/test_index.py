@@ -7,6 +7,7 @@ import pytest
 
 import treehold._index.background
 from treehold import Edit, Workspace, store_for
+from treehold._text.encoding import as_latin1
 
 from support.filesystems import Watched
 from support.trees import make, reasons
@@ -91,3 +92,24 @@ def test_an_indexed_search_names_the_same_ignored_paths(ws, root):
         == {"a/b/x.o": "ignored", "a/out": "ignored"}
     )
     assert reasons(ws.search("needle", exclude="a/b").skipped) == {"a/out": "ignored"}
+
+
+def test_a_segment_of_the_first_release_hides_no_match(ws, root, monkeypatch):
+    make(root, {"order.c": "// Проверка прав пользователя перед сохранением заказа\n".encode("cp1251")})
+    with monkeypatch.context() as first_release:
+        first_release.setattr("treehold._index.segment._MAGIC", b"treeidx1")
+        first_release.setattr("treehold._index.build.decode", as_latin1)
+        ws.build_index()
+    with Workspace.open(root) as upgraded:
+        assert len(upgraded.search("пользователя", at=upgraded.checkpoint())) == 1
+        assert upgraded.build_index() == 1
+
+
+@pytest.mark.parametrize("pattern", ["20°C", "Celsius"])
+def test_another_guess_of_an_encoding_hides_no_match(ws, root, monkeypatch, pattern):
+    make(root, {"t.txt": "t = 20°Celsius\n".encode("cp1252")})
+    checkpoint = ws.checkpoint()
+    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": "big5hkscs"})
+    ws.build_index()
+    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": "cp1252"})
+    assert len(ws.search(pattern, at=checkpoint)) == 1

@@ -197,6 +197,9 @@ def _signature(data: bytes) -> _Signature:
         decoded = decode(data)
         if decoded is None:
             return _Signature(BINARY, None)
+        if decoded.is_guessed and decoded.is_legacy:
+            # Another version of chardet may guess otherwise, so the content is a candidate for every query.
+            return _Signature(_MIN_BITS, np.ones(1 << _MIN_BITS, np.uint8))
         folded = indexed_form(decoded.text)
     gram_count = max(len(folded) - GRAM_SIZE + 1, 0)
     max_bits = _MAX_BITS if gram_count < _LARGE_GRAM_COUNT else _MAX_BITS_IF_LARGE

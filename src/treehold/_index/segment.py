@@ -31,7 +31,11 @@ BINARY = 0
 """The `bits` of a segment that lists contents which are not text. It has no rows."""
 
 _HASH_MASK = (1 << HASH_BITS) - 1
-_MAGIC = b"treeidx1"
+_MAGIC = b"treeidx2"
+"""This must change whenever the same bytes would get another signature, such as when they are decoded otherwise.
+
+Each release takes the segments of another for damaged ones, so it removes them and never trusts them.
+"""
 _HEADER = struct.Struct("<8sII")
 _BLOCK_SIZE = 2048
 _CHECKSUM_SIZE = 4
