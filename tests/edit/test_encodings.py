@@ -105,3 +105,57 @@ def test_an_unknown_encoding_is_refused(root, ws, encoding):
     with pytest.raises(InvalidArgumentError, match="encoding"):
         ws.write_text("f", "y", encoding=encoding)
     assert contents(root) == {"f": b"x"}
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-16-be", "cp1252", "cp850"]
+)
+@pytest.mark.parametrize("text", ["café crème\n", "café crème\nété\n", ""])
+@pytest.mark.parametrize(
+    "old", [b"caf\xe9 cr\xe8me\n", "café crème\n".encode(), b"abc\n", b"ab\n", b"\x81\n", b"\0\xff\n"]
+)
+def test_a_whole_file_is_written_in_the_given_encoding(root, ws, old, text, encoding):
+    make(root, {"f": old})
+    ws.write_text("f", text, encoding=encoding)
+    assert contents(root) == {"f": text.encode(encoding)}
+
+
+@pytest.mark.parametrize("old", ["cp1252", "utf-16", "utf-32", "utf-8-sig"])
+@pytest.mark.parametrize("new", ["cp850", "utf-16", "utf-8-sig"])
+def test_a_converted_file_keeps_its_line_endings(root, ws, old, new):
+    make(root, {"f": "café\r\n".encode(old)})
+    ws.write_text("f", "café\nété\n", encoding=new)
+    assert contents(root) == {"f": "café\r\nété\r\n".encode(new)}
+
+
+def test_a_conversion_that_would_lose_a_character_is_refused(root, ws):
+    make(root, {"f": b"caf\xe9\n"})
+    with pytest.raises(EncodingError):
+        ws.write_text("f", "café\n", encoding="ascii")
+    assert contents(root) == {"f": b"caf\xe9\n"}
+
+
+@pytest.mark.parametrize("declared", ["utf-8", "cp850"])
+@pytest.mark.parametrize(
+    "old",
+    [
+        b"# coding: latin-1\ncaf\xe9\n",
+        b"caf\xe9\n",
+        b"# coding: utf-8\ncaf\xe9\n",
+        b"# coding: utf-8\ncaf\xe9\n" + "éééé\n".encode(),
+        "café\n".encode(),
+        "café\n".encode("utf-16"),
+    ],
+)
+def test_a_whole_file_is_written_in_the_encoding_that_its_new_text_declares(root, ws, old, declared):
+    make(root, {"f.py": old})
+    text = f"# coding: {declared}\ncafé\n"
+    ws.write_text("f.py", text)
+    assert contents(root) == {"f.py": text.encode(declared)}
+
+
+def test_a_mark_still_overrules_a_declaration_that_is_unchanged(root, ws):
+    declaration = '<?xml version="1.0" encoding="utf-8"?>\n'
+    make(root, {"f.xml": declaration.encode("utf-16")})
+    ws.write_text("f.xml", declaration + "<é/>\n")
+    assert contents(root) == {"f.xml": (declaration + "<é/>\n").encode("utf-16")}

@@ -151,3 +151,10 @@ def test_text_that_the_encoding_cannot_hold_is_an_error_that_says_so(root, box):
     result = box.call("workspace_apply", {"edits": [replace("de.txt", "Tür", "мир") | {"encoding": "cp850"}]})
     assert "cp850, cannot hold" in result.error["message"]
     assert (root / "de.txt").read_bytes() == GERMAN.encode("cp850")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_writing_a_whole_file_in_a_given_encoding_converts_it(root, box, encoding):
+    ok(box, "read", path="ru.txt")
+    ok(box, "apply", edits=[{"op": "write_text", "path": "ru.txt", "text": RUSSIAN, "encoding": encoding}])
+    assert (root / "ru.txt").read_bytes() == RUSSIAN.encode(encoding)

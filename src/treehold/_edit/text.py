@@ -6,19 +6,24 @@ from treehold._errors import EncodingError
 from treehold._policy.requests import Operation
 from treehold._results.skipped import Note, NoteKind
 from treehold._text.document import Document
-from treehold._text.encoding import encode_new
+from treehold._text.encoding import encode_new, is_encoded_in
 from treehold._text.replace import find_replacement
 
 
 def write_text(editor: Editor, spec: specs.WriteText) -> None:
-    """Replace a file's text. One that is missing, empty or binary is written as a new file is."""
+    """Replace a file's text. One that is missing, empty or binary is written as a new file is.
+
+    A file that is not in the given encoding is converted to it.
+    """
     with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
         entry = editor.tree.entry(real)
-        document = None
-        if entry is not None and entry.size:
-            document = Document.of(editor.read(real), spec.encoding)
+        data = editor.read(real) if entry is not None and entry.size else b""
+        is_conversion = spec.encoding is not None and not is_encoded_in(data, spec.encoding)
+        document = Document.of(data, None if is_conversion else spec.encoding) if data else None
         if document is None:
             editor.write(real, encode_new(spec.text, spec.encoding))
+        elif is_conversion:
+            editor.write(real, document.converted(spec.text, spec.encoding))
         else:
             write_document(editor, real, document, document.rewritten(spec.text))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from treehold._errors import EncodingError, InvalidArgumentError
 from treehold._text.diff import diff_lines
-from treehold._text.encoding import Decoded, decode, encode_new, encode_strictly
+from treehold._text.encoding import Decoded, codec_declared_in, decode, encode_new, encode_strictly
 from treehold._text.encoding import unencodable_error as unencodable_error
 from treehold._text.lines import split_lines, with_line_feeds
 
@@ -84,12 +84,25 @@ class Document:
         return data
 
     def rewritten(self, text: str) -> bytes:
-        """Return the file's bytes with all of its text replaced."""
+        """Return the file's bytes with all of its text replaced.
+
+        Unless an encoding was given, the file is converted if its bytes would contradict the text's declaration.
+        """
+        if self._given_encoding is None and self._contradicts_declaration_in(text):
+            return self.converted(text, None)
         if text == self.decoded.text:
             return self.decoded.encode(self.decoded.exact)
         if self.decoded.mark and not self.text.startswith("\ufeff"):
             text = text.removeprefix("\ufeff")
         return self.spliced([Splice(0, len(self.text), self.normalize_new_text(text))])
+
+    def converted(self, text: str, encoding: str | None) -> bytes:
+        """Return the bytes of a new file that holds `text`, but with this file's line endings."""
+        old_text = self.decoded.text
+        in_utf8 = Document(Decoded(old_text, "utf-8", b"", old_text), "utf-8")
+        if self.decoded.mark:
+            text = text.removeprefix("\ufeff")
+        return encode_new(in_utf8.rewritten(text).decode(), encoding)
 
     def appended(self, text: str) -> bytes:
         """Return the file's bytes with text added at the end."""
@@ -117,6 +130,16 @@ class Document:
         A file that has no line ending yet has none to impose, so there the text keeps its own.
         """
         return with_line_feeds(text) if "\n" in self.text else text
+
+    def _contradicts_declaration_in(self, text: str) -> bool:
+        """Return whether a text declares an encoding that this file's bytes are not in."""
+        declared = codec_declared_in(text.removeprefix("\ufeff"))
+        if declared is None:
+            return False
+        if declared == self.decoded.codec:
+            return self.decoded.has_stray_bytes
+        # A mark overrules a declaration, so with one only a change of the declaration asks for a conversion.
+        return not self.decoded.mark or declared != codec_declared_in(self.decoded.text)
 
     def _is_encoding_open(self) -> bool:
         """Return whether no byte of the file depends on its encoding.

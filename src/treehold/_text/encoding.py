@@ -91,6 +91,11 @@ class Decoded(NamedTuple):
             return self.codec
         return next(name for name, members in _MARKED_ENCODINGS.items() if self.codec in members)
 
+    @property
+    def has_stray_bytes(self) -> bool:
+        """Whether the file has bytes that are not valid in its encoding."""
+        return self.exact is not self.text and _STRAY.search(self.exact) is not None
+
     def encode(self, exact: str) -> bytes:
         """Return the bytes of a file that holds `exact`, or an edited copy of it."""
         if not self.placeholders:
@@ -142,14 +147,27 @@ def encode_new(text: str, encoding: str | None = None) -> bytes:
         InvalidArgumentError: `encoding` is not a text encoding.
         EncodingError: The encoding cannot hold the text.
     """
-    if encoding is not None:
-        name = _codec_name(encoding)
-    else:
-        name = _declared_codec(text[:_SAMPLE_SIZE].encode("utf-8", "replace")) or "utf-8"
+    name = (codec_declared_in(text) or "utf-8") if encoding is None else _codec_name(encoding)
     if name not in _MARKED_ENCODINGS:
         return encode_strictly(text, name, name)
     codec = _MARKED_ENCODINGS[name][0]
     return _MARKS[codec] + encode_strictly(text.removeprefix("\ufeff"), codec, name)
+
+
+def codec_declared_in(text: str) -> str | None:
+    """Return the codec that a text declares, if it is one that a file may choose for itself."""
+    return _declared_codec(text[:_SAMPLE_SIZE].encode("utf-8", "replace"))
+
+
+def is_encoded_in(data: bytes, encoding: str) -> bool:
+    """Return whether bytes are valid in an encoding, with the mark that it writes, and no mark of another."""
+    name = _codec_name(encoding)
+    marked_codec = next((codec for codec, mark in _MARKS.items() if data.startswith(mark)), None)
+    if name in _MARKED_ENCODINGS:
+        has_right_mark = marked_codec in _MARKED_ENCODINGS[name]
+    else:
+        has_right_mark = marked_codec in (None, name)
+    return has_right_mark and _is_valid(data, name)
 
 
 def encode_strictly(text: str, codec: str, shown_name: str) -> bytes:

@@ -359,15 +359,15 @@ class Files:
     ) -> Applied:
         """Write a text file, making the directories above it if need be.
 
-        An existing text file keeps its encoding, byte order mark and line endings. A new file is UTF-8,
-        unless its text declares another encoding.
+        An existing text file keeps its encoding, byte order mark and line endings. A new file is UTF-8.
+        Either gets another encoding if you give one, or else if the text declares one.
 
         Args:
             path: The file. A symlink is followed.
             text: Its whole new text.
             expect: The `version` that the file must still have, or `ABSENT` if it must not exist. Every
                 edit that takes `expect` reads it in this way.
-            encoding: The encoding that the file has, or that a new file gets. Every edit of text takes it.
+            encoding: The encoding that the file gets. For the other edits of text, it is the one that the file has.
 
         Raises:
             ConflictError: The file is not as `expect` says, or another program has it open for writing.
