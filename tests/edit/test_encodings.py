@@ -159,3 +159,16 @@ def test_a_mark_still_overrules_a_declaration_that_is_unchanged(root, ws):
     make(root, {"f.xml": declaration.encode("utf-16")})
     ws.write_text("f.xml", declaration + "<é/>\n")
     assert contents(root) == {"f.xml": (declaration + "<é/>\n").encode("utf-16")}
+
+
+@pytest.mark.parametrize("is_indexed", [False, True])
+@pytest.mark.parametrize(
+    "data", [b"t = 20\xb0Celsius\n", b"// 5\xb5s each\n", b"# coding: euc-jp\nhome\x8f\xa2\xb7user\n"]
+)
+def test_a_search_finds_every_part_of_the_decoded_text(root, ws, data, is_indexed):
+    make(root, {"f": data})
+    if is_indexed:
+        ws.build_index()
+    line = ws.read_text("f").splitlines()[-1]
+    parts = [line[start : start + 4] for start in range(len(line) - 3)]
+    assert [part for part in parts if not ws.search(part)] == []

@@ -55,13 +55,14 @@ def prefilter_spec(literals: RequiredLiterals, *, by_line: bool, max_size: int) 
     clauses = usable[:_MAX_CLAUSES]
     if not clauses:
         return None
-    # ASCII is the same bytes in every encoding that has no NUL bytes. Other text can be any bytes.
+    # ASCII is the same bytes in every encoding that has no NUL bytes, except that EUC-JP has a second code
+    # for "~". Other text can be any bytes.
     characters = "".join(literal for clause in clauses for literal in clause)
     has_fold_target = literals.is_case_folded and not set(characters).isdisjoint(_FOLD_TARGETS)
     return PrefilterSpec(
         clauses=[[literal.encode("utf-8", "surrogatepass") for literal in clause] for clause in clauses],
         ignore_case=literals.is_case_folded,
-        needs_ascii=not characters.isascii() or has_fold_target,
+        needs_ascii=not characters.isascii() or "~" in characters or has_fold_target,
         by_line=by_line,
         max_size=max_size,
         wide_marks=WIDE_BYTE_ORDER_MARKS,

@@ -8,8 +8,10 @@
 4. UTF-8.
 5. chardet's guess.
 
-Unless the caller gives the encoding, ASCII bytes in a file without NUL always read as ASCII. The
-search prefilter and the index depend on that.
+Unless the caller gives the encoding, a line of ASCII bytes in a file without NUL reads as ASCII. In
+other lines, a multi-byte encoding may take an ASCII byte as part of a character: Big5 reads cp1252's
+`°C` as one. The reverse does not happen: each ASCII character of the text is that byte in the file,
+except for `~`, which has a second code in EUC-JP. The search prefilter depends on both facts.
 """
 
 import codecs
@@ -49,7 +51,7 @@ _GUESSABLE = (
     *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-r", "koi8-u", "cp866"),
     *("cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"),
 )
-"""What chardet may answer. All keep ASCII as it is. Rarer encodings would win on short samples by chance."""
+"""What chardet may answer. All keep ASCII text as it is. Rarer encodings would win on short samples by chance."""
 
 _SAMPLE_SIZE = 1 << 16
 _SAMPLE_HEAD = 128
@@ -241,7 +243,7 @@ def _declared_codec(data: bytes) -> str | None:
 
 @functools.lru_cache(maxsize=128)
 def _ascii_compatible_codec(encoding: str) -> str | None:
-    """Return Python's own name for an encoding, or None unless ASCII bytes always mean ASCII in it."""
+    """Return Python's own name for an encoding, or None unless it reads and writes ASCII text as ASCII."""
     codec = _look_up(encoding)
     if codec is None:
         return None
