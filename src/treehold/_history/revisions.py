@@ -6,11 +6,12 @@ from typing import NamedTuple
 from treehold._arguments import check_text
 from treehold._errors import InvalidArgumentError, RevisionNotFoundError, UnsupportedError
 from treehold._git.repository import Heads
+from treehold._history.backfill import backfill
 from treehold._objects.entry import Entry
 from treehold._results.history import Checkpoint, Step
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording
-from treehold._store.tables.steps import StepRow
+from treehold._store.tables.steps import StepKind, StepRow
 
 _ID = re.compile(r"c(?P<checkpoint>[0-9]+)|s(?P<step>[0-9]+)(?P<before>\^)?")
 _MAX_ID_LENGTH = 18
@@ -38,7 +39,11 @@ def check_label(label: str | None) -> None:
 
 
 def resolve_revision(store: Store, revision: str | Checkpoint | Step) -> ResolvedRevision:
-    """Return the state that a checkpoint, a label or a step such as `s7` or `s7^` names."""
+    """Return the state that a checkpoint, a label or a step such as `s7` or `s7^` names.
+
+    Paths that a step's tree had not reached are filled in from later records. Do not call this inside a database
+    transaction, or while holding the lock of garbage collection.
+    """
     name = _name_of(revision)
     match = _ID.fullmatch(name)
     if match is not None and match["step"]:
@@ -82,10 +87,20 @@ def _resolve_step(store: Store, name: str, step: StepRow, *, before: bool) -> Re
             f"{name} was made with recording={step.recording!r}, so its states were not kept."
         )
     if before:
-        return ResolvedRevision(name, step.before, step.heads_before, step.sequence)
+        tree = _known_tree(store, step, step.before, step.sequence)
+        return ResolvedRevision(name, tree, step.heads_before, step.sequence)
     records = store.records.of_steps(store.steps.with_descendants(step.number))
     last = max((record.sequence for record in records), default=step.sequence)
-    return ResolvedRevision(name, step.after, step.heads_after, last)
+    return ResolvedRevision(name, _known_tree(store, step, step.after, last), step.heads_after, last)
+
+
+def _known_tree(store: Store, step: StepRow, tree: Entry, sequence: int) -> Entry:
+    """Return all that is known of one of a step's trees. `sequence` is the last record before that tree."""
+    # A recording, like a checkpoint, has whole snapshots. They lack only the mounts that were unavailable or were
+    # added later, and no record can say what those held at the time.
+    if step.kind == StepKind.RECORDING:
+        return tree
+    return backfill(store, tree, sequence)
 
 
 def _name_of(revision: object) -> str:
