@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from treehold._cli import terminal
+from treehold._posix.database_files import guarding_open_databases
 from treehold._posix.processes import SignalForwarder
 
 # The exit statuses that a shell gives for a command that it cannot start.
@@ -28,7 +29,14 @@ class Child:
         return self._signals.installed()
 
     def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
-        """Run the command, and return the exit status that a shell would give. If it cannot start, say why."""
+        """Run the command, and return the exit status that a shell would give. If it cannot start, say why.
+
+        If the command damages the store, the next use of the workspace raises `CorruptStoreError`.
+        """
+        with guarding_open_databases():
+            return self._start_and_wait(command, environment)
+
+    def _start_and_wait(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
         try:
             process = subprocess.Popen(command, env=environment, close_fds=False)
         except OSError as error:

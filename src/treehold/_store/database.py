@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from treehold._errors import FileError, TreeholdError, UnavailableError, corrupt_store_error
+from treehold._posix.database_files import DatabaseFiles, guard_database
 from treehold._store import schema
 from treehold._store.disk_space import DiskSpace
 from treehold._store.locks import Locks
@@ -47,12 +48,25 @@ PRAGMA synchronous = normal;
 class _Handle:
     """A connection and its locks. It is kept apart from its `Database`, so that it can be closed after that."""
 
-    def __init__(self, locks: Locks) -> None:
+    def __init__(self, path: str, locks: Locks) -> None:
+        self.path = path
         self.locks = locks
         self.mutex = threading.RLock()
         self.connection: sqlite3.Connection | None = None
         self.is_durable: bool | None = None
         """Whether the connection is set to sync each commit, or None if that is not known."""
+        self.damage: str | None = None
+        """What another program has done to the files. Once it is set, the connection is not used again."""
+
+    def check_files(self, files: DatabaseFiles) -> None:
+        """Set `damage` if the files have been harmed since `files` was made, and make it safe to disconnect."""
+        with self.mutex:
+            if self.connection is None or self.damage is not None:
+                return
+            self.damage = files.find_damage()
+            files.regrow_log_index()
+            if self.damage is None and files.may_have_lost_data() and not _is_intact(self.connection):
+                self.damage = f"{self.path} or its log has been cut short"
 
     def disconnect(self) -> None:
         """Close the connection, if it is open, under the database lock."""
@@ -77,11 +91,12 @@ class Database:
         """Open the database in a directory, creating it if need be. With no directory, it is in memory."""
         self._path = ":memory:" if directory is None else os.path.join(directory, FILE_NAME)
         self.space = None if directory is None else DiskSpace(directory)
-        self._handle = _Handle(locks)
+        self._handle = _Handle(self._path, locks)
         self._closed = False
         self._transaction_thread: int | None = None
         if directory is not None:
             _handles_on_disk.add(self._handle)
+            guard_database(self._handle)
         finalizer = weakref.finalize(self, _abandoned_handles.append, self._handle)
         finalizer.atexit = False
         _close_abandoned_handles()
@@ -215,6 +230,8 @@ class Database:
         """Return the connection, opening it on first use and after a fork. The mutex must be held."""
         if self._closed:
             raise UnavailableError("the workspace is closed.", hint="Ask for this before closing it.")
+        if self._handle.damage is not None:
+            raise corrupt_store_error(self._handle.damage, hint=schema.START_AFRESH_HINT)
         connection = self._handle.connection
         if connection is None:
             connection = self._connect()
@@ -251,6 +268,17 @@ class Database:
             self.space.release_reserve()
             return self.space.full_error()
         return FileError(f"the store at {self._path} failed: {error}.")
+
+
+def _is_intact(connection: sqlite3.Connection) -> bool:
+    """Return whether every page of a database can be read from its files, and makes sense."""
+    try:
+        connection.execute("PRAGMA shrink_memory")  # Cached pages would hide the damage.
+        if connection.execute("PRAGMA user_version").fetchall() == [(0,)]:
+            return False  # An empty file would pass the check.
+        return connection.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
+    except sqlite3.Error:
+        return False
 
 
 # Python's garbage collector can run while this thread holds the database lock, so a finalizer must not take
