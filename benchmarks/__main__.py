@@ -10,12 +10,13 @@ import tempfile
 from pathlib import Path
 
 import treehold
-from benchmarks import checkpoints, drafts, edits, feeds, hooks, peers, search, trees, undo
+from benchmarks import checkpoints, drafts, edits, feeds, hooks, peers, protection, search, trees, undo
 from benchmarks.measure import Bench
 
 SCENARIOS = [
     *checkpoints.SCENARIOS,
     *undo.SCENARIOS,
+    *protection.SCENARIOS,
     *edits.SCENARIOS,
     *feeds.SCENARIOS,
     *drafts.SCENARIOS,

@@ -61,6 +61,7 @@ from treehold._results.file_change import Effect, FileChange, Omission
 from treehold._results.files import Content, Info
 from treehold._results.history import Checkpoint, Record, Step
 from treehold._results.page import Page
+from treehold._results.protection import Protection
 from treehold._results.skipped import Note, NoteKind, Reason, Skipped
 from treehold._search.match import Match, MatchCount
 from treehold._search.query import Output
@@ -164,6 +165,7 @@ __all__ = [
     "PathState",
     "PathStatus",
     "Progress",
+    "Protection",
     "Question",
     "QuotaError",
     "RaceError",

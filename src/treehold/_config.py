@@ -12,7 +12,14 @@ from treehold._errors import ConfigError
 from treehold._text.encoding import decode
 
 FILE_NAME = "treehold.toml"
-DEFAULTS: dict[str, Any] = {"ignore": [], "unignore": [], "gitignore": True, "max_file_size": 100 << 20}
+DEFAULTS: dict[str, Any] = {
+    "ignore": [],
+    "unignore": [],
+    "gitignore": True,
+    "max_file_size": 100 << 20,
+    "protect": 1 << 30,
+    "rebuildable": [],
+}
 """The keys that are options of `Workspace.open`, with the values that they have if a file omits them."""
 _UNITS = {
     "": 1,
@@ -80,6 +87,7 @@ def _build_config(settings: dict[str, Any]) -> Config:
     """Convert a value for every key into a `Config`. Sizes, rules and limits are checked on the way."""
     options = {key: settings[key] for key in DEFAULTS}
     options["max_file_size"] = parse_size("max_file_size", options["max_file_size"])
+    options["protect"] = parse_size("protect", options["protect"]) or 0
     limit_tables = settings["limits"]
     if isinstance(limit_tables, dict):
         limit_tables = [limit_tables]
@@ -146,6 +154,7 @@ _PATTERNS = ('a list of patterns, such as ["data/"]', _is_pattern_list)
 _CHECKS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "ignore": _PATTERNS,
     "unignore": _PATTERNS,
+    "rebuildable": _PATTERNS,
     "gitignore": ("true or false", lambda value: isinstance(value, bool)),
     "walk_cap": ("a whole number, 1 or more", lambda value: type(value) is int and value > 0),
     "share": ('a list of directories under the root, such as [".venv"]', _is_directory_list),

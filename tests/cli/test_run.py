@@ -16,24 +16,26 @@ def test_what_a_command_destroys_is_listed_undone_and_redone(root):
     make(
         root,
         {
-            ".gitignore": b".env\ndeps/\n",
+            ".gitignore": b".env\nnode_modules/\n",
             ".env": b"K=1\n",
             "docs/a.md": b"#\r\n",
             "src/a.py": b"a\n",
-            "deps/x": b"",
+            "node_modules/x": b"",
         },
     )
     before = snapshot(root)
-    done = cli(root, "run", "--", "sh", "-c", "rm -r docs .env; echo b > src/a.py; echo out; echo 1 > deps/x")
+    done = cli(
+        root, "run", "--", "sh", "-c", "rm -r docs .env; echo b > src/a.py; echo out; echo 1 > node_modules/x"
+    )
     assert done.stdout == b"out\n"
     for expected in (
         b"deleted  docs/a.md",
         b"modified src/a.py",
         b"deleted  .env",
-        b"not covered (ignored): deps",
+        b"not covered (ignored): node_modules",
     ):
         assert expected in done.stderr
-    make(root, {"deps/x": b""})
+    make(root, {"node_modules/x": b""})
     after = snapshot(root)
     assert b"Would undo s1" in cli(root, "undo", "--dry-run").stdout
     assert snapshot(root) == after

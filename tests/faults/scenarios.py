@@ -112,6 +112,26 @@ def _compact(ws):
     ws.compact(keep_latest=1, keep_steps=1, keep_days=0)
 
 
+DATA_TREE = TREE | {
+    ".gitignore": b"*.bin\nuploads/\n",
+    "uploads/a": b"\0a",
+    "uploads/deep/b": b"\0b",
+}
+
+
+def _record_protected(root, ws):
+    with ws.record(protect=True):
+        _change(root)
+        shutil.rmtree(root / "uploads/deep")
+        make(root, {"uploads/a": b"\0new", "uploads/c": b"\0c", "z.bin": b"\0z"})
+
+
+def _protected_history(root, ws):
+    for number in range(3):
+        with ws.record(protect=True):
+            make(root, {"uploads/a": random.Random(number).randbytes(20_000)})
+
+
 APPLY = Scenario("apply", lambda ws: ws.apply(EDITS))
 UNDO = Scenario("undo", lambda ws: ws.undo(), _record, reverse=lambda ws: ws.redo())
 EDIT = Scenario("edit", lambda ws: ws.write_text("pkg/a", "new"))
@@ -127,6 +147,7 @@ BATCHES = [
     Scenario("restore", lambda ws: ws.restore("c1"), _checkpoint_and_change),
     UNDO,
     replace(UNDO, name="undo-without-exchange", disk=partial(Disk, can_exchange=False)),
+    replace(UNDO, name="undo-protected", prepare=_record_protected, tree=DATA_TREE),
     Scenario("commit", lambda ws: ws.resume("draft").commit(), _draft),
 ]
 CHECKPOINT = Scenario(
@@ -141,4 +162,5 @@ SCENARIOS = [
     CHECKPOINT,
     replace(CHECKPOINT, name="first-checkpoint", prepare=lambda root, ws: None),
     replace(CHECKPOINT, name="compact", run=_compact, prepare=_long_history),
+    replace(CHECKPOINT, name="compact-protected", run=_compact, prepare=_protected_history, tree=DATA_TREE),
 ]

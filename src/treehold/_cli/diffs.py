@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 
-from treehold import ChangeSet, FileChange, Kind
+from treehold import ChangeSet, FileChange, Kind, Omission
 from treehold._cli import jsonable, report, terminal
 
 _STYLES_BY_FIRST_CHARACTER = {"+": "green", "-": "red", "@": "cyan"}
@@ -13,7 +13,7 @@ _MAX_NAME_WIDTH = 60
 def show(changes: ChangeSet, *, as_json: bool, stat: bool) -> None:
     """Print changes as JSON, as line counts (`stat`) or as a patch.
 
-    Skipped paths are named on stderr, so that they never become part of a patch.
+    Skipped paths and ignored files are named on stderr, so that they never become part of a patch.
     """
     if as_json:
         terminal.print_json(jsonable.changes(changes, with_diffs=True))
@@ -22,6 +22,7 @@ def show(changes: ChangeSet, *, as_json: bool, stat: bool) -> None:
         _print_line_counts(changes)
     else:
         _print_patch(changes)
+        terminal.note(*report.kept_aside_lines(changes))
     terminal.note(*report.skipped_lines(changes.skipped))
 
 
@@ -34,13 +35,13 @@ def _print_patch(changes: ChangeSet) -> None:
 
 
 def _print_line_counts(changes: ChangeSet) -> None:
-    files = [change for change in changes if change.kind is not Kind.DIRECTORY]
+    files = [change for change in (*changes, *changes.kept_aside) if change.kind is not Kind.DIRECTORY]
     longest_name = max((len(report.change_name(change)) for change in files), default=0)
     width = min(longest_name, _MAX_NAME_WIDTH)
     totals = changes.statistics
     terminal.say(
         *(f" {report.change_name(change):{width}} | {_line_counts(change)}" for change in files),
-        f" {report.counts(totals)}; +{totals.lines_added:,} -{totals.lines_removed:,} lines",
+        f" {report.change_counts(changes)}; +{totals.lines_added:,} -{totals.lines_removed:,} lines",
     )
 
 
@@ -62,6 +63,8 @@ def _terminal_lines(change: FileChange) -> Iterator[str]:
 
 def _line_counts(change: FileChange) -> str:
     """Return the lines added and removed, or the reason that they were not counted."""
+    if change.omission is Omission.KEPT_ASIDE:
+        return f"{change.effect} (ignored, but saved)"
     if change.omission:
         return change.omission.replace("_", " ")
     return f"+{change.lines_added} -{change.lines_removed}"

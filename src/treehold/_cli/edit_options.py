@@ -1,5 +1,7 @@
 """The options and the output that the commands that change the tree have in common."""
 
+from collections.abc import Iterator
+
 import click
 
 from treehold import Applied, Edit, Note, NoteKind, Reason, Transaction, TreeholdError, Workspace
@@ -32,10 +34,12 @@ class NothingToDoError(TreeholdError):
     code = "nothing_to_undo"
 
 
-def require_reverted(result: Applied, message: str) -> None:
+def require_reverted(result: Applied, message: str, hint: str | None = None) -> None:
     """Raise `NothingToDoError` with this message, and the likeliest way forward, if no step was reverted."""
     if result.reverted:
         return
+    if hint is not None:
+        raise NothingToDoError(message, hint=hint)
     if any(item.reason is Reason.COMPACTED for item in result.skipped):
         hint = "Older steps have been compacted away. `treehold restore` can go back to a checkpoint."
     elif result.skipped:
@@ -58,13 +62,20 @@ def print_applied(session: Session, result: Applied, title: str, *, dry_run: boo
     terminal.say(
         (f"{title}: {report.change_counts(result)}", "bold"),
         *report.change_lines(result, complete=dry_run),
-        *report.skipped_lines(result.skipped),
-        *((_note_line(note), "dim") for note in result.notes),
+        *(report.left_lines if result.reverted else report.skipped_lines)(result.skipped),
+        *(line for note in result.notes for line in _note_lines(note, session.root)),
     )
 
 
-def _note_line(note: Note) -> str:
-    return f"  {_NOTE_TEXTS[note.kind].format(encoding=note.encoding)}: {note.path}"
+def _note_lines(note: Note, root: str) -> Iterator[terminal.Line]:
+    if note.kind is not NoteKind.GIT_CHANGED:
+        yield f"  {_NOTE_TEXTS[note.kind].format(encoding=note.encoding)}: {note.path}", "dim"
+        return
+    where = "" if note.path == "." else f" in {note.path}"
+    yield f"Undo changes only working files, and the step also {note.detail}{where}.", "yellow"
+    yield f"To put git back too, if you have not yet, run these in order in {root}:"
+    for command in note.commands:
+        yield f"  {command}"
 
 
 def make_edit(

@@ -70,6 +70,7 @@ def applied(value: Applied, *, dry_run: bool) -> Json:
         "checkpoint": None if value.checkpoint is None else value.checkpoint.id,
         "reverted": [reverted.id for reverted in value.reverted],
         "notes": [_note(note) for note in value.notes],
+        "stopped_at": None if value.stopped_at is None else value.stopped_at.id,
         "dry_run": dry_run,
         **changes(value),
     }
@@ -101,6 +102,8 @@ def step(value: Step) -> Json:
         "recording": value.recording,
         "time": value.time.isoformat(),
         "summary": summary(value.changes.statistics),
+        "kept_aside": [change(file) for file in value.changes.kept_aside],
+        "skipped": skipped(value.changes.skipped),
     }
 
 
@@ -112,8 +115,10 @@ def error(value: TreeholdError) -> Json:
     return {"error": fields}
 
 
-def _note(note: Note) -> dict[str, str]:
-    fields = {"path": note.path, "kind": note.kind}
+def _note(note: Note) -> Json:
+    fields: Json = {"path": note.path, "kind": note.kind}
     if note.encoding is not None:
         fields["encoding"] = note.encoding
+    if note.detail is not None:
+        fields |= {"detail": note.detail, "commands": note.commands}
     return fields

@@ -1,6 +1,6 @@
 """The library's results in words, for people. Nothing here prints: `terminal.py` does that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from treehold import (
@@ -43,7 +43,7 @@ _REASON_TEXTS = {
     Reason.STOPPED_AFTER: "the next pass goes on after",
     Reason.OVERFLOW: "looked at again, as notices were dropped",
     Reason.BINARY: "passed over (binary)",
-    Reason.UNRECOVERABLE: "gone and never saved, so it cannot be recovered",
+    Reason.UNRECOVERABLE: "lost (gone or overwritten, and never saved, so it cannot be recovered)",
     Reason.ONLY_COPY: "kept, as it may be the only copy of something that was never saved",
     Reason.CHANGED_SINCE: "left alone, as it has changed since",
     Reason.NOT_EMPTY: "kept, as it still holds something",
@@ -57,7 +57,22 @@ _REASON_TEXTS = {
     Reason.DROPPED: "deleted from the checkout, as no draft held it",
     Reason.POINTS_INTO_CHECKOUT: "shared, and now points into a checkout (install again from the root)",
     Reason.RESCUED: "written by another program meanwhile, and saved",
+    Reason.DATABASE: "left alone, as the files of a SQLite database go back together or not at all",
+    Reason.REBUILDABLE: "not protected (rebuildable)",
+    Reason.OVER_BUDGET: "not protected (over the budget)",
+    Reason.GROWING: "not protected (a log that keeps growing)",
 }
+_CHANGED_TEXTS = _REASON_TEXTS | {
+    Reason.IGNORED: "changed but not saved (ignored)",
+    Reason.OVERSIZE: "changed but not saved (over max_file_size)",
+    Reason.REPOSITORY: "changed but not saved (git's branches, stashes or index)",
+}
+"""For the skipped paths of a step, which are those that it changed."""
+_LEFT_TEXTS = _CHANGED_TEXTS | {
+    Reason.IGNORED: "changed by the step, and left as it is (ignored, and not saved)",
+    Reason.OVERSIZE: "changed by the step, and left as it is (over max_file_size)",
+}
+"""For the skipped paths of an undo."""
 _WARNING_REASONS = (
     Reason.NO_ROOM,
     Reason.BLOCKED,
@@ -65,6 +80,7 @@ _WARNING_REASONS = (
     Reason.ONLY_COPY,
     Reason.CONFLICT,
     Reason.UNCERTAIN,
+    Reason.DATABASE,
     Reason.COMPACTED,
     Reason.POINTS_INTO_CHECKOUT,
 )
@@ -125,10 +141,27 @@ def counts(summary: Summary, *, kept_aside: int = 0) -> str:
 
 
 def change_counts(changes: ChangeSet) -> str:
-    """Return `counts()` for a set of changes, which does not claim "no changes" if paths were skipped."""
-    if changes.skipped and not (changes or changes.kept_aside):
-        return "no changes to what is covered"
-    return counts(changes.statistics, kept_aside=len(changes.kept_aside))
+    """Return `counts()` for a set of changes, with its losses. It says "no changes" only if none was skipped."""
+    phrases = []
+    if changes or changes.kept_aside:
+        phrases.append(counts(changes.statistics, kept_aside=len(changes.kept_aside)))
+    if lost := lost_paths(changes):
+        phrases.append(f"{len(lost):,} lost")
+    if phrases:
+        return ", ".join(phrases)
+    return "no changes to what is covered" if changes.skipped else "no changes"
+
+
+def step_counts(changes: ChangeSet) -> str:
+    """Return `change_counts()` for what a step did. Every path that a step skipped is one that it changed."""
+    if changes.skipped and not (changes or changes.kept_aside or lost_paths(changes)):
+        return plural(len(changes.skipped), "unsaved path") + " changed"
+    return change_counts(changes)
+
+
+def lost_paths(changes: ChangeSet) -> list[str]:
+    """Return the paths that were deleted or overwritten without having been saved."""
+    return [item.path for item in changes.skipped if item.reason is Reason.UNRECOVERABLE]
 
 
 def change_name(change: FileChange) -> str:
@@ -140,8 +173,7 @@ def change_name(change: FileChange) -> str:
 def change_lines(changes: ChangeSet, *, complete: bool = False) -> Iterator[Line]:
     """Yield a line for each change, with ignored files last. Unless `complete`, long lists are cut."""
     covered = [_change_line(change) for change in _without_implied_directories(changes)]
-    ignored = [_change_line(change, " (ignored, but saved)") for change in changes.kept_aside]
-    for lines in (covered, ignored):
+    for lines in (covered, kept_aside_lines(changes)):
         if complete or len(lines) <= MAX_LISTED:
             yield from lines
         else:
@@ -149,10 +181,15 @@ def change_lines(changes: ChangeSet, *, complete: bool = False) -> Iterator[Line
             yield f"  and {len(lines) - MAX_LISTED:,} more (--json lists all)", "dim"
 
 
+def kept_aside_lines(changes: ChangeSet) -> list[Line]:
+    """Return a line that names each changed file that is ignored but saved."""
+    return [_change_line(change, " (ignored, but saved)") for change in changes.kept_aside]
+
+
 def _without_implied_directories(changes: ChangeSet) -> Iterator[FileChange]:
     """Leave out each directory that came, went or moved with its contents, since that goes without saying."""
     parents = set()
-    for change in changes:
+    for change in (*changes, *changes.kept_aside):
         parents.add(change.path.rpartition("/")[0])
         if change.moved_from:
             parents.add(change.moved_from.rpartition("/")[0])
@@ -172,11 +209,25 @@ def _change_line(change: FileChange, remark: str = "") -> Line:
 
 def skipped_lines(skipped: Sequence[Skipped]) -> Iterator[Line]:
     """Yield one line for each reason that paths were skipped for, naming the first of those paths."""
+    return _lines_by_reason(skipped, _REASON_TEXTS)
+
+
+def unsaved_change_lines(skipped: Sequence[Skipped]) -> Iterator[Line]:
+    """Yield the lines that name what a step changed without its being saved."""
+    return _lines_by_reason(skipped, _CHANGED_TEXTS)
+
+
+def left_lines(skipped: Sequence[Skipped]) -> Iterator[Line]:
+    """Yield the lines that name what an undo could not take back."""
+    return _lines_by_reason(skipped, _LEFT_TEXTS)
+
+
+def _lines_by_reason(skipped: Sequence[Skipped], texts: Mapping[Reason, str]) -> Iterator[Line]:
     for reason in Reason:
         paths = list(dict.fromkeys(item.path for item in skipped if item.reason is reason))
         if not paths:
             continue
-        text = _REASON_TEXTS.get(reason, reason)
+        text = texts.get(reason, reason)
         if reason in _WARNING_REASONS:
             yield f"  {text}: {first_paths(paths, MAX_LISTED)}", "red"
         else:

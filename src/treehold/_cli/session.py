@@ -111,6 +111,11 @@ class Session:
         """Return the workspace path that an argument names, which is the same in a checkout and its parent."""
         return os.path.relpath(self.path(argument), self.top)
 
+    def argument_for(self, path: str) -> str:
+        """Return the argument that names a workspace path from the current directory."""
+        argument = os.path.relpath(os.path.join(self.top, path), self._current_directory)
+        return f"./{argument}" if argument.startswith("-") else argument
+
     def close(self) -> None:
         """Report what was recovered from any earlier crash, and close the workspace."""
         if self._progress_bar is not None:

@@ -13,7 +13,7 @@ from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
 from treehold._policy.quota import Limits
 from treehold._store.tables.records import Recording
-from treehold._store.tables.state import CaptureOptions
+from treehold._store.tables.state import CaptureOptions, ProtectionOptions
 
 DEFAULT_WALK_CAP = 5000
 DEFAULT_POLL_INTERVAL = 1.0
@@ -54,6 +54,8 @@ class Options(MountOptions, total=False):
     index: bool
     poll_interval: float
     progress: ProgressHandler | None
+    protect: int
+    rebuildable: Sequence[str]
 
 
 class _Requirement(NamedTuple):
@@ -107,6 +109,8 @@ _REQUIREMENTS = {
     "verify_contents": _FLAG,
     "index": _FLAG,
     "poll_interval": _plain_data("a number of seconds, above 0", _Seconds),
+    "protect": _plain_data("a number of bytes, 0 or more", _Count),
+    "rebuildable": _PATTERNS,
     "progress": _Requirement("a function", lambda value: value is None or callable(value)),
 }
 
@@ -147,4 +151,12 @@ def capture_options(stored: CaptureOptions, given: MountOptions) -> CaptureOptio
         unignore=tuple(given.get("unignore", stored.unignore)),
         gitignore=given.get("gitignore", stored.gitignore),
         max_file_size=given.get("max_file_size", stored.max_file_size),
+    )
+
+
+def protection_options(stored: ProtectionOptions, given: Options) -> ProtectionOptions:
+    """Return the options that say which ignored data is protected. One that is not given keeps its stored value."""
+    return ProtectionOptions(
+        budget=given.get("protect", stored.budget),
+        rebuildable=tuple(given.get("rebuildable", stored.rebuildable)),
     )

@@ -9,12 +9,20 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Protocol
 
 from treehold._context.mounts import ResolvedMount, layout_of, store_directory
-from treehold._context.options import DEFAULT_POLL_INTERVAL, DEFAULT_WALK_CAP, Options, Watch, capture_options
+from treehold._context.options import (
+    DEFAULT_POLL_INTERVAL,
+    DEFAULT_WALK_CAP,
+    Options,
+    Watch,
+    capture_options,
+    protection_options,
+)
 from treehold._errors import TreeholdError, UnavailableError, errors_at
 from treehold._fs.capabilities import host_roots
 from treehold._fs.mounted import MountedFileSystem
 from treehold._fs.protocol import FileSystem
 from treehold._index.summaries import Summaries
+from treehold._objects.entry import Entry
 from treehold._paths.names import ROOT, PathArgument
 from treehold._results.skipped import Reason, Skipped
 from treehold._snapshot.roots import Roots, add_mounts
@@ -26,6 +34,7 @@ from treehold._writer.writer import Writer
 
 if TYPE_CHECKING:
     from treehold._index.index import Index
+    from treehold._protect.protector import Protector
 
 
 class Watcher(Protocol):
@@ -81,6 +90,7 @@ class Resources:
         try:
             self._connect_parts(verify_contents=options.get("verify_contents", False))
             self._save_capture_options()
+            self._save_protection_options(options)
             self._attach_new_roots()
         except BaseException:
             self.store.close()
@@ -92,6 +102,20 @@ class Resources:
         from treehold._index.index import Index
 
         return Index(self.store)
+
+    @functools.cached_property
+    def protector(self) -> "Protector":
+        """What saves ignored data for a step. It is imported on first use, to keep start-up quick."""
+        from treehold._protect.protector import Protector
+
+        return Protector(self.filesystem, self.layout, self.store, self.snapshotter, self._watched_backends)
+
+    def record_data(self) -> Entry | None:
+        """Record what has become of the ignored data, if a step is protecting it. The write lock must be held.
+
+        Return the tree with that data in it, or None if no step is protecting it.
+        """
+        return self.protector.record_changes() if self.store.is_protecting() else None
 
     def checkouts_directory(self) -> str:
         """Return the directory that holds checkouts. For a store in memory it is a temporary one."""
@@ -126,6 +150,8 @@ class Resources:
         """Stop the watcher, release every claim, and close the store."""
         if self.watcher is not None:
             self.watcher.stop()
+        if "protector" in vars(self):
+            self.protector.close()
         for claim in list(self.claims):
             claim.release()
         with contextlib.closing(self.store):
@@ -159,6 +185,7 @@ class Resources:
             verify_contents=verify_contents,
             recording=self.recording,
             progress=self.progress,
+            record_data=self.record_data,
         )
 
     def _save_capture_options(self) -> None:
@@ -169,6 +196,16 @@ class Resources:
                 with self.store.transaction(durable=True):
                     # They are read again, because another process may have changed them meanwhile.
                     state.update(options=capture_options(state.get().options, mount.options))
+
+    def _save_protection_options(self, options: Options) -> None:
+        state = self.store.state
+        stored = state.get().protection
+        if protection_options(stored, options) != stored:
+            with self.store.transaction(durable=True):
+                state.update(protection=protection_options(state.get().protection, options))
+
+    def _watched_backends(self) -> dict[str, FileSystem]:
+        return {point: self.mounts[point].backend for point in self.mounts_watched(Watch.ALWAYS)}
 
     def _attach_new_roots(self) -> None:
         """Note the identity of each root that the store has not seen, making its directory if need be."""

@@ -20,7 +20,7 @@ MAX_KEPT_ASIDE = 256 << 10
 """The size of the largest ignored file whose content is saved."""
 
 _MAX_ATTEMPTS = 3
-_INTERNAL_REASONS = {
+INTERNAL_REASONS = {
     IgnoreStatus.REPOSITORY: ExclusionReason.REPOSITORY,
     IgnoreStatus.STORE: ExclusionReason.STORE,
 }
@@ -115,7 +115,7 @@ class Capture:
             identity = self._filesystem.identify(path)
         except OSError:
             identity = ""
-        if kind is not Kind.FILE or reason in _INTERNAL_REASONS.values():
+        if kind is not Kind.FILE or reason in INTERNAL_REASONS.values():
             return Entry(kind, mode, exclusion=reason, identity=identity)
         return Entry(kind, mode, stat.size, exclusion=reason, identity=identity, modified=stat.mtime_ns)
 
@@ -141,7 +141,7 @@ class Capture:
         if status > IgnoreStatus.FORCED:  # not covered
             if status is IgnoreStatus.ASIDE and kind is Kind.FILE and fits and stat.size <= MAX_KEPT_ASIDE:
                 return self._keep_aside(path, stat, cached, is_last=is_last)
-            return self.omitted(path, stat, _INTERNAL_REASONS.get(status, ExclusionReason.IGNORED))
+            return self.omitted(path, stat, INTERNAL_REASONS.get(status, ExclusionReason.IGNORED))
         if kind is Kind.DIRECTORY:
             return Entry(kind, mode)
         if kind is Kind.SPECIAL:

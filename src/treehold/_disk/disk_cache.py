@@ -36,6 +36,11 @@ def race_error(path: str) -> RaceError:
     )
 
 
+def coverage_of_everything(filesystem: FileSystem, layout: Layout) -> Coverage:
+    """Return a `Coverage` with no ignore rule and no size limit."""
+    return Coverage(filesystem, layout, dict.fromkeys({ROOT, *layout.mount_points}, _CAPTURE_EVERYTHING))
+
+
 def save_everything(
     filesystem: FileSystem,
     store: Store,
@@ -50,8 +55,7 @@ def save_everything(
     No ignore rule or size limit applies, and the stat cache is not used. The paths in `without` are left out.
     """
     layout = layout or Layout()
-    options = dict.fromkeys({ROOT, *layout.mount_points}, _CAPTURE_EVERYTHING)
-    coverage = Coverage(filesystem, layout, options)
+    coverage = coverage_of_everything(filesystem, layout)
     rules = coverage.inherited_rules(layout.mount_of(path) or ROOT)
     entry, _ = Capture(filesystem, coverage, trees.buffer).entry(path, stat, rules)
     if entry is None or not entry.is_directory or entry.exclusion:

@@ -40,7 +40,7 @@ from treehold._objects.entry import UNAVAILABLE, Entry, ExclusionReason
 from treehold._objects.tree import Tree, TreeBuilder
 from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join, pack_names, unpack_names
 from treehold._store.store import Store
-from treehold._store.tables.stat_cache import StatCacheRow, decode_stat_cache_row
+from treehold._store.tables.stat_cache import StatCacheRow, StatCacheTable, decode_stat_cache_row
 
 _Visit = Generator["_Visit", Entry | None, Entry | None]
 """The visit of one directory, which returns its entry, or None if it has gone.
@@ -82,6 +82,8 @@ class Walk:
         update_stat_cache: If false, no stat-cache row is written.
         without: Paths to leave out, as if they were absent.
         listener: Is told about each directory.
+        capture: Makes the entries, if they are not to be those of a snapshot.
+        stat_cache: Where such entries are cached, in place of the store's own stat cache.
     """
 
     def __init__(
@@ -96,13 +98,16 @@ class Walk:
         update_stat_cache: bool = True,
         without: Container[str] = (),
         listener: WalkListener | None = None,
+        capture: Capture | None = None,
+        stat_cache: StatCacheTable | None = None,
     ) -> None:
         self._filesystem = filesystem
         self._store = store
         self._coverage = coverage
         self._trees = trees
         self._meter = meter
-        self._capture = Capture(filesystem, coverage, trees.buffer)
+        self._capture = capture or Capture(filesystem, coverage, trees.buffer)
+        self._stat_cache = stat_cache or store.stat_cache
         self._use_stat_cache = use_stat_cache
         self._update_stat_cache = update_stat_cache
         self._without = without
@@ -120,7 +125,7 @@ class Walk:
         """Return the entry of a directory with all that is covered beneath it, or None if it has gone."""
         with self._store.gc_lock(shared=True):
             self._gc_count = self._store.state.get().gc_count
-            self._encoded_rows = self._store.stat_cache.beneath(path) if self._use_stat_cache else {}
+            self._encoded_rows = self._stat_cache.beneath(path) if self._use_stat_cache else {}
         stack = [self._visit(path, stat, inherited)]
         result: Entry | None = None
         try:
@@ -309,9 +314,9 @@ class Walk:
             self._trees.buffer.flush()
             with self._store.transaction():
                 for path in self._dropped_directories:
-                    self._store.stat_cache.forget(path)
+                    self._stat_cache.forget(path)
                 if self._store.state.get().gc_count == self._gc_count:
-                    self._store.stat_cache.put(self._new_rows)
+                    self._stat_cache.put(self._new_rows)
         self._new_rows = {}
         self._new_row_bytes = 0
         self._dropped_directories = []

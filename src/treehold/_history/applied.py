@@ -22,3 +22,5 @@ class Applied(ChangeSet):
     """The steps that an undo or a redo took back."""
     notes: tuple[Note, ...] = ()
     """Things to know about the edits, such as a match that was not exact."""
+    stopped_at: Step | None = None
+    """The uncertain step whose changes a plain `undo()` left. It goes no further until that step is named."""

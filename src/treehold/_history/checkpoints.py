@@ -30,6 +30,7 @@ def list_checkpoints(context: Context, limit: int | None) -> list[Checkpoint]:
 def _take(context: Context, label: str | None) -> Checkpoint:
     results = ResultBuilder(context)
     with context.snapshotter.locked_snapshot(complete=True) as now:
+        context.resources.record_data()
         # This is computed now so that it can still be read after the workspace is closed.
         omitted = results.omitted(now.tree)
         row = HistoryWriter(context).checkpoint(now, label, Origin.MANUAL, context.actor.author)

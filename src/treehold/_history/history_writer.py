@@ -53,6 +53,7 @@ class HistoryWriter:
         quota.scan_moved_in(plan)
         # Outside changes that planning came upon get a record of their own first.
         before = self._resources.snapshotter.record_outside_changes(plan.source)
+        is_protected = self._resources.record_data() is not None
         sized_before = SizedTree(before.tree, store.state.get().ignored_sizes)
         after = _after_plan(plan, sized_before)
         if kind is not RecordKind.UNDO:
@@ -69,6 +70,8 @@ class HistoryWriter:
             recording=recording,
         )
 
+        note_written = self._resources.protector.after_plan(plan) if is_protected else None
+
         def commit() -> None:
             store.state.update(latest=after.tree, ignored_sizes=after.ignored_sizes)
             store.steps.add(step)
@@ -76,6 +79,8 @@ class HistoryWriter:
                 self._actor.on_step(step.number)
             record = RecordRow(kind, step.number, author, changed=bool(plan.actions), recording=recording)
             store.records.add(record, RecordBody(plan.deltas, plan.moves))
+            if note_written is not None:
+                note_written()
             if parent is not None:
                 store.steps.set_end_state(parent, after.tree, before.heads)
             if also is not None:

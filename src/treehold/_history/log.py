@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from treehold._arguments import check_count, check_text, choose_several
 from treehold._context.context import Context
 from treehold._errors import InvalidArgumentError
+from treehold._history.protected_data import data_changes
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step, latest_revision, resolve_revision
 from treehold._paths.names import PathArgument, Paths, is_within
@@ -40,12 +41,16 @@ def diff_revisions(
 
     if old == LATEST:
         old = latest_revision(store)
-    before = None if old is None else resolve_revision(store, old).tree
-    after = None if new is None else resolve_revision(store, new).tree
-    if before is None or after is None:
-        now = context.snapshotter.snapshot().tree
-        return results.difference(before or now, after or now, named, max_text_bytes)
-    return results.difference(before, after, named, max_text_bytes)
+    before = None if old is None else resolve_revision(store, old)
+    after = None if new is None else resolve_revision(store, new)
+    now = context.snapshotter.snapshot().tree if before is None or after is None else None
+    old_tree = now if before is None else before.tree
+    new_tree = now if after is None else after.tree
+    assert old_tree is not None and new_tree is not None
+    data = None
+    if before is not None:
+        data = data_changes(store, before.sequence, None if after is None else after.sequence)
+    return results.difference(old_tree, new_tree, named, max_text_bytes, data=data)
 
 
 def list_steps(context: Context, limit: int | None) -> list[Step]:
@@ -95,6 +100,7 @@ def list_records(
             return True
         return any(is_within(delta.path, named) for delta in store.records.body(row.sequence).deltas)
 
-    rows = itertools.islice(filter(matches, store.records.scan(after, before, backward=after is None)), limit)
+    scanned = store.records.scan(after, before, backward=after is None, with_superseded=True)
+    rows = itertools.islice(filter(matches, scanned), limit)
     results = ResultBuilder(context)
     return [results.record(row) for row in sorted(rows, key=lambda row: row.sequence)]

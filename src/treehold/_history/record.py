@@ -13,6 +13,7 @@ from treehold._history.current_step import enclosing_step
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step
 from treehold._history.sync import rescan_after_action
+from treehold._objects.entry import Entry
 from treehold._paths.names import Paths
 from treehold._posix.system import file_clock_ns
 from treehold._results.history import Step
@@ -29,6 +30,7 @@ def record_step(
     step: str | Step | None,
     on_step: StepListener | None,
     save: Paths,
+    protect: bool,
 ) -> Iterator[Step]:
     """Keep an interval open during a block, so that every change found meanwhile is given to one step.
 
@@ -37,7 +39,10 @@ def record_step(
     named = context.layout.normalize_all(save)
     check_text("author", author)
     check_text("label", label)
+    if not isinstance(protect, bool):
+        raise InvalidArgumentError(f"protect must be True or False, not {protect!r}.")
     store = context.store
+    resources = context.resources
     snapshotter = context.snapshotter
     results = ResultBuilder(context)
 
@@ -45,15 +50,19 @@ def record_step(
     claim = "interval-" + os.urandom(8).hex()
     with contextlib.ExitStack() as claimed:
         claimed.callback(store.locks.claim(claim))
-        with snapshotter.locked_snapshot(complete=True) as now, store.transaction(durable=True):
-            if step is None:
-                row = _add_step(context, author, label, now, on_step or context.actor.on_step)
-            else:
-                row = _step_to_extend(context, step, author)
-            saved = snapshotter.recorder.save_ignored_files(now.tree, named) if named else {}
-            interval = store.steps.open_interval(
-                Interval(row.number, claim, now.heads, file_clock_ns(), saved)
-            )
+        with snapshotter.locked_snapshot(complete=True) as now:
+            whole_tree = resources.protector.begin(now.heads) if protect else resources.record_data()
+            with store.transaction(durable=True):
+                if step is None:
+                    row = _add_step(context, author, label, now, whole_tree, on_step or context.actor.on_step)
+                else:
+                    row = _step_to_extend(context, step, author)
+                saved = (
+                    snapshotter.recorder.save_ignored_files(whole_tree or now.tree, named) if named else {}
+                )
+                interval = store.steps.open_interval(
+                    Interval(row.number, claim, now.heads, file_clock_ns(), saved, is_protected=protect)
+                )
 
         recorded = results.step(row)
         try:
@@ -62,25 +71,32 @@ def record_step(
             with snapshotter.locked_snapshot() as now:
                 snapshotter.close_interval(interval, now, uncertain=False)
             results.complete(recorded, row.number)
-            rescan_after_action(context.resources)
+            rescan_after_action(resources)
 
 
 def abandon_step(context: Context, step: str | Step) -> None:
     """Close the open intervals of a step whose real ends were missed, and mark their changes as uncertain."""
     store = context.store
     number = find_step(store, step).number
-    with context.snapshotter.locked_snapshot() as now, store.transaction(durable=True):
+    with context.snapshotter.locked_snapshot() as now:
+        context.resources.record_data()
         for interval in store.steps.intervals():
             if interval.step != number:
                 continue
             records = [row for row in store.records.of_steps([number]) if row.interval == interval.claim]
-            for record in records:
-                store.records.save(msgspec.structs.replace(record, uncertain=True))
-            context.snapshotter.close_interval(interval, now, uncertain=bool(records or interval.saved))
+            with store.transaction(durable=True):
+                for record in records:
+                    store.records.save(msgspec.structs.replace(record, uncertain=True))
+                context.snapshotter.close_interval(interval, now, uncertain=bool(records or interval.saved))
 
 
 def _add_step(
-    context: Context, author: str | None, label: str | None, now: Snapshot, on_step: StepListener | None
+    context: Context,
+    author: str | None,
+    label: str | None,
+    now: Snapshot,
+    whole_tree: Entry | None,
+    on_step: StepListener | None,
 ) -> StepRow:
     """Add a step that has changed nothing yet. Inside another recording, it is part of that one."""
     steps = context.store.steps
@@ -93,6 +109,7 @@ def _add_step(
         parent=parent,
         before=now.tree,
         after=now.tree,
+        whole_before=whole_tree,
         heads_before=now.heads,
         heads_after=now.heads,
         recording=context.resources.recording,

@@ -11,6 +11,7 @@ from treehold._disk.view import TreeView
 from treehold._edit.batch import EditBatch
 from treehold._history.applied import Applied
 from treehold._history.effects import Effects
+from treehold._history.protected_data import DataChanges
 from treehold._objects.blobs import Objects
 from treehold._objects.diff import compose_deltas, diff_trees, omissions
 from treehold._objects.entry import Delta, Entry, Kind, Move
@@ -88,9 +89,15 @@ class ResultBuilder:
         return build_changeset(contents, plan.deltas, plan.moves, skipped={}, show_aside=True)
 
     def difference(
-        self, old: Entry, new: Entry, paths: set[str] | None, max_text_bytes: int, moves: Sequence[Move] = ()
+        self,
+        old: Entry,
+        new: Entry,
+        paths: set[str] | None,
+        max_text_bytes: int,
+        moves: Sequence[Move] = (),
+        data: DataChanges | None = None,
     ) -> ChangeSet:
-        """Return the changes between two trees, at `paths` or everywhere."""
+        """Return the changes between two trees, and those to `data`, at `paths` or everywhere."""
         trees = self._store.trees
         tops = {ROOT}
         if paths is not None:
@@ -103,7 +110,11 @@ class ResultBuilder:
         deltas: list[Delta] = []
         for top in outermost(tops):
             deltas += diff_trees(trees, trees.lookup(old, top), trees.lookup(new, top), top)
-        return self.changes(deltas, moves, skip_reasons(deltas, None), max_text_bytes=max_text_bytes)
+        if data is None:
+            skipped = skip_reasons(deltas, None)
+        else:
+            deltas, skipped = data.complete(deltas, tops)
+        return self.changes(deltas, moves, skipped, max_text_bytes=max_text_bytes)
 
     def step_changes(
         self, number: int, paths: set[str] | None = None, max_text_bytes: int = MAX_TEXT_BYTES
@@ -127,6 +138,11 @@ class ResultBuilder:
         """Return the paths that a tree did not save."""
         reasons = {path: Reason(exclusion) for path, exclusion in omissions(self._store.trees, tree)}
         return as_skipped(self._visible(reasons))
+
+    def _omitted_by(self, step: StepRow) -> tuple[Skipped, ...]:
+        if step.unprotected is None:
+            return self.omitted(step.after)
+        return as_skipped(self._visible({path: Reason(reason) for path, reason in step.unprotected.items()}))
 
     # History
 
@@ -163,7 +179,7 @@ class ResultBuilder:
             undone=is_undone,
             recording=is_recording,
             _changes=lambda: self.step_changes(row.number) if changes is None else changes,
-            _omitted=functools.partial(self.omitted, row.after),
+            _omitted=functools.partial(self._omitted_by, row),
         )
 
     def complete(self, step: Step, number: int) -> None:
@@ -174,7 +190,7 @@ class ResultBuilder:
         row = self._store.steps.get(number)
         assert row is not None
         vars(step).update(
-            vars(self.step(row)), changes=self.step_changes(number), omitted=self.omitted(row.after)
+            vars(self.step(row)), changes=self.step_changes(number), omitted=self._omitted_by(row)
         )
 
     def record(self, row: RecordRow) -> Record:
@@ -184,8 +200,14 @@ class ResultBuilder:
             skipped = dict.fromkeys(row.left_alone, Reason.CHANGED_SINCE)
             skipped |= dict.fromkeys(row.rescued, Reason.RESCUED)
         body = self._store.records.body(row.sequence)
+        deltas = body.deltas
+        if row.is_superseded:
+            skipped = {}  # What it took for lost may have been saved.
+        elif row.has_data:
+            # The records that it supersedes have told of the covered paths.
+            deltas = [delta for delta in deltas if delta.is_kept_aside or not delta.is_known]
         changes = self.changes(
-            body.deltas,
+            deltas,
             body.moves,
             skipped,
             show_aside=row.kind == RecordKind.APPLY,

@@ -3,7 +3,8 @@
 An entry is one of three things:
 
 - *Covered*: an ordinary part of the tree. Its content is saved, and it has no exclusion reason.
-- *Kept aside*: a small ignored text file. Its content is saved, but diffs do not show it.
+- *Kept aside*: a small ignored text file, or ignored data that a step protected. Its content is saved, but diffs
+  do not show it.
 - *Omitted*: known to exist, but not saved. It has an exclusion reason and no id.
 """
 
@@ -31,7 +32,7 @@ class ExclusionReason(StrEnum):
     """Why an entry is not an ordinary part of its tree. All but `KEPT_ASIDE` mean that it is omitted."""
 
     KEPT_ASIDE = "kept_aside"
-    """It is ignored, but is a small text file such as `.env`, so it is saved all the same."""
+    """It is ignored, but is a small text file such as `.env`, or protected data, so it is saved all the same."""
     IGNORED = "ignored"
     """An ignore rule matches it."""
     OVERSIZE = "oversize"
@@ -71,7 +72,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     identity: str = ""
     """For an omitted entry, a token that follows it through renames. One that ends in "?" is only a guess."""
     modified: int = 0
-    """For an omitted file, its mtime in nanoseconds, which may be the only sign that it has changed."""
+    """For an omitted entry, its mtime in nanoseconds if that was noted. It may be the only sign of a change."""
 
     @property
     def is_directory(self) -> bool:
@@ -156,6 +157,36 @@ class Delta(NamedTuple):
         if after is None:
             return True
         return after.kind is not before.kind and after.exclusion is not ExclusionReason.NOT_REACHED
+
+    @property
+    def is_overwritten(self) -> bool:
+        """Whether an omitted file has other content now, so that the store cannot bring the old one back."""
+        before = self.before
+        after = self.after
+        if before is None or after is None or before.is_saved or before.is_internal:
+            return False
+        if before.kind is not Kind.FILE or after.kind is not Kind.FILE:
+            return False
+        if before.size != after.size:
+            return True
+        if before.exclusion is ExclusionReason.IGNORED and after.exclusion is ExclusionReason.KEPT_ASIDE:
+            return True  # It was binary, or else it would have been kept aside too.
+        return not after.is_saved and (before.modified, before.identity) != (after.modified, after.identity)
+
+    @property
+    def changes_omitted(self) -> bool:
+        """Whether an omitted entry has appeared, or shows a sign that it or something in it has changed."""
+        before = self.before
+        after = self.after
+        if after is None or after.is_saved or after.kind is Kind.SPECIAL:
+            return False
+        if before is None:
+            return not after.is_internal
+        if before.is_saved:
+            return False
+        if after.is_internal:
+            return before.modified != after.modified
+        return before.with_exclusion(None) != after.with_exclusion(None)
 
     @property
     def is_omitted_directory_replaced(self) -> bool:

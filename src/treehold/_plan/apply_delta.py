@@ -249,12 +249,35 @@ class DeltaApplier:
         if current is None and new.is_saved and not new.is_directory:
             self._create(path, new, directories={})
             return
+        if new.exclusion is ExclusionReason.KEPT_ASIDE and new.id and not old.is_saved:
+            self._replace_omitted(path, old, new)
+            return
+        if Delta(path, new, old).is_overwritten:
+            self.skipped[path] = Reason.UNRECOVERABLE
+            return
         if Delta(path, old, new).changes_readability and current is not None and current.mode == old.mode:
             self._tree.put(path, current.with_mode(new.mode))
         elif old == new or old.is_internal:
             return
         omitted = new if old.is_saved else old
         self.skipped[path] = Reason(omitted.exclusion or "")
+
+    def _replace_omitted(self, path: str, old: Entry, new: Entry) -> None:
+        """Put back a kept-aside file that a step made too large to save, unless it has changed again since."""
+        current = self._tree.entry(path)
+        if current is None or same_entry(self._current(path, new), new):
+            return
+        stat = self._tree.source.stats.get(path)
+        if (
+            current.kind is not Kind.FILE
+            or stat is None
+            or (stat.size, stat.mtime_ns) != (old.size, old.modified)
+        ):
+            self._skip(path, Reason.CHANGED_SINCE)
+        elif old.exclusion in (ExclusionReason.UNREADABLE, ExclusionReason.NO_ROOM):
+            self._skip(path, Reason(old.exclusion))
+        elif self._check_not_in_use(path, new):
+            self._tree.put(path, new)
 
     def _current(self, path: str, *compared: Entry | None) -> Entry | None:
         """Return what is at a path now. An ignored or oversize file is read only if it could equal one of these."""

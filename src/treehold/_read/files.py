@@ -106,7 +106,7 @@ def info(source: FileSource, path: PathArgument, *, at: Revision) -> Info:
 def open_view(source: FileSource, at: Revision, path: str) -> Iterator[AnyView]:
     """Give a view of a revision, or with None one of the present files at and beneath `path`."""
     if at is not None:
-        yield TreeView(source.context.store.trees, source.tree_at(at))
+        yield TreeView(source.context.store.trees, source.tree_for_path(at, path))
         return
     with source.open_filesystem(path) as filesystem:
         yield DiskView(filesystem)

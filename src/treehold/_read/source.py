@@ -32,6 +32,9 @@ class FileSource(Protocol):
     def tree_at(self, at: Revision) -> Entry:
         """Return the tree of a revision, or the present one for None."""
 
+    def tree_for_path(self, at: Revision, path: str) -> Entry:
+        """Return the tree in which to read a path at a revision, with protected data if the path needs that."""
+
     def open_filesystem(self, path: str) -> AbstractContextManager[FileSystem]:
         """Give the present files at and beneath `path`. No batch is applied until the block ends."""
 

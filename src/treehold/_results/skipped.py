@@ -45,7 +45,7 @@ class Reason(StrEnum):
     LINKED = "linked"
     """It is a symlink, and searches follow none."""
     UNRECOVERABLE = "unrecoverable"
-    """It was never saved, and now it is gone."""
+    """It was never saved, and now it is gone or has other content."""
     ONLY_COPY = "only_copy"
     """It was added while something unsaved vanished, and it may be all that is left of that."""
     CHANGED_SINCE = "changed_since"
@@ -68,6 +68,14 @@ class Reason(StrEnum):
     """A file in a shared directory names a checkout, so the parent would run that checkout's code."""
     RESCUED = "rescued"
     """A crash left somebody's content in a temporary file. It is in the state before the recovery step."""
+    DATABASE = "database"
+    """It is part of a SQLite database whose other files could not be put back too."""
+    REBUILDABLE = "rebuildable"
+    """It is ignored, and a tool can make it again, so a protected step does not save it."""
+    OVER_BUDGET = "over_budget"
+    """It is ignored data that does not fit in the budget of the `protect` option."""
+    GROWING = "growing"
+    """It is an ignored log that is written so often that saving each version would fill the store."""
 
 
 @dataclass(frozen=True)
@@ -91,11 +99,13 @@ class NoteKind(StrEnum):
     """Non-ASCII text was written in an encoding that had to be guessed. Pass `encoding=` to be sure."""
     HARD_LINK_SPLIT = "hard_link_split"
     """The file had other hard links. They keep its old content."""
+    GIT_CHANGED = "git_changed"
+    """A step that was undone also changed this repository's branches, stashes or index, which stay as they are."""
 
 
 @dataclass(frozen=True)
 class Note:
-    """Something to know about an edit that succeeded."""
+    """Something to know about an edit or an undo that succeeded."""
 
     path: str
     """The file that it is about."""
@@ -103,6 +113,10 @@ class Note:
     """What there is to know."""
     encoding: str | None = None
     """For `GUESSED_ENCODING`, the name of the encoding."""
+    detail: str | None = None
+    """For `GIT_CHANGED`, what the step did, in words."""
+    commands: tuple[str, ...] = ()
+    """For `GIT_CHANGED`, the shell commands that put that back, if they are run in order from the root."""
 
 
 def as_skipped(reasons: Mapping[str, Reason]) -> tuple[Skipped, ...]:
@@ -126,8 +140,10 @@ def skip_reasons(deltas: Iterable[Delta], moves: Iterable[Move] | None) -> dict[
         is_under_a_move = enclosing(delta.path, move_ends) is not None
         if is_under_a_move and (delta.path in move_ends or entry.identity in arrived):
             continue
-        if moves is not None and (delta.has_vanished or delta.is_omitted_directory_replaced):
+        if moves is not None and (
+            delta.has_vanished or delta.is_overwritten or delta.is_omitted_directory_replaced
+        ):
             reasons[delta.path] = Reason.UNRECOVERABLE
-        elif not entry.is_internal:
+        elif not entry.is_internal or delta.changes_omitted:
             reasons[delta.path] = Reason(entry.exclusion)
     return reasons

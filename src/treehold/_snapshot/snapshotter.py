@@ -13,6 +13,7 @@ Locks are taken in this order: the change tracker's, then the store's write lock
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,8 +23,8 @@ from treehold._disk.progress import ProgressHandler
 from treehold._errors import CorruptStoreError, DiskFullError, UnavailableError
 from treehold._fs.protocol import FileSystem
 from treehold._git.repository import Heads
-from treehold._objects.diff import diff_trees
-from treehold._objects.entry import UNSEEN, Delta, Entry
+from treehold._objects.diff import diff_trees, omissions
+from treehold._objects.entry import UNSEEN, Delta, Entry, ExclusionReason
 from treehold._objects.tree import TreeBuilder, TreeCache, Trees
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, parent
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 _MAX_TOUCHED_PATHS = 500
 """If more paths than this were touched during a scan, the whole tree is walked again instead."""
 _MAX_NEW_FILE_SIZE_WHEN_FULL = 64 << 10
+_MAX_LISTED_OMISSIONS = 500
 
 
 class Snapshot(NamedTuple):
@@ -76,11 +78,13 @@ class Snapshotter:
         verify_contents: bool,
         recording: Recording,
         progress: ProgressHandler | None,
+        record_data: Callable[[], Entry | None],
     ) -> None:
-        """Take the two things that are needed from the writer, which is in a higher layer, as functions.
+        """Take the things that are needed from higher layers as functions.
 
         `recover` ends the batches that were cut off, given the mounts that are unavailable. `is_cleaned_up` says
-        whether a batch that is still in the journal has nothing left to do on the disk.
+        whether a batch that is still in the journal has nothing left to do on the disk. `record_data` records the
+        changes to protected data, and returns the tree with that data in it, or None if none is protected.
         """
         self.roots = roots
         self.recorder = OutsideChangeRecorder(filesystem, store, self.new_disk_cache, recording)
@@ -92,6 +96,7 @@ class Snapshotter:
         self._is_cleaned_up = is_cleaned_up
         self._verify_contents = verify_contents
         self._progress = progress
+        self._record_data = record_data
         self._last_watcher_reply: watcher_ipc.WatcherReply | None = None
 
     # Locks
@@ -208,10 +213,13 @@ class Snapshotter:
 
     def close_interval(self, interval: Interval, now: Snapshot, *, uncertain: bool) -> None:
         """End an interval at a snapshot, unless it has been ended already. The write lock must be held."""
+        if all(other.claim != interval.claim for other in self._store.steps.intervals()):
+            return
+        whole_tree = self._record_data()
+        unprotected = None if whole_tree is None else _list_omissions(self._store.trees, whole_tree)
         with self._store.transaction(durable=True):
-            if any(other.claim == interval.claim for other in self._store.steps.intervals()):
-                self.recorder.record_saved_files(interval, uncertain=uncertain)
-                self._store.steps.close_interval(interval, now.tree, now.heads, uncertain=uncertain)
+            self.recorder.record_saved_files(interval, uncertain=uncertain)
+            self._store.steps.close_interval(interval, now.tree, now.heads, unprotected, uncertain=uncertain)
 
     def mask_unavailable(self, tree: Entry) -> Entry:
         """Return a tree in which the unavailable mounts are marked as such.
@@ -364,6 +372,8 @@ class Snapshotter:
         """Have the next snapshot read every file, and replace each damaged object that it comes upon."""
         with self._store.write_lock():
             self._store.state.update(is_suspect=True)
+            if not self._store.is_protecting():
+                self._store.state.update(protected=None)  # The next protected step saves all the data again.
 
     def invalidate(self, paths: Collection[str]) -> None:
         """Have the next snapshot walk the whole tree, and read these paths again. This needs no write lock.
@@ -406,3 +416,9 @@ class Snapshotter:
         reply = watcher_ipc.ask_watcher(self._store.directory)
         self._last_watcher_reply = reply
         return reply
+
+
+def _list_omissions(trees: Trees, tree: Entry) -> dict[str, ExclusionReason] | None:
+    """Return what a tree omits, or None if that is too much to keep with each step."""
+    omitted = dict(itertools.islice(omissions(trees, tree), _MAX_LISTED_OMISSIONS + 1))
+    return omitted if len(omitted) <= _MAX_LISTED_OMISSIONS else None

@@ -14,11 +14,12 @@ from treehold._errors import CorruptStoreError
 from treehold._objects.entry import Entry
 from treehold._paths.names import ROOT
 from treehold._store.database import MAX_ROW_NUMBER
+from treehold._store.old_data import add_recent_data, forget_data
 from treehold._store.reachability import Reachability, entries_of_batch, entries_of_body
 from treehold._store.store import Store
 from treehold._store.tables.checkpoints import CheckpointRow, Summary
 from treehold._store.tables.records import Recording, RecordRow
-from treehold._store.tables.stat_cache import decode_stat_cache_row
+from treehold._store.tables.stat_cache import StatCacheTable, decode_stat_cache_row
 from treehold._store.tables.steps import StepRow
 
 T = TypeVar("T")
@@ -80,14 +81,21 @@ def compact(store: Store, retention: Retention, summarize: Summarize, *, dry_run
     store.drop_orphaned_transactions()
     with store.gc_lock(shared=False):
         kept, dropped = _divide_rows(store, retention)
-        reachable = _reachable_objects(store, kept)
-        garbage = {id: size for id, size in store.object_table.stored_sizes() if id not in reachable}
+        sizes = dict(store.object_table.stored_sizes())
+        reachability = _reach_all_but_old_data(store, kept)
+        losing_data = add_recent_data(store, reachability, kept.steps, kept.records, sizes)
+        reachable = reachability.reached
+        garbage = {id: size for id, size in sizes.items() if id not in reachable}
         if not dry_run:
             with store.transaction(durable=True):
                 _reparent_checkpoints(store, kept.checkpoints, summarize)
                 _drop_rows(store, dropped)
+                forget_data(
+                    store, [row for row in kept.steps if row.number in losing_data], kept.records, reachable
+                )
                 for view in _with_checkout_views(store):
-                    _prune_stat_cache(view, reachable)
+                    _prune_stat_cache(view.stat_cache, reachable)
+                _prune_stat_cache(store.data_stat_cache, reachable)
                 _note_compaction(store, dropped.records)
             store.object_table.drop(list(garbage))
             store.database.shrink()
@@ -195,8 +203,8 @@ def _newest(oldest_first: list[T], count: int | None) -> list[T]:
     return oldest_first[max(len(oldest_first) - count, 0) :]
 
 
-def _reachable_objects(store: Store, kept: _Rows) -> set[bytes]:
-    """Return the ids of the objects that are in use, or that the kept rows refer to."""
+def _reach_all_but_old_data(store: Store, kept: _Rows) -> Reachability:
+    """Reach the objects that are in use, and those that the kept rows refer to, apart from their protected data."""
     reachability = Reachability(store)
     reachability.add(row.tree for row in kept.checkpoints)
     _add_objects_in_use(store, reachability)
@@ -209,8 +217,11 @@ def _reachable_objects(store: Store, kept: _Rows) -> set[bytes]:
     for record in kept.records:
         if record.recording == Recording.FULL:
             with contextlib.suppress(CorruptStoreError):
-                reachability.add(entries_of_body(store.records.body(record.sequence)))
-    return reachability.reached
+                entries = entries_of_body(store.records.body(record.sequence))
+                if record.has_data:
+                    entries = (entry for entry in entries if entry.exclusion is None)
+                reachability.add(entries)
+    return reachability
 
 
 def _add_objects_in_use(store: Store, reachability: Reachability) -> None:
@@ -219,6 +230,8 @@ def _add_objects_in_use(store: Store, reachability: Reachability) -> None:
     reachability.add([state.latest])
     if state.ignored_sizes is not None:
         reachability.add([state.ignored_sizes])
+    if state.protected is not None:
+        reachability.add(state.protected.entries())
     for transaction in store.transactions.all():
         reachability.add(transaction.entries())
     reachability.add(row.tree for row in store.checkouts.all() if row.tree is not None)
@@ -253,12 +266,12 @@ def _drop_rows(store: Store, rows: _Rows) -> None:
     store.records.drop([row.sequence for row in rows.records])
 
 
-def _prune_stat_cache(store: Store, reachable: set[bytes]) -> None:
+def _prune_stat_cache(stat_cache: StatCacheTable, reachable: set[bytes]) -> None:
     """Forget the directories whose trees are about to be deleted, so that no scan reuses their ids."""
-    for path, data in store.stat_cache.beneath(ROOT).items():
+    for path, data in stat_cache.beneath(ROOT).items():
         row = decode_stat_cache_row(data)
         if row is None or row.entry.id not in reachable:
-            store.stat_cache.forget(path, recursive=False)
+            stat_cache.forget(path, recursive=False)
 
 
 def _note_compaction(store: Store, dropped_records: list[RecordRow]) -> None:

@@ -44,18 +44,25 @@ class Reachability:
         # This is apart from `reached`, because a file may have the very bytes of a tree, and so its id.
         self._visited_trees: set[bytes] = set()
 
-    def add(self, entries: Iterable[Entry]) -> None:
-        """Add everything that the entries refer to. What is beneath a damaged tree cannot be found."""
+    def add(self, entries: Iterable[Entry]) -> set[bytes]:
+        """Add everything that the entries refer to, and return the ids that are new.
+
+        What is beneath a damaged tree cannot be found.
+        """
+        found = set()
         stack = list(entries)
         while stack:
             entry = stack.pop()
             if not entry.id:
                 continue
-            self.reached.add(entry.id)
-            self.reached.update(self._chunk_lists.get(entry.id, ()))
+            found.add(entry.id)
+            found.update(self._chunk_lists.get(entry.id, ()))
             if entry.is_directory and entry.id not in self._visited_trees:
                 self._visited_trees.add(entry.id)
                 stack += self.children(entry) or ()
+        found = found - self.reached
+        self.reached |= found
+        return found
 
     def children(self, directory: Entry) -> list[Entry] | None:
         """Return the entries in a saved directory, or None if its tree is missing or damaged."""

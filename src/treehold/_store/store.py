@@ -39,6 +39,7 @@ class Store:
     Attributes:
         directory: Where the store is, or None if it is in memory.
         transaction: The database's `transaction`. It has nothing to do with `transactions`, the table of drafts.
+        data_stat_cache: The stat cache of the inventory of ignored data.
         state: The state of the whole tree, which is kept in the root mount's row.
     """
 
@@ -73,6 +74,7 @@ class Store:
 
         stat_cache_key = _ROOT_MOUNT if checkout is None else f"/checkout-{checkout}"
         self.stat_cache = StatCacheTable(database, stat_cache_key)
+        self.data_stat_cache = StatCacheTable(database, "/data")
         self.journal = JournalTable(database, checkout)
 
     def mount(self, point: str) -> StateTable:
@@ -110,6 +112,12 @@ class Store:
         If the write lock is needed too, take that first.
         """
         return self.locks.hold(_GC_LOCK, shared=shared)
+
+    def is_protecting(self) -> bool:
+        """Return whether an interval that protects ignored data is open, in any process."""
+        if self.state.get().protected is None:
+            return False
+        return any(interval.is_protected for interval in self.steps.intervals())
 
     def forget_transaction_locks(self, number: int) -> None:
         """Remove the locks of a transaction that has ended."""

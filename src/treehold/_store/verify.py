@@ -41,7 +41,7 @@ def verify(store: Store) -> Verification:
         problems = store.database.check_integrity()
         # The rows are read before the objects are listed. An object is stored before any row names it, so
         # what another process writes meanwhile cannot seem to be missing.
-        latest = store.state.get().latest
+        state = store.state.get()
         checkpoints = store.checkpoints.all()
         steps = store.steps.all()
         records = store.records.all()
@@ -53,12 +53,15 @@ def verify(store: Store) -> Verification:
         for transaction in transactions:
             if not checker.check(transaction.entries()) and transaction.name:
                 broken_transactions.append(transaction.name)
-        checker.check([latest])
+        checker.check([state.latest])
+        if state.protected is not None:
+            checker.check(state.protected.entries())
         broken_checkpoints = [row.number for row in checkpoints if not checker.check([row.tree])]
         broken_steps = {
             row.number
             for row in steps
-            if row.recording == Recording.FULL and not checker.check([row.before, row.after])
+            if row.recording == Recording.FULL
+            and not checker.check([row.before, row.after, row.whole_before or row.before])
         }
         broken_steps |= _check_records(store, checker, records, problems)
     return Verification(

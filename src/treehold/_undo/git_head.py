@@ -1,11 +1,18 @@
-"""Refusing to go back across a move of git's HEAD, which would leave files and commits at odds."""
+"""What undo and restore say about git, whose data they never change.
 
-from collections.abc import Iterable
+They refuse to go back across a move of HEAD, which would leave files and commits at odds. Undo also tells how to put
+back the branches, stashes and index that a step changed.
+"""
+
+from collections.abc import Iterable, Sequence
 
 from treehold._errors import HeadMovedError
 from treehold._fs.protocol import FileSystem
+from treehold._git.advice import commands_to_revert, describe
 from treehold._git.repository import Heads, Repository
+from treehold._git.state import GitChanges, changes_of_head_move
 from treehold._paths.names import ROOT, enclosing
+from treehold._results.skipped import Note, NoteKind
 from treehold._store.tables.steps import StepRow
 
 
@@ -29,10 +36,32 @@ def check_undo(filesystem: FileSystem, step: StepRow, paths: Iterable[str]) -> N
         if repository in step.head_moves:
             old, new = step.head_moves[repository]
             if now != old:
-                raise _head_moved_error(repository, f"was moved by s{step.number} from {old} to {new}")
+                changes = step.git_changes.get(repository) or changes_of_head_move(old, new)
+                commands = commands_to_revert(changes, repository)
+                raise _head_moved_error(
+                    repository, f"was moved by s{step.number} from {old} to {new}", commands
+                )
         # Commits that were added to the same branch since are no obstacle.
         elif now is not None and (now.branch or now.commit) != (then.branch or then.commit):
             raise _head_moved_error(repository, f"was on {then} during s{step.number}, and is on {now} now")
+
+
+def git_notes(oldest_first: Iterable[StepRow]) -> tuple[Note, ...]:
+    """Return a note for each repository whose branches, stashes or index these steps changed."""
+    net: dict[str, GitChanges] = {}
+    for step in oldest_first:
+        for repository, changes in step.git_changes.items():
+            net[repository] = net[repository].then(changes) if repository in net else changes
+    return tuple(
+        Note(
+            repository,
+            NoteKind.GIT_CHANGED,
+            detail=describe(changes),
+            commands=tuple(commands_to_revert(changes, repository)),
+        )
+        for repository, changes in net.items()
+        if changes
+    )
 
 
 def _repositories_of(paths: Iterable[str], heads: Heads) -> list[str]:
@@ -43,9 +72,13 @@ def _repositories_of(paths: Iterable[str], heads: Heads) -> list[str]:
     return sorted(repository for repository in repositories if repository is not None)
 
 
-def _head_moved_error(repository: str, what_happened: str) -> HeadMovedError:
+def _head_moved_error(repository: str, what_happened: str, commands: Sequence[str] = ()) -> HeadMovedError:
     where = "" if repository == ROOT else f" in {repository}"
+    hint = "Move HEAD back with git first; or pass --force (force=True) to change the files anyway."
+    if commands:
+        hint += "\nFrom the root, these commands put git back as it was before the step:"
+        hint += "".join(f"\n  {command}" for command in commands)
     return HeadMovedError(
         f"git's HEAD{where} {what_happened}. treehold changes only working files, never commits or branches.",
-        hint="Move HEAD back with git first; or pass --force (force=True) to change the files anyway.",
+        hint=hint,
     )

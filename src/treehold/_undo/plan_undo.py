@@ -6,12 +6,14 @@ a file that it added may be the only copy of that data, and then the undo must n
 
 from collections.abc import Collection, Mapping, Sequence
 
+from treehold._disk.disk_cache import DiskCache
 from treehold._objects.blobs import CHUNK_SIZE
-from treehold._objects.entry import Delta, Entry, Kind, Move, same_entry
+from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind, Move, same_entry
 from treehold._objects.renames import Relocation, pair_moves
-from treehold._paths.names import enclosing
+from treehold._paths.names import ROOT, enclosing, is_within, split
 from treehold._plan.apply_delta import DeltaApplier
 from treehold._plan.mutable_tree import MutableTree
+from treehold._plan.plan import Plan
 from treehold._store.tables.records import RecordBody
 from treehold._text.encoding import is_text
 from treehold._undo.renamed_files import NewPaths
@@ -189,12 +191,48 @@ def _possible_copies(
         return copies | added.keys()
 
     lost_sizes = {delta.before.size for delta in lost if delta.before is not None}
+    was_truncated = any(before and after and after.size < before.size for _, before, after in lost)
     for path, entry in added.items():
         # A binary file of any size could be a compressed copy.
-        if entry.size in lost_sizes or (vanished_file_sizes and _is_binary(tree, entry)):
+        if entry.size in lost_sizes or ((vanished_file_sizes or was_truncated) and _is_binary(tree, entry)):
             copies.add(path)
     return copies
 
 
 def _is_binary(tree: MutableTree, entry: Entry) -> bool:
     return not is_text(tree.trees.objects.read_range(entry.id, 0, CHUNK_SIZE))
+
+
+def ignore_files_to_keep(disk: DiskCache, selection: Selection) -> set[str]:
+    """Return the paths that must stay, because removing them would expose to git what undo has to leave.
+
+    A virtual environment holds a `.gitignore` that ignores everything, itself included. If the steps made such a
+    directory and put something unsaved in it, all of it stays. If it was there before, only that file does.
+    """
+    added = {
+        delta.path: delta.after for body in selection.bodies for delta in body.deltas if delta.before is None
+    }
+    kept = set()
+    for path, entry in added.items():
+        directory, name = split(path)
+        if name != ".gitignore" or entry is None or entry.exclusion is not ExclusionReason.KEPT_ASIDE:
+            continue
+        if directory == ROOT or not disk.coverage.status_of(directory, is_directory=True).is_covered:
+            continue
+        unsaved = (other for other, after in added.items() if after is not None and not after.is_saved)
+        if any(is_within(other, directory) for other in unsaved):
+            kept.add(directory if directory in added else path)
+    return kept
+
+
+def set_aside(plan: Plan, paths: Collection[str]) -> None:
+    """Mark the ignored files among these paths as kept aside in a plan, so that no diff shows their content."""
+
+    def aside(entry: Entry | None) -> Entry | None:
+        is_ignored = entry is not None and entry.id and entry.exclusion is not None
+        return entry.with_exclusion(ExclusionReason.KEPT_ASIDE) if entry is not None and is_ignored else entry
+
+    plan.deltas = [
+        Delta(delta.path, aside(delta.before), aside(delta.after)) if delta.path in paths else delta
+        for delta in plan.deltas
+    ]

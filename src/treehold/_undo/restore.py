@@ -3,12 +3,13 @@
 from collections.abc import Collection
 
 from treehold._context.context import Context
-from treehold._disk.disk_cache import race_error
+from treehold._disk.disk_cache import DiskCache, race_error
 from treehold._disk.symlinks import try_resolve_links
 from treehold._disk.view import TreeView
 from treehold._errors import ConflictKind, NotFoundError
 from treehold._history.applied import Applied
 from treehold._history.history_writer import HistoryWriter
+from treehold._history.protected_data import whole_tree
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import resolve_revision
 from treehold._history.run_mutation import authorize_plan, run_mutation
@@ -19,12 +20,15 @@ from treehold._paths.names import ROOT, Paths, enclosing, outermost, parent, sel
 from treehold._plan.apply_delta import DeltaApplier, conflict_error
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import make_plan
+from treehold._protect.sqlite_files import main_file
 from treehold._results.history import Checkpoint, Step
 from treehold._results.skipped import Reason
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.checkpoints import CheckpointRow, Origin
 from treehold._store.tables.records import RecordKind, RecordRow
+from treehold._undo.databases import deltas_to_restore, find_databases
 from treehold._undo.git_head import check_restore
+from treehold._undo.plan_undo import set_aside
 
 
 def restore(
@@ -53,10 +57,17 @@ def _attempt_restore(
         if paths is not None:
             view = TreeView(context.store.trees, target.tree)
             paths = {try_resolve_links(view, path, context.layout) for path in paths}
-        applier = _plan_restore(planned, now.tree, target.tree, paths)
+        whole = whole_tree(context.store, target)
+        data_paths = set() if whole is None else _omitted_paths(context.store.trees, target.tree, paths or ())
+        if whole is not None and data_paths:
+            current = context.resources.protector.begin(now.heads)
+            applier = _plan_restore(planned, current, whole, paths, data_paths, whole)
+        else:
+            applier = _plan_restore(planned, now.tree, target.tree, paths, data_paths, whole or target.tree)
         _check_no_conflicts(context, applier.conflicts)
 
         plan = make_plan(planned)
+        set_aside(plan, {delta.path for delta in plan.deltas if enclosing(delta.path, data_paths)})
         if not force:
             check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
         authorize_plan(context.authorizer, results, plan, dry_run=dry_run, check_quota=history.check_quota)
@@ -84,6 +95,12 @@ def _attempt_restore(
         return results.applied(plan, applier.skipped, step, checkpoint)
 
 
+def _omitted_paths(trees: Trees, tree: Entry, paths: Collection[str]) -> set[str]:
+    """Return those of some paths that a tree did not save."""
+    entries = {path: trees.lookup(tree, path) for path in paths}
+    return {path for path, entry in entries.items() if entry is not None and not entry.is_saved}
+
+
 def _check_no_conflicts(context: Context, conflicts: dict[str, ConflictKind]) -> None:
     """Raise if there is a conflict. Unless its file is in use, the disk has changed since the snapshot."""
     changed = [path for path, kind in conflicts.items() if kind is not ConflictKind.IN_USE]
@@ -95,9 +112,18 @@ def _check_no_conflicts(context: Context, conflicts: dict[str, ConflictKind]) ->
 
 
 def _plan_restore(
-    planned: MutableTree, current: Entry, target: Entry, paths: Collection[str] | None
+    planned: MutableTree,
+    current: Entry,
+    target: Entry,
+    paths: Collection[str] | None,
+    data_paths: Collection[str],
+    whole_target: Entry,
 ) -> DeltaApplier:
-    """Make `planned`, whose snapshot is `current`, match `target` at `paths`, wherever both sides are known."""
+    """Make `planned`, whose snapshot is `current`, match `target` at `paths`, wherever both sides are known.
+
+    All that is kept aside beneath `data_paths` is restored too. `whole_target` is `target` with whatever ignored data
+    was saved for it, and has the side files of databases.
+    """
     trees = planned.trees
     applier = DeltaApplier(planned)
     named = frozenset((ROOT,) if paths is None else paths)
@@ -120,15 +146,16 @@ def _plan_restore(
                 for omitted, exclusion in omissions(trees, side, path):
                     applier.skipped[omitted] = Reason(exclusion)
 
-    # A kept-aside file is restored only if it is named itself.
+    # A kept-aside file is restored only if it is named itself, or is in ignored data that is named.
     wanted = []
     for delta in dict.fromkeys(deltas):
         if not delta.is_change:
             continue
-        if delta.is_kept_aside and delta.path not in named:
+        if delta.is_kept_aside and delta.path not in named and not enclosing(delta.path, data_paths):
             applier.skipped[delta.path] = Reason.KEPT_ASIDE
         else:
             wanted.append(delta)
+    wanted = _with_whole_databases(planned.source, wanted, whole_target, applier.skipped)
     kept_aside = {path for path, reason in applier.skipped.items() if reason is Reason.KEPT_ASIDE}
     applier.apply(
         [delta for delta in wanted if not enclosing(delta.path, kept_aside)], directories=directories
@@ -138,6 +165,23 @@ def _plan_restore(
         if reason is Reason.CHANGED_SINCE:
             raise race_error(path)
     return applier
+
+
+def _with_whole_databases(
+    disk: DiskCache, deltas: list[Delta], target: Entry, skipped: dict[str, Reason]
+) -> list[Delta]:
+    """Return the deltas with all the files of each SQLite database among them, or none. Update `skipped`."""
+    databases = find_databases(disk, deltas)
+    whole = [delta for delta in deltas if main_file(delta.path) not in databases]
+    for database in databases:
+        own = deltas_to_restore(disk, database, target)
+        if own is None:
+            skipped[database] = Reason.DATABASE
+            continue
+        whole += own
+        for delta in own:
+            skipped.pop(delta.path, None)
+    return whole
 
 
 def _ancestors_in(trees: Trees, tree: Entry, path: str) -> dict[str, Entry]:

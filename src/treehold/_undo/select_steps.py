@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from treehold._authors import SETUP_AUTHOR
 from treehold._history.effects import Effects
 from treehold._objects.diff import compose_deltas
 from treehold._objects.entry import Delta
@@ -35,6 +36,8 @@ class Selection:
     """For each record, its step and that step's ancestors, up to the outermost one that is selected."""
     uncertain: list[str] = field(default_factory=list)
     """The paths of the uncertain records that were passed over."""
+    stopped_at: StepRow | None = None
+    """The step that those belong to, if it was the latest one."""
     is_compacted: bool = False
     """Whether compaction has dropped some of what was asked for."""
 
@@ -139,6 +142,8 @@ class StepSelector:
     def latest(self, author: str | None, inside: int | None) -> Selection:
         """Select the latest step that is still in effect. This is what a plain `undo()` reverses.
 
+        If the step's changes are uncertain, they are not selected, and neither is any older step.
+
         Args:
             author: Consider only this author's steps. None means anyone's.
             inside: The step that the caller runs inside. It and its ancestors are not candidates, but the
@@ -149,11 +154,13 @@ class StepSelector:
             candidates = [step for step in self._steps_by(author, record) if step.number not in open_steps]
             if not candidates:
                 continue
-            if record.uncertain:
-                self._pass_over_uncertain(record)
-            else:
-                outermost = candidates[-1]
-                return self._select([outermost], self._records_of(outermost))
+            outermost = candidates[-1]
+            if outermost.author == SETUP_AUTHOR and author is None:
+                continue
+            selection = self._select([outermost], self._records_of(outermost))
+            if selection.uncertain:
+                selection.stopped_at = outermost
+            return selection
         return self._selection
 
     def all_by(self, author: str | None, since: int) -> Selection:
@@ -174,10 +181,20 @@ class StepSelector:
         return self._select(list(steps.values()), records, with_conflicts=True)
 
     def latest_undo(self, author: str | None) -> Selection:
-        """Select the latest undo that is still in effect. This is what `redo()` reverses."""
+        """Select the undo that was made last and has not been redone. This is what `redo()` reverses.
+
+        If that undo could change nothing, or a step has changed something since, nothing is selected. Going further
+        back would bring back changes that the caller does not have in mind.
+        """
         for record in self._store.records.scan(backward=True):
-            is_candidate = record.kind == RecordKind.UNDO and author in (None, record.author)
-            if is_candidate and record.changed and self._has_work_left(record):
+            if record.step is None or author not in (None, record.author):
+                continue
+            if record.kind != RecordKind.UNDO:
+                if record.changed and record.kind not in _ONLY_BY_ID and record.author != SETUP_AUTHOR:
+                    break
+            elif not record.changed:
+                break
+            elif self._has_work_left(record):
                 lineage = list(self._store.steps.with_ancestors(record.step))
                 return self._select(lineage[:1], [record])
         return self._selection

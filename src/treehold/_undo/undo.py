@@ -1,10 +1,11 @@
 """Carrying out an undo or a redo. A redo is the undo of an undo, so they differ only in what they select."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from treehold._arguments import check_text
 from treehold._context.context import Context
+from treehold._disk.disk_cache import DiskCache
 from treehold._disk.symlinks import try_resolve_links
 from treehold._disk.view import DiskView
 from treehold._errors import InvalidArgumentError, NotPermittedError, UnsupportedError
@@ -14,17 +15,19 @@ from treehold._history.history_writer import HistoryWriter
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step, resolve_revision
 from treehold._history.run_mutation import authorize_plan, run_mutation
-from treehold._paths.names import ROOT, Paths
+from treehold._paths.names import ROOT, Paths, enclosing
 from treehold._plan.apply_delta import conflict_error
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
+from treehold._protect.sqlite_files import main_file
 from treehold._results.history import Revision, Step
 from treehold._results.skipped import Reason
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.records import Recording, RecordKind, RecordRow, Reversal
 from treehold._store.tables.steps import StepRow
-from treehold._undo.git_head import check_undo
-from treehold._undo.plan_undo import plan_undo, with_both_ends_of_moves
+from treehold._undo.databases import databases_left, find_databases, obstacles_to_undo, with_whole_databases
+from treehold._undo.git_head import check_undo, git_notes
+from treehold._undo.plan_undo import ignore_files_to_keep, plan_undo, set_aside, with_both_ends_of_moves
 from treehold._undo.renamed_files import NewPaths, RenamedFiles, missing_files
 from treehold._undo.select_steps import Selection, StepSelector
 
@@ -35,6 +38,7 @@ _RETRYABLE = (
     Reason.OVERSIZE,
     Reason.NO_ROOM,
     Reason.CHANGED_SINCE,
+    Reason.DATABASE,
 )
 """A path that is skipped for one of these reasons is tried again when its step is asked for by its id."""
 
@@ -148,6 +152,7 @@ class _UndoOperation:
                     return self._reverse(selection, self._paths_in_history(selection, renamed), new_paths={})
 
         with context.snapshotter.locked_snapshot():
+            context.resources.record_data()
             renamed = RenamedFiles(context.store, context.filesystem)
             selection = self.select(StepSelector(context.store, self.paths))
             if self._may_be_new_names(selection):
@@ -171,11 +176,19 @@ class _UndoOperation:
         skipped = dict.fromkeys(selection.uncertain, Reason.UNCERTAIN)
         if selection.is_compacted:
             skipped[ROOT] = Reason.COMPACTED
+        stopped_at = None if selection.stopped_at is None else results.step(selection.stopped_at)
         if not selection.records:
-            return results.nothing_applied(skipped)
+            return replace(results.nothing_applied(skipped), stopped_at=stopped_at)
 
         self._check_reversible(selection)
-        plan, left = self._plan(selection, paths, new_paths)
+        disk = self.context.snapshotter.new_disk_cache()
+        databases = find_databases(disk, (delta for body in selection.bodies for delta in body.deltas))
+        if paths is not None:
+            paths = with_whole_databases(paths, databases)
+        plan, left = self._plan(disk, selection, paths, new_paths, databases)
+        set_aside(
+            plan, {delta.path for body in selection.bodies for delta in body.deltas if delta.is_kept_aside}
+        )
         # A quota never stands in the way of an undo.
         check_quota = None if self.kind is RecordKind.UNDO else HistoryWriter(self.context).check_quota
         authorize_plan(self.context.authorizer, results, plan, dry_run=self.dry_run, check_quota=check_quota)
@@ -187,7 +200,10 @@ class _UndoOperation:
             }
             step = self._write(plan, selection, paths, to_retry | _old_paths_of(to_retry, new_paths))
         reverted = tuple(results.step(row) for row in selection.steps)
-        return results.applied(plan, skipped | left, step, reverted=reverted)
+        result = results.applied(plan, skipped | left, step, reverted=reverted)
+        steps = {owners[0].number: owners[0] for owners in reversed(selection.owners)}
+        notes = git_notes(steps.values()) if paths is None else ()
+        return replace(result, notes=(*result.notes, *notes), stopped_at=stopped_at)
 
     def _check_reversible(self, selection: Selection) -> None:
         """Raise if a record was not kept in full, or if git's HEAD has moved."""
@@ -198,28 +214,49 @@ class _UndoOperation:
                 )
         if not self.force:
             for step, body in selection.bodies_by_step():
-                check_undo(self.context.filesystem, step, (delta.path for delta in body.deltas))
+                # A step that changed only git's own data puts no file at odds with HEAD.
+                paths = (path for path, before, _ in body.deltas if before is None or not before.is_internal)
+                check_undo(self.context.filesystem, step, paths)
 
     def _plan(
-        self, selection: Selection, paths: set[str] | None, new_paths: NewPaths
+        self,
+        disk: DiskCache,
+        selection: Selection,
+        paths: set[str] | None,
+        new_paths: NewPaths,
+        databases: set[str],
     ) -> tuple[Plan, dict[str, Reason]]:
         """Return the plan, and the paths that it leaves as they are.
 
         A conflict spoils the tree. So with `skip_conflicts`, planning starts again without the paths in conflict,
-        until there is none.
+        until there is none. It also starts again without each database that it could put back only in part.
         """
-        disk = self.context.snapshotter.new_disk_cache()
-        excluded: set[str] = set()
+        if paths is not None:
+            databases = {database for database in databases if enclosing(database, paths)}
+        left = dict.fromkeys(ignore_files_to_keep(disk, selection) if paths is None else (), Reason.IGNORED)
+        obstacles = obstacles_to_undo(disk, selection, databases)
         while True:
             tree = MutableTree(disk)
-            applier = plan_undo(tree, selection, paths=paths, excluded=excluded, new_paths=new_paths)
-            if not applier.conflicts:
-                return make_plan(tree), applier.skipped | dict.fromkeys(excluded, Reason.CONFLICT)
-            if not self.skip_conflicts or applier.conflicts.keys() <= excluded:
-                hint = "Pass --skip-conflicts (skip_conflicts=True) to take back the rest and leave these."
-                raise conflict_error(self.kind, applier.conflicts, hint)
-            excluded |= applier.conflicts.keys() | _old_paths_of(applier.conflicts, new_paths)
-            excluded = with_both_ends_of_moves(excluded, selection.bodies)
+            applier = plan_undo(tree, selection, paths=paths, excluded=left, new_paths=new_paths)
+            if applier.conflicts:
+                if not self.skip_conflicts or applier.conflicts.keys() <= left.keys():
+                    hint = (
+                        "Pass --skip-conflicts (skip_conflicts=True) to take back the rest and leave these."
+                    )
+                    raise conflict_error(self.kind, applier.conflicts, hint)
+                conflicts = applier.conflicts.keys() | _old_paths_of(applier.conflicts, new_paths)
+                left |= dict.fromkeys(with_both_ends_of_moves(conflicts, selection.bodies), Reason.CONFLICT)
+                continue
+
+            reasons = applier.skipped | left | obstacles
+            split_databases = databases_left(reasons, databases)
+            if not split_databases:
+                return make_plan(tree), applier.skipped | left
+            databases = databases - split_databases
+            changed = {delta.path for body in selection.bodies for delta in body.deltas}
+            for path in changed | reasons.keys():
+                if main_file(path) in split_databases:
+                    left[path] = reasons.get(path, Reason.DATABASE)
 
     def _write(self, plan: Plan, selection: Selection, paths: set[str] | None, to_retry: set[str]) -> StepRow:
         """Write the plan as a step, and mark the selected records as reversed by it."""

@@ -149,8 +149,10 @@ class EventReader:
                 return row.author, row.kind == RecordKind.OUTSIDE
             return row.sequence
 
-        rows = self._store.records.scan(span.after.sequence, span.through.sequence + 1, backward=False)
-        for _, group in itertools.groupby(rows, group_key):
+        rows = self._store.records.scan(
+            span.after.sequence, span.through.sequence + 1, backward=False, with_superseded=True
+        )
+        for _, group in itertools.groupby((row for row in rows if not row.has_data), group_key):
             yield list(group)
 
     def _change_event(self, rows: list[RecordRow], closed: BatchEnd) -> ChangeEvent | IncompleteScan | None:

@@ -319,7 +319,11 @@ class WatcherThread:
         self._polled_position = current
         if current == previous or not self._subscriptions:
             return
-        for row in store.records.scan(previous.sequence, current.sequence + 1, backward=False):
+        for row in store.records.scan(
+            previous.sequence, current.sequence + 1, backward=False, with_superseded=True
+        ):
+            if row.has_data:
+                continue  # events do not tell of ignored data
             if self._tracker is not None and row.kind == RecordKind.OUTSIDE:
                 continue  # a feed told of these changes when they happened
             paths = [

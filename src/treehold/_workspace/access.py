@@ -11,6 +11,7 @@ from treehold._edit.edit import Edit, only_path
 from treehold._errors import TreeholdError
 from treehold._fs.protocol import FileSystem
 from treehold._history.history_writer import HistoryWriter
+from treehold._history.protected_data import tree_for_path
 from treehold._history.revisions import resolve_revision
 from treehold._history.run_mutation import EditTarget
 from treehold._objects.entry import Entry
@@ -53,6 +54,11 @@ class WorkspaceAccess:
         if at is None:
             return self.context.snapshotter.snapshot().tree
         return resolve_revision(self.context.store, at).tree
+
+    def tree_for_path(self, at: Revision, path: str) -> Entry:
+        """Return the tree in which to read a path at a revision."""
+        assert at is not None
+        return tree_for_path(self.context.store, resolve_revision(self.context.store, at), path)
 
     @contextlib.contextmanager
     def open_filesystem(self, path: str) -> Iterator[FileSystem]:
@@ -106,6 +112,11 @@ class DraftAccess:
         if at is None:
             return self._load().refresh().row.tree
         return resolve_revision(self.context.store, at).tree
+
+    def tree_for_path(self, at: Revision, path: str) -> Entry:
+        """Return the tree in which to read a path at a revision."""
+        assert at is not None
+        return tree_for_path(self.context.store, resolve_revision(self.context.store, at), path)
 
     @contextlib.contextmanager
     def open_filesystem(self, path: str) -> Iterator[FileSystem]:

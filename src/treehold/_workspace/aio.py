@@ -311,11 +311,14 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         step: str | Step | None = None,
         conversation: AsyncConversation | None = None,
         save: Paths = None,
+        protect: bool = False,
     ) -> AsyncIterator[Step]:
         """Record everything that changes during an `async with` block, as `Workspace.record` does."""
         context = self._wrapped._context
         on_step = step_listener(unwrap_conversation(conversation))
-        recording = record_step(context, author=author, label=label, step=step, on_step=on_step, save=save)
+        recording = record_step(
+            context, author=author, label=label, step=step, on_step=on_step, save=save, protect=protect
+        )
         async with _entered_in_thread(recording) as recorded:
             # This is entered here and not in the worker thread, so that it marks the caller's task.
             with inside_step(context.resources, recorded.id):

@@ -1,12 +1,15 @@
 """The status of a workspace."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import msgspec
 
 from treehold._context.context import Context
 from treehold._context.options import Watch
+from treehold._errors import UnavailableError
+from treehold._history.protected_data import data_changes
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import latest_revision, resolve_revision
 from treehold._objects.diff import omissions
@@ -14,6 +17,7 @@ from treehold._objects.entry import Entry, ExclusionReason
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Step
+from treehold._results.protection import Protection
 from treehold._results.skipped import Skipped
 
 
@@ -49,6 +53,14 @@ class Status:
     """The stored values of `ignore`, `unignore`, `gitignore` and `max_file_size`."""
     mounts: tuple[MountStatus, ...]
     """The state of each mount."""
+    _protection: Callable[[], Protection] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def protection(self) -> Protection:
+        """Which ignored data a protected step would save. Asking lists the ignored directories, but reads no file."""
+        if self._protection is None:
+            raise UnavailableError("this status did not come from a workspace.")
+        return self._protection()
 
 
 def workspace_status(context: Context) -> Status:
@@ -64,16 +76,34 @@ def workspace_status(context: Context) -> Status:
         now = snapshotter.snapshot().tree
 
     results = ResultBuilder(context)
-    then = now if since is None else resolve_revision(store, since).tree
+    if since is None:
+        changes = results.difference(now, now, None, MAX_TEXT_BYTES)
+    else:
+        then = resolve_revision(store, since)
+        data = data_changes(store, then.sequence, None)
+        changes = results.difference(then.tree, now, None, MAX_TEXT_BYTES, data=data)
     open_steps = dict.fromkeys(interval.step for interval in store.steps.intervals())
     recording = filter(None, map(store.steps.get, open_steps))
     return Status(
         since=since,
-        changes=results.difference(then, now, None, MAX_TEXT_BYTES),
+        changes=changes,
         omitted=results.omitted(now),
         recording=tuple(results.step(row) for row in recording),
         options=msgspec.structs.asdict(store.state.get().options),
         mounts=_mount_statuses(context, now),
+        _protection=lambda: _visible_protection(context),
+    )
+
+
+def _visible_protection(context: Context) -> Protection:
+    """Return what a step would protect, without the paths that the actor's rules hide."""
+    with context.snapshotter.write_lock():
+        protection = context.resources.protector.summary()
+    may_show = context.authorizer.may_show
+    return replace(
+        protection,
+        paths=tuple(filter(may_show, protection.paths)),
+        unprotected=tuple(item for item in protection.unprotected if may_show(item.path)),
     )
 
 

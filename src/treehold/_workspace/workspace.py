@@ -118,7 +118,7 @@ class Workspace(Files):
                 the user's data directory.
             **options: Any of `ignore`, `unignore`, `gitignore`, `max_file_size`, `follow_symlinks`,
                 `read_only`, `watch`, `walk_cap`, `author`, `authorizer`, `limits`, `recording`,
-                `verify_contents`, `index`, `poll_interval` and `progress`.
+                `verify_contents`, `index`, `poll_interval`, `progress`, `protect` and `rebuildable`.
 
         Raises:
             InvalidArgumentError: An option is unknown, or has a wrong value.
@@ -193,6 +193,7 @@ class Workspace(Files):
         step: str | Step | None = None,
         conversation: Conversation | None = None,
         save: Paths = None,
+        protect: bool = False,
     ) -> Iterator[Step]:
         """Record everything that changes in the tree during a `with` block as one step.
 
@@ -204,6 +205,7 @@ class Workspace(Files):
             step: Add to this earlier recording, and do not start a new step.
             conversation: The conversation that the step belongs to.
             save: Files to cover during the block even if they are ignored.
+            protect: Save ignored data first, up to the `protect` option's budget, so that undo brings it back.
 
         Yields:
             The step. Its `changes` are complete once the block has ended.
@@ -215,6 +217,7 @@ class Workspace(Files):
             step=step,
             on_step=step_listener(conversation),
             save=save,
+            protect=protect,
         )
         with recording as recorded, inside_step(self._context.resources, recorded.id):
             yield recorded

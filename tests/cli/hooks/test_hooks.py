@@ -261,3 +261,20 @@ def test_settings_that_cannot_be_kept_whole_are_left_alone(root, text):
     make(root, {SETTINGS["gemini"]: text})
     assert b"left alone" in cli(root, "install", "gemini", status=1).stderr
     assert (root / SETTINGS["gemini"]).read_bytes() == text
+
+
+def test_a_turn_that_destroys_ignored_data_is_undone(root):
+    make(root, {".gitignore": b"uploads/\n*.db\n", "uploads/deep/p.jpg": b"\0p", "app.db": b"\0rows"})
+    make(root, {"reset.sh": b"rm -r uploads/*; : > app.db\n"})
+    agent = Agent(root, "claude")
+    agent.prompt("work")
+    agent.shell("echo ok > work.txt")
+    agent.send("Stop")
+    before = contents(root)
+    agent.prompt("reset")
+    agent.shell("sh reset.sh")
+    make(root, {"uploads/mine": b"typed"})
+    agent.shell("true")
+    agent.send("Stop")
+    cli(root, "undo")
+    assert contents(root) == before | {"uploads/mine": b"typed"}

@@ -14,7 +14,8 @@ from typing import Any
 
 import click
 
-from treehold import ABSENT, TreeholdError
+from treehold import ABSENT, Edit, TreeholdError
+from treehold._authors import SETUP_AUTHOR
 from treehold._cli import terminal
 from treehold._cli.hooks.agents import (
     AFTER_TOOL,
@@ -69,7 +70,8 @@ def command(session: Session, agent: str, remove: bool) -> None:
     is_changed = settings != original
     if is_changed:
         expected = ABSENT if content is None else content.version
-        workspace.write_text(path, _format_like(text or "", settings), expect=expected)
+        edit = Edit.write_text(path, _format_like(text or "", settings), expect=expected)
+        workspace.apply(edit, author=SETUP_AUTHOR, label=f"{'uninstall' if remove else 'install'} {agent}")
 
     if session.json:
         terminal.print_json({"path": path, "installed": not remove, "changed": is_changed})

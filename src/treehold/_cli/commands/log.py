@@ -45,7 +45,12 @@ def _checkpoint_line(checkpoint: Checkpoint) -> terminal.Line:
 
 
 def _step_line(step: Step) -> terminal.Line:
-    description = f"{step.label or step.kind}: {report.change_counts(step.changes)}"
+    description = f"{step.label or step.kind}: {report.step_counts(step.changes)}"
+    if lost := report.lost_paths(step.changes):
+        description += f" ({report.first_paths(lost, report.MAX_NAMED)})"
+    elif step.changes.skipped and not (step.changes or step.changes.kept_aside):
+        unsaved = [item.path for item in step.changes.skipped]
+        description += f" ({report.first_paths(unsaved, report.MAX_NAMED)})"
     remarks = []
     if step.parent:
         remarks.append(f"in {step.parent}")
@@ -54,7 +59,7 @@ def _step_line(step: Step) -> terminal.Line:
     if step.uncertain:
         remarks.append("uncertain")
     if step.undone:
-        remarks.append("undone")
+        remarks.append("undone" if step.changes or step.changes.kept_aside else "passed by undo")
     style = "dim" if step.undone else ""
     return _line_text(step, description, remarks), style
 

@@ -11,12 +11,16 @@ from treehold._cli.session import CommandWithPaths, Session
 @edit_options.dry_run_option
 @edit_options.reverting_command
 def command(session: Session, skip_conflicts: bool, dry_run: bool, paths: tuple[str, ...]) -> None:
-    """Take back the latest undo."""
+    """Take back the undo just made."""
     workspace = session.open(needs_history=True, tolerates_bad_config=True)
     result = workspace.redo(
         paths=session.paths(paths), skip_conflicts=skip_conflicts, dry_run=dry_run, force=session.force
     )
-    edit_options.require_reverted(result, "nothing to redo.")
+    edit_options.require_reverted(
+        result,
+        "nothing to redo.",
+        hint="Only the undo just made is redone. For an older one in `treehold log`, run `treehold undo STEP`.",
+    )
     verb = "Would take back" if dry_run else "Took back"
     title = f"{verb} {report.step_title(result.reverted[0])}"
     edit_options.print_applied(session, result, title, dry_run=dry_run)

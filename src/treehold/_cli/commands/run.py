@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import click
 
-from treehold import ChangeSet, Kind, Reason, Step, StepKind, UnavailableError, Workspace
+from treehold import ChangeSet, Kind, Step, StepKind, UnavailableError, Workspace
 from treehold._cli import drafts, jsonable, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.child import Child
@@ -43,15 +43,16 @@ def command(
     label = label or shlex.join(arguments)[:_MAX_LABEL_LENGTH]
     step, status = _run_recorded(session, workspace, arguments, author=author, label=label)
 
+    changes = [*step.changes, *step.changes.kept_aside]
     has_log_in_tree = any(
-        change.kind is Kind.FILE and _is_our_output(session, change.path) for change in step.changes
+        change.kind is Kind.FILE and _is_our_output(session, change.path) for change in changes
     )
     overlapping = [
         other.id for other in workspace.steps(limit=_OVERLAP_SEARCH_LIMIT) if _overlapped(other, step)
     ]
     # If our output goes to a file in the tree, the summary must be part of the step. Otherwise it would be
     # a later change to that file, and `undo` would find a conflict.
-    with workspace.record(step=step) if has_log_in_tree else contextlib.nullcontext():
+    with workspace.record(step=step, protect=True) if has_log_in_tree else contextlib.nullcontext():
         _print_summary(session, step, status, overlapping)
     compact_if_large(session, workspace)
     return status
@@ -65,7 +66,10 @@ def _run_recorded(
     step = None
     try:
         # `signals` is left last, so that no signal cuts short the snapshot that ends the recording.
-        with contextlib.ExitStack() as signals, workspace.record(author=author, label=label) as step:
+        with (
+            contextlib.ExitStack() as signals,
+            workspace.record(author=author, label=label, protect=True) as step,
+        ):
             signals.enter_context(child.forwarding_signals())
             # This variable makes any step that the command itself takes a part of ours.
             environment = os.environ | {"TREEHOLD_STEP": f"{step.id}:{session.root}"}
@@ -73,6 +77,10 @@ def _run_recorded(
     except UnavailableError as error:
         if step is not None and not os.path.isdir(session.root):
             error.hint = f"Make that directory again, then: treehold restore '{step.id}^' --accept-root"
+        elif step is not None and "--accept-root" in (error.hint or ""):
+            error.hint = (
+                f"Put the original back, or fill this one as it was: treehold undo {step.id} --accept-root"
+            )
         raise
     return step, status
 
@@ -115,16 +123,15 @@ def _print_summary(session: Session, step: Step, status: int, overlapping: list[
 
 
 def _summary_lines(step: Step, changes: ChangeSet, overlapping: list[str]) -> Iterator[terminal.Line]:
-    title = report.change_counts(changes)
+    title = report.step_counts(changes)
     if changes or changes.kept_aside:
-        has_loss = any(item.reason is Reason.UNRECOVERABLE for item in changes.skipped)
-        undoable = "the rest" if has_loss else "it"
+        undoable = "the rest" if report.lost_paths(changes) else "it"
         title += f". `treehold undo` takes {undoable} back"
     yield f"treehold: {step.id}: {title}.", "bold"
     yield from report.change_lines(changes)
+    yield from report.unsaved_change_lines(changes.skipped)
 
     skipped_paths = {item.path for item in changes.skipped}
-    omitted = [item for item in step.omitted if item.path not in skipped_paths]
-    yield from report.skipped_lines([*changes.skipped, *omitted])
+    yield from report.skipped_lines([item for item in step.omitted if item.path not in skipped_paths])
     if overlapping:
         yield f"  {', '.join(overlapping)} ran meanwhile, and the newest step is given each change", "yellow"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import click
 
-from treehold import MountStatus, Status, store_for
+from treehold import MountStatus, Protection, Status, store_for
 from treehold._cli import drafts, jsonable, report, terminal
 from treehold._cli.session import Session, session_command
 
@@ -32,6 +32,7 @@ def _status_json(root: str, status: Status) -> jsonable.Json:
         "mounts": [dataclasses.asdict(mount) for mount in status.mounts],
         "since": status.since,
         "recording": [step.id for step in status.recording],
+        "protection": dataclasses.asdict(status.protection),
         "omitted": jsonable.skipped(status.omitted),
         **jsonable.changes(status.changes),
     }
@@ -52,6 +53,20 @@ def _status_lines(root: str, status: Status) -> Iterator[terminal.Line]:
         yield "No checkpoint or step yet.", "bold"
     yield from report.change_lines(status.changes, complete=True)
     yield from report.skipped_lines([*status.changes.skipped, *status.omitted])
+    yield from _protection_lines(status.protection)
+
+
+def _protection_lines(protection: Protection) -> Iterator[terminal.Line]:
+    if not (protection.files or protection.unprotected):
+        return
+    amount = f"{report.plural(protection.files, 'file')}, {report.size(protection.bytes)}"
+    yield (
+        f"Ignored data that `run` and hooks protect: {amount} (the budget is {report.size(protection.budget)})",
+        "bold",
+    )
+    if protection.paths:
+        yield f"  protected: {report.first_paths(protection.paths, report.MAX_LISTED)}"
+    yield from report.skipped_lines(protection.unprotected)
 
 
 def _mount_lines(mount: MountStatus) -> Iterator[str]:

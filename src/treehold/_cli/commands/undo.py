@@ -2,8 +2,10 @@
 
 import click
 
-from treehold._cli import edit_options, report
+from treehold import Applied, Step
+from treehold._cli import edit_options, report, terminal
 from treehold._cli.session import CommandWithPaths, Session
+from treehold._cli.undo_advice import ask, choice_lines, is_interactive, next_choices, old_content_lines
 
 
 @click.command("undo", cls=CommandWithPaths)
@@ -26,25 +28,65 @@ def command(
 ) -> None:
     """Take back a step, by default the latest in effect.
 
-    Run it again to take back the step before. Later changes by others are kept.
+    Later changes by others are kept. If it cannot take all of the step back, it says what is left and how to go
+    on. It goes to the step before only when you run it again.
     """
     workspace = session.open(needs_history=True, tolerates_bad_config=True)
-    result = workspace.undo(
-        step,
-        by=by,
-        since=since,
-        paths=session.paths(paths),
-        skip_conflicts=skip_conflicts,
-        dry_run=dry_run,
-        force=session.force,
-    )
-    where = " at those paths" if paths else ""
-    failure = f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
-    edit_options.require_reverted(result, failure)
 
-    verb = "Would undo" if dry_run else "Undid"
-    if len(result.reverted) == 1:
-        title = f"{verb} {report.step_title(result.reverted[0])}"
+    def undo(target: str | None) -> Applied:
+        return workspace.undo(
+            target,
+            by=by,
+            since=since,
+            paths=session.paths(paths),
+            skip_conflicts=skip_conflicts,
+            dry_run=dry_run,
+            force=session.force,
+        )
+
+    result = undo(step)
+    is_plain = step is None and by is None and since is None
+    choices = next_choices(workspace, result) if is_plain and not paths else []
+    can_ask = bool(choices) and not (dry_run or session.json) and is_interactive()
+    if result.reverted:
+        _print_result(session, result, dry_run=dry_run)
+    elif result.stopped_at is None:
+        where = " at those paths" if paths else ""
+        failure = f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
+        edit_options.require_reverted(result, failure)
+    elif can_ask:
+        terminal.say(_why_stopped(result, result.stopped_at))
     else:
-        title = f"{verb} {report.plural(len(result.reverted), 'step')}"
-    edit_options.print_applied(session, result, title, dry_run=dry_run)
+        hint = "\n".join(choice_lines(choices)) if choices else None
+        edit_options.require_reverted(result, _why_stopped(result, result.stopped_at), hint)
+
+    if can_ask:
+        chosen = ask(choices)
+        if chosen is not None:
+            result = undo(chosen.step.id)
+            edit_options.require_reverted(result, f"nothing of {chosen.step.id} is in effect.")
+            _print_result(session, result, dry_run=False)
+    elif not session.json:
+        terminal.say(*choice_lines(choices))
+
+
+def _why_stopped(result: Applied, step: Step) -> str:
+    changed = report.first_paths([item.path for item in result.skipped], report.MAX_LISTED)
+    return (
+        f"nothing was undone. The latest step, {report.step_title(step)}, is uncertain: its end was missed, so "
+        f"these changes may be somebody else's: {changed}"
+    )
+
+
+def _print_result(session: Session, result: Applied, *, dry_run: bool) -> None:
+    if len(result.reverted) == 1:
+        subject = report.step_title(result.reverted[0])
+    else:
+        subject = report.plural(len(result.reverted), "step")
+    if result or result.kept_aside or not (result.skipped or result.notes):
+        verb = "Would undo" if dry_run else "Undid"
+    else:
+        verb = "Could take back nothing of"
+    edit_options.print_applied(session, result, f"{verb} {subject}", dry_run=dry_run)
+    if not session.json:
+        terminal.say(*old_content_lines(session, result))

@@ -106,7 +106,9 @@ class EventHandler:
 
         def record_in(step_id: str | None) -> Step:
             return call.start(
-                self._workspace.record(author=author, label=turn.label, step=step_id, save=files)
+                self._workspace.record(
+                    author=author, label=turn.label, step=step_id, save=files, protect=True
+                )
             )
 
         try:

@@ -81,6 +81,10 @@ class RecordRow(msgspec.Struct):
     """For a recovery, the paths that it did not roll back because somebody else had changed them since."""
     rescued: list[str] = []
     """For a recovery, the paths whose displaced content is kept only in the tree before its step."""
+    has_data: bool = False
+    """For an outside change, whether it was found by comparing trees that had the ignored data in them."""
+    is_superseded: bool = False
+    """For an outside change, whether a later record that `has_data` tells of the same changes, and more."""
     time: float = msgspec.field(default_factory=time.time)
     sequence: int = 0
     """Its position in history, given by `RecordTable.add`. No number is given out twice."""
@@ -97,6 +101,8 @@ class RecordBody(NamedTuple):
     def concerns_undo(self, delta: Delta) -> bool:
         """Return whether undo has to reverse one of the deltas, or else report that it cannot."""
         if delta.is_change or delta.changes_readability or delta.has_vanished or delta.is_replaced_by_omitted:
+            return True
+        if delta.is_overwritten or delta.changes_omitted:
             return True
         return any(delta.path in move for move in self.moves)
 
@@ -115,7 +121,8 @@ class Reversal(msgspec.Struct):
 class RecordTable:
     """The records of a store.
 
-    `of_steps` and `scan` pass over the kinds of record that this version does not know.
+    `of_steps` and `scan` pass over the kinds of record that this version does not know, and over superseded
+    records.
     """
 
     def __init__(self, database: Database) -> None:
@@ -130,6 +137,12 @@ class RecordTable:
     def save(self, row: RecordRow) -> None:
         """Store the changes to an existing row. Its step must not have changed."""
         self._database.execute("UPDATE records SET data = ? WHERE sequence = ?", (pack(row), row.sequence))
+
+    def save_body(self, sequence: int, body: RecordBody) -> None:
+        """Replace the body of an existing record."""
+        self._database.execute(
+            "UPDATE records SET body = ? WHERE sequence = ?", (_encode_body(body), sequence)
+        )
 
     def body(self, sequence: int) -> RecordBody:
         """Return a record's body. Raise `CorruptStoreError` if it is missing or damaged."""
@@ -161,11 +174,18 @@ class RecordTable:
         """Return the records of these steps, oldest first."""
         rows: list[RecordRow] = []
         for step in steps:
-            rows += filter(_has_known_kind, self._select("WHERE step = ?", step))
+            rows += [
+                row for row in self._select("WHERE step = ?", step) if _is_listed(row, with_superseded=False)
+            ]
         return sorted(rows, key=lambda row: row.sequence)
 
     def scan(
-        self, after: int | None = None, before: int | None = None, *, backward: bool
+        self,
+        after: int | None = None,
+        before: int | None = None,
+        *,
+        backward: bool,
+        with_superseded: bool = False,
     ) -> Iterator[RecordRow]:
         """Yield the records with `after < sequence < before`, oldest first unless `backward`.
 
@@ -178,7 +198,7 @@ class RecordTable:
         direction = "DESC" if backward else "ASC"
         clauses = f"WHERE sequence > ? AND sequence < ? ORDER BY sequence {direction} LIMIT {_ROWS_PER_QUERY}"
         while page := self._select(clauses, after, before):
-            yield from filter(_has_known_kind, page)
+            yield from (row for row in page if _is_listed(row, with_superseded=with_superseded))
             if backward:
                 before = page[-1].sequence
             else:
@@ -224,5 +244,5 @@ def _encode_body(body: RecordBody) -> bytes:
     return compress(msgspec.msgpack.encode(encoded))
 
 
-def _has_known_kind(row: RecordRow) -> bool:
-    return row.kind in _KNOWN_KINDS
+def _is_listed(row: RecordRow, *, with_superseded: bool) -> bool:
+    return row.kind in _KNOWN_KINDS and (with_superseded or not row.is_superseded)

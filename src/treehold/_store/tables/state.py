@@ -4,12 +4,14 @@ from collections.abc import Iterable
 
 import msgspec
 
-from treehold._objects.entry import UNSEEN, Entry
+from treehold._git.state import GitState
+from treehold._objects.entry import UNSEEN, Entry, Kind
 from treehold._paths.names import pack_names, unpack_names
 from treehold._store.codec import pack, unpack
 from treehold._store.database import Database
 
 DEFAULT_MAX_FILE_SIZE = 100 << 20
+DEFAULT_PROTECT_BUDGET = 1 << 30
 _TOUCH_LOG_LENGTH = 1000
 
 
@@ -24,6 +26,45 @@ class CaptureOptions(msgspec.Struct, frozen=True):
     """Whether git's ignore rules apply."""
     max_file_size: int | None = DEFAULT_MAX_FILE_SIZE
     """Larger files are omitted. None means that there is no limit."""
+
+
+class ProtectionOptions(msgspec.Struct, frozen=True):
+    """Which ignored data a protected step saves. They are stored, so that every process saves the same."""
+
+    budget: int = DEFAULT_PROTECT_BUDGET
+    """How many bytes of it to save at most."""
+    rebuildable: tuple[str, ...] = ()
+    """More patterns of paths that a tool can make again."""
+
+
+class ProtectedState(msgspec.Struct, frozen=True):
+    """The ignored data as it was last seen. The package `_protect` explains the three trees."""
+
+    inventory: Entry
+    data: Entry
+    tree: Entry
+    """The whole tree."""
+    options_digest: bytes
+    """A hash of the options that it was made under."""
+    rebuildable: tuple[str, ...]
+    """The `rebuildable` option among those."""
+    sequence: int = 0
+    """The sequence number of the last record that `tree` accounts for."""
+    saved_bytes: int = 0
+    """The total size of the files that are saved in `data`."""
+    is_over_budget: bool = False
+    """Whether some file may be unsaved only for lack of budget."""
+    ranked: bytes = b""
+    """The id of the last inventory whose smallest files were saved."""
+    resaved_bytes: dict[str, int] = {}
+    """For each log that is growing, how much of its old content has been stored again."""
+    git: dict[str, GitState] = {}
+    """The branches, stashes and index of each repository."""
+
+    def entries(self) -> list[Entry]:
+        """Return entries for all the objects that it needs."""
+        git_objects = [Entry(Kind.FILE, 0, id=id) for state in self.git.values() for id in state.objects]
+        return [self.inventory, self.data, self.tree, *git_objects]
 
 
 class MountState(msgspec.Struct, frozen=True):
@@ -53,6 +94,9 @@ class MountState(msgspec.Struct, frozen=True):
     """The size of the database after the last compaction."""
     dropped: dict[str, int] = {}
     """For each author ("" for none), the sequence number of their last change that compaction has dropped."""
+    protection: ProtectionOptions = ProtectionOptions()
+    protected: ProtectedState | None = None
+    """None until a step has been protected."""
 
 
 class StateTable:

@@ -11,7 +11,8 @@ from enum import StrEnum
 import msgspec
 
 from treehold._git.repository import Head, Heads
-from treehold._objects.entry import Entry
+from treehold._git.state import GitChanges
+from treehold._objects.entry import Entry, ExclusionReason
 from treehold._store.codec import pack, unpack
 from treehold._store.database import NO_LIMIT, Database
 from treehold._store.tables.records import Recording, RecordTable
@@ -58,6 +59,12 @@ class StepRow(msgspec.Struct):
     recording: str = Recording.FULL
     sequence: int = 0
     """The sequence number of the last record before it began."""
+    git_changes: dict[str, GitChanges] = {}
+    """What it did to the branches, stashes and index of each repository, if it was protected."""
+    whole_before: Entry | None = None
+    """`before` with the ignored data in it, if the step was protected and compaction has not dropped that."""
+    unprotected: dict[str, ExclusionReason] | None = None
+    """What was not saved at its end, if it was protected. None means whatever `after` omits."""
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
     """Given by `StepTable.add`. No number is given out twice."""
@@ -74,6 +81,8 @@ class Interval(msgspec.Struct):
     began_ns: int
     saved: dict[str, Entry | None] = {}
     """The omitted files whose changes it records all the same, as they were when it began."""
+    is_protected: bool = False
+    """Whether ignored data was saved before it began."""
     number: int = 0
 
 
@@ -151,12 +160,21 @@ class StepTable:
         interval.number = self._database.execute("INSERT INTO intervals (data) VALUES (?)", (pack(interval),))
         return interval
 
-    def close_interval(self, interval: Interval, tree: Entry, heads: Heads, *, uncertain: bool) -> None:
+    def close_interval(
+        self,
+        interval: Interval,
+        tree: Entry,
+        heads: Heads,
+        unprotected: dict[str, ExclusionReason] | None,
+        *,
+        uncertain: bool,
+    ) -> None:
         """Delete an interval, and store in its step the state at its end and the HEADs that moved during it."""
         self._database.execute("DELETE FROM intervals WHERE number = ?", (interval.number,))
         step = self.get(interval.step)
         if step is None:
             return
+        step.unprotected = unprotected
         if uncertain:
             step.uncertain = True
         for repository, head in heads.items():
