@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,22 +11,30 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+_USER_SETTINGS = ("TREEHOLD_STEP", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "NO_COLOR", "SUDO_UID")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _isolated_session(tmp_path_factory):
+    """Keep out the user's settings, and any repository or store above the temporary directories."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("GIT_", "JJ_")) or name in _USER_SETTINGS:
+                patch.delenv(name)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("TREEHOLD_HOME", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("GIT_ATTR_NOSYSTEM", "1")
+        patch.setenv("GIT_CEILING_DIRECTORIES", os.pathsep.join([str(base), tempfile.gettempdir()]))
+        yield
+
 
 @pytest.fixture(autouse=True)
 def _scratch_home(tmp_path, monkeypatch):
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("TREEHOLD_HOME", str(tmp_path / "data"))
-    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    for name in (
-        "TREEHOLD_STEP",
-        "XDG_CONFIG_HOME",
-        "XDG_DATA_HOME",
-        "NO_COLOR",
-        "GIT_DIR",
-        "GIT_INDEX_FILE",
-    ):
-        monkeypatch.delenv(name, raising=False)
     previous = os.umask(0o022)
     yield
     os.umask(previous)

@@ -8,7 +8,7 @@ import pytest
 from treehold import Workspace
 
 from support.processes import TREEHOLD, cli, cli_json, on_a_terminal
-from support.trees import contents, git, make, sh, sql
+from support.trees import contents, empty_repository, git, make, sh, sql
 
 
 def test_checkpoint_status_diff_show_and_restore(root):
@@ -28,7 +28,7 @@ def test_checkpoint_status_diff_show_and_restore(root):
 
 
 def test_the_root_is_found_from_below_and_paths_start_at_the_current_directory(root):
-    make(root, {".git/HEAD": b"", "d/a": b"inner", "a": b"outer"})
+    make(root, empty_repository() | {"d/a": b"inner", "a": b"outer"})
     assert f"the root is {root}".encode() in cli(root / "d", "checkpoint").stderr
     for path, data in (("a", b"inner"), ("../a", b"outer"), (root / "a", b"outer")):
         assert cli(root / "d", "show", "c1", path).stdout == data
@@ -166,7 +166,8 @@ def test_resolve_takes_utf8_as_text_and_anything_else_as_bytes(root, given, writ
 def test_replace_starts_at_the_current_directory(root):
     make(
         root,
-        {".git/HEAD": b"", "top.py": b"old", "[d]/a.py": b"old", "[d]/e/b.py": b"old", "[d]/c.txt": b"old"},
+        empty_repository()
+        | {"top.py": b"old", "[d]/a.py": b"old", "[d]/e/b.py": b"old", "[d]/c.txt": b"old"},
     )
 
     def paths(*arguments):

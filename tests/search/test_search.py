@@ -17,7 +17,7 @@ from treehold import MatchCount, TreeholdError, Workspace
 from support.filesystems import Watched
 from support.processes import cli, cli_json, on_a_terminal
 from support.searching import SUBJECTS, pages, subject
-from support.trees import Link, git, make, reasons
+from support.trees import Link, empty_repository, git, make, reasons
 
 FILES = {
     ".ci/job.yml": b"TOKEN\n",
@@ -203,7 +203,7 @@ def test_results_equal_the_peers_on_our_own_source(root, peer):
 
 
 def test_the_commands(root):
-    make(root, FILES | {"d/a.py": b"one\nTOKEN TOKEN\nthree\n\x1b[2J TOKEN\n", ".git/HEAD": b""})
+    make(root, FILES | {"d/a.py": b"one\nTOKEN TOKEN\nthree\n\x1b[2J TOKEN\n"} | empty_repository())
     done = cli(root, "grep", "TOKEN")
     assert done.stdout.startswith(b".ci/job.yml:1:1:TOKEN\ncrlf:2:3:b TOKEN TOKEN\nd/a.py:2:1:")
     assert b"out.log" in done.stderr and b"--ignored" in done.stderr and b"blob" in done.stderr
@@ -228,7 +228,7 @@ def test_the_commands(root):
 
 
 def test_grep_takes_a_pattern_in_utf8_in_an_ascii_locale(root, monkeypatch):
-    make(root, {"a": "un caf\xe9\n".encode(), ".git/HEAD": b""})
+    make(root, {"a": "un caf\xe9\n".encode()} | empty_repository())
     for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, value)
     assert cli(root, "grep", "caf\xe9").stdout == "a:1:4:un caf\xe9\n".encode()

@@ -21,6 +21,16 @@ class Link:
 DIRECTORY = "directory"
 
 
+def empty_repository(directory="."):
+    """Return the files of the smallest repository that git recognises, for `make`."""
+    dot_git = os.path.normpath(f"{directory}/.git")
+    return {
+        f"{dot_git}/HEAD": b"ref: refs/heads/main\n",
+        f"{dot_git}/objects": DIRECTORY,
+        f"{dot_git}/refs": DIRECTORY,
+    }
+
+
 def make(root, files):
     """Values are bytes, DIRECTORY or a Link, each perhaps in a pair with a mode."""
     for path, value in files.items():

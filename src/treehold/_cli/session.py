@@ -8,13 +8,21 @@ from typing import Any, TypeVar
 
 import click
 
-from treehold import ConfigError, Transaction, TreeholdError, UnavailableError, Workspace, store_for, stores
+from treehold import (
+    ConfigError,
+    Transaction,
+    TreeholdError,
+    UnavailableError,
+    Workspace,
+    _root_search,
+    store_for,
+    stores,
+)
 from treehold._cli import exit_status, report, terminal
 from treehold._cli.progress import ProgressBar
 from treehold._config import DEFAULTS, FILE_NAME, Config, read_config
 
 F = TypeVar("F", bound=Callable[..., Any])
-_REPOSITORY_NAMES = (".git", ".hg", ".svn", ".jj")
 
 
 class Session:
@@ -196,12 +204,8 @@ def roots_needing_force() -> tuple[str, str]:
 
 
 def nearest_root(start: str) -> str:
-    """Return the nearest directory at or above `start` that has a repository or a store, or else `start`."""
-    for directory in (Path(start), *Path(start).parents):
-        is_repository = any(os.path.lexists(directory / name) for name in _REPOSITORY_NAMES)
-        if is_repository or store_for(directory).exists():
-            return str(directory)
-    return start
+    """Return the root for a command that is run in `start`, going by repositories and the default stores."""
+    return _root_search.nearest_root(start, lambda directory: store_for(directory).exists())
 
 
 def _root_of_enclosing_store(directory: str) -> str | None:
