@@ -159,7 +159,10 @@ class HistoryWriter:
     def _newest_recording_by(self, author: str | None) -> int | None:
         for interval in reversed(live_intervals(self._store)):
             step = self._store.steps.get(interval.step)
-            if step is not None and author in (None, step.author):
+            if step is None or not interval.may_run_anything:
+                continue
+            takes_any_author = interval.evidence is not None and interval.evidence.may_call_treehold
+            if takes_any_author or author in (None, step.author):
                 return step.number
         return None
 

@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
-
-import msgspec
+from collections.abc import Callable, Collection, Iterator
 
 from treehold._arguments import check_text
 from treehold._context.context import Context, StepListener
@@ -18,7 +16,9 @@ from treehold._paths.names import Paths
 from treehold._posix.system import file_clock_ns
 from treehold._results.history import Step
 from treehold._snapshot.snapshotter import Snapshot
-from treehold._store.tables.steps import Interval, StepKind, StepRow
+from treehold._store.store import Store
+from treehold._store.tables.records import RecordRow
+from treehold._store.tables.steps import Evidence, Interval, StepKind, StepRow
 
 
 @contextlib.contextmanager
@@ -41,37 +41,79 @@ def record_step(
     check_text("label", label)
     if not isinstance(protect, bool):
         raise InvalidArgumentError(f"protect must be True or False, not {protect!r}.")
-    store = context.store
-    resources = context.resources
     snapshotter = context.snapshotter
     results = ResultBuilder(context)
 
-    # If this process dies, others see by the claim that the interval's end was missed.
-    claim = "interval-" + os.urandom(8).hex()
-    with contextlib.ExitStack() as claimed:
-        claimed.callback(store.locks.claim(claim))
+    def find_or_add_step(now: Snapshot, whole_tree: Entry | None) -> StepRow:
+        if step is not None:
+            return _step_to_extend(context, step, author)
+        row = add_recording_step(context, author, label, now, whole_tree)
+        listener = on_step or context.actor.on_step
+        if listener is not None:
+            listener(row.number)
+        return row
+
+    with contextlib.closing(Span(context)) as span:
         with snapshotter.locked_snapshot(complete=True) as now:
-            whole_tree = resources.protector.begin(now.heads) if protect else resources.record_data()
-            with store.transaction(durable=True):
-                if step is None:
-                    row = _add_step(context, author, label, now, whole_tree, on_step or context.actor.on_step)
-                else:
-                    row = _step_to_extend(context, step, author)
-                saved = (
-                    snapshotter.recorder.save_ignored_files(whole_tree or now.tree, named) if named else {}
-                )
-                interval = store.steps.open_interval(
-                    Interval(row.number, claim, now.heads, file_clock_ns(), saved, is_protected=protect)
-                )
+            row = span.begin(now, find_or_add_step, save=named or (), protect=protect)
 
         recorded = results.step(row)
         try:
             yield recorded
         finally:
             with snapshotter.locked_snapshot() as now:
-                snapshotter.close_interval(interval, now, uncertain=False)
+                span.end(now)
             results.complete(recorded, row.number)
-            rescan_after_action(resources)
+            rescan_after_action(context.resources)
+
+
+class Span:
+    """This process's hold on one interval. If the process dies, others see that the interval's end was missed.
+
+    Call `begin` and `end` inside `Snapshotter.locked_snapshot`, and `close` in any case.
+    """
+
+    interval: Interval
+    """Set by `begin`."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._claim = "interval-" + os.urandom(8).hex()
+        self.close = context.store.locks.claim(self._claim)
+
+    def begin(
+        self,
+        now: Snapshot,
+        find_step: Callable[[Snapshot, Entry | None], StepRow],
+        *,
+        save: Collection[str],
+        protect: bool,
+        evidence: Evidence | None = None,
+    ) -> StepRow:
+        """Open the interval, and return its step.
+
+        Args:
+            now: The snapshot that has just been taken.
+            find_step: Finds or adds the step, given `now` and the tree with the ignored data in it, if any.
+            save: Files to cover even if they are ignored.
+            protect: Save ignored data first.
+            evidence: What is known of the tool that is about to run.
+        """
+        store = self._context.store
+        resources = self._context.resources
+        recorder = self._context.snapshotter.recorder
+        whole_tree = resources.protector.begin(now.heads) if protect else resources.record_data()
+        with store.transaction(durable=True):
+            row = find_step(now, whole_tree)
+            saved = recorder.save_ignored_files(whole_tree or now.tree, save) if save else {}
+            self.interval = store.steps.open_interval(
+                Interval(row.number, self._claim, now.heads, file_clock_ns(), saved, protect, evidence)
+            )
+        return row
+
+    def end(self, now: Snapshot) -> None:
+        """Close the interval, unless it has been closed already."""
+        self._context.snapshotter.close_interval(self.interval, now, uncertain=False)
 
 
 def abandon_step(context: Context, step: str | Step) -> None:
@@ -81,22 +123,30 @@ def abandon_step(context: Context, step: str | Step) -> None:
     with context.snapshotter.locked_snapshot() as now:
         context.resources.record_data()
         for interval in store.steps.intervals():
-            if interval.step != number:
-                continue
-            records = [row for row in store.records.of_steps([number]) if row.interval == interval.claim]
-            with store.transaction(durable=True):
-                for record in records:
-                    store.records.save(msgspec.structs.replace(record, uncertain=True))
-                context.snapshotter.close_interval(interval, now, uncertain=bool(records or interval.saved))
+            if interval.step == number:
+                with store.transaction(durable=True):
+                    has_records = bool(set_uncertain(store, interval, is_uncertain=True))
+                    context.snapshotter.close_interval(
+                        interval, now, uncertain=has_records or bool(interval.saved)
+                    )
 
 
-def _add_step(
-    context: Context,
-    author: str | None,
-    label: str | None,
-    now: Snapshot,
-    whole_tree: Entry | None,
-    on_step: StepListener | None,
+def records_of_interval(store: Store, interval: Interval) -> list[RecordRow]:
+    """Return the records of the outside changes that an interval was given, oldest first."""
+    return [row for row in store.records.of_steps([interval.step]) if row.interval == interval.claim]
+
+
+def set_uncertain(store: Store, interval: Interval, *, is_uncertain: bool) -> list[RecordRow]:
+    """Mark an interval's records as uncertain, or as certain, and return them. A transaction must be open."""
+    records = records_of_interval(store, interval)
+    for record in records:
+        record.uncertain = is_uncertain
+        store.records.save(record)
+    return records
+
+
+def add_recording_step(
+    context: Context, author: str | None, label: str | None, now: Snapshot, whole_tree: Entry | None
 ) -> StepRow:
     """Add a step that has changed nothing yet. Inside another recording, it is part of that one."""
     steps = context.store.steps
@@ -114,10 +164,7 @@ def _add_step(
         heads_after=now.heads,
         recording=context.resources.recording,
     )
-    steps.add(row)
-    if on_step is not None:
-        on_step(row.number)
-    return row
+    return steps.add(row)
 
 
 def _step_to_extend(context: Context, step: str | Step, author: str | None) -> StepRow:

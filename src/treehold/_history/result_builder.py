@@ -163,10 +163,12 @@ class ResultBuilder:
         """Return the public form of a step. Give `changes` for a mutation that has only just been made."""
         is_undone = False
         is_recording = False
+        is_uncertain = row.uncertain
         if changes is None:
             effects = Effects(self._store)
             records = [record for record in self._records_of(row.number) if record.changed]
             is_undone = bool(records) and not any(effects.is_in_effect(record) for record in records)
+            is_uncertain = is_uncertain or any(record.uncertain for record in records)
             is_recording = any(interval.step == row.number for interval in self._store.steps.intervals())
         return Step(
             id=f"s{row.number}",
@@ -175,7 +177,7 @@ class ResultBuilder:
             author=row.author,
             parent=None if row.parent is None else f"s{row.parent}",
             time=_as_datetime(row.time),
-            uncertain=row.uncertain,
+            uncertain=is_uncertain,
             undone=is_undone,
             recording=is_recording,
             _changes=lambda: self.step_changes(row.number) if changes is None else changes,

@@ -3,7 +3,7 @@
 While a protected interval is open, snapshots record outside changes as they always do, knowing nothing of data. The
 protector catches up at each *boundary*: when any interval opens or closes, and before a checkpoint or a write. It
 compares the whole tree with that of the last boundary. If that tells more than the records since then do, it adds one
-record with all the changes, which *supersedes* them. So undo sees a move from `uploads/` to `src/` as one change.
+record for each interval, which *supersedes* them. So undo sees a move from `uploads/` to `src/` as one change.
 
 Events are made from the superseded records, and never from the protector's.
 """
@@ -15,6 +15,7 @@ import msgspec
 
 from treehold._errors import CorruptStoreError, DiskFullError
 from treehold._fs.protocol import FileSystem
+from treehold._git.state import GitState
 from treehold._objects.blobs import object_id
 from treehold._objects.diff import compose_deltas, diff_trees
 from treehold._objects.entry import Entry, ExclusionReason
@@ -31,7 +32,7 @@ from treehold._results.protection import Protection
 from treehold._snapshot.snapshotter import Snapshotter
 from treehold._store.codec import pack
 from treehold._store.store import Store
-from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
+from treehold._store.tables.records import RecordBody, RecordRow
 from treehold._store.tables.state import ProtectedState
 
 
@@ -100,7 +101,7 @@ class Protector:
         self._watches = None
 
     def record_changes(self) -> Entry:
-        """Give the newest open interval the changes since the last boundary, and return the whole tree.
+        """Give the open intervals their changes since the last boundary, and return the whole tree.
 
         Raises:
             CorruptStoreError: The state of the last boundary is damaged. It is dropped, so that the interval can end.
@@ -118,22 +119,31 @@ class Protector:
         new = self._scan(old, is_during_step=True)
         git = read_git_states(self._filesystem, store, old.git, old.git)
         recorder = self._snapshotter.recorder
-        record = recorder.build_record(old.tree, list(diff_trees(store.trees, old.tree, new.tree)))
+        deltas = list(diff_trees(store.trees, old.tree, new.tree))
+        # Snapshots have recorded the covered changes that belong to nobody, and such changes to data are not kept.
+        records = [record for record in recorder.build_records(old.tree, deltas) if record.interval]
         since = store.records.scan(old.sequence, backward=False)
-        partial_rows = [row for row in since if row.kind == RecordKind.OUTSIDE and row.interval]
+        partial_rows = [row for row in since if row.interval and not row.is_of_saved_files]
         with store.transaction():
-            if not self._says_the_same(partial_rows, None if record is None else record[1]):
+            if not self._says_the_same(partial_rows, [record.body for record in records]):
                 for row in partial_rows:
                     store.records.save(msgspec.structs.replace(row, is_superseded=True))
-                if record is not None:
-                    row, body = record
+                for row, body, _ in records:
                     row.has_data = True
                     store.records.add(row, self._without_false_arrivals(body, old, new))
-            git_record = recorder.build_record(old.tree, add_git_changes(store, old.git, git))
-            if git_record is not None:
-                store.records.add(*git_record)
+            self._record_git_changes(old, git)
             self._keep(msgspec.structs.replace(new, git=git))
         return new.tree
+
+    def _record_git_changes(self, old: ProtectedState, git: Mapping[str, GitState]) -> None:
+        """Give what has become of the repositories to the newest interval that may have run git, if any."""
+        intervals = [interval for interval in self._store.steps.intervals() if interval.may_run_anything]
+        if not intervals:
+            return
+        deltas = add_git_changes(self._store, intervals[-1].step, old.git, git)
+        record = self._snapshotter.recorder.record_of(intervals[-1], old.tree, deltas) if deltas else None
+        if record is not None:
+            self._store.records.add(record.row, record.body)
 
     def _without_false_arrivals(
         self, body: RecordBody, old: ProtectedState, new: ProtectedState
@@ -147,11 +157,11 @@ class Protector:
         ]
         return body._replace(brought_in=brought_in)
 
-    def _says_the_same(self, rows: list[RecordRow], body: RecordBody | None) -> bool:
-        """Return whether some records have the same net effect as one body."""
+    def _says_the_same(self, rows: list[RecordRow], bodies: list[RecordBody]) -> bool:
+        """Return whether some records have the same net effect as some bodies that share no path."""
         composed = compose_deltas(self._store.records.body(row.sequence).deltas for row in rows)
         net = {delta for delta in composed if delta.before != delta.after}
-        return net == set(() if body is None else body.deltas)
+        return net == {delta for body in bodies for delta in body.deltas}
 
     def _keep(self, state: ProtectedState) -> None:
         """Store the state of a boundary. A database transaction must be open."""

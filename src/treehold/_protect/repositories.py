@@ -26,12 +26,14 @@ def read_git_states(
     return states
 
 
-def add_git_changes(store: Store, old: Mapping[str, GitState], new: Mapping[str, GitState]) -> list[Delta]:
+def add_git_changes(
+    store: Store, step_number: int, old: Mapping[str, GitState], new: Mapping[str, GitState]
+) -> list[Delta]:
     """Add the changes between two states to the step that is recording.
 
     Return a delta for the `.git` of each repository that changed. By those, undo knows that the step did something.
     """
-    step = store.steps.get(store.steps.intervals()[-1].step)
+    step = store.steps.get(step_number)
     if step is None:
         return []
     deltas = []

@@ -1,12 +1,14 @@
-"""Turning the differences between two snapshots into a record of history, and deciding whose it is.
+"""Turning the differences between two snapshots into records of history.
 
 An *interval* is a stretch of time, such as the body of `Workspace.record`, whose outside changes belong to a step.
-Changes found while one is open go to the newest open interval, with the extra detail that undo needs. Other
-changes belong to nobody.
+`attribution.py` decides which open interval has each change. An interval's record has the extra detail that undo
+needs. Other changes belong to nobody.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._disk.ignore_rules import IgnoreStatus
@@ -16,11 +18,21 @@ from treehold._errors import TreeholdError
 from treehold._fs.capabilities import born_ns
 from treehold._fs.protocol import FileSystem
 from treehold._objects.diff import flatten
-from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind, Move, same_entry
+from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind, Move, kind_of, same_entry
 from treehold._paths.names import ROOT, enclosing, is_repository_name, is_within, parent, relocate, split
+from treehold._snapshot.attribution import share_out
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, Recording, RecordKind, RecordRow
 from treehold._store.tables.steps import Interval
+
+
+class NewRecord(NamedTuple):
+    """A record that is not in the store yet."""
+
+    row: RecordRow
+    body: RecordBody
+    interval: Interval | None
+    """The interval that it belongs to, if any."""
 
 
 class OutsideChangeRecorder:
@@ -38,37 +50,62 @@ class OutsideChangeRecorder:
         self._new_disk_cache = new_disk_cache
         self._recording = recording
 
-    def build_record(self, old_tree: Entry, deltas: list[Delta]) -> tuple[RecordRow, RecordBody] | None:
-        """Return the record for the deltas from `old_tree` to the disk, or None if there is nothing to record.
+    def build_records(self, old_tree: Entry, deltas: list[Delta]) -> list[NewRecord]:
+        """Return the records for the deltas from `old_tree` to the disk: one for each owner of some of them.
 
-        The caller adds it to the store.
+        The caller adds them to the store.
         """
         deltas = list(filter(_is_worth_recording, deltas))
         if not deltas:
-            return None
+            return []
         intervals = self._store.steps.intervals()
-        step = self._store.steps.get(intervals[-1].step) if intervals else None
+        placeholders = {path for each in intervals if each.evidence for path in each.evidence.placeholders}
+        if placeholders:
+            deltas = [
+                delta
+                for delta in deltas
+                if delta.path not in placeholders or not is_absent_or_empty(self._filesystem, delta.path)
+            ]
+            if not deltas:
+                return []
+
+        records = []
+        find_moves = functools.partial(_renames_by_identity, self._filesystem)
+        for interval, own_deltas, is_overlapping in share_out(deltas, intervals, find_moves):
+            if interval is None:
+                record = self._unowned_record(own_deltas)
+            else:
+                record = self.record_of(interval, old_tree, own_deltas, is_overlapping=is_overlapping)
+            if record is not None:
+                records.append(record)
+        return records
+
+    def record_of(
+        self, interval: Interval, old_tree: Entry, deltas: list[Delta], *, is_overlapping: bool = False
+    ) -> NewRecord | None:
+        """Return the record of some deltas that belong to an interval, or None if there is nothing to record."""
+        step = self._store.steps.get(interval.step)
         if step is None:
             return self._unowned_record(deltas)
 
-        interval = intervals[-1]
         # The interval's own saved files are recorded when it ends, by `record_saved_files`.
         deltas = [delta for delta in deltas if delta.path not in interval.saved]
         moves = _renames_by_identity(self._filesystem, deltas)
         deltas = _drop_uncovered_by_renames(deltas, moves)
         deltas = self._expand_newly_ignored(old_tree, deltas)
         body = RecordBody(deltas, moves, self._files_moved_in(deltas, moves, interval.began_ns))
+        has_died = not self._store.locks.is_claimed(interval.claim)
         row = RecordRow(
             RecordKind.OUTSIDE,
             step.number,
             step.author,
             changed=any(map(body.concerns_undo, deltas)),
+            uncertain=has_died or (interval.evidence is not None and interval.evidence.is_background),
+            overlapping=is_overlapping,
+            interval=interval.claim,
             recording=step.recording,
         )
-        row.interval = interval.claim
-        row.uncertain = not self._store.locks.is_claimed(interval.claim)  # its process has died
-        row.overlapping = any(other.step != step.number for other in intervals)
-        return row, body
+        return NewRecord(row, body, interval)
 
     def save_ignored_files(self, tree: Entry, paths: Iterable[str]) -> dict[str, Entry | None]:
         """Save those of these files that `tree` omits, so that an interval can tell what becomes of them.
@@ -118,17 +155,19 @@ class OutsideChangeRecorder:
                 step.author,
                 changed=True,
                 uncertain=uncertain,
+                interval=interval.claim,
+                is_of_saved_files=True,
                 recording=step.recording,
             )
             self._store.records.add(row, RecordBody(deltas, moves=[]))
 
-    def _unowned_record(self, deltas: list[Delta]) -> tuple[RecordRow, RecordBody] | None:
+    def _unowned_record(self, deltas: list[Delta]) -> NewRecord | None:
         """Return the record for changes that belong to no step. It says nothing of omitted entries."""
         changes = [delta for delta in deltas if delta.is_change]
         if not changes:
             return None
         row = RecordRow(RecordKind.OUTSIDE, step=None, author=None, changed=True, recording=self._recording)
-        return row, RecordBody(changes, moves=[])
+        return NewRecord(row, RecordBody(changes, moves=[]), interval=None)
 
     def _expand_newly_ignored(self, old_tree: Entry, deltas: list[Delta]) -> list[Delta]:
         """Replace the delta of each saved path that has become ignored with the real changes at and beneath it.
@@ -175,6 +214,18 @@ class OutsideChangeRecorder:
                 if is_untouched and 0 < born_ns(self._filesystem, path) < began_ns:
                     moved_in.append(path)
         return moved_in
+
+
+def is_absent_or_empty(filesystem: FileSystem, path: str) -> bool:
+    """Return whether there is nothing at a path but, at most, an empty directory or an empty file."""
+    try:
+        stat = filesystem.stat(path)
+        kind = kind_of(stat.mode)
+        if kind is Kind.DIRECTORY:
+            return not filesystem.scan(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return kind is Kind.FILE and stat.size == 0
 
 
 def _is_worth_recording(delta: Delta) -> bool:

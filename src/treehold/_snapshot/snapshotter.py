@@ -347,15 +347,15 @@ class Snapshotter:
             return now, []
 
         trees.buffer.wait()
-        record = self.recorder.build_record(latest, deltas)
+        records = self.recorder.build_records(latest, deltas)
         with self._store.transaction():
             trees.buffer.flush()
             self._store.state.update(latest=tree, ignored_sizes=ignored_sizes)
             self._store.state.touch(delta.path for delta in deltas)
-            if record is not None:
-                step = self._store.records.add(*record).step
-                if step is not None:
-                    self._store.steps.set_end_state(step, tree, now.heads)
+            for row, body, interval in records:
+                self._store.records.add(row, body)
+                if interval is not None:
+                    self._store.steps.set_end_state(interval.step, tree, interval.heads_after(now.heads))
         return now, deltas
 
     def record_outside_changes(self, disk: DiskCache) -> Snapshot:

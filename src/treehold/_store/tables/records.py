@@ -83,6 +83,8 @@ class RecordRow(msgspec.Struct):
     """For a recovery, the paths whose displaced content is kept only in the tree before its step."""
     has_data: bool = False
     """For an outside change, whether it was found by comparing trees that had the ignored data in them."""
+    is_of_saved_files: bool = False
+    """For an outside change, whether it tells of the ignored files that its interval saved by name."""
     is_superseded: bool = False
     """For an outside change, whether a later record that `has_data` tells of the same changes, and more."""
     time: float = msgspec.field(default_factory=time.time)

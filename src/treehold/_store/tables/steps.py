@@ -70,6 +70,26 @@ class StepRow(msgspec.Struct):
     """Given by `StepTable.add`. No number is given out twice."""
 
 
+class Evidence(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What an agent has said about the tool that runs during an interval. `_snapshot/attribution.py` weighs it."""
+
+    named: tuple[str, ...] = ()
+    """The paths that the tool's input names."""
+    changes_only_named: bool = False
+    """Whether the tool changes no other path."""
+    is_background: bool = False
+    """Whether the agent has moved on while the tool runs, so that a change may as well be somebody else's."""
+    may_call_treehold: bool = False
+    """Whether the tool may be served by treehold, so that an edit by any author is part of the interval's step."""
+    placeholders: tuple[str, ...] = ()
+    """The paths at which a sandbox may make or remove an empty entry, to mount something over it."""
+
+    @property
+    def may_run_anything(self) -> bool:
+        """Whether the tool is held responsible for what happens meanwhile to git, or through treehold."""
+        return not (self.changes_only_named or self.is_background)
+
+
 class Interval(msgspec.Struct):
     """A span of time in which a step is recording. It is stored only while it is open."""
 
@@ -83,7 +103,18 @@ class Interval(msgspec.Struct):
     """The omitted files whose changes it records all the same, as they were when it began."""
     is_protected: bool = False
     """Whether ignored data was saved before it began."""
+    evidence: Evidence | None = None
+    """None unless it is the time in which a hooked tool runs."""
     number: int = 0
+
+    @property
+    def may_run_anything(self) -> bool:
+        """Whether its step is held responsible for what happens meanwhile to git, or through treehold."""
+        return self.evidence is None or self.evidence.may_run_anything
+
+    def heads_after(self, now: Heads) -> Heads:
+        """Return the heads that count as its step's work, given those of the present."""
+        return now if self.may_run_anything else self.heads
 
 
 class StepTable:
@@ -177,6 +208,7 @@ class StepTable:
         step.unprotected = unprotected
         if uncertain:
             step.uncertain = True
+        heads = interval.heads_after(heads)
         for repository, head in heads.items():
             if repository in interval.heads and interval.heads[repository] != head:
                 step.head_moves[repository] = (interval.heads[repository], head)
