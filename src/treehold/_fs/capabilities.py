@@ -17,8 +17,11 @@ from treehold._fs.protocol import (
     FileSystemThatListsKinds,
     FileSystemThatListsNames,
     FileSystemThatRoutes,
+    FileSystemWithHostMounts,
     WatchableFileSystem,
 )
+from treehold._paths.layout import Layout
+from treehold._paths.names import join
 
 
 def is_watchable(filesystem: FileSystem) -> TypeGuard[WatchableFileSystem]:
@@ -54,6 +57,11 @@ def keeps_directories_open(filesystem: FileSystem) -> TypeGuard[FileSystemThatKe
 def is_on_disk(filesystem: FileSystem) -> TypeGuard[FileSystemOnDisk]:
     """Return whether a backend can ask a disk for birth times, and about its handling of modes."""
     return getattr(filesystem, "_born_ns", None) is not None
+
+
+def has_host_mounts(filesystem: FileSystem) -> TypeGuard[FileSystemWithHostMounts]:
+    """Return whether the operating system may have mounted other things in a backend's tree."""
+    return getattr(filesystem, "_host_mount_points", None) is not None
 
 
 def backend_at(filesystem: FileSystem, path: str) -> tuple[FileSystem, str]:
@@ -92,6 +100,25 @@ def host_roots(filesystem: FileSystem) -> tuple[str, ...]:
     if is_on_host(filesystem):
         return filesystem.host_roots
     return ()
+
+
+def host_mount_points(filesystem: FileSystem, layout: Layout) -> set[str]:
+    """Return the paths that the operating system has mounted something on, inside the layout's own mounts."""
+    found: set[str] = set()
+    for point in layout.mount_points:
+        backend, _ = backend_at(filesystem, point)
+        if has_host_mounts(backend):
+            paths = [join(point, inner_path) for inner_path in backend._host_mount_points()]
+            found.update(path for path in paths if path != point and layout.mount_of(path) == point)
+    return found
+
+
+def copy_ownership(filesystem: FileSystem, source: str, destination: str) -> None:
+    """Give a directory the owner and the extended attributes of another in its mount, if the backend has any."""
+    backend, inner_source = backend_at(filesystem, source)
+    _, inner_destination = backend_at(filesystem, destination)
+    if has_host_mounts(backend):
+        backend._copy_ownership(inner_source, inner_destination)
 
 
 def born_ns(filesystem: FileSystem, path: str) -> int:

@@ -111,6 +111,8 @@ class FileSystem(Protocol):
 
         Raises:
             FileExistsError: Something is at `destination` already.
+            OSError: With `EXDEV`, `source` is a directory that cannot be renamed, as on overlayfs. treehold then
+                moves its entries to a new directory, which must be one that can.
         """
 
     def exchange(self, first: str, second: str) -> None:
@@ -229,6 +231,29 @@ class FileSystemOnDisk(Protocol):
 
     def _dictates_modes(self, path: str) -> bool:
         """Return whether the disk that holds an entry may ignore the mode that is asked for."""
+
+
+Reader = Callable[[int, int], bytes]
+"""Takes an offset and a length, and returns those bytes of an open file."""
+
+
+class FileSystemWithHostMounts(Protocol):
+    """A backend in whose tree the operating system may have mounted other things, as it does in a container."""
+
+    def _host_mount_points(self) -> list[str]:
+        """Return the files and directories beneath the root that something is mounted on."""
+
+    def _overwrite(
+        self, path: str, chunks: Iterable[bytes], is_expected: Callable[[int, Reader], bool]
+    ) -> bool:
+        """Write over a file's content in place and sync it, or return False if `is_expected` refuses.
+
+        That is given the file's size, and a reader. From then until the write ends, other programs are kept out
+        of the file, as far as the system allows.
+        """
+
+    def _copy_ownership(self, source: str, destination: str) -> None:
+        """Give a directory the owner and the extended attributes of another, as far as that is permitted."""
 
 
 @runtime_checkable

@@ -8,13 +8,13 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from treehold._errors import UnsupportedError
 from treehold._fs.errors import os_error
-from treehold._fs.protocol import Feed, Notify, Stat
+from treehold._fs.protocol import Feed, Notify, Reader, Stat
 from treehold._paths.names import ROOT, parent
-from treehold._posix import filesystem_types
+from treehold._posix import filesystem_types, mount_table
 
 if sys.platform != "win32":
     from treehold._posix import syscalls
@@ -268,7 +268,7 @@ class LocalFileSystem:
         with contextlib.suppress(PermissionError), self._opened(path) as fd:
             syscalls.full_sync(fd)
 
-    # These four are optional abilities, which `_fs/protocol.py` declares.
+    # These are optional abilities, which `_fs/protocol.py` declares.
 
     def _kinds(self, path: str) -> dict[str, int]:
         """Return `S_IFREG`, `S_IFDIR`, `S_IFLNK` or 0 for each entry of a directory, by name."""
@@ -308,6 +308,24 @@ class LocalFileSystem:
         """Return whether the disk that holds an entry may ignore the mode that is asked for."""
         with self._opened(parent(path), os.O_DIRECTORY) as fd:
             return syscalls.filesystem_type(fd) in filesystem_types.MAY_IGNORE_MODES
+
+    def _host_mount_points(self) -> list[str]:
+        """Return the files and directories beneath the root that something is mounted on. Only Linux tells."""
+        return mount_table.mount_points_beneath(self.host_roots[0])
+
+    def _overwrite(
+        self, path: str, chunks: Iterable[bytes], is_expected: Callable[[int, Reader], bool]
+    ) -> bool:
+        """Write over a file's content in place and sync it, or return False if `is_expected` refuses."""
+        from treehold._posix.overwrite import overwrite
+
+        with self._in_parent(path) as (parent_fd, name):
+            return overwrite(parent_fd, name, chunks, is_expected)
+
+    def _copy_ownership(self, source: str, destination: str) -> None:
+        """Give a directory the owner and the extended attributes of another, as far as that is permitted."""
+        with self._opened(source) as source_fd, self._opened(destination) as destination_fd:
+            syscalls.copy_ownership(source_fd, destination_fd)
 
     def _set_root(self, fd: int) -> None:
         """Send later calls to an open directory. The caller still owns `fd`."""
