@@ -1,7 +1,8 @@
 """Checking that the root of each mount is still the directory that its history belongs to.
 
 A root that is missing or has been replaced, as by an unplugged disk, is *unavailable*. It is never taken for empty,
-which would record the deletion of every file in it.
+which would record the deletion of every file in it. Only while nothing has been recorded may another directory take
+its place unasked.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -31,15 +32,15 @@ class Root:
         self._location = locations[0] if locations else None
 
     def check(self) -> None:
-        """Raise `UnavailableError` if the root is missing or replaced. One that is new to the store is accepted."""
+        """Raise `UnavailableError` if the root is missing or replaced.
+
+        One that is new to the store is accepted, and so is a replacement while nothing has been recorded.
+        """
         known_identity = self._state.get().identity
         if known_identity is None:
             self.accept()
         elif self._attach(expected=known_identity) != known_identity:
-            raise UnavailableError(
-                f"{self._description} is not the directory that this history belongs to: it has been replaced.",
-                hint="Put the original back, or go on with this one: --accept-root, or accept_root().",
-            )
+            self._accept_unless_recorded()
 
     def accept(self) -> None:
         """Take whatever directory is there now as the root. The history stays."""
@@ -50,6 +51,19 @@ class Root:
                 self._store.sync_cursors.clear(self._point)
                 self._store.state.touch([self._point])
             self._state.update(identity=identity, location=self._location)
+
+    def _accept_unless_recorded(self) -> None:
+        """Take a replacement as the root, or raise if the store holds anything that belongs to the original."""
+        if not _has_recorded(self._store):
+            with self._store.transaction(durable=True):
+                # Another process may have recorded something meanwhile.
+                if not _has_recorded(self._store):
+                    self.accept()
+                    return
+        raise UnavailableError(
+            f"{self._description} is not the directory that this history belongs to: it has been replaced.",
+            hint="Put the original back, or go on with this one: --accept-root, or accept_root().",
+        )
 
     @property
     def _description(self) -> str:
@@ -115,6 +129,17 @@ class Roots:
             self._filesystem.unavailable = unavailable
         if len(unavailable) == len(self._roots):
             raise next(iter(unavailable.values()))
+
+
+def _has_recorded(store: Store) -> bool:
+    """Return whether a store has any history, a transaction or a batch in its journal."""
+    return bool(
+        store.checkpoints.count()
+        or store.steps.count()
+        or store.records.last_sequence()
+        or store.transactions.all()
+        or store.journal.phases()
+    )
 
 
 def mask_unavailable(
