@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import sys
+import tempfile
 
 import pytest
 
@@ -64,8 +64,9 @@ def test_the_socket_of_a_dead_listener_refuses_clients_and_is_replaced(listener)
         assert echo("socket", b"hello") == b"hello"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reach a directory through its descriptor")
-def test_the_path_may_be_longer_than_an_address(tmp_path):
+@pytest.mark.parametrize("temporary", ["/tmp", "/missing", "/" + "t" * 100, ""])
+def test_the_path_may_be_longer_than_an_address(tmp_path, monkeypatch, temporary):
+    monkeypatch.setenv("TMPDIR", temporary)
     directory = tmp_path / ("d" * 200)
     directory.mkdir()
     path = str(directory / "socket")
@@ -73,3 +74,11 @@ def test_the_path_may_be_longer_than_an_address(tmp_path):
         assert echo(path, b"hello") == b"hello"
         listener.unlink()
     assert os.listdir(directory) == []
+
+
+def test_a_long_path_leaves_nothing_in_the_temporary_directory(tmp_path, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
+        monkeypatch.setenv("TMPDIR", temporary)
+        with pytest.raises(FileNotFoundError):
+            connect(str(tmp_path / ("d" * 200) / "socket"))
+        assert os.listdir(temporary) == []

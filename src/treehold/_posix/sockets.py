@@ -78,15 +78,38 @@ def connect(path: str, *, timeout: float | None = None) -> Connection:
 def call_with_address(path: str, use_address: Callable[[str], None]) -> None:
     """Call a socket's `connect` or `bind` with an address that stands for a path.
 
-    On Linux the path may be of any length. Elsewhere a long one raises `OSError`. A process that is free to change
-    its current directory can avoid that, by going to the socket's directory and passing only the name.
+    The path may be of any length. A long one is reached through a short name for its directory.
     """
-    if sys.platform != "linux" or len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
+    if _fits(path):
         use_address(path)
-        return
+    elif sys.platform == "linux":
+        _call_through_descriptor(path, use_address)
+    else:
+        _call_through_symlink(path, use_address)
+
+
+def _fits(address: str) -> bool:
+    return len(os.fsencode(address)) <= _MAX_ADDRESS_BYTES
+
+
+def _call_through_descriptor(path: str, use_address: Callable[[str], None]) -> None:
     directory, name = os.path.split(path)
     directory_fd = os.open(directory, os.O_RDONLY)
     try:
         use_address(f"/proc/self/fd/{directory_fd}/{name}")
     finally:
         os.close(directory_fd)
+
+
+def _call_through_symlink(path: str, use_address: Callable[[str], None]) -> None:
+    """Use a link in the temporary directory, for the length of the call. No other user can guess or replace it."""
+    directory, name = os.path.split(os.path.abspath(path))
+    link_name = f"treehold-{os.urandom(8).hex()}"
+    link = os.path.join(os.environ.get("TMPDIR", ""), link_name)
+    if not os.path.isabs(link) or not os.path.isdir(os.path.dirname(link)) or not _fits(f"{link}/{name}"):
+        link = f"/tmp/{link_name}"
+    os.symlink(directory, link)
+    try:
+        use_address(f"{link}/{name}")
+    finally:
+        os.unlink(link)
