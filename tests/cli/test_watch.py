@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from treehold import Workspace, store_for
+from treehold._snapshot.watcher_ipc import ask_watcher
 
 from support.filesystems import Watched
 from support.processes import TREEHOLD, cli, cli_json
@@ -69,9 +70,39 @@ def test_an_interrupt_inside_a_window_exits_0_and_reports_the_batch(root):
         assert watcher.event()["closed"] == "interrupted"
 
 
+def test_it_is_ready_only_when_the_first_run_of_the_command_has_ended(root, tmp_path):
+    command = PausingCommand(tmp_path, "PAUSE")
+    ready_file = tmp_path / "ready"
+    with watching(root, "--exec", command.script, "--ready-file", ready_file, wait=False) as watcher:
+        command.wait()
+        assert not ready_file.exists()
+        command.resume()
+        assert watcher.event()["event"] == "ready"
+        make(root, {"a": b"1"})
+        assert command.wait() == ["a"]
+        assert ready_file.exists()
+
+
+def test_it_is_never_ready_if_it_is_stopped_during_the_first_run(root, tmp_path):
+    command = PausingCommand(tmp_path, "PAUSE")
+    with watching(root, "--exec", command.script, wait=False) as watcher:
+        command.wait()
+        assert watcher.stop() == 0
+        assert watcher.event() is None
+
+
+def test_it_answers_from_a_store_whose_path_is_too_long_for_a_socket(root, tmp_path, monkeypatch):
+    monkeypatch.setattr("treehold._snapshot.watcher_ipc._TIMEOUT_SECONDS", PATIENCE)
+    monkeypatch.setenv("TREEHOLD_HOME", str(tmp_path / "Application Support" / ("d" * 100)))
+    with watching(root) as watcher:
+        make(root, {"a": b"1"})
+        assert watcher.paths() == ["a"]
+        assert ask_watcher(str(store_for(root))) is not None
+
+
 def test_the_command_runs_again_for_an_edit_made_while_it_failed(root, tmp_path):
     command = PausingCommand(tmp_path, "PAUSE; exit 7")
-    with watching(root, "--exec", command.script) as watcher:
+    with watching(root, "--exec", command.script, wait=False) as watcher:
         assert command.wait() == []
         make(root, {"meanwhile": b"1"})
         command.resume()
@@ -83,10 +114,11 @@ def test_the_command_runs_again_for_an_edit_made_while_it_failed(root, tmp_path)
 def test_a_command_that_writes_the_same_output_again_does_not_loop(root, tmp_path):
     make(root, {"out": b"same\n"})
     command = PausingCommand(tmp_path, "rm out; PAUSE; echo same > out")
-    with watching(root, "--exec", command.script) as watcher:
+    with watching(root, "--exec", command.script, wait=False) as watcher:
         command.wait()
         cli(root, "checkpoint")  # so that the state in between has surely been seen
         command.resume()
+        assert watcher.event()["event"] == "ready"
         assert watcher.event()["event"] == "checkpoint"
         make(root, {"marker": b"1"})
         assert watcher.paths() == ["marker"]

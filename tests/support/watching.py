@@ -131,8 +131,8 @@ class Watcher:
 
 
 @contextlib.contextmanager
-def watching(root, *arguments):
-    """Run `treehold watch` during the block, which begins once it is ready."""
+def watching(root, *arguments, wait=True):
+    """Run `treehold watch` during the block, which begins once it is ready unless `wait` is False."""
     command = [*TREEHOLD, "-C", root, "watch", "--json", *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.PIPE)
     watcher = Watcher(process)
@@ -142,5 +142,6 @@ def watching(root, *arguments):
         process.wait()
 
     with in_background(watcher.read_output, stop=kill):
-        assert watcher.event()["event"] == "ready"
+        if wait:
+            assert watcher.event()["event"] == "ready"
         yield watcher

@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
@@ -68,7 +69,9 @@ _MIN_BURST_LIMIT_SECONDS = 1
 )
 @click.option("--clear", is_flag=True, help="Clear the screen before each burst, if it is a terminal.")
 @click.option(
-    "--ready-file", type=click.Path(dir_okay=False), help="Make this file once no edit can be missed."
+    "--ready-file",
+    type=click.Path(dir_okay=False),
+    help="Make this file once no edit can be missed. With --exec, that is when the first run has ended.",
 )
 @session_command()
 def command(
@@ -93,8 +96,8 @@ def command(
     with workspace.events(scope, debounce=window_seconds, glob=globs or None) as events:
         try:
             stopper.arm(events.close)
-            _announce_ready(session, workspace, ready_file)
-            for burst in _bursts(session, events, stopper, script, window_seconds):
+            on_ready = functools.partial(_announce_ready, session, workspace, ready_file)
+            for burst in _bursts(session, events, stopper, script, window_seconds, on_ready):
                 if clear and _has_changes(burst) and sys.stdout.isatty():
                     terminal.clear()
                 _print_burst(session, burst)
@@ -128,18 +131,28 @@ def _remove_ready_file(ready_file: str | None) -> None:
 
 
 def _bursts(
-    session: Session, events: Events, stopper: Stopper, script: str | None, window_seconds: float
+    session: Session,
+    events: Events,
+    stopper: Stopper,
+    script: str | None,
+    window_seconds: float,
+    on_ready: Callable[[], None],
 ) -> Iterator[list[_Event]]:
     """Yield each burst of events, until a signal ends the stream.
 
-    The script is run at the start, and after each burst that changed something.
+    The script is run at the start, and after each burst that changed something. `on_ready` is called when the
+    first run has ended, because an edit during a run is judged only by its net effect, and might go unreported.
     """
     should_run_script = True
+    is_ready = False
     while True:
         burst: list[_Event] = []
         if script is not None and should_run_script:
             _run_script(session, stopper, script)
             burst = _burst_during_script(events, stopper, window_seconds)
+        if not is_ready and not stopper.stop_requested.is_set():
+            on_ready()
+            is_ready = True
         if not burst:
             burst = _wait_for_burst(events)
         if not burst:
