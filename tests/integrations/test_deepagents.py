@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import mimetypes
 
 import pytest
 from deepagents import create_deep_agent
@@ -7,7 +8,7 @@ from deepagents.backends import FilesystemBackend
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 
-from treehold.integrations.deepagents import TreeholdBackend
+from treehold.integrations.deepagents import _MEDIA_SUFFIXES, TreeholdBackend
 from treehold.tools import Toolbox
 
 from support.trees import Link, contents, make, snapshot
@@ -73,6 +74,22 @@ def test_it_does_what_the_filesystem_backend_does(root, tmp_path, backend, call)
     ours, theirs = (getattr(each, call[0])(*call[1:]) for each in (backend, FilesystemBackend(other)))
     assert comparable(ours) == comparable(theirs)
     assert snapshot(root) == snapshot(other)
+
+
+def test_the_same_names_are_read_as_media(root, backend):
+    suffixes = {
+        *mimetypes.types_map,
+        *mimetypes.common_types,
+        *_MEDIA_SUFFIXES,
+        ".PNG",
+        ".m4a",
+        ".docx",
+        ".svg",
+    }
+    names = [f"{number}{suffix}" for number, suffix in enumerate(sorted(suffixes))] + [".png", "a.png.txt"]
+    make(root, dict.fromkeys(names, b"text"))
+    theirs = FilesystemBackend(root)
+    assert [name for name in names if backend.read(name).file_data != theirs.read(name).file_data] == []
 
 
 def test_grep_counts_lines_and_not_occurrences(root, backend):

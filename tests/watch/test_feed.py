@@ -2,6 +2,7 @@ import contextlib
 import errno
 import mmap
 import os
+import queue
 import random
 import shutil
 import subprocess
@@ -15,7 +16,14 @@ from treehold._posix.watchfiles_feed import WatchfilesFeed
 from support.filesystems import Watched, mounted
 from support.processes import start, wait
 from support.trees import commit_all, contents, effects, git, make, sh
-from support.watching import FaultyFeedFileSystem, assert_up_to_date, in_background, linux_only, next_event
+from support.watching import (
+    PATIENCE,
+    FaultyFeedFileSystem,
+    assert_up_to_date,
+    in_background,
+    linux_only,
+    next_event,
+)
 
 pytestmark = linux_only
 
@@ -258,6 +266,34 @@ def test_the_feed_of_other_systems_gives_hints(root):
         ws.checkpoint()
         assert "d" in filesystem.paths("scan")
         assert "inotify" in ws.status().mounts[0].walks_because
+
+
+def test_the_feed_of_other_systems_raises_if_it_cannot_start(root, monkeypatch):
+    monkeypatch.setattr("watchfiles.watch", fail(errno.EMFILE))
+    with pytest.raises(OSError) as raised:
+        WatchfilesFeed(str(root), print)
+    assert raised.value.errno == errno.EMFILE
+
+
+def test_the_feed_of_other_systems_starts_again_after_a_failure_and_logs_nothing(root, monkeypatch, caplog):
+    monkeypatch.setattr("treehold._posix.watchfiles_feed._RETRY_SECONDS", 0)
+    caplog.set_level("DEBUG", "watchfiles")
+    notices = queue.Queue()
+    failures = [RuntimeError("the library has failed")]
+
+    def notify(path, notice):
+        if failures:
+            raise failures.pop()
+        notices.put((path, notice))
+
+    with contextlib.closing(WatchfilesFeed(str(root), notify)) as feed:
+        feed.watch(".")
+        make(root, {"a": b"1"})
+        assert notices.get(timeout=PATIENCE) == (".", Notice.LOST)
+        make(root, {"b": b"1"})
+        while notices.get(timeout=PATIENCE) != ("b", Notice.CHANGED):
+            pass
+    assert caplog.records == []
 
 
 def test_a_backend_can_supply_a_feed():

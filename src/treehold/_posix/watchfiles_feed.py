@@ -1,6 +1,11 @@
 """The change feed for systems without inotify, built on the watchfiles library."""
 
+import logging
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+import watchfiles
 
 from treehold._fs.protocol import Notice, Notify
 from treehold._paths.names import ROOT, beneath_host, collapse, parent
@@ -9,6 +14,29 @@ _DEBOUNCE_MS = 10
 _STEP_MS = 10
 _NO_TIMEOUT = 0
 _RETRY_SECONDS = 1
+_THREAD_NAME = "treehold-hints"
+
+# watchfiles logs every change. If the program's log is a file in the tree, each line would cause another.
+logging.getLogger("watchfiles.main").addFilter(lambda _: threading.current_thread().name != _THREAD_NAME)
+
+
+class _StopEvent:
+    """The event that ends `watchfiles.watch`, which also tells when that has begun.
+
+    `watch` has no signal for its start. But it polls this event as it waits for changes, so by then it is watching.
+    """
+
+    def __init__(self, closed: threading.Event, on_start: Callable[[], None]) -> None:
+        self._closed = closed
+        self._on_start = on_start
+        self._has_started = False
+
+    def is_set(self) -> bool:
+        """Return whether the feed has been closed. The first call also calls `on_start`."""
+        if not self._has_started:
+            self._has_started = True
+            self._on_start()
+        return self._closed.is_set()
 
 
 class WatchfilesFeed:
@@ -20,23 +48,19 @@ class WatchfilesFeed:
     doubt: str | None = "only Linux's inotify promises to tell of every change"
 
     def __init__(self, host_root: str, notify: Notify) -> None:
-        # `watchfiles.watch` would start watching only at its first iteration, and we must know when it has.
-        from watchfiles._rust_notify import RustNotify
-
+        """Start watching, and return once changes are being received. Raise `OSError` if that cannot be done."""
         self._host_root = host_root
         self._notify = notify
         self._watched: set[str] = set()
         self._closed = threading.Event()
-        self._source = RustNotify(
-            [host_root],
-            debug=False,
-            force_polling=False,
-            poll_delay_ms=0,
-            recursive=True,
-            ignore_permission_denied=True,
-        )
-        self._reader = threading.Thread(target=self._read_until_closed, name="treehold-hints", daemon=True)
+        self._started: Future[None] = Future()
+        self._reader = threading.Thread(target=self._read_until_closed, name=_THREAD_NAME, daemon=True)
         self._reader.start()
+        try:
+            self._started.result()
+        except BaseException:
+            self._closed.set()
+            raise
 
     def watch(self, directory: str) -> None:
         """Start reporting changes to the entries of one directory."""
@@ -55,18 +79,37 @@ class WatchfilesFeed:
         self._reader.join()
 
     def _read_until_closed(self) -> None:
-        with self._source:
-            while not self._closed.is_set():
-                try:
-                    changes = self._source.watch(_DEBOUNCE_MS, _STEP_MS, _NO_TIMEOUT, self._closed)
-                except (OSError, RuntimeError):
-                    self._notify(ROOT, Notice.LOST)
-                    self._closed.wait(_RETRY_SECONDS)
-                    continue
-                if isinstance(changes, str):  # It says why the wait ended without changes.
-                    continue
-                for _, host_path in changes:
-                    self._report(host_path)
+        while not self._closed.is_set():
+            try:
+                self._read()
+            except Exception as error:
+                if not self._started.done():
+                    self._started.set_exception(error if isinstance(error, OSError) else OSError(str(error)))
+                    return
+                self._closed.wait(_RETRY_SECONDS)
+
+    def _read(self) -> None:
+        """Watch the tree until the feed is closed or the library fails."""
+        batches = watchfiles.watch(
+            self._host_root,
+            watch_filter=None,
+            debounce=_DEBOUNCE_MS,
+            step=_STEP_MS,
+            stop_event=_StopEvent(self._closed, self._on_start),
+            rust_timeout=_NO_TIMEOUT,
+            debug=False,
+            force_polling=False,
+            ignore_permission_denied=True,
+        )
+        for changes in batches:
+            for _, host_path in changes:
+                self._report(host_path)
+
+    def _on_start(self) -> None:
+        if self._started.done():
+            self._notify(ROOT, Notice.LOST)  # This is a fresh start after a failure.
+        else:
+            self._started.set_result(None)
 
     def _report(self, host_path: str) -> None:
         """Give notice of a change, if it is to an entry of a watched directory."""

@@ -3,6 +3,7 @@
 import base64
 import functools
 import itertools
+import posixpath
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
@@ -22,6 +23,11 @@ T = TypeVar("T")
 _TRANSFER_ERRORS = {"not_found": "file_not_found", "is_a_directory": "is_directory"}
 """The codes that deepagents has its own names for, in the response to an upload or a download."""
 _MIN_SEARCH_PAGE = 1000
+_IMAGE_SUFFIXES = {".gif", ".heic", ".heif", ".jpeg", ".jpg", ".png", ".webp"}
+_VIDEO_SUFFIXES = {".3gpp", ".avi", ".flv", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"}
+_AUDIO_SUFFIXES = {".aac", ".aiff", ".flac", ".mp3", ".ogg", ".wav"}
+_MEDIA_SUFFIXES = {*_IMAGE_SUFFIXES, *_VIDEO_SUFFIXES, *_AUDIO_SUFFIXES, ".pdf", ".ppt", ".pptx"}
+"""deepagents takes the content of these for Base64, whatever `encoding` says. It has no public list of them."""
 
 
 def _returning_errors_as(result_type: Callable[..., T]) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -61,9 +67,7 @@ class TreeholdBackend(protocol.BackendProtocol):
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
         """Read `limit` lines of a text file after the first `offset`, or all of a media file as Base64."""
         path = _workspace_path(file_path)
-        # The middleware decides by the file's name whether content is Base64, whatever `encoding` says.
-        # Only this private function of deepagents tells what it will decide.
-        if utils._get_backend_read_file_type(file_path) != "text":
+        if posixpath.splitext(path)[1].lower() in _MEDIA_SUFFIXES:
             content = base64.b64encode(self._files_to_read().read_bytes(path)).decode()
             return protocol.ReadResult(file_data={"content": content, "encoding": "base64"})
         text = self._files_to_read().read_text(path)
