@@ -1,7 +1,6 @@
 """Real SQLite databases go back with their side files, or not at all."""
 
 import contextlib
-import os
 import sqlite3
 import subprocess
 import sys
@@ -101,7 +100,7 @@ def test_restoring_a_checkpoint_removes_a_newer_log(root, ws):
     assert rows(root) == [(1,), (2,)]
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self"), reason="only Linux tells that a file is open")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open")
 def test_a_database_that_a_program_has_open_is_left(root, ws):
     make(root, {".gitignore": b"app.db*\n"})
     execute(root, "delete", FILL, crash=False)

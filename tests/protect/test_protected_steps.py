@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 import time
 
 import pytest
@@ -135,7 +136,7 @@ def test_a_file_that_has_changed_again_is_left_and_can_still_be_had(root, ws):
     assert (root / "uploads/p.jpg").read_bytes() == b"newer"
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self"), reason="only Linux tells that a file is open")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open")
 def test_a_file_that_is_open_for_writing_is_left_until_it_is_closed(root, ws):
     step = run(ws, root, "echo bad > uploads/p.jpg")
     with open(root / "uploads/p.jpg", "ab"):

@@ -28,6 +28,7 @@ from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import make_plan
 from treehold._policy.authorizer import Authorizer
 from treehold._posix.filesystem import LocalFileSystem
+from treehold._posix.identity import is_same_entry
 from treehold._snapshot.snapshotter import Snapshotter
 from treehold._store.store import Store
 from treehold._store.tables.transactions import CheckoutRow
@@ -95,7 +96,9 @@ class Checkout:
         """
         with contextlib.suppress(OSError):
             if stat.S_ISDIR(os.lstat(self.directory).st_mode):
-                return self.filesystem.attach(None)
+                found = self.filesystem.attach(None)
+                known = self.row.identity
+                return known if known and is_same_entry(known, found) else found
         return None
 
     def save(self, **fields: object) -> None:

@@ -21,6 +21,7 @@ from treehold import (
 from treehold._cli import exit_status, report, terminal
 from treehold._cli.progress import ProgressBar
 from treehold._config import DEFAULTS, FILE_NAME, Config, read_config
+from treehold._real_path import real_path
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -164,7 +165,7 @@ class Session:
 
         if self.directory is None:
             self.root = nearest_root(self._current_directory)
-        if self.root in roots_needing_force() and not self.force:
+        if real_path(self.root) in roots_needing_force() and not self.force:
             raise TreeholdError(
                 f"{self.root} is your home directory or /, and saving all of it is rarely what is meant.",
                 hint="Go to a project, name one with -C DIR, or pass --force.",
@@ -200,7 +201,7 @@ class Session:
 
 def roots_needing_force() -> tuple[str, str]:
     """Return `/` and the home directory, which are too large to be a root unless the user insists."""
-    return "/", os.path.realpath(os.path.expanduser("~"))
+    return "/", real_path(os.path.expanduser("~"))
 
 
 def nearest_root(start: str) -> str:

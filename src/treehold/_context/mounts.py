@@ -20,7 +20,8 @@ from treehold._paths.names import (
     parts,
 )
 from treehold._posix.filesystem import LocalFileSystem
-from treehold._store.location import default_store, stores_directory
+from treehold._real_path import real_path
+from treehold._store.location import default_store, find_store, stores_directory
 
 IN_MEMORY = ":memory:"
 
@@ -81,16 +82,12 @@ def store_directory(store: PathArgument | None, table: Mapping[str, ResolvedMoun
     """Return the directory of a workspace's store, or None for a store in memory."""
     roots = _real_roots(table)
     if store is None:
-        if not roots:
-            return None
-        # This text is hashed into the store's name, so its form must never change.
-        other_mounts = "" if table.keys() == {ROOT} else repr((sorted(table), roots))
-        return default_store(next(iter(roots.values())), other_mounts)
+        return _default_store_directory(table) if roots else None
     if not isinstance(store, str | os.PathLike) or store == "":
         raise InvalidArgumentError(f"store must be a directory or {IN_MEMORY!r}, not {store!r}.")
     if store == IN_MEMORY:
         return None
-    directory = os.path.realpath(store)
+    directory = real_path(store)
     if any(beneath_host(root, directory) is not None for root in roots.values()):
         raise InvalidArgumentError("the store needs a directory of its own, not the root or one above it.")
     return directory
@@ -140,6 +137,29 @@ def _real_roots(table: Mapping[str, ResolvedMount]) -> dict[str, str]:
     return {point: spellings[0] for point, spellings in roots.items() if spellings}
 
 
+def _default_store_directory(table: Mapping[str, ResolvedMount]) -> str:
+    """Return where the store of some mounts is kept. At least one is a directory on this machine."""
+    roots = _real_roots(table)
+    typed_roots = {point: _as_typed(host_roots(table[point].backend)) for point in roots}
+    if table.keys() == {ROOT}:
+        return find_store(typed_roots[ROOT])
+
+    def named_for(spelled: dict[str, str]) -> str:
+        # This text is hashed into the store's name, so its form must never change.
+        return default_store(next(iter(spelled.values())), repr((sorted(table), spelled)))
+
+    # Release 0.1 named a store for its roots in the case in which they were typed.
+    as_typed = named_for(typed_roots)
+    return as_typed if os.path.exists(as_typed) else named_for(roots)
+
+
+def _as_typed(spellings: tuple[str, ...]) -> str:
+    """Return the real path of a backend's root in the case in which it was given, from its `host_roots`."""
+    typed = os.path.realpath(spellings[-1])
+    is_respelled = typed != spellings[0] and real_path(typed) == spellings[0]
+    return typed if is_respelled else spellings[0]
+
+
 def _hidden_directories(
     roots: Mapping[str, str], points: Collection[str], store: str | None
 ) -> dict[str, str | None]:
@@ -150,7 +170,7 @@ def _hidden_directories(
     if not roots:
         return {}
     candidates: list[tuple[str, str | None]] = [
-        (os.path.realpath(directory), None) for directory in (store, stores_directory()) if directory
+        (real_path(directory), None) for directory in (store, stores_directory()) if directory
     ]
     candidates += [(root, point) for point, root in roots.items()]
 

@@ -11,6 +11,7 @@ from treehold._errors import InvalidArgumentError, InvalidPathError, LimitError,
 from treehold._objects.blobs import CHUNK_SIZE
 from treehold._objects.entry import LINK_MODE, Kind
 from treehold._paths.names import ROOT, PathArgument, collapse, parent, self_and_ancestors
+from treehold._posix import drive_cache
 from treehold._results.skipped import Reason, Skipped, as_skipped
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ class Archive:
                 self._write_tar(output)
                 output.flush()
                 os.fsync(output.fileno())
+                drive_cache.flush(output.fileno())
             os.replace(partial, file)
             on_failure.pop_all()
 

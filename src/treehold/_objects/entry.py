@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from treehold._posix.identity import is_same_entry
+
 
 class Kind(StrEnum):
     """The type of an entry in a directory."""
@@ -198,7 +200,7 @@ class Delta(NamedTuple):
         if not (before.is_directory and before.identity and after.identity):
             return False
         # A guessed identity includes the mtime, so it can change while the directory stays the same one.
-        return before.identity != after.identity and not before.identity.endswith("?")
+        return not is_same_entry(before.identity, after.identity) and not before.identity.endswith("?")
 
     @property
     def is_replaced_by_omitted(self) -> bool:

@@ -16,6 +16,7 @@ from treehold._paths.names import (
     self_and_ancestors,
     split,
 )
+from treehold._real_path import real_path
 
 MAX_PATH = 16_384
 
@@ -122,11 +123,11 @@ class Layout:
             )
 
     def _resolve_host_path(self, text: str) -> str:
-        """Return the workspace path of a host path, which may reach its mount through a symlink."""
+        """Return the workspace path of a host path, which may reach its mount through a symlink or in another case."""
         found = self.from_host(os.path.normpath(text))
         if found is None:
             directory, name = os.path.split(text)
-            found = self.from_host(os.path.join(os.path.realpath(directory), name))
+            found = self.from_host(os.path.join(real_path(directory), name))
         if found is None:
             raise InvalidPathError("this host path is not under the workspace's root.", path=text)
         return found

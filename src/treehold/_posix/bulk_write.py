@@ -3,12 +3,13 @@
 import contextlib
 import errno
 import os
+import stat
 import threading
 from collections.abc import Iterator
 
 from treehold._fs.capabilities import backend_at
 from treehold._fs.protocol import FileSystem, Stat
-from treehold._posix import syscalls
+from treehold._posix import drive_cache, syscalls
 from treehold._posix.filesystem import LocalFileSystem
 
 _NO_REFLINK_ERRNOS = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EXDEV, errno.EINVAL, errno.ENOTTY, errno.ENOSYS)
@@ -52,10 +53,14 @@ class Cloner:
 
 @contextlib.contextmanager
 def sync_on_exit(directory: str) -> Iterator[None]:
-    """Make all that a `with` block writes to a directory's disk durable when the block ends without an error.
+    """Make all that a `with` block writes beneath a directory durable when the block ends without an error.
 
-    A thread keeps syncing meanwhile, so that little is left to wait for at the end.
+    Where the whole disk can be synced, a thread keeps doing so meanwhile, so that little is left for the end.
     """
+    if not syscalls.can_sync_disk():
+        yield
+        _sync_each_entry(directory)
+        return
     with contextlib.ExitStack() as cleanup:
         # A failure is reported once for each descriptor, so the final sync has one of its own.
         final_fd = os.open(directory, os.O_RDONLY)
@@ -72,6 +77,28 @@ def sync_on_exit(directory: str) -> Iterator[None]:
         thread.start()
         yield
         syscalls.sync_disk(final_fd)
+
+
+def _sync_each_entry(top: str) -> None:
+    """Sync every file and directory beneath a directory, itself, and its name."""
+    with drive_cache.flush_once():
+        for _, _, names, directory_fd in os.fwalk(top):
+            for name in names:
+                if stat.S_ISREG(os.lstat(name, dir_fd=directory_fd).st_mode):
+                    _sync_entry(name, directory_fd)
+            syscalls.full_sync(directory_fd)
+        _sync_entry(os.path.join(top, os.pardir), None)
+
+
+def _sync_entry(name: str, directory_fd: int | None) -> None:
+    try:
+        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory_fd)
+    except PermissionError:
+        return  # `LocalFileSystem` syncs an entry when it makes it unreadable.
+    try:
+        syscalls.full_sync(fd)
+    finally:
+        os.close(fd)
 
 
 def _sync_until(done: threading.Event, fd: int) -> None:

@@ -15,6 +15,8 @@ from treehold._fs.errors import os_error
 from treehold._fs.protocol import Feed, Notify, Reader, Stat
 from treehold._paths.names import ROOT, parent
 from treehold._posix import filesystem_types, mount_table
+from treehold._posix.identity import is_same_entry
+from treehold._real_path import real_path
 
 if sys.platform != "win32":
     from treehold._posix import syscalls
@@ -56,8 +58,11 @@ class LocalFileSystem:
                 hint="Run it under WSL. Workspace() in memory works here.",
             )
         self._root_path = os.path.abspath(root)
-        self.host_roots = tuple(dict.fromkeys([os.path.realpath(root), self._root_path]))
-        """The real path of the root, and then the absolute path as it was given, if that differs."""
+        self.host_roots = tuple(dict.fromkeys([real_path(root), os.path.realpath(root), self._root_path]))
+        """The real path of the root as the disk spells it, and then those of its paths as given that differ."""
+        if self._root_path == os.path.realpath(root):
+            # A FUSE disk can give each spelling of a path an inode number of its own.
+            self._root_path = self.host_roots[0]
         self._root_fd = -1
         self._working_directory = _WorkingDirectory()
         self._attach_lock = threading.Lock()
@@ -73,6 +78,8 @@ class LocalFileSystem:
         fd = os.open(self._root_path, _TRAVERSE_FLAGS)
         try:
             identity = syscalls.identify(fd, "")
+            if expected is not None and self._is_same_root(expected, identity):
+                identity = expected
             if expected is None or expected == identity:
                 self._set_root(fd)
             return identity
@@ -326,6 +333,13 @@ class LocalFileSystem:
         """Give a directory the owner and the extended attributes of another, as far as that is permitted."""
         with self._opened(source) as source_fd, self._opened(destination) as destination_fd:
             syscalls.copy_ownership(source_fd, destination_fd)
+
+    def _is_same_root(self, expected: str, found: str) -> bool:
+        """Return whether the directory that has the identity `found` now is the one that had `expected`."""
+        if expected == found:
+            return True
+        # The top directories of all disks share one inode number, so only the exact birth time tells them apart.
+        return is_same_entry(expected, found) and not os.path.ismount(self.host_roots[0])
 
     def _set_root(self, fd: int) -> None:
         """Send later calls to an open directory. The caller still owns `fd`."""

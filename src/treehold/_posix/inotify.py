@@ -9,6 +9,7 @@ import errno
 import os
 import re
 import select
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from treehold._fs.protocol import Notice, Notify
 from treehold._paths.names import ROOT, beneath_host, is_temporary_name, join
 from treehold._posix import filesystem_types, syscalls
 from treehold._posix.short_lived_names import ShortLivedNames
+
+assert sys.platform == "linux"  # This also tells a type checker for another system to skip the rest.
 
 # These are plain integers, because testing each event against an enum member is slow.
 _MODIFY = int(flags.MODIFY)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import TextIO
@@ -45,10 +46,7 @@ class SignalForwarder:
         self._child = child
         for number in self._early_signals:
             child.send_signal(number)
-        if hasattr(signal, "sigwaitinfo") and not _is_ignored(signal.SIGINT):
-            return_code = _wait_forwarding_interrupts(child)
-        else:
-            return_code = child.wait()
+        return_code = child.wait() if _is_ignored(signal.SIGINT) else _wait_forwarding_interrupts(child)
         if return_code < 0:
             return _KILLED_BY_SIGNAL + abs(return_code)
         return return_code
@@ -66,8 +64,10 @@ class SignalForwarder:
 def _wait_forwarding_interrupts(child: "subprocess.Popen[bytes]") -> int:
     """Wait for a child, and forward each SIGINT that came from a process and not from the terminal.
 
-    Linux says who sent a signal, which tells Ctrl+C from `kill -INT` exactly.
+    Linux says who sent a signal, which tells Ctrl+C from `kill -INT` exactly. Elsewhere this only waits.
     """
+    if sys.platform != "linux":
+        return child.wait()
     awaited = {signal.SIGINT, signal.SIGCHLD}
     previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:

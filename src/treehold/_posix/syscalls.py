@@ -13,7 +13,7 @@ import struct
 import sys
 
 from treehold._fs.errors import os_error
-from treehold._posix import filesystem_types
+from treehold._posix import drive_cache, filesystem_types
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _IS_MACOS = sys.platform == "darwin"
@@ -123,7 +123,7 @@ def identify(directory_fd: int, name: str) -> str:
     The device is left out, because its number can change at a reboot.
     """
     found = _lstat(directory_fd, name)
-    birth_ns = born_ns(directory_fd, name)
+    birth_ns = _reported_birth_ns(directory_fd, name)
     if name and not birth_ns:
         # The mtime is the next best thing that a rename keeps. The `?` says that it can change.
         return f"{found.st_ino}:{found.st_mtime_ns}?"
@@ -132,6 +132,15 @@ def identify(directory_fd: int, name: str) -> str:
 
 def born_ns(directory_fd: int, name: str) -> int:
     """Return when an entry was made, or 0 if the disk does not say. An empty name means the directory."""
+    if sys.platform == "darwin":
+        found = _lstat(directory_fd, name)
+        # Setting an earlier mtime, as `tar x` and `cp -p` do, lowers the birth time to it. The true one is lost.
+        if found.st_birthtime == found.st_mtime:
+            return 0
+    return _reported_birth_ns(directory_fd, name)
+
+
+def _reported_birth_ns(directory_fd: int, name: str) -> int:
     if not hasattr(_libc, "statx"):
         return int(getattr(_lstat(directory_fd, name), "st_birthtime", 0) * 1e9)
     buffer = ctypes.create_string_buffer(_RESULT_BUFFER_SIZE)
@@ -154,23 +163,22 @@ def _lstat(directory_fd: int, name: str) -> os.stat_result:
 
 def full_sync(fd: int) -> None:
     """Make an open file or directory durable. Do nothing on a disk that cannot sync."""
-    if sys.platform == "darwin":
-        # There, `fsync` leaves the data in the drive's own cache.
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
-            return
     try:
         os.fsync(fd)
     except OSError as error:
         if error.errno not in _UNSUPPORTED_ERRNOS:
             raise
+    drive_cache.flush(fd)
+
+
+def can_sync_disk() -> bool:
+    """Return whether `sync_disk` works here. macOS has only `sync`, which takes every disk and may not wait."""
+    return hasattr(_libc, "syncfs")
 
 
 def sync_disk(fd: int) -> None:
     """Make everything on the disk that holds `fd` durable."""
-    if not hasattr(_libc, "syncfs"):
-        os.sync()
-    elif _libc.syncfs(fd):
+    if _libc.syncfs(fd):
         raise os_error(ctypes.get_errno())
 
 

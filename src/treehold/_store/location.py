@@ -6,6 +6,8 @@ from pathlib import Path
 
 from blake3 import blake3
 
+from treehold._real_path import has_other_spellings, real_path
+
 _MAX_NAME_LENGTH = 40
 _DIGEST_LENGTH = 16
 
@@ -21,16 +23,14 @@ def stores_directory() -> str:
 
 
 def default_store(root: str, mounts: str = "") -> str:
-    """Return the directory of a root's store, which is named for the root and a hash of its path.
+    """Return the directory that is named for a root and a hash of its path, exactly as that is spelled.
 
     Args:
         root: The real path of the root, with no links in it.
         mounts: Text that identifies the workspace's other mounts. Each value gives another store.
     """
-    safe_name = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(root))
-    name = safe_name[:_MAX_NAME_LENGTH].lstrip(".") or "root"
     digest = blake3(os.fsencode(root + mounts)).hexdigest()[:_DIGEST_LENGTH]
-    return os.path.join(stores_directory(), f"{name}-{digest}")
+    return os.path.join(stores_directory(), f"{_store_name(root)}-{digest}")
 
 
 def store_for(root: str | os.PathLike[str]) -> Path:
@@ -39,6 +39,60 @@ def store_for(root: str | os.PathLike[str]) -> Path:
     The store need not exist, and nothing is created.
 
     Args:
-        root: The workspace's directory. Links in the path are resolved.
+        root: The workspace's directory. Links in the path are resolved. On a disk that ignores case, so is its case.
     """
-    return Path(default_store(os.path.realpath(root)))
+    return Path(find_store(os.path.realpath(root)))
+
+
+def find_store(typed_root: str) -> str:
+    """Return the directory of the store of one root, given its path with no links in it.
+
+    A new store is named for the disk's own spelling of the path. Release 0.1 named it for the spelling that was
+    typed, and such a store stays in use.
+    """
+    as_typed = default_store(typed_root)
+    if os.path.exists(as_typed) or not has_other_spellings(typed_root):
+        return as_typed
+    root = real_path(typed_root)
+    as_listed = default_store(root)
+    if os.path.exists(as_listed):
+        return as_listed
+    return _store_under_another_spelling(root) or as_listed
+
+
+def _store_name(root: str) -> str:
+    safe_name = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(root))
+    return safe_name[:_MAX_NAME_LENGTH].lstrip(".") or "root"
+
+
+def _store_under_another_spelling(root: str) -> str | None:
+    """Return a store that has a root's name in any case, and says that it belongs to that root alone."""
+    try:
+        names = sorted(os.listdir(stores_directory()))
+    except OSError:
+        return None
+    wanted = _store_name(root).lower()
+    for name in names:
+        if name.rpartition("-")[0].lower() == wanted:
+            directory = os.path.join(stores_directory(), name)
+            if _sole_root_of(directory) == root:
+                return directory
+    return None
+
+
+def _sole_root_of(directory: str) -> str | None:
+    """Return the real path of a store's root, or None if the store has other mounts or cannot be read."""
+    # These imports are too slow for the hook client, which seldom gets here.
+    import contextlib
+
+    from treehold._errors import TreeholdError
+    from treehold._paths.names import ROOT
+    from treehold._store.database import FILE_NAME
+    from treehold._store.store import Store
+
+    if os.path.exists(os.path.join(directory, FILE_NAME)):
+        with contextlib.suppress(TreeholdError), contextlib.closing(Store(directory)) as store:
+            state = store.state.get()
+            if state.points == (ROOT,) and state.location is not None:
+                return real_path(state.location)
+    return None

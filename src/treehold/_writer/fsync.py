@@ -1,10 +1,12 @@
 """Making written files and directories durable."""
 
+import contextvars
 from collections.abc import Collection
 
 from treehold._fs.errors import GONE_ERRNOS
 from treehold._fs.protocol import FileSystem
 from treehold._paths.names import ROOT
+from treehold._posix import drive_cache
 
 _SYNC_THREADS = 8
 _MIN_PATHS_FOR_THREADS = 2 * _SYNC_THREADS
@@ -13,8 +15,14 @@ _MIN_PATHS_FOR_THREADS = 2 * _SYNC_THREADS
 def sync_all(filesystem: FileSystem, paths: Collection[str]) -> None:
     """Sync files and directories. A path that no longer exists is skipped, unless it is the root.
 
-    Many paths are synced from several threads, because a disk commits all the syncs that are waiting at once.
+    On macOS the drive's own cache is flushed once, after all of them.
     """
+    with drive_cache.flush_once():
+        _sync_each(filesystem, paths)
+
+
+def _sync_each(filesystem: FileSystem, paths: Collection[str]) -> None:
+    """Sync each path. Many are synced from several threads, because a disk commits all waiting syncs at once."""
 
     def sync_in_order(share: list[str]) -> None:
         for path in share:
@@ -33,4 +41,6 @@ def sync_all(filesystem: FileSystem, paths: Collection[str]) -> None:
 
     shares = [ordered[start::_SYNC_THREADS] for start in range(_SYNC_THREADS)]
     with ThreadPoolExecutor(_SYNC_THREADS, thread_name_prefix="treehold-sync") as pool:
-        list(pool.map(sync_in_order, shares))  # Taking the results raises the first error.
+        futures = [pool.submit(contextvars.copy_context().run, sync_in_order, share) for share in shares]
+        for future in futures:
+            future.result()  # This raises the share's error.

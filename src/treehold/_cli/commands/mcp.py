@@ -7,6 +7,7 @@ import click
 from treehold import TreeholdError
 from treehold._cli import terminal
 from treehold._cli.session import Session, roots_needing_force
+from treehold._real_path import real_path
 
 
 @click.command("mcp")
@@ -67,7 +68,7 @@ def _resolve_roots(session: Session, directories: tuple[str, ...], *, skip_missi
     if missing and (not skip_missing or missing == roots):
         raise TreeholdError("there is no such directory.", path=missing[0])
     if not session.force:
-        refused = set(roots) & set(roots_needing_force())
+        refused = set(map(real_path, roots)) & set(roots_needing_force())
         if refused:
             raise TreeholdError(
                 f"{refused.pop()} is your home directory or /.", hint="Name a project, or pass --force."

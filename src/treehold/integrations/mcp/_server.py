@@ -15,6 +15,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from treehold import Progress, TreeholdError
+from treehold._real_path import real_path
 from treehold.integrations.mcp._compat import CompatTools
 from treehold.integrations.mcp._directories import Directories, Settings
 from treehold.tools import ToolResult
@@ -184,7 +185,7 @@ class _Handlers:
         directories = [path for path in paths if os.path.isdir(path)]
         if not directories:
             return
-        accepted = [path for path in directories if os.path.realpath(path) not in self._refused_roots]
+        accepted = [path for path in directories if real_path(path) not in self._refused_roots]
         try:
             await asyncio.to_thread(self._directories.allow, accepted)
         except TreeholdError:
