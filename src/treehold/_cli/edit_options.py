@@ -21,10 +21,11 @@ reverting_command = session_command(
 """`session_command` for `undo`, `redo` and `restore`, whose `--force` has a second meaning."""
 
 _NOTE_TEXTS = {
-    NoteKind.INEXACT_MATCH: "matched only by forgiving whitespace",
+    NoteKind.INEXACT_MATCH: "matched only by forgiving whitespace or punctuation",
     NoteKind.SHORT_HUNK: "the patch ends early, and may have been cut off",
     NoteKind.GUESSED_ENCODING: "written as {encoding}, which is a guess",
     NoteKind.HARD_LINK_SPLIT: "split from its other hard links",
+    NoteKind.LITERAL_DOLLAR: r"{detail} written as it stands (a group is \1 or \g<name>)",
 }
 
 
@@ -69,7 +70,10 @@ def print_applied(session: Session, result: Applied, title: str, *, dry_run: boo
 
 def _note_lines(note: Note, root: str) -> Iterator[terminal.Line]:
     if note.kind is not NoteKind.GIT_CHANGED:
-        yield f"  {_NOTE_TEXTS[note.kind].format(encoding=note.encoding)}: {note.path}", "dim"
+        yield (
+            f"  {_NOTE_TEXTS[note.kind].format(encoding=note.encoding, detail=note.detail)}: {note.path}",
+            "dim",
+        )
         return
     where = "" if note.path == "." else f" in {note.path}"
     yield f"Undo changes only working files, and the step also {note.detail}{where}.", "yellow"

@@ -10,7 +10,7 @@ from treehold._paths.glob import GlobSelection, State
 from treehold._paths.names import PathArgument, join, relocate
 from treehold._policy.authorizer import Authorizer
 from treehold._policy.requests import Operation
-from treehold._results.skipped import Reason
+from treehold._results.skipped import Note, NoteKind, Reason
 from treehold._search.sources import INTERNAL_REASONS, Child, EntrySource
 from treehold._search.walk import DirectoryFilter, Found, Gap, Walker
 from treehold._text.document import Document, Splice
@@ -39,6 +39,7 @@ def replace_across(
     `editor.skipped`. With an `encoding`, a file is binary only if it does not decode in that.
     """
     compiled = Pattern(pattern, is_regex=regex, ignore_case=ignore_case)
+    dollar_reference = compiled.dollar_reference_in(replacement)
     include_globs = GlobSelection(include, for_contents=True)
     exclude_globs = GlobSelection(exclude, for_contents=True)
     with editor.at(root, None, follow=True, writing=False) as real_root:
@@ -75,6 +76,8 @@ def replace_across(
                 for start, end, new in compiled.splices(document.text, replacement)
             )
             write_document(editor, path, document, document.spliced(splices))
+            if dollar_reference is not None:
+                editor.notes.append(Note(path, NoteKind.LITERAL_DOLLAR, detail=dollar_reference))
 
 
 def _peek_document(editor: Editor, path: str, entry: Entry, encoding: str | None) -> Document | Reason | None:

@@ -92,7 +92,7 @@ class NoteKind(StrEnum):
     """What a `Note` is about."""
 
     INEXACT_MATCH = "inexact_match"
-    """The text was found only by forgiving indentation or trailing whitespace."""
+    """The text was found only by forgiving indentation, trailing whitespace or, in a patch, punctuation."""
     SHORT_HUNK = "short_hunk"
     """The patch ended before the lines that its last hunk announced, so it may have been cut off."""
     GUESSED_ENCODING = "guessed_encoding"
@@ -101,6 +101,8 @@ class NoteKind(StrEnum):
     """The file had other hard links. They keep its old content."""
     GIT_CHANGED = "git_changed"
     """A step that was undone also changed this repository's branches, stashes or index, which stay as they are."""
+    LITERAL_DOLLAR = "literal_dollar"
+    r"""A regex replacement wrote text such as `$1` as it stands. A group is written `\1` or `\g<name>`."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Note:
     encoding: str | None = None
     """For `GUESSED_ENCODING`, the name of the encoding."""
     detail: str | None = None
-    """For `GIT_CHANGED`, what the step did, in words."""
+    """For `GIT_CHANGED`, what the step did, in words. For `LITERAL_DOLLAR`, the text, such as `$1`."""
     commands: tuple[str, ...] = ()
     """For `GIT_CHANGED`, the shell commands that put that back, if they are run in order from the root."""
 

@@ -19,6 +19,8 @@ MAX_PATTERN = 20_000
 _MAX_REPEATED = 200_000
 _TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(?P<count>\d{1,12})(?:,\d*)?\}|."
 """An escape, a bracket expression, a counted repeat, or any other character."""
+_DOLLAR_REFERENCE = r"\$(?:(\d)|\{(\w+)\}|<(\w+)>|([^\W\d]\w*))"
+"""How ripgrep, Perl and JavaScript refer to a group in a replacement."""
 
 
 class Pattern:
@@ -53,6 +55,17 @@ class Pattern:
             raise  # These are not about the template, and the next clause must not take them.
         except (regex.error, IndexError, ValueError, OverflowError) as error:
             raise InvalidArgumentError(f"the replacement is not a valid template: {error}.") from None
+
+    def dollar_reference_in(self, replacement: str) -> str | None:
+        """Return the first text such as `$1` in a template that names one of the pattern's groups."""
+        if not self._is_regex or self._compiled is None:
+            return None
+        numbers = map(str, range(1, self._compiled.groups + 1))
+        groups = {*numbers, *self._compiled.groupindex}
+        for reference in re.finditer(_DOLLAR_REFERENCE, replacement):
+            if not groups.isdisjoint(reference.groups()):
+                return reference[0]
+        return None
 
     def spans(self, text: str, seconds: float) -> Iterator[tuple[int, int]]:
         """Yield the start and end of each match. Raise `LimitError` if that takes over `seconds`."""
