@@ -5,8 +5,11 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from faults.calls import Disk
+from faults.recording import RecordingTrial
+from faults.trial import Trial
 
 from treehold import Edit
 
@@ -63,6 +66,7 @@ class Scenario:
     tree: dict = field(default_factory=TREE.copy)
     disk: Callable = Disk
     is_batch: bool = True
+    trial: type = Trial
 
     def __str__(self):
         return self.name
@@ -120,10 +124,16 @@ DATA_TREE = TREE | {
 
 
 def _record_protected(root, ws):
-    with ws.record(protect=True):
+    with ws.record(label="command", protect=True):
         _change(root)
         shutil.rmtree(root / "uploads/deep")
         make(root, {"uploads/a": b"\0new", "uploads/c": b"\0c", "z.bin": b"\0z"})
+
+
+def _protected_step_and_new_data(root, ws):
+    with ws.record(protect=True):
+        make(root, {"earlier": b"work", "uploads/earlier": b"\0work"})
+    make(root, {"uploads/deep/unsaved": b"\0u"})
 
 
 def _protected_history(root, ws):
@@ -157,8 +167,16 @@ CHECKPOINT = Scenario(
     reverse=lambda ws: None,
     is_batch=False,
 )
+RECORDING = Scenario(
+    "record-protected",
+    lambda ws: _record_protected(Path(ws.root), ws),
+    _protected_step_and_new_data,
+    tree=DATA_TREE,
+    trial=RecordingTrial,
+)
 SCENARIOS = [
     *BATCHES,
+    RECORDING,
     CHECKPOINT,
     replace(CHECKPOINT, name="first-checkpoint", prepare=lambda root, ws: None),
     replace(CHECKPOINT, name="compact", run=_compact, prepare=_long_history),

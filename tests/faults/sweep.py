@@ -7,7 +7,6 @@ from itertools import product
 
 from faults.calls import EIO, FAULTS, HALT
 from faults.power import LOSSES
-from faults.trial import Trial
 
 from support.trees import snapshot
 
@@ -21,9 +20,9 @@ class Sweep:
         self.scenario, self.calls = scenario, calls
         self.tree_disk, self.store_disk = tree_disk, store_disk
         self.trials = 0
-        with Trial(self) as trial:
+        with scenario.trial(self) as trial:
             before = snapshot(trial.root), trial.history()
-        with Trial(self) as trial:
+        with scenario.trial(self) as trial:
             trial.run()
             self.log = calls.log.copy()
             after = snapshot(trial.root), trial.history()
@@ -100,7 +99,7 @@ class Sweep:
     def trial(self, *case, power=False):
         """It is judged at the end of the block. A failure names the `case`."""
         self.trials += 1
-        with Trial(self, power=power) as trial:
+        with self.scenario.trial(self, power=power) as trial:
             try:
                 yield trial
                 trial.judge()

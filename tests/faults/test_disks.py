@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from faults.calls import FoldingDisk
-from faults.scenarios import APPLY, SCENARIOS, UNDO, Scenario
+from faults.scenarios import APPLY, RECORDING, SCENARIOS, UNDO, Scenario
 
 from treehold import ConflictError, Edit, Workspace
 
@@ -51,8 +51,15 @@ def filled(disk, but):
         (disk / "filler").unlink()
 
 
-@pytest.mark.parametrize("full", ["tree", "store", "both"])
-@pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
+# A recording writes only to the store. A full disk under the tree would stop its command instead.
+FULL_DISKS = [
+    (scenario, full)
+    for scenario in SCENARIOS
+    for full in (["store"] if scenario is RECORDING else ["tree", "store", "both"])
+]
+
+
+@pytest.mark.parametrize(("scenario", "full"), FULL_DISKS, ids=str)
 def test_a_disk_that_fills_up_at_any_page(sweep_of, tmp_path, scenario, full):
     with mounted(tmp_path / "small", "tmpfs", "size=3m") as disk:
         disks = ["tree_disk", "store_disk"] if full == "both" else [f"{full}_disk"]

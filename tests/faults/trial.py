@@ -169,7 +169,10 @@ class Trial:
     def _watch_power(self):
         with contextlib.closing(sqlite3.connect(self._store / "store.db")) as connection:
             image = connection.serialize()
-        self._calls.power = Power(self.root, self._store / "store.db", image)
+        self._calls.power = Power(self._power_root(), self._store / "store.db", image)
+
+    def _power_root(self):
+        return self.root
 
     def _drop_handle(self):
         if self._handle is not None:
