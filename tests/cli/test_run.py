@@ -116,7 +116,7 @@ def test_a_conflict_exits_3_and_names_the_path(root):
 
 def test_a_command_that_deletes_the_root_can_be_undone(root):
     make(root, {"a": b"1"})
-    assert b"restore 's1^' --accept-root" in cli(root, "run", "rm", "-r", root, status=1).stderr
+    assert b"undo s1 --accept-root" in cli(root, "run", "rm", "-r", root, status=1).stderr
     cli(root.parent, "-C", root, "restore", "s1^", "--accept-root", status=1)
     assert not root.exists()
     root.mkdir()

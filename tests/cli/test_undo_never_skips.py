@@ -1,7 +1,9 @@
 """What the command line says and does when a step touches ignored data, or git's own."""
 
+import contextlib
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 
@@ -15,8 +17,8 @@ def run(root, script, status=0):
     return cli(root, "run", "sh", "-ec", script, status=status).stderr.decode()
 
 
-def undo(root, *arguments):
-    return cli(root, "undo", *arguments).stdout.decode()
+def undo(root, *arguments, status=0):
+    return cli(root, "undo", *arguments, status=status).stdout.decode()
 
 
 def printed_commands(output, program):
@@ -49,7 +51,10 @@ def test_a_loss_is_named_everywhere_and_the_step_before_stays(project):
     summary = run(project, "rm uploads/*")
     stat = cli(project, "diff", "--stat")
     log = cli(project, "log").stdout.decode()
-    undone = undo(project)
+    undone = undo(project, status=1)
+    assert undo(project, status=1) == undone
+    assert undo(project, "--dry-run", status=1) == undone
+    assert cli_json(project, "undo", status=1)["stopped_at"] == "s2"
     for output in (summary, (stat.stdout + stat.stderr).decode(), log, undone):
         assert re.search("lost.*uploads/p.jpg", output)
     assert "no changes" not in summary + stat.stdout.decode() + log + undone
@@ -66,7 +71,8 @@ def test_a_terminal_is_offered_the_choice(project, answer, is_kept):
     run(project, "rm uploads/*")
     ours, theirs = os.openpty()
     os.write(ours, answer)
-    subprocess.run([*TREEHOLD, "undo"], cwd=project, stdin=theirs, stdout=theirs, check=True, timeout=60)
+    done = subprocess.run([*TREEHOLD, "undo"], cwd=project, stdin=theirs, stdout=theirs, timeout=60)
+    assert done.returncode == (1 if is_kept else 0)
     assert b"What next?" in os.read(ours, 65536)
     os.close(ours)
     os.close(theirs)
@@ -78,7 +84,7 @@ def test_redo_does_not_reach_an_older_undo(project):
     run(project, "rm a.txt")
     undo(project)
     run(project, "rm uploads/*")
-    undo(project)
+    undo(project, status=1)
     assert b"nothing to redo" in cli(project, "redo", status=1).stderr
     assert (project / "a.txt").exists()
 
@@ -154,11 +160,60 @@ def test_an_install_is_said_to_be_left(project, installed):
 def test_the_printed_commands_get_a_file_that_has_changed_again(project):
     run(project, "echo bad > uploads/p.jpg")
     make(project, {"uploads/p.jpg": b"newer"})
-    show, restore = printed_commands(undo(project / "uploads"), "treehold")
+    show, restore = printed_commands(undo(project / "uploads", status=1), "treehold")
     run_printed(project / "uploads", f"{show} > ../../shown")
     assert (project.parent / "shown").read_bytes() == b"\0p"
     run_printed(project / "uploads", restore)
     assert (project / "uploads/p.jpg").read_bytes() == b"\0p"
+
+
+def test_a_file_that_the_step_made_is_not_offered_for_printing(project):
+    run(project, "echo new > uploads/new")
+    make(project, {"uploads/new": b"newer"})
+    assert printed_commands(undo(project, status=1), "treehold") == ["treehold restore 's1^' -- uploads/new"]
+
+
+def test_the_printed_commands_name_the_root_that_was_given(project, tmp_path):
+    other = tmp_path / "other project"
+    other.mkdir()
+    run(other, "echo ok > work.txt")
+    run(project, "echo ok > work.txt")
+    run(project, "mkdir node_modules")
+    output = cli(other, "-C", project, "undo", status=1).stdout.decode()
+    [command] = printed_commands(output, "treehold")
+    run_printed(other, command)
+    assert (other / "work.txt").exists()
+    assert not (project / "work.txt").exists()
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self"), reason="only Linux tells that a file is open")
+def test_the_printed_command_restores_a_database_once_its_server_has_stopped(project):
+    make(project, {".gitignore": b"app.db*\n"})
+    with contextlib.closing(sqlite3.connect(project / "app.db")) as db:
+        db.executescript("PRAGMA journal_mode = wal; CREATE TABLE t (x); INSERT INTO t VALUES (1);")
+    program = (
+        "import os, sqlite3; db = sqlite3.connect('app.db'); db.executescript('DELETE FROM t'); os._exit(0)"
+    )
+    cli(project, "run", sys.executable, "-c", program)
+    with contextlib.closing(sqlite3.connect(project / "app.db")) as db:
+        db.execute("SELECT * FROM t")
+        restore, _ = printed_commands(undo(project, status=1), "treehold")
+    run_printed(project, restore)
+    with contextlib.closing(sqlite3.connect(project / "app.db")) as db:
+        assert db.execute("SELECT * FROM t").fetchall() == [(1,)]
+
+
+def test_the_advice_after_a_deleted_root_brings_the_data_back(project):
+    before = snapshot(project)
+    advice = run(project, 'rm -r "$PWD"', status=1)
+    project.mkdir()
+    run_printed(project, advice.partition("then: ")[2])
+    assert snapshot(project) == before
+
+
+def test_the_directories_of_ignored_files_are_not_counted(project):
+    assert "s1: 1 ignored file changed." in run(project, "rm -r uploads")
+    assert "s2: 1 directory changed." in run(project, "mkdir uploads")
 
 
 def test_status_tells_what_is_protected(project):
@@ -193,21 +248,21 @@ def repository(project, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "script",
+    ("script", "status"),
     [
-        "git stash",
-        "git stash drop",
-        "git branch -D topic",
-        "echo 4 > a.txt; git add -A",
-        "git commit -am message",
+        ("git stash", 0),
+        ("git stash drop", 1),
+        ("git branch -D topic", 1),
+        ("echo 4 > a.txt; git add -A", 0),
+        ("git commit -am message", 1),
     ],
 )
-def test_the_printed_commands_put_git_back(repository, script):
+def test_the_printed_commands_put_git_back(repository, script, status):
     run(repository, "echo ok > work.txt")
     files = contents(repository)
     state = git_state(repository)
     run(repository, script)
-    for command in printed_commands(undo(repository), r"(?:git|test)"):
+    for command in printed_commands(undo(repository, status=status), r"(?:git|test)"):
         sh(repository, command)
     assert git_state(repository) == state
     assert (repository / "a.txt").read_bytes() == files["a.txt"]

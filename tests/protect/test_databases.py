@@ -91,6 +91,21 @@ def test_naming_one_file_takes_the_others_along(root, ws):
     assert rows(root) == [(1,), (2,)]
 
 
+@pytest.mark.parametrize("ignored", ["all ignored", "side files ignored"])
+@pytest.mark.parametrize("damage", ["written", "deleted"])
+def test_a_database_whose_log_alone_has_changed_is_restored_by_its_name(root, ws, ignored, damage):
+    make(root, {".gitignore": IGNORED[ignored]})
+    execute(root, "wal", FILL, crash=True)
+    with ws.record(protect=True) as step:
+        if damage == "written":
+            execute(root, "wal", "DELETE FROM t;", crash=True)
+        else:
+            (root / "app.db-wal").unlink()
+            (root / "app.db-shm").unlink()
+    ws.restore(f"{step}^", paths="app.db")
+    assert rows(root) == [(1,), (2,)]
+
+
 def test_restoring_a_checkpoint_removes_a_newer_log(root, ws):
     make(root, {".gitignore": b"app.db-*\n"})
     execute(root, "wal", FILL, crash=False)
@@ -104,11 +119,14 @@ def test_restoring_a_checkpoint_removes_a_newer_log(root, ws):
 def test_a_database_that_a_program_has_open_is_left(root, ws):
     make(root, {".gitignore": b"app.db*\n"})
     execute(root, "delete", FILL, crash=False)
-    with ws.record(protect=True):
+    with ws.record(protect=True) as step:
         execute(root, "delete", "DELETE FROM t;", crash=False)
     with contextlib.closing(sqlite3.connect(root / "app.db")):
         assert reasons(ws.undo().skipped) == {"app.db": Reason.IN_USE}
+        assert reasons(ws.restore(f"{step}^", paths="app.db").skipped) == {"app.db": Reason.IN_USE}
     assert rows(root) == []
+    ws.undo()
+    assert rows(root) == [(1,), (2,)]
 
 
 def test_the_budget_takes_all_of_a_database_or_none(root):

@@ -10,6 +10,7 @@ import pytest
 from treehold import InvalidArgumentError, Reason, Skipped, UnavailableError, Workspace
 
 from support.filesystems import Watched
+from support.processes import as_ordinary_user
 from support.trees import DIRECTORY, Link, contents, make, reasons, sh, snapshot
 
 TREE = {
@@ -110,6 +111,58 @@ def test_names_are_shown_but_no_content(root, ws):
     assert not ws.diff(start).kept_aside
     for revision in (None, step, f"{step}^"):
         assert list(ws.search("needle", at=revision)) == []
+
+
+@pytest.mark.parametrize(
+    "script", ["rm -r .gitignore .env uploads", "rm .gitignore; echo K=2 | tee .env uploads/secret.txt"]
+)
+@pytest.mark.parametrize("how", ["undo", "restore"])
+def test_data_that_comes_back_with_its_ignore_file_is_not_shown(root, ws, script, how):
+    before = snapshot(root)
+    step = run(ws, root, script)
+    result = ws.undo() if how == "undo" else ws.restore(f"{step}^", paths=[".gitignore", ".env", "uploads"])
+    assert snapshot(root) == before
+    for changes in (result, result.step.changes, ws.diff(step, result.step), ws.diff(step)):
+        assert "needle" not in changes.patch()
+        assert "K=1" not in changes.patch()
+
+
+def test_data_that_is_no_longer_ignored_when_it_comes_back_is_covered(root, ws):
+    step = run(ws, root, "rm uploads/secret.txt; touch src/.gitignore")
+    make(root, {".gitignore": b""})
+    ws.undo(step)
+    assert [match.path for match in ws.search("needle", at=ws.checkpoint())] == ["uploads/secret.txt"]
+
+
+def test_a_restore_of_everything_says_that_the_data_can_be_had_by_name(root, ws):
+    make(root, {"node_modules/x": b"1"})
+    step = run(ws, root, "rm uploads/p.jpg")
+    skipped = reasons(ws.restore(f"{step}^").skipped)
+    assert skipped["uploads"] is Reason.KEPT_ASIDE
+    assert skipped["node_modules"] is Reason.IGNORED
+
+
+@as_ordinary_user
+def test_a_chmod_that_makes_data_unreadable_is_undone(root):
+    make(root, TREE)
+    before = snapshot(root)
+    with Workspace.open(root) as ws:
+        with ws.record(protect=True):
+            for path in ("app.db", ".env", "uploads/p.jpg", "pkg/uploads"):
+                (root / path).chmod(0)
+        ws.undo()
+    assert snapshot(root) == before
+
+
+@as_ordinary_user
+def test_status_does_not_call_an_unreadable_file_protected(root):
+    make(root, {".gitignore": b"d/\n", "d/open": b"1", "d/shut": (b"1", 0)})
+    with Workspace.open(root) as ws:
+        with ws.record(protect=True):
+            pass
+        protection = ws.status().protection
+    assert protection.files == 1
+    assert reasons(protection.unprotected) == {"d/shut": Reason.UNREADABLE}
 
 
 def test_events_tell_of_covered_changes_once_and_of_no_data(root, ws):

@@ -63,9 +63,16 @@ def print_applied(session: Session, result: Applied, title: str, *, dry_run: boo
     terminal.say(
         (f"{title}: {report.change_counts(result)}", "bold"),
         *report.change_lines(result, complete=dry_run),
-        *(report.left_lines if result.reverted else report.skipped_lines)(result.skipped),
-        *(line for note in result.notes for line in _note_lines(note, session.root)),
+        *remark_lines(session, result),
     )
+
+
+def remark_lines(session: Session, result: Applied) -> Iterator[terminal.Line]:
+    """Yield the lines that say what an operation left, and its notes."""
+    is_undo = bool(result.reverted) or result.stopped_at is not None
+    yield from (report.left_lines if is_undo else report.skipped_lines)(result.skipped)
+    for note in result.notes:
+        yield from _note_lines(note, session.root)
 
 
 def _note_lines(note: Note, root: str) -> Iterator[terminal.Line]:

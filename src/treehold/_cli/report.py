@@ -71,6 +71,7 @@ _CHANGED_TEXTS = _REASON_TEXTS | {
 _LEFT_TEXTS = _CHANGED_TEXTS | {
     Reason.IGNORED: "changed by the step, and left as it is (ignored, and not saved)",
     Reason.OVERSIZE: "changed by the step, and left as it is (over max_file_size)",
+    Reason.UNREADABLE: "unreadable before or after the step, so any change in it was left",
 }
 """For the skipped paths of an undo."""
 _WARNING_REASONS = (
@@ -133,7 +134,7 @@ def counts(summary: Summary, *, kept_aside: int = 0) -> str:
         Effect.MOVED: summary.moved,
     }
     phrases = [f"{count:,} {effect}" for effect, count in by_effect.items() if count]
-    if summary.directories and not phrases:
+    if summary.directories and not (phrases or kept_aside):
         phrases.append(plural(summary.directories, "directory") + " changed")
     if kept_aside:
         phrases.append(plural(kept_aside, "ignored file") + " changed")

@@ -1,5 +1,6 @@
 """What `treehold undo` offers when it could not take all of a step back."""
 
+import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -7,10 +8,11 @@ from typing import NamedTuple
 
 import click
 
-from treehold import Applied, Reason, Step, StepKind, Workspace
+from treehold import Applied, Effect, Kind, Reason, Step, StepKind, Workspace
 from treehold._authors import SETUP_AUTHOR
 from treehold._cli import report, terminal
 from treehold._cli.session import Session
+from treehold._sqlite_files import main_file
 
 _SEARCH_LIMIT = 200
 """How many of the newest steps are searched for the one before."""
@@ -31,8 +33,11 @@ def next_choices(workspace: Workspace, result: Applied) -> list[Choice]:
     if step is None or not (result.skipped or result.notes):
         return []
     choices = []
-    if result.stopped_at is not None:
+    reasons = {item.reason for item in result.skipped}
+    if Reason.UNCERTAIN in reasons:
         choices.append(Choice(step, "take back its uncertain changes anyway"))
+    elif Reason.IN_USE in reasons:
+        choices.append(Choice(step, "try again, once no program is using those files"))
     earlier = _step_before(workspace, step)
     if earlier is not None:
         choices.append(
@@ -41,12 +46,17 @@ def next_choices(workspace: Workspace, result: Applied) -> list[Choice]:
     return choices
 
 
-def choice_lines(choices: list[Choice]) -> Iterator[str]:
+def choice_lines(session: Session, choices: list[Choice]) -> Iterator[str]:
     """Yield the command for each choice."""
     if choices:
         yield "No older step was touched. To go on:"
     for choice in choices:
-        yield f"  treehold undo {choice.step.id}  # {choice.description}"
+        yield f"  {program(session)} undo {choice.step.id}  # {choice.description}"
+
+
+def program(session: Session) -> str:
+    """Return the start of a command for this root. Without its `-C`, it could undo a step of another project."""
+    return "treehold" if session.directory is None else f"treehold -C {shlex.quote(session.root)}"
 
 
 def is_interactive() -> bool:
@@ -68,14 +78,31 @@ def ask(choices: list[Choice]) -> Choice | None:
 
 def old_content_lines(session: Session, result: Applied) -> Iterator[str]:
     """Yield the commands that get the old content of the files that an undo left although they are saved."""
-    paths = [item.path for item in result.skipped if item.reason in _SAVED_BUT_LEFT]
-    if not paths:
+    left = [item.path for item in result.skipped if item.reason in _SAVED_BUT_LEFT]
+    step = result.reverted[-1] if result.reverted else result.stopped_at
+    if not left or step is None:
         return
-    revision = shlex.quote(f"{result.reverted[-1].id}^")
-    arguments = [shlex.quote(session.argument_for(path)) for path in paths[: report.MAX_LISTED]]
-    yield "To print a file as it was before, or to put these back once no program is using them:"
-    yield f"  treehold show {revision} {arguments[0]}"
-    yield f"  treehold restore {revision} -- {' '.join(arguments)}"
+    revision = shlex.quote(f"{step.id}^")
+    # A database's side files come and go, so it is restored by its own name. It is of no use printed without them.
+    databases = {main_file(path) for path in left if main_file(path) != path}
+    databases = {path for path in databases if os.path.isfile(os.path.join(session.root, path))}
+    others = [path for path in left if main_file(path) not in databases]
+    had_content = {
+        change.path
+        for change in step.changes.kept_aside
+        if change.kind is Kind.FILE and change.effect in (Effect.MODIFIED, Effect.DELETED)
+    }
+    printable = [path for path in others if path in had_content]
+    if printable:
+        yield "To print a file as it was before:"
+        yield f"  {program(session)} show {revision} {shlex.quote(session.argument_for(printable[0]))}"
+
+    paths = sorted([*databases, *others])
+    arguments = shlex.join(session.argument_for(path) for path in paths[: report.MAX_LISTED])
+    yield "To put these back as they were before, once no program is using them:"
+    yield f"  {program(session)} restore {revision} -- {arguments}"
+    if len(paths) > report.MAX_LISTED:
+        yield f"  That leaves out {len(paths) - report.MAX_LISTED:,} more. Name a directory to put back all of it."
 
 
 def _step_before(workspace: Workspace, step: Step) -> Step | None:

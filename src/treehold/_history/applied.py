@@ -23,4 +23,4 @@ class Applied(ChangeSet):
     notes: tuple[Note, ...] = ()
     """Things to know about the edits, such as a match that was not exact."""
     stopped_at: Step | None = None
-    """The uncertain step whose changes a plain `undo()` left. It goes no further until that step is named."""
+    """The step that an undo could not finish. A plain `undo()` comes back to it. `skipped` and `notes` say why."""

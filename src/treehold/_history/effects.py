@@ -17,6 +17,8 @@ class _Reversal(NamedTuple):
     """The paths that it was limited to, or None if it took back the whole record."""
     left: set[str]
     """The paths that it had to leave, as conflicts for example."""
+    pending: set[str]
+    """The paths that it could not take back, and that stay in effect even for a plain undo."""
 
 
 class Effects:
@@ -60,10 +62,23 @@ class Effects:
         """Return whether any part of a record has not been taken back."""
         return not self._reversals_of(record.sequence) or bool(self.remaining(record).deltas)
 
+    def pending(self, record: RecordRow) -> set[str]:
+        """Return the paths of a record at which an undo has stopped, unless it has been dealt with since."""
+        paths = set()
+        for reversal in self._reversals_of(record.sequence):
+            if not self._reversals_of(reversal.by):
+                paths |= reversal.pending
+        return paths if paths and self.is_in_effect(record) else set()
+
     def _reversals_of(self, record: int) -> list[_Reversal]:
         if record not in self._reversals:
             self._reversals[record] = [
-                _Reversal(stored.by, None if stored.paths is None else set(stored.paths), set(stored.left))
+                _Reversal(
+                    stored.by,
+                    None if stored.paths is None else set(stored.paths),
+                    set(stored.left),
+                    set(stored.pending),
+                )
                 for stored in self._store.records.reversals(record)
                 if stored.by not in self._disregarded
             ]
@@ -72,7 +87,7 @@ class Effects:
     def _is_wholly_reversed(self, record: int, *, with_conflicts: bool) -> bool:
         """Return True if one reversal plainly covers the whole record, so that its body need not be read."""
         for reversal in self._reversals_of(record):
-            is_partial = reversal.paths is not None or (with_conflicts and reversal.left)
+            is_partial = reversal.paths is not None or reversal.pending or (with_conflicts and reversal.left)
             if not is_partial and not self._reversals_of(reversal.by):
                 return True
         return False
@@ -80,7 +95,9 @@ class Effects:
     def _is_reversed(self, record: int, path: str, *, with_conflicts: bool) -> bool:
         for reversal in self._reversals_of(record):
             is_named = reversal.paths is None or enclosing(path, reversal.paths)
-            was_left = with_conflicts and enclosing(path, reversal.left)
+            was_left = (with_conflicts and enclosing(path, reversal.left)) or enclosing(
+                path, reversal.pending
+            )
             if is_named and not was_left and not self._is_reversed(reversal.by, path, with_conflicts=False):
                 return True
         return False

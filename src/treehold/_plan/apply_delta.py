@@ -249,13 +249,18 @@ class DeltaApplier:
         if current is None and new.is_saved and not new.is_directory:
             self._create(path, new, directories={})
             return
-        if new.exclusion is ExclusionReason.KEPT_ASIDE and new.id and not old.is_saved:
+        changes_readability = Delta(path, old, new).changes_readability
+        if (
+            new.exclusion is ExclusionReason.KEPT_ASIDE
+            and new.id
+            and not (old.is_saved or changes_readability)
+        ):
             self._replace_omitted(path, old, new)
             return
         if Delta(path, new, old).is_overwritten:
             self.skipped[path] = Reason.UNRECOVERABLE
             return
-        if Delta(path, old, new).changes_readability and current is not None and current.mode == old.mode:
+        if changes_readability and current is not None and current.mode == old.mode:
             self._tree.put(path, current.with_mode(new.mode))
         elif old == new or old.is_internal:
             return

@@ -18,7 +18,7 @@ from treehold._objects.tree import TreeBuilder
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT
 from treehold._protect.inventory import ctime_ns, has_same_stat, is_data, was_rewritten_in_disguise
-from treehold._protect.sqlite_files import main_file
+from treehold._sqlite_files import main_file
 from treehold._store.tables.state import CaptureOptions, ProtectedState
 from treehold._text.encoding import starts_like_text
 

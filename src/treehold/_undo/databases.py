@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterable
 from treehold._disk.disk_cache import DiskCache
 from treehold._errors import TreeholdError
 from treehold._objects.entry import Delta, Entry, Kind, same_content
-from treehold._protect.sqlite_files import HEADER, SHARED_MEMORY_SUFFIX, database_files, main_file
 from treehold._results.skipped import Reason
+from treehold._sqlite_files import HEADER, SHARED_MEMORY_SUFFIX, database_files, main_file
 from treehold._undo.select_steps import Selection
 
 _SMALLEST_PAGE = 512
@@ -79,10 +79,10 @@ def databases_left(left: Collection[str], databases: Collection[str]) -> set[str
 
 def deltas_to_restore(disk: DiskCache, database: str, target: Entry) -> list[Delta] | None:
     """Return the deltas that give all of a database's files their state in `target`, or None if that cannot be."""
+    if is_open(disk, database):
+        return None
     deltas = []
     for path in database_files(database):
-        if _is_in_use(disk, path):
-            return None
         wanted = disk.trees.lookup(target, path)
         if _is_as(disk, path, wanted):
             continue
@@ -93,6 +93,11 @@ def deltas_to_restore(disk: DiskCache, database: str, target: Entry) -> list[Del
             return None
         deltas.append(Delta(path, current, wanted))
     return deltas
+
+
+def is_open(disk: DiskCache, database: str) -> bool:
+    """Return whether a program has one of a database's files open for writing."""
+    return any(_is_in_use(disk, path) for path in database_files(database))
 
 
 def _has_header(disk: DiskCache, path: str, versions: list[Entry]) -> bool:

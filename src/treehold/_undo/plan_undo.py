@@ -4,7 +4,7 @@ Most of this module protects data that history does not hold. If a step deleted 
 a file that it added may be the only copy of that data, and then the undo must not remove it.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._objects.blobs import CHUNK_SIZE
@@ -225,14 +225,22 @@ def ignore_files_to_keep(disk: DiskCache, selection: Selection) -> set[str]:
     return kept
 
 
-def set_aside(plan: Plan, paths: Collection[str]) -> None:
-    """Mark the ignored files among these paths as kept aside in a plan, so that no diff shows their content."""
+def set_aside(plan: Plan, paths: Collection[str], wanted: Callable[[str], Entry | None]) -> None:
+    """Mark the ignored files among these paths as kept aside in a plan, so that no diff shows their content.
 
-    def aside(entry: Entry | None) -> Entry | None:
-        is_ignored = entry is not None and entry.id and entry.exclusion is not None
-        return entry.with_exclusion(ExclusionReason.KEPT_ASIDE) if entry is not None and is_ignored else entry
+    A plan goes by the ignore rules on the disk. If it changes those too, what counts for a file that it writes is
+    whether the entry that is `wanted` at that path was kept aside.
+    """
+    changes_rules = any(split(delta.path)[1] == ".gitignore" for delta in plan.deltas)
 
-    plan.deltas = [
-        Delta(delta.path, aside(delta.before), aside(delta.after)) if delta.path in paths else delta
-        for delta in plan.deltas
-    ]
+    def aside(entry: Entry | None, model: Entry | None) -> Entry | None:
+        if entry is None or not entry.id:
+            return entry
+        was_aside = model is not None and model.exclusion is ExclusionReason.KEPT_ASIDE
+        is_ignored = was_aside or entry.exclusion is not None
+        return entry.with_exclusion(ExclusionReason.KEPT_ASIDE) if is_ignored else entry
+
+    for index, (path, before, after) in enumerate(plan.deltas):
+        if path in paths:
+            model = wanted(path) if changes_rules else None
+            plan.deltas[index] = Delta(path, aside(before, None), aside(after, model))

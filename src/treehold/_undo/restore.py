@@ -13,20 +13,20 @@ from treehold._history.protected_data import whole_tree
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import resolve_revision
 from treehold._history.run_mutation import authorize_plan, run_mutation
-from treehold._objects.diff import diff_trees, omissions
-from treehold._objects.entry import Delta, Entry, ExclusionReason
+from treehold._objects.diff import diff_trees, flatten, omissions
+from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind
 from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT, Paths, enclosing, outermost, parent, self_and_ancestors
 from treehold._plan.apply_delta import DeltaApplier, conflict_error
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import make_plan
-from treehold._protect.sqlite_files import main_file
 from treehold._results.history import Checkpoint, Step
 from treehold._results.skipped import Reason
 from treehold._snapshot.snapshotter import Snapshot
+from treehold._sqlite_files import database_files, main_file
 from treehold._store.tables.checkpoints import CheckpointRow, Origin
 from treehold._store.tables.records import RecordKind, RecordRow
-from treehold._undo.databases import deltas_to_restore, find_databases
+from treehold._undo.databases import deltas_to_restore, find_databases, is_open
 from treehold._undo.git_head import check_restore
 from treehold._undo.plan_undo import set_aside
 
@@ -67,7 +67,13 @@ def _attempt_restore(
         _check_no_conflicts(context, applier.conflicts)
 
         plan = make_plan(planned)
-        set_aside(plan, {delta.path for delta in plan.deltas if enclosing(delta.path, data_paths)})
+        set_aside(
+            plan,
+            {delta.path for delta in plan.deltas if enclosing(delta.path, data_paths)}.union(paths or ()),
+            wanted=lambda path: context.store.trees.lookup(whole or target.tree, path),
+        )
+        if whole is not None:
+            _tell_of_saved_data(context.store.trees, whole, data_paths, applier.skipped)
         if not force:
             check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
         authorize_plan(context.authorizer, results, plan, dry_run=dry_run, check_quota=history.check_quota)
@@ -99,6 +105,18 @@ def _omitted_paths(trees: Trees, tree: Entry, paths: Collection[str]) -> set[str
     """Return those of some paths that a tree did not save."""
     entries = {path: trees.lookup(tree, path) for path in paths}
     return {path for path, entry in entries.items() if entry is not None and not entry.is_saved}
+
+
+def _tell_of_saved_data(
+    trees: Trees, whole: Entry, data_paths: Collection[str], skipped: dict[str, Reason]
+) -> None:
+    """Report as kept aside the ignored paths that were not named, but that would come back if they were."""
+    for path, reason in skipped.items():
+        if reason is not Reason.IGNORED or enclosing(path, data_paths):
+            continue
+        top = trees.lookup(whole, path)
+        if top is not None and any(entry.id for _, entry in flatten(trees, top, path)):
+            skipped[path] = Reason.KEPT_ASIDE
 
 
 def _check_no_conflicts(context: Context, conflicts: dict[str, ConflictKind]) -> None:
@@ -155,7 +173,7 @@ def _plan_restore(
             applier.skipped[delta.path] = Reason.KEPT_ASIDE
         else:
             wanted.append(delta)
-    wanted = _with_whole_databases(planned.source, wanted, whole_target, applier.skipped)
+    wanted = _with_whole_databases(planned.source, wanted, named, whole_target, applier.skipped)
     kept_aside = {path for path, reason in applier.skipped.items() if reason is Reason.KEPT_ASIDE}
     applier.apply(
         [delta for delta in wanted if not enclosing(delta.path, kept_aside)], directories=directories
@@ -168,20 +186,28 @@ def _plan_restore(
 
 
 def _with_whole_databases(
-    disk: DiskCache, deltas: list[Delta], target: Entry, skipped: dict[str, Reason]
+    disk: DiskCache, deltas: list[Delta], named: Collection[str], target: Entry, skipped: dict[str, Reason]
 ) -> list[Delta]:
     """Return the deltas with all the files of each SQLite database among them, or none. Update `skipped`."""
-    databases = find_databases(disk, deltas)
+    # A database that is named may differ only in its log, so it counts even if it has no delta.
+    named_files = [path for name in named if name != ROOT for path in database_files(main_file(name))]
+    entries = {path: disk.trees.lookup(target, path) for path in named_files}
+    unchanged = [Delta(path, entry, entry) for path, entry in entries.items() if _is_file(entry)]
+    databases = find_databases(disk, deltas + unchanged)
     whole = [delta for delta in deltas if main_file(delta.path) not in databases]
     for database in databases:
         own = deltas_to_restore(disk, database, target)
         if own is None:
-            skipped[database] = Reason.DATABASE
+            skipped[database] = Reason.IN_USE if is_open(disk, database) else Reason.DATABASE
             continue
         whole += own
         for delta in own:
             skipped.pop(delta.path, None)
     return whole
+
+
+def _is_file(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind is Kind.FILE
 
 
 def _ancestors_in(trees: Trees, tree: Entry, path: str) -> dict[str, Entry]:

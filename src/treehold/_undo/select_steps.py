@@ -248,7 +248,7 @@ class StepSelector:
 
     def _pass_over_uncertain(self, record: RecordRow) -> None:
         body = self._effects.remaining(record)
-        self._selection.uncertain += [delta.path for delta in body.deltas if delta.is_change]
+        self._selection.uncertain += [delta.path for delta in body.deltas if body.concerns_undo(delta)]
 
     def _has_work_left(self, record: RecordRow) -> bool:
         """Return whether reversing a record would do or report anything at the named paths."""

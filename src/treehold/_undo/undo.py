@@ -15,14 +15,15 @@ from treehold._history.history_writer import HistoryWriter
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step, resolve_revision
 from treehold._history.run_mutation import authorize_plan, run_mutation
+from treehold._objects.diff import compose_deltas
 from treehold._paths.names import ROOT, Paths, enclosing
 from treehold._plan.apply_delta import conflict_error
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
-from treehold._protect.sqlite_files import main_file
 from treehold._results.history import Revision, Step
 from treehold._results.skipped import Reason
 from treehold._snapshot.snapshotter import Snapshot
+from treehold._sqlite_files import main_file
 from treehold._store.tables.records import Recording, RecordKind, RecordRow, Reversal
 from treehold._store.tables.steps import StepRow
 from treehold._undo.databases import databases_left, find_databases, obstacles_to_undo, with_whole_databases
@@ -30,6 +31,7 @@ from treehold._undo.git_head import check_undo, git_notes
 from treehold._undo.plan_undo import ignore_files_to_keep, plan_undo, set_aside, with_both_ends_of_moves
 from treehold._undo.renamed_files import NewPaths, RenamedFiles, missing_files
 from treehold._undo.select_steps import Selection, StepSelector
+from treehold._undo.stops import has_stopped_before, pass_stops, paths_in_use
 
 _RETRYABLE = (
     Reason.READ_ONLY,
@@ -81,6 +83,8 @@ def undo(
         context,
         RecordKind.UNDO,
         select,
+        is_latest=row is None and by is None and since is None,
+        is_by_id=row is not None,
         paths=named,
         skip_conflicts=skip_conflicts,
         dry_run=dry_run,
@@ -129,6 +133,10 @@ class _UndoOperation:
     context: Context
     kind: RecordKind
     select: Callable[[StepSelector], Selection]
+    is_latest: bool = False
+    """Whether it is a plain undo."""
+    is_by_id: bool = False
+    """Whether it is the undo of one step that the caller named."""
     paths: set[str] | None = None
     skip_conflicts: bool = False
     dry_run: bool = False
@@ -186,24 +194,48 @@ class _UndoOperation:
         if paths is not None:
             paths = with_whole_databases(paths, databases)
         plan, left = self._plan(disk, selection, paths, new_paths, databases)
+        deltas = compose_deltas(body.deltas for body in reversed(selection.bodies))
         set_aside(
-            plan, {delta.path for body in selection.bodies for delta in body.deltas if delta.is_kept_aside}
+            plan,
+            {delta.path for body in selection.bodies for delta in body.deltas if delta.is_kept_aside},
+            wanted={delta.path: delta.before for delta in deltas}.get,
         )
         # A quota never stands in the way of an undo.
         check_quota = None if self.kind is RecordKind.UNDO else HistoryWriter(self.context).check_quota
         authorize_plan(self.context.authorizer, results, plan, dry_run=self.dry_run, check_quota=check_quota)
 
+        steps = {owners[0].number: owners[0] for owners in reversed(selection.owners)}
+        notes = git_notes(steps.values()) if paths is None else ()
+        # Whoever passes `skip_conflicts` has asked to leave those files.
+        has_failed = not plan.actions and bool(left or notes) and Reason.CONFLICT not in left.values()
+        pending = self._pending_paths(paths, left, has_failed=has_failed)
+        is_repeat = (
+            self.is_latest and has_failed and has_stopped_before(self.context.store, selection.records)
+        )
+
         step = None
-        if not self.dry_run:
+        if not (self.dry_run or is_repeat):
             to_retry = {
                 path for path, reason in left.items() if reason is Reason.CONFLICT or reason in _RETRYABLE
             }
-            step = self._write(plan, selection, paths, to_retry | _old_paths_of(to_retry, new_paths))
+            to_retry |= _old_paths_of(to_retry, new_paths)
+            step = self._write(plan, selection, paths, to_retry, pending)
         reverted = tuple(results.step(row) for row in selection.steps)
-        result = results.applied(plan, skipped | left, step, reverted=reverted)
-        steps = {owners[0].number: owners[0] for owners in reversed(selection.owners)}
-        notes = git_notes(steps.values()) if paths is None else ()
+        if pending and (self.is_latest or self.is_by_id):
+            stopped_at = reverted[0]
+        # A caller that undoes until nothing is reverted must come to an end.
+        result = results.applied(plan, skipped | left, step, reverted=() if is_repeat else reverted)
         return replace(result, notes=(*result.notes, *notes), stopped_at=stopped_at)
+
+    def _pending_paths(
+        self, paths: set[str] | None, left: dict[str, Reason], *, has_failed: bool
+    ) -> set[str]:
+        """Return the paths that the next plain undo must come back to."""
+        if self.kind is not RecordKind.UNDO:
+            return set()
+        if has_failed and (self.is_latest or self.is_by_id):
+            return paths or {ROOT}
+        return paths_in_use(left)
 
     def _check_reversible(self, selection: Selection) -> None:
         """Raise if a record was not kept in full, or if git's HEAD has moved."""
@@ -258,14 +290,19 @@ class _UndoOperation:
                 if main_file(path) in split_databases:
                     left[path] = reasons.get(path, Reason.DATABASE)
 
-    def _write(self, plan: Plan, selection: Selection, paths: set[str] | None, to_retry: set[str]) -> StepRow:
+    def _write(
+        self, plan: Plan, selection: Selection, paths: set[str] | None, to_retry: set[str], pending: set[str]
+    ) -> StepRow:
         """Write the plan as a step, and mark the selected records as reversed by it."""
 
         def mark_reversed(new_record: RecordRow, _: Snapshot) -> None:
             sorted_paths = None if paths is None else sorted(paths)
-            reversal = Reversal(new_record.sequence, sorted_paths, sorted(to_retry))
+            reversal = Reversal(new_record.sequence, sorted_paths, sorted(to_retry), sorted(pending))
+            store = self.context.store
+            if self.is_by_id and paths is None:
+                pass_stops(store, selection.records[0].sequence, new_record, self.context.actor.author)
             for record in selection.records:
-                self.context.store.records.add_reversal(record.sequence, reversal)
+                store.records.add_reversal(record.sequence, reversal)
 
         label = selection.label(self.kind)
         return HistoryWriter(self.context).write(plan, self.kind, label, also=mark_reversed)

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 
-from treehold import Applied, ChangeSet, FileChange, Kind, Note, NoteKind
+from treehold import Applied, ChangeSet, FileChange, Kind, Note, NoteKind, Reason
 from treehold._results.file_change import sides_of
 from treehold._search.paging import decode_cursor, encode_cursor
 from treehold.tools._call import Call, nothing_fits_error
@@ -131,6 +131,10 @@ class _Report:
             note_fields, note_lines = _show_notes(changes.notes, budget)
             self._last_fields |= note_fields
             self._last_lines += note_lines
+        if isinstance(changes, Applied) and changes.stopped_at is not None:
+            stop = _explain_stop(changes.stopped_at.id, {item.reason for item in changes.skipped})
+            self._last_fields |= {"stopped_at": changes.stopped_at.id, "hint": stop}
+            self._last_lines.append(f"[{stop}]")
 
     def count_within(self, budget: int, diff_bytes: int) -> int:
         """Return a cheap upper bound on how many changes fit, so that the search for the number is short."""
@@ -168,6 +172,17 @@ class _Report:
         return ToolResult(data, "\n".join(lines))
 
 
+def _explain_stop(step: str, reasons: set[Reason]) -> str:
+    """Return why an undo could not finish a step, and how to go on."""
+    if Reason.UNCERTAIN in reasons:
+        why = f"The end of {step} was missed, so its changes may not be yours. Give step={step} to undo them anyway."
+    elif Reason.IN_USE in reasons:
+        why = f"A program is writing to files of {step}. Stop it, and undo again."
+    else:
+        why = f"What {step} did cannot be taken back here. Tell the user."
+    return f"{why} An older step is undone only if you give its id."
+
+
 def _show_notes(notes: Sequence[Note], budget: int) -> tuple[Json, list[str]]:
     """Return the fields and the lines for the notes of some edits. Each kind of note is named once."""
     kinds = list(dict.fromkeys(note.kind for note in notes))
@@ -178,9 +193,30 @@ def _show_notes(notes: Sequence[Note], budget: int) -> tuple[Json, list[str]]:
             guesses = {note.path: note.encoding for note in notes if note.kind is kind}
             fields["guessed_encodings"], details = _show_guesses(guesses, budget)
             lines.append(f"[note: {kind}: {details}]")
+        elif kind is NoteKind.GIT_CHANGED:
+            fields["git"], details = _show_git_changes([note for note in notes if note.kind is kind], budget)
+            lines.append(f"[note: {kind}: {details}]")
         else:
             lines.append(f"[note: {kind}]")
     return fields, lines
+
+
+def _show_git_changes(notes: Sequence[Note], budget: int) -> tuple[Json, str]:
+    """Return, as data and as text, what undone steps did to git. The commands are given all together or not at all."""
+    done = [note.detail if note.path == "." else f"{note.detail} in {note.path}" for note in notes]
+    detail = clip("; ".join(map(str, done)), budget // 16)
+    text = f"undo changes only working files, and the step also {printable(detail)}."
+    commands = [command for note in notes for command in note.commands]
+    if len(json.dumps(commands)) > budget // 4:
+        return {
+            "detail": detail,
+            "commands_omitted": True,
+        }, f"{text} The commands to put that back do not fit."
+    listed = "".join(f"{printable(command)}\n" for command in commands)
+    return {
+        "detail": detail,
+        "commands": commands,
+    }, f"{text} To put git back, run these in order from the root:\n{listed}"
 
 
 def _show_guesses(guesses: dict[str, str | None], budget: int) -> tuple[Json, str]:

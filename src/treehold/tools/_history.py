@@ -82,7 +82,7 @@ def undo(call: Call, arguments: Json) -> ToolResult:
             title = "Restore"
         else:
             applied = _undo_step(call, arguments.get("step"), paths, dry_run=dry_run)
-            title = f"Undo of {applied.reverted[0].id}" if applied.reverted else "Nothing of yours to undo"
+            title = _undo_title(applied)
         if dry_run:
             title += " (dry run)"
         else:
@@ -116,6 +116,12 @@ def _undo_step(call: Call, step: str | None, paths: list[str] | None, *, dry_run
         raise ToolError(
             "conflict", "A later change is in the way. Nothing was written. Give paths to undo the rest."
         ) from None
+
+
+def _undo_title(applied: Applied) -> str:
+    if applied.stopped_at is not None and not (applied or applied.kept_aside):
+        return f"Failed undo of {applied.stopped_at.id}"
+    return f"Undo of {applied.reverted[0].id}" if applied.reverted else "Nothing of yours to undo"
 
 
 def _paths(call: Call, arguments: Json) -> list[str] | None:

@@ -12,6 +12,7 @@ from treehold._cli import drafts, jsonable, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
+from treehold._cli.undo_advice import program
 
 _MAX_LABEL_LENGTH = 200
 _OVERLAP_SEARCH_LIMIT = 20
@@ -75,12 +76,14 @@ def _run_recorded(
             environment = os.environ | {"TREEHOLD_STEP": f"{step.id}:{session.root}"}
             status = child.run(arguments, environment)
     except UnavailableError as error:
-        if step is not None and not os.path.isdir(session.root):
-            error.hint = f"Make that directory again, then: treehold restore '{step.id}^' --accept-root"
-        elif step is not None and "--accept-root" in (error.hint or ""):
-            error.hint = (
-                f"Put the original back, or fill this one as it was: treehold undo {step.id} --accept-root"
-            )
+        if step is None:
+            raise
+        # Unlike a restore, an undo brings back the protected data too.
+        undo = f"{program(session)} undo {step.id} --accept-root"
+        if not os.path.isdir(session.root):
+            error.hint = f"Make that directory again, then: {undo}"
+        elif "--accept-root" in (error.hint or ""):
+            error.hint = f"Put the original back, or fill this one as it was: {undo}"
         raise
     return step, status
 
@@ -125,8 +128,12 @@ def _print_summary(session: Session, step: Step, status: int, overlapping: list[
 def _summary_lines(step: Step, changes: ChangeSet, overlapping: list[str]) -> Iterator[terminal.Line]:
     title = report.step_counts(changes)
     if changes or changes.kept_aside:
-        undoable = "the rest" if report.lost_paths(changes) else "it"
-        title += f". `treehold undo` takes {undoable} back"
+        if report.lost_paths(changes):
+            title += ". `treehold undo` takes the rest back"
+        elif changes.skipped:
+            title += ". `treehold undo` takes back what was saved"
+        else:
+            title += ". `treehold undo` takes it back"
     yield f"treehold: {step.id}: {title}.", "bold"
     yield from report.change_lines(changes)
     yield from report.unsaved_change_lines(changes.skipped)

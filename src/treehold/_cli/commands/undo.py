@@ -2,8 +2,8 @@
 
 import click
 
-from treehold import Applied, Step
-from treehold._cli import edit_options, report, terminal
+from treehold import Applied, Reason, Step
+from treehold._cli import edit_options, exit_status, report, terminal
 from treehold._cli.session import CommandWithPaths, Session
 from treehold._cli.undo_advice import ask, choice_lines, is_interactive, next_choices, old_content_lines
 
@@ -25,11 +25,11 @@ def command(
     skip_conflicts: bool,
     dry_run: bool,
     paths: tuple[str, ...],
-) -> None:
+) -> int:
     """Take back a step, by default the latest in effect.
 
     Later changes by others are kept. If it cannot take all of the step back, it says what is left and how to go
-    on. It goes to the step before only when you run it again.
+    on. If it can take back nothing, it fails, and goes to an older step only when you give that step's id.
     """
     workspace = session.open(needs_history=True, tolerates_bad_config=True)
 
@@ -48,16 +48,17 @@ def command(
     is_plain = step is None and by is None and since is None
     choices = next_choices(workspace, result) if is_plain and not paths else []
     can_ask = bool(choices) and not (dry_run or session.json) and is_interactive()
-    if result.reverted:
-        _print_result(session, result, dry_run=dry_run)
-    elif result.stopped_at is None:
+    if result.stopped_at is None:
         where = " at those paths" if paths else ""
         failure = f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
         edit_options.require_reverted(result, failure)
+
+    if result.stopped_at is None or not _is_only_uncertain(result):
+        _print_result(session, result, dry_run=dry_run)
     elif can_ask:
         terminal.say(_why_stopped(result, result.stopped_at))
     else:
-        hint = "\n".join(choice_lines(choices)) if choices else None
+        hint = "\n".join(choice_lines(session, choices)) if choices else None
         edit_options.require_reverted(result, _why_stopped(result, result.stopped_at), hint)
 
     if can_ask:
@@ -67,7 +68,23 @@ def command(
             edit_options.require_reverted(result, f"nothing of {chosen.step.id} is in effect.")
             _print_result(session, result, dry_run=False)
     elif not session.json:
-        terminal.say(*choice_lines(choices))
+        terminal.say(*choice_lines(session, choices))
+    return exit_status.FAILURE if _has_failed(result) else exit_status.SUCCESS
+
+
+def _is_only_uncertain(result: Applied) -> bool:
+    """Return whether an undo did nothing because all that is left of its step is uncertain."""
+    return not result.reverted and {item.reason for item in result.skipped} == {Reason.UNCERTAIN}
+
+
+def _has_failed(result: Applied) -> bool:
+    """Return whether an undo took back nothing, and left something that it was not asked to leave."""
+    if result or result.kept_aside:
+        return False
+    if result.stopped_at is not None:
+        return True
+    reasons = {item.reason for item in result.skipped}
+    return bool(result.notes or reasons - {Reason.UNREADABLE}) and Reason.CONFLICT not in reasons
 
 
 def _why_stopped(result: Applied, step: Step) -> str:
@@ -79,14 +96,12 @@ def _why_stopped(result: Applied, step: Step) -> str:
 
 
 def _print_result(session: Session, result: Applied, *, dry_run: bool) -> None:
-    if len(result.reverted) == 1:
-        subject = report.step_title(result.reverted[0])
+    steps = result.reverted if result.stopped_at is None else (result.stopped_at,)
+    subject = report.step_title(steps[0]) if len(steps) == 1 else report.plural(len(steps), "step")
+    if _has_failed(result) and not session.json:
+        terminal.say((f"Could not take back {subject}.", "bold"), *edit_options.remark_lines(session, result))
     else:
-        subject = report.plural(len(result.reverted), "step")
-    if result or result.kept_aside or not (result.skipped or result.notes):
         verb = "Would undo" if dry_run else "Undid"
-    else:
-        verb = "Could take back nothing of"
-    edit_options.print_applied(session, result, f"{verb} {subject}", dry_run=dry_run)
+        edit_options.print_applied(session, result, f"{verb} {subject}", dry_run=dry_run)
     if not session.json:
         terminal.say(*old_content_lines(session, result))

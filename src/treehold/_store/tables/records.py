@@ -118,6 +118,8 @@ class Reversal(msgspec.Struct):
     """The paths that it reversed, or None for all."""
     left: list[str]
     """The paths among those that it left as they were."""
+    pending: list[str] = []
+    """The paths among those that a plain undo must come back to, rather than go on to an older step."""
 
 
 class RecordTable:
