@@ -167,6 +167,13 @@ def test_the_printed_commands_get_a_file_that_has_changed_again(project):
     assert (project / "uploads/p.jpg").read_bytes() == b"\0p"
 
 
+def test_a_file_that_an_only_copy_replaced_can_be_printed(project):
+    make(project.parent, {"outside": b"the only copy"})
+    os.utime(project.parent / "outside", (1, 1))
+    run(project, "mv ../outside uploads/p.jpg")
+    assert printed_commands(undo(project, status=1), "treehold") == ["treehold show 's1^' uploads/p.jpg"]
+
+
 def test_a_file_that_the_step_made_is_not_offered_for_printing(project):
     run(project, "echo new > uploads/new")
     make(project, {"uploads/new": b"newer"})

@@ -155,6 +155,19 @@ def test_a_chmod_that_makes_data_unreadable_is_undone(root):
 
 
 @as_ordinary_user
+def test_data_that_was_deleted_behind_a_chmod_can_be_restored(root):
+    make(root, TREE)
+    before = snapshot(root)
+    with Workspace.open(root) as ws:
+        with ws.record(protect=True) as step:
+            (root / "uploads/p.jpg").unlink()
+            (root / "uploads").chmod(0)
+        assert reasons(ws.undo().skipped) == {"uploads": Reason.UNREADABLE}
+        ws.restore(f"{step}^", paths="uploads")
+    assert snapshot(root) == before
+
+
+@as_ordinary_user
 def test_status_does_not_call_an_unreadable_file_protected(root):
     make(root, {".gitignore": b"d/\n", "d/open": b"1", "d/shut": (b"1", 0)})
     with Workspace.open(root) as ws:
@@ -298,6 +311,26 @@ def test_an_unsaved_file_that_was_moved_is_moved_back(root):
         run(ws, root, "mv d/big big; mv d e")
         ws.undo()
     assert snapshot(root) == before
+
+
+@pytest.mark.parametrize("destination", ["d/small", "covered", "new"])
+def test_an_unsaved_file_that_comes_back_intact_is_not_called_lost(root, destination):
+    make(root, {".gitignore": b"d/\n", "d/big": bytes(500), "d/small": b"1", "covered": b"2"})
+    before = snapshot(root)
+    with Workspace.open(root, protect=100) as ws:
+        run(ws, root, f"mv d/big {destination}")
+        result = ws.undo()
+    assert snapshot(root) == before
+    assert result.skipped == ()
+    assert result or result.kept_aside
+
+
+def test_an_unsaved_file_that_was_moved_and_rewritten_is_still_named(root):
+    make(root, {".gitignore": b"d/\n", "d/big": bytes(500)})
+    os.utime(root / "d/big", (1, 1))
+    with Workspace.open(root, protect=100) as ws:
+        run(ws, root, "mv d/big new; printf x 1<> new")
+        assert "d/big" in reasons(ws.undo().skipped)
 
 
 def test_a_file_that_outgrows_the_size_limit_comes_back(root):

@@ -78,9 +78,10 @@ def ask(choices: list[Choice]) -> Choice | None:
 
 def old_content_lines(session: Session, result: Applied) -> Iterator[str]:
     """Yield the commands that get the old content of the files that an undo left although they are saved."""
-    left = [item.path for item in result.skipped if item.reason in _SAVED_BUT_LEFT]
     step = result.reverted[-1] if result.reverted else result.stopped_at
-    if not left or step is None:
+    left = [item.path for item in result.skipped if item.reason in _SAVED_BUT_LEFT]
+    only_copies = [item.path for item in result.skipped if item.reason is Reason.ONLY_COPY]
+    if step is None or not (left or only_copies):
         return
     revision = shlex.quote(f"{step.id}^")
     # A database's side files come and go, so it is restored by its own name. It is of no use printed without them.
@@ -89,13 +90,15 @@ def old_content_lines(session: Session, result: Applied) -> Iterator[str]:
     others = [path for path in left if main_file(path) not in databases]
     had_content = {
         change.path
-        for change in step.changes.kept_aside
+        for change in (*step.changes, *step.changes.kept_aside)
         if change.kind is Kind.FILE and change.effect in (Effect.MODIFIED, Effect.DELETED)
     }
-    printable = [path for path in others if path in had_content]
+    printable = [path for path in others + only_copies if path in had_content]
     if printable:
         yield "To print a file as it was before:"
         yield f"  {program(session)} show {revision} {shlex.quote(session.argument_for(printable[0]))}"
+    if not left:
+        return
 
     paths = sorted([*databases, *others])
     arguments = shlex.join(session.argument_for(path) for path in paths[: report.MAX_LISTED])

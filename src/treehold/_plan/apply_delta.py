@@ -249,6 +249,8 @@ class DeltaApplier:
         if current is None and new.is_saved and not new.is_directory:
             self._create(path, new, directories={})
             return
+        if old.is_saved and self._is_moved_back_intact(path, new):
+            return
         changes_readability = Delta(path, old, new).changes_readability
         if (
             new.exclusion is ExclusionReason.KEPT_ASIDE
@@ -266,6 +268,14 @@ class DeltaApplier:
             return
         omitted = new if old.is_saved else old
         self.skipped[path] = Reason(omitted.exclusion or "")
+
+    def _is_moved_back_intact(self, path: str, omitted: Entry) -> bool:
+        """Return whether the file that has just been moved to a path has the `stat` of an omitted entry."""
+        node = self._tree.node(path)
+        if node is None or node.origin is None or node.origin == path or node.entry.mode != omitted.mode:
+            return False
+        stat = self._tree.source.stats.get(node.origin)
+        return stat is not None and (stat.size, stat.mtime_ns) == (omitted.size, omitted.modified)
 
     def _replace_omitted(self, path: str, old: Entry, new: Entry) -> None:
         """Put back a kept-aside file that a step made too large to save, unless it has changed again since."""

@@ -5,6 +5,7 @@ a file that it added may be the only copy of that data, and then the undo must n
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._objects.blobs import CHUNK_SIZE
@@ -223,6 +224,20 @@ def ignore_files_to_keep(disk: DiskCache, selection: Selection) -> set[str]:
         if any(is_within(other, directory) for other in unsaved):
             kept.add(directory if directory in added else path)
     return kept
+
+
+def as_shown(plan: Plan) -> Plan:
+    """Return a plan for display, in which a file is added if it takes the name of an unsaved one that moves away.
+
+    Otherwise it would be in no list of changes, because one side of its delta is unknown.
+    """
+    sources = {move.source for move in plan.moves}
+    deltas = []
+    for path, before, after in plan.deltas:
+        is_vacated = path in sources and before is not None and not before.is_saved
+        is_added = is_vacated and after is not None and after.is_saved
+        deltas.append(Delta(path, None if is_added else before, after))
+    return replace(plan, deltas=deltas)
 
 
 def set_aside(plan: Plan, paths: Collection[str], wanted: Callable[[str], Entry | None]) -> None:

@@ -28,7 +28,13 @@ from treehold._store.tables.records import Recording, RecordKind, RecordRow, Rev
 from treehold._store.tables.steps import StepRow
 from treehold._undo.databases import databases_left, find_databases, obstacles_to_undo, with_whole_databases
 from treehold._undo.git_head import check_undo, git_notes
-from treehold._undo.plan_undo import ignore_files_to_keep, plan_undo, set_aside, with_both_ends_of_moves
+from treehold._undo.plan_undo import (
+    as_shown,
+    ignore_files_to_keep,
+    plan_undo,
+    set_aside,
+    with_both_ends_of_moves,
+)
 from treehold._undo.renamed_files import NewPaths, RenamedFiles, missing_files
 from treehold._undo.select_steps import Selection, StepSelector
 from treehold._undo.stops import has_stopped_before, pass_stops, paths_in_use
@@ -224,7 +230,7 @@ class _UndoOperation:
         if pending and (self.is_latest or self.is_by_id):
             stopped_at = reverted[0]
         # A caller that undoes until nothing is reverted must come to an end.
-        result = results.applied(plan, skipped | left, step, reverted=() if is_repeat else reverted)
+        result = results.applied(as_shown(plan), skipped | left, step, reverted=() if is_repeat else reverted)
         return replace(result, notes=(*result.notes, *notes), stopped_at=stopped_at)
 
     def _pending_paths(
