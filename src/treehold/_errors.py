@@ -182,6 +182,8 @@ class DeniedError(FileError, PermissionError):
 
     code = "permission_denied"
     _errno = errno.EACCES
+    _asked_paths: tuple[str, ...] = ()
+    """The paths that an approval handler was asked about. Its refusal may quote them."""
 
 
 class NotPermittedError(FileError, PermissionError):
@@ -331,6 +333,18 @@ class errors_at:
                 error.path = self._path
         elif isinstance(error, OSError):
             raise translate(error, self._path) from error
+
+
+def refusal_error(paths: tuple[str, ...], reason: str | None) -> DeniedError:
+    """Return the error for an approval handler's refusal of a question about some paths."""
+    error = DeniedError("it was not approved.", path=paths[0], hint=reason)
+    error._asked_paths = paths
+    return error
+
+
+def refused_paths(error: TreeholdError) -> tuple[str, ...]:
+    """Return the paths of the question that a handler refused. Any other error has none."""
+    return error._asked_paths if isinstance(error, DeniedError) else ()
 
 
 def corrupt_store_error(what: str, hint: str = "") -> CorruptStoreError:

@@ -396,6 +396,7 @@ def calls_on_files(handle, path, revisions):
         "append_bytes": (path, b"x"),
         "replace": (path, "pass hunter3", "x"),
         "insert": (path, 1, "x"),
+        "edit_cell": (path, 1, "x"),
         "patch": (patch,),
         "replace_across": ("line one", "x"),
         "mkdir": (path,),

@@ -6,7 +6,7 @@ from typing import assert_never
 
 import msgspec
 
-from treehold._edit import files, specs, text
+from treehold._edit import files, notebook, specs, text
 from treehold._edit.edit import Edit, Failure
 from treehold._edit.editor import Editor
 from treehold._edit.import_export import import_archive
@@ -53,6 +53,10 @@ class EditBatch:
             self.failures.append(Failure(index, edit, error))
             if self._on_error is OnError.STOP:
                 break
+
+    def idle_edits(self) -> tuple[int, ...]:
+        """Return the indexes of the edits that succeeded without finding any path to write to."""
+        return tuple(index for index, paths in self._touched.items() if not paths)
 
     def blame(self, error: TreeholdError) -> int | None:
         """Return the index of the edit behind an error from planning or writing, and note it in the error."""
@@ -112,6 +116,10 @@ def _make_edit(editor: Editor, spec: specs.EditSpec) -> None:
             text.append_text(editor, spec)
         case specs.AppendBytes():
             files.append_bytes(editor, spec)
+        case specs.EditCell():
+            notebook.edit_cell(editor, spec)
+        case specs.ReplaceInCells():
+            notebook.replace_in_cells(editor, spec)
         case specs.Replace():
             text.replace(editor, spec)
         case specs.Insert():

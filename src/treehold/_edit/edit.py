@@ -4,13 +4,13 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from treehold._edit import specs
 from treehold._edit.archive import Archive
-from treehold._edit.specs import EditSpec, Expect
+from treehold._edit.specs import CellAction, CellType, EditSpec, Expect
 from treehold._errors import InvalidArgumentError, LimitError, TreeholdError
 from treehold._paths.glob import glob_list
 from treehold._paths.names import PathArgument
@@ -22,7 +22,7 @@ _ARGUMENT_TYPES: dict[str, Any] = {
     **dict.fromkeys(["path", "source", "destination", "existing", "root", "target"], str | os.PathLike),
     **dict.fromkeys(["text", "old", "new", "pattern", "replacement"], str),
     **dict.fromkeys(["all", "exact", "regex", "ignore_case", "recursive", "overwrite"], bool),
-    **dict.fromkeys(["line", "mode"], int),
+    **dict.fromkeys(["line", "cell", "mode"], int),
     "data": bytes,
     "expect": Expect,
 }
@@ -105,6 +105,31 @@ class Edit:
     ) -> "Edit":
         """Return an edit that inserts whole lines after line number `line`."""
         return _checked("insert", specs.Insert(path, line, text, encoding, expect), path)
+
+    @classmethod
+    def edit_cell(
+        cls,
+        path: PathArgument,
+        cell: int,
+        text: str | None = None,
+        *,
+        action: CellAction = "replace",
+        cell_type: CellType | None = None,
+        expect: Expect = None,
+    ) -> "Edit":
+        """Return an edit that replaces, inserts or deletes a cell of a Jupyter notebook."""
+        if action not in get_args(CellAction):
+            raise InvalidArgumentError(f"edit_cell: action must be one of {', '.join(get_args(CellAction))}.")
+        if cell_type is not None and cell_type not in get_args(CellType):
+            raise InvalidArgumentError(
+                f"edit_cell: cell_type must be one of {', '.join(get_args(CellType))}."
+            )
+        if action == "delete" and text:
+            raise InvalidArgumentError("edit_cell takes no text when it deletes a cell.")
+        if action != "delete" and text is None:
+            raise InvalidArgumentError("edit_cell needs text, unless action is delete.")
+        spec = specs.EditCell(path, cell, "" if text is None else text, action, cell_type, expect)
+        return _checked("edit_cell", spec, path)
 
     @classmethod
     def replace_across(
@@ -210,6 +235,11 @@ def only_path(edit: Edit) -> PathArgument | None:
     if isinstance(spec, specs.Copy | specs.Move | specs.Hardlink | specs.Patch | specs.ReplaceAcross):
         return None
     return spec.path
+
+
+def in_cells(edit: Edit) -> Edit:
+    """Return a `replace` that looks in the sources of a notebook's cells before it looks in the JSON."""
+    return Edit(edit.op, specs.ReplaceInCells(*msgspec.structs.astuple(edit._spec)), edit.path)
 
 
 def _frozen(data: Bytes) -> bytes:

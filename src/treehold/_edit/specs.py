@@ -4,6 +4,7 @@ Their fields are the arguments of the methods of `Files`, where they are documen
 """
 
 from enum import Enum
+from typing import Literal
 
 import msgspec
 
@@ -21,6 +22,8 @@ ABSENT = Absent.ABSENT
 """Pass it as `expect` to require that a path does not exist."""
 Expect = str | Absent | None
 """A `version` that the file must still have, `ABSENT` if it must not exist, or None for no check."""
+CellAction = Literal["replace", "insert", "delete"]
+CellType = Literal["code", "markdown", "raw"]
 
 
 class WriteText(msgspec.Struct, frozen=True):
@@ -66,6 +69,21 @@ class Replace(msgspec.Struct, frozen=True):
     all: bool
     exact: bool
     encoding: str | None
+    expect: Expect
+
+
+class ReplaceInCells(Replace, frozen=True):
+    """Replace literal text in a notebook as the model tools show it, which is as cells and not as JSON."""
+
+
+class EditCell(msgspec.Struct, frozen=True):
+    """Replace, insert or delete a cell of a notebook."""
+
+    path: PathArgument
+    cell: int
+    text: str
+    action: CellAction
+    cell_type: CellType | None
     expect: Expect
 
 
@@ -171,6 +189,7 @@ EditSpec = (
     | AppendText
     | AppendBytes
     | Replace
+    | EditCell
     | Insert
     | ReplaceAcross
     | Patch

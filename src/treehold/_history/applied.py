@@ -24,3 +24,9 @@ class Applied(ChangeSet):
     """Things to know about the edits, such as a match that was not exact."""
     stopped_at: Step | None = None
     """The step that an undo could not finish. A plain `undo()` comes back to it. `skipped` and `notes` say why."""
+    _idle_edits: tuple[int, ...] = field(default=(), compare=False)
+
+
+def idle_edits_of(applied: Applied) -> tuple[int, ...]:
+    """Return the indexes of the edits that found nothing to change. They are not part of the public API."""
+    return applied._idle_edits

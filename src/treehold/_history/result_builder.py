@@ -268,6 +268,7 @@ class ResultBuilder:
             failures=() if edits is None else tuple(edits.failures),
             reverted=reverted,
             notes=(*edit_notes, *plan.notes),
+            _idle_edits=() if edits is None else edits.idle_edits(),
         )
 
     def _visible(self, reasons: Mapping[str, Reason]) -> dict[str, Reason]:

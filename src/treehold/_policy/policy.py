@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
-from treehold._errors import ConflictError, DeniedError, InvalidArgumentError
+from treehold._errors import ConflictError, DeniedError, InvalidArgumentError, refusal_error
 from treehold._paths.glob import Globs, State
 from treehold._paths.names import ROOT, parts, split
 from treehold._policy.approvals import Approvals, Question, ask_handler, log_decision
@@ -266,7 +266,7 @@ class Policy:
             if answer.allowed and answer.seconds:
                 self._remembered[layer.approvals, request] = time.monotonic() + answer.seconds
         if not answer.allowed:
-            raise DeniedError("it was not approved.", path=question.paths[0], hint=answer.message)
+            raise refusal_error(question.paths, answer.message)
 
 
 def _log_allowed(layer: _Layer, requests: Sequence[Request]) -> None:

@@ -107,6 +107,31 @@ class FileChange:
         return self._rendered.lines_removed
 
     @cached_property
+    def syntax_error(self) -> str | None:
+        """What is wrong with a JSON, TOML or Python file that was valid before this change, and is not after it.
+
+        The file is parsed when this is first asked for. It is None if the rules do not permit reading the file,
+        and for a file of more than 1 MiB, or 32 MiB if it is JSON.
+        """
+        from treehold._text import syntax  # Few programs need the parsers.
+
+        language = syntax.language_of(self.path)
+        if language is None or language != syntax.language_of(self._old_path) or self._contents.withheld:
+            return None
+        may_read = self._contents.may_read
+        for path, entry in ((self._old_path, self._before), (self.path, self._after)):
+            if entry is None or entry.kind is not Kind.FILE or not entry.id:
+                return None
+            if entry.size > syntax.MAX_SIZES[language] or (may_read and not may_read(path, entry.kind)):
+                return None
+        if same_content(self._before, self._after):
+            return None
+        error = syntax.find_syntax_error(language, self._read(self._after))
+        if error is None or syntax.find_syntax_error(language, self._read(self._before)) is not None:
+            return None
+        return error
+
+    @cached_property
     def _rendered(self) -> _Rendered:
         return self._render(exact=False)
 

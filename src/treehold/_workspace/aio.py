@@ -150,6 +150,7 @@ class AsyncFiles(Generic[F]):
     append_bytes = awaited(Files.append_bytes)
     replace = awaited(Files.replace)
     insert = awaited(Files.insert)
+    edit_cell = awaited(Files.edit_cell)
     replace_across = awaited(Files.replace_across)
     patch = awaited(Files.patch)
     mkdir = awaited(Files.mkdir)

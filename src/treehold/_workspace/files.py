@@ -9,7 +9,7 @@ from treehold._edit.archive import Archive
 from treehold._edit.batch import OnError
 from treehold._edit.edit import Bytes, Edit
 from treehold._edit.import_export import export_archive
-from treehold._edit.specs import Expect
+from treehold._edit.specs import CellAction, CellType, Expect
 from treehold._history.applied import Applied
 from treehold._instructions.conversation import Conversation, step_listener
 from treehold._objects.entry import Kind
@@ -441,6 +441,32 @@ class Files:
     ) -> Applied:
         """Insert whole lines after line number `line`. Line 0 is the top of the file."""
         return self.apply([Edit.insert(path, line, text, expect=expect, encoding=encoding)])
+
+    def edit_cell(
+        self,
+        path: PathArgument,
+        cell: int,
+        text: str | None = None,
+        *,
+        action: CellAction = "replace",
+        cell_type: CellType | None = None,
+        expect: Expect = None,
+    ) -> Applied:
+        """Replace, insert or delete one cell of a Jupyter notebook. Every other byte stays as it is.
+
+        Args:
+            path: The notebook.
+            cell: The number of the cell, counting from 1. A new cell goes after it, and 0 is the top.
+            text: The cell's new source. A deletion takes none.
+            action: `"replace"`, `"insert"` or `"delete"`. Replacing the source keeps the cell's outputs.
+            cell_type: `"code"`, `"markdown"` or `"raw"`. By default a cell keeps its type, and a new one is code.
+            expect: The `version` that the file must still have.
+
+        Raises:
+            InvalidArgumentError: The file is not a notebook, or it has no such cell.
+        """
+        edit = Edit.edit_cell(path, cell, text, action=action, cell_type=cell_type, expect=expect)
+        return self.apply([edit])
 
     def replace_across(
         self,
