@@ -19,3 +19,15 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: scripts/check
+  variants:
+    strategy:
+      fail-fast: false
+      matrix:
+        script: [check-macos, check-lowest]
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: scripts/${{ matrix.script }}

@@ -73,6 +73,16 @@ def test_a_file_that_was_moved_in_is_still_known_by_its_birth_time(root, ws, tmp
     assert contents(root) == {"moved": b"1"}
 
 
+def test_a_moved_in_file_whose_birth_time_was_lowered_comes_back_by_redo(root, ws, tmp_path, extract):
+    extract(tmp_path / "home")
+    with ws.record():
+        (tmp_path / "home/old").rename(root / "moved")
+    ws.undo()
+    assert contents(root) == {}
+    ws.redo()
+    assert contents(root) == {"moved": b"from the archive"}
+
+
 @pytest.mark.parametrize(
     ("later", "is_same"),
     [

@@ -376,7 +376,7 @@ def test_a_later_step_costs_only_what_changed(root, watch):
     assert {path for path in filesystem.paths("read") if path != ".gitignore"} == {"uploads/3/f"}
     listed = set(filesystem.paths("scan"))
     assert not [path for path in listed if path.startswith("node_modules")]
-    assert ("uploads/1" in listed) == (watch == "never")
+    assert ("uploads/1" in listed) == (watch == "never" or sys.platform != "linux")
 
 
 def test_a_log_that_keeps_growing_does_not_fill_the_store(root, ws):

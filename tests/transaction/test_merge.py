@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 
 import pytest
 
@@ -222,6 +223,7 @@ def test_naming_one_end_of_a_move_in_a_checkout_commits_both(ws, root):
     assert not (root / "f").exists()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tell that a file is open")
 def test_a_file_that_is_being_written_is_not_replaced(ws, root):
     tx = diverged(ws, root, "echo 1 > f", "true")
     with open(root / "f", "a"):

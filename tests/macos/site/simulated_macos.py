@@ -106,7 +106,8 @@ def _refuse_proc(path):
 
 
 def _sys_changes(importer):
-    return {"platform": "darwin"}
+    # A test may have set it to pose as yet another system.
+    return {"platform": "darwin"} if sys.platform == "linux" else {}
 
 
 def _os_changes(importer):
