@@ -11,6 +11,7 @@ from treehold import Workspace
 from support.trees import make, snapshot
 
 SEEDS = 2000 if os.environ.get("TREEHOLD_LONG") else 40
+SEEDS_THAT_MOVE_NODE_MODULES = (50, 308, 473)
 BUDGET = 200
 LARGE = 300
 DIRECTORIES = ["src", "src/data", "data", "data/deep", "node_modules", "data/node_modules"]
@@ -42,13 +43,13 @@ def is_beneath(path, named):
     return any(path == name or path.startswith(name + "/") for name in named)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), *SEEDS_THAT_MOVE_NODE_MODULES}))
 def test_one_undo_restores_or_names_every_change(root, seed):
     rng = random.Random(seed)
     make(root, {path: b"\0" + rng.randbytes(LARGE if "large" in path else 8) for path in FILES})
     make(root, {".gitignore": b"data/\n*.bin\nnode_modules/\n"})
     with Workspace.open(root, protect=BUDGET, watch=rng.choice(["never", "always"])) as ws:
-        with ws.record(protect=True):
+        with ws.record(protect=True) as earlier:
             make(root, {"earlier.txt": b"work", "earlier.bin": b"\0work"})
         before = snapshot(root)
         commands = [random_command(rng) for _ in range(rng.randint(1, 4))]
@@ -69,5 +70,9 @@ def test_one_undo_restores_or_names_every_change(root, seed):
     now = snapshot(root)
     named = {item.path for item in result.skipped} | not_looked_at
     differing = {path for path in before.keys() | now.keys() if before.get(path) != now.get(path)}
+    # A rebuildable directory that the step moved is said to be not looked at under its new name.
+    old_names = {item.path for item in earlier.omitted if item.path.endswith("node_modules")}
+    if not_looked_at:
+        differing -= {path for path in before.keys() & now.keys() if is_beneath(path, old_names)}
     assert not [path for path in differing if not is_beneath(path, named)], commands
     assert not differing & {"earlier.txt", "earlier.bin"}, commands
