@@ -299,7 +299,8 @@ class Checkout:
             options_by_mount[point] = replace(
                 options, max_file_size=None, ignore=(*options.ignore, *shared_patterns)
             )
-        return DiskCache(self.filesystem, self._store, Coverage(self.filesystem, layout, options_by_mount))
+        coverage = Coverage(self.filesystem, layout, options_by_mount, copy_of=self.parent.filesystem)
+        return DiskCache(self.filesystem, self._store, coverage)
 
 
 def lock_name(number: int) -> str:

@@ -42,7 +42,10 @@ def add_managed_entries(checkout: Checkout, heads: Heads) -> None:
     for path in checkout.row.shared:
         _link_shared_directory(checkout, path)
     for path, head in heads.items():
-        _update_repository(checkout, Repository(checkout.parent.filesystem, path), head)
+        repository = Repository(checkout.parent.filesystem, path)
+        # A checkout holds only a part of a repository whose top is above the root, so it cannot have a mirror.
+        if not repository.prefix:
+            _update_repository(checkout, repository, head)
 
 
 def _link_shared_directory(checkout: Checkout, path: str) -> None:

@@ -2,8 +2,8 @@
 
 Rules flow down the tree. A directory *inherits* rules from its parent, and the rules *inside* it are those plus
 its own `.gitignore`. The root of a repository starts afresh from the mount's options, and a mount inherits
-nothing. Each set of rules has a digest, by which a walk can tell that cached ignore statuses still hold without
-compiling a pattern.
+only from a repository above its root. Each set of rules has a digest, by which a walk can tell that cached ignore
+statuses still hold without compiling a pattern.
 """
 
 import contextlib
@@ -15,8 +15,16 @@ from typing import NamedTuple
 
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._git.repository import Heads, Repository
+from treehold._git.rules import GitRules, find_git_rules, find_git_rules_of_copy
 from treehold._objects.blobs import object_id
-from treehold._paths.ignore_patterns import IgnoreRules, ignore_rules
+from treehold._paths.ignore_patterns import (
+    EXACT,
+    IgnoreFile,
+    IgnoreRules,
+    NameFolding,
+    ignore_rules,
+    is_ignored_by,
+)
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, is_repository_name, join, parent, self_and_ancestors
 from treehold._store.codec import pack
@@ -74,10 +82,12 @@ class DirectoryRules(NamedTuple):
     mount: MountRules
     status: IgnoreStatus = IgnoreStatus.COVERED
     """The status of the directory itself."""
-    ignore_files: tuple[tuple[int, bytes], ...] = ()
-    """For each ignore file, innermost first: the length of its directory's prefix in a path, and its text."""
+    ignore_files: tuple[IgnoreFile, ...] = ()
+    """The strongest first, which is the innermost."""
     repository: Repository | None = None
     """The repository whose index can force an ignored path to be covered."""
+    folding: NameFolding = EXACT
+    """How that repository compares names."""
 
     def for_subdirectory(self, status: IgnoreStatus) -> "DirectoryRules":
         """Return the rules that a subdirectory with this status inherits."""
@@ -89,7 +99,7 @@ class DirectoryRules(NamedTuple):
         """Return these rules with one more ignore file, whose patterns start at `directory`."""
         if not text:
             return self
-        ignore_file = (_prefix_length(directory), text)
+        ignore_file = IgnoreFile(text, _prefix_length(directory))
         digest = object_id(self.digest + os.fsencode(directory) + b"\0" + text)
         return self._replace(digest=digest, ignore_files=(ignore_file, *self.ignore_files))
 
@@ -99,19 +109,34 @@ class Coverage:
 
     It caches the ignore files and repositories that it reads, so it does not notice later changes to them.
 
+    Args:
+        filesystem: The files.
+        layout: Their mounts.
+        options: The capture options of each mount.
+        copy_of: For a checkout, the filesystem of its workspace, from which it takes git's settings.
+
     Attributes:
         digest: A hash of the options of every mount, and of the layout.
         max_new_file_size: While the store's disk is full, the size of the largest new file that is saved.
-        repositories: The repositories that have been entered, by their root directories.
+        git_rules: What was found in each directory where a repository may start: the root of a mount, or one
+            with a `.git`. It is None where none does.
         index_dependent: The directories in which some path's status depends on a git index.
     """
 
-    def __init__(self, filesystem: FileSystem, layout: Layout, options: Mapping[str, CaptureOptions]) -> None:
+    def __init__(
+        self,
+        filesystem: FileSystem,
+        layout: Layout,
+        options: Mapping[str, CaptureOptions],
+        *,
+        copy_of: FileSystem | None = None,
+    ) -> None:
         self.layout = layout
         self.max_new_file_size: int | None = None
-        self.repositories: dict[str, Repository] = {}
+        self.git_rules: dict[str, GitRules | None] = {}
         self.index_dependent: set[str] = set()
         self._filesystem = filesystem
+        self._copy_of = copy_of
         layout_key = (sorted(layout.hidden_directories), sorted(layout.mount_points))
         self._mount_rules = {
             point: _initial_rules(point, options.get(point, CaptureOptions()), layout_key)
@@ -153,7 +178,9 @@ class Coverage:
             or directory in self._parents_of_hidden
         ):
             return names
-        pattern_sets: list[IgnoreRules | None] = [ignore_rules(text) for _, text in rules.ignore_files]
+        pattern_sets: list[IgnoreRules | None] = [
+            ignore_rules(file.text, rules.folding) for file in rules.ignore_files
+        ]
         pattern_sets.append(rules.mount.ignore)
         candidates: set[str] = set()
         for patterns in pattern_sets:
@@ -167,12 +194,14 @@ class Coverage:
         self, rules: DirectoryRules, directory: str, status: IgnoreStatus
     ) -> DirectoryRules:
         """Return the rules that a directory inherits, given its status and the rules inside its parent."""
-        return self._mount_rules.get(directory) or rules.for_subdirectory(status)
+        if directory in self._mount_rules:
+            return self.inherited_rules(directory)
+        return rules.for_subdirectory(status)
 
     def inherited_rules(self, directory: str) -> DirectoryRules:
         """Return the rules that a directory inherits, reading the ignore files above it if need be."""
         if directory in self._mount_rules:
-            return self._mount_rules[directory]
+            return self.enter_repository(self._mount_rules[directory], directory)
         parent_rules = self.rules_in(parent(directory))
         return parent_rules.for_subdirectory(self.status_of(directory, is_directory=True))
 
@@ -190,19 +219,40 @@ class Coverage:
         return self._rules_inside[directory]
 
     def enter_repository(self, rules: DirectoryRules, directory: str) -> DirectoryRules:
-        """Note that a directory has a `.git`, and return the rules that replace those which it inherited.
+        """Return the rules for a directory where a repository may start, given those which it inherited.
 
-        The ignore files above a repository do not apply inside it. Its exclude file and its index do.
+        If one does, the ignore files of the workspace above it do not apply inside. Its own and its index do.
         """
         if not rules.status.is_covered:
             return rules
-        repository = self.repositories.setdefault(directory, Repository(self._filesystem, directory))
-        if not rules.mount.options.gitignore:
+        found = self.git_rules_at(directory)
+        if found is None or not rules.mount.options.gitignore:
             return rules
         status = IgnoreStatus.UNIGNORED if rules.status is IgnoreStatus.UNIGNORED else IgnoreStatus.COVERED
-        digest = object_id(rules.mount.digest + bytes([status]) + os.fsencode(directory))
-        fresh_rules = DirectoryRules(digest, rules.mount, status, repository=repository)
-        return fresh_rules.with_ignore_file(directory, repository.exclude_file)
+        digest = object_id(rules.mount.digest + bytes([status]) + found.stamp)
+        ignore_files = tuple(file._replace(cut=_prefix_length(directory)) for file in found.ignore_files)
+        repository = found.repository
+        return DirectoryRules(digest, rules.mount, status, ignore_files, repository, repository.folding)
+
+    def git_rules_at(self, directory: str) -> GitRules | None:
+        """Return the rules of the repository that starts at a directory, or None if none does."""
+        if directory not in self.git_rules:
+            if self._copy_of is None:
+                self.git_rules[directory] = find_git_rules(self._filesystem, directory)
+            else:
+                self.git_rules[directory] = find_git_rules_of_copy(self._filesystem, self._copy_of, directory)
+        return self.git_rules[directory]
+
+    def merges_by_line(self, path: str) -> bool:
+        """Return False if git's attributes say that two changes to a file must not be merged line by line."""
+        from treehold._git.attributes import merges_by_line
+
+        self.rules_in(parent(path))  # This finds the repositories above the path.
+        for top in self_and_ancestors(parent(path)):
+            found = self.git_rules.get(top)
+            if found is not None or top in self._mount_rules:
+                break
+        return merges_by_line(self._filesystem, path, top, None if found is None else found.repository)
 
     def read_gitignore(self, directory: str, stat: Stat | None) -> bytes:
         """Return the text of a directory's `.gitignore`, given that file's `stat`.
@@ -219,9 +269,9 @@ class Coverage:
     def heads(self) -> Heads:
         """Return the HEAD of each repository that has been entered."""
         heads = {}
-        for path, repository in self.repositories.items():
+        for repository in [found.repository for found in self.git_rules.values() if found is not None]:
             if head := repository.head():
-                heads[path] = head
+                heads[repository.path] = head
         return heads
 
     def _apply_rules(self, rules: DirectoryRules, path: str, is_directory: bool) -> IgnoreStatus:
@@ -246,7 +296,9 @@ class Coverage:
 
         # The ignore files, and then the exceptions to them.
         in_ignored_directory = rules.status is IgnoreStatus.FORCED
-        if not in_ignored_directory and not _matches_ignore_files(rules, path, is_directory):
+        if not in_ignored_directory and not is_ignored_by(
+            rules.ignore_files, path, is_directory, rules.folding
+        ):
             return IgnoreStatus.COVERED
         if rules.repository is not None:
             self.index_dependent.add(parent(path))
@@ -295,12 +347,3 @@ def _initial_rules(point: str, options: CaptureOptions, layout_key: object) -> D
 
 def _parse_option(patterns: tuple[str, ...]) -> IgnoreRules | None:
     return ignore_rules(os.fsencode("\n".join(patterns))) if patterns else None
-
-
-def _matches_ignore_files(rules: DirectoryRules, path: str, is_directory: bool) -> bool:
-    """Return whether the innermost ignore file that has a pattern for the path ignores it."""
-    for prefix_length, text in rules.ignore_files:
-        is_ignored = ignore_rules(text).match(path[prefix_length:], is_directory)
-        if is_ignored is not None:
-            return is_ignored
-    return False

@@ -67,7 +67,7 @@ def index_paths(data: bytes, hash_size: int) -> tuple[list[bytes], str | None]:
             name_start = position + flags_offset + flags_size
             if version == 4:
                 # A path is stored as how many bytes to drop from the previous path, and what to append.
-                dropped, name_start = _read_varint(data, name_start)
+                dropped, name_start = read_varint(data, name_start)
                 name_end = data.index(0, name_start)
                 path = path[: len(path) - dropped] + data[name_start:name_end]
                 position = name_end + 1
@@ -144,7 +144,7 @@ def _read_entries(
             extended_flags = data[name_start]
             name_start += 2
         if version == 4:
-            dropped, name_start = _read_varint(data, name_start)
+            dropped, name_start = read_varint(data, name_start)
             name_end = data.index(0, name_start)
             path = path[: len(path) - dropped] + data[name_start:name_end]
             position = name_end + 1
@@ -207,14 +207,14 @@ def reftable_refs(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         # This runs once for each ref, so its steps are not functions.
         while position < records_end:
             # A name is stored as how many bytes to keep of the previous name, and what to append.
-            prefix_size, position = _read_varint(data, position)
-            suffix_size_and_type, position = _read_varint(data, position)
+            prefix_size, position = read_varint(data, position)
+            suffix_size_and_type, position = read_varint(data, position)
             suffix_size = suffix_size_and_type >> 3
             value_type = suffix_size_and_type & 7
             name = name[:prefix_size] + data[position : position + suffix_size]
-            _update_index, position = _read_varint(data, position + suffix_size)
+            _update_index, position = read_varint(data, position + suffix_size)
             if value_type == _SYMBOLIC_REF:
-                value_size, position = _read_varint(data, position)
+                value_size, position = read_varint(data, position)
                 value = b"ref: " + data[position : position + value_size]
             else:
                 value_size = hash_size * value_type
@@ -253,8 +253,8 @@ def _read_log_block(
     position = 0
     key = b""
     while position < records_end:
-        prefix_size, position = _read_varint(block, position)
-        suffix_size_and_type, position = _read_varint(block, position)
+        prefix_size, position = read_varint(block, position)
+        suffix_size_and_type, position = read_varint(block, position)
         suffix_end = position + (suffix_size_and_type >> 3)
         key = key[:prefix_size] + block[position:suffix_end]
         position = suffix_end
@@ -263,7 +263,7 @@ def _read_log_block(
             new_id = block[position + hash_size : position + 2 * hash_size]
             _name, position = _read_string(block, position + 2 * hash_size)
             _email, position = _read_string(block, position)
-            _time, position = _read_varint(block, position)
+            _time, position = read_varint(block, position)
             message, position = _read_string(block, position + 2)  # The time zone takes two bytes.
             entry = (new_id.hex().encode(), message.removesuffix(b"\n"))
         # A key is the ref, a NUL, and a number that falls as time goes on.
@@ -274,7 +274,7 @@ def _read_log_block(
 
 def _read_string(data: bytes, position: int) -> tuple[bytes, int]:
     """Return a string that comes after its length, and the position after it."""
-    size, position = _read_varint(data, position)
+    size, position = read_varint(data, position)
     return data[position : position + size], position + size
 
 
@@ -295,7 +295,7 @@ def _end_of_records(data: bytes, block_end: int) -> int:
     return count_start - _RESTART_OFFSET_SIZE * restart_count
 
 
-def _read_varint(data: bytes, position: int) -> tuple[int, int]:
+def read_varint(data: bytes, position: int) -> tuple[int, int]:
     """Return one of git's variable-length integers, and the position after it."""
     # Each byte holds seven bits of the value. Its top bit says that another byte follows.
     value = data[position] & 0x7F

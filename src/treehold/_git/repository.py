@@ -13,15 +13,29 @@ from blake3 import blake3
 from treehold._cache import LruCache
 from treehold._fs.capabilities import backend_at, host_roots
 from treehold._fs.protocol import FileSystem, Stat
+from treehold._git.config import (
+    ConfigFile,
+    GitConfig,
+    IncludeContext,
+    parse_config,
+    read_config,
+    read_host_file,
+    user_file,
+)
 from treehold._git.formats import SHA1_SIZE, SHA256_SIZE, index_paths, reftable_value
-from treehold._paths.names import ROOT, collapse, join, relocate
+from treehold._paths.ignore_patterns import NameFolding
+from treehold._paths.names import ROOT, collapse, join, parent, relocate, split
 from treehold._posix.filesystem import LocalFileSystem
+from treehold._root_search import is_git_head
 
 _MAX_FILE_SIZE = 1 << 30
 _CHECKSUM_TAIL_SIZE = 20
 _MAX_CACHED_INDEXES = 8
+_MAX_REF_DEPTH = 5  # as in git
+_WORKTREE_REFS = (b"HEAD", b"refs/worktree/", b"refs/bisect/", b"refs/rewritten/")
+"""The refs that each worktree has for itself start with one of these."""
 
-_tracked_paths_by_stamp: LruCache[str, list[bytes]] = LruCache(_MAX_CACHED_INDEXES)
+_tracked_paths_by_stamp: LruCache[tuple[str, NameFolding], list[bytes]] = LruCache(_MAX_CACHED_INDEXES)
 """The indexes that were parsed last. A process with a change feed consults the same index in every scan."""
 
 
@@ -40,7 +54,7 @@ class Head(NamedTuple):
 
 
 Heads = dict[str, Head]
-"""HEAD, by the path of each repository."""
+"""HEAD, by the `path` of each `Repository`."""
 
 
 class Directory(NamedTuple):
@@ -55,6 +69,26 @@ class Directory(NamedTuple):
             return self.filesystem.read(join(self.path, name), 0, _MAX_FILE_SIZE)
         except (OSError, ValueError):
             return b""
+
+    def read_through_links(self, name: str) -> bytes:
+        """Return the content of a file that may be behind a symlink, or nothing if it cannot be read."""
+        content = self.read(name)
+        host_path = None if content else self.host_path()
+        return content if host_path is None else read_host_file(os.path.join(host_path, name))
+
+    def read_link(self, name: str) -> str:
+        """Return the target of a symlink, or nothing if there is none."""
+        try:
+            return self.filesystem.read_link(join(self.path, name))
+        except (OSError, ValueError):
+            return ""
+
+    def has_directory(self, name: str) -> bool:
+        """Return whether a name is that of a directory, or of a symlink to one."""
+        found = self.stat(name)
+        if found is not None and stat.S_ISLNK(found.mode):
+            found = self.follow(self.read_link(name)).stat(ROOT)
+        return found is not None and stat.S_ISDIR(found.mode)
 
     def read_line(self, name: str) -> str:
         """Return the text of a file that holds one line, without the line ending."""
@@ -82,7 +116,9 @@ class Directory(NamedTuple):
         if not target or "\0" in target:
             return self
         if roots := host_roots(self.filesystem):
-            return Directory(LocalFileSystem(os.path.join(roots[0], self.path, target)), ROOT)
+            return Directory(
+                LocalFileSystem(os.path.realpath(os.path.join(roots[0], self.path, target))), ROOT
+            )
         return Directory(self.filesystem, collapse(join(self.path, target)) or self.path)
 
     def host_path(self) -> str | None:
@@ -91,20 +127,69 @@ class Directory(NamedTuple):
         return os.path.join(roots[0], self.path) if roots else None
 
 
-class Repository:
-    """The repository whose working tree is at the workspace path `path`.
+def start_of(repository_path: str) -> str:
+    """Return the outermost directory of the workspace that is in the repository with this `path`."""
+    while split(repository_path)[1] == "..":
+        repository_path = parent(repository_path)
+    return repository_path
 
-    It remembers the index and the exclude file once it has read them, so make a new one for each scan.
+
+class Repository:
+    """The repository whose working tree has its top at the workspace path `path`.
+
+    For a top that is above the root of a mount, the path is the mount's, followed by `..` as often as it takes.
+    It remembers the index and the configuration once it has read them, so make a new one for each scan.
+
+    Attributes:
+        start: The outermost directory of the workspace that is in the working tree.
+        working_tree: The top of the working tree.
+        prefix: The path from the top to `start` with a slash after it, or nothing if they are the same.
     """
 
     def __init__(self, filesystem: FileSystem, path: str) -> None:
         self.path = path
-        self._backend, self._inner_path = backend_at(filesystem, path)
+        self.start = start_of(path)
+        self.working_tree = Directory(*backend_at(filesystem, self.start))
+        self.prefix = ""
+        if self.start != path:
+            way_up = relocate(path, self.start, ROOT)
+            names = os.path.normpath(self.working_tree.host_path() or ROOT).split("/")
+            self.prefix = "/".join(names[-len(way_up.split("/")) :]) + "/"
+            self.working_tree = self.working_tree.follow(way_up)
 
     @functools.cached_property
-    def exclude_file(self) -> bytes:
-        """The content of `info/exclude`."""
-        return self.common_directory.read("info/exclude")
+    def exists(self) -> bool:
+        """Whether git would take it for a repository. An empty `.git`, as a sandbox may leave behind, is none."""
+        if self.working_tree.stat(".git") is None:
+            return False
+        if not is_git_head(os.fsdecode(_read_loose_ref(self.git_directory, "HEAD"))):
+            return False
+        return all(map(self.common_directory.has_directory, ("objects", "refs")))
+
+    @functools.cached_property
+    def config(self) -> GitConfig:
+        """The settings in force. The user's and the system's count only for a repository on this machine."""
+        files = [_config_file(self.common_directory, "config")]
+        own_settings = GitConfig(parse_config(files[0].content))
+        git_directory = self.git_directory.host_path()
+        if git_directory is None:
+            return own_settings
+        if own_settings.flag("extensions.worktreeconfig"):
+            files.append(_config_file(self.git_directory, "config.worktree"))
+        return read_config(files, IncludeContext(git_directory, self._branch))
+
+    @functools.cached_property
+    def folding(self) -> NameFolding:
+        """Which differences between names it disregards."""
+        return NameFolding(self.config.flag("core.ignorecase"), self.config.flag("core.precomposeunicode"))
+
+    def read_configured_file(self, key: str, *, default_name: str) -> bytes:
+        """Return the content of the file that a setting names, or else of one in the user's directory for git."""
+        top = self.working_tree.host_path()
+        if top is None:
+            return b""
+        path = self.config.path(key)
+        return read_host_file(user_file(default_name) if path is None else os.path.join(top, path))
 
     @functools.cached_property
     def index_stamp(self) -> str:
@@ -136,7 +221,9 @@ class Repository:
     def tracks(self, path: str) -> bool:
         """Return whether the index holds this workspace path, or anything beneath it."""
         tracked = self._tracked_paths
-        wanted = os.fsencode(relocate(path, self.path, ROOT))
+        from_start = relocate(path, self.start, ROOT)
+        from_top = self.prefix.removesuffix("/") if from_start == ROOT else self.prefix + from_start
+        wanted = self.folding.fold(from_top)
         position = bisect.bisect_left(tracked, wanted)
         if position < len(tracked) and tracked[position] == wanted:
             return True
@@ -146,15 +233,21 @@ class Repository:
 
     def head(self) -> Head | None:
         """Return what HEAD points to now, or None if it cannot be read."""
-        value = read_ref(self.git_directory, b"HEAD")
-        if not value:
-            return None
-        if not value.startswith(b"ref:"):
-            return Head(branch="", commit=os.fsdecode(value))
-        ref = value.removeprefix(b"ref:").strip()
-        branch = ref.removeprefix(b"refs/heads/")
-        commit = read_ref(self.common_directory, ref)
-        return Head(os.fsdecode(branch), os.fsdecode(commit))
+        ref = b"HEAD"
+        for _ in range(_MAX_REF_DEPTH):
+            directory = self.git_directory if ref.startswith(_WORKTREE_REFS) else self.common_directory
+            value = read_ref(directory, ref)
+            if value.startswith(b"ref:"):
+                ref = value.removeprefix(b"ref:").strip()
+            elif ref != b"HEAD":
+                return Head(os.fsdecode(ref.removeprefix(b"refs/heads/")), os.fsdecode(value))
+            else:
+                return Head(branch="", commit=os.fsdecode(value)) if value else None
+        return None
+
+    def _branch(self) -> str:
+        head = self.head()
+        return "" if head is None else head.branch
 
     def refs_stamp(self) -> str:
         """Return a token that changes whenever a branch, a tag or the stash does."""
@@ -178,15 +271,14 @@ class Repository:
     @functools.cached_property
     def git_directory(self) -> Directory:
         """The directory with this working tree's HEAD and index: `.git`, or where that link or file points."""
-        working_tree = Directory(self._backend, self._inner_path)
-        dot_git = Directory(self._backend, join(self._inner_path, ".git"))
+        working_tree = self.working_tree
+        dot_git = Directory(working_tree.filesystem, join(working_tree.path, ".git"))
         found = working_tree.stat(".git")
         if found is None:
             return dot_git
         if stat.S_ISLNK(found.mode):
-            with contextlib.suppress(OSError):
-                return working_tree.follow(self._backend.read_link(dot_git.path))
-        elif stat.S_ISREG(found.mode):
+            return working_tree.follow(working_tree.read_link(".git") or ".git")
+        if stat.S_ISREG(found.mode):
             line = working_tree.read_line(".git")
             if line.startswith("gitdir: "):
                 return working_tree.follow(line.removeprefix("gitdir: "))
@@ -199,11 +291,12 @@ class Repository:
 
     @functools.cached_property
     def _tracked_paths(self) -> list[bytes]:
-        """The paths in the index, sorted."""
-        paths = _tracked_paths_by_stamp.get(self.index_stamp)
+        """The paths in the index, folded and sorted."""
+        key = (self.index_stamp, self.folding)
+        paths = _tracked_paths_by_stamp.get(key)
         if paths is None:
             paths = self._read_index()
-            _tracked_paths_by_stamp.put(self.index_stamp, paths)
+            _tracked_paths_by_stamp.put(key, paths)
         return paths
 
     def _read_index(self) -> list[bytes]:
@@ -213,7 +306,24 @@ class Repository:
             # This includes paths that were deleted since the split. At worst, a few more files get saved.
             shared_paths, _ = index_paths(self.git_directory.read(shared_index), hash_size)
             paths += shared_paths
+        if self.folding.ignore_case:
+            paths = [path.lower() for path in paths]
+        if self.folding.precompose:
+            paths = [path if path.isascii() else self.folding.fold(os.fsdecode(path)) for path in paths]
         return sorted(paths)
+
+
+def _config_file(directory: Directory, name: str) -> ConfigFile:
+    host_path = directory.host_path()
+    return ConfigFile(directory.read_through_links(name), host_path and os.path.join(host_path, name))
+
+
+def _read_loose_ref(directory: Directory, name: str) -> bytes:
+    """Return the content of a ref's own file. With `core.preferSymlinkRefs`, a symbolic ref is a symlink."""
+    if content := directory.read(name).strip():
+        return content
+    target = directory.read_link(name)
+    return b"ref: " + os.fsencode(target) if target.startswith("refs/") else b""
 
 
 def read_ref(directory: Directory, name: bytes) -> bytes:
@@ -222,7 +332,7 @@ def read_ref(directory: Directory, name: bytes) -> bytes:
         value = reftable_value(directory.read("reftable/" + os.fsdecode(table)), name)
         if value is not None:
             return value
-    if loose := directory.read(os.fsdecode(name)).strip():
+    if loose := _read_loose_ref(directory, os.fsdecode(name)):
         return loose
     # Each line of this file is a hash, a space and a name.
     packed = directory.read("packed-refs")

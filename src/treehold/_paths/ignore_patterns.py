@@ -10,7 +10,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from treehold._paths.wildcards import escape, join_wildcards
@@ -31,9 +31,39 @@ _POSIX_CLASSES = {
 }
 _STAR = "*"
 _SLASH = "/"
-_ANY_DIRECTORIES = "(?:[^/]+/)*"
 _MATCH_NOTHING = "(?!)"
 _BRACKET_MEMBER = re.compile(r"\[:(?P<posix>[^\]]*):\]|(?P<low>\\.|[^\\])(?:-(?P<high>\\.|[^\]\\]))?", re.S)
+
+
+class NameFolding(NamedTuple):
+    """Which differences between names a repository disregards."""
+
+    ignore_case: bool = False
+    """As in git, this concerns only the letters of ASCII."""
+    precompose: bool = False
+    """Whether a letter and a combining accent in a name on the disk count as the accented letter."""
+
+    def fold(self, path: str) -> bytes:
+        """Return the form in which a path is compared."""
+        if self.precompose and not path.isascii():
+            import unicodedata
+
+            path = unicodedata.normalize("NFC", path)
+        data = os.fsencode(path)
+        return data.lower() if self.ignore_case else data
+
+
+EXACT = NameFolding()
+
+
+class IgnoreFile(NamedTuple):
+    """The text of an ignore file, and how to make a path relative to the directory where its patterns start."""
+
+    text: bytes
+    cut: int = 0
+    """How many characters to take from the start of the path."""
+    prefix: str = ""
+    """What to put in their place. It is empty unless that directory is above the workspace's root."""
 
 
 class _Pattern(NamedTuple):
@@ -70,9 +100,11 @@ class _NameLiterals(NamedTuple):
 class IgnoreRules:
     """The patterns of one ignore file. Paths are relative to the directory that holds it."""
 
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, folding: NameFolding = EXACT) -> None:
+        self._folding = folding if any(folding) else None
         lines = text.removeprefix(codecs.BOM_UTF8).decode("latin-1").split("\n")
-        self._patterns = [pattern for pattern in map(_parse, lines) if pattern is not None]
+        parsed = (_parse(line, folding.ignore_case) for line in lines)
+        self._patterns = [pattern for pattern in parsed if pattern is not None]
         self._for_directories = _runs(self._patterns)
         self._for_files = _runs([pattern for pattern in self._patterns if not pattern.directories_only])
 
@@ -81,7 +113,7 @@ class IgnoreRules:
 
         Only the path itself is matched, and not the directories above it.
         """
-        path = _as_bytes(path)
+        path = _as_bytes(path) if self._folding is None else self._folding.fold(path).decode("latin-1")
         name = path.rpartition("/")[2]
         runs = self._for_directories if is_directory else self._for_files
         for run in runs:
@@ -91,10 +123,18 @@ class IgnoreRules:
 
     def possibly_ignored(self, names: Collection[str]) -> Collection[str]:
         """Return the names that some pattern could ignore. This is far quicker than matching each one."""
-        whole_names, suffixes, substrings = self._name_literals
         joined = "/" + "/".join(names)
         if not joined.isascii():
             return names
+        if self._folding is None or not self._folding.ignore_case:
+            return self._with_literals(names, joined)
+        joined = joined.lower()
+        found = self._with_literals(joined[1:].split("/"), joined)
+        return [name for name in names if name.lower() in found] if found else ()
+
+    def _with_literals(self, names: Collection[str], joined: str) -> set[str]:
+        """Return the names that have one of the `_name_literals`. In `joined`, each name follows a slash."""
+        whole_names, suffixes, substrings = self._name_literals
         found = whole_names.intersection(names)
         if suffixes:
             found.update([name for name in names if name.endswith(suffixes)])
@@ -129,9 +169,29 @@ class IgnoreRules:
 
 
 @functools.lru_cache(maxsize=1024)
-def ignore_rules(text: bytes) -> IgnoreRules:
+def ignore_rules(text: bytes, folding: NameFolding = EXACT) -> IgnoreRules:
     """Return the rules in an ignore file. Files with the same content are compiled once."""
-    return IgnoreRules(text)
+    return IgnoreRules(text, folding)
+
+
+def is_ignored_by(files: Iterable[IgnoreFile], path: str, is_directory: bool, folding: NameFolding) -> bool:
+    """Return whether the first of these files that has a pattern for the path ignores it."""
+    for text, cut, prefix in files:
+        is_ignored = ignore_rules(text, folding).match(prefix + path[cut:], is_directory)
+        if is_ignored is not None:
+            return is_ignored
+    return False
+
+
+def matches_wildcards(pattern: str, text: str, *, ignore_case: bool = False) -> bool:
+    """Return whether a pattern matches the whole of a path or a URL, as a condition in git's configuration does."""
+    tokens = _tokens(_as_bytes(pattern), ignore_case)
+    if tokens is None:
+        return False
+    names = [_name_expression(name) for name in _split_names(tokens)]
+    folded = NameFolding(ignore_case).fold(text).decode("latin-1")
+    # An absolute path and a URL have empty names.
+    return re.fullmatch(_path_expression(names, any_name="[^/]*"), folded, re.S) is not None
 
 
 def literal_pattern(path: str) -> str:
@@ -175,10 +235,10 @@ def _compile_any(expressions: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(expressions) or _MATCH_NOTHING, re.S)
 
 
-def _path_expression(names: list[str | None]) -> str:
+def _path_expression(names: list[str | None], any_name: str = "[^/]+") -> str:
     """Join the expressions for a pattern's names into one for a path."""
     if names[-1] is None:
-        names = [*names, "[^/]+"]  # `a/**` is what is in the directory, not the directory itself.
+        names = [*names, any_name]  # `a/**` is what is in the directory, not the directory itself.
     stretches = [""]
     for name in names:
         if name is None:
@@ -186,10 +246,10 @@ def _path_expression(names: list[str | None]) -> str:
         else:
             stretches[-1] += name + "/"
     stretches[-1] = stretches[-1].removesuffix("/")
-    return join_wildcards(stretches, _ANY_DIRECTORIES)
+    return join_wildcards(stretches, f"(?:{any_name}/)*")
 
 
-def _parse(line: str) -> _Pattern | None:
+def _parse(line: str, ignore_case: bool) -> _Pattern | None:
     """Parse one line. Return None if it is blank, a comment, or malformed, as git then ignores it."""
     line = line.removesuffix("\r").partition("\0")[0]
     if line.startswith("#"):
@@ -200,17 +260,23 @@ def _parse(line: str) -> _Pattern | None:
     directories_only = line.endswith("/")
     line = line.removesuffix("/")
     is_anchored = "/" in line
-    tokens = _tokens(line.removeprefix("/"))
+    tokens = _tokens(line.removeprefix("/"), ignore_case)
     if not tokens:
         return None
+    names = _split_names(tokens)
+    expressions = [_name_expression(name) for name in names]
+    return _Pattern(ignores, directories_only, is_anchored, expressions, last_tokens=names[-1])
+
+
+def _split_names(tokens: list[str]) -> list[list[str]]:
+    """Return the tokens of each name, without the slashes between them."""
     names: list[list[str]] = [[]]
     for token in tokens:
         if token == _SLASH:
             names.append([])
         else:
             names[-1].append(token)
-    expressions = [_name_expression(name) for name in names]
-    return _Pattern(ignores, directories_only, is_anchored, expressions, last_tokens=names[-1])
+    return names
 
 
 def _without_trailing_spaces(line: str) -> str:
@@ -233,15 +299,19 @@ def _name_expression(tokens: list[str]) -> str | None:
     return join_wildcards(stretches, "[^/]*")
 
 
-def _tokens(pattern: str) -> list[str] | None:
-    """Split a pattern into stars, slashes and expressions for one byte. Return None if it is malformed."""
+def _tokens(pattern: str, ignore_case: bool) -> list[str] | None:
+    """Split a pattern into stars, slashes and expressions for one byte. Return None if it is malformed.
+
+    With `ignore_case`, they are for a path in lower case. As in git, a capital letter that is escaped or stands
+    alone in brackets then matches nothing.
+    """
     tokens = []
     position = 0
     while position < len(pattern):
         character = pattern[position]
         position += 1
         if character == "[":
-            bracket = _bracket_expression(pattern, position)
+            bracket = _bracket_expression(pattern, position, ignore_case)
             if bracket is None:
                 return None
             token, position = bracket
@@ -254,6 +324,8 @@ def _tokens(pattern: str) -> list[str] | None:
             token = _STAR
         elif character == "?":
             token = "[^/]"
+        elif ignore_case and "A" <= character <= "Z":
+            token = character.lower()
         else:
             token = re.escape(character)
         tokens.append(token)
@@ -265,7 +337,7 @@ def _is_wildcard(token: str) -> bool:
     return token == _STAR or len(token) > 2
 
 
-def _bracket_expression(pattern: str, position: int) -> tuple[str, int] | None:
+def _bracket_expression(pattern: str, position: int, ignore_case: bool) -> tuple[str, int] | None:
     """Translate the bracket expression whose `[` is just before a position.
 
     Returns the regular expression and the position after the `]`, or None if it is malformed.
@@ -284,6 +356,11 @@ def _bracket_expression(pattern: str, position: int) -> tuple[str, int] | None:
             low = ord(member["low"][-1])
             high = max(low, ord(member["high"][-1])) if member["high"] else low
             members += f"\\x{low:02x}-\\x{high:02x}"
+            if ignore_case and member["high"]:
+                last = min(ord(member["high"][-1]), ord("Z"))
+                members += bytes(range(max(low, ord("A")), last + 1)).decode().lower()
+        elif ignore_case and member["posix"] == "upper":
+            members += _POSIX_CLASSES["alpha"]
         elif member["posix"] in _POSIX_CLASSES:
             members += _POSIX_CLASSES[member["posix"]]
         else:

@@ -235,7 +235,7 @@ class DeltaApplier:
             base=old,
             ours=current,
             theirs=new,
-            by_line=not is_kept_aside,
+            by_line=lambda: not is_kept_aside and self._tree.source.coverage.merges_by_line(path),
             save_ours=lambda: self._tree.save_entry(path),
         )
         if merged is None:

@@ -26,7 +26,7 @@ def merge_entry(
     ours: Entry,
     theirs: Entry,
     *,
-    by_line: bool,
+    by_line: Callable[[], bool],
     save_ours: Callable[[], Entry | None] | None = None,
 ) -> Entry | None:
     """Return an entry with the changes of both sides, or None if they conflict.
@@ -36,7 +36,8 @@ def merge_entry(
         base: The entry that both sides started from. It must be saved.
         ours: The side that is being merged into.
         theirs: The other side. It must be saved, and all three must be of one kind.
-        by_line: If both sides changed a file's content, try to merge it line by line.
+        by_line: Returns whether the file may be merged line by line. It is called only if both sides changed its
+            content.
         save_ours: Saves our side's content, and returns its entry. It is called only if that content is not
             saved yet and its lines are needed.
     """
@@ -48,7 +49,9 @@ def merge_entry(
     if same_content(base, ours):
         return theirs.with_mode(mode)
 
-    if not by_line or ours.kind is not Kind.FILE or max(base.size, ours.size, theirs.size) > MAX_MERGE_BYTES:
+    if ours.kind is not Kind.FILE or max(base.size, ours.size, theirs.size) > MAX_MERGE_BYTES:
+        return None
+    if not by_line():
         return None
     if not ours.id and save_ours is not None:
         ours = save_ours() or ours

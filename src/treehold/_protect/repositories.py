@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from treehold._fs.protocol import FileSystem
-from treehold._git.repository import Repository
+from treehold._git.repository import Repository, start_of
 from treehold._git.state import GitState, git_changes, read_git_state
 from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind
 from treehold._paths.names import join
@@ -42,7 +42,7 @@ def add_git_changes(
         if changes:
             earlier = step.git_changes.get(path)
             step.git_changes[path] = changes if earlier is None else earlier.then(changes)
-            deltas.append(Delta(join(path, ".git"), _REPOSITORY_BEFORE, _REPOSITORY_AFTER))
+            deltas.append(Delta(join(start_of(path), ".git"), _REPOSITORY_BEFORE, _REPOSITORY_AFTER))
     if deltas:
         store.steps.save(step)
     return deltas

@@ -6,7 +6,8 @@ A feed watches directories, and reports a change under the name by which the fil
   `stat` at every scan. When a file gains a link, nothing is reported under its old name, so that takes a walk.
 - A write by a program that opened the file under a name which has gone since. A file that is open for writing,
   although the feed has told of no write to it, is polled in the same manner.
-- Changes inside `.git`, which is not watched. Each repository's exclude file, index and HEAD are polled.
+- Changes inside `.git` or outside the root, which are not watched. Each repository's index, HEAD and configuration
+  are polled, and so are the ignore files that lie there, and whether there is a repository at all.
 """
 
 import contextlib
@@ -22,7 +23,8 @@ from treehold._disk.stat_cache import is_past_racy_window, racy_cutoff_ns
 from treehold._errors import UnavailableError
 from treehold._fs.capabilities import is_watchable, list_names
 from treehold._fs.protocol import Feed, FeedThatTracksNames, FileSystem, Notice, Stat
-from treehold._git.repository import Heads, Repository
+from treehold._git.repository import Heads
+from treehold._git.rules import GitRules
 from treehold._objects.entry import Entry, ExclusionReason
 from treehold._objects.tree import Trees
 from treehold._paths.layout import Layout
@@ -45,10 +47,14 @@ class _PolledFile(NamedTuple):
 
 
 class _RepositoryState(NamedTuple):
-    """The parts of a `.git` that bear on what is covered, as they were when they were last read."""
+    """What bears on coverage where a repository may start, as it was last read. It is empty if none does."""
 
-    exclude: bytes
-    index_stamp: str
+    rules_stamp: bytes = b""
+    index_stamp: str = ""
+
+    @classmethod
+    def of(cls, rules: GitRules | None) -> "_RepositoryState":
+        return cls() if rules is None else cls(rules.stamp, rules.repository.index_stamp)
 
 
 class Watches:
@@ -200,10 +206,9 @@ class Watches:
         """
         self._forget_unentered(tops)
         self._index_dependent |= disk.coverage.index_dependent
-        for path, repository in disk.coverage.repositories.items():
-            self._repositories.setdefault(
-                path, _RepositoryState(repository.exclude_file, repository.index_stamp)
-            )
+        for path, rules in disk.coverage.git_rules.items():
+            if path not in self._repositories:
+                self._repositories[path] = _RepositoryState.of(rules)
         return self._update_polled_files(tops, disk)
 
     def _forget_unentered(self, tops: Collection[str]) -> None:
@@ -277,17 +282,14 @@ class Watches:
             for path, polled in self._polled_files.items()
             if polled.stat is None or try_stat(self._filesystem, path) != polled.stat
         }
-        heads = {}
         for path, state in self._repositories.items():
-            repository = Repository(self._filesystem, path)
-            if repository.exclude_file != state.exclude:
+            current = _RepositoryState.of(coverage.git_rules_at(path))
+            if current.rules_stamp != state.rules_stamp:
                 paths.add(path)
-            elif repository.index_stamp != state.index_stamp:
+            elif current != state:
                 paths.update(self._paths_changed_by_index(trees, latest, coverage, path))
-                self._repositories[path] = state._replace(index_stamp=repository.index_stamp)
-            if head := repository.head():
-                heads[path] = head
-        return paths, heads
+                self._repositories[path] = current
+        return paths, coverage.heads()
 
     def _paths_changed_by_index(
         self, trees: Trees, latest: Entry, coverage: Coverage, repository: str
@@ -296,8 +298,9 @@ class Watches:
 
         git rewrites its index all the time, and that seldom changes what is covered, so it must not cost a walk.
         """
+        repositories = {path for path, state in self._repositories.items() if state.rules_stamp}
         for directory in self._index_dependent:
-            if enclosing(directory, self._repositories) != repository:
+            if enclosing(directory, repositories) != repository:
                 continue
             known = trees.lookup(latest, directory)
             if known is None or not known.is_directory or not known.id:

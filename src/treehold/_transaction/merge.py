@@ -55,7 +55,11 @@ def merge_with_parent(
     history = RenameHistory(state.context.store, by_content=False)
     # The moves that this transaction has committed itself are already in its base.
     parent_renames = functools.partial(history.follow, after=row.sequence, without=frozenset(row.commits))
-    return parent, merge_trees(disk.trees, row, parent, parent_renames, by_line=strategy is Strategy.MERGE)
+
+    def by_line(path: str) -> bool:
+        return strategy is Strategy.MERGE and disk.coverage.merges_by_line(path)
+
+    return parent, merge_trees(disk.trees, row, parent, parent_renames, by_line=by_line)
 
 
 def known_conflicts(state: TransactionState) -> list[Conflict]:

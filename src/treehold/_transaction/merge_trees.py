@@ -4,7 +4,7 @@ Its cost follows what the draft changed. The parent's other changes are listed o
 A file that both sides changed is merged by the rule in `_plan/merge_entry.py`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -48,7 +48,12 @@ class MergeResult(NamedTuple):
 
 
 def merge_trees(
-    trees: TreeBuilder, row: TransactionRow, parent: Entry, parent_renames: Renames, *, by_line: bool
+    trees: TreeBuilder,
+    row: TransactionRow,
+    parent: Entry,
+    parent_renames: Renames,
+    *,
+    by_line: Callable[[str], bool],
 ) -> MergeResult:
     """Merge a draft into its parent.
 
@@ -57,7 +62,7 @@ def merge_trees(
         row: The transaction, with its base and its draft.
         parent: The parent's tree. It must not omit any path that the draft changed.
         parent_renames: The moves that history has recorded in the parent since the base.
-        by_line: Merge a text file that both sides changed, rather than call it a conflict.
+        by_line: Returns whether to merge the text file at a path if both sides changed it, or call it a conflict.
     """
     merger = _Merger(trees, base=row.base, parent=parent, draft=row.tree, by_line=by_line)
     merger.set_aside_moved_omissions(row.moves)
@@ -96,7 +101,7 @@ class _Merger:
     """
 
     def __init__(
-        self, trees: TreeBuilder, *, base: Entry, parent: Entry, draft: Entry, by_line: bool
+        self, trees: TreeBuilder, *, base: Entry, parent: Entry, draft: Entry, by_line: Callable[[str], bool]
     ) -> None:
         self._trees = trees
         self._base = base
@@ -205,7 +210,7 @@ class _Merger:
 
             parent = trees.lookup(self._parent, parent_path)
             draft = trees.lookup(self._draft, draft_path)
-            merged = self._merge_file(base, parent, draft)
+            merged = self._merge_file(new_path, base, parent, draft)
             if merged is None:
                 kind = ConflictKind.BOTH_MODIFIED
                 self._conflicts.append(
@@ -285,7 +290,7 @@ class _Merger:
                 if is_saved_directory(base):
                     outcome = self._merge_removed_directory(base, parent, draft)
                 else:
-                    outcome = self._merge_leaf(base, parent, draft)
+                    outcome = self._merge_leaf(path, base, parent, draft)
                 if isinstance(outcome, ConflictKind):
                     self._add_conflict(sides, outcome)
                 else:
@@ -326,7 +331,7 @@ class _Merger:
         return False
 
     def _merge_leaf(
-        self, base: Entry | None, parent: Entry | None, draft: Entry | None
+        self, path: str, base: Entry | None, parent: Entry | None, draft: Entry | None
     ) -> Entry | ConflictKind | None:
         """Return what becomes of a path whose children need no merging: an entry, nothing, or a conflict."""
         if _are_known_equal(parent, draft):
@@ -337,15 +342,19 @@ class _Merger:
             return ConflictKind.BOTH_CREATED
         if parent is None or draft is None:
             return ConflictKind.MODIFIED_AND_DELETED
-        return self._merge_file(base, parent, draft) or ConflictKind.BOTH_MODIFIED
+        return self._merge_file(path, base, parent, draft) or ConflictKind.BOTH_MODIFIED
 
-    def _merge_file(self, base: Entry | None, parent: Entry | None, draft: Entry | None) -> Entry | None:
+    def _merge_file(
+        self, path: str, base: Entry | None, parent: Entry | None, draft: Entry | None
+    ) -> Entry | None:
         """Return the merged file, or None if the changes conflict or these are not three saved files."""
         if base is None or parent is None or draft is None:
             return None
         if not all(is_saved_file(side) for side in (base, parent, draft)):
             return None
-        return merge_entry(self._trees.buffer, base, ours=parent, theirs=draft, by_line=self._by_line)
+        return merge_entry(
+            self._trees.buffer, base, ours=parent, theirs=draft, by_line=lambda: self._by_line(path)
+        )
 
     def _add_conflict(self, sides: _Sides, kind: ConflictKind) -> None:
         path, base, parent, draft = sides

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from treehold._errors import HeadMovedError
 from treehold._fs.protocol import FileSystem
 from treehold._git.advice import commands_to_revert, describe
-from treehold._git.repository import Heads, Repository
+from treehold._git.repository import Head, Heads, Repository, start_of
 from treehold._git.state import GitChanges, changes_of_head_move
 from treehold._paths.names import ROOT, enclosing
 from treehold._results.skipped import Note, NoteKind
@@ -28,11 +28,13 @@ def check_restore(then: Heads, now: Heads, paths: Iterable[str]) -> None:
 def check_undo(filesystem: FileSystem, step: StepRow, paths: Iterable[str]) -> None:
     """Raise `HeadMovedError` if HEAD forbids undoing a step at these paths.
 
-    It does if the step moved HEAD and HEAD is not back where it was, or if HEAD is on another branch now.
+    It does if the step moved HEAD and HEAD is not back where it was, or if HEAD has since done more than move
+    forward.
     """
     for repository in _repositories_of(paths, step.heads_after):
         then = step.heads_after[repository]
-        now = Repository(filesystem, repository).head()
+        current = Repository(filesystem, repository)
+        now = current.head()
         if repository in step.head_moves:
             old, new = step.head_moves[repository]
             if now != old:
@@ -41,8 +43,7 @@ def check_undo(filesystem: FileSystem, step: StepRow, paths: Iterable[str]) -> N
                 raise _head_moved_error(
                     repository, f"was moved by s{step.number} from {old} to {new}", commands
                 )
-        # Commits that were added to the same branch since are no obstacle.
-        elif now is not None and (now.branch or now.commit) != (then.branch or then.commit):
+        elif now is not None and not _has_only_moved_forward(current, then, now):
             raise _head_moved_error(repository, f"was on {then} during s{step.number}, and is on {now} now")
 
 
@@ -54,7 +55,7 @@ def git_notes(oldest_first: Iterable[StepRow]) -> tuple[Note, ...]:
             net[repository] = net[repository].then(changes) if repository in net else changes
     return tuple(
         Note(
-            repository,
+            start_of(repository),
             NoteKind.GIT_CHANGED,
             detail=describe(changes),
             commands=tuple(commands_to_revert(changes, repository)),
@@ -64,12 +65,27 @@ def git_notes(oldest_first: Iterable[StepRow]) -> tuple[Note, ...]:
     )
 
 
+def _has_only_moved_forward(repository: Repository, then: Head, now: Head) -> bool:
+    """Return whether HEAD is on the same branch, or is detached at the same commit or at one that descends from it.
+
+    jj keeps HEAD detached, and detaches it from a branch with its first commit.
+    """
+    if now.branch:
+        return now.branch == then.branch
+    if then.commit in ("", now.commit):
+        return True
+    from treehold._git.commits import is_ancestor
+
+    return is_ancestor(repository, then.commit, now.commit)
+
+
 def _repositories_of(paths: Iterable[str], heads: Heads) -> list[str]:
     """Return the innermost repository of each path that is in one, sorted and without repeats."""
     if not heads:
         return []
-    repositories = {enclosing(path, heads) for path in paths}
-    return sorted(repository for repository in repositories if repository is not None)
+    by_start = {start_of(repository): repository for repository in heads}
+    starts = {enclosing(path, by_start) for path in paths}
+    return sorted(by_start[start] for start in starts if start is not None)
 
 
 def _head_moved_error(repository: str, what_happened: str, commands: Sequence[str] = ()) -> HeadMovedError:
