@@ -161,12 +161,12 @@ class _Connection(sqlite3.Connection):
 
 
 class Disk(LocalFileSystem):
-    """Each call that changes something goes through `calls`, and so does the middle of each new file."""
+    """Each call that changes something goes through `calls`, and so does the middle of each write."""
 
     def __init__(self, root, calls, *, can_exchange=True):
         super().__init__(root)
         self._calls = calls
-        for name in MUTATING:
+        for name in (*MUTATING, "_overwrite", "_copy_ownership"):
             if can_exchange or name != "exchange":
                 setattr(self, name, self._counted(name, getattr(self, name)))
             else:
@@ -182,12 +182,15 @@ class Disk(LocalFileSystem):
         return lambda *arguments: self._calls.make(TREE, f"{name} {arguments[0]}", lambda: call(*arguments))
 
     def create(self, path, chunks, mode, like=None):
-        def halves():
-            data = b"".join(chunks)
-            yield data[: len(data) // 2]
-            yield self._calls.make(TREE, f"write {path}", lambda: data[len(data) // 2 :])
+        super().create(path, self._halves(path, chunks), mode, like)
 
-        super().create(path, halves(), mode, like)
+    def _overwrite(self, path, chunks, is_expected):
+        return super()._overwrite(path, self._halves(path, chunks), is_expected)
+
+    def _halves(self, path, chunks):
+        data = b"".join(chunks)
+        yield data[: len(data) // 2]
+        yield self._calls.make(TREE, f"write {path}", lambda: data[len(data) // 2 :])
 
 
 class FoldingDisk(Disk, Folding):

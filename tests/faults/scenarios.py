@@ -1,5 +1,6 @@
 """The operations that the fault sweeps run. Between them they take every kind of action that a batch has."""
 
+import contextlib
 import random
 import shutil
 from collections.abc import Callable
@@ -65,6 +66,11 @@ class Scenario:
     reverse: Callable = lambda ws: ws.undo()
     tree: dict = field(default_factory=TREE.copy)
     disk: Callable = Disk
+    setting: Callable = lambda root: contextlib.nullcontext()
+    """Given the root after `prepare`, a context in which the rest happens, such as a mount.
+
+    It may give a function that restarts the machine, which is called after each crash.
+    """
     is_batch: bool = True
     trial: type = Trial
 

@@ -109,7 +109,8 @@ class Sweep:
 
     def _advances(self):
         """The calls that write APPLYING and COMMITTED. The commit of each is the next."""
-        return [point for point in self.points if self.log[point - 1].startswith("UPDATE journal")]
+        updates = [point for point in self.points if self.log[point - 1].startswith("UPDATE journal")]
+        return [updates[0], updates[-1]]
 
     def _stops(self):
         applying, committed = self._advances()

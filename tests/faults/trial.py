@@ -39,6 +39,12 @@ class Trial:
         with self.ws:
             self._scenario.prepare(self.root, self.ws)
         self._drop_handle()
+        self._setting = contextlib.ExitStack()
+        self._restart = self._setting.enter_context(self._scenario.setting(self.root))
+        if self._restart is not None:
+            with self.ws:
+                self.ws.accept_root()
+            self._drop_handle()
         if power:
             self._watch_power()
         self._scenario.lead_in(self.ws)
@@ -49,6 +55,7 @@ class Trial:
     def __exit__(self, *_):
         self._drop_handle()
         self._calls.power = None
+        self._setting.close()
         for path in (self.root, self._store):
             remove_on_host(str(path.parent))
 
@@ -148,7 +155,7 @@ class Trial:
         if DEATH in faults:
             require(was_killed(attempt), "the call was never made")
             self.struck.append(f"call {cuts[0][0]}")
-            self._drop_handle()
+            self._after_crash()
             return False, None
         try:
             attempt()
@@ -163,8 +170,13 @@ class Trial:
         if struck and faults[0] in INTERRUPTS and HALT not in faults:
             require(isinstance(error, KeyboardInterrupt), f"Ctrl+C became {error!r}")
         if isinstance(error, Halt):
-            self._drop_handle()
+            self._after_crash()
         return has_returned, error
+
+    def _after_crash(self):
+        self._drop_handle()
+        if self._restart is not None:
+            self._restart()
 
     def _watch_power(self):
         with contextlib.closing(sqlite3.connect(self._store / "store.db")) as connection:

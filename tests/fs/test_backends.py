@@ -21,6 +21,7 @@ from treehold._fs.mounted import MountedFileSystem
 from treehold._paths.layout import Layout
 from treehold.testing import FileSystemConformance
 
+from support.containers import in_image
 from support.filesystems import MUTATING, Watched, once
 from support.trees import Link, contents, make, snapshot
 
@@ -35,6 +36,16 @@ class TestLocal(FileSystemConformance):
     @pytest.fixture
     def filesystem(self, root):
         return LocalFileSystem(root)
+
+
+class TestLocalOnOverlayfs(FileSystemConformance):
+    """The root is a directory of the lower layer, which the first write copies up."""
+
+    @pytest.fixture(params=[None, "size=4m"], ids=["one-filesystem", "two-filesystems"])
+    def filesystem(self, root, request):
+        (root / "project").mkdir()
+        with in_image(root, upper_tmpfs=request.param):
+            yield LocalFileSystem(root / "project")
 
 
 class TestOverlay(FileSystemConformance):

@@ -29,6 +29,7 @@ _LAZILY_IMPORTED = [
     "treehold._index.index",
     "hashlib",
     "treehold._posix.locks",
+    "treehold._posix.overwrite",
     "treehold._checkout.populate",
 ]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import sys
 import threading
@@ -12,7 +13,7 @@ from treehold import ConflictError, Edit, RollbackError, Workspace
 
 from support.filesystems import Watched, io_error, once
 from support.processes import die, was_killed
-from support.trees import contents, make, reasons, sh, snapshot
+from support.trees import contents, make, reasons, sh, snapshot, sql
 
 
 def test_a_failed_rollback_carries_both_causes_and_is_tried_again(root):
@@ -62,6 +63,33 @@ def test_recovery_leaves_alone_and_reports_what_somebody_changed_since(root):
         "e/q": b"q",
         "z": b"new",
     }
+
+
+def test_a_swap_that_the_first_release_left_unfinished_is_rolled_back(root):
+    make(root, {"left/a": b"left", "right/a": b"right", "z": b"old"})
+    before = snapshot(root)
+    edits = [
+        *map(Edit.move, ["left", "right", "spare"], ["spare", "left", "right"]),
+        Edit.chmod("left/a", 0o600),
+        Edit.write_text("z", "new"),
+    ]
+    hook = once(
+        lambda name, path, *_: (
+            name == "sync"
+            and (root / "z").read_bytes() == b"new"
+            and (root / "left/a").stat().st_mode & 0o777 == 0o600
+        ),
+        die,
+    )
+    assert was_killed(lambda: Workspace(Watched(root, hook)).apply(edits))
+    # That release made no markers, and its actions had seven fields.
+    sh(root, "rm .treehold-*.old")
+    batch = json.loads(sql(root, "SELECT data FROM journal")[0][0])
+    batch["actions"] = [action[:7] for action in batch["actions"]]
+    sql(root, "UPDATE journal SET data = ?", json.dumps(batch))
+    with Workspace.open(root) as ws:
+        ws.checkpoint()
+    assert snapshot(root) == before
 
 
 def test_recovery_saves_an_outsiders_data_from_a_temporary_file(root):

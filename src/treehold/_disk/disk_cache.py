@@ -10,6 +10,7 @@ from treehold._disk.progress import ProgressMeter
 from treehold._disk.view import DiskView
 from treehold._disk.walk import Walk
 from treehold._errors import Conflict, ConflictKind, RaceError, errors_at
+from treehold._fs.capabilities import host_mount_points
 from treehold._fs.errors import stat_or_none
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._objects.diff import flatten
@@ -192,6 +193,10 @@ class DiskCache:
                 self._wait_left -= _WRITER_POLL_INTERVAL
                 time.sleep(_WRITER_POLL_INTERVAL)
         return False
+
+    def host_mount_points(self) -> set[str]:
+        """Return the paths that the operating system has mounted something on. A subclass may override this."""
+        return host_mount_points(self.filesystem, self.layout)
 
     def _read_entry(self, path: str) -> Entry | None:
         """Read one path from the disk. Its parent must be in `seen`. A subclass may override this."""

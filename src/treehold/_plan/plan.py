@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from stat import S_IWUSR
 
 from treehold._disk.disk_cache import DiskCache
-from treehold._errors import NotPermittedError
+from treehold._errors import NotPermittedError, UnsupportedError
 from treehold._objects.diff import flatten
 from treehold._objects.entry import UNSEEN, Delta, Entry, ExclusionReason, Kind, Move, same_content
 from treehold._objects.renames import Relocation
 from treehold._paths.names import ROOT, enclosing, join, relocate
+from treehold._plan.host_mounts import check_holds_no_mount, mount_point_error, moves_that_must_copy
 from treehold._plan.mutable_tree import MutableTree, Node
 from treehold._results.skipped import Note, NoteKind
 from treehold._store.tables.journal import Action, Op
@@ -47,9 +49,14 @@ def make_plan(tree: MutableTree) -> Plan:
     """Return the plan that makes the tree's source match the tree. What it removes or replaces is saved first.
 
     Raises:
-        NotPermittedError: Something would be removed or replaced that cannot be saved.
+        NotPermittedError: Something would be removed or replaced that cannot be saved, or is a mount point.
+        UnsupportedError: A hard link would lead to another host mount.
     """
-    return _Planner(tree).plan()
+    mount_points = tree.source.host_mount_points()
+    if mount_points:
+        for path in moves_that_must_copy(tree, mount_points):
+            _copy_instead_of_moving(tree, path)
+    return _Planner(tree, mount_points).plan()
 
 
 def check_saved(top: str, path: str, entry: Entry) -> None:
@@ -63,14 +70,30 @@ def check_saved(top: str, path: str, entry: Entry) -> None:
     raise NotPermittedError(f"cannot be removed or replaced: {reason}.", path=top)
 
 
+def _copy_instead_of_moving(tree: MutableTree, top: str) -> None:
+    """Make a moved entry and all beneath it new, so that they are created here and removed where they were."""
+    nodes = []
+    for path, _ in list(tree.walk(top)):
+        entry = tree.save_entry(path)
+        node = tree.node(path)
+        assert entry is not None and node is not None
+        if not entry.is_directory:  # The removal checks whether a directory can be saved.
+            check_saved(top, path, entry)
+        nodes.append(node)
+    for node in nodes:
+        node.entry = node.entry.with_exclusion(None)
+        node.origin = None
+
+
 class _Planner:
     """Visits the nodes that were read or changed.
 
     A `path` is where something is after the batch, and an `old_path` is where something is in the source.
     """
 
-    def __init__(self, tree: MutableTree) -> None:
+    def __init__(self, tree: MutableTree, mount_points: set[str]) -> None:
         self._tree = tree
+        self._mount_points = mount_points
         self._source = tree.source
         self._plan = Plan(tree.source, moves=list(_find_moves(tree.root)))
         self._relocation = Relocation(self._plan.moves)
@@ -93,6 +116,7 @@ class _Planner:
         self._plan.hard_link_groups = [
             (self._existing_link.get(group), paths) for group, paths in self._new_links.items()
         ]
+        self._check_links_stay_in_mounts()
         return self._plan
 
     def _visit(self, path: str, node: Node | None, old_path: str | None) -> Iterator[_Visit]:
@@ -105,6 +129,8 @@ class _Planner:
             if old_path is not None and old is not None:
                 self._remove(old_path)
             old_path = self._relocation.sources[path]
+            if old_path in self._mount_points:
+                raise mount_point_error(old_path, old_path)
             old = self._source.entry(old_path)
             self._plan.actions.append(Action(Op.MOVE, path, old, source=old_path))
 
@@ -132,14 +158,19 @@ class _Planner:
         is_new_link = node.hard_link_group is not None and node.origin is None
         # A change of mode in place would reach the file's other hard links too.
         is_split = old.mode != new.mode and bool(new.id) and self._source.stats[old_path].links > 1
-        is_replaced = is_new_link or is_split or not same_content(old, new)
+        is_mounted = old_path in self._mount_points
+        is_replaced = is_new_link or (is_split and not is_mounted) or not same_content(old, new)
         if node.hard_link_group is not None:
             if is_replaced:
                 self._new_links.setdefault(id(node.hard_link_group), []).append(path)
             else:
                 self._existing_link[id(node.hard_link_group)] = old_path
 
-        if is_replaced:
+        if is_replaced and is_mounted:
+            if is_new_link or old.kind is not Kind.FILE or new.kind is not Kind.FILE:
+                raise mount_point_error(old_path, old_path)
+            self._replace_in_place(path, old_path, old, new)
+        elif is_replaced:
             self._plan.actions.append(Action(Op.REPLACE, path, old, new, old_path))
             if self._source.stats[old_path].links > 1:
                 self._plan.notes.append(Note(path, NoteKind.HARD_LINK_SPLIT))
@@ -155,6 +186,31 @@ class _Planner:
             new = Entry(new.kind, new.mode)
         self._before[old_path] = old
         self._after[path] = self._with_exclusion_at(path, new)
+
+    def _replace_in_place(self, path: str, old_path: str, old: Entry, new: Entry) -> None:
+        """Plan writing over a bind-mounted file. A new mode is set before or after that, whichever lets us write."""
+        actions = self._plan.actions
+        writing_mode = old.mode if old.mode & S_IWUSR else new.mode
+        old_while_writing = old.with_mode(writing_mode)
+        new_while_writing = new.with_mode(writing_mode)
+        if old.mode != writing_mode:
+            actions.append(Action(Op.CHMOD, path, old, old_while_writing, old_path))
+        actions.append(
+            Action(Op.REPLACE, path, old_while_writing, new_while_writing, old_path, in_place=True)
+        )
+        if new.mode != writing_mode:
+            actions.append(Action(Op.CHMOD, path, new_while_writing, new, old_path))
+
+    def _check_links_stay_in_mounts(self) -> None:
+        for existing, paths in self._plan.hard_link_groups:
+            mount = enclosing(existing or paths[0], self._mount_points)
+            for path in paths:
+                if enclosing(path, self._mount_points) != mount:
+                    raise UnsupportedError(
+                        "a hard link cannot lead to another mount, such as a container's volume or bind-mounted file.",
+                        path=path,
+                        hint="Make a copy or a symbolic link instead.",
+                    )
 
     def _create(self, top: str, top_node: Node) -> Iterator[_Visit]:
         """Plan a new subtree as one action, and yield the entries that are moved into it afterwards."""
@@ -176,6 +232,7 @@ class _Planner:
 
     def _remove(self, old_path: str) -> None:
         """Plan the removal of an entry with all beneath it."""
+        check_holds_no_mount(old_path, self._mount_points)
         covered = self._source.load_subtree(old_path)
         saved = self._save(old_path)
         self._plan.actions.append(Action(Op.REMOVE, old_path, saved))

@@ -339,7 +339,9 @@ class LocalFileSystem:
         if expected == found:
             return True
         # The top directories of all disks share one inode number, so only the exact birth time tells them apart.
-        return is_same_entry(expected, found) and not os.path.ismount(self.host_roots[0])
+        if sys.platform == "darwin" and os.path.ismount(self.host_roots[0]):
+            return False
+        return is_same_entry(expected, found)
 
     def _set_root(self, fd: int) -> None:
         """Send later calls to an open directory. The caller still owns `fd`."""

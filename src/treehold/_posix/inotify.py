@@ -7,7 +7,6 @@ read to its end, every finished change in a watched directory is known, and a sc
 import contextlib
 import errno
 import os
-import re
 import select
 import sys
 import threading
@@ -17,8 +16,9 @@ from collections.abc import Callable
 from inotify_simple import INotify, flags
 
 from treehold._fs.protocol import Notice, Notify
-from treehold._paths.names import ROOT, beneath_host, is_temporary_name, join
+from treehold._paths.names import ROOT, is_temporary_name, join
 from treehold._posix import filesystem_types, syscalls
+from treehold._posix.mount_table import MOUNT_TABLE, mount_points_beneath
 from treehold._posix.short_lived_names import ShortLivedNames
 
 assert sys.platform == "linux"  # This also tells a type checker for another system to skip the rest.
@@ -32,8 +32,6 @@ _WATCHED_EVENTS = _MODIFY | _CLOSE_WRITE | int(flags.ATTRIB) | _NAME_EVENTS
 _GONE_OR_UNREADABLE_ERRNOS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
 _GATHER_SECONDS = 0.002
 """The pause between two reads of the queue, so that a burst of events is read in batches."""
-_MOUNT_TABLE = "/proc/self/mountinfo"
-_MOUNT_POINT_FIELD = 4
 
 
 class InotifyFeed:
@@ -59,7 +57,7 @@ class InotifyFeed:
         self._short_lived_names = ShortLivedNames()
         with contextlib.ExitStack() as descriptors:
             # Mounting something over a directory makes no event, but it does change the mount table.
-            mount_table = descriptors.enter_context(open(_MOUNT_TABLE, "rb"))
+            mount_table = descriptors.enter_context(open(MOUNT_TABLE, "rb"))
             self._mount_changes = select.poll()
             self._mount_changes.register(mount_table, select.POLLPRI)
             self._inotify = descriptors.enter_context(INotify(nonblocking=True))
@@ -195,12 +193,12 @@ class InotifyFeed:
         The events of such a file go to the directory that it came from, and not to ours.
         """
         host_root = os.readlink(f"/proc/self/fd/{root_fd}")
-        for mount_point in _mount_points():
-            relative = beneath_host(mount_point, host_root)
-            if relative and os.path.isfile(mount_point):
+        for path in mount_points_beneath(host_root):
+            mount_point = os.path.join(host_root, path)
+            if os.path.isfile(mount_point):
                 fd = os.open(mount_point, os.O_PATH | os.O_NOFOLLOW)
                 try:
-                    self._add_watch(relative.lstrip("/"), fd)
+                    self._add_watch(path, fd)
                 finally:
                     os.close(fd)
 
@@ -236,17 +234,6 @@ class InotifyFeed:
             if not _passes_self_test(fd):
                 return "inotify failed its self-test"
         return None
-
-
-def _mount_points() -> list[str]:
-    """Return the host path of every mount that this process can see."""
-    with open(_MOUNT_TABLE, "rb") as table:
-        return [_unescape(line.split(b" ")[_MOUNT_POINT_FIELD]) for line in table]
-
-
-def _unescape(field: bytes) -> str:
-    """Decode a path from the mount table, which writes spaces and some other bytes as octal escapes."""
-    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), field))
 
 
 def _passes_self_test(directory_fd: int) -> bool:

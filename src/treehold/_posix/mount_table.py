@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-_TABLE = "/proc/self/mountinfo"
+MOUNT_TABLE = "/proc/self/mountinfo"
 _ESCAPED_BYTES = b"\\ \t\n"
 """The table writes these as a backslash and three octal digits. The backslash has to be escaped first."""
 
@@ -17,7 +17,7 @@ class _Mount(NamedTuple):
 def mount_points_beneath(directory: str) -> list[str]:
     """Return the mount points beneath a real, absolute path, relative to it. Without a table, there are none."""
     try:
-        with open(_TABLE, "rb") as file:
+        with open(MOUNT_TABLE, "rb") as file:
             table = file.read()
     except OSError:
         return []

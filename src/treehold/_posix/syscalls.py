@@ -34,6 +34,8 @@ _RESOLVE_BENEATH = 0x08
 
 _AT_SYMLINK_NOFOLLOW = 0x100
 _AT_EMPTY_PATH = 0x1000
+_AT_HANDLE_FID = 0x200
+_MAX_HANDLE_SIZE = 128
 _STATX_BTIME = 0x800
 _STATX_BTIME_OFFSET = 80
 
@@ -127,7 +129,24 @@ def identify(directory_fd: int, name: str) -> str:
     if name and not birth_ns:
         # The mtime is the next best thing that a rename keeps. The `?` says that it can change.
         return f"{found.st_ino}:{found.st_mtime_ns}?"
+    if not birth_ns and filesystem_type(directory_fd) == filesystem_types.OVERLAYFS:
+        return f"{found.st_ino}:0{_handle_suffix(directory_fd)}"
     return f"{found.st_ino}:{birth_ns}"
+
+
+def _handle_suffix(fd: int) -> str:
+    """Return `#` and an open entry's file handle in hex, or "" if the system gives none, as before Linux 6.6."""
+    # A `struct file_handle` holds the handle's length, its type, and then the handle.
+    header = struct.Struct("Ii")
+    buffer = ctypes.create_string_buffer(header.pack(_MAX_HANDLE_SIZE, 0), header.size + _MAX_HANDLE_SIZE)
+    mount_id = ctypes.c_int()
+    get_handle = getattr(_libc, "name_to_handle_at", None)
+    if get_handle is None or get_handle(
+        fd, b"", buffer, ctypes.byref(mount_id), _AT_EMPTY_PATH | _AT_HANDLE_FID
+    ):
+        return ""
+    length, _ = header.unpack_from(buffer)
+    return "#" + buffer.raw[header.size : header.size + length].hex()
 
 
 def born_ns(directory_fd: int, name: str) -> int:

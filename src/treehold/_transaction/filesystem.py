@@ -153,6 +153,10 @@ class DraftDiskCache(DiskCache):
         super().__init__(files, store, coverage)
         self._draft_files = files
 
+    def host_mount_points(self) -> set[str]:
+        """Return none. A draft is not on the disk, so they matter only when it is committed."""
+        return set()
+
     def _read_entry(self, path: str) -> Entry | None:
         entry = self._draft_files.saved(path)
         if entry is not None:

@@ -2,7 +2,7 @@
 
 Each action is a rename, an exchange or a chmod, and displaces rather than destroys. The journal does not say
 which actions have happened: that is told from the disk alone. So a rollback needs no free space, and can be
-interrupted and begun again.
+interrupted and begun again. Where the disk refuses a rename, `gather.py` and `in_place.py` take over.
 
 Other programs can write to the tree at any moment, and no lock stops them. So what an action displaces is
 checked twice: cheaply before the action, and again afterwards, when it has a temporary name that nobody else
@@ -19,13 +19,16 @@ from treehold._fs.errors import GONE_ERRNOS
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._objects.entry import Entry, Kind, kind_of, same_content
 from treehold._objects.tree import Trees
-from treehold._paths.names import join, parent
-from treehold._store.tables.journal import Action, Batch, Op
+from treehold._paths.names import enclosing, join, parent, relocate
+from treehold._plan.host_mounts import mount_point_error
+from treehold._store.tables.journal import Action, Batch, JournalTable, Op
 from treehold._writer.cleanup import remove_matching
 from treehold._writer.fsync import sync_all
+from treehold._writer.gather import gather
+from treehold._writer.in_place import InPlaceReplacement
 from treehold._writer.inspector import Inspector
 from treehold._writer.order import OWNER_ALL, changed_paths, sync_groups
-from treehold._writer.stage import check_spelling
+from treehold._writer.stage import check_spelling, make_directories_writable, make_markers
 
 _RACE_ERRNOS = GONE_ERRNOS | {errno.EEXIST, errno.ENOTEMPTY}
 """What an action fails with if somebody has removed one of its paths, or has taken its destination."""
@@ -47,23 +50,29 @@ class BatchApplier:
         self._trees = trees
         self._batch = batch
         self._left_alone: list[str] = []
+        self._unmarked: dict[str, Action] = {}  # The actions whose entries are at their detours, by source.
+        self._moves = {action.path: action for action in batch.actions if action.op is Op.MOVE}
 
-    def apply(self, planned_stats: dict[str, Stat]) -> None:
+    def apply(self, planned_stats: dict[str, Stat], journal: JournalTable) -> None:
         """Carry out the actions, and make them durable. If this raises, the batch must be rolled back.
 
         Args:
             planned_stats: What `stat` gave while the batch was planned, by the paths before the batch.
+            journal: Holds the batch, and is told of any more read-only directories that have to be opened.
 
         Raises:
             RaceError: The disk no longer holds what the plan expected.
         """
         for action in self._with_syncs(self._batch.actions):
-            with errors_at(action.path):
+            with errors_at(action.path, keep_named=True):
                 try:
-                    self._apply_action(action, planned_stats.get(action.source or action.path))
+                    self._apply_action(action, planned_stats.get(action.source or action.path), journal)
                 except OSError as error:
                     if error.errno in _RACE_ERRNOS and not isinstance(error, TreeholdError):
                         raise race_error(action.path) from error
+                    if error.errno == errno.EBUSY:  # The plan did not know of this mount.
+                        point = action.source or action.path
+                        raise mount_point_error(point, point) from error
                     raise
 
     def roll_back(self) -> list[str]:
@@ -78,7 +87,7 @@ class BatchApplier:
 
     # Applying
 
-    def _apply_action(self, action: Action, planned_stat: Stat | None) -> None:
+    def _apply_action(self, action: Action, planned_stat: Stat | None, journal: JournalTable) -> None:
         if action.op is Op.CREATE:
             self._rename_into_tree(action.temporary, action.path)
             return
@@ -89,14 +98,17 @@ class BatchApplier:
         if action.op is Op.CHMOD:
             self._filesystem.chmod(action.path, _mode_during_batch(action.after))
         elif action.op is Op.MOVE:
-            self._rename_into_tree(action.source, action.path)
+            self._move(action, journal)
+        elif action.in_place:
+            self._in_place(action).apply()
         elif action.op is Op.REPLACE:
             self._replace(action)
         elif action.op is Op.DETACH:
             # There is no second check, because a move keeps whatever has been written to its entry.
-            self._filesystem.rename(action.path, action.temporary)
+            self._take_out(action, journal)
+            self._unmarked[action.path] = action
         else:
-            self._filesystem.rename(action.path, action.temporary)
+            self._take_out(action, journal)
             if not self._displaced_as_planned(action.temporary, action):
                 raise race_error(action.path)
 
@@ -106,7 +118,7 @@ class BatchApplier:
         expected = action.before
         if found is None or expected is None or kind_of(found.mode) is not expected.kind:
             return False
-        if action.inode and found.inode != action.inode:
+        if action.inode and found.inode != action.inode and not self._may_have_new_inode(action):
             return False
         if expected.is_directory or not expected.id:
             return True  # A directory's children are left to the second check. An omitted file has no hash.
@@ -115,6 +127,63 @@ class BatchApplier:
         if expected.kind is Kind.FILE and S_IMODE(found.mode) != expected.mode:
             return False
         return found == planned_stat or self.inspector.matches(path, expected)
+
+    def _may_have_new_inode(self, action: Action) -> bool:
+        """Return whether an earlier action of the batch may have given this action's entry another inode."""
+        if action.op is Op.MOVE:
+            return bool(action.temporary)
+        return action.op is Op.CHMOD and self._move_that_brings(action.path) is not None
+
+    def _move_that_brings(self, path: str) -> Action | None:
+        destination = enclosing(path, self._moves)
+        return None if destination is None else self._moves[destination]
+
+    def _in_place(self, action: Action) -> InPlaceReplacement:
+        return InPlaceReplacement(self._filesystem, self._trees.objects, self.inspector, action)
+
+    def _take_out(self, action: Action, journal: JournalTable) -> None:
+        """Move the entry of a `REMOVE` or a `DETACH` to its temporary name."""
+        try:
+            self._filesystem.rename(action.path, action.temporary)
+        except OSError as error:
+            if not _needs_gathering(action, error):
+                raise
+            self._gather(action.path, action.temporary, journal)
+
+    def _move(self, action: Action, journal: JournalTable) -> None:
+        if self._unmarked:
+            self._mark_detours()
+        try:
+            self._rename_into_tree(action.source, action.path)
+        except OSError as error:
+            if action.temporary or not _needs_gathering(action, error):
+                raise
+            self._gather(action.source, action.detour, journal)
+            self._unmarked[action.source] = action
+            self._mark_detours()
+            self._rename_into_tree(action.detour, action.path)
+
+    def _gather(self, top: str, temporary: str, journal: JournalTable) -> None:
+        """Move a directory that cannot be renamed. The read-only ones in it stay writable until the batch ends."""
+
+        def make_writable(modes: dict[str, int]) -> None:
+            self._batch.modes_before.update(modes)
+            for move in self._moves.values():
+                if move.detour == temporary:
+                    for path, mode in modes.items():
+                        self._batch.modes_after[relocate(path, top, move.path)] = mode
+            journal.update(self._batch)
+            make_directories_writable(self._filesystem, modes)
+
+        gather(self._filesystem, top, temporary, make_writable)
+
+    def _mark_detours(self) -> None:
+        """Note on the disk which entries have reached their detours. One that is not there later has moved on."""
+        markers = [action.marker for action in self._unmarked.values()]
+        directories = {parent(path) for path in [*self._unmarked, *markers]}
+        sync_all(self._filesystem, {path for path in directories if self._can_be_synced(path)})
+        make_markers(self._filesystem, markers)
+        self._unmarked.clear()
 
     def _displaced_as_planned(self, temporary: str, action: Action) -> bool:
         """Make the second check: return whether what was displaced to `temporary` is just what the store has."""
@@ -157,8 +226,13 @@ class BatchApplier:
     # Rolling back. Each method does nothing if its action has not happened, or has been rolled back already.
 
     def _roll_back_action(self, action: Action) -> None:
-        if action.op in (Op.REMOVE, Op.DETACH):
+        if action.op is Op.DETACH and action.detour:
+            self._put_back_from_detour(action, action.path)
+        elif action.op in (Op.REMOVE, Op.DETACH):
             self._put_back(action.temporary, action.path)
+        elif action.in_place:
+            if not self._in_place(action).roll_back():
+                self._left_alone.append(action.path)
         elif action.op is Op.CREATE:
             self._withdraw_new_entry(action)
         elif action.op is Op.REPLACE:
@@ -189,20 +263,45 @@ class BatchApplier:
         return self.inspector.matches(action.temporary, action.after)
 
     def _roll_back_move(self, action: Action) -> None:
-        found = self.inspector.exact_stat(action.path)
-        if found is None:
-            return
-        # The inode shows that this is the moved entry. Some disks do not keep inode numbers, so a direct move
-        # is also taken to have happened if its source has gone.
-        is_direct = not action.temporary
-        if found.inode == action.inode or (is_direct and self.inspector.stat(action.source) is None):
-            self._rename_if_free(action.path, action.source)
+        if self._has_moved(action):
+            if self._is_marked(action):
+                self._rename_if_free(action.path, action.detour)
+                sync_all(self._filesystem, {parent(action.path)})
+            else:
+                self._rename_if_free(action.path, action.source)
+        if action.detour and not action.temporary:  # Otherwise this is left to the `DETACH`.
+            self._put_back_from_detour(action, action.source)
+
+    def _has_moved(self, move: Action) -> bool:
+        """Return whether the entry at a move's destination is the one that was moved there."""
+        found = self.inspector.exact_stat(move.path)
+        if found is None or (move.detour and self.inspector.stat(move.detour)):
+            return False
+        if self._is_marked(move):
+            return move.before is not None and kind_of(found.mode) is move.before.kind
+        if move.temporary:  # Only a batch of the first release has moved on from there without a marker.
+            return not move.detour and found.inode == move.inode
+        # Some disks do not keep inode numbers, so a direct move is also taken to have happened if its source has gone.
+        return found.inode == move.inode or self.inspector.stat(move.source) is None
+
+    def _is_marked(self, action: Action) -> bool:
+        return bool(action.detour) and self.inspector.stat(action.marker) is not None
+
+    def _put_back_from_detour(self, action: Action, source: str) -> None:
+        if self._is_marked(action):
+            # A loss of power must not leave the marker without the entry, or a moved entry without the marker.
+            self._filesystem.sync(parent(action.marker))
+            self._filesystem.remove(action.marker)
+        if self.inspector.stat(action.detour):
+            self._filesystem.sync(parent(action.marker))
+            self._put_back(action.detour, source)
 
     def _roll_back_chmod(self, action: Action) -> None:
         found = self.inspector.exact_stat(action.path)
         if found is None:
             return
-        if found.inode != action.inode and action.source != action.path:
+        move = self._move_that_brings(action.path)
+        if move is not None and not self._has_moved(move):
             return  # The entry was to be moved here first, and this is another one.
         mode = S_IMODE(found.mode)
         if mode == _mode_during_batch(action.after):
@@ -225,8 +324,10 @@ class BatchApplier:
     def _put_back(self, temporary: str, path: str) -> None:
         """Rename a displaced entry back to its path.
 
-        If it is a directory, and somebody has made that directory again, its children go back one by one.
+        If it is a directory that was being gathered, or that somebody has made again, its children go back one by
+        one.
         """
+        merged = []
         stack = [(temporary, path)]
         while stack:
             temporary, path = stack.pop()
@@ -235,17 +336,22 @@ class BatchApplier:
             if displaced is None:
                 continue
             if occupant is not None and S_ISDIR(displaced.mode) and S_ISDIR(occupant.mode):
+                merged.append(temporary)
                 for name in self._filesystem.scan(temporary):
                     stack.append((join(temporary, name), join(path, name)))
             else:
                 self._rename_if_free(temporary, path)
+        for directory in reversed(merged):
+            if not self._filesystem.scan(directory):
+                self._filesystem.remove(directory)
 
     def _rename_if_free(self, source: str, destination: str) -> None:
         """Rename an entry back. If somebody has taken the destination or removed its parent, leave it alone."""
         try:
             self._filesystem.rename(source, destination)
         except OSError as error:
-            if error.errno not in _RACE_ERRNOS:
+            # A directory that we moved can always be renamed, so one that gives EXDEV is not ours.
+            if error.errno not in _RACE_ERRNOS and error.errno != errno.EXDEV:
                 raise
             self._left_alone.append(destination)
             return
@@ -271,6 +377,10 @@ class BatchApplier:
     def _can_be_synced(self, path: str) -> bool:
         found = self.inspector.stat(path)
         return found is not None and kind_of(found.mode) in (Kind.FILE, Kind.DIRECTORY)
+
+
+def _needs_gathering(action: Action, error: OSError) -> bool:
+    return error.errno == errno.EXDEV and action.before is not None and action.before.is_directory
 
 
 def _mode_during_batch(entry: Entry | None) -> int:

@@ -51,15 +51,16 @@ class BatchCleanup:
         """
         foreign_files = {}
         for action in self._batch.actions:
-            for temporary in _temporary_names(action):
+            for temporary in temporary_names(action):
                 if self._inspector.stat(temporary) is None:
                     continue
-                if not may_hold_old_content or action.op is Op.CREATE:
+                is_marker = action.in_place or (action.detour and temporary == action.marker)
+                if not may_hold_old_content or action.op is Op.CREATE or is_marker:
                     self._remove_all(temporary)
-                elif action.op is not Op.DETACH:  # What was detached for a move need not be in the store.
+                elif action.op not in (Op.DETACH, Op.MOVE):  # What is moved need not be in the store.
                     self._remove_old_or_new(temporary, action)
                 if self._inspector.stat(temporary) is not None:
-                    foreign_files[temporary] = action.path
+                    foreign_files[temporary] = action.source if action.op is Op.MOVE else action.path
         return foreign_files
 
     def save_foreign_files(
@@ -113,9 +114,13 @@ class BatchCleanup:
             self._filesystem.rename(temporary, join(parent(temporary), name))
 
 
-def _temporary_names(action: Action) -> list[str]:
-    """Return the temporary names that an action owns. That of a `MOVE` belongs to its `DETACH`."""
-    if action.op is Op.MOVE or not action.temporary:
+def temporary_names(action: Action) -> list[str]:
+    """Return the temporary names that an action owns. Those of a `MOVE` belong to its `DETACH`, if it has one."""
+    if action.op is Op.MOVE and action.temporary:
+        return []
+    if action.detour:
+        return [action.detour, action.marker]
+    if not action.temporary:
         return []
     if action.op is Op.REPLACE:
         return [action.temporary, action.displaced]

@@ -6,10 +6,15 @@ anything takes it, and a directory is there before anything goes into it.
 
 A move is usually one rename, among the arrivals. If its source cannot wait there until then, as when two files
 swap names, the source is *detached* to a temporary name among the departures, and is moved on from there.
+That name is the move's *detour*. A directory that is to move directly has one too, in case the disk refuses.
+
+Two entries that have swapped names look like two that have yet to, and overlayfs does not keep the inode numbers that
+would tell. So once an entry has reached its detour, a *marker* is made. A marker without the entry means it moved on.
 """
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from stat import S_ISDIR
 
 import msgspec
 
@@ -51,9 +56,13 @@ def make_batch(plan: Plan, title: str) -> Batch:
             action.temporary = join(_stable_directory(action.path, arriving), name)
         elif action.op in (Op.MOVE, Op.CHMOD):
             action.inode = plan.source.stats[action.source].inode
-        if action.op is Op.MOVE and not _can_move_directly(action, leaving, occupied):
-            temporary = join(_stable_directory(action.source, leaving), name)
+        is_detached = action.op is Op.MOVE and not _can_move_directly(action, leaving, occupied)
+        if is_detached or (action.op is Op.MOVE and S_ISDIR(plan.source.stats[action.source].mode)):
+            action.detour = join(_stable_directory(action.source, leaving), name)
+        if is_detached:
+            temporary = action.detour
             detach = Action(Op.DETACH, action.source, action.before, temporary=temporary, inode=action.inode)
+            detach.detour = temporary
             departures.append(detach)
             action.source = temporary
             action.temporary = temporary
@@ -163,7 +172,7 @@ def _read_only_directories(plan: Plan, leaving: Collection[str]) -> tuple[dict[s
     modes_after: dict[str, int] = {}
     for path in _paths_to_write(plan, leaving, relocation):
         entry = plan.source.entry(path)
-        if entry is None or not entry.is_directory or not _is_read_only(entry.mode):
+        if entry is None or not entry.is_directory or not is_read_only(entry.mode):
             continue
         modes_before[path] = entry.mode
         if enclosing(path, leaving) in removed:
@@ -173,9 +182,9 @@ def _read_only_directories(plan: Plan, leaving: Collection[str]) -> tuple[dict[s
 
     # The plan may make new directories that are read-only, or give other modes to those above.
     for path, _, entry in plan.deltas:
-        if entry is not None and entry.is_directory and (path in modes_after or _is_read_only(entry.mode)):
+        if entry is not None and entry.is_directory and (path in modes_after or is_read_only(entry.mode)):
             modes_after[path] = entry.mode
-    return modes_before, {path: mode for path, mode in modes_after.items() if _is_read_only(mode)}
+    return modes_before, {path: mode for path, mode in modes_after.items() if is_read_only(mode)}
 
 
 def _paths_to_write(plan: Plan, leaving: Collection[str], relocation: Relocation) -> set[str]:
@@ -197,5 +206,6 @@ def _paths_to_write(plan: Plan, leaving: Collection[str], relocation: Relocation
     return paths
 
 
-def _is_read_only(directory_mode: int) -> bool:
+def is_read_only(directory_mode: int) -> bool:
+    """Return whether a directory's owner lacks a permission that it takes to change the directory."""
     return directory_mode & OWNER_ALL != OWNER_ALL

@@ -53,9 +53,11 @@ def stage(filesystem: FileSystem, plan: Plan, batch: Batch, meter: ProgressMeter
     group_of = {path: group for group, (_, paths) in enumerate(plan.hard_link_groups) for path in paths}
     # For each hard-link group, a file to link its next member to. None until the first member has been created.
     link_targets = [existing for existing, _ in plan.hard_link_groups]
-    _make_directories_writable(filesystem, batch.modes_before)
+    make_directories_writable(filesystem, batch.modes_before)
     to_sync = set()
     for action in batch.actions:
+        if action.in_place:
+            continue  # Its content goes straight from the store into the file.
         for path, entry in _new_entries(trees, action):
             temporary = relocate(path, action.path, action.temporary)
             link_target = link_targets[group_of[path]] if path in group_of else None
@@ -113,12 +115,20 @@ def restore_directory_modes(filesystem: FileSystem, modes: dict[str, int]) -> No
             filesystem.sync(path)
 
 
-def _make_directories_writable(filesystem: FileSystem, modes: dict[str, int]) -> None:
+def make_directories_writable(filesystem: FileSystem, modes: dict[str, int]) -> None:
+    """Open read-only directories to their owner, durably. Their real modes must be in the journal."""
     for path in sorted(modes, key=depth):
         with errors_at(path):
             filesystem.chmod(path, modes[path] | OWNER_ALL)
     # If one came back read-only after a loss of power, recovery could not remove the temporary files in it.
     sync_all(filesystem, modes)
+
+
+def make_markers(filesystem: FileSystem, paths: list[str]) -> None:
+    """Make empty temporary files, durably, whose names tell a rollback how far their actions have come."""
+    for path in paths:
+        filesystem.create(path, [], 0o600)
+    sync_all(filesystem, {parent(path) for path in paths})
 
 
 def _new_entries(trees: Trees, action: Action) -> Iterable[tuple[str, Entry]]:

@@ -4,7 +4,8 @@ It makes three promises, which hold through errors, Ctrl+C, a killed process and
 
 - A batch happens whole or not at all, and history agrees with the disk about which.
 - Nothing is destroyed before the batch is committed. Old content is only renamed to a temporary name, so a
-  rollback is renames too, and needs no free space.
+  rollback is renames too, and needs no free space. Containers are the exception: overlayfs copies what it
+  renames (`gather.py`), and a bind-mounted file is written over, and put back from the store (`in_place.py`).
 - What another program writes meanwhile is kept. The batch fails, or that content is saved in the store.
 
 They follow from the order of the writes, each of which is durable before the next begins:
@@ -40,7 +41,7 @@ from treehold._store.tables.journal import Batch, Op, Phase
 from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
 from treehold._store.tables.steps import StepKind, StepRow
 from treehold._writer.apply import BatchApplier
-from treehold._writer.cleanup import BatchCleanup
+from treehold._writer.cleanup import BatchCleanup, temporary_names
 from treehold._writer.fsync import sync_all
 from treehold._writer.order import changed_paths, make_batch, split_by_mount
 from treehold._writer.stage import check_content, restore_directory_modes, stage
@@ -107,7 +108,7 @@ class Writer:
                 tree_lock.enter_context(store.tree_lock(shared=False))
                 has_tree_lock = True
                 store.journal.advance(batch, Phase.APPLYING)
-                applier.apply(plan.source.stats)
+                applier.apply(plan.source.stats, store.journal)
 
                 # Step 4.
                 with store.transaction(durable=True):
@@ -256,7 +257,7 @@ class Writer:
         self._remove_temporary_files(batch, phase, applier)
 
         modes = batch.modes_after if phase is Phase.COMMITTED else batch.modes_before
-        directories = {parent(action.temporary) for action in batch.actions if action.temporary}
+        directories = {parent(name) for action in batch.actions for name in temporary_names(action)}
         has_read_only_directories = bool(modes or batch.modes_before)
         if may_defer and not has_read_only_directories and len(batch.actions) <= _MAX_ACTIONS_TO_DEFER:
             self.cleaned_up[batch.id] = directories

@@ -31,14 +31,14 @@ class Phase(IntEnum):
 
 
 class Op(StrEnum):
-    """What an `Action` does. None of them destroys anything, so each can be reversed."""
+    """What an `Action` does. Each can be reversed, and only one that is `in_place` needs the store for that."""
 
     REMOVE = "remove"
     """Rename `path` to `temporary`, which is deleted once the batch has been committed."""
     CREATE = "create"
     """Rename `temporary` to `path`."""
     REPLACE = "replace"
-    """Exchange `temporary` and `path`."""
+    """Exchange `temporary` and `path`, or else write over `path` if the action is `in_place`."""
     DETACH = "detach"
     """Rename `path` to `temporary`, from where a later `MOVE` takes it."""
     MOVE = "move"
@@ -61,12 +61,21 @@ class Action(msgspec.Struct, array_like=True):
     temporary: str = ""
     """The path at which new content waits to arrive, or old content waits to be deleted or moved on."""
     inode: int = 0
-    """The inode of the entry that is moved or changed, by which a rollback recognises it."""
+    """The inode of the entry that is moved or changed, by which it is recognised if it has no `marker`."""
+    detour: str = ""
+    """The temporary name by which a move goes if it cannot go directly. The first release wrote none."""
+    in_place: bool = False
+    """The replaced file is bind-mounted. Its temporary names are only markers, which `_writer.in_place` explains."""
 
     @property
     def displaced(self) -> str:
         """The path at which a replaced file waits, on a disk that cannot exchange two names."""
         return self.temporary.removesuffix(".tmp") + ".old"
+
+    @property
+    def marker(self) -> str:
+        """An empty file that is made once the entry is at `detour`, and removed before it is put back from there."""
+        return self.detour.removesuffix(".tmp") + ".old"
 
 
 class Batch(msgspec.Struct):
@@ -105,6 +114,11 @@ class JournalTable:
         """Set a batch's phase, durably."""
         with self._database.transaction(durable=True):
             self._database.execute("UPDATE journal SET phase = ? WHERE batch = ?", (phase.value, batch.id))
+
+    def update(self, batch: Batch) -> None:
+        """Store a batch again, durably, after more read-only directories have been added to it."""
+        with self._database.transaction(durable=True):
+            self._database.execute("UPDATE journal SET data = ? WHERE batch = ?", (pack(batch), batch.id))
 
     def end(self, ids: list[str]) -> None:
         """Delete batches. The removal of their temporary files must be durable already."""
