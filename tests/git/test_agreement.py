@@ -130,7 +130,8 @@ def test_coverage_is_what_git_lists(tmp_path, monkeypatch, seed):
                 assert {path for path in found if not path.endswith(".gitignore")} == expected
 
 
-def random_attributes(rng):
+def random_attributes(rng, paths):
+    """Return an attributes file. Half of its patterns are made from `paths`, since few random ones match."""
     assignments = [
         "-merge",
         "merge",
@@ -145,6 +146,8 @@ def random_attributes(rng):
     lines = [f"[attr]lock {rng.choice(assignments)}"] * rng.randrange(2)
     for _ in range(4):
         pattern = rng.choice(["", "", "", "!"]) + random_pattern(rng)
+        if paths and rng.random() < 0.5:
+            pattern = "/".join(rng.choice([name, name, "*", "**"]) for name in rng.choice(paths).split("/"))
         if " " in pattern or rng.random() < 0.2:
             pattern = '"' + pattern.replace("\\", "\\\\").replace("é", "\\303\\251") + '"'
         lines.append(" ".join([pattern, *rng.choices([*assignments, "b@d"], k=rng.choice([1, 1, 2]))]))
@@ -170,7 +173,9 @@ def test_a_draft_conflicts_in_the_files_that_git_would_not_merge(tmp_path, monke
     ]
     files += [directory / ".gitattributes" for directory in (top, top / "B", root, root / "a", root / "Out")]
     for file in files:
-        make(file.parent, {file.name: random_attributes(rng)})
+        start = file.parent if file.name == ".gitattributes" else top
+        beneath = [str((root / path).relative_to(start)) for path in paths if start in (root / path).parents]
+        make(file.parent, {file.name: random_attributes(rng, beneath)})
     fields = os.fsdecode(git(root, "check-attr", "-z", "merge", "--", *paths)).split("\0")
     expected = {
         path for path, state in zip(fields[::3], fields[2::3], strict=False) if state in ("unset", "binary")
