@@ -1,5 +1,7 @@
 import asyncio
+import base64
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -66,6 +68,19 @@ def test_budgets_images_errors_and_progress(root):
 
     talk(conversation, root)
     assert reports
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_screenshot_reaches_a_client_that_prefers_structured_content(root, mode):
+    screenshot = b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(2_000_000)
+    make(root, {"shot.png": screenshot})
+
+    async def conversation(client):
+        return await client.call_tool("workspace_read", {"path": "shot.png"})
+
+    result = talk(conversation, root, mode=mode)
+    assert base64.b64decode(result.content[1].data) == screenshot
+    assert result.structured_content is None
 
 
 def test_read_only(root):

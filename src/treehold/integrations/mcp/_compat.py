@@ -4,11 +4,12 @@ Their arguments, output and errors follow that server's, so that prompts that we
 """
 
 import base64
+import contextlib
 import json
 import mimetypes
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ import jsonschema
 from mcp import types
 
 from treehold import Edit, Info, Kind, TreeholdError
-from treehold.integrations._files import Files, leads_to_directory
+from treehold.integrations._files import Files, follow_link, real_path, target_info
+from treehold.integrations.mcp._compat_globs import Matcher, any_of
 from treehold.integrations.mcp._compat_tools import TOOLS
 from treehold.integrations.mcp._directories import Directories
 from treehold.tools import Toolbox
@@ -100,12 +102,13 @@ class CompatTools:
     def _read_media_file(self, path: str) -> list[dict[str, Any]]:
         files, absolute = self._locate(path)
         data = base64.b64encode(files.read_bytes(absolute)).decode()
-        media_type = mimetypes.guess_type(absolute.name)[0] or ""
+        resolved = Path(real_path(files, str(absolute)))
+        media_type = mimetypes.guess_type(resolved.name)[0] or ""
         category = media_type.partition("/")[0]
         if category in ("image", "audio"):
             # Python says `audio/x-wav` for `audio/wav`.
             return [{"type": category, "data": data, "mimeType": media_type.replace("/x-", "/")}]
-        resource = {"uri": absolute.as_uri(), "mimeType": "application/octet-stream", "blob": data}
+        resource = {"uri": resolved.as_uri(), "mimeType": "application/octet-stream", "blob": data}
         return [{"type": "resource", "resource": resource}]
 
     def _read_multiple_files(self, paths: list[str]) -> str:
@@ -119,16 +122,18 @@ class CompatTools:
 
     def _get_file_info(self, path: str) -> str:
         files, absolute = self._locate(path)
-        info = files.info(absolute)
-        created, modified, accessed = _file_times(absolute)
-        is_directory = leads_to_directory(files, info.path)
+        files.info(absolute)  # The rules must permit the path as it was named too.
+        resolved = Path(real_path(files, str(absolute)))
+        info = files.info(resolved)
+        created, modified, accessed = _file_times(resolved)
+        is_directory = info.kind is Kind.DIRECTORY
         fields = {
-            "size": info.size,
+            "size": _size(info, resolved),
             "created": _format_time(created),
             "modified": _format_time(modified),
             "accessed": _format_time(accessed),
             "isDirectory": json.dumps(is_directory),
-            "isFile": json.dumps(not is_directory),
+            "isFile": json.dumps(info.kind is Kind.FILE),
             "permissions": f"{info.mode & 0o777:03o}",
         }
         return "\n".join(f"{key}: {value}" for key, value in fields.items())
@@ -145,7 +150,8 @@ class CompatTools:
         replacements = [Edit.replace(absolute, edit["oldText"], edit["newText"]) for edit in edits]
         applied = files.preview(replacements) if dryRun else files.apply(replacements)
 
-        diff = f"Index: {absolute}\n{_DIFF_SEPARATOR}\n--- {absolute}\toriginal\n+++ {absolute}\tmodified\n"
+        resolved = real_path(files, str(absolute))
+        diff = f"Index: {resolved}\n{_DIFF_SEPARATOR}\n--- {resolved}\toriginal\n+++ {resolved}\tmodified\n"
         for change in applied:
             if change.diff:
                 first_hunk = change.diff.find("\n@@") + 1
@@ -179,48 +185,52 @@ class CompatTools:
     def _list_directory_with_sizes(self, path: str, sortBy: str = "name") -> str:
         files, absolute = self._locate(path)
         entries = list(files.list(absolute))
+        sizes = {info.name: _size_of_target(files, info, absolute / info.name) for info in entries}
         if sortBy == "size":
-            entries.sort(key=lambda info: -info.size)
+            entries.sort(key=lambda info: -sizes[info.name])
         else:
             entries.sort(key=lambda info: info.name.casefold())
 
         lines = []
         for info in entries:
-            size = "" if info.kind is Kind.DIRECTORY else _format_size(info.size).rjust(10)
+            size = "" if info.kind is Kind.DIRECTORY else _format_size(sizes[info.name]).rjust(10)
             lines.append(f"{_kind_tag(info)} {info.name:30} {size}")
         directory_count = sum(info.kind is Kind.DIRECTORY for info in entries)
+        combined_size = sum(sizes[info.name] for info in entries if info.kind is not Kind.DIRECTORY)
         lines += [
             "",
             f"Total: {len(entries) - directory_count} files, {directory_count} directories",
-            f"Combined size: {_format_size(sum(info.size for info in entries))}",
+            f"Combined size: {_format_size(combined_size)}",
         ]
         return "\n".join(lines)
 
     def _directory_tree(self, path: str, excludePatterns: list[str] | None = None) -> str:
         files, absolute = self._locate(path)
         # A pattern without a star is a name to exclude at any depth.
-        exclude = [pattern if "*" in pattern else f"**/{pattern}" for pattern in excludePatterns or ()]
-        directories = set(files.glob("**", root=absolute, exclude=exclude, ignored=True, kind=Kind.DIRECTORY))
-        files.list(absolute, max_entries=1)  # This raises unless it is a directory.
+        patterns = excludePatterns or []
+        names = [pattern for pattern in patterns if "*" not in pattern]
+        is_excluded = any_of([*patterns, *(f"**/{name}{rest}" for name in names for rest in ("", "/**"))])
 
-        top_level: list[dict[str, Any]] = []
-        children: dict[str, list[dict[str, Any]]] = {}
-        # A directory comes before the paths beneath it.
-        for found in files.glob("**", root=absolute, exclude=exclude, ignored=True):
-            parent, _, name = found.rpartition("/")
-            siblings = children.get(parent, top_level)
-            if found in directories:
+        children: dict[str, list[dict[str, Any]]] = {"": []}
+        for found, info in _walk(files, absolute, is_excluded):
+            siblings = children[os.path.dirname(found)]
+            if info.kind is Kind.DIRECTORY:
                 children[found] = []
-                siblings.append({"name": name, "type": "directory", "children": children[found]})
+                siblings.append({"name": info.name, "type": "directory", "children": children[found]})
             else:
-                siblings.append({"name": name, "type": "file"})
-        return json.dumps(top_level, indent=2, ensure_ascii=False)
+                siblings.append({"name": info.name, "type": "file"})
+        return json.dumps(children[""], indent=2, ensure_ascii=False)
 
     def _search_files(self, path: str, pattern: str, excludePatterns: list[str] | None = None) -> str:
         files, absolute = self._locate(path)
-        matches = files.glob(pattern, root=absolute, exclude=excludePatterns, ignored=True)
-        root = self._directories.root_of(str(absolute))
-        return "\n".join(f"{root}/{match}" for match in matches) or "No matches found"
+        is_wanted = any_of([pattern])
+        matches = [
+            found
+            for found, info in _walk(files, absolute, any_of(excludePatterns or ()))
+            if is_wanted(found) and not _leads_nowhere(files, info)
+        ]
+        top = real_path(files, str(absolute))
+        return "\n".join(os.path.join(top, match) for match in matches) or "No matches found"
 
     def _list_allowed_directories(self) -> str:
         return "Allowed directories:\n" + "\n".join(self._directories.toolboxes)
@@ -250,6 +260,45 @@ def _error_message(error: Exception) -> str:
     if isinstance(error, _RefusedError):
         return str(error)
     return Toolbox.explain(error)
+
+
+def _walk(files: Files, top: Path, is_excluded: Matcher) -> Iterator[tuple[str, Info]]:
+    """Yield each entry beneath a directory with its relative path, in the reference server's order.
+
+    That is each directory just before its entries. Ignored directories are entered, and symlinks are not, apart
+    from those on the way to `top`.
+    """
+
+    def entries_of(directory: str) -> list[tuple[str, Info]]:
+        infos = sorted(files.list(top / directory), key=lambda info: os.fsencode(info.name), reverse=True)
+        return [(os.path.join(directory, info.name), info) for info in infos]
+
+    pending = entries_of("")
+    while pending:
+        path, info = pending.pop()
+        if is_excluded(path):
+            continue
+        yield path, info
+        if info.kind is Kind.DIRECTORY:
+            with contextlib.suppress(PermissionError, FileNotFoundError):
+                pending += entries_of(path)
+
+
+def _leads_nowhere(files: Files, info: Info) -> bool:
+    """Return whether an entry is a symlink that is broken, or that leads outside the workspace."""
+    return info.kind is Kind.SYMLINK and follow_link(files, info.path) == info.path
+
+
+def _size_of_target(files: Files, info: Info, path: Path) -> int:
+    return 0 if _leads_nowhere(files, info) else _size(target_info(files, info), path)
+
+
+def _size(info: Info, path: Path) -> int:
+    """Return a size as `stat` gives it. treehold's own is 0 for a directory."""
+    if info.kind is Kind.DIRECTORY:
+        with contextlib.suppress(OSError):
+            return path.stat().st_size
+    return info.size
 
 
 def _file_times(path: Path) -> tuple[float, float, float]:

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Awaitable, Collection, Iterator, Sequence
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
@@ -24,6 +24,7 @@ from treehold.tools._arguments import from_json
 _FIRST_STATELESS_VERSION = "2026-07-28"
 """From this version of the protocol on, a server cannot send requests, and asks for input in a result."""
 _PROGRESS_INTERVAL = 0.25
+_ROOTS_TIMEOUT = 10
 _PATH_KEYS = ("path", "source", "root", "destination")
 
 _Context = ServerRequestContext[Any]
@@ -125,6 +126,8 @@ class _Handlers:
         content: list[types.ContentBlock] = [types.TextContent(text=result.text)]
         if result.image is not None:
             content.append(types.ImageContent(data=result.image.base64, mime_type=result.image.media_type))
+            # Some clients give the model only the structured content if there is any, and the image would be lost.
+            return types.CallToolResult(content=content)
         return types.CallToolResult(content=content, structured_content=result.data, is_error=result.is_error)
 
     def _implied_root(self, name: str, arguments: dict[str, Any]) -> str:
@@ -168,8 +171,7 @@ class _Handlers:
             return None
         answer: object
         if context.protocol_version < _FIRST_STATELESS_VERSION:
-            with warnings.catch_warnings(action="ignore"):  # The SDK has deprecated this request.
-                answer = await context.session.list_roots()
+            answer = await _ask_for_roots(context)
             self._roots_are_current = True
         else:
             answer = (request.input_responses or {}).get("roots")
@@ -195,6 +197,15 @@ class _Handlers:
 
     async def _on_roots_changed(self, context: _Context, _params: object) -> None:
         self._roots_are_current = False
+
+
+async def _ask_for_roots(context: _Context) -> object:
+    """Return the client's roots, or None if it fails, does not answer in time, or gives an answer that is not valid."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # The SDK has deprecated this request.
+            return await asyncio.wait_for(context.session.list_roots(), _ROOTS_TIMEOUT)
+    except (MCPError, TimeoutError, ValueError):
+        return None
 
 
 def _path_arguments(name: str, arguments: dict[str, Any]) -> Iterator[object]:
