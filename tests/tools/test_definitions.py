@@ -24,6 +24,22 @@ def test_openai_s_strict_check_changes_nothing(ws):
         assert ensure_strict_json_schema(json.loads(json.dumps(each["parameters"]))) == each["parameters"]
 
 
+def test_chat_completions_takes_the_same_functions_one_level_down(ws):
+    from openai.types.chat import ChatCompletionFunctionToolParam
+    from pydantic import TypeAdapter
+
+    definitions = Toolbox(ws).definitions("openai-chat")
+    assert len(json.dumps(definitions)) < 10_000
+    for each, flat in zip(definitions, Toolbox(ws).definitions("openai"), strict=True):
+        assert TypeAdapter(ChatCompletionFunctionToolParam).validate_python(each) == each
+        assert each["function"] | {"type": each["type"]} == flat
+
+
+def test_the_descriptions_name_the_regex_dialect(ws):
+    named = [each["name"] for each in Toolbox(ws).definitions() if "ripgrep" in each["description"]]
+    assert named == ["workspace_search", "workspace_apply"]
+
+
 def test_gemini_s_types_take_them(ws):
     from google.genai.types import FunctionDeclaration
 

@@ -12,6 +12,13 @@ from treehold import InvalidArgumentError
 from treehold.tools._definitions import EDIT_FIELDS, Field, Json
 
 _ALIASES = {"content": "text", "source": "path", "root": "path"}
+_OPERATION_ALIASES = {
+    "create_directory": "mkdir",
+    "write_file": "write_text",
+    "move_file": "move",
+    "rename": "move",
+    "delete": "remove",
+}
 _MAX_NAME_SHOWN = 60
 _INTEGER_LIMIT = 1 << 60
 _MODES_WRITTEN_AS_DECIMAL = (400, 440, 444, 500)
@@ -67,6 +74,8 @@ def _parse_value(name: str, field: Field, value: object) -> object:
         parsed = _as_boolean(value)
     elif name == "mode" and type(value) is int:
         parsed = _as_octal_digits(value)
+    elif name == "op" and isinstance(value, str):
+        parsed = _as_string(_OPERATION_ALIASES.get(value, value), field)
     else:
         parsed = _as_string(value, field)
     if parsed is None:

@@ -43,8 +43,10 @@ def count_before_cursor(paths: Sequence[str], cursor: str | None) -> int:
     return sum(os.fsencode(path) < start for path in paths)
 
 
-def applied_result(call: Call, applied: Applied, arguments: Json, title: str) -> ToolResult:
-    """Return the result of a tool that changed files, or that previewed a change."""
+def applied_result(
+    call: Call, applied: Applied, arguments: Json, title: str, remarks: tuple[Json, list[str]] | None = None
+) -> ToolResult:
+    """Return the result of a tool that changed files, or that previewed a change. `remarks` are from the call."""
     # Instructions belong to directories, so one path in each directory is enough.
     path_by_directory = {path.rpartition("/")[0]: path for path in applied.paths}
     for path in list(path_by_directory.values())[:_MAX_TOUCHED_DIRECTORIES]:
@@ -59,7 +61,17 @@ def applied_result(call: Call, applied: Applied, arguments: Json, title: str) ->
     if arguments.get("dry_run"):
         fields["dry_run"] = True
         advice = "Raise max_bytes to see them."
-    return changes_result(call, applied, arguments | {"cursor": None}, title, fields=fields, advice=advice)
+    if remarks is not None:
+        fields |= remarks[0]
+    return changes_result(
+        call,
+        applied,
+        arguments | {"cursor": None},
+        title,
+        fields=fields,
+        lines=remarks[1] if remarks else (),
+        advice=advice,
+    )
 
 
 def changes_result(
@@ -69,6 +81,7 @@ def changes_result(
     title: str,
     *,
     fields: Json | None = None,
+    lines: Sequence[str] = (),
     advice: str | None = None,
 ) -> ToolResult:
     """Return as much of a set of changes as fits the budget.
@@ -79,13 +92,15 @@ def changes_result(
         arguments: The tool's arguments, of which `patch`, `max_file_bytes` and `cursor` are used.
         title: The words that begin the text.
         fields: The fields that begin the data.
+        lines: The lines that follow the title.
         advice: How to see the paths that do not fit. Without it, the result is a page: it has at least one
             path, and a cursor for the rest.
     """
     diff_bytes = 0
     if arguments.get("patch", True):
         diff_bytes = min(arguments.get("max_file_bytes", _DEFAULT_DIFF_BYTES), _MAX_DIFF_BYTES)
-    report = _Report(changes, arguments.get("cursor"), title, fields or {}, advice, call.budget)
+    report = _Report(call, changes, arguments.get("cursor"), title, fields or {}, lines, advice)
+    call.memory.note_skipped(changes.skipped)
 
     upper_bound = report.count_within(call.budget, diff_bytes)
     count = largest_fitting(upper_bound, lambda count: call.fits(report.build(count, diff_bytes)))
@@ -110,23 +125,25 @@ class _Report:
 
     def __init__(
         self,
+        call: Call,
         changes: ChangeSet,
         cursor: str | None,
         title: str,
         fields: Json,
+        lines: Sequence[str],
         advice: str | None,
-        budget: int,
     ) -> None:
+        budget = call.budget
         ordered = sorted((*changes, *changes.kept_aside), key=lambda change: os.fsencode(change.path))
         self.changes = ordered[count_before_cursor([change.path for change in ordered], cursor) :]
         self._advice = advice
 
         statistics = {key: getattr(changes.statistics, key) for key in _STATISTICS}
         counts = [f"{count} {key.replace('_', ' ')}" for key, count in statistics.items() if count]
-        self._heading = f"{title}: {', '.join(counts) or 'no changes'}"
+        self._first_lines = [f"{title}: {', '.join(counts) or 'no changes'}", *lines]
         self._first_fields = fields | {"statistics": statistics}
 
-        self._last_fields, self._last_lines = describe_skipped(changes.skipped, budget)
+        self._last_fields, self._last_lines = describe_skipped(changes.skipped, budget, call.memory.binaries)
         if isinstance(changes, Applied) and changes.notes:
             note_fields, note_lines = _show_notes(changes.notes, budget)
             self._last_fields |= note_fields
@@ -157,7 +174,7 @@ class _Report:
         diffs_omitted += sum(_has_visible_diff(change) for change in rest)
 
         data = self._first_fields | {"changes": entries, "diffs_omitted": diffs_omitted} | self._last_fields
-        lines = [self._heading, *(text for _, text in shown), *self._last_lines]
+        lines = [*self._first_lines, *(text for _, text in shown), *self._last_lines]
         if rest:
             data |= {"truncated": True, "remaining": len(rest)}
             advice = self._advice

@@ -49,6 +49,7 @@ OPERATIONS = {
     "append_bytes": "path data",
     "replace": "path old new all? exact? encoding?",
     "insert": "path line text encoding?",
+    "edit_cell": "path cell text? action? cell_type?",
     "replace_across": "pattern replacement path? include? exclude? regex? ignore_case? encoding?",
     "patch": "text path? encoding?",
     "mkdir": "path",
@@ -74,6 +75,9 @@ EDIT_FIELDS = {
     "data": Field("string", "Base64"),
     "mode": Field("string", "Octal"),
     "line": Field("integer", "Insert after it; 0 is the top"),
+    "cell": Field("integer", "From 1. To insert: the cell before, or 0"),
+    "action": Field("string", choices=["replace", "insert", "delete"]),
+    "cell_type": Field("string", choices=["code", "markdown", "raw"]),
     "include": _STRINGS,
     "exclude": _STRINGS,
     "all": _BOOLEAN,
@@ -88,12 +92,14 @@ EDIT_FIELDS = {
 
 TOOLS = {
     "workspace_read": Tool(
-        "Read a file as numbered lines, or an image. Give a line range or a byte offset for a part.",
+        "Read a file as numbered lines, a notebook as cells, or an image. "
+        "Give a line range or a byte offset for a part.",
         {
             "path": _REQUIRED_STRING,
             "start_line": _INTEGER,
             "end_line": _INTEGER,
-            "offset": _INTEGER,
+            "offset": Field("integer", "In bytes, not lines"),
+            "raw": Field("boolean", "A notebook's JSON; long lines whole"),
             "max_bytes": _INTEGER,
             "at": _REVISION,
             "encoding": _ENCODING,
@@ -116,7 +122,8 @@ TOOLS = {
         },
     ),
     "workspace_search": Tool(
-        "Search files under path for literal text or a regex. include and exclude are globs such as **/*.py.",
+        "Search files under path for literal text, or with regex for a pattern in ripgrep's syntax. "
+        "include and exclude are globs such as **/*.py.",
         {
             "pattern": _REQUIRED_STRING,
             "path": _STRING,
@@ -135,7 +142,8 @@ TOOLS = {
     ),
     "workspace_apply": Tool(
         "Make edits in order, all or none, as one step that can be undone. Encodings and line endings are kept. "
-        "replace: old must occur once, unless all. replace_across: pattern to replacement in every file under path. "
+        "replace: old must occur once, unless all. replace_across: pattern to replacement in every file under path; "
+        "a regex is in ripgrep's syntax, but its groups are \\1, not $1. edit_cell: change a notebook's cell to text. "
         "patch: a diff in text. copy, move: path to destination. Read a file before overwriting it.",
         {"edits": Field("edits", is_required=True), "label": _STRING, "dry_run": _BOOLEAN, **_DIFF_BUDGETS},
         only_reads=False,
@@ -179,7 +187,8 @@ TOOLS = {
         is_destructive=True,
     ),
     "workspace_sync": Tool(
-        "Record and list changes that were made outside these tools.",
+        "Record and list changes that were made outside these tools. "
+        "One call examines at most {cap} entries, and the next resumes where it stopped.",
         {"path": _STRING, "max_bytes": _INTEGER},
         only_reads=False,
     ),
@@ -190,6 +199,7 @@ _SCHEMA_KEYS = {
     "mcp": "inputSchema",
     "anthropic": "input_schema",
     "openai": "parameters",
+    "openai-chat": "parameters",
     "gemini": "parameters",
 }
 """The key under which each provider expects the schema of a tool's arguments."""
@@ -205,6 +215,10 @@ def definitions_for(tools: Mapping[str, Tool], provider: str | None) -> list[Jso
 
 
 def _definition(name: str, tool: Tool, provider: str | None) -> Json:
+    if provider == "openai-chat":
+        # Chat Completions takes what the Responses API does, one level further down.
+        function = _definition(name, tool, "openai")
+        return {"type": function.pop("type"), "function": function}
     definition: Json = {
         "name": name,
         "description": tool.description,

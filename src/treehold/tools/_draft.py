@@ -113,7 +113,7 @@ class Drafts:
 def _resolve(call: Call, draft: Transaction, arguments: Json) -> None:
     if "path" not in arguments:
         raise ToolError("invalid_arguments", "resolve needs path.")
-    path = call.path(arguments["path"])
+    path = call.path(arguments["path"], to_change=True)
     take = arguments.get("take")
     # The library would let the draft's side win over a change that the model has never been shown.
     if take != "parent" and not any(status.conflict and status.path == path for status in draft.status()):

@@ -6,14 +6,18 @@ import json
 from collections.abc import Callable, Iterator
 
 from treehold import AmbiguousMatchError, ConflictError, Edit, Kind, NoMatchError, TreeholdError
+from treehold._edit.edit import in_cells
 from treehold._text.encoding import check_encoding
+from treehold._text.notebook import is_notebook_name
 from treehold._workspace.tool_support import locate
 from treehold.tools._call import Call
 from treehold.tools._changes import applied_result
 from treehold.tools._definitions import OPERATIONS, Json
+from treehold.tools._edit_remarks import Batch, batch_hints, syntax_warnings
 from treehold.tools._errors import ToolError
 from treehold.tools._overwrite_guard import OverwriteGuard
 from treehold.tools._results import ToolResult
+from treehold.tools._slips import check_for_slips, has_line_numbers
 
 _EDIT_CONSTRUCTORS: dict[str, Callable[..., Edit]] = {
     "write_text": Edit.write_text,
@@ -23,6 +27,7 @@ _EDIT_CONSTRUCTORS: dict[str, Callable[..., Edit]] = {
     "append_bytes": Edit.append_bytes,
     "replace": Edit.replace,
     "insert": Edit.insert,
+    "edit_cell": Edit.edit_cell,
     "replace_across": Edit.replace_across,
     "patch": Edit.patch,
     "mkdir": Edit.mkdir,
@@ -35,33 +40,48 @@ _EDIT_CONSTRUCTORS: dict[str, Callable[..., Edit]] = {
 }
 _PATH_PARAMETERS = {"copy": "source", "move": "source", "patch": "root", "replace_across": "root"}
 """The library's name for the tool's `path`, where the two differ."""
+_CREATING_OPERATIONS = (
+    "write_text",
+    "write_bytes",
+    "write_json",
+    "append_text",
+    "append_bytes",
+    "mkdir",
+    "symlink",
+    "hardlink",
+)
+"""The operations that can create their `path`."""
+_LINK_PLACING_OPERATIONS = ("symlink", "hardlink", "copy", "move", "patch")
 
 
 def apply(call: Call, arguments: Json) -> ToolResult:
     """Run `workspace_apply`."""
     dry_run = arguments.get("dry_run", False)
     with call.read_tracker.change_lock:
-        edits = _guarded_edits(call, arguments["edits"])
-        with _hiding_link_targets(call, edits):
+        batch, edits = _guarded_edits(call, arguments["edits"])
+        with _hiding_link_targets(call, edits), _pointing_out_line_numbers(batch):
             if dry_run:
                 applied = call.files.preview(edits)
             else:
                 applied = call.files.apply(edits, label=arguments.get("label") or None)
         if not dry_run:
             call.read_tracker.note_own_changes(applied, knows_new_files=True)
-    return applied_result(call, applied, arguments, "Would apply" if dry_run else "Applied")
+    remarks = call.remarks(warnings=syntax_warnings(applied), hints=batch_hints(call, batch, applied))
+    return applied_result(call, applied, arguments, "Would apply" if dry_run else "Applied", remarks)
 
 
-def _guarded_edits(call: Call, given: list[Json]) -> list[Edit]:
-    """Return the library's edits for the model's, or raise if one would overwrite what it has not read."""
+def _guarded_edits(call: Call, given: list[Json]) -> tuple[Batch, list[Edit]]:
+    """Return the options and the library's edits for the model's, or raise if one must not be made."""
     if not given:
         raise ToolError("invalid_arguments", "edits is empty.")
     guard = OverwriteGuard(call)
-    prepared: list[tuple[str, Json]] = []
+    call.may_add_links = any(fields["op"] in _LINK_PLACING_OPERATIONS for fields in given)
+    prepared: Batch = []
     for index, fields in enumerate(given):
         index_in_errors = index if len(given) > 1 else None
         try:
             options = _edit_options(call, fields)
+            check_for_slips(call, fields["op"], options)
             guard.add(fields["op"], options)
         except TreeholdError as error:
             error.edit = index_in_errors
@@ -72,13 +92,32 @@ def _guarded_edits(call: Call, given: list[Json]) -> list[Edit]:
             break
 
     # The edits are made only now, because the guard may add an `expect` to the options of an earlier one.
-    edits = [_EDIT_CONSTRUCTORS[op](**options) for op, options in prepared]
+    edits = [_edit_for(op, options) for op, options in prepared]
     if guard.refusal is not None:
         # Reading the file would not help with another error, such as a rule's, so that one comes first.
         with _hiding_link_targets(call, edits), contextlib.suppress(ConflictError):
             call.files.preview(edits)
         raise guard.refusal
-    return edits
+    return prepared, edits
+
+
+def _edit_for(op: str, options: Json) -> Edit:
+    edit = _EDIT_CONSTRUCTORS[op](**options)
+    return in_cells(edit) if op == "replace" and is_notebook_name(options["path"]) else edit
+
+
+@contextlib.contextmanager
+def _pointing_out_line_numbers(batch: Batch) -> Iterator[None]:
+    """Add the likely cause to the error of a `replace` whose `old` was copied with its line numbers."""
+    try:
+        yield
+    except NoMatchError as error:
+        _, options = batch[error.edit or 0]
+        if has_line_numbers(options.get("old", "")):
+            error.message = (
+                f"old seems to have line numbers: leave out each number and its tab.\n{error.message}"
+            )
+        raise
 
 
 @contextlib.contextmanager
@@ -107,7 +146,10 @@ def _edit_options(call: Call, fields: Json) -> Json:
     path_keys = ("path", "destination", "target") if op == "hardlink" else ("path", "destination")
     for key in path_keys:
         if key in options:
-            options[key] = call.path(options[key])
+            spelled = options[key]
+            options[key] = call.path(spelled, to_change=True)
+            if key == "destination" or (key == "path" and op in _CREATING_OPERATIONS):
+                call.check_spelling(spelled, options[key])
     for key in ("include", "exclude"):
         if key in options:
             options[key] = [call.glob(pattern, options.get("path", ".")) for pattern in options[key]]
@@ -117,6 +159,10 @@ def _edit_options(call: Call, fields: Json) -> Json:
         options["encoding"] = options["encoding"] or None
         check_encoding(options["encoding"])  # `Edit` checks it too, but its error would not say which edit.
     _decode_values(op, options)
+    if op == "edit_cell":
+        Edit.edit_cell(
+            **options
+        )  # Its arguments are checked now, so that an error says which edit it is about.
     if op in _PATH_PARAMETERS and "path" in options:
         options[_PATH_PARAMETERS[op]] = options.pop("path")
     return options

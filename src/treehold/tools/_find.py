@@ -1,11 +1,18 @@
 """`workspace_list`, `workspace_glob` and `workspace_search`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from treehold import Info, Kind, Match, MatchCount, Page, Reason
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
+from treehold.tools._empty_results import (
+    Explanation,
+    explain_glob,
+    explain_search,
+    files_searched,
+    shallow_exclude_hints,
+)
 from treehold.tools._results import ToolResult, describe_gaps, largest_fitting, printable
 
 _DEFAULT_LIMIT = 1000
@@ -41,7 +48,11 @@ def glob(call: Call, arguments: Json) -> ToolResult:
     def fetch(count: int) -> Page[str]:
         return call.files.glob(pattern, limit=count, **options)
 
-    return _page_result(call, "paths", fetch(_limit(arguments)), fetch, _show_search_item)
+    page = fetch(_limit(arguments))
+    if page or "cursor" in options:
+        hints = list(shallow_exclude_hints(options, page))
+        return _page_result(call, "paths", page, fetch, _show_search_item, hints)
+    return _empty_result(call, "paths", page, explain_glob(call, options | {"pattern": pattern}, page))
 
 
 def search(call: Call, arguments: Json) -> ToolResult:
@@ -54,7 +65,26 @@ def search(call: Call, arguments: Json) -> ToolResult:
         return call.files.search(limit=count, max_bytes=call.budget, **options)
 
     key = options.get("output", "matches")
-    return _page_result(call, key, fetch(_limit(arguments)), fetch, _show_search_item)
+    page = fetch(_limit(arguments))
+    if page or "cursor" in options:
+        paths = dict.fromkeys(item if isinstance(item, str) else item.path for item in page)
+        hints = list(shallow_exclude_hints(options, paths))
+        return _page_result(call, key, page, fetch, _show_search_item, hints)
+    return _empty_result(call, key, page, explain_search(call, options, page))
+
+
+def _empty_result(call: Call, key: str, page: Page[Any], explanation: Explanation) -> ToolResult:
+    """Return the result of a glob or a search that found nothing, with as many of its hints as fit."""
+    gap_fields, gap_lines = describe_gaps(page.skipped, page.incomplete, call.budget, call.memory.binaries)
+    call.memory.note_skipped(page.skipped)
+
+    def build(hint_count: int) -> ToolResult:
+        hint_fields, hint_lines = call.remarks(hints=explanation.hints[:hint_count])
+        data = {key: [], "files_searched": explanation.files_searched} | hint_fields | gap_fields
+        heading = f"[Nothing found.] [{files_searched(explanation.files_searched)}.]"
+        return ToolResult(data, "\n".join([heading, *hint_lines, *gap_lines]))
+
+    return build(max(largest_fitting(len(explanation.hints), lambda count: call.fits(build(count))), 0))
 
 
 def _limit(arguments: Json) -> int:
@@ -73,12 +103,18 @@ def _query_options(call: Call, arguments: Json) -> Json:
 
 
 def _page_result(
-    call: Call, key: str, page: Page[Any], fetch: Callable[[int], Page[Any]], show: _Show
+    call: Call,
+    key: str,
+    page: Page[Any],
+    fetch: Callable[[int], Page[Any]],
+    show: _Show,
+    hints: Sequence[str] = (),
 ) -> ToolResult:
     """Return as much of a page as fits, with its items under `key`.
 
     Only the library can make a cursor, so a page that is too long is fetched again with fewer items.
     """
+    hint_fields, hint_lines = call.remarks(hints=hints)
 
     def build(page: Page[Any], count: int, width: int | None = None) -> ToolResult:
         shown = [show(item, width) for item in page.items[:count]]
@@ -86,7 +122,9 @@ def _page_result(
         incomplete = [
             gap for gap in page.incomplete if not (page.truncated and gap.reason is Reason.NOT_REACHED)
         ]
-        data, notes = describe_gaps(page.skipped, incomplete, call.budget)
+        data, notes = describe_gaps(page.skipped, incomplete, call.budget, call.memory.binaries)
+        data |= hint_fields
+        notes += hint_lines
         if page.truncated:
             data |= {"truncated": True, "next_cursor": page.next_cursor}
             notes.append(f"[Cut after {count}. Repeat the call with cursor={page.next_cursor}]")
@@ -103,17 +141,16 @@ def _page_result(
         )
         return largest_fitting(len(page) - 1, lambda count: call.fits(build(truncated, count)))
 
-    while True:
-        result = build(page, len(page))
-        if call.fits(result):
-            return result
-        if len(page) <= 1:
-            break
+    result = build(page, len(page))
+    while len(page) > 1 and not call.fits(result):
         page = fetch(max(shorter_length(page), 1))
-
-    # A single item is too long, so clip its line.
-    width = call.count_that_fits(_MAX_CLIPPED_WIDTH, lambda width: build(page, len(page), width))
-    return build(page, len(page), width)
+        result = build(page, len(page))
+    if not call.fits(result):
+        # A single item is too long, so clip its line.
+        width = call.count_that_fits(_MAX_CLIPPED_WIDTH, lambda width: build(page, len(page), width))
+        result = build(page, len(page), width)
+    call.memory.note_skipped(page.skipped)
+    return result
 
 
 def _show_entry(info: Info, _width: int | None) -> tuple[Json, str]:

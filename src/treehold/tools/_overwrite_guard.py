@@ -17,7 +17,16 @@ from treehold.tools._errors import ToolError
 
 _UNREAD = "It has changed since you read it, or you have not read it. Read all of it, and try again."
 _UNREAD_BENEATH = "It holds a file that has changed since you read it, or that you have not read."
-_OPERATIONS_WITH_EXPECT = ("replace", "insert", "append_text", "append_bytes", "chmod", "remove", "move")
+_OPERATIONS_WITH_EXPECT = (
+    "replace",
+    "insert",
+    "edit_cell",
+    "append_text",
+    "append_bytes",
+    "chmod",
+    "remove",
+    "move",
+)
 """The operations, other than whole writes, whose `expect` is about the file that they start from."""
 
 
@@ -142,6 +151,7 @@ class OverwriteGuard:
                 elif new and old != new and (old is None or file.style != "unified"):
                     moved_from = None if old is None or file.is_copy else self._resolve(old, follow=False)
                     self._add_arrival(new, moved_from=moved_from)
+                    self._check_spelling(file.new_path or "", new)
 
     def _path_in_patch(self, name: str | None, root: str) -> str | None:
         """Return the workspace path for a name in a patch, and let errors show it as the patch spells it."""
@@ -165,6 +175,12 @@ class OverwriteGuard:
             if file not in self._read_versions or self._current_version(file) != self._read_versions[file]:
                 self._refuse(named, _UNREAD if file == origin else _UNREAD_BENEATH)
                 return
+
+    def _check_spelling(self, spelled: str, path: str) -> None:
+        try:
+            self._call.check_spelling(spelled, path)
+        except ToolError as error:
+            self.refusal = self.refusal or error
 
     def _expect_read_version(self, path: str) -> None:
         """Have the first edit of a file check, as it writes, that the file is still what the model read."""

@@ -3,7 +3,7 @@
 import base64
 import bisect
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,13 @@ from treehold.tools._definitions import Json
 ENCODING_ADVICE = "Pass encoding to override it."
 """Follows the name of an encoding that the model did not choose."""
 
+NOTEBOOK_ADVICE = "Change it with edit_cell or replace. Pass raw for its JSON, whose lines a search counts."
+"""Follows the statement that a file is shown as a notebook."""
+
 _ENVELOPE_BYTES = 200
 """The room that is kept for the protocol's own fields around a result."""
 _MAX_EXAMPLES = 4
+_REMARK_OVERHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,10 @@ class ToolResult:
 
 
 def without_encoding_advice(result: ToolResult) -> str:
-    """Return a result's text for a tool that has no `encoding` argument. It still names the encoding."""
+    """Return a result's text for a tool that has no `encoding` or `raw` argument. It still names the encoding."""
+    if "cells" in result.data:
+        before, _, after = result.text.rpartition(f" {NOTEBOOK_ADVICE}")
+        return before + after
     if "encoding" not in result.data and "guessed_encodings" not in result.data:
         return result.text
     # The advice follows any content or diff, which may hold the same words.
@@ -74,11 +81,10 @@ def size_of(result: ToolResult, *, both_forms: bool) -> int:
     """Return the most bytes that sending a result can take: its size as JSON with every escape.
 
     With `both_forms`, the data and the text are both counted. Otherwise only the longer one is.
+    An image has a budget of its own.
     """
     form_sizes = (len(json.dumps(result.data)), len(json.dumps(result.text)))
-    content_size = sum(form_sizes) if both_forms else max(form_sizes)
-    image_size = len(result.image.base64) if result.image else 0
-    return _ENVELOPE_BYTES + content_size + image_size
+    return _ENVELOPE_BYTES + (sum(form_sizes) if both_forms else max(form_sizes))
 
 
 def largest_fitting(limit: int, fits: Callable[[int], bool]) -> int:
@@ -110,23 +116,31 @@ def printable(name: str) -> str:
     return name if name.isprintable() else json.dumps(name)
 
 
-def describe_skipped(skipped: Iterable[Skipped], budget: int) -> tuple[Json, list[str]]:
+def describe_skipped(
+    skipped: Iterable[Skipped], budget: int, known_binaries: Container[str] = ()
+) -> tuple[Json, list[str]]:
     """Return the fields and the lines that sum up what a change or a checkpoint skipped."""
-    return _summarize({"skipped": skipped}, budget, advice={})
+    return _summarize({"skipped": skipped}, budget, known_binaries, advice={})
 
 
 def describe_gaps(
-    skipped: Iterable[Skipped], incomplete: Iterable[Skipped], budget: int
+    skipped: Iterable[Skipped], incomplete: Iterable[Skipped], budget: int, known_binaries: Container[str]
 ) -> tuple[Json, list[str]]:
     """Return the fields and the lines that sum up what a listing, a glob or a search left out."""
     advice = {Reason.IGNORED: "; pass ignored to include them"}
-    return _summarize({"skipped": skipped, "incomplete": incomplete}, budget, advice)
+    return _summarize({"skipped": skipped, "incomplete": incomplete}, budget, known_binaries, advice)
 
 
 def _summarize(
-    groups: dict[str, Iterable[Skipped]], budget: int, advice: dict[Reason, str]
+    groups: dict[str, Iterable[Skipped]],
+    budget: int,
+    known_binaries: Container[str],
+    advice: dict[Reason, str],
 ) -> tuple[Json, list[str]]:
-    """Return a count and a few examples for each reason in each group, as fields and as lines."""
+    """Return a count and a few examples for each reason in each group, as fields and as lines.
+
+    Binary files that the model has been told of are counted, but not named again.
+    """
     data: Json = {}
     lines = []
     for key, group in groups.items():
@@ -134,8 +148,37 @@ def _summarize(
         for skipped in group:
             paths_by_reason.setdefault(skipped.reason, []).append(skipped.path)
         for reason, paths in paths_by_reason.items():
-            examples = [path for path in paths[:_MAX_EXAMPLES] if len(json.dumps(path)) < budget // 200]
+            news = [path for path in paths if reason is not Reason.BINARY or path not in known_binaries]
+            examples = [path for path in news[:_MAX_EXAMPLES] if len(json.dumps(path)) < budget // 200]
             data.setdefault(key, []).append({"reason": reason, "count": len(paths), "paths": examples})
             listed = f" ({', '.join(map(printable, examples))})" if examples else ""
             lines.append(f"[{key}: {len(paths)} {reason}{listed}{advice.get(reason, '')}]")
     return data, lines
+
+
+def describe_remarks(room: int, **groups: Iterable[str]) -> tuple[Json, list[str]]:
+    """Return the fields and the lines for groups of sentences, such as `hints`, in about `room` bytes.
+
+    The first sentence that does not fit is cut, and those after it are counted.
+    """
+    data: Json = {}
+    lines = []
+    remarks = [(key, sentence) for key, group in groups.items() for sentence in group]
+    for number, (key, sentence) in enumerate(remarks):
+        room -= _REMARK_OVERHEAD
+        is_cut = len(json.dumps(sentence)) > room
+        if is_cut:
+            sentence = _start_within(sentence, room) + " [cut]"
+            if number + 1 < len(remarks):
+                sentence += f" [{len(remarks) - number - 1} more]"
+        room -= len(json.dumps(sentence))
+        data.setdefault(key, []).append(sentence)
+        lines.append(f"[{key.removesuffix('s')}: {sentence}]")
+        if is_cut:
+            break
+    return data, lines
+
+
+def _start_within(text: str, room: int) -> str:
+    length = largest_fitting(len(text), lambda length: len(json.dumps(text[:length])) <= room)
+    return text[: max(length, 0)]

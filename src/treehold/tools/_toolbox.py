@@ -20,10 +20,11 @@ from treehold._workspace.aio import sync_files, unwrap_conversation
 from treehold._workspace.tool_support import context_of
 from treehold.tools import _edit, _find, _history, _read
 from treehold.tools._arguments import parse_arguments
-from treehold.tools._call import DEFAULT_BYTES, Call
+from treehold.tools._call import DEFAULT_BYTES, DEFAULT_IMAGE_BYTES, Call
 from treehold.tools._definitions import TOOLS, Json, Tool, definitions_for
 from treehold.tools._draft import Drafts
 from treehold.tools._errors import ToolError, describe_error
+from treehold.tools._memory import Memory
 from treehold.tools._read_tracker import ReadTracker
 from treehold.tools._results import ToolResult
 from treehold.tools._rules import load_config, toolbox_rules
@@ -63,6 +64,7 @@ class Toolbox:
         ask: Who answers the rules of `treehold.toml` that ask. Without it, they deny.
         max_bytes: The budget for a result, unless the call gives its own.
         both_forms: Make a result's data and text fit the budget together, for a host that sends both.
+        max_image_bytes: The size of the largest image that the model can read. `max_bytes` does not count images.
     """
 
     def __init__(
@@ -77,11 +79,13 @@ class Toolbox:
         ask: Approvals | None = None,
         max_bytes: int = DEFAULT_BYTES,
         both_forms: bool = False,
+        max_image_bytes: int = DEFAULT_IMAGE_BYTES,
     ) -> None:
         given = sync_files(files)
         if not isinstance(given, Workspace | Transaction):
             raise InvalidArgumentError(f"{files!r} is not a workspace or a transaction.")
         check_count("max_bytes", max_bytes)
+        check_count("max_image_bytes", max_image_bytes, required=True)
         check_text("draft", draft)
         conversation = unwrap_conversation(conversation)
 
@@ -98,12 +102,14 @@ class Toolbox:
         self._drafts = Drafts(self._workspace, fixed=handle if isinstance(handle, Transaction) else draft)
         self._read_tracker = ReadTracker(conversation)
         self._max_bytes = max_bytes
+        self._max_image_bytes = max_image_bytes
         self._both_forms = both_forms
+        self._memory = Memory()
         self._conversation: Conversation | None = None
         if conversation is not None:
             # The model gets only the instructions that its own rules let it read.
             self._conversation = conversation_through(conversation, context_of(self._workspace))
-        self._tools = _offered_tools(self._drafts, read_only=self._read_only)
+        self._tools = _offered_tools(self._drafts, _sync_cap(self._workspace), read_only=self._read_only)
         self._handlers = _HANDLERS | {"workspace_draft": self._drafts.handle}
 
     def __repr__(self) -> str:
@@ -118,8 +124,9 @@ class Toolbox:
         """Return the definitions of the tools, to send to a model.
 
         Args:
-            provider: `"anthropic"`, `"openai"`, `"gemini"` or `"mcp"`, for that provider's form. By default,
-                each definition has a `name`, a `description` and a JSON schema as `parameters`.
+            provider: `"anthropic"`, `"openai"`, `"openai-chat"`, `"gemini"` or `"mcp"`, for that provider's
+                form. OpenAI's two are for its Responses and its Chat Completions. By default, each definition
+                has a `name`, a `description` and a JSON schema as `parameters`.
         """
         return definitions_for(self._tools, provider)
 
@@ -130,7 +137,14 @@ class Toolbox:
             name: The tool's name, such as `"workspace_read"`.
             arguments: The arguments as the model sent them: an object, or its JSON text.
         """
-        call = Call(self._workspace, self._read_tracker, self._conversation, both_forms=self._both_forms)
+        call = Call(
+            self._workspace,
+            self._read_tracker,
+            self._memory,
+            self._conversation,
+            both_forms=self._both_forms,
+            image_budget=self._max_image_bytes,
+        )
         call.set_budget(self._max_bytes or DEFAULT_BYTES)
         try:
             if not isinstance(name, str) or name not in self._tools:
@@ -143,7 +157,7 @@ class Toolbox:
             call.files = self._drafts.files(only_reads=tool.only_reads)
             result = self._handlers[name](call, parsed)
         except Exception as error:
-            result = call.failure(describe_error(error, call.spellings))
+            result = call.failure(error)
         return call.finish(result)
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
@@ -174,11 +188,19 @@ def _default_author(conversation: Conversation | None) -> str:
     return "agent" if conversation is None else f"agent:{conversation.id}"
 
 
-def _offered_tools(drafts: Drafts, *, read_only: bool) -> dict[str, Tool]:
+def _sync_cap(workspace: Workspace) -> int:
+    """Return how many entries one sync examines at most, over all mounts."""
+    context = context_of(workspace)
+    return sum(map(context.resources.walk_cap, context.layout.mount_points))
+
+
+def _offered_tools(drafts: Drafts, sync_cap: int, *, read_only: bool) -> dict[str, Tool]:
     """Return the tools that a model can use, with `workspace_draft` narrowed to the actions that it can."""
     if read_only:
         return {name: tool for name, tool in TOOLS.items() if tool.only_reads}
     tools = dict(TOOLS)
+    sync_tool = tools["workspace_sync"]
+    tools["workspace_sync"] = sync_tool._replace(description=sync_tool.description.format(cap=sync_cap))
     draft_tool = tools["workspace_draft"]
     action = draft_tool.fields["action"]._replace(choices=drafts.actions)
     tools["workspace_draft"] = draft_tool._replace(fields={**draft_tool.fields, "action": action})
