@@ -4,8 +4,7 @@ from treehold._context.mounts import Mount
 from treehold._context.options import Watch
 from treehold._disk.progress import Progress
 from treehold._edit.archive import Archive
-from treehold._edit.batch import OnError
-from treehold._edit.edit import Edit, Failure
+from treehold._edit.edit import Edit, Failure, OnError
 from treehold._edit.specs import ABSENT
 from treehold._errors import (
     AmbiguousMatchError,
@@ -63,6 +62,7 @@ from treehold._results.history import Checkpoint, Record, Step
 from treehold._results.page import Page
 from treehold._results.protection import Protection
 from treehold._results.skipped import Note, NoteKind, Reason, Skipped
+from treehold._results.transactions import PathState, PathStatus, Side, Strategy
 from treehold._search.match import Match, MatchCount
 from treehold._search.query import Output
 from treehold._store.gc import Compaction
@@ -71,9 +71,6 @@ from treehold._store.tables.checkpoints import Origin, Summary
 from treehold._store.tables.records import Recording, RecordKind
 from treehold._store.tables.steps import StepKind
 from treehold._store.verify import Verification
-from treehold._transaction.merge import Strategy
-from treehold._transaction.rebase import Side
-from treehold._transaction.status import PathState, PathStatus
 from treehold._watch.debounce import BatchEnd
 from treehold._watch.events import (
     ChangeEvent,

@@ -1,13 +1,12 @@
 """Making a list of edits on a mutable tree, in order, and deciding what a failure means for the rest."""
 
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from typing import assert_never
 
 import msgspec
 
 from treehold._edit import files, notebook, specs, text
-from treehold._edit.edit import Edit, Failure
+from treehold._edit.edit import Edit, Failure, OnError
 from treehold._edit.editor import Editor
 from treehold._edit.import_export import import_archive
 from treehold._edit.patch import patch
@@ -17,17 +16,6 @@ from treehold._paths.names import is_within
 
 _FATAL_ERRORS = (RaceError, CorruptStoreError, UnavailableError, DiskFullError)
 """These are not the fault of any one edit, so they always end the whole batch."""
-
-
-class OnError(StrEnum):
-    """What a batch of edits does when one of them fails."""
-
-    ROLLBACK = "rollback"
-    """Raise the error, and change nothing."""
-    STOP = "stop"
-    """Keep the edits before it, and try no more."""
-    CONTINUE = "continue"
-    """Keep every edit that succeeds."""
 
 
 class EditBatch:

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, get_args
 
 import msgspec
@@ -215,6 +216,17 @@ class Edit:
     def import_archive(cls, archive: Archive, path: PathArgument = ".", *, overwrite: bool = False) -> "Edit":
         """Return an edit that puts an archive's entries beneath `path`."""
         return _checked("import_archive", specs.ImportArchive(archive, path, overwrite), path)
+
+
+class OnError(StrEnum):
+    """What a batch of edits does when one of them fails."""
+
+    ROLLBACK = "rollback"
+    """Raise the error, and change nothing."""
+    STOP = "stop"
+    """Keep the edits before it, and try no more."""
+    CONTINUE = "continue"
+    """Keep every edit that succeeds."""
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import functools
 import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from treehold._context.context import Context
 from treehold._disk.symlinks import try_resolve_links
 from treehold._disk.view import TreeView
-from treehold._edit.batch import EditBatch
 from treehold._history.applied import Applied
 from treehold._history.effects import Effects
 from treehold._history.protected_data import DataChanges
@@ -27,6 +27,9 @@ from treehold._store.tables.checkpoints import CheckpointRow
 from treehold._store.tables.records import Recording, RecordKind, RecordRow
 from treehold._store.tables.steps import StepKind, StepRow
 from treehold._writer.stage import check_content
+
+if TYPE_CHECKING:
+    from treehold._edit.batch import EditBatch
 
 
 class ResultBuilder:
@@ -240,7 +243,7 @@ class ResultBuilder:
         checkpoint: CheckpointRow | None = None,
         *,
         reverted: tuple[Step, ...] = (),
-        edits: EditBatch | None = None,
+        edits: "EditBatch | None" = None,
         withheld: Omission | None = None,
     ) -> Applied:
         """Return the result of a plan. Without a `step` it was not written, as in a dry run."""

@@ -20,7 +20,6 @@ from treehold._instructions.files import InstructionFile, InstructionFiles, cont
 from treehold._instructions.state import REACHED, SOURCES, ConversationState, with_files
 from treehold._paths.names import PathArgument, parent
 from treehold._store.tables.conversations import EventKind, EventRow
-from treehold._undo.undo import undo_steps
 from treehold._watch.events import ConversationEvent, InstructionsDiscovered, as_discovery
 
 
@@ -175,6 +174,8 @@ class Conversation:
         events = self._store.conversations.events_of(self.id)
         result = None
         if files:
+            from treehold._undo.undo import undo_steps  # It is imported on first use, to keep start-up quick.
+
             self._check_no_step_spans(events, to)
             later_steps = [event.step for event in events if event.step and event.message > to]
             result = undo_steps(self._context, later_steps)

@@ -19,6 +19,7 @@ from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
 from treehold._policy.authorizer import Authorizer
 from treehold._results.skipped import Reason
+from treehold._results.transactions import Strategy
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.checkpoints import CheckpointRow, Origin
 from treehold._store.tables.records import RecordKind, RecordRow
@@ -26,7 +27,7 @@ from treehold._store.tables.steps import StepRow
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._transaction import transitions
 from treehold._transaction.deferred_requests import requests_of_commit
-from treehold._transaction.merge import Strategy, commit_conflict_error, merge_with_parent, public_conflict
+from treehold._transaction.merge import commit_conflict_error, merge_with_parent, public_conflict
 from treehold._transaction.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
 from treehold._transaction.update import valid_moves

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable
-from enum import StrEnum
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._errors import Conflict, ConflictError, ConflictKind
@@ -12,6 +11,7 @@ from treehold._objects.entry import Entry, ExclusionReason, Kind, is_saved_file
 from treehold._plan.apply_delta import describe_conflicts
 from treehold._policy.authorizer import Authorizer
 from treehold._results.file_change import MAX_TEXT_BYTES, ContentSource, Effect, FileChange
+from treehold._results.transactions import Strategy
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._text.encoding import decode
 from treehold._text.merge import with_markers
@@ -27,17 +27,6 @@ _EXPLANATIONS = {
     ConflictKind.PARENT_CHANGED: "has changed in the parent",
     ConflictKind.IN_USE: "is open for writing in another program",
 }
-
-
-class Strategy(StrEnum):
-    """How a commit treats the changes that the workspace has had since the draft's base."""
-
-    MERGE = "merge"
-    """Merge a text file that both sides changed line by line, as git does."""
-    FILES = "files"
-    """Merge no lines: a file whose content both sides changed differently is a conflict."""
-    STRICT = "strict"
-    """Treat every change in the workspace as a conflict, even at a path that the draft did not change."""
 
 
 def merge_with_parent(

@@ -1,6 +1,5 @@
 """Rebasing a draft onto its parent, and resolving its conflicts."""
 
-from enum import StrEnum
 
 from msgspec.structs import replace
 
@@ -10,23 +9,15 @@ from treehold._objects.entry import Entry, Kind, is_saved_file
 from treehold._objects.tree import TreeBuilder
 from treehold._paths.names import is_within
 from treehold._policy.requests import Operation
+from treehold._results.transactions import Side, Strategy
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._text.document import Document
 from treehold._text.encoding import encode_new
 from treehold._transaction import transitions
-from treehold._transaction.merge import Strategy, merge_with_parent
+from treehold._transaction.merge import merge_with_parent
 from treehold._transaction.state import TransactionState
 
 _DEFAULT_FILE_MODE = 0o644
-
-
-class Side(StrEnum):
-    """A side of a conflict, which `Transaction.resolve` can take whole."""
-
-    DRAFT = "draft"
-    """The transaction's version."""
-    PARENT = "parent"
-    """The workspace's version."""
 
 
 def rebase(state: TransactionState) -> None:

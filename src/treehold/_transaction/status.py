@@ -1,44 +1,17 @@
 """Listing a draft's pending changes, path by path."""
 
 import os
-from dataclasses import dataclass
-from enum import StrEnum
 
-from treehold._errors import Conflict
 from treehold._objects.diff import diff_trees, omissions
 from treehold._objects.entry import Kind
 from treehold._paths.names import enclosing, parent
 from treehold._results.page import Page
 from treehold._results.skipped import Reason, as_skipped
+from treehold._results.transactions import PathState, PathStatus
 from treehold._transaction.checkout import paths_pointing_into_checkouts
 from treehold._transaction.merge import known_conflicts
 from treehold._transaction.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
-
-
-class PathState(StrEnum):
-    """What a transaction has done to a path."""
-
-    DRAFT = "draft"
-    """The draft has added or changed it."""
-    DELETED = "deleted"
-    """The draft has removed it."""
-    CONFLICT = "conflict"
-    """A commit or a rebase found it in conflict with the workspace, and it still is."""
-
-
-@dataclass(frozen=True)
-class PathStatus:
-    """A path that a transaction has changed."""
-
-    path: str
-    """The path, relative to the root."""
-    kind: Kind
-    """What it is in the draft, or what it was if the draft has removed it."""
-    state: PathState
-    """Whether it is changed, deleted or in conflict."""
-    conflict: Conflict | None = None
-    """The conflict, if `state` is `PathState.CONFLICT`."""
 
 
 def draft_status(state: TransactionState) -> Page[PathStatus]:

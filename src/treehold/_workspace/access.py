@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
@@ -24,9 +24,9 @@ from treehold._results.history import Revision
 from treehold._snapshot.ignored_sizes import SizedTree
 from treehold._store.tables.records import RecordKind
 from treehold._store.tables.steps import StepRow
-from treehold._transaction.deferred_requests import deferred_requests_after
-from treehold._transaction.state import TransactionState
-from treehold._transaction.update import after_plan
+
+if TYPE_CHECKING:
+    from treehold._transaction.state import TransactionState
 
 
 class FileAccess(FileSource, Protocol):
@@ -143,6 +143,9 @@ class DraftAccess:
     @contextlib.contextmanager
     def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[EditTarget]:
         """Give the draft, locked unless this is a dry run. Writing a plan updates it and adds no step."""
+        from treehold._transaction.deferred_requests import deferred_requests_after
+        from treehold._transaction.update import after_plan
+
         context = self.context
         state = self._load()
 
@@ -166,7 +169,9 @@ class DraftAccess:
             with state.locked(scope), context.snapshotter.write_lock():
                 yield target
 
-    def _load(self) -> TransactionState:
+    def _load(self) -> "TransactionState":
+        from treehold._transaction.state import TransactionState
+
         return TransactionState(self.context, self._number)
 
 

@@ -6,8 +6,7 @@ from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 from treehold._context.context import Context
 from treehold._context.options import check_options
 from treehold._edit.archive import Archive
-from treehold._edit.batch import OnError
-from treehold._edit.edit import Bytes, Edit
+from treehold._edit.edit import Bytes, Edit, OnError
 from treehold._edit.import_export import export_archive
 from treehold._edit.specs import CellAction, CellType, Expect
 from treehold._history.applied import Applied

@@ -1,4 +1,7 @@
-"""`Transaction`: a draft of the tree, which is read and edited as a workspace is."""
+"""`Transaction`: a draft of the tree, which is read and edited as a workspace is.
+
+Its methods import their implementations when they are first used, because most commands need no transaction.
+"""
 
 import contextlib
 import os
@@ -19,19 +22,13 @@ from treehold._paths.names import PathArgument, Paths
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.page import Page
+from treehold._results.transactions import PathStatus, Side, Strategy
 from treehold._store.tables.transactions import TransactionRow
-from treehold._transaction import checkout as checkouts
-from treehold._transaction.commit import commit as commit_draft
-from treehold._transaction.merge import Strategy
-from treehold._transaction.rebase import Side
-from treehold._transaction.rebase import rebase as rebase_draft
-from treehold._transaction.rebase import resolve as resolve_conflict
-from treehold._transaction.state import TransactionState
-from treehold._transaction.status import PathStatus, draft_status
 from treehold._workspace.access import DraftAccess, FileAccess
 from treehold._workspace.files import Files
 
 if TYPE_CHECKING:
+    from treehold._transaction.state import TransactionState
     from treehold._workspace.workspace import Workspace
 
 
@@ -96,6 +93,8 @@ class Transaction(Files):
 
         The page's `skipped` names what the checkout holds, or held, that is no part of the draft.
         """
+        from treehold._transaction.status import draft_status
+
         return draft_status(self._load().refresh())
 
     def commit(
@@ -117,6 +116,9 @@ class Transaction(Files):
             ConflictError: The draft conflicts with the workspace. Nothing was written, and the draft is kept.
             TransactionEndedError: It has been committed or discarded already.
         """
+        from treehold._transaction import checkout as checkouts
+        from treehold._transaction.commit import commit as commit_draft
+
         chosen = choose("strategy", Strategy, strategy)
         state = self._load()
         named = state.layout.normalize_all(paths)
@@ -145,8 +147,10 @@ class Transaction(Files):
 
         No edit of the draft is dropped: where there is a conflict, the draft keeps its own side.
         """
+        from treehold._transaction.rebase import rebase as rebase_draft
+        from treehold._transaction.status import draft_status
 
-        def attempt() -> TransactionState:
+        def attempt() -> "TransactionState":
             state = self._load()
             with state.locked():
                 rebase_draft(state)
@@ -168,6 +172,8 @@ class Transaction(Files):
             take: The side to take.
             content: The file's content instead. Text takes the file's encoding and line endings.
         """
+        from treehold._transaction.rebase import resolve as resolve_conflict
+
         if (take is None) == (content is None) or not isinstance(content, str | Bytes | None):
             raise InvalidArgumentError(
                 'give either a side ("draft" or "parent"), or content as text or bytes.'
@@ -207,6 +213,8 @@ class Transaction(Files):
             share: Directories, such as `node_modules`, that are links to the workspace's own. By default,
                 those that were shared last time.
         """
+        from treehold._transaction import checkout as checkouts
+
         names = self._context.layout.normalize_all(share)
         with contextlib.ExitStack() as in_use:
             directory = retry_on_race(lambda: checkouts.open_checkout(self._load(), names, in_use))
@@ -227,6 +235,8 @@ class Transaction(Files):
             given: The variables to start from. By default, this process's.
             command: The program that will be run, so that its virtual environment is considered too.
         """
+        from treehold._transaction import checkout as checkouts
+
         return checkouts.environment(self._load(), os.environ if given is None else given, command)
 
     def __enter__(self) -> Self:
@@ -260,14 +270,18 @@ class Transaction(Files):
                 error.transaction = self.name
                 error.hint = f"{error.hint or ''} It is kept as the draft {self.name!r}.".lstrip()
 
-    def _release(self, state: TransactionState) -> None:
+    def _release(self, state: "TransactionState") -> None:
         """Release the claim, the locks and the checkout of a transaction that has ended."""
+        from treehold._transaction import checkout as checkouts
+
         if self._claim is not None:
             self._claim.release()
         self._context.store.forget_transaction_locks(self._number)
         checkouts.release_checkout(state)
 
-    def _load(self) -> TransactionState:
+    def _load(self) -> "TransactionState":
+        from treehold._transaction.state import TransactionState
+
         return TransactionState(self._context, self._number)
 
     def _access(self) -> FileAccess:

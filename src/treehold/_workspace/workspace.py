@@ -1,6 +1,7 @@
 """`Workspace`: a tree of files and its history.
 
 This file has the methods that only a workspace has. Those that read, search and edit are in `files.py`.
+Undo and restore are imported when they are first used, to keep start-up quick.
 """
 
 import contextlib
@@ -38,9 +39,6 @@ from treehold._store.gc import Compaction
 from treehold._store.tables.records import RecordKind
 from treehold._store.verify import Verification
 from treehold._transaction.begin import begin_transaction, find_transaction
-from treehold._undo.restore import restore as restore_revision
-from treehold._undo.undo import redo as redo_undo
-from treehold._undo.undo import undo as undo_step
 from treehold._watch.event_reader import EventFilter
 from treehold._watch.stream import Events
 from treehold._workspace.files import Files
@@ -327,7 +325,9 @@ class Workspace(Files):
             HeadMovedError: The step moved git's HEAD, or HEAD is on another branch now.
             NotPermittedError: This handle has an author, and the step is somebody else's.
         """
-        return undo_step(
+        from treehold._undo.undo import undo
+
+        return undo(
             self._context,
             step,
             by=by,
@@ -342,9 +342,9 @@ class Workspace(Files):
         self, *, paths: Paths = None, skip_conflicts: bool = False, dry_run: bool = False, force: bool = False
     ) -> Applied:
         """Take back the latest undo that is still in effect. The arguments are those of `undo`."""
-        return redo_undo(
-            self._context, paths=paths, skip_conflicts=skip_conflicts, dry_run=dry_run, force=force
-        )
+        from treehold._undo.undo import redo
+
+        return redo(self._context, paths=paths, skip_conflicts=skip_conflicts, dry_run=dry_run, force=force)
 
     def restore(
         self,
@@ -368,7 +368,9 @@ class Workspace(Files):
             HeadMovedError: git's HEAD has moved since that revision.
             RevisionNotFoundError: There is no such checkpoint or step.
         """
-        return restore_revision(self._context, revision, paths=paths, dry_run=dry_run, force=force)
+        from treehold._undo.restore import restore
+
+        return restore(self._context, revision, paths=paths, dry_run=dry_run, force=force)
 
     # Transactions
 
