@@ -8,11 +8,12 @@ import contextlib
 import errno
 import functools
 import os
+import random
 import signal
 from dataclasses import replace
 
 import pytest
-from faults.calls import DEATH, Calls, Disk
+from faults.calls import DEATH, HALT, Calls, Disk
 from faults.scenarios import BATCHES, Scenario
 from faults.sweep import IS_LONG, Sweep
 from faults.trial import Broken
@@ -153,6 +154,18 @@ def test_a_loss_of_power(sweep_of, monkeypatch, scenario):
     sweep.lose_power(20)
     sweep.lose_power_in_recovery(2)
     sweep.lose_power_in_rollback(3)
+
+
+def test_a_loss_of_power_in_a_second_recovery_of_a_bound_file(sweep_of, monkeypatch):
+    monkeypatch.setattr(overwrite, "_take_lease", _nothing)
+    sweep = sweep_of(simulated(WRITE))
+    commit = max(point for point in sweep.points if sweep.log[point - 1].startswith("UPDATE journal"))
+    with sweep.trial("twice stopped", power=True) as trial:
+        trial.run((commit, HALT))
+        trial.recover((2, HALT))  # The marker has been renamed, and not synced.
+        trial.recover((3, HALT))
+        assert "write grows" in trial.struck
+        trial.lose_power("all but the last", random.Random(0))
 
 
 @as_ordinary_user

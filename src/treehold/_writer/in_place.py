@@ -64,7 +64,6 @@ class InPlaceReplacement:
             if not self._inspector.matches(self._path, self._new):
                 return self._inspector.matches(self._path, self._old)
             self._filesystem.rename(self._written_marker, self._writing_marker)
-            self._filesystem.sync(parent(self._writing_marker))
             is_ours = functools.partial(self._is_exactly, self._new)
         elif not self._inspector.stat(self._writing_marker):
             return True
@@ -76,6 +75,8 @@ class InPlaceReplacement:
             self._filesystem.sync(self._path)  # An earlier rollback may have stopped before it synced.
             is_restored = True
         else:
+            # The marker may have got its name just now, or in an earlier rollback that stopped before it synced.
+            self._filesystem.sync(parent(self._writing_marker))
             is_restored = self._write(self._old, over=is_ours)
         self._filesystem.remove(self._writing_marker)
         return is_restored
