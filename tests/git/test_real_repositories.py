@@ -99,7 +99,7 @@ def test_data_that_is_ignored_from_above_is_protected_and_staging_is_reported(ro
 def test_a_step_that_changes_only_the_repository_above_is_the_one_that_undo_picks(package):
     run(package, "echo 2 > a.js")
     run(package, "git branch side")
-    assert b"created the branch side" in cli(package, "undo").stdout
+    assert b"created the branch side" in cli(package, "undo", status=1).stdout
     assert (package / "a.js").read_bytes() == b"2\n"
 
 
