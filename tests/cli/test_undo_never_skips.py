@@ -193,7 +193,7 @@ def test_the_printed_commands_name_the_root_that_was_given(project, tmp_path):
     assert not (project / "work.txt").exists()
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self"), reason="only Linux tells that a file is open")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open")
 def test_the_printed_command_restores_a_database_once_its_server_has_stopped(project):
     make(project, {".gitignore": b"app.db*\n"})
     with contextlib.closing(sqlite3.connect(project / "app.db")) as db:

@@ -1,6 +1,6 @@
 """A plain undo comes back to a step that it could not finish, until the caller goes past it."""
 
-import os
+import sys
 
 import pytest
 
@@ -10,9 +10,7 @@ from treehold.tools import Toolbox
 from support.tooling import ok
 from support.trees import commit_all, contents, git, make, reasons, sh
 
-only_on_linux = pytest.mark.skipif(
-    not os.path.exists("/proc/self"), reason="only Linux tells that a file is open"
-)
+only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open")
 
 
 @pytest.fixture

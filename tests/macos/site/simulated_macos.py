@@ -61,16 +61,26 @@ def is_installed():
 class _StandIn:
     """A view of a module with some names changed and some missing. Patches to the real module show through."""
 
+    __slots__ = ("_changed", "_missing", "_real")
+
     def __init__(self, real, changed, missing=()):
-        vars(self).update(changed, _real=real, _missing=frozenset(missing))
+        object.__setattr__(self, "_real", real)
+        object.__setattr__(self, "_changed", changed)
+        object.__setattr__(self, "_missing", frozenset(missing))
 
     def __getattr__(self, name):
+        # `__dict__` is passed on too, which is where `monkeypatch` finds the value to restore.
+        if name in self._changed:
+            return self._changed[name]
         if name in self._missing:
             raise AttributeError(f"macOS has no {name}")
         return getattr(self._real, name)
 
     def __setattr__(self, name, value):
         setattr(self._real, name, value)
+
+    def __delattr__(self, name):
+        delattr(self._real, name)
 
 
 def _import(name, globals=None, locals=None, fromlist=(), level=0):
