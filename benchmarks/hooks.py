@@ -6,20 +6,23 @@ import shlex
 import signal
 
 from benchmarks.checkpoints import warm_up
-from benchmarks.measure import TREEHOLD, Samples, append, versus
+from benchmarks.measure import Samples, append, versus
 from treehold import Workspace
+from treehold._agents.adapters import adapter_for
+from treehold._agents.setup.commands import hook_command, write_launcher
 
 
 def _hook(bench, event, samples):
     payload = {"hook_event_name": event, "session_id": "s", "cwd": str(bench.root), "prompt": "edit"}
     payload |= {"tool_name": "Bash", "tool_use_id": "t", "tool_input": {}} if "Tool" in event else {}
     (given := bench.scratch / "payload").write_text(json.dumps(payload))
-    command = shlex.join([*TREEHOLD, "-C", str(bench.root), "hook", "claude"])
-    samples.process(["sh", "-c", f"exec {command} < {shlex.quote(str(given))}"], bench.scratch)
+    command = hook_command(adapter_for("claude"), warns=False)
+    samples.process(["sh", "-c", f"exec < {shlex.quote(str(given))}; {command}"], bench.scratch)
 
 
 def hooks(bench):
-    """Each is a whole process. One file changes before the tool, and again while it runs."""
+    """Each is the installed command, shell included. One file changes before the tool, and again while it runs."""
+    write_launcher()
     path, before, after, git = warm_up(bench), Samples(), Samples(), Samples()
     for event in ("UserPromptSubmit", "PreToolUse", "PostToolUse"):
         _hook(bench, event, Samples())

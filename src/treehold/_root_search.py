@@ -25,7 +25,7 @@ def nearest_root(start: str, has_store: Callable[[str], bool]) -> str:
         has_store: Returns whether a directory has a store.
     """
     for directory, is_in_reach in _upward(start):
-        if (is_in_reach and _has_repository(directory)) or has_store(directory):
+        if (is_in_reach and has_repository(directory)) or has_store(directory):
             return start if _is_shared(directory) else directory
     return start
 
@@ -102,7 +102,8 @@ def _is_shared(directory: str) -> bool:
     return not is_own(directory) or os.lstat(directory).st_mode & _SHARED_MODE == _SHARED_MODE
 
 
-def _has_repository(directory: str) -> bool:
+def has_repository(directory: str) -> bool:
+    """Return whether a directory is the top of a working tree of git, jj, Mercurial or Subversion."""
     if _has_git_repository(directory):
         return True
     return any(os.path.lexists(os.path.join(directory, name)) for name in _OTHER_REPOSITORY_FILES)

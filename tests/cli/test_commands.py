@@ -24,7 +24,7 @@ def test_checkpoint_status_diff_show_and_restore(root):
     assert cli_json(root, "restore", "start", "a")["checkpoint"] == "c2"
     assert contents(root) == {"a": b"one\r\n", "d/b": b"\0\xff", "c": b"new\n"}
     assert b"+one\r\n" in cli(root, "diff", "--step", "s1").stdout
-    assert [line.split()[0] for line in cli(root, "log").stdout.splitlines()] == [b"c2", b"s1", b"c1"]
+    assert [line.split()[0] for line in cli(root, "log").stdout.splitlines()] == [b"c2", b"s1", b"-", b"c1"]
 
 
 def test_the_root_is_found_from_below_and_paths_start_at_the_current_directory(root):

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 import warnings
 
@@ -110,12 +111,20 @@ def _become_nobody(scratch):
     os.setuid(NOBODY)
 
 
+def wait_until(condition):
+    """Wait for something that another process does."""
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def cli(directory, *arguments, status=0, input=b""):
-    """Run `treehold` in a directory, assert that it exits with `status` and no traceback, and return the result."""
+    """Run `treehold` in a directory, and return the result. It must end with `status`, if given, and no traceback."""
     command = [*TREEHOLD, *map(str, arguments)]
     done = subprocess.run(command, cwd=directory, capture_output=True, input=input, timeout=_TIMEOUT_SECONDS)
     assert b"Traceback" not in done.stderr, done.stderr.decode()
-    assert done.returncode == status, done.stderr.decode()
+    assert status in (None, done.returncode), done.stderr.decode()
     return done
 
 

@@ -24,7 +24,7 @@ def main() -> None:
         arguments = arguments[2:]
 
     if arguments[:1] == ["hook"] and _HOOK_OPTIONS.isdisjoint(arguments):
-        from treehold._cli.hooks.client import run
+        from treehold._agents.client import run
 
         agent = arguments[1] if len(arguments) > 1 else ""
         run(root, agent)

@@ -35,6 +35,7 @@ _COMMANDS = (
     "sync",
     "mcp",
     "install",
+    "doctor",
     "hook",
     "compact",
     "verify",

@@ -112,6 +112,14 @@ def local_time(time: datetime) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
+def time_ago(seconds: float) -> str:
+    """Return how long ago something was, in its largest whole unit, such as "3 minutes ago"."""
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return f"{plural(int(seconds // length), unit)} ago"
+    return "just now"
+
+
 def marked_path(path: str, kind: Kind | None) -> str:
     """Return a path, with a slash at the end if it is a directory."""
     return f"{path}/" if kind is Kind.DIRECTORY else path

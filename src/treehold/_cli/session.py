@@ -74,7 +74,7 @@ class Session:
             allows_checkout: Let the command run inside a draft's checkout, and set `draft` if it does.
             **options: Options of `Workspace.open`. They win over those of `treehold.toml`.
         """
-        self._find_root()
+        self.find_root()
         if self._is_inside_store and not allows_checkout:
             raise TreeholdError(
                 "this directory is a draft's checkout, and a draft has no steps or checkpoints of its own.",
@@ -144,8 +144,10 @@ class Session:
             return False
         return not os.path.lexists(os.path.join(self.root, FILE_NAME))
 
-    def _find_root(self) -> None:
-        """Set the root and the current directory, and change to the directory of `-C`."""
+    def find_root(self) -> None:
+        """Set the root and the current directory, and change to the directory of `-C`. No store is opened."""
+        if self.root:
+            return
         try:
             self._current_directory = os.path.realpath(self.directory or os.getcwd())
         except FileNotFoundError:
@@ -182,7 +184,8 @@ class Session:
         if needs_history:
             raise TreeholdError(
                 f"{self.root} has no history yet.",
-                hint="`treehold run -- COMMAND` or `treehold checkpoint` starts one.",
+                hint="`treehold run -- COMMAND` or `treehold checkpoint` starts one. "
+                "If an agent has worked here, `treehold doctor` says why it was not recorded.",
             )
 
     def _find_draft(self, workspace: Workspace) -> None:

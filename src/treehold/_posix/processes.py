@@ -125,6 +125,17 @@ def start_daemon(command: Sequence[str], environment: Mapping[str, str]) -> "sub
     )
 
 
+def is_running(pid: int) -> bool:
+    """Return whether a process with this id exists. No signal is sent to it."""
+    try:
+        os.kill(pid, 0)
+    except PermissionError:
+        return True
+    except (ProcessLookupError, OverflowError):
+        return False
+    return True
+
+
 def _is_ignored(number: int) -> bool:
     return signal.getsignal(number) is signal.SIG_IGN
 

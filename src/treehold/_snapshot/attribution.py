@@ -83,7 +83,6 @@ class _Candidate:
 
     def __init__(self, interval: Interval, changes: _Changes) -> None:
         self.interval = interval
-        self.is_background = interval.evidence is not None and interval.evidence.is_background
         self._named = set() if interval.evidence is None else set(map(fold_name, interval.evidence.named))
         self._new_directories = self._named & changes.added_directories
         self._new_parents = {
@@ -110,11 +109,13 @@ def _choose_owner(path: str, candidates: list[_Candidate]) -> tuple[Interval | N
         if _changes_only_named(candidate.interval):
             if candidate.names(path):
                 editors.append(candidate)
-        elif candidate.is_background:
+        elif candidate.interval.is_background:
             background.append(candidate)
         else:
             foreground.append(candidate)
 
+    # Some agents report no end for an edit that failed. It must not take over the work of the turn's later commands.
+    editors = [editor for editor in editors if not any(_follows(other, editor) for other in foreground)]
     rivals = editors or foreground or background
     if not rivals:
         return None, False
@@ -122,6 +123,11 @@ def _choose_owner(path: str, candidates: list[_Candidate]) -> tuple[Interval | N
         rivals = [candidate for candidate in rivals if candidate.names(path)] or rivals
     owner = rivals[-1].interval
     return owner, _has_rival(owner, [candidate.interval for candidate in rivals])
+
+
+def _follows(later: _Candidate, earlier: _Candidate) -> bool:
+    """Return whether one candidate began after another of the same step."""
+    return later.interval.step == earlier.interval.step and later.interval.number > earlier.interval.number
 
 
 def _has_rival(owner: Interval, intervals: Sequence[Interval]) -> bool:

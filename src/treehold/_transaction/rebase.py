@@ -1,6 +1,5 @@
 """Rebasing a draft onto its parent, and resolving its conflicts."""
 
-
 from msgspec.structs import replace
 
 from treehold._disk.disk_cache import DiskCache

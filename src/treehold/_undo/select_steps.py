@@ -150,6 +150,7 @@ class StepSelector:
                 other steps inside them are.
         """
         open_steps = {step.number for step in self._store.steps.with_ancestors(inside)}
+        latest = None
         for record in self._records_in_effect():
             candidates = [step for step in self._steps_by(author, record) if step.number not in open_steps]
             if not candidates:
@@ -157,11 +158,18 @@ class StepSelector:
             outermost = candidates[-1]
             if outermost.author == SETUP_AUTHOR and author is None:
                 continue
-            selection = self._select([outermost], self._records_of(outermost))
-            if selection.uncertain:
-                selection.stopped_at = outermost
-            return selection
-        return self._selection
+            if latest is None or outermost.number > latest.number:
+                latest = outermost
+            # A background task of an old step has uncertain changes whenever the person types. That does not put
+            # the step ahead of newer ones.
+            if not record.uncertain:
+                break
+        if latest is None:
+            return self._selection
+        selection = self._select([latest], self._records_of(latest))
+        if selection.uncertain:
+            selection.stopped_at = latest
+        return selection
 
     def all_by(self, author: str | None, since: int) -> Selection:
         """Select all that an author, or with None anyone, did after the record numbered `since`."""

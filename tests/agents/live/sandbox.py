@@ -19,7 +19,7 @@ import treehold
 from . import model
 from support.processes import TREEHOLD
 
-TIMEOUT_SECONDS = 240
+TIMEOUT_SECONDS = 150
 """How long anything may take. Only a failing test waits this long."""
 _POLL_SECONDS = 0.05
 _NAMESPACES = ["--net", "--mount"]

@@ -2,7 +2,9 @@
 
 import pytest
 
-from support.trees import Link, commit_all, make, snapshot
+from .drivers import DRIVERS
+from .project import prepare, turn_labels, working_tree
+from support.trees import Link
 
 FILES = {
     "a.txt": b"one\n",
@@ -10,34 +12,35 @@ FILES = {
     "docs/guide.txt": b"guide\n",
     "link": Link("a.txt"),
     "run.sh": (b"#!/bin/sh\n", 0o755),
+    ".gitignore": b"uploads/\n",
+    "uploads/photo": b"\0photo",
 }
 
 
-def working_tree(root):
-    """Describe every path outside .git, whose index an agent may refresh."""
-    return {path: value for path, value in snapshot(root).items() if not path.startswith(".git/")}
-
-
-@pytest.mark.parametrize("agent", ["claude", "codex", "gemini"], indirect=True)
+@pytest.mark.parametrize("agent", DRIVERS, indirect=True)
 def test_one_undo_takes_back_a_turn_of_edits_and_commands(agent, sandbox):
-    make(sandbox.project, FILES)
-    commit_all(sandbox.project)
-    sandbox.treehold("install", agent.name)
-    before = working_tree(sandbox.project)
+    before = prepare(agent, FILES)
 
     calls = [
         agent.read("a.txt"),
         agent.edit("a.txt", "one", "two"),
         agent.write("new.txt", "new\n"),
         agent.shell("rm b.bin link && mv docs manual"),
-        agent.shell("chmod -x run.sh; exit 3"),
+        agent.shell("chmod -x run.sh; find uploads -type f -delete; exit 3"),
     ]
     agent.run("Tidy up", calls)
     after = working_tree(sandbox.project)
     changed = {path for path in before | after if before.get(path) != after.get(path)}
     assert changed >= {"a.txt", "new.txt", "b.bin", "link", "docs/guide.txt", "manual/guide.txt", "run.sh"}
+    assert "uploads/photo" in changed
 
-    steps = sandbox.treehold_json("log")["steps"]
-    assert [step["label"] for step in steps if agent.name in step["author"]] == ["Tidy up"]
+    assert turn_labels(agent) == ["Tidy up"]
     sandbox.treehold("undo")
     assert working_tree(sandbox.project) == before
+
+    assert not sandbox.model.was_told("an undo or a restore has changed these files")
+    agent.run("Go on", resume=True)
+    assert sandbox.model.was_told("an undo or a restore has changed these files")
+    assert sandbox.treehold_json("doctor", status=None)["ok"] == (
+        agent.name != "codex"
+    )  # It was never trusted.

@@ -1,4 +1,4 @@
-"""`treehold hook`: the command behind an agent's hooks. `hooks/__init__.py` traces the path of an event.
+"""`treehold hook`: the command behind an agent's hooks. `_agents/__init__.py` traces the path of an event.
 
 An ordinary event does not come this way: `entry.py` hands it straight to the client. This module gives the
 `--help` text, and the hidden `--serve` with which the client starts the watcher.
@@ -6,7 +6,8 @@ An ordinary event does not come this way: `entry.py` hands it straight to the cl
 
 import click
 
-from treehold._cli.hooks import watcher
+from treehold import store_for
+from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import Session
 
 
@@ -17,8 +18,18 @@ from treehold._cli.session import Session
 def command(session: Session, agent: str | None, serve: bool) -> None:
     """What an agent runs once `treehold install` has set it up. It reads one event as JSON on stdin."""
     if serve:
-        watcher.serve(session)
+        _serve(session)
     else:
-        from treehold._cli.hooks.client import run
+        from treehold._agents.client import run
 
         run(session.directory, agent or "")
+
+
+def _serve(session: Session) -> None:
+    from treehold._agents.watcher import serve
+
+    # If the home directory has a store, somebody has passed `--force` for it before.
+    if session.directory is not None and store_for(session.directory).exists():
+        session.force = True
+    workspace = session.open(tolerates_bad_config=True, watch="always", progress=None)
+    serve(workspace, session.root, after_turn=lambda: compact_if_large(session, workspace))

@@ -7,6 +7,7 @@ import click
 from treehold import Checkpoint, Step
 from treehold._cli import jsonable, report, terminal
 from treehold._cli.option_types import COUNT
+from treehold._cli.outside_changes import OutsideChanges, recent_outside_changes
 from treehold._cli.session import Session, session_command
 
 
@@ -32,10 +33,21 @@ def command(session: Session, limit: int) -> None:
             }
         )
         return
-    lines = (_step_line(item) if isinstance(item, Step) else _checkpoint_line(item) for item in shown)
-    terminal.page(terminal.render(lines, sys.stdout))
+    timed_lines = [
+        (item.time, _step_line(item) if isinstance(item, Step) else _checkpoint_line(item)) for item in shown
+    ]
+    for changes in recent_outside_changes(workspace):
+        if not is_truncated or (shown and changes.time > shown[-1].time):
+            timed_lines.append((changes.time, _outside_line(changes)))
+    timed_lines.sort(key=lambda timed_line: timed_line[0], reverse=True)
+    terminal.page(terminal.render([line for _, line in timed_lines], sys.stdout))
     if is_truncated:
         terminal.note(("There are older ones: raise --limit to see them.", "dim"))
+
+
+def _outside_line(changes: OutsideChanges) -> terminal.Line:
+    names = report.first_paths(changes.paths, report.MAX_NAMED)
+    return f"{'-':6} {report.local_time(changes.time)}  outside any step: {names}", "dim"
 
 
 def _checkpoint_line(checkpoint: Checkpoint) -> terminal.Line:

@@ -8,6 +8,7 @@ import click
 
 from treehold import MountStatus, Protection, Status, store_for
 from treehold._cli import drafts, jsonable, report, terminal
+from treehold._cli.checkup import agents_summary
 from treehold._cli.session import Session, session_command
 
 
@@ -28,6 +29,7 @@ def _status_json(root: str, status: Status) -> jsonable.Json:
     return {
         "root": root,
         "store": str(store_for(root)),
+        "agents": agents_summary(root),
         "options": status.options,
         "mounts": [dataclasses.asdict(mount) for mount in status.mounts],
         "since": status.since,
@@ -41,6 +43,7 @@ def _status_json(root: str, status: Status) -> jsonable.Json:
 def _status_lines(root: str, status: Status) -> Iterator[terminal.Line]:
     yield f"Root:  {root}"
     yield f"Store: {store_for(root)}"
+    yield f"Agents: {agents_summary(root)}"
     yield "Options: " + ", ".join(f"{name} = {json.dumps(value)}" for name, value in status.options.items())
     for mount in status.mounts:
         yield from _mount_lines(mount)

@@ -4,6 +4,7 @@ import click
 
 from treehold import Applied, Reason, Step
 from treehold._cli import edit_options, exit_status, report, terminal
+from treehold._cli.outside_changes import newer_changes_lines, no_turn_hint
 from treehold._cli.session import CommandWithPaths, Session
 from treehold._cli.undo_advice import ask, choice_lines, is_interactive, next_choices, old_content_lines
 
@@ -51,10 +52,13 @@ def command(
     if result.stopped_at is None:
         where = " at those paths" if paths else ""
         failure = f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
-        edit_options.require_reverted(result, failure)
+        edit_options.require_reverted(result, failure, None if result.reverted else no_turn_hint(workspace))
 
     if result.stopped_at is None or not _is_only_uncertain(result):
         _print_result(session, result, dry_run=dry_run)
+        if is_plain and not paths and result.reverted:
+            say = terminal.note if session.json else terminal.say
+            say(*newer_changes_lines(workspace, result.reverted[0]))
     elif can_ask:
         terminal.say(_why_stopped(result, result.stopped_at))
     else:

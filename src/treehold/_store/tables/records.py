@@ -142,6 +142,12 @@ class RecordTable:
         """Store the changes to an existing row. Its step must not have changed."""
         self._database.execute("UPDATE records SET data = ? WHERE sequence = ?", (pack(row), row.sequence))
 
+    def disown(self, row: RecordRow) -> None:
+        """Take an outside change out of its step, so that it belongs to nobody."""
+        unowned = msgspec.structs.replace(row, step=None, author=None, interval="", overlapping=False)
+        sql = "UPDATE records SET step = NULL, data = ? WHERE sequence = ?"
+        self._database.execute(sql, (pack(unowned), row.sequence))
+
     def save_body(self, sequence: int, body: RecordBody) -> None:
         """Replace the body of an existing record."""
         self._database.execute(

@@ -112,6 +112,11 @@ class Interval(msgspec.Struct):
         """Whether its step is held responsible for what happens meanwhile to git, or through treehold."""
         return self.evidence is None or self.evidence.may_run_anything
 
+    @property
+    def is_background(self) -> bool:
+        """Whether its changes are uncertain from the start."""
+        return self.evidence is not None and self.evidence.is_background
+
     def heads_after(self, now: Heads) -> Heads:
         """Return the heads that count as its step's work, given those of the present."""
         return now if self.may_run_anything else self.heads

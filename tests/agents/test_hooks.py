@@ -1,98 +1,19 @@
-"""Installing an agent's hooks, and the steps that its events make."""
+"""The steps that an agent's events make, and the life of the watcher that handles them."""
 
-import contextlib
 import json
 import os
 import signal
-import subprocess
-import time
 
 import pytest
 
-from treehold import Workspace, store_for
-from treehold._cli.hooks.tool_paths import named_files
+from treehold._agents.tool_paths import named_paths
 
-from support.processes import cli, cli_json
-from support.trees import contents, make, sh
-
-SETTINGS = {
-    "claude": ".claude/settings.local.json",
-    "codex": ".codex/hooks.json",
-    "gemini": ".gemini/settings.json",
-}
-GEMINI_EVENTS = {
-    "UserPromptSubmit": "BeforeAgent",
-    "PreToolUse": "BeforeTool",
-    "PostToolUse": "AfterTool",
-    "Stop": "AfterAgent",
-    "SessionEnd": "SessionEnd",
-}
-"""Gemini's name for each event. The tests use the names that the other agents do."""
+from support.agents import Agent, steps, watcher_of
+from support.processes import cli, wait_until
+from support.trees import contents, make
 
 
-class Agent:
-    """Runs the hooks that its settings name, as the real one does."""
-
-    def __init__(self, root, name, session="one"):
-        cli(root, "install", name)
-        self.root = root
-        self.name = name
-        self.session = session
-        self.hooks = json.loads((root / SETTINGS[name]).read_text())["hooks"]
-
-    def send(self, event, **fields):
-        """Run the hook for an event, check that it succeeds, and return its JSON answer."""
-        if self.name == "gemini":
-            event = GEMINI_EVENTS[event]
-        payload = {"hook_event_name": event, "session_id": self.session, "cwd": str(self.root)} | fields
-        command = self.hooks[event][-1]["hooks"][0]["command"]
-        done = subprocess.run(
-            command, shell=True, cwd="/", input=json.dumps(payload), capture_output=True, text=True
-        )
-        assert (done.returncode, done.stderr) == (0, "")
-        return json.loads(done.stdout or "{}")
-
-    def prompt(self, text):
-        """Begin a turn."""
-        assert self.send("UserPromptSubmit", prompt=text) == {}
-
-    @contextlib.contextmanager
-    def tool(self, name="Bash", **given):
-        """Run the block between the two events of a tool that has this input."""
-        fields = {"tool_name": name, "tool_input": given}
-        if self.name != "gemini":
-            fields["tool_use_id"] = os.urandom(4).hex()
-        assert self.send("PreToolUse", **fields) == {}
-        yield
-        assert self.send("PostToolUse", **fields, tool_response="done") == {}
-
-    def shell(self, command):
-        """Run a shell command as a tool."""
-        with self.tool(command=command):
-            sh(self.root, command)
-
-
-def watcher_of(root):
-    """Return the process id of the hooks' watcher, or None if it is not listening."""
-    store = store_for(root)
-    return int((store / "locks/hooks").read_text()) if (store / "hooks.socket").exists() else None
-
-
-@pytest.fixture(autouse=True)
-def _end_the_watcher(root, _scratch_home):
-    yield
-    if pid := watcher_of(root):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-
-
-def steps(root):
-    """Return the author, label and paths of each step, newest first."""
-    with Workspace.open(root) as ws:
-        return [(step.author, step.label, sorted(step.changes.paths)) for step in ws.steps()][::-1]
-
-
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "qwen", "copilot"])
 def test_a_turn_is_one_step_without_what_the_person_typed(root, name):
     make(root, {"a": b"1\n", "b": b"2\n", "notes": b"mine\n"})
     agent = Agent(root, name)
@@ -122,7 +43,6 @@ def test_a_named_file_is_saved_though_it_is_ignored(root, given):
     agent = Agent(root, "claude")
     agent.prompt("go")
     with agent.tool("Write", **given):
-        """Run the block between the two events of a tool that has this input."""
         (root / "build/out").write_text("x")
     agent.send("Stop")
     cli(root, "undo")
@@ -158,7 +78,7 @@ def test_the_next_prompt_closes_an_interrupted_turn(root):
 def test_a_file_is_found_however_a_tool_names_it(root, monkeypatch, given):
     make(root, {"sub/a b.log": b""})
     monkeypatch.setenv("HOME", str(root))
-    assert named_files(given, str(root), str(root)) == [root / "sub/a b.log"]
+    assert set(named_paths(given, str(root)).files) == {str(root / "sub/a b.log")}
 
 
 def test_a_conversation_that_ends_in_a_tool_records_no_more(root):
@@ -199,13 +119,9 @@ def test_a_killed_watcher_is_replaced_and_an_idle_one_exits(root, monkeypatch):
     agent.shell("echo 1 > a")
     os.kill(watcher_of(root), signal.SIGKILL)
     monkeypatch.setenv("TREEHOLD_HOOK_IDLE", "2")
-    time.sleep(0.2)
     agent.shell("echo 2 > b")
     assert steps(root)[0][1:] == ("first", ["a", "b"])
-    deadline = time.monotonic() + 60
-    while watcher_of(root):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    wait_until(lambda: watcher_of(root) is None)
 
 
 def test_a_second_watcher_leaves_the_first_ones_process_id(root):
@@ -226,41 +142,6 @@ def test_it_says_when_a_turn_is_unprotected(root, monkeypatch):
 @pytest.mark.parametrize("payload", [b"", b"[]", b"\xff"])
 def test_it_never_vetoes(root, payload):
     assert json.loads(cli(root, "hook", "claude", input=payload).stdout).keys() == {"systemMessage"}
-
-
-def test_installing_keeps_what_is_there_can_be_repeated_and_removed(root):
-    theirs = {"model": "é", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}}
-    original = json.dumps(theirs, indent=4, ensure_ascii=False).encode() + b"\n"
-    make(root, {SETTINGS["claude"]: original})
-    assert cli_json(root, "install", "claude")["changed"]
-    assert not cli_json(root, "install", "claude")["changed"]
-    settings = json.loads((root / SETTINGS["claude"]).read_text())
-    assert settings["model"] == "é"
-    assert len(settings["hooks"]["Stop"]) == 2
-    cli(root, "install", "claude", "--remove")
-    assert (root / SETTINGS["claude"]).read_bytes() == original
-
-
-def test_a_person_s_own_hooks_stay_where_they_are(root):
-    theirs = [{"hooks": [{"command": "make lint && treehold hook gemini"}]}, {"hooks": 5}]
-    make(root, {SETTINGS["gemini"]: b'{"hooks": {"enabled": true}}'})
-    cli(root, "install", "gemini")
-    path = root / SETTINGS["gemini"]
-    settings = json.loads(path.read_text())
-    settings["hooks"]["AfterAgent"] += theirs
-    path.write_text(json.dumps(settings))
-    assert not cli_json(root, "install", "gemini")["changed"]
-    cli(root, "install", "gemini", "--remove")
-    assert json.loads(path.read_text()) == {"hooks": {"enabled": True, "AfterAgent": theirs}}
-
-
-@pytest.mark.parametrize(
-    "text", [b'{ // mine\n"a": 1}', b'{"a": 1, "a": 2}', b'{"a": 1e999}', b'{"hooks": {"BeforeTool": "x"}}']
-)
-def test_settings_that_cannot_be_kept_whole_are_left_alone(root, text):
-    make(root, {SETTINGS["gemini"]: text})
-    assert b"left alone" in cli(root, "install", "gemini", status=1).stderr
-    assert (root / SETTINGS["gemini"]).read_bytes() == text
 
 
 def test_a_turn_that_destroys_ignored_data_is_undone(root):

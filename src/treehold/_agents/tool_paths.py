@@ -1,6 +1,7 @@
-"""Finding the files that a tool's input names, so that they are saved before it runs even if they are ignored.
+"""Finding the paths that a tool's input names.
 
-This guesses generously. Saving one file too many costs little, so any word that is a file counts.
+The files are saved before the tool runs even if they are ignored, and a change to a named path is credited to the
+tool. This guesses generously. Saving one file too many costs little, so any word that is a file counts.
 """
 
 import contextlib
@@ -10,21 +11,22 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
+from typing import NamedTuple
 
 _MAX_CANDIDATES = 10_000
 _MAX_GLOB_MATCHES = 200
+_MAX_WORDS = 200
 _MAX_PATH_LENGTH = 4095
 _MAX_DIRECTORIES = 8
 """`cd` is no longer followed once there are this many directories to try."""
 
 _NO_KEY = ""
 """Stands for the key of an input that is a bare string or list."""
-_PATH_KEYS = ("file_path", "path", "notebook_path", "absolute_path")
+_PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "absolute_path")
 _COMMAND_KEYS = (_NO_KEY, "command", "cmd")
 _DIRECTORY_KEYS = ("workdir", "dir_path", "directory", "cwd")
 
-_PATH_IN_PATCH = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.M)
+_PATH_IN_PATCH = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.M)
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|[^\s'"<>|;&()=\\])+""")
 """A word as a shell splits it, with its quotes."""
 _BARE_WORD = re.compile(r"""[^\s'"`<>|;&()=,\\]+""")
@@ -32,24 +34,53 @@ _BARE_WORD = re.compile(r"""[^\s'"`<>|;&()=,\\]+""")
 _QUOTING_CHARACTERS = frozenset("'\"\\")
 
 
-def named_files(tool_input: object, cwd: str, root: str) -> list[Path]:
-    """Return the real paths, under `root`, of the files that a tool's input may name.
+class NamedPaths(NamedTuple):
+    """The real paths that a tool's input names, anywhere on this machine."""
+
+    targets: list[str]
+    """Those that are surely paths. A link is here both as itself and as what it leads to."""
+    files: list[str]
+    """The targets, and whatever else is the name of an existing file."""
+    words: list[str]
+    """The first of the other short strings, each of which may be a directory or a file that is yet to be made."""
+    directories: list[str]
+    """The directories that relative names may start at, with the agent's own first."""
+
+
+def named_paths(tool_input: object, cwd: str) -> NamedPaths:
+    """Return the paths that a tool's input may name.
 
     Args:
         tool_input: The tool's arguments, as any JSON value.
         cwd: The agent's current directory.
-        root: The real path of the workspace's root.
     """
     directories = _starting_directories(tool_input, cwd)
     candidates = itertools.islice(_candidates(tool_input, _NO_KEY, directories), _MAX_CANDIDATES)
-    real_paths: dict[str, None] = {}  # This is an ordered set.
+    paths = NamedPaths([], [], [], [])
     for name, is_surely_a_path in candidates:
         for directory in directories:
             with contextlib.suppress(ValueError, OSError):  # No file can have that name.
-                path = os.path.join(directory, os.path.expanduser(name))
-                if len(path) <= _MAX_PATH_LENGTH and (is_surely_a_path or os.path.isfile(path)):
-                    real_paths[os.path.realpath(path)] = None
-    return [path for path in map(Path, real_paths) if path.is_relative_to(root)]
+                _add_candidate(paths, os.path.join(directory, os.path.expanduser(name)), is_surely_a_path)
+    for directory in directories:
+        with contextlib.suppress(ValueError, OSError):
+            paths.directories.append(os.path.realpath(directory))
+    return paths
+
+
+def _add_candidate(paths: NamedPaths, path: str, is_surely_a_path: bool) -> None:
+    if len(path) > _MAX_PATH_LENGTH:
+        return
+    if is_surely_a_path:
+        directory, name = os.path.split(path)
+        real_path = os.path.realpath(path)
+        paths.targets.append(real_path)
+        paths.files.append(real_path)
+        if os.path.islink(path):
+            paths.targets.append(os.path.join(os.path.realpath(directory), name))
+    elif os.path.isfile(path):
+        paths.files.append(os.path.realpath(path))
+    elif len(paths.words) < _MAX_WORDS and "\n" not in path:
+        paths.words.append(os.path.realpath(path))
 
 
 def _starting_directories(tool_input: object, cwd: str) -> list[str]:
@@ -57,7 +88,7 @@ def _starting_directories(tool_input: object, cwd: str) -> list[str]:
     directories = [cwd]
     if isinstance(tool_input, dict):
         for key in _DIRECTORY_KEYS:
-            if isinstance(tool_input.get(key), str):
+            if isinstance(tool_input.get(key), str) and tool_input[key]:
                 directories.append(os.path.join(cwd, tool_input[key]))
     return directories
 
@@ -95,7 +126,10 @@ def _add_cd_targets(words: list[str], directories: list[str]) -> None:
     """Add where each `cd` may lead: from the first directory, as in a subshell, and from the latest."""
     for word, next_word in itertools.pairwise(words):
         if word == "cd" and len(directories) < _MAX_DIRECTORIES:
-            targets = [os.path.join(start, next_word) for start in (directories[0], directories[-1])]
+            targets = [
+                os.path.join(start, os.path.expanduser(next_word))
+                for start in (directories[0], directories[-1])
+            ]
             directories.extend(dict.fromkeys(targets))
 
 

@@ -1,0 +1,113 @@
+"""Checking that the agents which work in a directory are really recorded there."""
+
+import json
+import shutil
+import subprocess
+from typing import NamedTuple
+
+from treehold import store_for
+from treehold._agents import events
+from treehold._agents.adapters import NAMES, adapter_for
+from treehold._agents.adapters.base import Adapter, value_of
+from treehold._agents.client import PROBE_EVENT
+from treehold._agents.conversations import load_state
+from treehold._agents.setup.commands import hook_command, program_of_plain_command
+from treehold._agents.setup.installed import (
+    HookFile,
+    find_hook_files,
+    is_plugin,
+    is_present,
+    read_settings,
+    settings_paths,
+)
+
+_PROBE_TIMEOUT_SECONDS = 30
+_ESSENTIAL_KINDS = (events.PROMPT, events.BEFORE_TOOL, events.AFTER_TOOL, events.STOP)
+
+
+class Problem(NamedTuple):
+    """Something that leaves work unprotected."""
+
+    text: str
+    fix: str
+
+
+class AgentStatus(NamedTuple):
+    """One agent that is present, has hooks, or has sent an event."""
+
+    adapter: Adapter
+    hook_files: list[HookFile]
+    last_event: float | None
+    problem: Problem | None
+    """Why its hooks will not run, as far as its settings show."""
+
+
+def check_agents(root: str) -> list[AgentStatus]:
+    """Return the status of each agent for a root. This only reads files."""
+    last_events = load_state(store_for(root)).last_events
+    statuses = []
+    for adapter in map(adapter_for, NAMES):
+        files = find_hook_files(adapter, root)
+        if files or adapter.name in last_events or is_present(adapter):
+            problems = [_problem_with(adapter, file, root) for file in files]
+            # One file that works is enough.
+            problem = problems[0] if problems and all(problems) else None
+            statuses.append(AgentStatus(adapter, files, last_events.get(adapter.name), problem))
+    return statuses
+
+
+def probe_hook_command(status: AgentStatus, root: str) -> Problem | None:
+    """Run the command that an agent's hooks run, and return the problem if it does not reach treehold.
+
+    A program that the settings name is never run, as they may have come with a stranger's repository.
+    """
+    adapter = status.adapter
+    commands = [command for file in status.hook_files for command in file.commands.values()]
+    if commands and all(program_of_plain_command(command, adapter.name) for command in commands):
+        return None
+    event = json.dumps({"hook_event_name": PROBE_EVENT}).encode()
+    command = hook_command(adapter, warns=False)
+    try:
+        done = subprocess.run(
+            command, shell=True, cwd=root, input=event, capture_output=True, timeout=_PROBE_TIMEOUT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        cause = "it does not answer"
+    else:
+        if b'"protocol"' in done.stdout:
+            return None
+        last_lines = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
+        cause = "".join(last_lines) or "it reaches another version of treehold"
+    return Problem(f"its hook command does not run ({cause})", _install_again(adapter, status.hook_files[0]))
+
+
+def _problem_with(adapter: Adapter, file: HookFile, root: str) -> Problem | None:
+    if is_plugin(adapter):
+        return None
+    installed_kinds = {adapter.event_kinds[name] for name in file.commands}
+    if not installed_kinds.issuperset(_ESSENTIAL_KINDS):
+        return Problem(f"some of its hooks are missing from {file.path}", _install_again(adapter, file))
+    for command in file.commands.values():
+        program = program_of_plain_command(command, adapter.name)
+        if program is not None and shutil.which(program) is None:
+            return Problem(f"its hooks run {program}, which is not there", _install_again(adapter, file))
+    for path in settings_paths(adapter, root):
+        settings = read_settings(path)
+        if (
+            value_of(settings, "disableAllHooks") is True
+            or value_of(settings, "hooksConfig", "enabled") is False
+        ):
+            return Problem(f"{path} turns all its hooks off", "Remove that setting.")
+    if adapter.name == "codex":
+        from treehold._agents.setup.codex_trust import is_trusted
+
+        if not is_trusted(adapter, file, root):
+            return Problem(
+                "it has not trusted its hooks, and skips them in silence",
+                "Start codex here, trust the project, and trust the hooks under /hooks.",
+            )
+    return None
+
+
+def _install_again(adapter: Adapter, file: HookFile) -> str:
+    return f"treehold install {adapter.name}{' --global' if file.is_global else ''}"
