@@ -1,7 +1,7 @@
 """The file layer of a coding agent: atomic edits, checkpoints and undo on a real directory."""
 
 # The public names are in `_api.py`. They are imported when one is first used, because an agent's hook must
-# start quickly and needs only `store_for`. For the same reason, `typing` is not imported.
+# start quickly and needs none of them. For the same reason, `typing` is not imported.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from treehold._api import *  # noqa: F403
@@ -9,10 +9,6 @@ else:
     del TYPE_CHECKING
 
     def __getattr__(name):
-        if name == "store_for":
-            from treehold._store.location import store_for
-
-            return store_for
         if name == "__all__" or not name.startswith("_"):
             from treehold import _api
 

@@ -66,7 +66,6 @@ from treehold._results.transactions import PathState, PathStatus, Side, Strategy
 from treehold._search.match import Match, MatchCount
 from treehold._search.query import Output
 from treehold._store.gc import Compaction
-from treehold._store.location import store_for
 from treehold._store.tables.checkpoints import Origin, Summary
 from treehold._store.tables.records import Recording, RecordKind
 from treehold._store.tables.steps import StepKind
@@ -83,7 +82,7 @@ from treehold._watch.stream import AsyncEvents, Events
 from treehold._workspace.aio import AsyncConversation, AsyncTransaction, AsyncWorkspace
 from treehold._workspace.maintenance import Storage
 from treehold._workspace.status import MountStatus, Status
-from treehold._workspace.stores import StoreInfo, stores
+from treehold._workspace.stores import StoreInfo, store_for, stores
 from treehold._workspace.transaction import Transaction
 from treehold._workspace.user_dirs import user_directory
 from treehold._workspace.workspace import Workspace

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -159,3 +161,11 @@ def test_a_turn_that_destroys_ignored_data_is_undone(root):
     agent.send("Stop")
     cli(root, "undo")
     assert contents(root) == before | {"uploads/mine": b"typed"}
+
+
+def test_the_client_imports_nothing_slow():
+    script = "import sys, treehold._agents.client; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert {"click", "dataclasses", "msgspec", "sqlite3", "treehold._api"}.isdisjoint(loaded)

@@ -1,8 +1,7 @@
-"""Where stores are kept by default."""
+"""Where stores are kept by default. The hook client imports this module, so it must import next to nothing."""
 
 import os
 import re
-from pathlib import Path
 
 from blake3 import blake3
 
@@ -31,17 +30,6 @@ def default_store(root: str, mounts: str = "") -> str:
     """
     digest = blake3(os.fsencode(root + mounts)).hexdigest()[:_DIGEST_LENGTH]
     return os.path.join(stores_directory(), f"{_store_name(root)}-{digest}")
-
-
-def store_for(root: str | os.PathLike[str]) -> Path:
-    """Return the path of the store that a directory gets unless another is asked for.
-
-    The store need not exist, and nothing is created.
-
-    Args:
-        root: The workspace's directory. Links in the path are resolved. On a disk that ignores case, so is its case.
-    """
-    return Path(find_store(os.path.realpath(root)))
 
 
 def find_store(typed_root: str) -> str:
