@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from treehold import Answer, Approvals, DeniedError, Rule, Rules
+from treehold import Answer, Approvals, DeniedError, Rule, Rules, Workspace
 from treehold.tools import Toolbox
 
 from support.tooling import code, ok, replace, write
@@ -185,6 +185,35 @@ def test_an_error_names_the_file_that_a_replacement_could_not_change(root, box):
     make(root, {"src/old.py": b"# coding: latin-1\ny_on = '\xe9'\n"})
     edit = {"op": "replace_across", "pattern": "_on", "replacement": "漢"}
     assert box.call("workspace_apply", {"edits": edit}).error["path"] == "src/old.py"
+
+
+def test_a_conflicting_undo_names_its_paths_and_the_next_move(root, box):
+    ok(box, "apply", edits=[replace("src/a.py", "1", "2"), replace("README.md", "one", "1")])
+    (root / "src/a.py").write_text("x_on = 3\n")
+    message = box.call("workspace_undo").error["message"]
+    assert "In conflict: src/a.py. " in message
+    assert "give paths to undo the rest" in message
+    ok(box, "undo", paths=["README.md"])
+    assert (root / "README.md").read_text().startswith("one")
+
+
+def test_a_capped_sync_says_where_it_resumes(root):
+    make(root, dict.fromkeys("abcde", b""))
+    with Workspace.open(root, walk_cap=3) as ws:
+        box = Toolbox(ws)
+        assert "at most 3 entries" in box.definitions()[-1]["description"]
+        first = box.call("workspace_sync")
+        assert (first.data["complete"], first.data["resumes_after"]) == (False, "c")
+        assert "resumes after c" in first.text
+        assert ok(box, "sync")["resumes_after"] == "a"
+        assert ok(box, "sync", path="b")["complete"]
+
+
+def test_an_error_in_a_closed_workspace_is_still_a_result(root):
+    with Workspace.open(root) as ws:
+        box = Toolbox(ws)
+    for name, arguments in (("read", {"path": "/a"}), ("apply", {"edits": write("~/a", "")}), ("undo", {})):
+        assert box.call(f"workspace_{name}", arguments).is_error
 
 
 def test_a_conflicting_commit_names_its_paths(root, box):

@@ -7,7 +7,8 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from treehold import Conversation, InvalidPathError, Kind, TreeholdError, Workspace
+from treehold import Conversation, DeniedError, InvalidPathError, Kind, TreeholdError, Workspace
+from treehold._errors import refused_paths
 from treehold._workspace.tool_support import context_of, locate, path_layout
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError, describe_error
@@ -195,6 +196,8 @@ class Call:
     def failure(self, exception: Exception) -> ToolResult:
         """Return the result for an error, cut to fit the budget."""
         error = describe_error(exception, self.spellings, self._may_name)
+        if isinstance(exception, DeniedError) and not refused_paths(exception):
+            error["message"] += " If it is needed, ask the user."
         if error["code"] == "not_found" and "path" in error:
             advice = misspelling(error["path"], path_layout(self.workspace))
             if advice is not None:

@@ -107,8 +107,6 @@ def _advice(error: TreeholdError, name_of: _NameOf) -> str:
         if not error.hint:
             return " The person declined."
         return f" The person said: {_without_hidden_paths(error.hint, asked, name_of)}"
-    if error.code == "permission_denied":
-        return " If it is needed, ask the user."
     if not isinstance(error, ConflictError):
         return ""
     conflicts = _conflicting_paths(error, name_of)

@@ -1,11 +1,11 @@
 """The tools that use the history: diff, checkpoint, history, undo and sync."""
 
-from treehold import Applied, Checkpoint, ConflictError, NotPermittedError, Step, Transaction
+from treehold import Applied, Checkpoint, NotPermittedError, Reason, Step, Transaction
 from treehold.tools._call import Call
 from treehold.tools._changes import applied_result, changes_result
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._results import ToolResult, clip, describe_skipped, printable
+from treehold.tools._results import ToolResult, clip, describe_gaps, describe_skipped, printable
 
 _DEFAULT_HISTORY_LIMIT = 20
 _MAX_HISTORY_LIMIT = 1000
@@ -69,7 +69,7 @@ def history(call: Call, arguments: Json) -> ToolResult:
 def undo(call: Call, arguments: Json) -> ToolResult:
     """Run `workspace_undo`, which undoes a step or restores a revision."""
     _check_not_in_a_draft(call)
-    paths = _paths(call, arguments)
+    paths = _paths(call, arguments, to_change=True)
     dry_run = arguments.get("dry_run", False)
     if "restore" in arguments and "step" in arguments:
         raise ToolError("invalid_arguments", "Give either step or restore.")
@@ -94,12 +94,26 @@ def sync(call: Call, arguments: Json) -> ToolResult:
     """Run `workspace_sync`."""
     _check_not_in_a_draft(call)
     report = call.workspace.sync(call.path(arguments.get("path", ".")))
+    fields: Json = {"complete": not report.incomplete}
+    stops = [gap.path for gap in report.incomplete if gap.reason is Reason.STOPPED_AFTER]
+    if stops:
+        # With several mounts there is a stop in each, and one is enough to show that there is more to do.
+        stop = clip(stops[0], call.budget // 64)
+        fields["resumes_after"] = stop
+        lines = [
+            f"[It stopped at its cap. The next call resumes after {printable(stop)}, and goes round to the top "
+            "from the end. To finish in one call, give a smaller path.]"
+        ]
+    else:
+        gap_fields, lines = describe_gaps((), report.incomplete, call.budget, call.memory.binaries)
+        fields |= gap_fields
     return changes_result(
         call,
         report.changes,
         {"patch": False},
-        "Synced a part; call again for more" if report.incomplete else "Synced",
-        fields={"complete": not report.incomplete},
+        "Synced a part" if report.incomplete else "Synced",
+        fields=fields,
+        lines=lines,
         advice="workspace_diff has them.",
     )
 
@@ -112,10 +126,6 @@ def _undo_step(call: Call, step: str | None, paths: list[str] | None, *, dry_run
         if error.path is not None:
             raise
         raise ToolError(error.code, "That step is somebody else's. You can undo only your own.") from None
-    except ConflictError:
-        raise ToolError(
-            "conflict", "A later change is in the way. Nothing was written. Give paths to undo the rest."
-        ) from None
 
 
 def _undo_title(applied: Applied) -> str:
@@ -124,9 +134,9 @@ def _undo_title(applied: Applied) -> str:
     return f"Undo of {applied.reverted[0].id}" if applied.reverted else "Nothing of yours to undo"
 
 
-def _paths(call: Call, arguments: Json) -> list[str] | None:
+def _paths(call: Call, arguments: Json, *, to_change: bool = False) -> list[str] | None:
     """Return the `paths` argument as workspace paths, or None for the whole tree."""
-    return [call.path(path) for path in arguments.get("paths", ())] or None
+    return [call.path(path, to_change=to_change) for path in arguments.get("paths", ())] or None
 
 
 def _history_entry(item: Step | Checkpoint) -> Json:
