@@ -10,28 +10,33 @@ _STYLES_BY_FIRST_CHARACTER = {"+": "green", "-": "red", "@": "cyan"}
 _MAX_NAME_WIDTH = 60
 
 
-def show(changes: ChangeSet, *, as_json: bool, stat: bool) -> None:
+def show(changes: ChangeSet, *, as_json: bool, stat: bool, binary: bool = False) -> None:
     """Print changes as JSON, as line counts (`stat`) or as a patch.
 
     Skipped paths and ignored files are named on stderr, so that they never become part of a patch.
     """
     if as_json:
-        terminal.print_json(jsonable.changes(changes, with_diffs=True))
+        fields = jsonable.changes(changes, with_diffs=True)
+        if binary:
+            fields["patch"] = changes.patch(binary=True)
+        terminal.print_json(fields)
         return
     if stat:
         _print_line_counts(changes)
     else:
-        _print_patch(changes)
+        _print_patch(changes, binary=binary)
         terminal.note(*report.kept_aside_lines(changes))
     terminal.note(*report.skipped_lines(changes.skipped))
 
 
-def _print_patch(changes: ChangeSet) -> None:
+def _print_patch(changes: ChangeSet, *, binary: bool) -> None:
     """Give a pipe the files' own bytes, and a terminal their text, escaped and coloured."""
-    if sys.stdout.isatty():
-        terminal.page("".join(line for change in changes for line in _terminal_lines(change)))
+    if not sys.stdout.isatty():
+        terminal.print_bytes(changes.patch(binary=binary).encode("utf-8", "surrogateescape"))
+    elif binary:
+        terminal.page(terminal.safe_text(changes.patch(binary=True)))
     else:
-        terminal.print_bytes(changes.patch().encode("utf-8", "surrogateescape"))
+        terminal.page("".join(line for change in changes for line in _terminal_lines(change)))
 
 
 def _print_line_counts(changes: ChangeSet) -> None:

@@ -21,7 +21,7 @@ reverting_command = session_command(
 """`session_command` for `undo`, `redo` and `restore`, whose `--force` has a second meaning."""
 
 _NOTE_TEXTS = {
-    NoteKind.INEXACT_MATCH: "matched only by forgiving whitespace or punctuation",
+    NoteKind.INEXACT_MATCH: "matched only by forgiving whitespace, punctuation or a line number",
     NoteKind.SHORT_HUNK: "the patch ends early, and may have been cut off",
     NoteKind.GUESSED_ENCODING: "written as {encoding}, which is a guess",
     NoteKind.HARD_LINK_SPLIT: "split from its other hard links",

@@ -1,5 +1,6 @@
 """Applying a parsed patch to a mutable tree: which files it creates, changes, renames and deletes."""
 
+import itertools
 import os
 import stat
 from pathlib import PurePath
@@ -16,15 +17,17 @@ from treehold._results.skipped import Note, NoteKind, Reason
 from treehold._text.encoding import decode
 from treehold._text.patch.apply import apply_patch
 from treehold._text.patch.model import FilePatch
+from treehold._text.patch.names import differing_prefixes, split_prefix
 from treehold._text.patch.parse import parse_patch
 
 _GIT_SYMLINK_MODE = 0o120000
 
 
 def patch(editor: Editor, spec: specs.Patch) -> None:
-    """Apply every part of a patch."""
-    patcher = _Patcher(editor, editor.layout.normalize(spec.root), spec.encoding)
-    patcher.apply(parse_patch(spec.text))
+    """Apply every part of a patch. A series is applied one commit after another."""
+    root = editor.layout.normalize(spec.root)
+    for _, parts in itertools.groupby(parse_patch(spec.text), lambda part: part.commit):
+        _Patcher(editor, root, spec.encoding).apply(list(parts))
 
 
 class _Patcher:
@@ -40,6 +43,7 @@ class _Patcher:
 
     def apply(self, patches: list[FilePatch]) -> None:
         """Apply the parts in order, except that a git patch's old files are taken out first."""
+        self._remove_prefixes(patches)
         taken = self._take_old_files(patches)
         created = {os.fspath(self._path(part.new_path)) for part in patches if part.new_path}
         self._remove_emptied_directories(up_to=created)
@@ -56,8 +60,43 @@ class _Patcher:
             if part.new_path and any(hunk.is_truncated for hunk in part.hunks):
                 with self._editor.at(self._path(part.new_path), None, follow=True, writing=False) as real:
                     self._editor.notes.append(Note(real, NoteKind.SHORT_HUNK))
+            if part.has_indented_marker:
+                path = self._editor.layout.normalize(self._path(part.new_path or part.old_path or ""))
+                self._note_inexact_match(path)
 
         self._remove_emptied_directories(up_to=None)
+
+    def _remove_prefixes(self, patches: list[FilePatch]) -> None:
+        """Remove the first directory of each path where, as git assumes, it is only a prefix.
+
+        Models write paths without one, so something must show that it is: the files, or another part of the patch.
+        """
+        prefixes = {prefix for part in patches for prefix in part.prefixes}
+        undecided = [part for part in patches if part.may_have_prefix]
+        for part in undecided:
+            if self._shows_prefix(part):
+                prefixes.update(split_prefix(name)[0] for name in (part.old_path, part.new_path) if name)
+        prefixes.discard("")
+        for part in undecided:
+            names = [name for name in (part.old_path, part.new_path) if name]
+            if all(split_prefix(name)[0] in prefixes for name in names):
+                part.old_path = part.old_path and split_prefix(part.old_path)[1]
+                part.new_path = part.new_path and split_prefix(part.new_path)[1]
+
+    def _shows_prefix(self, part: FilePatch) -> bool:
+        names = [name for name in (part.old_path, part.new_path) if name]
+        rests = [split_prefix(name)[1] for name in names]
+        if not all(rests):
+            return False
+        exists_as_named = any(map(self._exists, names))
+        exists_without_prefix = any(map(self._exists, rests))
+        if differing_prefixes(part.old_path, part.new_path):
+            # This is what `diff -ru old new` writes.
+            return exists_without_prefix or (rests[0] == rests[1] and not exists_as_named)
+        # The lines that it quotes, or its id for the old content, will confirm that the file is the right one.
+        quotes_file = part.old_path is not None and (part.old_blob or any(hunk.old for hunk in part.hunks))
+        is_real_directory = any(self._exists(split_prefix(name)[0]) for name in names)
+        return bool(quotes_file) and exists_without_prefix and not is_real_directory
 
     def _take_old_files(self, patches: list[FilePatch]) -> dict[int, Node | None]:
         """Take out what a git patch deletes, renames or copies, and return it by the index of its part.
@@ -88,18 +127,16 @@ class _Patcher:
         if part.style != "unified" or part.old_path is None or part.new_path is None:
             return
         candidates = [part.new_path, part.old_path]
-        fallback = part.new_path
-        new_top, _, new_rest = part.new_path.partition("/")
-        old_top, _, old_rest = part.old_path.partition("/")
-        if new_rest and new_rest == old_rest and new_top != old_top:
-            # This is what `diff -ru old new` writes.
-            candidates.append(new_rest)
-            fallback = new_rest
-        name = next((candidate for candidate in candidates if self._exists(candidate)), fallback)
+        if part.new_path.startswith(part.old_path):
+            candidates.reverse()  # As git does, prefer `file` to `file.new`.
+        name = next(filter(self._exists, candidates), part.new_path)
 
         part.old_path = name
         part.new_path = name
-        if not any(hunk.old for hunk in part.hunks) and not self._exists(name):
+        only_adds = not any(hunk.old for hunk in part.hunks)
+        # Some builds date every file at the epoch, so that means a new file only if its hunk is all of one.
+        is_new = part.is_created_by_date and [hunk.start for hunk in part.hunks] == [0]
+        if only_adds and (is_new or not self._exists(name)):
             part.old_path = None
         elif part.is_deleted_by_date:
             part.new_path = None
@@ -128,7 +165,9 @@ class _Patcher:
                 self._emptied.add(parent(real))
             if part.new_path is not None:
                 return editor.take(real)
-            if part.hunks and not _is_empty(apply_patch(editor.read(real), part, self._encoding).data):
+            if part.changes_content and not _is_empty(
+                apply_patch(editor.read(real), part, self._encoding).data
+            ):
                 raise NoMatchError("the patch deletes it, but it holds more than the patch shows.", path=real)
             discard(editor, real)
         return None
@@ -162,11 +201,11 @@ class _Patcher:
     def _change_file(self, part: FilePatch) -> None:
         """Apply a part's hunks and mode to the file that is at its new name."""
         editor = self._editor
-        operation = Operation.WRITE_FILE if part.hunks else None
-        follow = bool(part.hunks) and part.mode != _GIT_SYMLINK_MODE
+        operation = Operation.WRITE_FILE if part.changes_content else None
+        follow = part.changes_content and part.mode != _GIT_SYMLINK_MODE
         with editor.at(self._path(part.new_path or ""), operation, follow=follow) as real:
             entry = editor.saved_entry(real)
-            if part.hunks:
+            if part.changes_content:
                 self._apply_hunks(real, part, is_link=entry.kind is Kind.SYMLINK)
             self._set_executable(real, part)
             if editor.existing(real).mode != entry.mode:
@@ -181,9 +220,14 @@ class _Patcher:
         else:
             editor.write(path, patched.data)
         if not patched.is_exact:
-            editor.notes.append(Note(path, NoteKind.INEXACT_MATCH))
+            self._note_inexact_match(path)
         if patched.guessed_encoding is not None:
             editor.notes.append(Note(path, NoteKind.GUESSED_ENCODING, patched.guessed_encoding))
+
+    def _note_inexact_match(self, path: str) -> None:
+        note = Note(path, NoteKind.INEXACT_MATCH)
+        if note not in self._editor.notes[-2:]:
+            self._editor.notes.append(note)
 
     def _set_executable(self, path: str, part: FilePatch) -> None:
         """Apply a git mode, which says only whether a file is executable. Whoever may read it may run it."""

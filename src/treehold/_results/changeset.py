@@ -71,17 +71,23 @@ class ChangeSet:
         """How many files, directories and lines changed."""
         return Statistics(**vars(summarize(self._changes)), _changes=self._changes)
 
-    def patch(self) -> str:
+    def patch(self, *, binary: bool = False) -> str:
         """Return a patch that `git apply` accepts, once it is encoded with `("utf-8", "surrogateescape")`.
 
-        Binary and oversize changes are not in it. They are named in lines at the top.
+        Args:
+            binary: Include binary files and those over `max_text_bytes`, in git's binary format. Otherwise they
+                are only named, in lines at the top.
         """
         notices = []
         sections = []
         for change in self._changes:
             rendered = change._render(exact=True)
             sections.append(rendered.text)
-            if rendered.omission in (Omission.BINARY, Omission.TOO_LARGE):
+            if rendered.omission not in (Omission.BINARY, Omission.TOO_LARGE):
+                continue
+            if binary:
+                sections.append(change._render_binary())
+            else:
                 adjective = "Binary" if rendered.omission is Omission.BINARY else "Large"
                 old = quote_name(f"a/{change.moved_from or change.path}") if change._before else "/dev/null"
                 new = quote_name(f"b/{change.path}") if change._after else "/dev/null"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from treehold._errors import CorruptStoreError, UnavailableError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry, Kind, same_content
-from treehold._results.git_format import git_section
+from treehold._results.git_format import binary_section, git_section
 from treehold._text.diff import blob_id, unified_diff
 from treehold._text.encoding import decode, is_text
 
@@ -183,6 +183,12 @@ class FileChange:
                 blob_ids = f"{blob_id(old_data)[:_BLOB_ID_LENGTH]}..{blob_id(new_data)[:_BLOB_ID_LENGTH]}"
         text = git_section(self._old_path, self.path, old, new, hunks.text, blob_ids)
         return _Rendered(text, lines_added=hunks.added, lines_removed=hunks.removed)
+
+    def _render_binary(self) -> str:
+        """Return the change in git's binary format. `_render` must have found that it may be shown."""
+        old = _unless_directory(self._before)
+        new = _unless_directory(self._after)
+        return binary_section(self._old_path, self.path, old, new, self._read(old), self._read(new))
 
     def _read(self, entry: Entry | None) -> bytes:
         try:

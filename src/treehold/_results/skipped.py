@@ -92,7 +92,7 @@ class NoteKind(StrEnum):
     """What a `Note` is about."""
 
     INEXACT_MATCH = "inexact_match"
-    """The text was found only by forgiving indentation, trailing whitespace or, in a patch, punctuation."""
+    """The text was found only by forgiving whitespace or, in a patch, punctuation or a wrong line number."""
     SHORT_HUNK = "short_hunk"
     """The patch ended before the lines that its last hunk announced, so it may have been cut off."""
     GUESSED_ENCODING = "guessed_encoding"

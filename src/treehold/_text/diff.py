@@ -236,8 +236,8 @@ def _quote_byte(byte: int) -> str:
     return chr(byte) if ord(" ") <= byte <= ord("~") else f"\\{byte:03o}"
 
 
-def blob_id(data: bytes) -> str:
+def blob_id(data: bytes, algorithm: str = "sha1") -> str:
     """Return git's id for a file with this content."""
     import hashlib
 
-    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+    return hashlib.new(algorithm, b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()

@@ -22,7 +22,8 @@ _MAX_PATCH_BYTES = 256 << 20
 def command(session: Session, file: io.BufferedReader, author: str | None, dry_run: bool) -> None:
     """Apply a patch from FILE or stdin, all or nothing.
 
-    It may be a unified diff, a git diff or a `*** Begin Patch` envelope. Its paths start at the root.
+    It may be a unified diff, a git diff, a series from `git format-patch` or a `*** Begin Patch` envelope.
+    Its paths start at the root.
     """
     data = file.read(_MAX_PATCH_BYTES)
     if not data.strip():

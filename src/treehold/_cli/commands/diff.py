@@ -12,6 +12,7 @@ from treehold._cli.session import CommandWithPaths, Session, session_command
 @click.argument("new", metavar="[TO]]", required=False)
 @click.option("--step", metavar="STEP", help="Show what this step changed.")
 @click.option("--stat", is_flag=True, help="Count lines instead of showing them.")
+@click.option("--binary", is_flag=True, help="Include binary and large files, in git's binary format.")
 @click.option(
     "--max-text-bytes",
     type=COUNT,
@@ -26,6 +27,7 @@ def command(
     new: str | None,
     step: str | None,
     stat: bool,
+    binary: bool,
     max_text_bytes: int,
     paths: tuple[str, ...],
 ) -> None:
@@ -44,4 +46,4 @@ def command(
         changes = workspace.diff(step=step, paths=session.paths(paths), max_text_bytes=max_text_bytes)
     else:
         changes = workspace.diff(old, new, paths=session.paths(paths), max_text_bytes=max_text_bytes)
-    diffs.show(changes, as_json=session.json, stat=stat)
+    diffs.show(changes, as_json=session.json, stat=stat, binary=binary)

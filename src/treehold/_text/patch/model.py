@@ -1,6 +1,7 @@
 """A parsed patch, whatever its format."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from treehold._errors import InvalidArgumentError
 
@@ -14,11 +15,13 @@ class PatchHunk:
     start: int | None = None
     """How many lines the patch says come before it."""
     anchors: list[str] = field(default_factory=list)
-    """Text from an envelope's `@@` lines. The hunk comes after lines that hold these, in this order."""
+    """Text from an envelope's `@@` lines. Each names a block within the one before, and the hunk is in the last."""
     is_at_end: bool = False
     """Whether an envelope says that the hunk reaches the end of the file."""
     is_truncated: bool = False
     """Whether the patch ends in the middle of this hunk's changes, with fewer lines than it announced."""
+    has_right_counts: bool = False
+    """Whether its range gives the numbers of lines that it has."""
 
     @property
     def old(self) -> list[str]:
@@ -29,6 +32,16 @@ class PatchHunk:
     def new(self) -> list[str]:
         """The lines that the hunk leaves in their place."""
         return [line for tag, line in self.lines if tag != "-"]
+
+
+class BinaryHunk(NamedTuple):
+    """The data of a git binary patch."""
+
+    is_delta: bool
+    """Whether it is a delta against the old content, rather than the new content itself."""
+    size: int
+    """Its size once it is inflated."""
+    deflated: bytes
 
 
 @dataclass
@@ -48,10 +61,31 @@ class FilePatch:
     """Whether the file at `old_path` stays."""
     is_binary: bool = False
     """Whether the patch says only that the file differs, and not how."""
+    binary_hunk: BinaryHunk | None = None
+    """How the content changes, if git's binary format is used in place of `hunks`."""
+    old_blob: str = ""
+    """The start of git's id for the file that the patch was made from."""
     new_blob: str = ""
     """The start of git's id for the result."""
     is_deleted_by_date: bool = False
     """Whether it is deleted though `new_path` is set. `diff -N` shows that by dating it at the epoch."""
+    is_created_by_date: bool = False
+    """Whether it is new though `old_path` is set, which `diff -N` shows in the same way."""
+    is_dated: bool = False
+    """Whether its names are followed by dates, as `diff -u` writes them."""
+    may_have_prefix: bool = False
+    """Whether its paths may still start with a directory, such as `old/`, that is not part of them."""
+    prefixes: tuple[str, ...] = ()
+    """The prefixes that have been removed from the paths of a git diff."""
+    has_indented_marker: bool = False
+    """Whether an envelope's marker for it was recognized only by forgiving blanks before it."""
+    commit: int = 0
+    """In a series of commits, which one it belongs to."""
+
+    @property
+    def changes_content(self) -> bool:
+        """Whether it has hunks of either kind."""
+        return bool(self.hunks) or self.binary_hunk is not None
 
 
 def syntax_error(index: int, problem: str) -> InvalidArgumentError:

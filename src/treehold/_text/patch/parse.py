@@ -4,16 +4,24 @@ Models miscount lines and put prose around a patch, and both are forgiven. Anyth
 the parser drop a change in silence is refused.
 """
 
-import os
 import re
 
 from treehold._errors import InvalidArgumentError, LimitError
+from treehold._text.patch.binary import BINARY_MARKER, decode_line
 from treehold._text.patch.envelope import BEGIN, parse_envelope
-from treehold._text.patch.model import FilePatch, PatchHunk, syntax_error
+from treehold._text.patch.model import BinaryHunk, FilePatch, PatchHunk, syntax_error
+from treehold._text.patch.names import (
+    Names,
+    diff_line_names,
+    differing_prefixes,
+    is_dated,
+    is_dated_at_epoch,
+    parse_name,
+    split_prefix,
+    without_prefixes,
+)
 
 MAX_PATCH = 64 << 20
-_MAX_DATED_NAME = 20_000
-"""The search for a date takes quadratic time, so a longer name is taken as it is."""
 _MAX_TRAILING_LINES = 100
 _MAX_SHOWN_MODE = 20
 _SYMLINK_MODE = "120000"
@@ -24,23 +32,21 @@ _RANGE = re.compile(
     r"@@ -(?P<start>\d{1,12})(?:,(?P<old_count>\d{1,12}))? \+\d{1,12}(?:,(?P<new_count>\d{1,12}))? @@"
 )
 _GIT_HEADER = re.compile(
-    r"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|(?:dis)?similarity index|index) (.*)"
+    r"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|rename (?:old|new)"
+    r"|(?:dis)?similarity index|index) (.*)"
 )
 _BINARY_NOTE = re.compile(r"(?:Binary|Large) files (.{1,4096}?) and (.{1,4096}) differ")
 _CHANGED_LINE = re.compile(r"\+|-(?! \S|-+\s*$)")
 """An added or removed line, but not a list item or a rule in Markdown."""
-_QUOTED_NAME = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)", re.S)
-_ESCAPED_BYTES = dict(zip(b"abtnvfr", b"\a\b\t\n\v\f\r", strict=True))
-_TRAILING_DATE = re.compile(r"\s+(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[.\d]*( [-+]\d{4})?\s*)?$")
-_EPOCH = re.compile(r"\t(1970-01-01|1969-12-31) \d\d:\d\d:00")
+_BINARY_HUNK = re.compile(r"(literal|delta) (\d{1,15})")
+_BLOB_IDS = re.compile(r"([0-9a-f]+)\.\.([0-9a-f]+)")
+_COMMIT_START = re.compile(r"From \S+ +\w{3} \w{3} [ \d]?\d \d\d:\d\d:\d\d \d{4}|commit [0-9a-f]{40}")
+"""The first line of a mail, as from `git format-patch`, or of a commit in `git log`."""
+_TRANSFER_HEADERS = (("rename from", "rename to"), ("rename old", "rename new"), ("copy from", "copy to"))
 _ENVELOPE_STARTS = (BEGIN, "*** Update File:", "*** Add File:", "*** Delete File:")
 
 _NO_TAG = "inside a hunk, a line must start with a space, '-' or '+'."
 _NO_RANGE = "a hunk must start with a line such as '@@ -1,3 +1,4 @@'."
-
-_Names = tuple[str | None, str | None]
-"""A file's old and new paths. None means that it does not exist on that side, or is not known."""
 
 
 def parse_patch(text: str) -> list[FilePatch]:
@@ -53,9 +59,8 @@ def parse_patch(text: str) -> list[FilePatch]:
     if len(text) > MAX_PATCH:
         raise LimitError(f"the patch is over {MAX_PATCH >> 20} MiB.", hint="Split it.")
     lines = text.removeprefix("\ufeff").removesuffix("\n").split("\n")
-    headers = (index for index, line in enumerate(lines) if line.startswith((BEGIN, "diff --git ", "--- ")))
-    first_header = next(headers, 0)
-    if lines[first_header].startswith(BEGIN):
+    first_header = next((index for index, line in enumerate(lines) if _is_header(line)), 0)
+    if lines[first_header].lstrip().startswith(BEGIN):
         patches = parse_envelope(lines, first_header)
     else:
         # A header never ends in CR, unless the whole patch has been saved with CRLF.
@@ -70,19 +75,32 @@ def parse_patch(text: str) -> list[FilePatch]:
     return patches
 
 
+def _is_header(line: str) -> bool:
+    """Return whether a line shows which format a patch is in."""
+    is_diff = line.startswith(("diff --git ", "--- ")) or _COMMIT_START.match(line) is not None
+    return is_diff or line.lstrip().startswith(BEGIN)
+
+
 class _Parser:
     """A cursor in the lines of a diff. Each `_read` method moves it past what that method parses."""
 
     def __init__(self, lines: list[str]) -> None:
         self._lines = lines
         self._cursor = 0
+        self._commit = 0
+        """How many commits of a series have begun."""
 
     def parse(self) -> list[FilePatch]:
         """Return the changes to each file, and pass over any prose around them."""
         patches = []
         while self._cursor < len(self._lines):
             line = self._lines[self._cursor]
-            if line.startswith("diff --git "):
+            if _COMMIT_START.match(line):
+                self._commit += 1
+                self._skip_message()
+            elif self._commit and self._is_signature(self._cursor):
+                self._skip_message()
+            elif line.startswith("diff --git "):
                 patches.append(self._read_git_diff())
             elif self._has_names_at(self._cursor):
                 patches.append(self._read_unified_diff())
@@ -97,22 +115,46 @@ class _Parser:
                 )
             else:
                 if note := _BINARY_NOTE.fullmatch(line):
-                    old, new = _without_prefixes(_parse_name(note[1]), _parse_name(note[2]))
-                    patches.append(FilePatch(old, new, is_binary=True))
+                    old, new = without_prefixes((parse_name(note[1]), parse_name(note[2])))
+                    patches.append(FilePatch(old, new, is_binary=True, commit=self._commit))
                 self._cursor += 1
         return patches
+
+    def _skip_message(self) -> None:
+        """Move past a commit's message or a mail's signature, whose lines may look like parts of a diff."""
+        self._cursor += 1
+        while self._cursor < len(self._lines):
+            line = self._lines[self._cursor]
+            if self._starts_file(self._cursor) or _COMMIT_START.match(line) or _BINARY_NOTE.fullmatch(line):
+                return
+            self._cursor += 1
+
+    def _starts_file(self, index: int) -> bool:
+        following = self._line(index + 1)
+        if self._line(index).startswith("diff --git "):
+            return _GIT_HEADER.fullmatch(following) is not None or self._has_names_at(index + 1)
+        return self._has_names_at(index) and self._line(index + 2).startswith("@@")
 
     # Files
 
     def _read_unified_diff(self) -> FilePatch:
         start = self._cursor
-        old, new = _without_prefixes(*self._read_names())
+        stated = self._read_names()
+        old, new = without_prefixes(stated)
         hunks = self._read_hunks()
         if not hunks and old is not None and new is not None:
             raise syntax_error(start + 2, _NO_RANGE)
         is_emptied = not any(hunk.new for hunk in hunks)
-        is_dated_at_epoch = _EPOCH.search(self._lines[start + 1]) is not None
-        return FilePatch(old, new, hunks, is_deleted_by_date=is_emptied and is_dated_at_epoch)
+        return FilePatch(
+            old,
+            new,
+            hunks,
+            is_deleted_by_date=is_emptied and is_dated_at_epoch(self._lines[start + 1]),
+            is_created_by_date=is_dated_at_epoch(self._lines[start]),
+            is_dated=is_dated(self._lines[start]) and is_dated(self._lines[start + 1]),
+            may_have_prefix=(old, new) == stated,
+            commit=self._commit,
+        )
 
     def _read_git_diff(self) -> FilePatch:
         start = self._cursor
@@ -122,52 +164,94 @@ class _Parser:
             headers[header[1]] = header[2]
             self._cursor += 1
 
-        old, new = self._read_git_names(self._lines[start], headers)
-        if old is None and new is None:
+        patch = self._read_git_names(start, headers)
+        if patch.old_path is None and patch.new_path is None:
             raise syntax_error(start, "the file's name cannot be made out.")
         blob_ids, _, unchanged_mode = headers.get("index", "").partition(" ")
-        mode = _git_mode(headers, unchanged_mode, start)
-        if self._line(self._cursor).startswith(("GIT binary patch", "Binary files ")):
-            raise syntax_error(self._cursor, "binary changes cannot be applied. Write that file as bytes.")
-        return FilePatch(
-            old,
-            new,
-            self._read_hunks(),
-            style="git",
-            mode=mode,
-            is_copy="copy from" in headers,
-            new_blob=blob_ids.partition("..")[2],
-        )
+        stated_ids = _BLOB_IDS.fullmatch(blob_ids)
+        if stated_ids:
+            patch.old_blob, patch.new_blob = stated_ids.groups()
+        patch.mode = _git_mode(headers, unchanged_mode, start)
+        patch.is_copy = "copy from" in headers
+        if self._line(self._cursor).startswith(("Binary files ", "Files ")):
+            raise syntax_error(
+                self._cursor, "it has no data for a binary file. Make it with `diff --binary`."
+            )
+        if self._line(self._cursor) != BINARY_MARKER:
+            patch.hunks = self._read_hunks()
+        elif stated_ids:
+            patch.binary_hunk = self._read_binary_hunks()
+        else:
+            raise syntax_error(self._cursor, "a binary patch needs its 'index' line.")
+        if (
+            patch.old_path
+            and patch.new_path
+            and patch.old_blob != patch.new_blob
+            and not patch.changes_content
+        ):
+            raise syntax_error(start, "its 'index' line says that the content changes, but no hunk follows.")
+        return patch
 
-    def _read_git_names(self, diff_line: str, headers: dict[str, str]) -> _Names:
-        """Return a file's paths from the best of the three sources that a git diff has for them."""
-        old, new = _without_prefixes(*_diff_line_names(diff_line))
-        if self._has_names_at(self._cursor):
-            stated_old, stated_new = _without_prefixes(*self._read_names())
-            # Where the `diff --git` line names one file twice, it wins over a slip in these two lines.
-            is_plain_change = old is not None and old == new and stated_old and stated_new
-            if not is_plain_change:
-                old, new = stated_old, stated_new
-        for kind in ("rename", "copy"):
-            if f"{kind} from" in headers and f"{kind} to" in headers:
-                old = _parse_name(headers[f"{kind} from"])
-                new = _parse_name(headers[f"{kind} to"])
-        if "new file mode" in headers:
-            old = None
-        if "deleted file mode" in headers:
-            new = None
-        return old, new
+    def _read_git_names(self, start: int, headers: dict[str, str]) -> FilePatch:
+        """Return a patch that has only its paths, from the best of the three sources that a git diff has."""
+        patch = FilePatch(None, None, style="git", commit=self._commit)
+        in_diff_line = diff_line_names(self._lines[start])
+        stated = self._read_names() if self._has_names_at(self._cursor) else in_diff_line
+        transfers = [pair for pair in _TRANSFER_HEADERS if headers.keys() >= set(pair)]
+        if transfers:
+            old, new = (parse_name(headers[header]) for header in transfers[-1])
+        elif in_diff_line == (None, None):
+            old, new = without_prefixes(stated, differing_prefixes(*stated) or ("a/", "b/"))
+        else:
+            prefixes = differing_prefixes(*in_diff_line)
+            patch.prefixes = prefixes or ()
+            patch.may_have_prefix = prefixes is None
+            old, new = without_prefixes(in_diff_line, prefixes or ("", ""))
+            # The `diff --git` line wins over a slip in the two lines that follow, unless it would create or
+            # delete a file that they do not name.
+            if None in stated:
+                (name,) = filter(None, stated)
+                if not {name, split_prefix(name)[1]} & {old, new}:
+                    raise syntax_error(start, f"it names another file than {name[:200]!r}, which follows.")
+                old = stated[0] and old
+                new = stated[1] and new
+        patch.old_path = None if "new file mode" in headers else old
+        patch.new_path = None if "deleted file mode" in headers else new
+        return patch
 
-    def _read_names(self) -> _Names:
+    def _read_names(self) -> Names:
         """Read the `---` and `+++` lines."""
-        old = _parse_name(self._lines[self._cursor].removeprefix("--- "), may_be_dated=True)
-        new = _parse_name(self._lines[self._cursor + 1].removeprefix("+++ "), may_be_dated=True)
+        old = parse_name(self._lines[self._cursor].removeprefix("--- "), may_be_dated=True)
+        new = parse_name(self._lines[self._cursor + 1].removeprefix("+++ "), may_be_dated=True)
         if old is None and new is None:
             raise syntax_error(self._cursor + 1, "both names are /dev/null.")
         self._cursor += 2
         return old, new
 
     # Hunks
+
+    def _read_binary_hunks(self) -> BinaryHunk:
+        """Read the data that makes the change, and pass over any that would reverse it."""
+        self._cursor += 1
+        forward = self._read_binary_hunk()
+        if _BINARY_HUNK.fullmatch(self._line(self._cursor)):
+            self._read_binary_hunk()
+        return forward
+
+    def _read_binary_hunk(self) -> BinaryHunk:
+        header = _BINARY_HUNK.fullmatch(self._line(self._cursor))
+        if header is None:
+            raise syntax_error(self._cursor, "binary data must start with 'literal SIZE' or 'delta SIZE'.")
+        self._cursor += 1
+        deflated = bytearray()
+        while self._cursor < len(self._lines) and self._lines[self._cursor]:
+            try:
+                deflated += decode_line(self._lines[self._cursor])
+            except ValueError:
+                raise syntax_error(self._cursor, "this binary data is damaged.") from None
+            self._cursor += 1
+        self._skip_blank_lines()
+        return BinaryHunk(header[1] == "delta", int(header[2]), bytes(deflated))
 
     def _read_hunks(self) -> list[PatchHunk]:
         hunks = []
@@ -193,6 +277,7 @@ class _Parser:
             # A range gives its first line, counting from 1, but an empty one gives the line before it.
             start = int(stated["start"])
             hunk.start = start if stated["old_count"] == "0" else max(start - 1, 0)
+        hunk.has_right_counts = end is not None
         if end is None:
             end = self._apparent_end(self._cursor)
 
@@ -268,14 +353,18 @@ class _Parser:
         return self._line(index).startswith("--- ") and self._line(index + 1).startswith("+++ ")
 
     def _is_boundary(self, index: int) -> bool:
-        """Return whether a line starts another hunk, another file, or the signature of `git format-patch`."""
+        """Return whether a line starts another hunk, file or commit, or the signature of a mail."""
         line = self._line(index)
-        is_signature = line == "-- " and self._line(index + 1)[:1].isdigit()
         return (
             line.startswith(("@@", "diff "))
-            or is_signature
-            or (self._has_names_at(index) and self._line(index + 2).startswith("@@"))
+            or self._is_signature(index)
+            or self._starts_file(index)
+            or _COMMIT_START.match(line) is not None
         )
+
+    def _is_signature(self, index: int) -> bool:
+        """Return whether a line starts a signature. Outside a mail, git's version must follow to show that."""
+        return self._line(index) == "-- " and (self._commit > 0 or self._line(index + 1)[:1].isdigit())
 
 
 def _tagged_lines(lines: list[str]) -> list[tuple[str, str]]:
@@ -302,51 +391,3 @@ def _git_mode(headers: dict[str, str], unchanged_mode: str, index: int) -> int |
     if not re.fullmatch(f"100[0-7]{{3}}|{_SYMLINK_MODE}", mode.strip()):
         raise syntax_error(index, f"the mode {mode[:_MAX_SHOWN_MODE]!r} is not that of a file or a symlink.")
     return int(mode, 8)
-
-
-def _parse_name(text: str, *, may_be_dated: bool = False) -> str | None:
-    """Return the path that a header gives, without its quotes or its date. Return None for /dev/null."""
-    if quoted := _QUOTED_NAME.match(text):
-        return os.fsdecode(_ESCAPE.sub(_unescape, quoted[1].encode("utf-8", "surrogatepass")))
-    if "\t" in text:
-        name = text.partition("\t")[0]
-    elif may_be_dated and len(text) < _MAX_DATED_NAME:
-        name = _TRAILING_DATE.sub("", text)
-    else:
-        name = text
-    return None if name == "/dev/null" else name
-
-
-def _unescape(match: re.Match[bytes]) -> bytes:
-    """Return the byte that a C escape stands for: three octal digits, or one character."""
-    escaped = match[1]
-    if len(escaped) > 1:
-        return bytes([int(escaped, 8)])
-    return bytes([_ESCAPED_BYTES.get(escaped[0], escaped[0])])
-
-
-def _diff_line_names(line: str) -> _Names:
-    """Return the paths in a `diff --git` line.
-
-    Paths can hold spaces, so the line can be split only if the first is quoted or both are the same.
-    Otherwise they are None, and other headers give them.
-    """
-    names = line.removeprefix("diff --git ")
-    if quoted := _QUOTED_NAME.match(names):
-        return _parse_name(names), _parse_name(names[quoted.end() + 1 :])
-    middle = len(names) // 2
-    old = names[:middle]
-    new = names[middle + 1 :]
-    if old[len("a/") :] == new[len("b/") :]:
-        return old, new
-    return None, None
-
-
-def _without_prefixes(old: str | None, new: str | None) -> _Names:
-    """Remove git's `a/` and `b/`, unless a path that is given lacks its prefix."""
-    if (old and not old.startswith("a/")) or (new and not new.startswith("b/")):
-        return old, new
-    return (
-        None if old is None else old.removeprefix("a/"),
-        None if new is None else new.removeprefix("b/"),
-    )
