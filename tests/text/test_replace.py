@@ -227,3 +227,35 @@ def test_whatever_is_read_can_be_written_back_and_replaced(data, draw):
         assert not ws.replace("f", old, old, all=True)
         ws.append_text("f", "z")
         assert ws.read_bytes("f").startswith(data)
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "expected"),
+    [
+        ("        n = 0\n", "    n = 0", "    n = 0\n    k = 0", "        n = 0\n        k = 0\n"),
+        ("        n = 0\n", "    n = 0", "    if x:\n        n = 0", "        if x:\n            n = 0\n"),
+        ("\t\tn = 0\n", "\tn = 0", "\tk = 0\n\tn = 0", "\t\tk = 0\n\t\tn = 0\n"),
+        ("        n = 0\n    k\n", "    n = 0\n", "", "    k\n"),
+        ("  n\n    n\n", "  n", "  n\n  k", "  n\n  k\n    n\n    k\n"),
+    ],
+)
+def test_a_match_that_begins_inside_indentation_is_reindented(ws, text, old, new, expected):
+    ws.write_text("f", text)
+    result = ws.replace("f", old, new, all=text.count(old) > 1)
+    assert ws.read_text("f") == expected
+    assert [note.kind for note in result.notes] == ["inexact_match"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "exact"),
+    [
+        ("    n = 0", "    n = 1", False),
+        ("n = 0", "n = 0\n        k = 0", False),
+        (" 0", " 0\n k", False),
+        ("    n = 0", "    n = 0\n    k = 0", True),
+    ],
+)
+def test_other_exact_matches_are_replaced_as_given(ws, old, new, exact):
+    ws.write_text("f", "        n = 0\n")
+    assert ws.replace("f", old, new, exact=exact).notes == ()
+    assert ws.read_text("f") == "        n = 0\n".replace(old, new)

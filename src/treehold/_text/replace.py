@@ -1,5 +1,6 @@
 """Finding the text to replace: exactly, or else forgiving only indentation and trailing whitespace."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ def find_replacement(document: Document, old: str, new: str, *, all: bool, exact
         old: The text to replace.
         new: What to put in its place.
         all: Replace every exact match. Otherwise there must be just one.
-        exact: Do not fall back on a match that differs in the blanks at the ends of lines.
+        exact: Do not fall back on a match that differs in the blanks at the ends of lines, and never re-indent.
 
     Raises:
         NoMatchError: The text is not there.
@@ -46,7 +47,9 @@ def find_replacement(document: Document, old: str, new: str, *, all: bool, exact
     if len(starts) > 1 and not all:
         raise ambiguous_error(document, starts, "Add surrounding lines to pick one, or pass all=True.")
     if starts:
-        return Replacement([Splice(start, start + len(old), new) for start in starts], is_exact=True)
+        splices = [Splice(start, start + len(old), new) for start in starts]
+        fitted = splices if exact else _fit_to_indentation(document.text, old, splices)
+        return Replacement(fitted, is_exact=fitted == splices)
     if exact or not old.strip():
         raise no_match_error(document, old, new)
     return Replacement([_loose_splice(document, old, new)], is_exact=False)
@@ -104,6 +107,32 @@ def _as_in_document(document: Document, old: str, new: str) -> tuple[str, str]:
         old = old[1:]
         new = new.removeprefix("\ufeff")
     return old, new
+
+
+def _fit_to_indentation(text: str, old: str, splices: list[Splice]) -> list[Splice]:
+    """Re-indent the new text of each match that begins inside a line's indentation.
+
+    Its writer took the line to be less deep than it is, so the lines that it adds would be too.
+    """
+    new = splices[0].new
+    first_line, _, _ = old.partition("\n")
+    if not indent_of(first_line) or not first_line.strip(BLANKS) or "\n" not in old + new:
+        return splices
+    reindented = functools.cache(lambda extra: reindent(text, old, extra + old, new, is_at_line_start=True))
+    fitted = []
+    previous_end = 0
+    for splice in splices:
+        line_start = splice.start
+        while line_start > previous_end and text[line_start - 1] in BLANKS:
+            line_start -= 1
+        extra = text[line_start : splice.start]
+        is_inside_indentation = bool(extra) and text[line_start - 1 : line_start] in ("", "\n")
+        if is_inside_indentation and reindented(extra) != extra + new:
+            fitted.append(Splice(line_start, splice.end, reindented(extra)))
+        else:
+            fitted.append(splice)
+        previous_end = splice.end
+    return fitted
 
 
 def _loose_splice(document: Document, old: str, new: str) -> Splice:
