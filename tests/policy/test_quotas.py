@@ -139,3 +139,20 @@ def test_the_totals_are_those_of_the_disk(root, seed):
             assert (
                 fits(ws.acting(limits=Limits(size + room[0], count + room[1])), write("new", 1)) == expected
             )
+
+
+def test_the_limit_for_a_write_is_on_the_data_written(root):
+    make(root, {"f": b"12345678", "g": b"a\n" + b"middle\n" * 9 + b"z\n"})
+    with Workspace.open(root, limits=Limits(max_write_bytes=10)) as ws:
+        assert fits(ws, Edit.append_text("f", "abc"))
+        assert fits(ws, Edit.append_bytes("f", b"x" * 10))
+        assert not fits(ws, Edit.append_bytes("f", b"x" * 11))
+        assert not fits(ws, Edit.write_bytes("f", ws.read_bytes("f") + b"x"))
+        assert not fits(ws, Edit.write_text("f", ws.read_text("f") + "x"))
+        assert not fits(ws, Edit.replace("f", "12345678", "y" * 11))
+        assert fits(ws, Edit.insert("g", 0, "top\n"), Edit.replace("g", "z", "end"))
+        assert fits(ws, Edit.move("g", "moved"), Edit.append_text("moved", "more\n"))
+        with ws.begin() as tx:
+            tx.append_text("f", "draft")
+            tx.commit()
+    assert contents(root)["f"] == b"12345678abc" + b"x" * 10 + b"draft"

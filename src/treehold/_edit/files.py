@@ -34,6 +34,7 @@ def write_bytes(editor: Editor, spec: specs.WriteBytes) -> None:
     """Replace a file's bytes, or make the file."""
     with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
         editor.write(real, spec.data)
+        editor.tree.rewritten.add(real)
 
 
 def append_bytes(editor: Editor, spec: specs.AppendBytes) -> None:

@@ -26,6 +26,7 @@ def write_text(editor: Editor, spec: specs.WriteText) -> None:
             editor.write(real, document.converted(spec.text, spec.encoding))
         else:
             write_document(editor, real, document, document.rewritten(spec.text))
+        editor.tree.rewritten.add(real)
 
 
 def append_text(editor: Editor, spec: specs.AppendText) -> None:

@@ -34,6 +34,7 @@ class MutableTree:
     Attributes:
         source: The files as they are before the changes.
         trees: Where new content and new directories are built.
+        rewritten: The files that were given whole new content, rather than edited.
     """
 
     def __init__(self, source: DiskCache) -> None:
@@ -42,6 +43,7 @@ class MutableTree:
         root = source.entry(ROOT)
         assert root is not None
         self.root = Node(root, ROOT)
+        self.rewritten: set[str] = set()
         self._rollback: list[Callable[[], object]] = []
 
     @contextlib.contextmanager

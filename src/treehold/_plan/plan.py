@@ -43,6 +43,8 @@ class Plan:
     """Ignored directories whose modes change. The deltas show them as saved, but their children are unknown."""
     notes: list[Note] = field(default_factory=list)
     """Side effects that the caller should be told about."""
+    rewritten: set[str] = field(default_factory=set)
+    """The files that were given whole new content, rather than edited."""
 
 
 def make_plan(tree: MutableTree) -> Plan:
@@ -95,7 +97,7 @@ class _Planner:
         self._tree = tree
         self._mount_points = mount_points
         self._source = tree.source
-        self._plan = Plan(tree.source, moves=list(_find_moves(tree.root)))
+        self._plan = Plan(tree.source, moves=list(_find_moves(tree.root)), rewritten=tree.rewritten)
         self._relocation = Relocation(self._plan.moves)
         self._before: dict[str, Entry] = {}
         self._after: dict[str, Entry] = {}

@@ -4,12 +4,13 @@ Totals come from stored trees. A tree's id stands for its content, so each tree 
 a check costs as much as the directories that have changed.
 """
 
+import bisect
 import contextlib
 import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 from treehold._disk.symlinks import resolve_links
 from treehold._errors import InvalidArgumentError, QuotaError, TreeholdError
@@ -19,8 +20,12 @@ from treehold._paths.names import ROOT, collapse, is_within
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan
 from treehold._snapshot.ignored_sizes import SizedTree, is_excluded_directory
+from treehold._text.diff import diff_lines
+from treehold._text.lines import split_lines
 
 _CACHED_TOTALS = 500_000
+_MAX_COMPARED_SIZE = 256 << 20
+"""A larger file can only be appended to, so it is compared a chunk at a time."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Limits:
     max_entries: int | None = None
     """The most files, directories and symlinks that there may be."""
     max_write_bytes: int | None = None
-    """The largest size of any one file that is written."""
+    """The most data that a change may write to one file. An append or an edit counts only its new bytes."""
     path: str = ROOT
     """The directory. If it is a symlink, the limits apply beneath its target too."""
 
@@ -115,7 +120,7 @@ class Quota:
         for limits in self._resolved_limits(plan):
             inside = [delta for delta in plan.deltas if is_within(delta.path, limits.path)]
             if limits.max_write_bytes is not None:
-                _check_writes(limits.max_write_bytes, plan.deltas, inside)
+                _check_writes(limits.max_write_bytes, plan, inside)
             if not inside or (limits.max_total_bytes is None and limits.max_entries is None):
                 continue
             old_usage = self._usage(trees, before, limits.path)
@@ -222,18 +227,64 @@ def _check_totals(limits: Limits, old: _Usage, new: _Usage, inside: Sequence[Del
             )
 
 
-def _check_writes(limit: int, deltas: Sequence[Delta], inside: Sequence[Delta]) -> None:
-    """Check the size of each file that is written.
+def _check_writes(limit: int, plan: Plan, inside: Sequence[Delta]) -> None:
+    """Check how much is written to each file.
 
     A file that is only moved is not written, and one that is over the limit already may shrink.
     """
-    removed = Counter(before.id for _, before, after in deltas if before and not after)
+    removed = Counter(before.id for _, before, after in plan.deltas if before and not after)
     for path, before, after in inside:
         size = _file_size(after)
         if not after or not after.id or size <= max(limit, _file_size(before)):
             continue
-        if not removed[after.id]:
+        if removed[after.id]:
+            removed[after.id] -= 1  # The same content left another path, so this is a move.
+            continue
+        original = None if path in plan.rewritten else before or _moved_from(plan, path)
+        if original is not None and original.kind is Kind.FILE and original.id:
+            growth = size - original.size
+            size = growth if growth > limit else _count_new_bytes(plan, original, after, limit)
+        if size > limit:
             raise QuotaError(
-                f"it would be {size:,} bytes, and the limit for a write is {limit:,}.", path=path
+                f"{size:,} bytes would be written, and the limit for a write is {limit:,}.", path=path
             )
-        removed[after.id] -= 1  # The same content left another path, so this is a move.
+
+
+def _moved_from(plan: Plan, path: str) -> Entry | None:
+    """Return the entry that a plan renames to a path, as it was."""
+    sources = {source for source, destination in plan.moves if destination == path}
+    return next((delta.before for delta in plan.deltas if delta.path in sources), None)
+
+
+def _count_new_bytes(plan: Plan, before: Entry, after: Entry, limit: int) -> int:
+    """Return how many of a file's bytes are new. The count stops being refined once it is within the limit."""
+    objects = plan.source.trees.objects
+    if after.size > _MAX_COMPARED_SIZE:
+        chunks = zip(objects.chunks(before.id), objects.chunks(after.id), strict=False)
+        return after.size - sum(_shared_start(old, new) for old, new in chunks)
+    old, new = _without_shared_ends(objects.read(before.id), objects.read(after.id))
+    if len(new) <= limit:
+        return len(new)
+    old_lines = split_lines(old.decode("latin-1"))
+    new_lines = split_lines(new.decode("latin-1"))
+    count = 0
+    for hunk in diff_lines(old_lines, new_lines):
+        removed = old_lines[hunk.old_start : hunk.old_end]
+        added = new_lines[hunk.new_start : hunk.new_end]
+        if len(removed) != len(added):
+            removed = ["".join(removed)]
+            added = ["".join(added)]
+        count += sum(len(_without_shared_ends(*pair)[1]) for pair in zip(removed, added, strict=True))
+    return count
+
+
+def _without_shared_ends(old: AnyStr, new: AnyStr) -> tuple[AnyStr, AnyStr]:
+    start = _shared_start(old, new)
+    end = _shared_start(old[start:][::-1], new[start:][::-1])
+    return old[start : len(old) - end], new[start : len(new) - end]
+
+
+def _shared_start(one: AnyStr, other: AnyStr) -> int:
+    """Return the length of the prefix that two strings share."""
+    lengths = range(1, min(len(one), len(other)) + 1)
+    return bisect.bisect(lengths, False, key=lambda length: not other.startswith(one[:length]))
