@@ -5,8 +5,8 @@ import shutil
 import statistics
 import subprocess
 
-from benchmarks.measure import Samples, versus
-from treehold import Workspace
+from benchmarks.measure import TREEHOLD, Samples, versus
+from treehold import Workspace, store_for
 
 TYPED = [
     ("tcp_v4_connect", ""),
@@ -143,4 +143,27 @@ def search_glob(bench):
     return versus(ours, peer, "rg --files")
 
 
-SCENARIOS = [search_agreement, search_unindexed, search_index_build, search_indexed, search_glob]
+def search_memory(bench):
+    """Peak memory of `grep` on a 30 MB file with 10 million matches, in one line and in as many lines."""
+    directory = bench.scratch / "dense"
+    directory.mkdir()
+    figures = {}
+    for shape, text in (("one line", b"ab "), ("many lines", b"ab\n")):
+        (directory / "dense.txt").write_bytes(text * 10_000_000)
+        for options in ("-c ab", "--limit 1 ab", "-c -E a[b-z]", "--limit 1 -E a[b-z]"):
+            samples = Samples()
+            samples.process([*TREEHOLD, "-C", directory, "grep", *options.split()], directory)
+            figures[f"{shape}, {options}"] = f"{samples.peak_bytes / 1e6:.0f} MB"
+    shutil.rmtree(store_for(directory), ignore_errors=True)
+    shutil.rmtree(directory)
+    return figures
+
+
+SCENARIOS = [
+    search_agreement,
+    search_unindexed,
+    search_index_build,
+    search_indexed,
+    search_glob,
+    search_memory,
+]

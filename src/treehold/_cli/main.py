@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from treehold import ConflictError, TreeholdError
+from treehold import ConflictError, LimitError, TreeholdError
 from treehold._cli import exit_status, jsonable, terminal
 from treehold._cli.session import Session
 
@@ -110,6 +110,15 @@ def _run(session: Session) -> int:
         raise
     except OSError as error:
         terminal.note(f"treehold: {error}")
+        return session.failure_status
+    except MemoryError:
+        _report_error(session, LimitError("there is not enough memory to finish."))
+        return session.failure_status
+    except Exception:
+        # Python would exit with 1, which from a search means that nothing matched.
+        if session.failure_status == exit_status.FAILURE:
+            raise
+        sys.excepthook(*sys.exc_info())
         return session.failure_status
 
 

@@ -52,6 +52,10 @@ def walk_scope(source: Source, scope: Scope) -> Iterator[WalkEvent]:
     elif root.kind is Kind.DIRECTORY:
         budget = None if scope.max_entries is None else _EntryBudget(scope.max_entries)
         filter = _GlobFilter(scope, budget, scope.include.start, scope.exclude.start)
+        # What the rules hide is not named, so only this tells a refusal from an empty directory.
+        needs_listing = filter.names is None and not scope.start
+        if needs_listing and scope.authorizer and not scope.authorizer.may(Operation.LIST, scope.root):
+            yield Gap(scope.root, Reason.DENIED, is_incomplete=True)
         yield from Walker(source, scope.start).walk(scope.root, root, filter)
     else:
         directory, name = split(scope.root)

@@ -4,16 +4,16 @@ Every text here has LF line endings. A span is the start and end offset of a mat
 """
 
 import dataclasses
+import heapq
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import stringzilla
 
 from treehold._errors import InvalidArgumentError
 from treehold._search.multiline import requires_line_feed, stays_within_lines
-from treehold._text.lines import with_line_feeds
 from treehold._text.regex import SECONDS_PER_FILE, Pattern, time_limit_for, timeout_error
 from treehold._text.required_literals import fold, required_literals
 
@@ -29,6 +29,8 @@ _DENSE_SPACING = 100
 _MAX_CLAUSES_COUNTED = 3
 _MAX_CACHED_LINE_LENGTH = 16
 _MAX_CACHED_LINES = 4096
+_SPANS_PER_BATCH = 4096
+"""The most matches that are held in memory at once, however many a line has."""
 _SECONDS_PER_RESULT = 20e-6
 """A call, or a match, costs time however simple the pattern is. This much is not held against the pattern."""
 _CREDIT_PER_FILE = 0.001
@@ -84,7 +86,7 @@ class Matcher:
         if not isinstance(pattern, str):
             raise InvalidArgumentError(f"the pattern must be a string, not {pattern!r}.")
         self._pattern = Pattern(pattern, is_regex=is_regex, ignore_case=ignore_case)
-        pattern = with_line_feeds(pattern)
+        pattern = self._pattern.source
         self.required_literals = required_literals(pattern, is_regex=is_regex, ignore_case=ignore_case)
         self._literal_characters = "".join(itertools.chain.from_iterable(self.required_literals.clauses))
         has_line_feed = requires_line_feed(pattern) if is_regex else "\n" in pattern
@@ -99,6 +101,9 @@ class Matcher:
         self._exact_text = None if is_regex or ignore_case else pattern
         self._credit = 2 * SECONDS_PER_FILE
         """The seconds that the pattern may still use in this search."""
+        self._time_limit = 0.0
+        """The seconds that it may use on the current file."""
+        self._time_left = 0.0
 
     def spans(self, text: str) -> Iterator[_Span]:
         """Return the spans of the matches, in order.
@@ -112,36 +117,29 @@ class Matcher:
         return self._regex_spans(text)
 
     def _regex_spans(self, text: str) -> Iterator[_Span]:
-        """Run the regex on each region that can match, under a time limit.
-
-        The loop can run once for each line, so its steps are not split into functions.
-        """
+        """Run the regex on each region that can match, under a time limit."""
         # Each file has its own time limit. The credit also ends a pattern that nearly reaches it in every file.
         self._credit += time_limit_for(text) - SECONDS_PER_FILE + _CREDIT_PER_FILE
-        time_limit = min(time_limit_for(text), self._credit)
-        time_left = time_limit
+        self._time_limit = min(time_limit_for(text), self._credit)
+        self._time_left = self._time_limit
         # An empty match counts only between these offsets. No line starts after a final line feed.
         last_reported_line_end = -1
         past_last_line = len(text) if not text or text.endswith("\n") else len(text) + 1
         # Short lines, such as a lone brace, come again and again.
         short_line_spans: dict[str, list[_Span]] = {}
+        spans: Iterable[_Span] | None
         for offset, region_end in self._regions(text):
             region = text[offset:region_end]
             is_short = region_end - offset <= _MAX_CACHED_LINE_LENGTH
             spans = short_line_spans.get(region) if is_short else None
             if spans is None:
-                began = time.perf_counter()
-                spans = list(self._pattern.spans(region, time_left))
-                used = time.perf_counter() - began - _SECONDS_PER_RESULT * (1 + len(spans))
-                # A quick call earns time back, but never more than this file has used.
-                used = max(used, time_left - time_limit)
-                self._credit -= used
-                time_left -= used
-                if time_left <= 0:
-                    raise timeout_error()
-                if self.is_by_line and spans:
-                    spans = [span for span in spans if span[0] != span[1]] or spans[:1]
+                spans = self._timed_batch(region, 0)
+                if len(spans) == _SPANS_PER_BATCH:
+                    spans = self._with_later_batches(region, spans)
+                if self.is_by_line and spans and not self._can_take_blocks:
+                    spans = _without_needless_empty_spans(spans)
                 if is_short and len(short_line_spans) < _MAX_CACHED_LINES:
+                    spans = list(spans)
                     short_line_spans[region] = spans
             if self._can_take_blocks:  # Such a pattern has no empty matches.
                 for start, end in spans:
@@ -150,7 +148,31 @@ class Matcher:
             for start, end in spans:
                 if start != end or last_reported_line_end < offset + start < past_last_line:
                     yield offset + start, offset + end
-                    last_reported_line_end = _line_end(text, offset + max(start, end - 1))
+                    last_character = offset + max(start, end - 1)
+                    if last_character > last_reported_line_end:
+                        last_reported_line_end = _line_end(text, last_character)
+
+    def _timed_batch(self, region: str, start: int) -> list[_Span]:
+        """Return a batch of the spans from `start` on, and charge the pattern for the time."""
+        began = time.perf_counter()
+        spans = list(itertools.islice(self._pattern.spans(region, self._time_left, start), _SPANS_PER_BATCH))
+        used = time.perf_counter() - began - _SECONDS_PER_RESULT * (1 + len(spans))
+        # A quick call earns time back, but never more than this file has used.
+        used = max(used, self._time_left - self._time_limit)
+        self._credit -= used
+        self._time_left -= used
+        if self._time_left <= 0:
+            raise timeout_error()
+        return spans
+
+    def _with_later_batches(self, region: str, batch: list[_Span]) -> Iterator[_Span]:
+        """Yield the spans of a full batch, and then the rest of the region's."""
+        yield from batch
+        while len(batch) == _SPANS_PER_BATCH:
+            last = batch[-1]
+            batch = self._timed_batch(region, last[1])
+            # An empty match is found again by a search that starts at it.
+            yield from batch[1:] if batch[:1] == [last] else batch
 
     def _regions(self, text: str) -> Iterator[_Span]:
         """Yield the parts of a text to run the regex on: single lines, blocks of lines, or all of it."""
@@ -170,9 +192,11 @@ class Matcher:
         if self._can_take_blocks and len(offsets) == dense_count:
             yield from _blocks(text, _BLOCK_SIZE)
             return
-        offsets += occurrences
+        in_order: Iterable[int] = sorted(offsets)
+        if len(offsets) == dense_count:
+            in_order = heapq.merge(*(_first_in_each_line(haystack, literal) for literal in rarest))
         line_end = -1
-        for offset in sorted(offsets):
+        for offset in in_order:
             if offset > line_end:
                 line_end = _line_end(text, offset)
                 yield text.rfind("\n", 0, offset) + 1, line_end
@@ -284,6 +308,27 @@ def _occurrences(text: str, literal: str) -> Iterator[int]:
     while offset >= 0:
         yield offset
         offset = find(text, literal, offset + len(literal))
+
+
+def _first_in_each_line(text: str, literal: str) -> Iterator[int]:
+    """Yield the offset of a literal's first occurrence in each line that has it."""
+    offset = text.find(literal)
+    while offset >= 0:
+        yield offset
+        offset = text.find(literal, _line_end(text, offset))
+
+
+def _without_needless_empty_spans(spans: Iterable[_Span]) -> Iterator[_Span]:
+    """Yield the spans of one line that are not empty or, if all are, the first."""
+    first = None
+    has_text = False
+    for span in spans:
+        first = first or span
+        if span[0] != span[1]:
+            has_text = True
+            yield span
+    if first is not None and not has_text:
+        yield first
 
 
 def _line_end(text: str, offset: int) -> int:

@@ -29,6 +29,7 @@ Outcome = int | tuple[list[int], bytes]
 
 _LENGTH_BYTES = 4
 _BUFFER_SIZE = 1 << 17  # Small enough to stay in the processor's cache.
+_MAX_OFFSETS = 1 << 15
 _LINE_FEED = ord("\n")
 _FOLDS_TO_ASCII = "\u0130\u0131\u017f\u212a"
 """The other characters that match an ASCII letter when case is ignored."""
@@ -152,7 +153,10 @@ class Prefilter:
         lines = []
         line_number = 0
         line_end = 0
-        for offset in self._offsets_of_rarest_clause(data.lower() if self._ignore_case else data):
+        offsets = self._offsets_of_rarest_clause(data.lower() if self._ignore_case else data)
+        if offsets is None:
+            return MAYBE
+        for offset in offsets:
             if offset >= line_end:
                 line_number += count(data, b"\n", line_end, offset) + 1
                 line_start = data.rfind(_LINE_FEED, 0, offset) + 1
@@ -165,17 +169,19 @@ class Prefilter:
         # Only ASCII reads the same whatever the encoding of the rest of the file turns out to be.
         return (line_numbers, excerpt) if excerpt.isascii() and len(excerpt) < _BUFFER_SIZE else MAYBE
 
-    def _offsets_of_rarest_clause(self, data: bytes | bytearray) -> list[int]:
-        """Return, in order, where the literals of the clause that occurs least often are."""
+    def _offsets_of_rarest_clause(self, data: bytes | bytearray) -> list[int] | None:
+        """Return, in order, where the literals of the rarest clause are, or None if there are too many to keep."""
         find = self._find
         count = self._count
         rarest = self._clauses[0]
         if len(self._clauses) > 1:
             rarest = min(self._clauses, key=lambda clause: sum(count(data, literal) for literal in clause))
-        offsets = []
+        offsets: list[int] = []
         for literal in rarest:
             offset = find(data, literal, 0)
             while offset >= 0:
+                if len(offsets) == _MAX_OFFSETS:
+                    return None
                 offsets.append(offset)
                 offset = find(data, literal, offset + 1)
         offsets.sort()

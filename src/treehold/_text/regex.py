@@ -24,16 +24,26 @@ _DOLLAR_REFERENCE = r"\$(?:(\d)|\{(\w+)\}|<(\w+)>|([^\W\d]\w*))"
 
 
 class Pattern:
-    """A pattern to match in text whose lines end in LF. `^` and `$` match at every line."""
+    """A pattern to match in text whose lines end in LF. `^` and `$` match at every line.
+
+    Attributes:
+        source: The literal text, or the regex in the syntax of the `regex` package.
+    """
 
     def __init__(self, pattern: str, *, is_regex: bool, ignore_case: bool) -> None:
         if not pattern:
             raise InvalidArgumentError("the pattern is empty.")
         self._is_regex = is_regex
-        self._literal = with_line_feeds(pattern)
+        self.source = with_line_feeds(pattern)
+        if (is_regex or ignore_case) and len(self.source) > MAX_PATTERN:
+            raise _too_large_error()
+        if is_regex:
+            from treehold._text.regex_dialect import translate
+
+            self.source = translate(self.source)
         self._compiled: regex.Pattern[str] | None = None
         if is_regex or ignore_case:
-            self._compiled = _compile(self._literal, is_regex=is_regex, ignore_case=ignore_case)
+            self._compiled = _compile(self.source, is_regex=is_regex, ignore_case=ignore_case)
 
     def splices(self, text: str, replacement: str) -> Iterator[Splice]:
         """Yield a splice that replaces each match.
@@ -41,8 +51,8 @@ class Pattern:
         For a regex, `replacement` is a template with Python's group references. Otherwise it is literal.
         """
         if self._compiled is None:
-            size = len(self._literal)
-            for start in occurrences(text, self._literal):
+            size = len(self.source)
+            for start in occurrences(text, self.source):
                 yield Splice(start, start + size, replacement)
             return
         import regex
@@ -67,18 +77,19 @@ class Pattern:
                 return reference[0]
         return None
 
-    def spans(self, text: str, seconds: float) -> Iterator[tuple[int, int]]:
-        """Yield the start and end of each match. Raise `LimitError` if that takes over `seconds`."""
+    def spans(self, text: str, seconds: float, start: int = 0) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each match from `start` on. Raise `LimitError` if that takes over `seconds`."""
         if self._compiled is None:
-            return ((start, start + len(self._literal)) for start in occurrences(text, self._literal))
-        return (match.span() for match in self._matches(self._compiled, text, seconds))
+            offsets = (start + offset for offset in occurrences(text[start:], self.source))
+            return ((offset, offset + len(self.source)) for offset in offsets)
+        return (match.span() for match in self._matches(self._compiled, text, seconds, start))
 
     def _matches(
-        self, compiled: "regex.Pattern[str]", text: str, seconds: float
+        self, compiled: "regex.Pattern[str]", text: str, seconds: float, start: int = 0
     ) -> "Iterator[regex.Match[str]]":
         try:
-            end = 0
-            for match in compiled.finditer(text, timeout=seconds):
+            end = start
+            for match in compiled.finditer(text, start, timeout=seconds):
                 previous_end = end
                 start, end = match.span()
                 if not previous_end <= start <= end:
@@ -105,17 +116,27 @@ def timeout_error() -> LimitError:
 def _compile(pattern: str, *, is_regex: bool, ignore_case: bool) -> "regex.Pattern[str]":
     import regex
 
-    if len(pattern) > MAX_PATTERN or (is_regex and _unrolled_size(pattern) > _MAX_REPEATED):
-        raise LimitError(
-            f"the pattern is too large: over {MAX_PATTERN:,} characters, or {_MAX_REPEATED:,} repeats."
-        )
+    from treehold._text.regex_dialect import DIALECT_HINT
+
+    if is_regex and _unrolled_size(pattern) > _MAX_REPEATED:
+        raise _too_large_error()
     flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
     try:
         return regex.compile(pattern if is_regex else regex.escape(pattern), flags, cache_pattern=False)
     except RecursionError:
         raise LimitError("the pattern is nested too deeply.") from None
     except (regex.error, ValueError, OverflowError, KeyError) as error:
-        raise InvalidArgumentError(f"the pattern is not a valid regular expression: {error}.") from None
+        # A position would be one in the translated pattern.
+        problem = getattr(error, "msg", error)
+        raise InvalidArgumentError(
+            f"the pattern is not a valid regular expression: {problem}.", hint=DIALECT_HINT
+        ) from None
+
+
+def _too_large_error() -> LimitError:
+    return LimitError(
+        f"the pattern is too large: over {MAX_PATTERN:,} characters, or {_MAX_REPEATED:,} repeats."
+    )
 
 
 def _unrolled_size(pattern: str) -> int:

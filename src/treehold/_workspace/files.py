@@ -277,7 +277,7 @@ class Files:
 
         Args:
             pattern: The text to find.
-            regex: Read the pattern as a regular expression.
+            regex: Read the pattern as a regular expression, in ripgrep's syntax.
             ignore_case: Match letters in either case.
             multiline: Let a regular expression match across lines.
             context: How many lines before and after each match to return.
@@ -489,7 +489,7 @@ class Files:
             include: Globs for the files to change. By default, all.
             exclude: Globs for paths to leave out.
             root: The directory or file to work in.
-            regex: Read the pattern as a regular expression.
+            regex: Read the pattern as a regular expression, in ripgrep's syntax.
             ignore_case: Match letters in either case.
             encoding: The encoding of all the files. By default, that of each is detected.
         """

@@ -23,7 +23,7 @@ _WHOLE_LINE = 0
 @click.command("grep")
 @click.argument("pattern")
 @click.argument("globs", metavar="[PATH or GLOB]...", nargs=-1)
-@click.option("-E", "--regex", is_flag=True, help="PATTERN is a regular expression.")
+@click.option("-E", "--regex", is_flag=True, help="PATTERN is a regular expression, in ripgrep's syntax.")
 @click.option("-i", "--ignore-case", is_flag=True, help="Match either case.")
 @click.option("-U", "--multiline", is_flag=True, help="Let a match span lines.")
 @click.option(
