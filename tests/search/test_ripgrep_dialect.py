@@ -23,7 +23,7 @@ a.b a+b a{2} c++ #a $5 a b
 ITEMS = r"""
 a b foo o é A 1 . \. \+ \{ \} \- \& \~ \# \w \W \d \D \s \S \pL \PL \p{Greek} \p{Lu} \p{sc=Greek} \p{sc!=Latin}
 \x61 \x{e9} \u{3b1} \u00e9 \U{416} \t [ab] [^ab] [a-c] []a] [^]a] [a-] [-a] [\]a] [a^] [\x{61}-\x{63}] [\d\s]
-[[:alpha:]] [[:^alpha:]] [[:punct:]] [^[:space:]] [[:upper:][:digit:]] [[:word:]] [:alpha:] [a[bf]] [^a[^b]]
+[[:punct:]] [^[:space:]] [[:^digit:]] [:alpha:] [a[bf]] [^a[^b]]
 [a-z&&[^aeiou]] [\w&&\d] [\w--a] [\pL--[a-z]] [a-c~~b-f] [^a-z&&a-f] [a-z--a-c--o] [a&b] [a|~] [[ab][^\w]]
 """.split()  # noqa: SIM905
 ASSERTIONS = r"^ $ \b \B \< \> \b{start} \b{end} \b{start-half} \b{end-half}".split()  # noqa: SIM905
@@ -99,7 +99,6 @@ def test_generated_patterns_find_what_ripgrep_finds(root, ws, seed):
         r"(?<name>a)b",
         r"f(?i)OO|ERROR",
         "(?x) a \\  b # [ a comment\n",
-        r"[[:alpha:]]+",
     ],
 )
 def test_ripgreps_own_syntax_is_understood(root, ws, pattern):
@@ -114,7 +113,7 @@ def test_ripgreps_own_syntax_is_understood(root, ws, pattern):
     [
         (r"\</foo\>", "without a backslash"),
         (r'"x"\>', "without a backslash"),
-        (r"(?-u)\w", "[[:word:]]"),
+        (r"(?-u)\w", "[0-9A-Za-z_]"),
         (r"[&&]", r"write \&"),
         (r"(?x)[a b]", r"\x20"),
         (r"foo(", "put a backslash"),
@@ -154,6 +153,11 @@ def test_what_ripgrep_refuses_keeps_its_meaning(pattern, text, expected):
     with Workspace() as ws:
         ws.write_text("f", text)
         assert [match.text for match in ws.search(pattern, regex=True)] == expected
+
+
+def test_a_posix_class_agrees_on_ascii_and_also_matches_beyond_it(root, ws):
+    make(root, {"f": "ab 1\né\n".encode()})
+    assert by_treehold(ws, "[[:alpha:]]+") == [*by_ripgrep(root, "[[:alpha:]]+"), (2, "é")]
 
 
 @pytest.mark.parametrize("braces", ["{e}", "{i}", "{s}", "{d}", "{id}", "{i,d}", "{d:02}", "{s:x}"])

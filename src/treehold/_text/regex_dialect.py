@@ -3,6 +3,9 @@ r"""Translating ripgrep's regular expressions for the `regex` package.
 Whatever ripgrep accepts gets ripgrep's meaning, or an error that says what to write. Syntax that ripgrep refuses,
 such as lookaround and backreferences, is passed on as it is. The translation uses only syntax that Python's own
 parser knows too, so that the required literals of a pattern can still be found.
+
+There is one exception. A POSIX class such as `[[:alpha:]]` goes on matching beyond ASCII, because released programs
+would otherwise lose matches in silence.
 """
 
 import re
@@ -30,7 +33,7 @@ _TOKEN = re.compile(
 )
 _CLASS_MEMBER = re.compile(f"{_ESCAPE}|.", re.S)
 _PYTHON_CLASS = re.compile(rf"\[\^?\]?(?:\[:\^?[\w=]+:\]|{_ESCAPE}|[^\]\\])*+\]", re.S)
-_POSIX_CLASS = re.compile(r"\[:(\^?)([\w=]+):\]")
+_POSIX_CLASS = re.compile(r"\[:\^?[\w=]+:\]")
 _NOT_RIPGREP = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?(?:<?[=!]|[>|(&#\d]|P[=>])|\(\*|\\[\dgGhKmMRXZ])")
 """Syntax that ripgrep refuses. A pattern that has any was written for Perl or Python."""
 
@@ -44,22 +47,6 @@ _ASSERTIONS = {
     r"\b{start-half}": r"(?<!\w)",
     r"\b{end-half}": r"(?!\w)",
     r"\z": r"\Z",
-}
-_POSIX_RANGES = {
-    "alnum": "0-9A-Za-z",
-    "alpha": "A-Za-z",
-    "ascii": r"\x00-\x7f",
-    "blank": r"\t\x20",
-    "cntrl": r"\x00-\x1f\x7f",
-    "digit": "0-9",
-    "graph": r"\x21-\x7e",
-    "lower": "a-z",
-    "print": r"\x20-\x7e",
-    "punct": r"\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e",
-    "space": r"\t-\r\x20",
-    "upper": "A-Z",
-    "word": "0-9A-Za-z_",
-    "xdigit": "0-9A-Fa-f",
 }
 _SET_OPERATORS = ("&&", "--", "~~")
 _MAX_CLASS_SIZE = 20_000
@@ -159,7 +146,7 @@ class _Translator:
         if "u" in off:
             raise InvalidArgumentError(
                 "ripgrep's flag -u cannot be used, because text is searched rather than bytes.",
-                hint="For ASCII only, write a class such as [[:word:]] or [0-9].",
+                hint="For ASCII only, write a class such as [0-9A-Za-z_].",
             )
         if is_scoped:
             self._open_groups.append((len(self._pieces), self._flags))
@@ -258,11 +245,7 @@ class _ClassReader:
                 return None
             if posix:
                 self.position = posix.end()
-                ranges = _POSIX_RANGES.get(posix[2])
-                if ranges and posix[1]:
-                    nested.append(f"[^{ranges}]")
-                else:
-                    members.append(ranges or posix[0])
+                members.append(posix[0])
             elif self._pattern.startswith("[", self.position):
                 inner = self._read_class()
                 if inner is None:
