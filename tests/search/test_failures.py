@@ -14,7 +14,7 @@ from support.trees import make, reasons
 def test_a_page_says_that_its_root_was_denied(root, ws, files):
     make(root, files)
     denied = ws.acting(authorizer=Rules([]))
-    for page in (denied.glob("*"), denied.glob("**/secret"), denied.search("x")):
+    for page in (denied.glob("*"), denied.glob("**/s*"), denied.search("x")):
         assert not page
         assert reasons(page.incomplete) == {".": "denied"}
 

@@ -17,7 +17,9 @@ _MAX_TEXT_IN_LABEL = 80
 @click.option(
     "--exclude", metavar="GLOB", multiple=True, help="Leave out what this matches. May be repeated."
 )
-@click.option("--regex", is_flag=True, help=r"OLD is a regex in ripgrep's syntax, and NEW may hold \1 or \g<name>.")
+@click.option(
+    "--regex", is_flag=True, help=r"OLD is a regex in ripgrep's syntax, and NEW may hold \1 or \g<name>."
+)
 @click.option("-i", "--ignore-case", is_flag=True, help="Match either case.")
 @click.option("--author", metavar="NAME", help="Whose step this is.")
 @edit_options.dry_run_option
