@@ -156,6 +156,14 @@ def test_a_loss_of_power(sweep_of, monkeypatch, scenario):
     sweep.lose_power_in_rollback(3)
 
 
+def test_a_loss_of_power_that_keeps_only_the_last_rename_of_a_gathering(sweep_of):
+    sweep = sweep_of(simulated(DIRECTORIES))
+    point = sweep.log.index("rename pkg/deep/x.bin") + 2
+    with sweep.trial(point, power=True) as trial:
+        trial.run((point, HALT))
+        trial.lose_power("all but the last", random.Random(0))
+
+
 def test_a_loss_of_power_in_a_second_recovery_of_a_bound_file(sweep_of, monkeypatch):
     monkeypatch.setattr(overwrite, "_take_lease", _nothing)
     sweep = sweep_of(simulated(WRITE))

@@ -35,12 +35,14 @@ def gather(
         OSError: With `ENOTEMPTY`, `ENOENT` or `ENOTDIR`, another program has added or removed an entry meanwhile.
     """
     emptied: list[str] = []
-    to_sync = {parent(temporary)}
+    to_sync: set[str] = set()
     stack = [(top, temporary)]
     while stack:
         old, new = stack.pop()
         filesystem.mkdir(new, S_IMODE(filesystem.stat(old).mode))
         copy_ownership(filesystem, old, new)
+        # A loss of power must not leave entries in a directory that no path leads to.
+        filesystem.sync(parent(new))
         children = filesystem.scan(old)
         read_only = {
             join(old, name): S_IMODE(child.mode)
