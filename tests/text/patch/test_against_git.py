@@ -139,6 +139,13 @@ def test_a_whole_file_change_is_not_made_twice(root, ws, old, new):
     assert (root / "f").read_bytes() == new
 
 
+def test_a_hunk_that_removes_the_final_newline_needs_one(root, ws):
+    make(root, {"f": b"0\na\nb"})
+    hunk = "@@ -5,2 +5,2 @@\n a\n-b\n+b\n\\ No newline at end of file\n"
+    with pytest.raises(NoMatchError, match=APPLIED):
+        ws.patch("diff --git a/f b/f\nindex 1234567..89abcde\n" + hunk)
+
+
 def test_a_hunk_from_a_model_needs_no_context_after_it(root, ws):
     make(root, {"f": b"0\na\nb\nz\n"})
     ws.patch("--- a/f\n+++ b/f\n@@ -1,2 +1,3 @@\n a\n b\n+c\n")

@@ -104,6 +104,14 @@ class Locator:
             pins.add(0)
         if not _ends_in_context(hunk):
             pins.add(last_possible)
+            # A hunk that speaks of the final newline must be right about it.
+            mentions_final_newline = any(not line.endswith("\n") for _, line in hunk.lines)
+            if (
+                mentions_final_newline
+                and self._lines
+                and old[-1].endswith("\n") != self._lines[-1].endswith("\n")
+            ):
+                return None
         if pins:
             first = pins.pop()
             return first if not pins and index.is_at(old, first) and not self._overlap(first, old) else None
