@@ -59,6 +59,7 @@ from treehold._results.changeset import ChangeSet, Statistics
 from treehold._results.file_change import Effect, FileChange, Omission
 from treehold._results.files import Content, Info
 from treehold._results.history import Checkpoint, Record, Step
+from treehold._results.hunk import Hunk
 from treehold._results.page import Page
 from treehold._results.protection import Protection
 from treehold._results.skipped import Note, NoteKind, Reason, Skipped
@@ -126,6 +127,7 @@ __all__ = [
     "FileError",
     "FileSystem",
     "HeadMovedError",
+    "Hunk",
     "IncompleteScan",
     "Info",
     "InstructionsDiscovered",

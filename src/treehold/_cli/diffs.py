@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 
-from treehold import ChangeSet, FileChange, Kind, Omission
+from treehold import ChangeSet, FileChange, Hunk, Kind, Omission
 from treehold._cli import jsonable, report, terminal
 
 _STYLES_BY_FIRST_CHARACTER = {"+": "green", "-": "red", "@": "cyan"}
@@ -27,6 +27,14 @@ def show(changes: ChangeSet, *, as_json: bool, stat: bool, binary: bool = False)
         _print_patch(changes, binary=binary)
         terminal.note(*report.kept_aside_lines(changes))
     terminal.note(*report.skipped_lines(changes.skipped))
+
+
+def hunk_text(hunk: Hunk) -> str:
+    """Return a hunk's lines for stdout, escaped and coloured."""
+    return "".join(
+        terminal.styled(line, _STYLES_BY_FIRST_CHARACTER.get(line[:1], ""), sys.stdout) + "\n"
+        for line in terminal.safe_text(hunk.text).split("\n")[:-1]
+    )
 
 
 def _print_patch(changes: ChangeSet, *, binary: bool) -> None:

@@ -9,6 +9,7 @@ from treehold import (
     Checkpoint,
     ConflictError,
     FileChange,
+    Hunk,
     Note,
     Skipped,
     Step,
@@ -49,8 +50,14 @@ def change(value: FileChange, *, with_diff: bool = False) -> Json:
             "omission": value.omission,
             "lines_added": value.lines_added,
             "lines_removed": value.lines_removed,
+            "hunks": [hunk(each) for each in value.hunks],
         }
     return fields
+
+
+def hunk(value: Hunk) -> Json:
+    """Return one hunk."""
+    return {name: field for name, field in vars(value).items() if not name.startswith("_")}
 
 
 def changes(value: ChangeSet, *, with_diffs: bool = False) -> Json:
@@ -99,6 +106,7 @@ def step(value: Step) -> Json:
         "parent": value.parent,
         "uncertain": value.uncertain,
         "undone": value.undone,
+        "partly_undone": value.partly_undone,
         "recording": value.recording,
         "time": value.time.isoformat(),
         "summary": summary(value.changes.statistics),

@@ -51,6 +51,11 @@ def print_text(text: str) -> None:
         print_bytes(text.encode())
 
 
+def print_escaped(text: str) -> None:
+    """Print text that is already escaped to stdout, with nothing added."""
+    _write(sys.stdout, text)
+
+
 def page(text: str) -> None:
     """Print text that is already escaped, through a pager if it is more than the terminal holds."""
     is_interactive = sys.stdout.isatty() and sys.stdin.isatty()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from treehold._paths.names import enclosing, parent
 from treehold._store.store import Store
-from treehold._store.tables.records import RecordBody, RecordRow
+from treehold._store.tables.records import RecordBody, RecordRow, RevertedBlocks
 
 
 class _Reversal(NamedTuple):
@@ -19,6 +19,8 @@ class _Reversal(NamedTuple):
     """The paths that it had to leave, as conflicts for example."""
     pending: set[str]
     """The paths that it could not take back, and that stay in effect even for a plain undo."""
+    blocks: dict[str, RevertedBlocks]
+    """The files of which it took back only some hunks."""
 
 
 class Effects:
@@ -70,6 +72,22 @@ class Effects:
                 paths |= reversal.pending
         return paths if paths and self.is_in_effect(record) else set()
 
+    def reverted_blocks(self, record: RecordRow) -> dict[tuple[str, str], set[int]]:
+        """Return the blocks of lines that are taken back in a record's files, by the path and the key of the change."""
+        reverted: dict[tuple[str, str], set[int]] = {}
+        for reversal in self._reversals_of(record.sequence):
+            for path, blocks in reversal.blocks.items():
+                if not self._is_reversed(reversal.by, path, with_conflicts=False):
+                    reverted.setdefault((path, blocks.key), set()).update(blocks.starts)
+        return reverted
+
+    def is_untouched(self, record: RecordRow) -> bool:
+        """Return whether no part of a record is taken back."""
+        if not self._reversals_of(record.sequence):
+            return True
+        whole = self._store.records.body(record.sequence)
+        return not self.reverted_blocks(record) and self.remaining(record, with_conflicts=True) == whole
+
     def _reversals_of(self, record: int) -> list[_Reversal]:
         if record not in self._reversals:
             self._reversals[record] = [
@@ -78,6 +96,7 @@ class Effects:
                     None if stored.paths is None else set(stored.paths),
                     set(stored.left),
                     set(stored.pending),
+                    stored.blocks,
                 )
                 for stored in self._store.records.reversals(record)
                 if stored.by not in self._disregarded

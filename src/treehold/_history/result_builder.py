@@ -11,9 +11,10 @@ from treehold._disk.symlinks import try_resolve_links
 from treehold._disk.view import TreeView
 from treehold._history.applied import Applied
 from treehold._history.effects import Effects
+from treehold._history.net_change import net_deltas
 from treehold._history.protected_data import DataChanges
 from treehold._objects.blobs import Objects
-from treehold._objects.diff import compose_deltas, diff_trees, omissions
+from treehold._objects.diff import diff_trees, omissions
 from treehold._objects.entry import Delta, Entry, Kind, Move
 from treehold._paths.names import ROOT, enclosing, outermost
 from treehold._plan.plan import Plan
@@ -22,6 +23,7 @@ from treehold._policy.rules import DENY
 from treehold._results.changeset import ChangeSet, build_changeset
 from treehold._results.file_change import MAX_TEXT_BYTES, ContentSource, Omission
 from treehold._results.history import Checkpoint, Record, Step
+from treehold._results.hunk import Hunk, parse_hunk_id
 from treehold._results.skipped import Reason, Skipped, as_skipped, skip_reasons
 from treehold._store.tables.checkpoints import CheckpointRow
 from treehold._store.tables.records import Recording, RecordKind, RecordRow
@@ -127,15 +129,37 @@ class ResultBuilder:
         if records and records[0].kind == RecordKind.RECOVERY:
             return self.record(records[0]).changes
         bodies = [self._store.records.body(record.sequence) for record in records]
-        deltas = compose_deltas(body.deltas for body in bodies)
+        trees = self._store.builder()
+        deltas = net_deltas(trees.buffer, [body.deltas for body in bodies])
         if paths is not None:
             deltas = [delta for delta in deltas if enclosing(delta.path, paths)]
         return self.changes(
             deltas,
             [move for body in bodies for move in body.moves],
             show_aside=all(record.kind == RecordKind.APPLY for record in records),
+            objects=trees.objects,
             max_text_bytes=max_text_bytes,
         )
+
+    def hunks_in_effect(self, number: int) -> tuple[Hunk, ...]:
+        """Return the hunks of a step that have not been taken back. One that partly has is split."""
+        effects = Effects(self._store)
+        paths = set()
+        reverted: dict[tuple[str, str], set[int]] = {}
+        for record in self._records_of(number):
+            paths |= {delta.path for delta in effects.remaining(record, with_conflicts=True).deltas}
+            reverted |= effects.reverted_blocks(record)
+
+        def is_in_effect(hunk: Hunk) -> bool:
+            key, starts = parse_hunk_id(hunk)
+            return not any(start in (starts or ()) for start in reverted.get((hunk.path, key), ()))
+
+        changes = self.step_changes(number)
+        hunks: list[Hunk] = []
+        for change in (*changes, *changes.kept_aside):
+            for hunk in change.hunks if change.path in paths else ():
+                hunks += [hunk] if is_in_effect(hunk) else filter(is_in_effect, hunk.split())
+        return tuple(hunks)
 
     def omitted(self, tree: Entry) -> tuple[Skipped, ...]:
         """Return the paths that a tree did not save."""
@@ -167,10 +191,12 @@ class ResultBuilder:
         is_undone = False
         is_recording = False
         is_uncertain = row.uncertain
+        is_partly_undone = False
         if changes is None:
             effects = Effects(self._store)
             records = [record for record in self._records_of(row.number) if record.changed]
             is_undone = bool(records) and not any(effects.is_in_effect(record) for record in records)
+            is_partly_undone = not is_undone and not all(map(effects.is_untouched, records))
             is_uncertain = is_uncertain or any(record.uncertain for record in records)
             is_recording = any(interval.step == row.number for interval in self._store.steps.intervals())
         return Step(
@@ -185,6 +211,8 @@ class ResultBuilder:
             recording=is_recording,
             _changes=lambda: self.step_changes(row.number) if changes is None else changes,
             _omitted=functools.partial(self._omitted_by, row),
+            partly_undone=is_partly_undone,
+            _hunks=functools.partial(self.hunks_in_effect, row.number),
         )
 
     def complete(self, step: Step, number: int) -> None:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from treehold._objects.entry import Delta, Kind, Move
 from treehold._objects.renames import pair_moves
+from treehold._paths.names import parent
 from treehold._results.file_change import ContentSource, Effect, FileChange, Omission
 from treehold._results.skipped import Reason, Skipped, as_skipped, skip_reasons
 from treehold._store.tables.checkpoints import Summary
@@ -114,9 +115,10 @@ def build_changeset(
     """
     aside = [] if show_aside else [delta for delta in deltas if delta.is_kept_aside]
     shown = [delta for delta in deltas if not delta.is_kept_aside] if aside else deltas
+    parents = {parent(delta.path) for delta in deltas}
     return ChangeSet(
-        _file_changes(contents, shown, moves),
-        kept_aside=_file_changes(contents._replace(withheld=Omission.KEPT_ASIDE), aside, moves),
+        _file_changes(contents, shown, moves, parents),
+        kept_aside=_file_changes(contents._replace(withheld=Omission.KEPT_ASIDE), aside, moves, parents),
         skipped=as_skipped(skip_reasons(deltas, moves) if skipped is None else skipped),
     )
 
@@ -132,7 +134,7 @@ def summarize(changes: Iterable[FileChange]) -> Summary:
 
 
 def _file_changes(
-    contents: ContentSource, deltas: Sequence[Delta], moves: Sequence[Move]
+    contents: ContentSource, deltas: Sequence[Delta], moves: Sequence[Move], parents: set[str]
 ) -> tuple[FileChange, ...]:
     sources = pair_moves(deltas, moves)
     moved_away = set(sources.values())
@@ -154,5 +156,7 @@ def _file_changes(
             effect = Effect.DELETED
         else:
             effect = Effect.MODIFIED
-        changes.append(FileChange(path, entry.kind, effect, sources.get(path), before, after, contents))
+        changes.append(
+            FileChange(path, entry.kind, effect, sources.get(path), before, after, contents, path in parents)
+        )
     return tuple(sorted(changes, key=lambda change: os.fsencode(change.path)))

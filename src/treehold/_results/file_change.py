@@ -10,8 +10,10 @@ from treehold._errors import CorruptStoreError, UnavailableError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry, Kind, same_content
 from treehold._results.git_format import binary_section, git_section
+from treehold._results.hunk import Hunk, change_key, line_hunks, whole_hunk
 from treehold._text.diff import blob_id, unified_diff
 from treehold._text.encoding import decode, is_text
+from treehold._text.partial import line_changes
 
 MAX_TEXT_BYTES = 1_000_000
 """By default, a file that is larger than this gets no text diff."""
@@ -85,6 +87,7 @@ class FileChange:
     _before: Entry | None = field(repr=False)
     _after: Entry | None = field(repr=False)
     _contents: ContentSource = field(repr=False, compare=False)
+    _has_changes_beneath: bool = field(default=False, repr=False, compare=False)
 
     @property
     def diff(self) -> str | None:
@@ -105,6 +108,25 @@ class FileChange:
     def lines_removed(self) -> int:
         """How many lines the diff removes."""
         return self._rendered.lines_removed
+
+    @cached_property
+    def hunks(self) -> tuple[Hunk, ...]:
+        """The parts of the change that can be taken back one by one.
+
+        A text file that was modified has hunks as in git. Any other change is one hunk, such as a file that was
+        added, deleted or moved, or is binary. A directory has none if something in it changed too.
+        """
+        if self.omission in (Omission.DENIED, Omission.NOT_RECORDED):
+            return ()
+        sides = [entry for entry in (self._before, self._after) if entry is not None]
+        if self._has_changes_beneath and all(entry.is_directory for entry in sides):
+            return ()
+        key = change_key(self.path, self._before, self._after)
+        if self.effect is Effect.MODIFIED and self.diff and all(entry.kind is Kind.FILE for entry in sides):
+            changes = line_changes(self._read(self._before), self._read(self._after))
+            if changes is not None:
+                return line_hunks(key, self.path, changes)
+        return (whole_hunk(key, self.path, self.diff or ""),)
 
     @cached_property
     def syntax_error(self) -> str | None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 
 from treehold._results.changeset import ChangeSet
+from treehold._results.hunk import Hunk
 from treehold._results.skipped import Skipped
 from treehold._store.tables.checkpoints import Origin, Summary
 from treehold._store.tables.records import RecordKind
@@ -65,6 +66,14 @@ class Step:
     """Whether it is still being recorded."""
     _changes: Callable[[], ChangeSet] = field(repr=False, compare=False)
     _omitted: Callable[[], tuple[Skipped, ...]] = field(repr=False, compare=False)
+    partly_undone: bool = field(default=False, compare=False)
+    """Whether some of it has been taken back, and some is still in effect."""
+    _hunks: Callable[[], tuple[Hunk, ...]] = field(default=tuple, repr=False, compare=False)
+
+    @cached_property
+    def hunks(self) -> tuple[Hunk, ...]:
+        """The hunks of its changes that are still in effect, when this is first asked for."""
+        return self._hunks()
 
     @cached_property
     def changes(self) -> ChangeSet:

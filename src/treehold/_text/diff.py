@@ -17,8 +17,8 @@ _CONTEXT_LINES = 3
 _ESCAPES = dict(zip(b'\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
 
 
-class Hunk(NamedTuple):
-    """One change: `old[old_start:old_end]` became `new[new_start:new_end]`."""
+class Block(NamedTuple):
+    """One run of changed lines: `old[old_start:old_end]` became `new[new_start:new_end]`."""
 
     old_start: int
     old_end: int
@@ -34,7 +34,7 @@ class UnifiedDiff(NamedTuple):
     removed: int
 
 
-def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[Block]:
     """Return the changes from `old` to `new`. They have as few lines as possible, unless the input is huge."""
     # From here on a line is a number, which is the same for equal lines.
     ids: dict[str, int] = {}
@@ -50,7 +50,7 @@ def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
         old_end = old_changed.index(0, old_start)
         new_end = new_changed.index(0, new_start)
         if old_end > old_start or new_end > new_start:
-            hunks.append(Hunk(old_start, old_end, new_start, new_end))
+            hunks.append(Block(old_start, old_end, new_start, new_end))
         old_start = old_end + 1
         new_start = new_end + 1
     return hunks
@@ -86,10 +86,10 @@ def _changed_flags(old: list[int], new: list[int]) -> tuple[bytearray, bytearray
     return old_changed, new_changed
 
 
-def _regions(old: list[int], new: list[int]) -> list[Hunk]:
+def _regions(old: list[int], new: list[int]) -> list[Block]:
     """Cut both sides into regions small enough to diff exactly: at unique lines, or else in proportion."""
     if len(old) * len(new) <= _MAX_PAIRS:
-        return [Hunk(0, len(old), 0, len(new))]
+        return [Block(0, len(old), 0, len(new))]
     regions = []
     old_start = new_start = 0
     for old_end, new_end in [*_unique_matches(old, new), (len(old), len(new))]:
@@ -102,7 +102,7 @@ def _regions(old: list[int], new: list[int]) -> list[Hunk]:
             (old_start + old_size * n // count, new_start + new_size * n // count) for n in range(count + 1)
         ]
         for (old_from, new_from), (old_to, new_to) in itertools.pairwise(cuts):
-            regions.append(Hunk(old_from, old_to, new_from, new_to))
+            regions.append(Block(old_from, old_to, new_from, new_to))
         old_start, new_start = old_end, new_end
     return regions
 
@@ -182,35 +182,48 @@ def unified_diff(old_text: str, new_text: str) -> UnifiedDiff:
     """Return the changes between two texts as git shows them, with three lines of context."""
     old = split_lines(old_text)
     new = split_lines(new_text)
-    hunks = diff_lines(old, new)
-    groups: list[list[Hunk]] = []
-    for hunk in hunks:
-        if groups and hunk.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT_LINES:
-            groups[-1].append(hunk)
-        else:
-            groups.append([hunk])
+    blocks = diff_lines(old, new)
     return UnifiedDiff(
-        text="".join(_format_group(group, old, new) for group in groups),
-        added=sum(hunk.new_end - hunk.new_start for hunk in hunks),
-        removed=sum(hunk.old_end - hunk.old_start for hunk in hunks),
+        text="".join(format_hunk(group, old, new) for group in group_blocks(blocks)),
+        added=sum(block.new_end - block.new_start for block in blocks),
+        removed=sum(block.old_end - block.old_start for block in blocks),
     )
 
 
-def _format_group(group: list[Hunk], old: list[str], new: list[str]) -> str:
-    """Format changes that are close enough to share one `@@` line."""
+def group_blocks(blocks: Sequence[Block]) -> list[list[Block]]:
+    """Return the blocks of each hunk: those that are close enough to share their context."""
+    groups: list[list[Block]] = []
+    for block in blocks:
+        if groups and block.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT_LINES:
+            groups[-1].append(block)
+        else:
+            groups.append([block])
+    return groups
+
+
+def hunk_extent(group: Sequence[Block], unchanged_from: int, unchanged_to: int) -> Block:
+    """Return the lines that a hunk spans with its context, which stays within these two lines of the old text."""
     first, last = group[0], group[-1]
-    before = min(_CONTEXT_LINES, first.old_start)
-    after = min(_CONTEXT_LINES, len(old) - last.old_end)
-    old_range = _format_range(first.old_start - before, last.old_end + after)
-    new_range = _format_range(first.new_start - before, last.new_end + after)
+    before = min(_CONTEXT_LINES, first.old_start - unchanged_from)
+    after = min(_CONTEXT_LINES, unchanged_to - last.old_end)
+    return Block(
+        first.old_start - before, last.old_end + after, first.new_start - before, last.new_end + after
+    )
+
+
+def format_hunk(group: Sequence[Block], old: list[str], new: list[str], extent: Block | None = None) -> str:
+    """Format some blocks under one `@@` line. By default, they get all the context that the text has for them."""
+    extent = extent or hunk_extent(group, 0, len(old))
+    old_range = _format_range(extent.old_start, extent.old_end)
+    new_range = _format_range(extent.new_start, extent.new_end)
     lines = [f"@@ -{old_range} +{new_range} @@\n"]
-    position = first.old_start - before
-    for hunk in group:
-        lines += [" " + line for line in old[position : hunk.old_start]]
-        lines += ["-" + line for line in old[hunk.old_start : hunk.old_end]]
-        lines += ["+" + line for line in new[hunk.new_start : hunk.new_end]]
-        position = hunk.old_end
-    lines += [" " + line for line in old[position : position + after]]
+    position = extent.old_start
+    for block in group:
+        lines += [" " + line for line in old[position : block.old_start]]
+        lines += ["-" + line for line in old[block.old_start : block.old_end]]
+        lines += ["+" + line for line in new[block.new_start : block.new_end]]
+        position = block.old_end
+    lines += [" " + line for line in old[position : extent.old_end]]
     return "".join(line if line[-1] == "\n" else line + "\n\\ No newline at end of file\n" for line in lines)
 
 

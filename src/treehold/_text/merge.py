@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from treehold._text.diff import Hunk, diff_lines
+from treehold._text.diff import Block, diff_lines
 from treehold._text.encoding import Decoded, as_latin1, decode
 from treehold._text.lines import split_lines
 
@@ -29,7 +29,7 @@ def merge_lines(base: list[str], ours: list[str], theirs: list[str]) -> list[lis
     while index < len(changes):
         # Gather each side's hunks in the next run of changes that overlap or touch.
         start = end = changes[index][0].old_start
-        touching: tuple[list[Hunk], list[Hunk]] = ([], [])
+        touching: tuple[list[Block], list[Block]] = ([], [])
         while index < len(changes) and changes[index][0].old_start <= end:
             hunk, side = changes[index]
             touching[side].append(hunk)
@@ -47,7 +47,7 @@ def merge_lines(base: list[str], ours: list[str], theirs: list[str]) -> list[lis
     return merged
 
 
-def _version_of(lines: list[str], hunks: list[Hunk], start: int, end: int) -> list[str]:
+def _version_of(lines: list[str], hunks: list[Block], start: int, end: int) -> list[str]:
     """Return what one side, with these hunks, has in place of `base[start:end]`."""
     first = hunks[0].new_start - (hunks[0].old_start - start)
     last = hunks[-1].new_end + (end - hunks[-1].old_end)

@@ -1,6 +1,6 @@
 """Carrying out an undo or a redo. A redo is the undo of an undo, so they differ only in what they select."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 from treehold._arguments import check_text
@@ -21,13 +21,16 @@ from treehold._plan.apply_delta import conflict_error
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
 from treehold._results.history import Revision, Step
+from treehold._results.hunk import Hunk, HunkName
 from treehold._results.skipped import Reason
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._sqlite_files import main_file
 from treehold._store.tables.records import Recording, RecordKind, RecordRow, Reversal
 from treehold._store.tables.steps import StepRow
+from treehold._text.merge import MAX_MERGE_BYTES
 from treehold._undo.databases import databases_left, find_databases, obstacles_to_undo, with_whole_databases
 from treehold._undo.git_head import check_undo, git_notes
+from treehold._undo.hunks import ChosenHunks, choose_hunks, parse_hunks, with_partial_files
 from treehold._undo.plan_undo import (
     as_shown,
     ignore_files_to_keep,
@@ -61,6 +64,7 @@ def undo(
     skip_conflicts: bool,
     dry_run: bool,
     force: bool,
+    hunks: str | Hunk | Iterable[str | Hunk] | None,
 ) -> Applied:
     """Reverse a step, by default the latest in effect; or all that were made `by` someone or `since` a revision.
 
@@ -70,6 +74,8 @@ def undo(
     check_text("by", by)
     if step is not None and (by is not None or since is not None):
         raise InvalidArgumentError("give either a step, or by and since.")
+    if hunks is not None and (by is not None or since is not None or named is not None):
+        raise InvalidArgumentError("hunks belong to one step, so give no by, since or paths with them.")
     row = None if step is None else find_step(context.store, step)
 
     caller = context.actor.author
@@ -92,6 +98,7 @@ def undo(
         is_latest=row is None and by is None and since is None,
         is_by_id=row is not None,
         paths=named,
+        hunks=None if hunks is None else parse_hunks(hunks),
         skip_conflicts=skip_conflicts,
         dry_run=dry_run,
         force=force,
@@ -144,6 +151,7 @@ class _UndoOperation:
     is_by_id: bool = False
     """Whether it is the undo of one step that the caller named."""
     paths: set[str] | None = None
+    hunks: list[HunkName] | None = None
     skip_conflicts: bool = False
     dry_run: bool = False
     force: bool = False
@@ -194,8 +202,16 @@ class _UndoOperation:
         if not selection.records:
             return replace(results.nothing_applied(skipped), stopped_at=stopped_at)
 
-        self._check_reversible(selection)
         disk = self.context.snapshotter.new_disk_cache()
+        chosen = self._choose_hunks(results, selection)
+        recorded_paths = [{delta.path for delta in body.deltas} for body in selection.bodies]
+        selection = with_partial_files(self.context.store, disk.trees.buffer, selection, chosen)
+        if self.hunks is not None:
+            chosen.whole_paths = with_both_ends_of_moves(chosen.whole_paths, selection.bodies)
+            paths = chosen.whole_paths | chosen.blocks.keys()
+            if not paths:
+                return results.nothing_applied({})
+        self._check_reversible(selection)
         databases = find_databases(disk, (delta for body in selection.bodies for delta in body.deltas))
         if paths is not None:
             paths = with_whole_databases(paths, databases)
@@ -225,13 +241,36 @@ class _UndoOperation:
                 path for path, reason in left.items() if reason is Reason.CONFLICT or reason in _RETRYABLE
             }
             to_retry |= _old_paths_of(to_retry, new_paths)
-            step = self._write(plan, selection, paths, to_retry, pending)
+            reversed_paths = (
+                None if paths is None else sorted(paths - (chosen.blocks.keys() - chosen.whole_paths))
+            )
+            reversals = [
+                Reversal(
+                    by=0,
+                    paths=reversed_paths,
+                    left=sorted(to_retry),
+                    pending=sorted(pending),
+                    blocks={
+                        path: chosen.blocks[path]
+                        for path in (own & chosen.blocks.keys()) - left.keys() - to_retry
+                    },
+                )
+                for own in recorded_paths
+            ]
+            step = self._write(plan, selection, reversals)
         reverted = tuple(results.step(row) for row in selection.steps)
         if pending and (self.is_latest or self.is_by_id):
             stopped_at = reverted[0]
         # A caller that undoes until nothing is reverted must come to an end.
         result = results.applied(as_shown(plan), skipped | left, step, reverted=() if is_repeat else reverted)
         return replace(result, notes=(*result.notes, *notes), stopped_at=stopped_at)
+
+    def _choose_hunks(self, results: ResultBuilder, selection: Selection) -> ChosenHunks:
+        if self.hunks is None:
+            return ChosenHunks()
+        number = selection.steps[0].number
+        changes = results.step_changes(number, max_text_bytes=MAX_MERGE_BYTES)
+        return choose_hunks(f"s{number}", changes, self.hunks, selection)
 
     def _pending_paths(
         self, paths: set[str] | None, left: dict[str, Reason], *, has_failed: bool
@@ -296,19 +335,18 @@ class _UndoOperation:
                 if main_file(path) in split_databases:
                     left[path] = reasons.get(path, Reason.DATABASE)
 
-    def _write(
-        self, plan: Plan, selection: Selection, paths: set[str] | None, to_retry: set[str], pending: set[str]
-    ) -> StepRow:
-        """Write the plan as a step, and mark the selected records as reversed by it."""
+    def _write(self, plan: Plan, selection: Selection, reversals: list[Reversal]) -> StepRow:
+        """Write the plan as a step, and store each selected record's reversal as made `by` that step."""
 
         def mark_reversed(new_record: RecordRow, _: Snapshot) -> None:
-            sorted_paths = None if paths is None else sorted(paths)
-            reversal = Reversal(new_record.sequence, sorted_paths, sorted(to_retry), sorted(pending))
             store = self.context.store
-            if self.is_by_id and paths is None:
+            if self.is_by_id and reversals[0].paths is None:
                 pass_stops(store, selection.records[0].sequence, new_record, self.context.actor.author)
-            for record in selection.records:
+            for record, reversal in zip(selection.records, reversals, strict=True):
+                reversal.by = new_record.sequence
                 store.records.add_reversal(record.sequence, reversal)
 
         label = selection.label(self.kind)
+        if self.hunks is not None:
+            label += " in part"
         return HistoryWriter(self.context).write(plan, self.kind, label, also=mark_reversed)

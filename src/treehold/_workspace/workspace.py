@@ -35,6 +35,7 @@ from treehold._policy.quota import Quota
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES, Effect
 from treehold._results.history import Checkpoint, Record, Revision, Step
+from treehold._results.hunk import Hunk
 from treehold._store.gc import Compaction
 from treehold._store.tables.records import RecordKind
 from treehold._store.verify import Verification
@@ -305,6 +306,7 @@ class Workspace(Files):
         skip_conflicts: bool = False,
         dry_run: bool = False,
         force: bool = False,
+        hunks: str | Hunk | Iterable[str | Hunk] | None = None,
     ) -> Applied:
         """Take back a step, and keep whatever has changed since.
 
@@ -316,6 +318,7 @@ class Workspace(Files):
             skip_conflicts: Leave the paths that conflict with later changes, and take back the rest.
             dry_run: Return what would change, and write nothing.
             force: Go on even if git's HEAD has moved.
+            hunks: Take back only these hunks of the step, or the hunks that have these ids.
 
         Returns:
             What was changed. Its `reverted` is empty if there was nothing to take back.
@@ -336,6 +339,7 @@ class Workspace(Files):
             skip_conflicts=skip_conflicts,
             dry_run=dry_run,
             force=force,
+            hunks=hunks,
         )
 
     def redo(

@@ -70,6 +70,8 @@ def _step_line(step: Step) -> terminal.Line:
         remarks.append("recording")
     if step.uncertain:
         remarks.append("uncertain")
+    if step.partly_undone:
+        remarks.append("partly undone")
     if step.undone:
         remarks.append("undone" if step.changes or step.changes.kept_aside else "passed by undo")
     style = "dim" if step.undone else ""

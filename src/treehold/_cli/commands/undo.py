@@ -1,9 +1,13 @@
 """`treehold undo`: revert a step, or several."""
 
+from collections.abc import Sequence
+from pathlib import PurePath
+
 import click
 
-from treehold import Applied, Reason, Step
+from treehold import Applied, Hunk, Reason, Step, Workspace
 from treehold._cli import edit_options, exit_status, report, terminal
+from treehold._cli.choose_hunks import choose_hunks
 from treehold._cli.outside_changes import newer_changes_lines, no_turn_hint
 from treehold._cli.session import CommandWithPaths, Session
 from treehold._cli.undo_advice import ask, choice_lines, is_interactive, next_choices, old_content_lines
@@ -15,6 +19,10 @@ from treehold._cli.undo_advice import ask, choice_lines, is_interactive, next_ch
 @click.option(
     "--since", metavar="REV", help="Take back every step since this revision; with --by, that author's."
 )
+@click.option("-p", "--patch", "asks", is_flag=True, help="Ask hunk by hunk what to take back.")
+@click.option(
+    "--hunk", "hunk_ids", metavar="ID", multiple=True, help="Take back only this hunk. It may be repeated."
+)
 @edit_options.skip_conflicts_option
 @edit_options.dry_run_option
 @edit_options.reverting_command
@@ -23,6 +31,8 @@ def command(
     step: str | None,
     by: str | None,
     since: str | None,
+    asks: bool,
+    hunk_ids: tuple[str, ...],
     skip_conflicts: bool,
     dry_run: bool,
     paths: tuple[str, ...],
@@ -34,6 +44,16 @@ def command(
     """
     workspace = session.open(needs_history=True, tolerates_bad_config=True)
 
+    hunks: Sequence[str | Hunk] | None = hunk_ids or None
+    if asks:
+        if hunk_ids or by is not None or since is not None or session.json:
+            raise click.UsageError("-p asks about one step, and takes no --hunk, --by, --since or --json.")
+        step, hunks = _ask_for_hunks(session, workspace, step, paths)
+        paths = ()
+        if not hunks:
+            terminal.say("Nothing was taken back.")
+            return exit_status.SUCCESS
+
     def undo(target: str | None) -> Applied:
         return workspace.undo(
             target,
@@ -43,14 +63,15 @@ def command(
             skip_conflicts=skip_conflicts,
             dry_run=dry_run,
             force=session.force,
+            hunks=hunks,
         )
 
     result = undo(step)
-    is_plain = step is None and by is None and since is None
+    is_plain = step is None and by is None and since is None and hunks is None
     choices = next_choices(workspace, result) if is_plain and not paths else []
     can_ask = bool(choices) and not (dry_run or session.json) and is_interactive()
     if result.stopped_at is None:
-        where = " at those paths" if paths else ""
+        where = " at those paths" if paths else " in those hunks" if hunks else ""
         failure = f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
         edit_options.require_reverted(result, failure, None if result.reverted else no_turn_hint(workspace))
 
@@ -74,6 +95,24 @@ def command(
     elif not session.json:
         terminal.say(*choice_lines(session, choices))
     return exit_status.FAILURE if _has_failed(result) else exit_status.SUCCESS
+
+
+def _ask_for_hunks(
+    session: Session, workspace: Workspace, step_id: str | None, paths: tuple[str, ...]
+) -> tuple[str, list[Hunk]]:
+    """Return the step that an undo would take back, and those of its hunks at some paths that the person chooses."""
+    preview = workspace.undo(
+        step_id, paths=session.paths(paths), skip_conflicts=True, dry_run=True, force=session.force
+    )
+    if preview.stopped_at is None:
+        edit_options.require_reverted(
+            preview, f"nothing of {step_id} is in effect." if step_id else "nothing to undo."
+        )
+    step = preview.stopped_at or preview.reverted[0]
+    tops = [PurePath(session.relative(path)) for path in paths or [session.top]]
+    hunks = [hunk for hunk in step.hunks if any(map(PurePath(hunk.path).is_relative_to, tops))]
+    terminal.say((report.step_title(step), "bold"))
+    return step.id, choose_hunks(step, hunks)
 
 
 def _is_only_uncertain(result: Applied) -> bool:
@@ -102,6 +141,8 @@ def _why_stopped(result: Applied, step: Step) -> str:
 def _print_result(session: Session, result: Applied, *, dry_run: bool) -> None:
     steps = result.reverted if result.stopped_at is None else (result.stopped_at,)
     subject = report.step_title(steps[0]) if len(steps) == 1 else report.plural(len(steps), "step")
+    if result.step is not None and (result.step.label or "").endswith(" in part"):
+        subject = f"part of {subject}"
     if _has_failed(result) and not session.json:
         terminal.say((f"Could not take back {subject}.", "bold"), *edit_options.remark_lines(session, result))
     else:

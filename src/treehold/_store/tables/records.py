@@ -109,6 +109,15 @@ class RecordBody(NamedTuple):
         return any(delta.path in move for move in self.moves)
 
 
+class RevertedBlocks(msgspec.Struct):
+    """Some blocks of lines of a step's net change to one file."""
+
+    key: str
+    """The start of the ids of that change's hunks."""
+    starts: list[int]
+    """The index of each block's first line in the old version."""
+
+
 class Reversal(msgspec.Struct):
     """A note that an undo or a redo has reversed all or part of a record."""
 
@@ -120,6 +129,8 @@ class Reversal(msgspec.Struct):
     """The paths among those that it left as they were."""
     pending: list[str] = []
     """The paths among those that a plain undo must come back to, rather than go on to an older step."""
+    blocks: dict[str, RevertedBlocks] = {}
+    """For each file of which it reversed only some hunks, which ones."""
 
 
 class RecordTable:
