@@ -23,7 +23,7 @@ DOCS = REPOSITORY / "docs"
 API_REFERENCE = DOCS / "reference/api.md"
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
 CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.S | re.M)
-TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
+TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d| *\d+[sm] ago")
 
 
 def code_blocks(page, language):

@@ -55,6 +55,7 @@ from treehold._policy.quota import Limits
 from treehold._policy.requests import Operation, Request
 from treehold._policy.rules import Decision, Rule
 from treehold._posix.filesystem import LocalFileSystem
+from treehold._results.blame import BlameLine
 from treehold._results.changeset import ChangeSet, Statistics
 from treehold._results.file_change import Effect, FileChange, Omission
 from treehold._results.files import Content, Info
@@ -100,6 +101,7 @@ __all__ = [
     "AsyncTransaction",
     "AsyncWorkspace",
     "BatchEnd",
+    "BlameLine",
     "ChangeEvent",
     "ChangeSet",
     "Checkpoint",

@@ -167,7 +167,14 @@ class ToolCall:
         step = None if self.turn.step is None else self._context.store.steps.get(self.turn.step)
         if step is not None and step.kind == StepKind.RECORDING and step.author == self.event.author:
             return step
-        return add_recording_step(self._context, self.event.author, self.turn.label, now, whole_tree)
+        return add_recording_step(
+            self._context,
+            self.event.author,
+            self.turn.label,
+            now,
+            whole_tree,
+            conversation=self.event.conversation,
+        )
 
 
 def call_key(event: Event) -> str:

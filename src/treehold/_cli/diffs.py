@@ -22,7 +22,7 @@ def show(changes: ChangeSet, *, as_json: bool, stat: bool, binary: bool = False)
         terminal.print_json(fields)
         return
     if stat:
-        _print_line_counts(changes)
+        terminal.say(*line_count_lines(changes))
     else:
         _print_patch(changes, binary=binary)
         terminal.note(*report.kept_aside_lines(changes))
@@ -47,15 +47,16 @@ def _print_patch(changes: ChangeSet, *, binary: bool) -> None:
         terminal.page("".join(line for change in changes for line in _terminal_lines(change)))
 
 
-def _print_line_counts(changes: ChangeSet) -> None:
+def line_count_lines(changes: ChangeSet) -> list[str]:
+    """Return a line with the counts of each file's lines, and one with the totals."""
     files = [change for change in (*changes, *changes.kept_aside) if change.kind is not Kind.DIRECTORY]
     longest_name = max((len(report.change_name(change)) for change in files), default=0)
     width = min(longest_name, _MAX_NAME_WIDTH)
     totals = changes.statistics
-    terminal.say(
+    return [
         *(f" {report.change_name(change):{width}} | {_line_counts(change)}" for change in files),
         f" {report.change_counts(changes)}; +{totals.lines_added:,} -{totals.lines_removed:,} lines",
-    )
+    ]
 
 
 def _terminal_lines(change: FileChange) -> Iterator[str]:

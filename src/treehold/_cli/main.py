@@ -23,6 +23,7 @@ _COMMANDS = (
     "status",
     "show",
     "diff",
+    "blame",
     "restore",
     "apply",
     "replace",

@@ -17,6 +17,7 @@ _UNSAFE_IN_LINE = re.compile(f"[\t\n\u2028\u2029{_CONTROLS}]")
 _ESCAPED_BYTES = range(0xDC80, 0xDD00)
 """The code points that `surrogateescape` gives to undecodable bytes."""
 _STYLE_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_DEFAULT_WIDTH = 80
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 Line = str | tuple[str, str]
@@ -68,6 +69,11 @@ def page(text: str) -> None:
         _write(sys.stdout, text)
 
 
+def width() -> int:
+    """Return how many columns the terminal has. For a pipe it is 80."""
+    return (os.get_terminal_size().columns if sys.stdout.isatty() else 0) or _DEFAULT_WIDTH
+
+
 def clear() -> None:
     """Clear the screen. The caller must have checked that stdout is a terminal."""
     _write(sys.stdout, _CLEAR_SCREEN)
@@ -76,6 +82,11 @@ def clear() -> None:
 def safe_text(text: str) -> str:
     """Return a file's text with every control character escaped, other than tabs and line endings."""
     return _UNSAFE_IN_TEXT.sub(_escape, text.replace("\r\n", "\n"))
+
+
+def safe_line(text: str) -> str:
+    """Return text with every control character escaped, so that it stays on one line."""
+    return _UNSAFE_IN_LINE.sub(_escape, text)
 
 
 def styled(text: str, style: str, stream: TextIO) -> str:
@@ -90,7 +101,7 @@ def render(lines: Iterable[Line], stream: TextIO) -> str:
     rendered = []
     for line in lines:
         text, style = (line, "") if isinstance(line, str) else line
-        rendered.append(styled(_UNSAFE_IN_LINE.sub(_escape, text), style, stream) + "\n")
+        rendered.append(styled(safe_line(text), style, stream) + "\n")
     return "".join(rendered)
 
 

@@ -1,19 +1,22 @@
-"""Reading history: steps, records, and the differences between revisions."""
+"""Reading history: its records, and the differences between revisions."""
 
 import itertools
+import math
 from collections.abc import Iterable
 
-from treehold._arguments import check_count, check_text, choose_several
+from treehold._arguments import check_count, check_flags, check_text, choose_several
 from treehold._context.context import Context
 from treehold._errors import InvalidArgumentError
+from treehold._history.find_steps import is_by
 from treehold._history.protected_data import data_changes
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step, latest_revision, resolve_revision
-from treehold._paths.names import PathArgument, Paths, is_within
+from treehold._objects.entry import Delta
+from treehold._paths.names import PathArgument, Paths
 from treehold._results.changeset import ChangeSet
 from treehold._results.history import Record, Revision, Step
+from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordKind, RecordRow
-from treehold._store.tables.steps import StepKind
 
 LATEST = "\0latest"
 """The default first revision of a diff. No label can be spelled so."""
@@ -25,6 +28,7 @@ def diff_revisions(
     new: Revision,
     *,
     step: str | Step | None,
+    by: str | None,
     paths: Paths,
     max_text_bytes: int,
 ) -> ChangeSet:
@@ -33,6 +37,12 @@ def diff_revisions(
     store = context.store
     results = ResultBuilder(context)
     named = context.layout.normalize_all(paths)
+    if by is not None:
+        check_text("by", by)
+        if old != LATEST or step is not None:
+            raise InvalidArgumentError("give no step or revision with by.")
+        context.snapshotter.catch_up()
+        return results.net_changes(_records_by(store, by), [], named, max_text_bytes)
     if step is not None:
         if old != LATEST:
             raise InvalidArgumentError("give either a step or revisions.")
@@ -53,20 +63,6 @@ def diff_revisions(
     return results.difference(old_tree, new_tree, named, max_text_bytes, data=data)
 
 
-def list_steps(context: Context, limit: int | None) -> list[Step]:
-    """Return all steps, or the newest `limit`, oldest first."""
-    check_count("limit", limit)
-    context.snapshotter.catch_up()
-    results = ResultBuilder(context)
-    # A later version may have stored kinds of step that this one does not know.
-    known_kinds = frozenset(StepKind)
-    return [
-        results.step(row)
-        for row in context.store.steps.all(limit)
-        if row.kind in known_kinds and row.recording != Recording.OFF
-    ]
-
-
 def list_records(
     context: Context,
     *,
@@ -77,12 +73,17 @@ def list_records(
     by: str | None,
     step: str | Step | None,
     kinds: Iterable[RecordKind | str] | None,
+    follow: bool,
+    newest_first: bool,
 ) -> list[Record]:
     """Return the records that pass every filter, oldest first, as `Workspace.history` describes."""
     check_count("after", after)
     check_count("before", before)
     check_count("limit", limit)
     check_text("by", by)
+    check_flags(follow=follow, newest_first=newest_first)
+    if follow and path is None:
+        raise InvalidArgumentError("follow needs the path of a file.")
     store = context.store
     wanted_kinds = choose_several("kinds", RecordKind, kinds)
     named = None if path is None else context.layout.normalize(path)
@@ -94,13 +95,46 @@ def list_records(
             return False
         if by is not None and row.author != by:
             return False
-        if wanted_steps is not None and row.step not in wanted_steps:
-            return False
-        if named is None:
-            return True
-        return any(is_within(delta.path, named) for delta in store.records.body(row.sequence).deltas)
+        return wanted_steps is None or row.step in wanted_steps
 
-    scanned = store.records.scan(after, before, backward=after is None, with_superseded=True)
+    scanned: Iterable[RecordRow]
+    if named is None:
+        scanned = store.records.scan(after, before, backward=after is None, with_superseded=True)
+    else:
+        if follow:
+            from treehold._history.file_history import trace_file
+
+            scanned = (
+                edit.record
+                for edit in trace_file(store, named)
+                if edit.record.sequence < (math.inf if before is None else before)
+            )
+        else:
+            scanned = store.records.at_path(named, beneath=True, before=before, with_superseded=True)
+        if after is not None:
+            scanned = list(itertools.takewhile(lambda row: row.sequence > after, scanned))[::-1]
     rows = itertools.islice(filter(matches, scanned), limit)
     results = ResultBuilder(context)
-    return [results.record(row) for row in sorted(rows, key=lambda row: row.sequence)]
+    return [results.record(row) for row in sorted(rows, key=lambda row: row.sequence, reverse=newest_first)]
+
+
+def _records_by(store: Store, author: str) -> list[list[Delta]]:
+    """Return the deltas of an author's records, and what undos and redos of them did to the same paths."""
+    numbers = set()
+    for row in store.steps.all():
+        if is_by(row.author, author) or row.parent in numbers:
+            numbers.add(row.number)
+    # An author's own undo of somebody else's step is left out, like any other undo that is no reaction to this work.
+    own = [
+        row
+        for row in store.records.of_steps(sorted(numbers))
+        if row.kind not in (RecordKind.UNDO, RecordKind.REDO)
+    ]
+    deltas = {row.sequence: store.records.body(row.sequence).deltas for row in own}
+    paths = {delta.path for listed in deltas.values() for delta in listed}
+    for record, reversing in store.records.all_reversals():
+        if record in deltas and reversing not in deltas:
+            deltas[reversing] = [
+                delta for delta in store.records.body(reversing).deltas if delta.path in paths
+            ]
+    return [deltas[sequence] for sequence in sorted(deltas)]

@@ -146,7 +146,13 @@ def set_uncertain(store: Store, interval: Interval, *, is_uncertain: bool) -> li
 
 
 def add_recording_step(
-    context: Context, author: str | None, label: str | None, now: Snapshot, whole_tree: Entry | None
+    context: Context,
+    author: str | None,
+    label: str | None,
+    now: Snapshot,
+    whole_tree: Entry | None,
+    *,
+    conversation: str | None = None,
 ) -> StepRow:
     """Add a step that has changed nothing yet. Inside another recording, it is part of that one."""
     steps = context.store.steps
@@ -163,6 +169,7 @@ def add_recording_step(
         heads_before=now.heads,
         heads_after=now.heads,
         recording=context.resources.recording,
+        conversation=conversation,
     )
     return steps.add(row)
 

@@ -55,6 +55,7 @@ class ResultBuilder:
         max_text_bytes: int = MAX_TEXT_BYTES,
         withheld: Omission | None = None,
         is_own: bool = False,
+        pairs_similar: bool = False,
     ) -> ChangeSet:
         """Return the change set for some deltas.
 
@@ -67,6 +68,7 @@ class ResultBuilder:
             max_text_bytes: A file that is larger than this gets no text diff.
             withheld: Show no diff at all, for this reason.
             is_own: The actor made these changes, and so is told of every path, even one that its rules hide.
+            pairs_similar: Show a file that was renamed and edited as moved, which takes reading some files.
         """
         state = self._store.state
         now = time.time()
@@ -81,7 +83,9 @@ class ResultBuilder:
             deltas = self.authorizer.visible_deltas(deltas)
         if skipped:
             skipped = self._visible(skipped)
-        return build_changeset(contents, deltas, moves, skipped, show_aside=show_aside)
+        return build_changeset(
+            contents, deltas, moves, skipped, show_aside=show_aside, pairs_similar=pairs_similar
+        )
 
     def for_approval(self, plan: Plan) -> ChangeSet:
         """Return a plan's changes for the person who is asked, who sees all that is not denied outright."""
@@ -119,7 +123,7 @@ class ResultBuilder:
             skipped = skip_reasons(deltas, None)
         else:
             deltas, skipped = data.complete(deltas, tops)
-        return self.changes(deltas, moves, skipped, max_text_bytes=max_text_bytes)
+        return self.changes(deltas, moves, skipped, max_text_bytes=max_text_bytes, pairs_similar=True)
 
     def step_changes(
         self, number: int, paths: set[str] | None = None, max_text_bytes: int = MAX_TEXT_BYTES
@@ -129,16 +133,35 @@ class ResultBuilder:
         if records and records[0].kind == RecordKind.RECOVERY:
             return self.record(records[0]).changes
         bodies = [self._store.records.body(record.sequence) for record in records]
+        return self.net_changes(
+            [body.deltas for body in bodies],
+            [move for body in bodies for move in body.moves],
+            paths,
+            max_text_bytes,
+            show_aside=all(record.kind == RecordKind.APPLY for record in records),
+        )
+
+    def net_changes(
+        self,
+        oldest_first: Sequence[list[Delta]],
+        moves: Sequence[Move],
+        paths: set[str] | None,
+        max_text_bytes: int,
+        *,
+        show_aside: bool = False,
+    ) -> ChangeSet:
+        """Return the net effect of the deltas of some records, at `paths` or everywhere."""
         trees = self._store.builder()
-        deltas = net_deltas(trees.buffer, [body.deltas for body in bodies])
+        deltas = net_deltas(trees.buffer, oldest_first)
         if paths is not None:
             deltas = [delta for delta in deltas if enclosing(delta.path, paths)]
         return self.changes(
             deltas,
-            [move for body in bodies for move in body.moves],
-            show_aside=all(record.kind == RecordKind.APPLY for record in records),
+            moves,
+            show_aside=show_aside,
             objects=trees.objects,
             max_text_bytes=max_text_bytes,
+            pairs_similar=True,
         )
 
     def hunks_in_effect(self, number: int) -> tuple[Hunk, ...]:
@@ -184,6 +207,7 @@ class ResultBuilder:
             author=row.author,
             time=_as_datetime(row.time),
             _omitted=lambda: self.omitted(row.tree) if omitted is None else omitted,
+            source=None if row.source is None else f"c{row.source}",
         )
 
     def step(self, row: StepRow, changes: ChangeSet | None = None) -> Step:
@@ -212,6 +236,7 @@ class ResultBuilder:
             _changes=lambda: self.step_changes(row.number) if changes is None else changes,
             _omitted=functools.partial(self._omitted_by, row),
             partly_undone=is_partly_undone,
+            _origin=functools.partial(self._origin_of, row),
             _hunks=functools.partial(self.hunks_in_effect, row.number),
         )
 
@@ -222,8 +247,12 @@ class ResultBuilder:
         """
         row = self._store.steps.get(number)
         assert row is not None
+        origin = self._origin_of(row)
         vars(step).update(
-            vars(self.step(row)), changes=self.step_changes(number), omitted=self._omitted_by(row)
+            vars(self.step(row)),
+            changes=self.step_changes(number),
+            omitted=self._omitted_by(row),
+            _origin=lambda: origin,
         )
 
     def record(self, row: RecordRow) -> Record:
@@ -301,6 +330,13 @@ class ResultBuilder:
             notes=(*edit_notes, *plan.notes),
             _idle_edits=() if edits is None else edits.idle_edits(),
         )
+
+    def _origin_of(self, step: StepRow) -> tuple[str | None, int | None]:
+        """Return the id of the conversation that made a step, and the number of the message."""
+        if step.conversation is not None:
+            return step.conversation, None
+        event = self._store.conversations.event_of_step(step.number)
+        return (None, None) if event is None else (event.conversation, event.message)
 
     def _visible(self, reasons: Mapping[str, Reason]) -> dict[str, Reason]:
         return {path: reason for path, reason in reasons.items() if self.authorizer.may_show(path)}

@@ -155,12 +155,13 @@ class Conversation:
             fork.at(message)
         return fork
 
-    def revert(self, to: int, *, files: bool = False) -> Applied | None:
+    def revert(self, to: int, *, files: bool = False, dry_run: bool = False) -> Applied | None:
         """Drop what came after a message.
 
         Args:
             to: The last message to keep.
             files: First undo the steps that the conversation made after that message.
+            dry_run: Return what the undo would change, and change and drop nothing.
 
         Returns:
             The result of the undo, or None without `files`.
@@ -170,7 +171,7 @@ class Conversation:
                 after it. Nothing is dropped.
         """
         check_count("a message", to, required=True)
-        check_flags(files=files)
+        check_flags(files=files, dry_run=dry_run)
         events = self._store.conversations.events_of(self.id)
         result = None
         if files:
@@ -178,7 +179,9 @@ class Conversation:
 
             self._check_no_step_spans(events, to)
             later_steps = [event.step for event in events if event.step and event.message > to]
-            result = undo_steps(self._context, later_steps)
+            result = undo_steps(self._context, later_steps, dry_run=dry_run)
+        if dry_run:
+            return result
         with self._store.transaction(durable=True):
             self._store.conversations.drop_after(self.id, to)
             self._begin_message(EventKind.REVERTED, to)

@@ -1,12 +1,14 @@
 """`ChangeSet`: the one description of change, which diffs, steps, events and mutations all use."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from treehold._objects.entry import Delta, Kind, Move
+from treehold._errors import CorruptStoreError
+from treehold._objects.entry import Delta, Kind, Move, is_saved_file
 from treehold._objects.renames import pair_moves
 from treehold._paths.names import parent
 from treehold._results.file_change import ContentSource, Effect, FileChange, Omission
@@ -15,6 +17,7 @@ from treehold._store.tables.checkpoints import Summary
 from treehold._text.diff import quote_name
 
 _PATHS_IN_REPR = 10
+_MAX_COMPARED_PAIRS = 2_500
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,9 @@ def build_changeset(
     skipped: Mapping[str, Reason] | None = None,
     *,
     show_aside: bool = False,
+    pairs_similar: bool = False,
 ) -> ChangeSet:
-    """Return the change set for some deltas. No content is read until a diff is asked for.
+    """Return the change set for some deltas. Unless `pairs_similar`, no content is read until a diff is asked for.
 
     Args:
         contents: Where the diffs will be read from.
@@ -112,13 +116,21 @@ def build_changeset(
         moves: The renames that are known. Others are found by equal content.
         skipped: What to report as skipped. By default, the omitted entries that differ.
         show_aside: List kept-aside files as ordinary changes, as is done when an edit names them.
+        pairs_similar: Also find the renames of files that were edited, unless there are very many to compare.
     """
     aside = [] if show_aside else [delta for delta in deltas if delta.is_kept_aside]
     shown = [delta for delta in deltas if not delta.is_kept_aside] if aside else deltas
     parents = {parent(delta.path) for delta in deltas}
     return ChangeSet(
-        _file_changes(contents, shown, moves, parents),
-        kept_aside=_file_changes(contents._replace(withheld=Omission.KEPT_ASIDE), aside, moves, parents),
+        _file_changes(
+            contents,
+            shown,
+            _pair(contents, shown, moves) if pairs_similar else pair_moves(shown, moves),
+            parents,
+        ),
+        kept_aside=_file_changes(
+            contents._replace(withheld=Omission.KEPT_ASIDE), aside, pair_moves(aside, moves), parents
+        ),
         skipped=as_skipped(skip_reasons(deltas, moves) if skipped is None else skipped),
     )
 
@@ -133,10 +145,31 @@ def summarize(changes: Iterable[FileChange]) -> Summary:
     return Summary(**counts)
 
 
-def _file_changes(
-    contents: ContentSource, deltas: Sequence[Delta], moves: Sequence[Move], parents: set[str]
-) -> tuple[FileChange, ...]:
+def _pair(contents: ContentSource, deltas: Sequence[Delta], moves: Sequence[Move]) -> dict[str, str]:
+    """Return the source of each moved path. Similar files count too, if they may be read and are not too many."""
     sources = pair_moves(deltas, moves)
+    if contents.withheld or contents.may_read is not None:
+        return sources
+    paired = {*sources, *sources.values()}
+    removed = [
+        delta
+        for delta in deltas
+        if delta.after is None and is_saved_file(delta.before) and delta.path not in paired
+    ]
+    added = [
+        delta
+        for delta in deltas
+        if delta.before is None and is_saved_file(delta.after) and delta.path not in paired
+    ]
+    if 0 < len(removed) * len(added) <= _MAX_COMPARED_PAIRS:
+        with contextlib.suppress(CorruptStoreError):  # Their content may not have been kept.
+            sources |= pair_moves([*removed, *added], objects=contents.objects)
+    return sources
+
+
+def _file_changes(
+    contents: ContentSource, deltas: Sequence[Delta], sources: Mapping[str, str], parents: set[str]
+) -> tuple[FileChange, ...]:
     moved_away = set(sources.values())
     originals = {delta.path: delta.before for delta in deltas if delta.path in moved_away}
     changes = []

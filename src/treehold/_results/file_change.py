@@ -228,6 +228,15 @@ def sides_of(change: FileChange) -> tuple[Entry | None, Entry | None]:
     return change._before, change._after
 
 
+def count_occurrences(change: FileChange, text: str) -> tuple[int, int]:
+    """Return how often some text is in a file before and after a change. One with no text diff has it nowhere."""
+    if change.omission is not None:
+        return 0, 0
+    sides = (_unless_directory(change._before), _unless_directory(change._after))
+    before, after = ((_as_text(change._read(entry), exact=False) or "").count(text) for entry in sides)
+    return before, after
+
+
 def _unless_directory(entry: Entry | None) -> Entry | None:
     return None if entry is None or entry.is_directory else entry
 

@@ -32,6 +32,8 @@ class Checkpoint:
     time: datetime
     """When it was made."""
     _omitted: Callable[[], tuple[Skipped, ...]] = field(repr=False, compare=False)
+    source: str | None = None
+    """For the checkpoint of a restore, the id of the checkpoint that it went back to."""
 
     @cached_property
     def omitted(self) -> tuple[Skipped, ...]:
@@ -69,6 +71,19 @@ class Step:
     partly_undone: bool = field(default=False, compare=False)
     """Whether some of it has been taken back, and some is still in effect."""
     _hunks: Callable[[], tuple[Hunk, ...]] = field(default=tuple, repr=False, compare=False)
+    _origin: Callable[[], tuple[str | None, int | None]] = field(
+        default=lambda: (None, None), repr=False, compare=False
+    )
+
+    @property
+    def conversation(self) -> str | None:
+        """The id of the `Conversation` that made it, or for a hooked agent's turn, the agent's own id for that."""
+        return self._origin()[0]
+
+    @property
+    def message(self) -> int | None:
+        """The number of the message of that `Conversation` during which it began."""
+        return self._origin()[1]
 
     @cached_property
     def hunks(self) -> tuple[Hunk, ...]:

@@ -13,6 +13,11 @@ FORMAT = 1
 START_AFRESH_HINT = " `treehold stores --delete ROOT` starts a new history."
 """Appended to the hint of an error when the whole database is beyond repair."""
 
+RECORD_PATHS_TABLE = """CREATE TABLE IF NOT EXISTS record_paths (
+    path BLOB, sequence INTEGER, PRIMARY KEY (path, sequence)
+) WITHOUT ROWID"""
+"""A store that release 0.1 made gets this table when it is first needed."""
+
 _TABLES = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE objects (id BLOB NOT NULL UNIQUE, size INTEGER NOT NULL, form INTEGER NOT NULL, data BLOB NOT NULL);
@@ -29,6 +34,7 @@ CREATE TABLE records (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT, step INTEGER, data TEXT NOT NULL, body BLOB NOT NULL
 );
 CREATE INDEX records_by_step ON records (step);
+{RECORD_PATHS_TABLE};
 CREATE TABLE reversals (record INTEGER, by INTEGER, data TEXT NOT NULL, PRIMARY KEY (record, by)) WITHOUT ROWID;
 CREATE TABLE transactions (number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, data TEXT NOT NULL);
 CREATE TABLE checkouts (number INTEGER PRIMARY KEY AUTOINCREMENT, owner INTEGER, data TEXT NOT NULL);

@@ -120,9 +120,11 @@ def redo(context: Context, *, paths: Paths, skip_conflicts: bool, dry_run: bool,
     return run_mutation(context, operation.attempt)
 
 
-def undo_steps(context: Context, steps: list[int]) -> Applied:
+def undo_steps(context: Context, steps: list[int], *, dry_run: bool) -> Applied:
     """Reverse the steps that have these numbers, all in one step."""
-    operation = _UndoOperation(context, RecordKind.UNDO, select=lambda selector: selector.steps(steps))
+    operation = _UndoOperation(
+        context, RecordKind.UNDO, select=lambda selector: selector.steps(steps), dry_run=dry_run
+    )
     return run_mutation(context, operation.attempt)
 
 

@@ -275,6 +275,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     abandon = awaited(Workspace.abandon)
     checkpoints = awaited(Workspace.checkpoints)
     steps = awaited(Workspace.steps)
+    blame = awaited(Workspace.blame)
     history = awaited(Workspace.history)
     diff = awaited(Workspace.diff)
     status = awaited(Workspace.status)

@@ -7,6 +7,7 @@ Undo and restore are imported when they are first used, to keep start-up quick.
 import contextlib
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self, Unpack
@@ -22,7 +23,8 @@ from treehold._fs.protocol import FileSystem
 from treehold._history.applied import Applied
 from treehold._history.checkpoints import list_checkpoints, take_checkpoint
 from treehold._history.current_step import inside_step
-from treehold._history.log import LATEST, diff_revisions, list_records, list_steps
+from treehold._history.find_steps import list_steps
+from treehold._history.log import LATEST, diff_revisions, list_records
 from treehold._history.record import abandon_step, record_step
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.sync import SyncReport, resolve_scope
@@ -32,10 +34,12 @@ from treehold._instructions.files import DEFAULT_BUDGET, DEFAULT_NAMES, Instruct
 from treehold._paths.names import ROOT, PathArgument, Paths
 from treehold._policy.policy import Policy
 from treehold._policy.quota import Quota
+from treehold._results.blame import BlameLine
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES, Effect
 from treehold._results.history import Checkpoint, Record, Revision, Step
 from treehold._results.hunk import Hunk
+from treehold._results.page import Page
 from treehold._store.gc import Compaction
 from treehold._store.tables.records import RecordKind
 from treehold._store.verify import Verification
@@ -231,9 +235,41 @@ class Workspace(Files):
         """Return all checkpoints, or the newest `limit`, oldest first."""
         return list_checkpoints(self._context, limit)
 
-    def steps(self, *, limit: int | None = None) -> list[Step]:
-        """Return all steps, or the newest `limit`, oldest first. One that is part of another has a `parent`."""
-        return list_steps(self._context, limit)
+    def steps(
+        self,
+        *,
+        limit: int | None = None,
+        by: str | None = None,
+        path: PathArgument | None = None,
+        since: Revision | datetime = None,
+        containing: str | None = None,
+    ) -> list[Step]:
+        """Return the steps, oldest first. One that is part of another has a `parent`.
+
+        Args:
+            limit: Return only the newest this many of those that match.
+            by: Return only this author's steps. `"claude"` also matches every author that starts with `claude:`.
+            path: Return only the steps that changed something at or beneath this path.
+            since: Return only the steps that began after this revision or this time.
+            containing: Return only the steps that changed how often a file holds this text, as `git log -S` does.
+        """
+        return list_steps(self._context, limit=limit, by=by, path=path, since=since, containing=containing)
+
+    def blame(self, path: PathArgument, /, *, at: Revision = None) -> Page[BlameLine]:
+        """Return each line of a text file with the step that wrote it, following renames and undos.
+
+        Args:
+            path: The file.
+            at: The revision at which to read it. By default, the file as it is now.
+
+        Raises:
+            EncodingError: The file is binary.
+            LimitError: The file is larger than 32 MiB.
+        """
+        from treehold._history.blame import MAX_BLAME_BYTES, blame
+
+        data = self.read_bytes(path, length=MAX_BLAME_BYTES + 1, at=at)
+        return blame(self._context, path, data, at)
 
     def history(
         self,
@@ -245,6 +281,8 @@ class Workspace(Files):
         by: str | None = None,
         step: str | Step | None = None,
         kinds: _RecordKind | Iterable[_RecordKind] | None = None,
+        follow: bool = False,
+        newest_first: bool = False,
     ) -> list[Record]:
         """Return the records of changes, oldest first.
 
@@ -256,9 +294,20 @@ class Workspace(Files):
             by: Return only this author's records.
             step: Return only the records of this step, and of the steps that are part of it.
             kinds: Return only records of these kinds.
+            follow: Take `path` for one file, and follow it back through its renames to its creation.
+            newest_first: Return the same records in the opposite order.
         """
         return list_records(
-            self._context, after=after, before=before, limit=limit, path=path, by=by, step=step, kinds=kinds
+            self._context,
+            after=after,
+            before=before,
+            limit=limit,
+            path=path,
+            by=by,
+            step=step,
+            kinds=kinds,
+            follow=follow,
+            newest_first=newest_first,
         )
 
     def diff(
@@ -270,6 +319,7 @@ class Workspace(Files):
         step: str | Step | None = None,
         paths: Paths = None,
         max_text_bytes: int = MAX_TEXT_BYTES,
+        by: str | None = None,
     ) -> ChangeSet:
         """Return the changes between two revisions, or those that one step made.
 
@@ -280,11 +330,15 @@ class Workspace(Files):
             step: Return what this step changed. Give no revisions with it.
             paths: Compare only these files and directories.
             max_text_bytes: A file that is larger than this gets no text diff.
+            by: Return the net change of this author's steps, as far as it has not been undone. Give no revisions
+                with it.
 
         Raises:
             RevisionNotFoundError: There is no such checkpoint or step.
         """
-        return diff_revisions(self._context, old, new, step=step, paths=paths, max_text_bytes=max_text_bytes)
+        return diff_revisions(
+            self._context, old, new, step=step, by=by, paths=paths, max_text_bytes=max_text_bytes
+        )
 
     def status(self) -> Status:
         """Return what has changed lately, what is not covered, and what is being watched or recorded.

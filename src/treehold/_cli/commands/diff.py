@@ -1,16 +1,24 @@
 """`treehold diff`: compare revisions, or, inside a checkout, the draft with its base."""
 
+import re
+
 import click
 
+from treehold import Workspace
 from treehold._cli import diffs
+from treehold._cli.authors import full_name
 from treehold._cli.option_types import COUNT
 from treehold._cli.session import CommandWithPaths, Session, session_command
+
+_RANGE = re.compile(r"([cs][0-9]+\^?)\.\.([cs][0-9]+\^?)?")
+_MAX_STEPS_SEARCHED = 100
 
 
 @click.command("diff", cls=CommandWithPaths)
 @click.argument("old", metavar="[FROM", required=False)
 @click.argument("new", metavar="[TO]]", required=False)
 @click.option("--step", metavar="STEP", help="Show what this step changed.")
+@click.option("--by", metavar="AUTHOR", help="Show the net change of this author's steps.")
 @click.option("--stat", is_flag=True, help="Count lines instead of showing them.")
 @click.option("--binary", is_flag=True, help="Include binary and large files, in git's binary format.")
 @click.option(
@@ -26,6 +34,7 @@ def command(
     old: str | None,
     new: str | None,
     step: str | None,
+    by: str | None,
     stat: bool,
     binary: bool,
     max_text_bytes: int,
@@ -33,17 +42,40 @@ def command(
 ) -> None:
     """Print a patch that `git apply` accepts.
 
-    FROM defaults to the latest checkpoint or the start of the latest step, whichever is newer, and TO to now.
+    FROM defaults to the latest checkpoint or the start of the latest step that changed something, whichever is
+    newer, and TO to now. FROM..TO is the same as FROM TO.
     """
     if step is not None and old is not None:
         raise click.UsageError("Give either --step or revisions.")
+    if by is not None and (step is not None or old is not None):
+        raise click.UsageError("Give no step or revision with --by.")
+    match = _RANGE.fullmatch(old or "")
+    if match and new is None:
+        old, new = match.groups()
     workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
     if session.draft is not None:
-        if old is not None or step is not None:
+        if old is not None or step is not None or by is not None:
             raise click.UsageError(f"A draft has no revisions. For the parent's, add: -C {session.root}")
         changes = session.draft.diff(paths=session.paths(paths), max_text_bytes=max_text_bytes)
-    elif old is None:
-        changes = workspace.diff(step=step, paths=session.paths(paths), max_text_bytes=max_text_bytes)
     else:
-        changes = workspace.diff(old, new, paths=session.paths(paths), max_text_bytes=max_text_bytes)
+        if old is None and step is None and by is None:
+            old = _start_of_latest_change(workspace)
+        selected = session.paths(paths)
+        if old is None:
+            author = full_name(workspace, by)
+            changes = workspace.diff(step=step, by=author, paths=selected, max_text_bytes=max_text_bytes)
+        else:
+            changes = workspace.diff(old, new, paths=selected, max_text_bytes=max_text_bytes)
     diffs.show(changes, as_json=session.json, stat=stat, binary=binary)
+
+
+def _start_of_latest_change(workspace: Workspace) -> str | None:
+    """Return the revision to start from if the latest steps changed nothing, or None if the library's default does."""
+    checkpoints = workspace.checkpoints(limit=1)
+    steps = [step for step in workspace.steps(limit=_MAX_STEPS_SEARCHED) if step.parent is None]
+    for step in reversed(steps):
+        if checkpoints and step.time < checkpoints[0].time:
+            return checkpoints[0].id
+        if step.recording or step.changes or step.changes.kept_aside or step.changes.skipped:
+            return None if step is steps[-1] else f"{step.id}^"
+    return checkpoints[0].id if checkpoints else None

@@ -1,27 +1,63 @@
-"""`treehold log`: list steps and checkpoints together."""
+"""`treehold log`: find steps, and list them together with checkpoints and outside changes."""
 
+import re
 import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from treehold import Checkpoint, Step
-from treehold._cli import jsonable, report, terminal
+from treehold import Checkpoint, Step, StepKind, Workspace
+from treehold._cli import jsonable, terminal
+from treehold._cli.authors import full_name
+from treehold._cli.log_lines import LogItem, log_lines
 from treehold._cli.option_types import COUNT
-from treehold._cli.outside_changes import OutsideChanges, recent_outside_changes
-from treehold._cli.session import Session, session_command
+from treehold._cli.outside_changes import recent_outside_changes
+from treehold._cli.session import CommandWithPaths, Session, session_command
+
+_DURATION = re.compile(r"([0-9]{1,4})([smhdw])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-@click.command("log")
+@click.command("log", cls=CommandWithPaths)
 @click.option("-n", "--limit", type=COUNT, default=50, show_default=True, help="How many to show.")
+@click.option(
+    "--by", metavar="AUTHOR", help="Only this author's steps. `claude` matches all its conversations."
+)
+@click.option(
+    "--since", metavar="REV|AGE", help="Only steps after this revision, or of the last 10m, 2h or 3d."
+)
+@click.option("-S", "containing", metavar="TEXT", help="Only steps that added or removed this text.")
+@click.option("--stat", is_flag=True, help="List each step's files, with counts of lines.")
+@click.option("--all", "shows_all", is_flag=True, help="Also show the turns that changed nothing.")
 @session_command()
-def command(session: Session, limit: int) -> None:
-    """List steps and checkpoints, newest first."""
+def command(
+    session: Session,
+    limit: int,
+    by: str | None,
+    since: str | None,
+    containing: str | None,
+    stat: bool,
+    shows_all: bool,
+    paths: tuple[str, ...],
+) -> None:
+    """List steps, newest first. Without a filter, checkpoints and outside changes are listed too."""
     workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
+    is_filtered = bool(paths) or any(value is not None for value in (by, since, containing))
+    # Scripts that read the JSON have always been given every step.
+    hides_empty = not (shows_all or session.json)
+
     # Asking for one more than the limit shows whether there are older ones.
-    found: list[Step | Checkpoint] = [
-        *workspace.steps(limit=limit + 1),
-        *workspace.checkpoints(limit=limit + 1),
-    ]
+    found: list[Step | Checkpoint] = [] if is_filtered else [*workspace.checkpoints(limit=limit + 1)]
+    filters = _Filters(full_name(workspace, by), _parse_since(since), containing)
+    steps: dict[str, Step] = {}
+    for path in [Path(session.root, session.relative(path)) for path in paths] or [None]:
+        steps |= {
+            step.id: step
+            for step in _newest_steps(workspace, filters, path, limit + 1, hides_empty=hides_empty)
+        }
+    found += steps.values()
     is_truncated = len(found) > limit
     shown = sorted(found, key=lambda item: item.time, reverse=True)[:limit]
     if session.json:
@@ -33,56 +69,47 @@ def command(session: Session, limit: int) -> None:
             }
         )
         return
-    timed_lines = [
-        (item.time, _step_line(item) if isinstance(item, Step) else _checkpoint_line(item)) for item in shown
-    ]
-    for changes in recent_outside_changes(workspace):
-        if not is_truncated or (shown and changes.time > shown[-1].time):
-            timed_lines.append((changes.time, _outside_line(changes)))
-    timed_lines.sort(key=lambda timed_line: timed_line[0], reverse=True)
-    terminal.page(terminal.render([line for _, line in timed_lines], sys.stdout))
+
+    items: list[LogItem] = [*shown]
+    if not is_filtered:
+        for changes in recent_outside_changes(workspace):
+            if not is_truncated or (shown and changes.time > shown[-1].time):
+                items.append(changes)
+    items.sort(key=lambda item: item.time, reverse=True)
+    terminal.page(terminal.render(log_lines(items, width=terminal.width(), stat=stat), sys.stdout))
     if is_truncated:
         terminal.note(("There are older ones: raise --limit to see them.", "dim"))
 
 
-def _outside_line(changes: OutsideChanges) -> terminal.Line:
-    names = report.first_paths(changes.paths, report.MAX_NAMED)
-    return f"{'-':6} {report.local_time(changes.time)}  outside any step: {names}", "dim"
+class _Filters(NamedTuple):
+    by: str | None
+    since: str | datetime | None
+    containing: str | None
 
 
-def _checkpoint_line(checkpoint: Checkpoint) -> terminal.Line:
-    name = checkpoint.label or f"({checkpoint.origin})"
-    description = f"checkpoint {name}: {report.counts(checkpoint.summary)}"
-    return _line_text(checkpoint, description, remarks=[]), "cyan"
+def _newest_steps(
+    workspace: Workspace, filters: _Filters, path: Path | None, count: int, *, hides_empty: bool
+) -> list[Step]:
+    """Return at least the newest `count` steps that are to be shown, or all of them if there are fewer."""
+    limit = count
+    while True:
+        steps = workspace.steps(
+            limit=limit, path=path, by=filters.by, since=filters.since, containing=filters.containing
+        )
+        shown = [step for step in steps if not (hides_empty and _is_empty_turn(step))]
+        if len(shown) >= count or len(steps) < limit:
+            return shown
+        limit *= 4
 
 
-def _step_line(step: Step) -> terminal.Line:
-    description = f"{step.label or step.kind}: {report.step_counts(step.changes)}"
-    if lost := report.lost_paths(step.changes):
-        description += f" ({report.first_paths(lost, report.MAX_NAMED)})"
-    elif step.changes.skipped and not (step.changes or step.changes.kept_aside):
-        unsaved = [item.path for item in step.changes.skipped]
-        description += f" ({report.first_paths(unsaved, report.MAX_NAMED)})"
-    remarks = []
-    if step.parent:
-        remarks.append(f"in {step.parent}")
-    if step.recording:
-        remarks.append("recording")
-    if step.uncertain:
-        remarks.append("uncertain")
-    if step.partly_undone:
-        remarks.append("partly undone")
-    if step.undone:
-        remarks.append("undone" if step.changes or step.changes.kept_aside else "passed by undo")
-    style = "dim" if step.undone else ""
-    return _line_text(step, description, remarks), style
+def _is_empty_turn(step: Step) -> bool:
+    if step.kind is not StepKind.RECORDING or step.recording:
+        return False
+    return not (step.changes or step.changes.kept_aside or step.changes.skipped)
 
 
-def _line_text(item: Step | Checkpoint, description: str, remarks: list[str]) -> str:
-    """Return the id, the time and the description, and then the author and the remarks in brackets."""
-    text = f"{item.id:6} {report.local_time(item.time)}  {description}"
-    if item.author:
-        remarks = [f"by {item.author}", *remarks]
-    if remarks:
-        text += f" [{', '.join(remarks)}]"
-    return text
+def _parse_since(since: str | None) -> str | datetime | None:
+    match = _DURATION.fullmatch(since or "")
+    if match is None:
+        return since
+    return datetime.now(UTC) - timedelta(**{_UNITS[match[2]]: int(match[1])})

@@ -1,12 +1,12 @@
-"""`treehold show`: print one path as it was at a revision."""
+"""`treehold show`: print a step, or one path as it was at a revision."""
 
 import base64
 import sys
 
 import click
 
-from treehold import Kind, TreeholdError
-from treehold._cli import report, terminal
+from treehold import Kind, TreeholdError, Workspace
+from treehold._cli import diffs, jsonable, report, terminal
 from treehold._cli.session import Session, session_command
 
 _CHUNK_BYTES = 8 << 20
@@ -14,14 +14,17 @@ _CHUNK_BYTES = 8 << 20
 
 @click.command("show")
 @click.argument("revision", metavar="REV")
-@click.argument("path")
+@click.argument("path", required=False)
 @session_command()
-def command(session: Session, revision: str, path: str) -> None:
-    """Print a file, a link or a directory at a revision.
+def command(session: Session, revision: str, path: str | None) -> None:
+    """Print a step with its patch, or with a PATH, a file, a link or a directory at a revision.
 
-    A pipe or a file is given the exact bytes.
+    A pipe or a file is given a file's exact bytes.
     """
     workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
+    if path is None:
+        _show_step(session, workspace, revision)
+        return
     # A host path in a checkout is outside the parent's root, so it is given as a workspace path.
     target = session.path(path) if session.draft is None else session.relative(path)
     info = workspace.info(target, at=revision)
@@ -53,3 +56,20 @@ def command(session: Session, revision: str, path: str) -> None:
         for offset in range(0, info.size + 1, _CHUNK_BYTES):
             chunk = workspace.read_bytes(target, offset=offset, length=_CHUNK_BYTES, at=revision)
             terminal.print_bytes(chunk)
+
+
+def _show_step(session: Session, workspace: Workspace, step_id: str) -> None:
+    changes = workspace.diff(step=step_id)
+    step = next(step for step in workspace.steps(since=f"{step_id}^") if step.id == step_id)
+    if session.json:
+        terminal.print_json(jsonable.step(step) | jsonable.changes(changes, with_diffs=True))
+        return
+    state = "undone" if step.undone else "partly undone" if step.partly_undone else "in effect"
+    terminal.say(
+        (f"{step.id} by {step.author or 'no author'}, {report.local_time(step.time)}, {state}", "bold"),
+        *(f"    {line}" for line in (step.label or step.kind).splitlines()),
+        "",
+        *diffs.line_count_lines(changes),
+        "",
+    )
+    diffs.show(changes, as_json=False, stat=False)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 from collections.abc import Iterator
 
 import click
@@ -54,7 +55,7 @@ def _status_lines(root: str, status: Status) -> Iterator[terminal.Line]:
         yield f"Since {status.since}: {report.change_counts(status.changes)}", "bold"
     else:
         yield "No checkpoint or step yet.", "bold"
-    yield from report.change_lines(status.changes, complete=True)
+    yield from report.change_lines(status.changes, complete=not sys.stdout.isatty())
     yield from report.skipped_lines([*status.changes.skipped, *status.omitted])
     yield from _protection_lines(status.protection)
 

@@ -1,16 +1,26 @@
 """`treehold undo`: revert a step, or several."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import PurePath
 
 import click
 
-from treehold import Applied, Hunk, Reason, Step, Workspace
+from treehold import Applied, ConflictError, Hunk, Reason, Step, TreeholdError, Workspace
 from treehold._cli import edit_options, exit_status, report, terminal
+from treehold._cli.authors import full_name
 from treehold._cli.choose_hunks import choose_hunks
 from treehold._cli.outside_changes import newer_changes_lines, no_turn_hint
 from treehold._cli.session import CommandWithPaths, Session
-from treehold._cli.undo_advice import ask, choice_lines, is_interactive, next_choices, old_content_lines
+from treehold._cli.undo_advice import (
+    ask,
+    choice_lines,
+    is_interactive,
+    next_choices,
+    old_content_lines,
+    program,
+)
+from treehold._cli.undo_conflicts import explain_conflict
 
 
 @click.command("undo", cls=CommandWithPaths)
@@ -66,7 +76,13 @@ def command(
             hunks=hunks,
         )
 
-    result = undo(step)
+    by = full_name(workspace, by)
+    try:
+        result = undo(step)
+    except ConflictError as error:
+        if by is None and since is None and not skip_conflicts:
+            _explain(session, workspace, step, paths, error)
+        raise
     is_plain = step is None and by is None and since is None and hunks is None
     choices = next_choices(workspace, result) if is_plain and not paths else []
     can_ask = bool(choices) and not (dry_run or session.json) and is_interactive()
@@ -95,6 +111,18 @@ def command(
     elif not session.json:
         terminal.say(*choice_lines(session, choices))
     return exit_status.FAILURE if _has_failed(result) else exit_status.SUCCESS
+
+
+def _explain(
+    session: Session, workspace: Workspace, step_id: str | None, paths: tuple[str, ...], error: ConflictError
+) -> None:
+    """Give the error of an undo of one step a hint that says what is in the way, if that can be found out."""
+    with contextlib.suppress(TreeholdError):
+        preview = workspace.undo(
+            step_id, paths=session.paths(paths), skip_conflicts=True, dry_run=True, force=True
+        )
+        if preview.reverted and error.conflicts:
+            error.hint = explain_conflict(workspace, preview.reverted[0], error, f"{program(session)} undo")
 
 
 def _ask_for_hunks(

@@ -73,6 +73,11 @@ class ConversationTable:
         """Return the events of all conversations with `after < number <= through`, oldest first."""
         return self._select("WHERE number > ? AND number <= ?", after, through)
 
+    def event_of_step(self, step: int) -> EventRow | None:
+        """Return the event that says which conversation made a step, if one did and has not been reverted past it."""
+        events = self._select("WHERE json_extract(data, '$.step') = ?", step)
+        return next((event for event in events if not event.is_inherited), None)
+
     def drop_after(self, conversation: str, message: int) -> None:
         """Delete a conversation's events that belong to later messages than this one."""
         sql = "DELETE FROM conversations WHERE id = ? AND message > ?"

@@ -3,6 +3,7 @@
 A record has a small row, which is quick to scan, and a compressed body with each path before and after.
 """
 
+import contextlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
@@ -10,12 +11,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from treehold._errors import corrupt_store_error
+from treehold._errors import CorruptStoreError, corrupt_store_error
 from treehold._objects.compression import compress, decompress
 from treehold._objects.entry import Delta, Entry, Move
-from treehold._paths.names import pack_names, unpack_names
+from treehold._paths.names import ROOT, pack_names, unpack_names
 from treehold._store.codec import pack, unpack
 from treehold._store.database import MAX_ROW_NUMBER, Database
+from treehold._store.tables.record_paths import RecordPathTable
 
 _ROWS_PER_QUERY = 200
 
@@ -142,11 +144,14 @@ class RecordTable:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._paths = RecordPathTable(database)
 
     def add(self, row: RecordRow, body: RecordBody) -> RecordRow:
         """Append a record, set the row's `sequence`, and return the row."""
         sql = "INSERT INTO records (step, data, body) VALUES (?, ?, ?)"
         row.sequence = self._database.execute(sql, (row.step, pack(row), _encode_body(body)))
+        if self._paths.unindexed(limit=1) == [row.sequence]:
+            self._paths.add(row.sequence, (delta.path for delta in body.deltas))
         return row
 
     def save(self, row: RecordRow) -> None:
@@ -225,6 +230,22 @@ class RecordTable:
             else:
                 after = page[-1].sequence
 
+    def at_path(
+        self, path: str, *, beneath: bool, before: int | None = None, with_superseded: bool = False
+    ) -> Iterator[RecordRow]:
+        """Yield the records that have a delta at a path, or also `beneath` it, newest first."""
+        if path == ROOT:
+            yield from self.scan(None, before, backward=True, with_superseded=with_superseded)
+            return
+        self._complete_path_index()
+        sequences = self._paths.sequences(path, beneath=beneath, before=before)
+        for start in range(0, len(sequences), _ROWS_PER_QUERY):
+            page = sequences[start : start + _ROWS_PER_QUERY]
+            rows = self._select(
+                f"WHERE sequence IN ({', '.join('?' * len(page))}) ORDER BY sequence DESC", *page
+            )
+            yield from (row for row in rows if _is_listed(row, with_superseded=with_superseded))
+
     def all(self) -> list[RecordRow]:
         """Return every record, oldest first, including those of unknown kinds."""
         return self._select("ORDER BY sequence")
@@ -234,6 +255,8 @@ class RecordTable:
         rows = [(sequence,) for sequence in sequences]
         self._database.execute_many("DELETE FROM records WHERE sequence = ?", rows)
         self._database.execute_many("DELETE FROM reversals WHERE record = ?", rows)
+        if rows:
+            self._paths.forget_dropped()
 
     def all_reversals(self) -> list[tuple[int, int]]:
         """Return pairs of sequence numbers, ordered by the first: a record, and one that reversed it."""
@@ -248,6 +271,18 @@ class RecordTable:
         """Return the reversals of the record with this sequence number."""
         rows = self._database.query("SELECT data FROM reversals WHERE record = ?", (record,))
         return [unpack(data, Reversal) for (data,) in rows]
+
+    def _complete_path_index(self) -> None:
+        """Index the records that an older release has added, in transactions that keep no writer waiting for long."""
+        while self._paths.unindexed(limit=1):
+            with self._database.transaction():
+                for sequence in self._paths.unindexed(limit=_ROWS_PER_QUERY):
+                    paths = []
+                    with contextlib.suppress(
+                        CorruptStoreError
+                    ):  # One damaged record must not hide the others.
+                        paths = [delta.path for delta in self.body(sequence).deltas]
+                    self._paths.add(sequence, paths)
 
     def _select(self, clauses: str, *parameters: object) -> list[RecordRow]:
         rows = self._database.query(f"SELECT sequence, data FROM records {clauses}", parameters)

@@ -14,7 +14,7 @@ from treehold._git.repository import Head, Heads
 from treehold._git.state import GitChanges
 from treehold._objects.entry import Entry, ExclusionReason
 from treehold._store.codec import pack, unpack
-from treehold._store.database import NO_LIMIT, Database
+from treehold._store.database import MAX_ROW_NUMBER, NO_LIMIT, Database
 from treehold._store.tables.records import Recording, RecordTable
 
 
@@ -65,6 +65,8 @@ class StepRow(msgspec.Struct):
     """`before` with the ignored data in it, if the step was protected and compaction has not dropped that."""
     unprotected: dict[str, ExclusionReason] | None = None
     """What was not saved at its end, if it was protected. None means whatever `after` omits."""
+    conversation: str | None = None
+    """For the turn of a hooked agent, the agent's id for the conversation."""
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
     """Given by `StepTable.add`. No number is given out twice."""
@@ -151,9 +153,10 @@ class StepTable:
         """Return the step with this number, if there is one."""
         return self._select_one("WHERE number = ?", number)
 
-    def all(self, limit: int | None = None) -> list[StepRow]:
-        """Return all the steps, or the newest `limit` of them, oldest first."""
-        rows = self._select("ORDER BY number DESC LIMIT ?", NO_LIMIT if limit is None else limit)
+    def all(self, limit: int | None = None, *, before: int = MAX_ROW_NUMBER) -> list[StepRow]:
+        """Return all the steps with numbers below `before`, or the newest `limit` of them, oldest first."""
+        clauses = "WHERE number < ? ORDER BY number DESC LIMIT ?"
+        rows = self._select(clauses, before, NO_LIMIT if limit is None else limit)
         rows.reverse()
         return rows
 

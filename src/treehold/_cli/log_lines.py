@@ -1,0 +1,107 @@
+"""The lines of `treehold log`: one for each step, checkpoint or run of outside changes, under their authors."""
+
+import time
+import unicodedata
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from treehold import ChangeSet, Checkpoint, Kind, Step
+from treehold._cli import diffs, report
+from treehold._cli.authors import short_name
+from treehold._cli.outside_changes import OutsideChanges
+from treehold._cli.terminal import Line, safe_line
+
+LogItem = Step | Checkpoint | OutsideChanges
+
+_MIN_DESCRIPTION_WIDTH = 12
+_MAX_FILES_WITH_LINE_COUNTS = 300
+"""Counting lines takes a diff of each file."""
+
+
+def log_lines(items: Iterable[LogItem], *, width: int, stat: bool) -> Iterator[Line]:
+    """Yield the lines for some items in order, with a heading wherever the author changes."""
+    author = None
+    for item in items:
+        if isinstance(item, Step):
+            if item.author != author:
+                yield short_name(item.author) if item.author else "(no author)", "bold"
+            author = item.author
+            yield from _step_lines(item, width)
+            if stat:
+                yield from (f"{'':5}{line}" for line in diffs.line_count_lines(item.changes))
+        elif isinstance(item, Checkpoint):
+            description = f"checkpoint {item.label or f'({item.origin})'}"
+            yield _row(item.id, item.time, description, report.counts(item.summary), width), "cyan"
+        else:
+            description = f"outside any step: {', '.join(item.paths[: report.MAX_NAMED])}"
+            yield _row("-", item.time, description, report.plural(len(item.paths), "file"), width), "dim"
+
+
+def _step_lines(step: Step, width: int) -> Iterator[Line]:
+    changes = step.changes
+    marks = [f"in {step.parent}"] if step.parent else []
+    if step.recording:
+        marks.append("recording")
+    if step.uncertain:
+        marks.append("uncertain")
+    if step.partly_undone:
+        marks.append("partly undone")
+    if step.undone:
+        marks.append("undone" if changes or changes.kept_aside else "passed by undo")
+    summary = _counts(changes) + (f" [{', '.join(marks)}]" if marks else "")
+    yield _row(step.id, step.time, step.label or step.kind, summary, width), "dim" if step.undone else ""
+
+    # These may run past the width, because a loss is always named.
+    if lost := report.lost_paths(changes):
+        yield f"{'':6}lost: {report.first_paths(lost, report.MAX_NAMED)}", "red"
+    elif changes.skipped and not (changes or changes.kept_aside):
+        unsaved = [item.path for item in changes.skipped]
+        yield f"{'':6}changed but not saved: {report.first_paths(unsaved, report.MAX_NAMED)}", "dim"
+
+
+def _counts(changes: ChangeSet) -> str:
+    """Return a phrase such as "3 files +12 -4"."""
+    files = [change for change in (*changes, *changes.kept_aside) if change.kind is not Kind.DIRECTORY]
+    if not files:
+        return report.step_counts(changes)
+    text = report.plural(len(files), "file")
+    totals = changes.statistics
+    if len(files) <= _MAX_FILES_WITH_LINE_COUNTS and (totals.lines_added or totals.lines_removed):
+        text += f" +{totals.lines_added} -{totals.lines_removed}"
+    if lost := report.lost_paths(changes):
+        text += f", {len(lost):,} lost"
+    return text
+
+
+def _row(id: str, when: datetime, description: str, summary: str, width: int) -> str:
+    """Return one line, with the summary at the right and the description cut to fit."""
+    start = f"{id:5} {_age(when):>7}  "
+    room = max(width - len(start) - len(summary) - 2, _MIN_DESCRIPTION_WIDTH)
+    return f"{start}{fit(description, room)}  {summary}"
+
+
+def fit(text: str, width: int) -> str:
+    """Return text on one line that takes exactly so many columns, by padding it or cutting it short."""
+    text = safe_line(" ".join(text.split()))
+    if _columns(text) > width:
+        text = text[:width]
+        while _columns(text) > width - len("..."):
+            text = text[:-1]
+        text += "..."
+    return text + " " * (width - _columns(text))
+
+
+def _columns(text: str) -> int:
+    return sum(
+        2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1
+        for letter in text
+        if not unicodedata.combining(letter)
+    )
+
+
+def _age(when: datetime) -> str:
+    seconds = max(time.time() - when.timestamp(), 0)
+    for unit, length in (("y", 365 * 86_400), ("w", 7 * 86_400), ("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= length:
+            return f"{int(seconds // length)}{unit} ago"
+    return f"{int(seconds)}s ago"

@@ -1,0 +1,183 @@
+"""Finding the step that wrote each line of a file, by replaying the file's history from its oldest version."""
+
+import functools
+from typing import NamedTuple
+
+from treehold._context.context import Context
+from treehold._disk.symlinks import resolve_links
+from treehold._disk.view import DiskView, TreeView
+from treehold._errors import EncodingError, LimitError
+from treehold._history.file_history import REVERTING_KINDS, FileEdit, trace_file
+from treehold._history.revisions import resolve_revision
+from treehold._objects.entry import Entry, is_saved_file
+from treehold._paths.names import PathArgument
+from treehold._results.blame import BlameLine
+from treehold._results.history import Revision
+from treehold._results.page import Page
+from treehold._store.store import Store
+from treehold._store.tables.records import Recording, RecordKind, RecordRow
+from treehold._text.diff import diff_lines
+from treehold._text.encoding import decode
+from treehold._text.lines import split_lines
+
+MAX_BLAME_BYTES = 32 << 20
+
+_OUTSIDE = 0
+_BEFORE_HISTORY = -1
+"""A line's origin is one of these two, or else the number of a step."""
+_MAX_VERSIONS_SEARCHED = 20
+"""How many earlier versions are searched for the lines that an undo has brought back."""
+
+
+class _Version(NamedTuple):
+    """The lines of a file at one time, with the origin of each."""
+
+    lines: list[str]
+    origins: list[int]
+    id: bytes = b""
+    replaced_by: int = 0
+    """The sequence number of the record that changed it next."""
+
+
+def blame(context: Context, given_path: PathArgument, data: bytes, at: Revision) -> Page[BlameLine]:
+    """Return the lines of a file with their origins, given its content at a revision."""
+    store = context.store
+    revision = None if at is None else resolve_revision(store, at)
+    view = DiskView(context.filesystem) if revision is None else TreeView(store.trees, revision.tree)
+    path = resolve_links(view, context.layout.normalize(given_path), context.layout, follow_last=True)
+    if len(data) > MAX_BLAME_BYTES:
+        raise LimitError(f"it is over {MAX_BLAME_BYTES >> 20} MiB, which is too large to blame.", path=path)
+    decoded = decode(data)
+    if decoded is None:
+        raise EncodingError("it is a binary file, which has no lines.", path=path)
+    context.snapshotter.catch_up()
+    before = None if revision is None else revision.sequence + 1
+    replay = _Replay(store)
+    with store.gc_lock(shared=True):
+        edits = list(trace_file(store, path, before))
+        for edit in reversed(edits):
+            replay.apply(edit)
+        # History may not have seen the latest edits yet. Then the last version that it knows shows which they are.
+        if not edits and at is None:
+            replay.move_to(store.trees.lookup(store.state.get().latest, path), _BEFORE_HISTORY)
+    shown = split_lines(decoded.text)
+    lines = _comparable_lines(data)
+    origins = replay.origins_of(lines if len(lines) == len(shown) else shown)
+
+    @functools.cache
+    def credit(origin: int) -> tuple[str | None, str | None, str | None]:
+        lineage = list(store.steps.with_ancestors(origin if origin > 0 else None))
+        return (
+            (f"s{lineage[-1].number}", lineage[-1].author, lineage[-1].label)
+            if lineage
+            else (None, None, None)
+        )
+
+    return Page(
+        tuple(
+            BlameLine(
+                number, line.removesuffix("\n").removesuffix("\r"), *credit(origin), origin == _BEFORE_HISTORY
+            )
+            for number, (line, origin) in enumerate(zip(shown, origins, strict=True), 1)
+        )
+    )
+
+
+class _Replay:
+    """Follows a file's versions, oldest first."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._versions: list[_Version] = []
+        self._is_compacted = bool(store.state.get().gc_count)
+
+    def apply(self, edit: FileEdit) -> None:
+        """Credit the lines that one record added."""
+        record = edit.record
+        if record.recording != Recording.FULL:
+            return  # Its content was not kept.
+        # If the record did not start from the last version, no record says what happened in between.
+        self.move_to(edit.before, self._origin_of_gap())
+        if self._versions:
+            self._versions[-1] = self._versions[-1]._replace(replaced_by=record.sequence)
+        if record.kind in REVERTING_KINDS:
+            self._revert(record, edit.after)
+        else:
+            self.move_to(edit.after, record.step or _OUTSIDE)
+
+    def move_to(self, entry: Entry | None, origin: int) -> bool:
+        """Make an entry the current version, with this origin for its new lines. Return False if there is none."""
+        if entry is None or not is_saved_file(entry) or entry.size > MAX_BLAME_BYTES:
+            return False
+        if not self._versions or self._versions[-1].id != entry.id:
+            lines = _comparable_lines(self._store.objects.read(entry.id))
+            self._versions.append(_Version(lines, self._carry_over(lines, origin), entry.id))
+        return True
+
+    def origins_of(self, lines: list[str]) -> list[int]:
+        """Return the origin of each line of the file as the caller has read it."""
+        return self._carry_over(lines, self._origin_of_gap())
+
+    def _origin_of_gap(self) -> int:
+        return _OUTSIDE if self._versions and not self._is_compacted else _BEFORE_HISTORY
+
+    def _carry_over(self, lines: list[str], origin: int) -> list[int]:
+        origins = [origin] * len(lines)
+        if self._versions:
+            for index, old_origin in _shared_lines(self._versions[-1], lines).items():
+                origins[index] = old_origin
+        return origins
+
+    def _revert(self, record: RecordRow, entry: Entry | None) -> None:
+        """Give the lines that an undo or a restore brings back to those who first wrote them."""
+        earlier = self._versions[:]
+        reverting_step = record.step or _OUTSIDE
+        if not self.move_to(entry, reverting_step) or len(self._versions) == len(earlier):
+            return
+        version = self._versions[-1]
+        identical = [other for other in earlier if other.id == version.id]
+        if record.kind != RecordKind.RESTORE:
+            reversed_versions = [
+                other
+                for other in earlier
+                if any(
+                    reversal.by == record.sequence
+                    for reversal in self._store.records.reversals(other.replaced_by)
+                )
+            ]
+            # The oldest of those is the one that the undo goes back to.
+            identical = [other for other in reversed_versions if other.id == version.id][:1] or identical
+            earlier = reversed_versions
+        if identical:
+            version.origins[:] = identical[-1].origins
+            return
+        for other in earlier[:_MAX_VERSIONS_SEARCHED]:
+            for index, origin in _shared_lines(other, version.lines).items():
+                if version.origins[index] == reverting_step:
+                    version.origins[index] = origin
+        version.origins[:] = [
+            _BEFORE_HISTORY if origin == reverting_step else origin for origin in version.origins
+        ]
+
+
+def _shared_lines(old: _Version, lines: list[str]) -> dict[int, int]:
+    """Return the origins of the lines that a new version shares with an old one, by their indexes in the new."""
+    shared: dict[int, int] = {}
+    old_position = 0
+    position = 0
+    for block in diff_lines(old.lines, lines):
+        shared.update(
+            zip(range(position, block.new_start), old.origins[old_position : block.old_start], strict=True)
+        )
+        old_position = block.old_end
+        position = block.new_end
+    shared.update(zip(range(position, len(lines)), old.origins[old_position:], strict=True))
+    return shared
+
+
+def _comparable_lines(data: bytes) -> list[str]:
+    """Return a version's lines. Only UTF-16 and UTF-32 are decoded, as bytes serve to compare the others."""
+    if b"\0" not in data:
+        return split_lines(data.decode("latin-1"))
+    decoded = decode(data)
+    return [] if decoded is None else split_lines(decoded.text)

@@ -1,0 +1,97 @@
+"""`log`, `show` and `diff` as a person reviews turns with them, and what a conflicting undo offers."""
+
+import shlex
+import subprocess
+import unicodedata
+
+import pytest
+
+from support.processes import TREEHOLD, cli, cli_json
+from support.trees import contents, make, sh
+
+CLAUDE = "claude:11111111-2222-3333-4444-5555556f2a91"
+BODY = "".join(f"{number}\n" for number in range(1, 41))
+
+
+@pytest.fixture(autouse=True)
+def _file(root):
+    make(root, {"a": BODY.encode()})
+
+
+def turn(ws, root, prompt, script, author=CLAUDE):
+    with ws.record(author=author, label=prompt):
+        sh(root, script)
+
+
+def output(root, *arguments):
+    return cli(root, *arguments).stdout.decode()
+
+
+def ids(root, *arguments):
+    return [line.split()[0] for line in output(root, "log", *arguments).splitlines() if " ago " in line]
+
+
+def test_the_log_has_one_short_line_for_each_step_under_its_conversation(ws, root):
+    turn(ws, root, "Change the first line " * 10, "sed -i 1s/1/one/ a")
+    turn(ws, root, "日本語の長いプロンプト" * 10, "echo new > b; echo more >> a")
+    turn(ws, root, "Only look", "true")
+    turn(ws, root, "Remove it", "rm b", author="codex:short")
+    lines = output(root, "log").splitlines()
+    assert [line.split()[0] for line in lines] == ["codex:short", "s4", "claude:6f2a91", "s2", "s1"]
+    assert (
+        max(sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in line) for line in lines) == 80
+    )
+    assert lines[-1].endswith("  1 file +1 -1")
+    assert ids(root, "--all") == ["s4", "s3", "s2", "s1"]
+    assert len(cli_json(root, "log")["steps"]) == 4
+
+
+def test_the_log_is_filtered(ws, root):
+    turn(ws, root, "first", "echo needle > b")
+    turn(ws, root, "second", "echo hay >> a", author="codex:short")
+    for _ in range(3):
+        turn(ws, root, "nothing", "true")
+    assert ids(root, "-n", "1") == ["s2"]
+    assert ids(root, "--by", "claude") == ids(root, "--by", "claude:6f2a91") == ["s1"]
+    assert ids(root, "-S", "needle") == ids(root, "--", "b") == ["s1"]
+    assert ids(root, "--since", "s1") == ["s2"]
+    assert ids(root, "--since", "10m", "--", "a", "b") == ["s2", "s1"]
+    assert " b | +1 -0" in output(root, "log", "--stat")
+
+
+def test_show_and_diff_take_steps_ranges_and_authors(ws, root):
+    turn(ws, root, "Make b", "echo new > b")
+    turn(ws, root, "Make c", "echo new > c", author="codex:short")
+    turn(ws, root, "Only look", "true")
+
+    def paths(*arguments):
+        return [change["path"] for change in cli_json(root, *arguments)["changes"]]
+
+    shown = output(root, "show", "s1")
+    assert "    Make b\n" in shown
+    assert shown.endswith("+new\n")
+    assert paths("show", "s1") == paths("diff", "--by", "claude:6f2a91") == ["b"]
+    assert paths("diff") == paths("diff", "s1..s3") == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("remark", "left"),
+    [
+        ("take back the later work too", {10: "other"}),
+        ("take back only what is clean", {10: "other", 30: "later"}),
+    ],
+)
+def test_a_conflict_names_what_is_in_the_way_and_its_commands_work(ws, root, remark, left):
+    turn(ws, root, "first", "sed -i 's/^1$/mine/; s/^30$/mine/' a; echo new > b")
+    turn(ws, root, "elsewhere", "sed -i 10s/.*/other/ a")
+    turn(ws, root, "same line", "sed -i 30s/.*/later/ a")
+    message = cli(root, "undo", "s1", status=3).stderr.decode()
+    assert "s3 (same line) is in the way in a, within lines 27-33:" in message
+    assert "    -mine\n    +later\n" in message
+    assert "s2" not in message
+    command = next(line for line in message.splitlines() if line.endswith(remark))
+    script = f'treehold() {{ {shlex.join(TREEHOLD)} "$@"; }}\n{command}'
+    subprocess.run(["sh", "-c", script], cwd=root, check=True, capture_output=True)
+    assert contents(root) == {
+        "a": "".join(f"{left.get(number, number)}\n" for number in range(1, 41)).encode()
+    }
