@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from treehold._plain_data import PlainData, plain
+
 
 class TreeholdError(Exception):
     """The base of every error that treehold raises.
@@ -40,6 +42,10 @@ class TreeholdError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.message,), self.__dict__
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as a command that fails prints it with `--json`."""
+        return {"error": {"code": self.code, "path": self.path, "message": self.message, "hint": self.hint}}
 
 
 class InvalidArgumentError(TreeholdError, ValueError):
@@ -233,7 +239,7 @@ class ConflictKind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Conflict:
+class Conflict(PlainData):
     """A path at which two changes conflict."""
 
     path: str
@@ -267,6 +273,12 @@ class ConflictError(TreeholdError):
     ) -> None:
         super().__init__(message, path=path, hint=hint)
         self.conflicts = tuple(conflicts)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as a command that fails prints it with `--json`, with the conflicts."""
+        fields = super().to_dict()
+        fields["error"]["conflicts"] = plain(self.conflicts)
+        return fields
 
 
 class RaceError(ConflictError):

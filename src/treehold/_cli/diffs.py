@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from treehold import ChangeSet, FileChange, Hunk, Kind, Omission
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import report, terminal
 
 _STYLES_BY_FIRST_CHARACTER = {"+": "green", "-": "red", "@": "cyan"}
 _MAX_NAME_WIDTH = 60
@@ -16,7 +16,7 @@ def show(changes: ChangeSet, *, as_json: bool, stat: bool, binary: bool = False)
     Skipped paths and ignored files are named on stderr, so that they never become part of a patch.
     """
     if as_json:
-        fields = jsonable.changes(changes, with_diffs=True)
+        fields = changes.to_dict()
         if binary:
             fields["patch"] = changes.patch(binary=True)
         terminal.print_json(fields)

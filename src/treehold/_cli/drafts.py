@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,9 +17,10 @@ from treehold import (
     TreeholdError,
     Workspace,
 )
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import report, terminal
 from treehold._cli.child import Child
 from treehold._cli.session import Session
+from treehold._plain_data import plain
 
 _PARENT_VARIABLES = ("TREEHOLD_STEP", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 """These would lead a command in a checkout back to the parent's step or repository, so it does not get them."""
@@ -38,7 +38,7 @@ def resume_or_begin(workspace: Workspace, name: str, label: str | None = None) -
     return workspace.resume(name)
 
 
-def draft_json(draft: Transaction) -> jsonable.Json:
+def draft_json(draft: Transaction) -> terminal.Json:
     """Return what `--json` says of a draft, without its changes."""
     directory = draft.directory
     return {
@@ -64,7 +64,7 @@ def show_conflict(session: Session, draft: Transaction, path: str) -> None:
     if conflict is None or conflict.merged is None:
         raise TreeholdError("no conflict of two texts is listed there.", path=path)
     if session.json:
-        terminal.print_json(dataclasses.asdict(conflict))
+        terminal.print_json(conflict.to_dict())
     else:
         terminal.print_text(conflict.merged)
 
@@ -105,12 +105,12 @@ def _print_run_summary(session: Session, draft: Transaction, directory: Path, co
         terminal.note(*_status_lines(draft, status, limit=report.MAX_LISTED))
 
 
-def _status_json(draft: Transaction, status: Page[PathStatus]) -> jsonable.Json:
+def _status_json(draft: Transaction, status: Page[PathStatus]) -> terminal.Json:
     return {
         **draft_json(draft),
-        "paths": [dataclasses.asdict(item) for item in status],
-        "skipped": jsonable.skipped(status.skipped),
-        "not_checked_out": jsonable.skipped(status.incomplete),
+        "paths": [item.to_dict() for item in status],
+        "skipped": plain(status.skipped),
+        "not_checked_out": plain(status.incomplete),
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from treehold import Applied, Edit, Note, NoteKind, Reason, Transaction, TreeholdError, Workspace
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import Session, session_command
 
@@ -58,7 +58,7 @@ def title_with_step(title: str, result: Applied) -> str:
 def print_applied(session: Session, result: Applied, title: str, *, dry_run: bool) -> None:
     """Print what was changed. A dry run lists every path, however many there are."""
     if session.json:
-        terminal.print_json(jsonable.applied(result, dry_run=dry_run))
+        terminal.print_json(result.to_dict() | {"dry_run": dry_run})
         return
     terminal.say(
         (f"{title}: {report.change_counts(result)}", "bold"),

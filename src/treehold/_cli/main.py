@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from treehold import ConflictError, LimitError, TreeholdError
-from treehold._cli import exit_status, jsonable, terminal
+from treehold._cli import exit_status, terminal
 from treehold._cli.session import Session
 
 _COMMANDS = (
@@ -132,7 +132,7 @@ def _report_usage_error(error: click.ClickException) -> None:
 
 def _report_error(session: Session, error: TreeholdError) -> None:
     if session.json:
-        terminal.print_json(jsonable.error(error))
+        terminal.print_json(error.to_dict())
     cause = error.message if error.path is None else f"{error.path}: {error.message}"
     hint_lines = (error.hint or "").splitlines()
     terminal.note(f"treehold: {cause}", *hint_lines)

@@ -1,5 +1,6 @@
 """The options and the output that `glob` and `grep` have in common."""
 
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from treehold import Page, Reason, Transaction, Workspace
-from treehold._cli import exit_status, jsonable, report, terminal
+from treehold._cli import exit_status, report, terminal
 from treehold._cli.option_types import POSITIVE_COUNT
 from treehold._cli.session import Session, session_command
 
@@ -63,16 +64,7 @@ def print_page(session: Session, page: Page[T], *, json_items: Iterable[object],
     Only one of `json_items` and `lines` is consumed, so both should be lazy.
     """
     if session.json:
-        terminal.print_json(
-            {
-                "items": list(json_items),
-                "next_cursor": page.next_cursor,
-                "truncated": page.truncated,
-                "limit": page.limit,
-                "skipped": jsonable.skipped(page.skipped),
-                "incomplete": jsonable.skipped(page.incomplete),
-            }
-        )
+        terminal.print_json(dataclasses.replace(page, items=()).to_dict() | {"items": list(json_items)})
     else:
         _print_lines(lines)
         terminal.note(*_remarks(page))

@@ -20,6 +20,8 @@ _STYLE_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan
 _DEFAULT_WIDTH = 80
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
+Json = dict[str, object]
+"""An object that `--json` prints."""
 Line = str | tuple[str, str]
 """One line of output: its text, or its text and the name of a style. The style "" is plain."""
 

@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from treehold._plain_data import PlainData
+
 _REPORT_INTERVAL = 0.05
 """The least time between two reports, in seconds. The final report does not wait for it."""
 
 
 @dataclass(frozen=True)
-class Progress:
+class Progress(PlainData):
     """How far a long operation has got. A workspace's `progress` callback is given these."""
 
     activity: str

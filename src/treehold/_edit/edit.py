@@ -15,6 +15,7 @@ from treehold._edit.specs import CellAction, CellType, EditSpec, Expect
 from treehold._errors import InvalidArgumentError, LimitError, TreeholdError
 from treehold._paths.glob import glob_list
 from treehold._paths.names import PathArgument
+from treehold._plain_data import PlainData
 from treehold._text.encoding import check_encoding
 
 Bytes = bytes | bytearray | memoryview
@@ -230,7 +231,7 @@ class OnError(StrEnum):
 
 
 @dataclass(frozen=True)
-class Failure:
+class Failure(PlainData):
     """An edit that failed in a batch whose other edits were kept."""
 
     index: int
@@ -239,6 +240,10 @@ class Failure:
     """The edit itself."""
     error: TreeholdError = field(compare=False)
     """What it would have raised alone."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as plain values, with the name of the edit in place of the edit."""
+        return {"index": self.index, "op": self.edit.op, **self.error.to_dict()}
 
 
 def only_path(edit: Edit) -> PathArgument | None:

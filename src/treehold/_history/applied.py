@@ -1,8 +1,10 @@
 """The result of a mutation."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from treehold._edit.edit import Failure
+from treehold._plain_data import plain
 from treehold._results.changeset import ChangeSet
 from treehold._results.history import Checkpoint, Step
 from treehold._results.skipped import Note
@@ -25,6 +27,20 @@ class Applied(ChangeSet):
     stopped_at: Step | None = None
     """The step that an undo could not finish. A plain `undo()` comes back to it. `skipped` and `notes` say why."""
     _idle_edits: tuple[int, ...] = field(default=(), compare=False)
+    _is_dry_run: bool = field(default=False, compare=False)
+
+    def to_dict(self, *, diffs: bool = False) -> dict[str, Any]:
+        """Return it as a command that changes files prints it. Steps and checkpoints are given by their ids."""
+        return {
+            "step": None if self.step is None else self.step.id,
+            "checkpoint": None if self.checkpoint is None else self.checkpoint.id,
+            "reverted": [step.id for step in self.reverted],
+            "notes": plain(self.notes),
+            "stopped_at": None if self.stopped_at is None else self.stopped_at.id,
+            "failures": plain(self.failures),
+            "dry_run": self._is_dry_run,
+            **super().to_dict(diffs=diffs),
+        }
 
 
 def idle_edits_of(applied: Applied) -> tuple[int, ...]:

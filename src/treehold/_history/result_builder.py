@@ -302,6 +302,7 @@ class ResultBuilder:
         reverted: tuple[Step, ...] = (),
         edits: "EditBatch | None" = None,
         withheld: Omission | None = None,
+        dry_run: bool = False,
     ) -> Applied:
         """Return the result of a plan. Without a `step` it was not written, as in a dry run."""
         objects = None
@@ -327,6 +328,7 @@ class ResultBuilder:
             checkpoint=None if checkpoint is None else self.checkpoint(checkpoint),
             failures=() if edits is None else tuple(edits.failures),
             reverted=reverted,
+            _is_dry_run=dry_run,
             notes=(*edit_notes, *plan.notes),
             _idle_edits=() if edits is None else edits.idle_edits(),
         )

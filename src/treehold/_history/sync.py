@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treehold._arguments import check_flags
 from treehold._context.context import Context
@@ -15,6 +15,7 @@ from treehold._history.result_builder import ResultBuilder
 from treehold._objects.entry import Delta
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, PathArgument, is_within
+from treehold._plain_data import PlainData, plain_fields
 from treehold._results.changeset import ChangeSet
 from treehold._results.skipped import Reason, Skipped, as_skipped
 from treehold._snapshot.snapshotter import Snapshot
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class SyncReport:
+class SyncReport(PlainData):
     """What one call of `Workspace.sync` found."""
 
     changes: ChangeSet
@@ -33,6 +34,10 @@ class SyncReport:
     """The entries that it examined."""
     incomplete: tuple[Skipped, ...]
     """Where each pass stopped, and the directories that it left unfinished or could not list."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `sync --json` prints it."""
+        return self.changes.to_dict(diffs=False) | plain_fields(self, without=("changes",))
 
 
 class _PassResult(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from treehold._errors import InvalidArgumentError
+from treehold._plain_data import PlainData
 from treehold._policy.requests import Operation, Request
 from treehold._policy.rules import LOG_LENGTH, Decision
 from treehold._results.changeset import ChangeSet
@@ -13,7 +14,7 @@ from treehold._threads import caller, run_awaitable
 
 
 @dataclass(frozen=True)
-class Question:
+class Question(PlainData):
     """What an approval handler is asked about: one read, or one whole batch of edits."""
 
     requests: tuple[Request, ...]

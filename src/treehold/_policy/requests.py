@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from treehold._plain_data import PlainData
+
 
 class Operation(StrEnum):
     """Something that a rule can allow, deny or ask about.
@@ -44,7 +46,7 @@ READ_OPERATIONS = frozenset(
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(PlainData):
     """One operation on one or two paths, as it is put to the rules."""
 
     operation: Operation

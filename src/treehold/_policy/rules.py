@@ -8,6 +8,7 @@ from treehold._errors import InvalidArgumentError
 from treehold._paths.glob import Globs
 from treehold._paths.names import ROOT, collapse
 from treehold._paths.wildcards import escape
+from treehold._plain_data import PlainData
 from treehold._policy.requests import READ_OPERATIONS, Operation, Request
 
 ALLOW = "allow"
@@ -27,7 +28,7 @@ _GLOB_CHARACTERS = frozenset("*?[{")
 
 
 @dataclass(frozen=True)
-class Decision:
+class Decision(PlainData):
     """One entry of an audit log."""
 
     request: Request

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from treehold._plain_data import PlainData
+
 
 @dataclass(frozen=True)
-class BlameLine:
+class BlameLine(PlainData):
     """One line of a file, and the step that wrote it."""
 
     line_number: int

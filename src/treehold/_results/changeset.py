@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from treehold._errors import CorruptStoreError
 from treehold._objects.entry import Delta, Kind, Move, is_saved_file
 from treehold._objects.renames import pair_moves
 from treehold._paths.names import parent
+from treehold._plain_data import PlainData, plain
 from treehold._results.file_change import ContentSource, Effect, FileChange, Omission
 from treehold._results.skipped import Reason, Skipped, as_skipped, skip_reasons
 from treehold._store.tables.checkpoints import Summary
@@ -38,7 +40,7 @@ class Statistics(Summary):
 
 
 @dataclass(frozen=True, repr=False)
-class ChangeSet:
+class ChangeSet(PlainData):
     """A sequence with one `FileChange` for each changed path, directories included, in path order.
 
     It is false when it is empty.
@@ -97,6 +99,15 @@ class ChangeSet:
                 new = quote_name(f"b/{change.path}") if change._after else "/dev/null"
                 notices.append(f"{adjective} files {old} and {new} differ\n")
         return "".join(notices + sections)
+
+    def to_dict(self, *, diffs: bool = True) -> dict[str, Any]:
+        """Return it as `diff --json` prints it. Without `diffs`, no content is read."""
+        return {
+            "changes": [change.to_dict(diff=diffs) for change in self._changes],
+            "kept_aside": [change.to_dict(diff=False) for change in self.kept_aside],
+            "skipped": plain(self.skipped),
+            "statistics": self.statistics.to_dict(),
+        }
 
 
 def build_changeset(

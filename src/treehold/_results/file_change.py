@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from treehold._errors import CorruptStoreError, UnavailableError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry, Kind, same_content
+from treehold._plain_data import PlainData, plain, plain_fields
 from treehold._results.git_format import binary_section, git_section
 from treehold._results.hunk import Hunk, change_key, line_hunks, whole_hunk
 from treehold._text.diff import blob_id, unified_diff
@@ -73,7 +74,7 @@ class _Rendered(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FileChange:
+class FileChange(PlainData):
     """What happened to one path. Its diff is computed when it is first asked for."""
 
     path: str
@@ -221,6 +222,19 @@ class FileChange:
             raise UnavailableError(
                 "its diff is gone: the store has been compacted since.", path=self.path
             ) from None
+
+    def to_dict(self, *, diff: bool = True) -> dict[str, Any]:
+        """Return it as plain values. Without `diff`, all that needs the file's content is left out."""
+        fields = plain_fields(self)
+        if diff:
+            fields |= {
+                "diff": self.diff,
+                "omission": plain(self.omission),
+                "lines_added": self.lines_added,
+                "lines_removed": self.lines_removed,
+                "hunks": plain(self.hunks),
+            }
+        return fields
 
 
 def sides_of(change: FileChange) -> tuple[Entry | None, Entry | None]:

@@ -1,13 +1,15 @@
 """What reading a file or a directory returns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from treehold._objects.entry import Kind
+from treehold._plain_data import PlainData, plain_fields
 from treehold._results.skipped import Reason
 
 
 @dataclass(frozen=True)
-class Content:
+class Content(PlainData):
     """A file as it was at one moment."""
 
     data: bytes
@@ -19,9 +21,16 @@ class Content:
     version: str
     """A hash of its bytes. Pass it as an edit's `expect` to be sure that the file has not changed."""
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as plain values. A binary file's bytes are in `base64`."""
+        import base64
+
+        encoded = base64.b64encode(self.data).decode() if self.text is None else None
+        return plain_fields(self, without=("data",)) | {"base64": encoded}
+
 
 @dataclass(frozen=True)
-class Info:
+class Info(PlainData):
     """A description of one entry."""
 
     path: str

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
+from treehold._plain_data import PlainData, plain_fields
 from treehold._results.changeset import ChangeSet
 from treehold._results.hunk import Hunk
 from treehold._results.skipped import Skipped
@@ -14,7 +16,7 @@ from treehold._store.tables.steps import StepKind
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(PlainData):
     """A saved state of the whole tree. Its `str` is its id."""
 
     id: str
@@ -45,7 +47,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(PlainData):
     """One unit of history that can be undone: an edit, a recording, a commit or the like. Its `str` is its id."""
 
     id: str
@@ -103,9 +105,20 @@ class Step:
     def __str__(self) -> str:
         return self.id
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `log --json` prints it, with counts in place of its changes."""
+        changes = self.changes.to_dict(diffs=False)
+        return plain_fields(self) | {
+            "conversation": self.conversation,
+            "message": self.message,
+            "summary": changes["statistics"],
+            "kept_aside": changes["kept_aside"],
+            "skipped": changes["skipped"],
+        }
+
 
 @dataclass(frozen=True)
-class Record:
+class Record(PlainData):
     """One entry of history: the changes that one mutation made, or that one scan found."""
 
     sequence: int
@@ -124,6 +137,10 @@ class Record:
     """Whether it belongs to a recording whose end was missed."""
     overlapping: bool
     """Whether several steps were recording, in which case the newest was given this change."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as plain values, with its changes but not their diffs."""
+        return plain_fields(self, without=("changes",)) | self.changes.to_dict(diffs=False)
 
 
 Revision = str | Checkpoint | Step | None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from treehold._errors import InvalidArgumentError
 from treehold._objects.blobs import object_id
 from treehold._objects.entry import Entry
+from treehold._plain_data import PlainData
 from treehold._text.diff import Block, format_hunk, group_blocks, hunk_extent
 from treehold._text.partial import LineChanges
 
@@ -17,7 +18,7 @@ _ID = re.compile(rf"([0-9a-f]{{{_KEY_LENGTH}}})(?:-([0-9]{{1,12}})-([0-9]{{1,12}
 
 
 @dataclass(frozen=True)
-class Hunk:
+class Hunk(PlainData):
     """Some changed lines of a file with their context, as in git, or else the whole of one path's change.
 
     Its `str` is its id.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from treehold._plain_data import PlainData
 from treehold._results.skipped import Reason, Skipped
 
 T_co = TypeVar("T_co", covariant=True)
@@ -12,7 +13,7 @@ _MAX_PATHS_IN_HINT = 3
 
 
 @dataclass(frozen=True)
-class Page(Generic[T_co]):
+class Page(PlainData, Generic[T_co]):
     """One page of a result that can be long, with the paths that it leaves out.
 
     Iterating over a page, indexing it and taking its length all apply to `items`. A page without items is false.

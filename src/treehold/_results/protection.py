@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from treehold._plain_data import PlainData
 from treehold._results.skipped import Skipped
 
 
 @dataclass(frozen=True)
-class Protection:
+class Protection(PlainData):
     """What `record(protect=True)` would save now, besides what a checkpoint covers."""
 
     budget: int

@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from treehold._objects.entry import Delta, Move
 from treehold._paths.names import enclosing
+from treehold._plain_data import PlainData, plain_fields
 
 
 class Reason(StrEnum):
@@ -79,7 +81,7 @@ class Reason(StrEnum):
 
 
 @dataclass(frozen=True)
-class Skipped:
+class Skipped(PlainData):
     """A path that an operation passed over."""
 
     path: str
@@ -106,7 +108,7 @@ class NoteKind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Note:
+class Note(PlainData):
     """Something to know about an edit or an undo that succeeded."""
 
     path: str
@@ -119,6 +121,11 @@ class Note:
     """For `GIT_CHANGED`, what the step did, in words. For `LITERAL_DOLLAR`, the text, such as `$1`."""
     commands: tuple[str, ...] = ()
     """For `GIT_CHANGED`, the shell commands that put that back, if they are run in order from the root."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as plain values, without the fields that its kind does not use."""
+        absent = ("encoding",) if self.encoding is None else ()
+        return plain_fields(self, without=(*absent, "detail", "commands") if self.detail is None else absent)
 
 
 def as_skipped(reasons: Mapping[str, Reason]) -> tuple[Skipped, ...]:

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from treehold._errors import Conflict
 from treehold._objects.entry import Kind
+from treehold._plain_data import PlainData
 
 
 class Strategy(StrEnum):
@@ -39,7 +40,7 @@ class PathState(StrEnum):
 
 
 @dataclass(frozen=True)
-class PathStatus:
+class PathStatus(PlainData):
     """A path that a transaction has changed."""
 
     path: str

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import stringzilla
 
 from treehold._errors import InvalidArgumentError
+from treehold._plain_data import PlainData
 from treehold._search.multiline import requires_line_feed, stays_within_lines
 from treehold._text.regex import SECONDS_PER_FILE, Pattern, time_limit_for, timeout_error
 from treehold._text.required_literals import fold, required_literals
@@ -43,7 +44,7 @@ _BUILT_IN: _FindAndCount = (str.find, str.count)
 
 
 @dataclass(frozen=True)
-class Match:
+class Match(PlainData):
     """One match of a search."""
 
     path: str
@@ -68,7 +69,7 @@ class Match:
 
 
 @dataclass(frozen=True, slots=True)
-class MatchCount:
+class MatchCount(PlainData):
     """How often a search matched in one file."""
 
     path: str

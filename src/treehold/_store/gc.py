@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 from treehold._errors import CorruptStoreError
 from treehold._objects.entry import Entry
 from treehold._paths.names import ROOT
+from treehold._plain_data import PlainData
 from treehold._store.database import MAX_ROW_NUMBER
 from treehold._store.old_data import add_recent_data, forget_data
 from treehold._store.reachability import Reachability, entries_of_batch, entries_of_body
@@ -43,7 +44,7 @@ class Retention(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Compaction:
+class Compaction(PlainData):
     """What `Workspace.compact` dropped or, in a dry run, would drop."""
 
     checkpoints: tuple[str, ...]

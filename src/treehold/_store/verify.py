@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from treehold._errors import CorruptStoreError
 from treehold._objects.entry import Entry
+from treehold._plain_data import PlainData, plain_fields
 from treehold._store.reachability import Reachability, entries_of_body
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordRow
 
 
 @dataclass(frozen=True)
-class Verification:
+class Verification(PlainData):
     """What `Workspace.verify` found in the store."""
 
     objects: int
@@ -33,6 +35,10 @@ class Verification:
     def ok(self) -> bool:
         """Whether no damage was found."""
         return not (self.damaged or self.missing or self.checkpoints or self.steps or self.problems)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `verify --json` prints it."""
+        return {"ok": self.ok, **plain_fields(self)}
 
 
 def verify(store: Store) -> Verification:

@@ -78,7 +78,7 @@ def _attempt_restore(
             check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
         authorize_plan(context.authorizer, results, plan, dry_run=dry_run, check_quota=history.check_quota)
         if dry_run:
-            return results.applied(plan, applier.skipped)
+            return results.applied(plan, applier.skipped, dry_run=True)
 
         checkpoint: CheckpointRow | None = None
 

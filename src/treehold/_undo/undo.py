@@ -264,7 +264,9 @@ class _UndoOperation:
         if pending and (self.is_latest or self.is_by_id):
             stopped_at = reverted[0]
         # A caller that undoes until nothing is reverted must come to an end.
-        result = results.applied(as_shown(plan), skipped | left, step, reverted=() if is_repeat else reverted)
+        result = results.applied(
+            as_shown(plan), skipped | left, step, reverted=() if is_repeat else reverted, dry_run=self.dry_run
+        )
         return replace(result, notes=(*result.notes, *notes), stopped_at=stopped_at)
 
     def _choose_hunks(self, results: ResultBuilder, selection: Selection) -> ChosenHunks:

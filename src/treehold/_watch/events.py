@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+from treehold._plain_data import PlainData, plain_fields
 from treehold._results.changeset import ChangeSet
 from treehold._results.history import Checkpoint
 from treehold._results.skipped import Reason, Skipped
@@ -11,7 +13,7 @@ from treehold._watch.debounce import BatchEnd
 
 
 @dataclass(frozen=True)
-class ChangeEvent:
+class ChangeEvent(PlainData):
     """Files have changed, through treehold or outside it.
 
     A batch of changes makes one event for as long as its author stays the same.
@@ -26,17 +28,25 @@ class ChangeEvent:
     closed: BatchEnd
     """Why the batch ended."""
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `watch --json` prints it."""
+        return {"event": "change", **plain_fields(self, without=("changes",)), **self.changes.to_dict()}
+
 
 @dataclass(frozen=True)
-class CheckpointEvent:
+class CheckpointEvent(PlainData):
     """A checkpoint has been made. A stream's filters do not apply to these events."""
 
     checkpoint: Checkpoint
     """The new checkpoint."""
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `watch --json` prints it."""
+        return {"event": "checkpoint", **self.checkpoint.to_dict()}
+
 
 @dataclass(frozen=True)
-class IncompleteScan:
+class IncompleteScan(PlainData):
     """The events may not tell all that has happened beneath a path, or not as it happened."""
 
     path: str
@@ -46,9 +56,13 @@ class IncompleteScan:
     incomplete: tuple[Skipped, ...] = ()
     """For `not_reached`: where the after-action pass stopped, and the directories that it left unfinished."""
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `watch --json` prints it."""
+        return {"event": "incomplete", **plain_fields(self)}
+
 
 @dataclass(frozen=True)
-class InstructionsDiscovered:
+class InstructionsDiscovered(PlainData):
     """A conversation has come upon an instruction file, such as an `AGENTS.md`, that governs a path it touched."""
 
     conversation: str
@@ -64,9 +78,13 @@ class InstructionsDiscovered:
     directory: str
     """The conversation's working directory at the time."""
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `watch --json` prints it."""
+        return {"event": "instructions", **plain_fields(self)}
+
 
 @dataclass(frozen=True)
-class ConversationEvent:
+class ConversationEvent(PlainData):
     """An entry of a conversation's log, other than a discovery.
 
     `Conversation.events(every=True)` returns these. Event streams do not yield them.

@@ -84,7 +84,9 @@ class _ApplyCall:
                     raise
                 unwritable[index] = error
         withheld = Omission.DENIED if self.dry_run and editor.needs_read_approval else None
-        return ResultBuilder(self.context).applied(plan, editor.skipped, step, edits=batch, withheld=withheld)
+        return ResultBuilder(self.context).applied(
+            plan, editor.skipped, step, edits=batch, withheld=withheld, dry_run=self.dry_run
+        )
 
     def _write(self, target: EditTarget, editor: Editor, plan: Plan) -> StepRow | None:
         requests = [

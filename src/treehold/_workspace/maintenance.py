@@ -11,6 +11,7 @@ from treehold._disk.progress import ProgressMeter
 from treehold._errors import InvalidArgumentError
 from treehold._history.history_writer import HistoryWriter
 from treehold._history.revisions import resolve_revision
+from treehold._plain_data import PlainData
 from treehold._results.history import Checkpoint
 from treehold._store.gc import Compaction, Retention, compact
 from treehold._store.verify import Verification, verify
@@ -19,7 +20,7 @@ _MAX_INDEX_HELPERS = 3
 
 
 @dataclass(frozen=True)
-class Storage:
+class Storage(PlainData):
     """The place and the size of a store."""
 
     directory: Path | None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
@@ -14,6 +15,7 @@ from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import latest_revision, resolve_revision
 from treehold._objects.diff import omissions
 from treehold._objects.entry import Entry, ExclusionReason
+from treehold._plain_data import PlainData, plain_fields
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Step
@@ -22,7 +24,7 @@ from treehold._results.skipped import Skipped
 
 
 @dataclass(frozen=True)
-class MountStatus:
+class MountStatus(PlainData):
     """The state of one mount."""
 
     path: str
@@ -38,7 +40,7 @@ class MountStatus:
 
 
 @dataclass(frozen=True)
-class Status:
+class Status(PlainData):
     """The state of a workspace."""
 
     since: str | None
@@ -61,6 +63,15 @@ class Status:
         if self._protection is None:
             raise UnavailableError("this status did not come from a workspace.")
         return self._protection()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `status --json` prints it, apart from the root, the store and the agents."""
+        return {
+            **plain_fields(self, without=("changes", "recording")),
+            "recording": [step.id for step in self.recording],
+            "protection": self.protection.to_dict(),
+            **self.changes.to_dict(diffs=False),
+        }
 
 
 def workspace_status(context: Context) -> Status:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from treehold._errors import (
     ExistsError,
@@ -16,6 +17,7 @@ from treehold._errors import (
 )
 from treehold._history.current_step import live_intervals
 from treehold._paths.names import ROOT, PathArgument
+from treehold._plain_data import PlainData, plain_fields
 from treehold._posix.filesystem import LocalFileSystem
 from treehold._posix.locks import FileLocks
 from treehold._snapshot.roots import Root
@@ -27,7 +29,7 @@ from treehold._writer.cleanup import remove_on_host
 
 
 @dataclass(frozen=True)
-class StoreInfo:
+class StoreInfo(PlainData):
     """A description of one store, with the means to delete it or to attach it to a moved root."""
 
     directory: Path
@@ -81,6 +83,10 @@ class StoreInfo:
         with _opened(destination) as store, store.write_lock():
             Root(LocalFileSystem(root), store).accept()
         return _describe(destination)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `stores --json` prints it."""
+        return {"name": self.directory.name, **plain_fields(self)}
 
 
 def store_for(root: str | os.PathLike[str]) -> Path:

@@ -1,6 +1,5 @@
 """`treehold blame`: show the step and the prompt that wrote each line of a file."""
 
-import dataclasses
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -28,9 +27,7 @@ def command(session: Session, path: str, at: str | None, as_trace: bool) -> None
     if as_trace:
         terminal.print_json(agent_trace(session.relative(path), lines))
     elif session.json:
-        terminal.print_json(
-            {"path": session.relative(path), "lines": [dataclasses.asdict(line) for line in lines]}
-        )
+        terminal.print_json({"path": session.relative(path), "lines": [line.to_dict() for line in lines]})
     else:
         terminal.page(terminal.render(_blame_lines(lines), sys.stdout))
 

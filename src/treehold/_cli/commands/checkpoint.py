@@ -2,9 +2,10 @@
 
 import click
 
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import Session, session_command
+from treehold._plain_data import plain
 
 
 @click.command("checkpoint")
@@ -15,8 +16,8 @@ def command(session: Session, label: str | None) -> None:
     workspace = session.open()
     checkpoint = workspace.checkpoint(label)
     if session.json:
-        omitted = jsonable.skipped(checkpoint.omitted)
-        terminal.print_json({**jsonable.checkpoint(checkpoint), "omitted": omitted})
+        omitted = plain(checkpoint.omitted)
+        terminal.print_json({**checkpoint.to_dict(), "omitted": omitted})
     else:
         title = f"{report.checkpoint_title(checkpoint)}: {report.counts(checkpoint.summary)}"
         terminal.say((title, "bold"), *report.skipped_lines(checkpoint.omitted))

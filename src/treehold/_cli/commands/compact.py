@@ -1,6 +1,5 @@
 """`treehold compact`: drop old history when asked. `auto_compact.py` does it unasked."""
 
-import dataclasses
 
 import click
 
@@ -43,7 +42,7 @@ def command(
         dry_run=dry_run,
     )
     if session.json:
-        terminal.print_json(dataclasses.asdict(result) | {"dry_run": dry_run})
+        terminal.print_json(result.to_dict() | {"dry_run": dry_run})
     else:
         verb = "Would drop" if dry_run else "Dropped"
         terminal.say(f"{verb} {report.compaction(result)}.")

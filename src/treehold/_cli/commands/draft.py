@@ -5,9 +5,10 @@ import io
 import click
 
 from treehold import PathState, Reason, Side, Strategy, Transaction, Workspace
-from treehold._cli import diffs, drafts, edit_options, exit_status, jsonable, report, terminal
+from treehold._cli import diffs, drafts, edit_options, exit_status, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import CommandWithPaths, Session, session_command
+from treehold._plain_data import plain
 from treehold._text.encoding import decode
 
 _name_argument = click.argument("name", required=False)
@@ -161,7 +162,7 @@ def path(session: Session, name: str | None) -> None:
     with draft.checkout(share=session.config.share) as directory:
         skipped = draft.status().skipped if is_new else ()
     if session.json:
-        terminal.print_json({**drafts.draft_json(draft), "skipped": jsonable.skipped(skipped)})
+        terminal.print_json({**drafts.draft_json(draft), "skipped": plain(skipped)})
     else:
         terminal.note(*report.skipped_lines(skipped))
         # The path is not escaped, so that `cd "$(treehold draft path)"` works whatever it holds.

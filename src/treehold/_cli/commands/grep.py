@@ -1,6 +1,5 @@
 """`treehold grep`: search the contents of files, and print the matches as grep does."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -13,6 +12,7 @@ from treehold._cli.globs import check_paths_exist, glob_from_root
 from treehold._cli.option_types import POSITIVE_COUNT
 from treehold._cli.session import Session
 from treehold._config import parse_size
+from treehold._plain_data import plain
 
 _MAX_CONTEXT_LINES = 1000
 _NO_SIZE_LIMIT = 1 << 61
@@ -75,14 +75,14 @@ def command(
         return search_options.print_page(
             session,
             counts,
-            json_items=map(dataclasses.asdict, counts),
+            json_items=map(plain, counts),
             lines=(f"{format_path(file.path)}:{file.lines}" for file in counts),
         )
     matches = searched.search(pattern, output="matches", **options)
     return search_options.print_page(
         session,
         matches,
-        json_items=map(dataclasses.asdict, matches),
+        json_items=map(plain, matches),
         lines=_match_lines(matches, format_path, has_context=options["context"] > 0),
     )
 

@@ -9,7 +9,7 @@ from treehold._agents.adapters import NAMES, adapter_for
 from treehold._agents.adapters.base import Adapter
 from treehold._agents.setup.install import Installed, install_for_user, install_in_project
 from treehold._agents.setup.installed import find_hook_files, is_present
-from treehold._cli import jsonable, terminal
+from treehold._cli import terminal
 from treehold._cli.session import Session, roots_needing_force, session_command
 
 
@@ -55,7 +55,7 @@ def _find_agents(session: Session, *, remove: bool) -> list[Adapter]:
     return adapters
 
 
-def _as_json(adapter: Adapter, installed: Installed, *, remove: bool) -> jsonable.Json:
+def _as_json(adapter: Adapter, installed: Installed, *, remove: bool) -> terminal.Json:
     return {
         "path": installed.path,
         "installed": not remove,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import click
 
 from treehold import Checkpoint, Step, StepKind, Workspace
-from treehold._cli import jsonable, terminal
+from treehold._cli import terminal
 from treehold._cli.authors import full_name
 from treehold._cli.log_lines import LogItem, log_lines
 from treehold._cli.option_types import COUNT
@@ -52,7 +52,8 @@ def command(
     found: list[Step | Checkpoint] = [] if is_filtered else [*workspace.checkpoints(limit=limit + 1)]
     filters = _Filters(full_name(workspace, by), _parse_since(since), containing)
     steps: dict[str, Step] = {}
-    for path in [Path(session.root, session.relative(path)) for path in paths] or [None]:
+    host_paths: list[Path | None] = [Path(session.root, session.relative(path)) for path in paths]
+    for path in host_paths or [None]:
         steps |= {
             step.id: step
             for step in _newest_steps(workspace, filters, path, limit + 1, hides_empty=hides_empty)
@@ -63,8 +64,8 @@ def command(
     if session.json:
         terminal.print_json(
             {
-                "steps": [jsonable.step(item) for item in shown if isinstance(item, Step)],
-                "checkpoints": [jsonable.checkpoint(item) for item in shown if isinstance(item, Checkpoint)],
+                "steps": [item.to_dict() for item in shown if isinstance(item, Step)],
+                "checkpoints": [item.to_dict() for item in shown if isinstance(item, Checkpoint)],
                 "truncated": is_truncated,
             }
         )

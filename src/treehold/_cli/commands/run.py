@@ -8,11 +8,12 @@ from collections.abc import Iterator
 import click
 
 from treehold import ChangeSet, Kind, Step, StepKind, UnavailableError, Workspace
-from treehold._cli import drafts, jsonable, report, terminal
+from treehold._cli import drafts, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
 from treehold._cli.undo_advice import program
+from treehold._plain_data import plain
 
 _MAX_LABEL_LENGTH = 200
 _OVERLAP_SEARCH_LIMIT = 20
@@ -109,13 +110,13 @@ def _overlapped(other: Step, step: Step) -> bool:
 def _print_summary(session: Session, step: Step, status: int, overlapping: list[str]) -> None:
     changes = step.changes
     if session.json:
-        omitted = jsonable.skipped(step.omitted)
+        omitted = plain(step.omitted)
         terminal.say("")  # The command's output may have left a line open.
         terminal.print_json(
             {
                 "step": step.id,
                 "status": status,
-                **jsonable.changes(changes),
+                **changes.to_dict(diffs=False),
                 "omitted": omitted,
                 "overlapping": overlapping,
             }

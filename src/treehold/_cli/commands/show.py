@@ -6,7 +6,7 @@ import sys
 import click
 
 from treehold import Kind, TreeholdError, Workspace
-from treehold._cli import diffs, jsonable, report, terminal
+from treehold._cli import diffs, report, terminal
 from treehold._cli.session import Session, session_command
 
 _CHUNK_BYTES = 8 << 20
@@ -62,7 +62,7 @@ def _show_step(session: Session, workspace: Workspace, step_id: str) -> None:
     changes = workspace.diff(step=step_id)
     step = next(step for step in workspace.steps(since=f"{step_id}^") if step.id == step_id)
     if session.json:
-        terminal.print_json(jsonable.step(step) | jsonable.changes(changes, with_diffs=True))
+        terminal.print_json(step.to_dict() | changes.to_dict())
         return
     state = "undone" if step.undone else "partly undone" if step.partly_undone else "in effect"
     terminal.say(

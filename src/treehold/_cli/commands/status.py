@@ -1,6 +1,5 @@
 """`treehold status`: describe the workspace, or, inside a checkout, the draft."""
 
-import dataclasses
 import json
 import sys
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 import click
 
 from treehold import MountStatus, Protection, Status, store_for
-from treehold._cli import drafts, jsonable, report, terminal
+from treehold._cli import drafts, report, terminal
 from treehold._cli.checkup import agents_summary
 from treehold._cli.session import Session, session_command
 
@@ -26,18 +25,12 @@ def command(session: Session) -> None:
         terminal.say(*_status_lines(session.root, workspace.status()))
 
 
-def _status_json(root: str, status: Status) -> jsonable.Json:
+def _status_json(root: str, status: Status) -> terminal.Json:
     return {
         "root": root,
         "store": str(store_for(root)),
         "agents": agents_summary(root),
-        "options": status.options,
-        "mounts": [dataclasses.asdict(mount) for mount in status.mounts],
-        "since": status.since,
-        "recording": [step.id for step in status.recording],
-        "protection": dataclasses.asdict(status.protection),
-        "omitted": jsonable.skipped(status.omitted),
-        **jsonable.changes(status.changes),
+        **status.to_dict(),
     }
 
 

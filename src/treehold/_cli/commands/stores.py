@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from treehold import StoreInfo, TreeholdError, store_for, stores
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import report, terminal
 from treehold._cli.session import Session, session_command
 
 
@@ -64,7 +64,7 @@ def _delete_store(store: StoreInfo, *, force: bool) -> None:
 
 def _print_stores(session: Session, listed: list[StoreInfo], prefix: str = "") -> None:
     if session.json:
-        terminal.print_json({"stores": [_store_json(store) for store in listed]})
+        terminal.print_json({"stores": [store.to_dict() for store in listed]})
         return
     for store in listed:
         terminal.say(f"{prefix}{store.directory.name}  {report.size(store.bytes):>11}  {_root_text(store)}")
@@ -74,14 +74,3 @@ def _root_text(store: StoreInfo) -> str:
     if store.root is None:
         return "(cannot be read)"
     return f"{store.root} (gone)" if store.is_root_gone else str(store.root)
-
-
-def _store_json(store: StoreInfo) -> jsonable.Json:
-    return {
-        "name": store.directory.name,
-        "directory": str(store.directory),
-        "root": None if store.root is None else str(store.root),
-        "is_root_gone": store.is_root_gone,
-        "bytes": store.bytes,
-        "drafts": list(store.drafts),
-    }

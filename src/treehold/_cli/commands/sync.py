@@ -2,7 +2,7 @@
 
 import click
 
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import report, terminal
 from treehold._cli.session import Session, session_command
 
 
@@ -28,10 +28,7 @@ def command(session: Session, path: str | None, walk_cap: int | None, resume: bo
     scope = "." if path is None else session.path(path)
     result = workspace.sync(scope, resume=resume)
     if session.json:
-        incomplete = jsonable.skipped(result.incomplete)
-        terminal.print_json(
-            {**jsonable.changes(result.changes), "taken": result.taken, "incomplete": incomplete}
-        )
+        terminal.print_json(result.to_dict())
         return
     taken = report.plural(len(result.taken), "entry")
     terminal.say(

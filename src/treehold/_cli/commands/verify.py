@@ -1,6 +1,5 @@
 """`treehold verify`: check the store for damage."""
 
-import dataclasses
 from collections.abc import Iterator
 
 import click
@@ -17,7 +16,7 @@ def command(session: Session) -> int:
     workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
     result = workspace.verify()
     if session.json:
-        terminal.print_json({"ok": result.ok, **dataclasses.asdict(result)})
+        terminal.print_json(result.to_dict())
     elif result.ok:
         terminal.say(f"The store is sound: {report.plural(result.objects, 'object')} checked.")
     else:

@@ -1,7 +1,6 @@
 """`treehold watch`: print changes as they happen, and perhaps run a command after each burst of them."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 import subprocess
@@ -23,7 +22,7 @@ from treehold import (
     TreeholdError,
     Workspace,
 )
-from treehold._cli import jsonable, report, terminal
+from treehold._cli import report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import Session, session_command
 from treehold._cli.signals import Stopper
@@ -214,7 +213,7 @@ def _run_script(session: Session, stopper: Stopper, script: str) -> None:
 def _print_burst(session: Session, burst: list[_Event]) -> None:
     for event in burst:
         if session.json:
-            terminal.print_json(_event_json(event))
+            terminal.print_json(event.to_dict())
         else:
             terminal.say(*_event_lines(event))
 
@@ -230,19 +229,3 @@ def _event_lines(event: _Event) -> list[terminal.Line]:
     if event.author:
         title += f", by {event.author}"
     return [(title, "bold"), *report.change_lines(event.changes, complete=True)]
-
-
-def _event_json(event: _Event) -> jsonable.Json:
-    if isinstance(event, CheckpointEvent):
-        return {"event": "checkpoint", **jsonable.checkpoint(event.checkpoint)}
-    if isinstance(event, InstructionsDiscovered):
-        return {"event": "instructions", **dataclasses.asdict(event)}
-    if isinstance(event, IncompleteScan):
-        return {"event": "incomplete", "path": event.path, "reason": event.reason}
-    return {
-        "event": "change",
-        "author": event.author,
-        "steps": event.steps,
-        "closed": event.closed,
-        **jsonable.changes(event.changes, with_diffs=True),
-    }

@@ -8,6 +8,7 @@ import msgspec
 
 from treehold._git.repository import Heads
 from treehold._objects.entry import Entry
+from treehold._plain_data import PlainData
 from treehold._store.codec import pack, unpack
 from treehold._store.database import NO_LIMIT, Database
 
@@ -24,7 +25,7 @@ class Origin(StrEnum):
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(PlainData):
     """How many entries changed from one tree to another."""
 
     added: int = 0
