@@ -10,7 +10,19 @@ import tempfile
 from pathlib import Path
 
 import treehold
-from benchmarks import checkpoints, drafts, edits, feeds, hooks, peers, protection, search, trees, undo
+from benchmarks import (
+    checkpoints,
+    drafts,
+    edits,
+    feeds,
+    history,
+    hooks,
+    peers,
+    protection,
+    search,
+    trees,
+    undo,
+)
 from benchmarks.measure import Bench
 
 SCENARIOS = [
@@ -22,9 +34,10 @@ SCENARIOS = [
     *drafts.SCENARIOS,
     *search.SCENARIOS,
     *hooks.SCENARIOS,
+    *history.SCENARIOS,
     *peers.SCENARIOS,
 ]
-SLOW = [undo.killed_undo]
+SLOW = [undo.killed_undo, history.long_history]
 
 
 def parse_arguments():
@@ -37,7 +50,7 @@ def parse_arguments():
     parser.add_argument("--tree", type=Path, help="use a copy of this tree instead")
     names = ", ".join(scenario.__name__ for scenario in SCENARIOS)
     parser.add_argument(
-        "--only", metavar="REGEX", help=f"among {names}; killed_undo runs only if it is asked for"
+        "--only", metavar="REGEX", help=f"among {names}; killed_undo and long_history run only if asked for"
     )
     parser.add_argument("--repeats", type=int, default=11)
     parser.add_argument("--scratch", type=Path, help="where to put the trees and the stores")

@@ -1,6 +1,8 @@
 """Finding the step that wrote each line of a file, by replaying the file's history from its oldest version."""
 
 import functools
+import itertools
+import operator
 from typing import NamedTuple
 
 from treehold._context.context import Context
@@ -16,7 +18,7 @@ from treehold._results.history import Revision
 from treehold._results.page import Page
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordKind, RecordRow
-from treehold._text.diff import diff_lines
+from treehold._text.diff import Block, diff_lines
 from treehold._text.encoding import decode
 from treehold._text.lines import split_lines
 
@@ -25,6 +27,8 @@ MAX_BLAME_BYTES = 32 << 20
 _OUTSIDE = 0
 _BEFORE_HISTORY = -1
 """A line's origin is one of these two, or else the number of a step."""
+_MARGIN_LINES = 30
+"""So many shared lines are diffed all the same, so that a change can slide to where git would put it."""
 _MAX_VERSIONS_SEARCHED = 20
 """How many earlier versions are searched for the lines that an undo has brought back."""
 
@@ -165,7 +169,7 @@ def _shared_lines(old: _Version, lines: list[str]) -> dict[int, int]:
     shared: dict[int, int] = {}
     old_position = 0
     position = 0
-    for block in diff_lines(old.lines, lines):
+    for block in _changed_blocks(old.lines, lines):
         shared.update(
             zip(range(position, block.new_start), old.origins[old_position : block.old_start], strict=True)
         )
@@ -173,6 +177,20 @@ def _shared_lines(old: _Version, lines: list[str]) -> dict[int, int]:
         position = block.new_end
     shared.update(zip(range(position, len(lines)), old.origins[old_position:], strict=True))
     return shared
+
+
+def _changed_blocks(old: list[str], new: list[str]) -> list[Block]:
+    """Diff two versions without most of the lines that they share at either end, which would take most of the time."""
+    start = max(_common_start(old, new) - _MARGIN_LINES, 0)
+    end = max(_common_start(old[start:][::-1], new[start:][::-1]) - _MARGIN_LINES, 0)
+    blocks = diff_lines(old[start : len(old) - end], new[start : len(new) - end])
+    return [Block(*(index + start for index in block)) for block in blocks]
+
+
+def _common_start(one: list[str], other: list[str]) -> int:
+    """Return how many lines two lists share at their start."""
+    differences = itertools.compress(itertools.count(), map(operator.ne, one, other))
+    return next(differences, min(len(one), len(other)))
 
 
 def _comparable_lines(data: bytes) -> list[str]:

@@ -1,6 +1,5 @@
 """`treehold compact`: drop old history when asked. `auto_compact.py` does it unasked."""
 
-
 import click
 
 from treehold._cli import edit_options, report, terminal
