@@ -423,6 +423,7 @@ def calls_on_workspace(ws, events):
     simple = "checkpoint checkpoints status steps history sync verify storage build_index undo redo"
     simple += " transactions accept_root"
     return {name: [getattr(ws, name)] for name in simple.split()} | {
+        "blame": [lambda: ws.blame("d/secret"), lambda: ws.blame("link", at="c1")],
         "diff": [lambda: ws.diff("c1"), lambda: ws.diff(step="s1"), lambda: ws.diff("c1", paths=HIDDEN)],
         "restore": [lambda: ws.restore("c1", dry_run=True, force=True), lambda: ws.restore("c1", force=True)],
         "record": [lambda: entered(ws.record())],
@@ -523,6 +524,7 @@ def test_no_method_shows_a_denied_file(tmp_path):
         "search",
         "diff",
         "history",
+        "blame",
         "events",
         "archive",
         "replace",

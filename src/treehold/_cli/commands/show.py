@@ -1,6 +1,7 @@
 """`treehold show`: print a step, or one path as it was at a revision."""
 
 import base64
+import re
 import sys
 
 import click
@@ -21,6 +22,8 @@ def command(session: Session, revision: str, path: str | None) -> None:
 
     A pipe or a file is given a file's exact bytes.
     """
+    if path is None and not re.fullmatch("s[0-9]+", revision):
+        raise click.UsageError("Give a PATH too, or else the id of a step, such as s7.")
     workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
     if path is None:
         _show_step(session, workspace, revision)
