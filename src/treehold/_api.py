@@ -41,6 +41,7 @@ from treehold._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from treehold._export.result import Export, ExportedCommit
 from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.overlay import OverlayFileSystem
 from treehold._fs.protocol import Feed, FileSystem, Notice, Stat
@@ -123,6 +124,8 @@ __all__ = [
     "EncodingError",
     "Events",
     "ExistsError",
+    "Export",
+    "ExportedCommit",
     "Failure",
     "Feed",
     "FileChange",

@@ -25,6 +25,7 @@ _COMMANDS = (
     "diff",
     "blame",
     "restore",
+    "export",
     "apply",
     "replace",
     "draft",

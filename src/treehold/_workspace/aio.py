@@ -282,6 +282,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     undo = awaited(Workspace.undo)
     redo = awaited(Workspace.redo)
     restore = awaited(Workspace.restore)
+    export = awaited(Workspace.export)
     sync = awaited(Workspace.sync)
     instructions = awaited(Workspace.instructions)
     compact = awaited(Workspace.compact)

@@ -18,6 +18,7 @@ from treehold._context.mounts import MountSource, mount_table
 from treehold._context.options import Options, Watch, listed_limits
 from treehold._context.resources import Resources
 from treehold._errors import InvalidArgumentError
+from treehold._export.result import Export
 from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.protocol import FileSystem
 from treehold._history.applied import Applied
@@ -429,6 +430,32 @@ class Workspace(Files):
         from treehold._undo.restore import restore
 
         return restore(self._context, revision, paths=paths, dry_run=dry_run, force=force)
+
+    # Export and bisect
+
+    def export(
+        self, branch: str, /, *, since: Revision = None, by: str | None = None, squash: bool = False
+    ) -> Export:
+        """Make a new git branch with one commit for each step that is in effect.
+
+        It starts at the commit that the work started from. Changes made between steps get commits of their own,
+        so its tip equals the working tree. This runs git, and so the filters that the repository configures.
+
+        Args:
+            branch: The name of the new branch.
+            since: Export only the steps after this revision.
+            by: Export only this author's steps, and nobody else's changes. `"claude"` matches every `claude:ID`.
+            squash: Make one commit of it all.
+
+        Raises:
+            ExistsError: There is such a branch already.
+            NoMatchError: There is nothing to export.
+            ConflictError: A step of `by` builds on somebody else's change.
+            UnsupportedError: The root is not in a git repository, or git is not installed.
+        """
+        from treehold._export.export import export
+
+        return export(self._context, branch, since=since, by=by, squash=squash)
 
     # Transactions
 
