@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -334,3 +335,68 @@ def test_the_next_prompt_tells_the_model_once_what_was_undone(root):
     assert agent.prompt("and on") == ""
     assert other.prompt("hello again") == notice
     assert Agent(root, "claude", "new").prompt("hello") == ""
+
+
+@pytest.mark.parametrize(
+    ("tool", "given"), [("run_shell_command", {"command": "make"}), ("write_file", {"file_path": "a"})]
+)
+def test_what_is_typed_after_a_tool_was_refused_with_no_sign_is_kept(root, tool, given):
+    agent = Agent(root, "gemini")
+    agent.prompt("work")
+    agent.shell("rm b")
+    agent.begin(tool, given)
+    (root / "a").write_text("typed")
+    cli(root, "undo")
+    assert [contents(root)[path] for path in ("a", "b")] == [b"typed", b"b\n"]
+
+
+def test_what_a_command_did_before_it_went_to_the_background_is_certain(root):
+    agent = Agent(root, "claude")
+    end = agent.begin("Bash", {"command": "serve", "run_in_background": True})
+    (root / "b").unlink()
+    end(tool_response={"backgroundTaskId": "t1"})
+    (root / "a").write_text("typed")
+    cli(root, "checkpoint")
+    assert uncertain_paths(root) == {"a"}
+
+
+def test_a_refused_command_does_not_hide_the_work_of_one_that_was_running(root, tmp_path):
+    transcript = tmp_path / "transcript.jsonl"
+    transcript.touch()
+    agent = Agent(root, "claude", transcript_path=str(transcript))
+    agent.turn("good", "echo good > a")
+    agent.prompt("delegate")
+    end = agent.begin("Bash", {"command": "sh clean.sh"}, agent_id="helper")
+    agent.begin("Bash", {"command": "make"}, tool_use_id="call")
+    (root / "b").unlink()
+    result = {"type": "tool_result", "tool_use_id": "call", "is_error": True}
+    entry = {"type": "user", "message": {"content": [result]}, "toolDenialBeforeRun": True}
+    transcript.write_text(json.dumps(entry) + "\n")
+    end()
+    assert paths_by_label(root) == {"good": ["a"], "delegate": ["b"]}
+    assert uncertain_paths(root) == {"b"}
+
+
+def test_a_subagent_that_is_resumed_works_for_the_turn_that_resumed_it(root):
+    agent = Agent(root, "claude")
+    for prompt, path in [("first", "a"), ("second", "b")]:
+        agent.prompt(prompt)
+        agent.send("SubagentStart", agent_id="helper")
+        end = agent.begin("Bash", {"command": "sh clean.sh"}, agent_id="helper")
+        (root / path).unlink()
+        end()
+        agent.send("SubagentStop", agent_id="helper")
+        agent.send("Stop")
+    assert paths_by_label(root) == {"first": ["a"], "second": ["b"]}
+
+
+def test_a_formatter_is_found_in_settings_that_have_comments(root):
+    settings = b'// Mine.\n{"hooks": {"AfterTool": [{"hooks": [{"type": "command", "command": "format"}]}]}}'
+    make(Path.home(), {".gemini/settings.json": settings})
+    agent = Agent(root, "gemini")
+    with agent.tool("write_file", file_path="a"):
+        (root / "a").write_text("edited\n")
+    (root / "a").write_text("formatted\n")
+    agent.send("Stop")
+    cli(root, "undo")
+    assert contents(root)["a"] == b"a\n"

@@ -5,11 +5,13 @@ import os
 import signal
 import sqlite3
 
+import pytest
+
 from treehold import store_for
 
 from support.agents import Agent, settings_path, watcher_of
 from support.processes import cli, cli_json
-from support.trees import contents, make
+from support.trees import commit_all, contents, git, make
 
 
 def problems(root):
@@ -108,3 +110,41 @@ def test_undo_and_log_mention_newer_changes_outside_any_step(root):
     make(root, {"newest": b"1"})
     assert b"Kept what changed after s1, outside any step: newer, newest\n" in cli(root, "undo").stdout
     assert b"outside any step: older" in cli(root, "log").stdout
+
+
+def test_undo_of_a_step_by_its_id_mentions_newer_changes_too(root):
+    cli(root, "run", "--", "sh", "-c", "echo 1 > a")
+    make(root, {"newer": b"1"})
+    assert b"outside any step: newer\n" in cli(root, "undo", "s1").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "subjects"),
+    [
+        ("claude", "../other", set()),
+        ("gemini", ".gemini/worktrees/w", set()),
+        ("gemini", "../other", {"agents"}),
+    ],
+)
+def test_a_worktree_has_the_hooks_that_its_agent_takes_from_the_main_one(root, name, place, subjects):
+    make(root, {"a": b"a"})
+    commit_all(root)
+    cli(root, "install", name)
+    git(root, "worktree", "add", place)
+    assert problems(root / place).keys() == subjects
+
+
+def test_a_directory_that_no_hook_would_record_is_a_problem(root):
+    cli(root, "install", "claude", "--global")
+    root.chmod(0o1777)
+    assert problems(root).keys() == {"root"}
+
+
+def test_an_agent_that_would_miss_its_hooks_in_a_subdirectory_is_named_there(root):
+    make(root, {"d/a": b"a"})
+    cli(root, "install", "gemini")
+    assert b"subdirectory" not in cli(root, "doctor").stdout.replace(bytes(root), b"")
+    assert (
+        b"gemini: it is not recorded if it is started in this subdirectory"
+        in cli(root / "d", "doctor").stdout
+    )

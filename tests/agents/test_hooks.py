@@ -1,5 +1,6 @@
 """The steps that an agent's events make, and the life of the watcher that handles them."""
 
+import io
 import json
 import os
 import signal
@@ -8,6 +9,7 @@ import sys
 
 import pytest
 
+from treehold._agents import client
 from treehold._agents.tool_paths import named_paths
 
 from support.agents import Agent, steps, watcher_of
@@ -169,3 +171,30 @@ def test_the_client_imports_nothing_slow():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
     assert {"click", "dataclasses", "msgspec", "sqlite3", "treehold._api"}.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize("is_replaced_meanwhile", [False, True])
+def test_a_watcher_that_is_killed_during_a_tool_is_reported_when_the_tool_ends(root, is_replaced_meanwhile):
+    make(root, {"a": b"a"})
+    agent = Agent(root, "claude")
+    agent.prompt("go")
+    tool = {"tool_name": "Bash", "tool_input": {"command": "sh clean.sh"}, "tool_use_id": "1"}
+    agent.send("PreToolUse", **tool)
+    (root / "a").unlink()
+    os.kill(watcher_of(root), signal.SIGKILL)
+    if is_replaced_meanwhile:
+        Agent(root, "claude", "other").prompt("hello")
+    assert "the watcher ended while a tool was running" in agent.send("PostToolUse", **tool)["systemMessage"]
+    make(root, {"typed": b"mine"})
+    cli(root, "checkpoint")
+    assert steps(root) == [("claude:one", "go", ["a"])]
+
+
+def test_a_watcher_that_dies_of_an_event_is_reported(root, monkeypatch, capsys):
+    Agent(root, "claude").prompt("go")
+    monkeypatch.setattr(client, "_exchange", lambda connection, event: connection.__exit__(None, None, None))
+    monkeypatch.setattr(client, "_dismiss_watcher", lambda store: None)
+    payload = {"hook_event_name": "PreToolUse", "session_id": "one", "cwd": str(root), "tool_name": "Bash"}
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(payload).encode())))
+    client.run(None, "claude")
+    assert "gave no answer" in json.loads(capsys.readouterr().out)["systemMessage"]

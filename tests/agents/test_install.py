@@ -139,3 +139,25 @@ def test_without_a_name_the_agents_that_are_present_are_found(root, tmp_path, mo
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     (Path.home() / ".pi/agent").mkdir(parents=True)
     assert [result["agent"] for result in cli_json(root, "install")["agents"]] == ["codex", "pi"]
+
+
+def test_settings_that_are_refused_do_not_keep_the_other_agents_from_their_hooks(root, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+    for directory in (".claude", ".gemini", ".qwen"):
+        (Path.home() / directory).mkdir()
+    refused = {settings_path("claude"): "{}".encode("utf-16"), settings_path("gemini"): b"// Mine.\n{}"}
+    make(root, refused)
+    stderr = cli(root, "install", status=1).stderr.decode()
+    assert "utf-16" in stderr
+    assert all(path in stderr for path in refused)
+    assert {path: contents(root)[path] for path in refused} == refused
+    assert b"hook qwen" in contents(root)[settings_path("qwen")]
+
+
+def test_a_byte_order_mark_and_line_endings_are_kept(root):
+    original = b'\xef\xbb\xbf{\r\n\t"a": 1\r\n}\r\n'
+    make(root, {settings_path("claude"): original})
+    cli(root, "install", "claude")
+    assert cli_json(root, "doctor")["ok"]
+    cli(root, "install", "claude", "--remove")
+    assert contents(root)[settings_path("claude")] == original

@@ -111,7 +111,8 @@ def test_the_home_directory_is_never_a_root_even_as_a_repository(agent):
     assert not store_for(home).exists()
 
 
-def test_a_watcher_of_the_first_release_is_replaced(root, agent):
+@pytest.mark.parametrize("is_in_a_tool", [False, True])
+def test_a_watcher_of_the_first_release_is_replaced(root, agent, is_in_a_tool):
     # That watcher answers a request that it cannot read with a string, and exits once its socket is deleted.
     script = """
 import fcntl, os, socket
@@ -133,6 +134,9 @@ while os.path.exists("hooks.socket"):
 """
     with subprocess.Popen([sys.executable, "-c", script], cwd=store_for(root), stdout=subprocess.PIPE) as old:
         old.stdout.readline()
+        if is_in_a_tool:
+            agent.send("PostToolUse", tool_name="Bash")
+            assert watcher_of(root) is None
         agent.turn("go", "rm a")
     assert watcher_of(root) != old.pid
     assert steps(root) == [("claude:one", "go", ["a"])]

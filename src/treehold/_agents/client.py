@@ -112,8 +112,10 @@ class _Delivery:
         if event.kind != events.BEFORE_TOOL:
             remaining = set(trail.roots) - set(roots) if begins_something else {*trail.roots, *roots}
             for root in sorted(remaining):
-                # A prompt comes with a notice of what was undone there. Other events have nothing to end.
-                is_wanted = event.kind == events.PROMPT and os.path.isdir(root)
+                # A prompt comes with a notice of what was undone there. If a tool has lost its watcher, the next
+                # one says so. Other events have nothing to end.
+                has_tool_run = event.kind == events.AFTER_TOOL and root in roots and root in trail.roots
+                is_wanted = (event.kind == events.PROMPT or has_tool_run) and os.path.isdir(root)
                 self._send(root, event, starts_watcher=is_wanted)
         if event.kind == events.END:
             trail.delete()
@@ -133,10 +135,11 @@ class _Delivery:
         connection = _connect(store)
         reply = None if connection is None else _exchange(connection, event)
         if value_of(reply, "protocol") != PROTOCOL:
-            if not starts_watcher:
-                return []
+            # One of another version would never hear that its tool has ended, and so would go on recording.
             if connection is not None:
                 _dismiss_watcher(store)
+            if not starts_watcher:
+                return []
             connection = _start_watcher(root, store)
             if connection is None:
                 self.problems.append(
@@ -144,6 +147,8 @@ class _Delivery:
                 )
                 return []
             reply = _exchange(connection, event)
+            if reply is None:
+                self.problems.append(f"the watcher for {root} gave no answer. `treehold doctor` may say why.")
 
         # A worktree that has been removed has nothing left to protect.
         if text_of(reply, "problem") and os.path.isdir(root):

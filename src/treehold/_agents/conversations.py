@@ -43,6 +43,8 @@ class HookState(msgspec.Struct):
     """By their authors, with the one that was active last at the end."""
     last_events: dict[str, float] = {}
     """When each agent last sent an event."""
+    recording_authors: set[str] = set()
+    """The conversations that have a tool recording. The next watcher has lost those recordings."""
 
 
 def load_state(store: Path) -> HookState:

@@ -3,7 +3,7 @@
 Each turn is one step, which records only while one of its tools may be running.
 
 - A prompt begins a turn, unless the agent takes it into the turn that is under way.
-- A subagent works for the turn that started it, however long it runs.
+- A subagent works for the turn that started it, however long it runs, or for the turn that has resumed it.
 - A tool records from `BEFORE_TOOL` until there is evidence of its end. Neither a prompt nor `STOP` is such evidence
   for a subagent's tool or a background task.
 - When an agent shows that a tool is over without having reported its end, the tool is *abandoned*, and its changes
@@ -29,10 +29,17 @@ from treehold._errors import UnavailableError
 from treehold._posix.processes import is_running
 from treehold._workspace.tool_support import context_of
 
+_LOST_CALL = (
+    "the watcher ended while a tool was running. What the tool changed is uncertain, or is outside any step. "
+    "See `treehold log` before you undo."
+)
+
 
 class Reply(NamedTuple):
     """What the client is told."""
 
+    problem: str = ""
+    """Why the turn is not wholly recorded."""
     notice: str = ""
     """What the model should know before it works on a prompt."""
     other_roots: tuple[str, ...] = ()
@@ -55,6 +62,8 @@ class EventHandler:
         """By the conversation's author and the subagent's id."""
         self._agent_pids: dict[str, int] = {}
         """By author, the processes that are known to be agents."""
+        self._authors_with_lost_calls = self._state.recording_authors
+        """The conversations whose tools an earlier watcher was recording when it ended."""
 
     @property
     def is_recording(self) -> bool:
@@ -74,6 +83,7 @@ class EventHandler:
             return self._dispatch(conversation, event)
         finally:
             self._state.last_events[event.agent] = time.time()
+            self._state.recording_authors = {call.event.author for call in self._calls}
             save_state(self._store_directory, self._state)
 
     def end_unreported_calls(self) -> None:
@@ -102,12 +112,13 @@ class EventHandler:
             case events.BEFORE_TOOL:
                 return self._before_tool(conversation, event)
             case events.AFTER_TOOL:
-                self._after_tool(event)
+                return self._after_tool(event)
             case events.NOTIFICATION:
                 self._take_notification(conversation, event)
             case events.SUBAGENT_START:
                 self._turn_of(conversation, event)
             case events.SUBAGENT_STOP:
+                self._subagent_turns.pop((event.author, event.subagent), None)
                 self._stop(event)
             case events.STOP | events.INTERRUPT:
                 conversation.turn.is_over = True
@@ -142,6 +153,7 @@ class EventHandler:
         conversation.prompt_key = event.prompt_key
         is_mid_turn = event.turn_id in conversation.turn.ids and not conversation.turn.is_over
         if event.prompt and not is_mid_turn:
+            self._authors_with_lost_calls.discard(event.author)
             is_own_id = event.turn_id and not event.subagent
             conversation.turn = Turn(event.prompt, [event.turn_id] if is_own_id else [])
 
@@ -197,14 +209,19 @@ class EventHandler:
                     raise
                 self._workspace.accept_root()
                 call = ToolCall(self._context, turn, event, tool.evidence, tool.files_to_save)
-            self._calls.append(call)
+            self._add_call(call)
         return Reply(other_roots=tool.other_roots)
 
-    def _after_tool(self, event: Event) -> None:
+    def _add_call(self, call: ToolCall) -> None:
+        """Add a call. Being the newest, it is given the changes of those that are running already."""
+        call.has_had_company = any(other.phase is not Phase.OTHER_HOOKS for other in self._calls)
+        self._calls.append(call)
+
+    def _after_tool(self, event: Event) -> Reply:
         """Move the call that has returned on to its next phase, if it is being recorded."""
         call = self._call_ended_by(event)
         if call is None:
-            return
+            return self._report_lost_call(event)
         with self._dropping_ended_calls():
             if event.task_id and call.phase is Phase.RUNNING:
                 call.move_to_background(is_end_awaited=not event.is_meant_for_background)
@@ -212,6 +229,16 @@ class EventHandler:
                 call.task_pid = event.task_pid
             else:
                 self._finish(call)
+        return Reply()
+
+    def _report_lost_call(self, event: Event) -> Reply:
+        """Warn once, if an earlier watcher was recording the tool that has returned."""
+        if event.author not in self._authors_with_lost_calls:
+            return Reply()
+        self._authors_with_lost_calls.remove(event.author)
+        # This ends the lost interval, which would otherwise take in what the person does next.
+        self._context.snapshotter.snapshot()
+        return Reply(problem=_LOST_CALL)
 
     def _finish(self, call: ToolCall) -> None:
         """End a call whose tool has just returned, unless other hooks may still be at work on its files."""

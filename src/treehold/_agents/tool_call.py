@@ -42,6 +42,7 @@ class ToolCall:
         key: What pairs that event with the one after it.
         task_id: The agent's id for it, once it is in the background.
         task_pid: The process of that task, if the agent will not say when it ends.
+        has_had_company: Whether it may have been given the changes of another tool that ran at the same time.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class ToolCall:
         self.phase = Phase.RUNNING
         self.task_id = ""
         self.task_pid = 0
+        self.has_had_company = False
         self.transcript = TranscriptReader(event)
         self._context = context
         self._evidence = evidence
@@ -61,8 +63,10 @@ class ToolCall:
         self._is_end_awaited = False
         self._intervals: list[Interval] = []
         """Those that it has had, with the open one last."""
+        # Without a transcript, a tool that the person has refused looks like one that is running.
+        first_evidence = msgspec.structs.replace(evidence, may_end_unseen=not self.transcript.exists)
         with context.snapshotter.locked_snapshot(complete=True) as now:
-            self._span = self._open_span(now, evidence, save)
+            self._span = self._open_span(now, first_evidence, save)
 
     @property
     def is_overdue(self) -> bool:
@@ -71,8 +75,8 @@ class ToolCall:
 
     def finish(self) -> None:
         """End the recording, because the tool is known to have ended just now."""
-        is_confirmed = self._is_end_awaited and self._seconds_in_phase <= _MAX_AWAITED_SECONDS
-        self._end(is_uncertain=False if is_confirmed else None)
+        is_in_time = self._is_end_awaited and self._seconds_in_phase <= _MAX_AWAITED_SECONDS
+        self._end(is_uncertain=False if self.phase is Phase.RUNNING or is_in_time else None)
 
     def abandon(self) -> None:
         """End the recording without knowing when the tool ended, so that its changes may be the person's."""
@@ -80,6 +84,9 @@ class ToolCall:
 
     def disown(self) -> None:
         """End the recording of a tool that never ran. What changed meanwhile belongs to nobody."""
+        if self.has_had_company:
+            self.abandon()  # They may be that tool's, and an undo must not pass them over in silence.
+            return
         self._end(is_uncertain=None)
         store = self._context.store
         with store.write_lock(), store.transaction(durable=True):
@@ -141,15 +148,21 @@ class ToolCall:
     def _mark(self, *, is_uncertain: bool) -> None:
         """Set whether all the call's records are uncertain. The write lock must be held."""
         store = self._context.store
-        with store.transaction(durable=True):
+        # A record that a power cut leaves uncertain does no harm, so the agent need not wait for the disk.
+        with store.transaction(durable=is_uncertain):
             for interval in self._intervals:
                 set_uncertain(store, interval, is_uncertain=is_uncertain)
 
     def _replace_span(self, now: Snapshot, evidence: Evidence, save: Collection[str]) -> None:
-        """Open the next interval before closing the last, so that no change falls between them."""
+        """Open the next interval before closing the last, so that no change falls between them.
+
+        The agent has just told of the tool, so the changes in the last are certain.
+        """
         with contextlib.closing(self._span) as previous:
             self._span = self._open_span(now, evidence, save)
             previous.end(now)
+        with self._context.store.transaction():
+            set_uncertain(self._context.store, previous.interval, is_uncertain=False)
 
     def _open_span(self, now: Snapshot, evidence: Evidence, save: Collection[str]) -> Span:
         span = Span(self._context)

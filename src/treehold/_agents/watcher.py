@@ -85,7 +85,7 @@ def _serve_until_idle(
             reply = _answer(handler, event) if event.kind else {}
             last_event_at = time.monotonic()
             connection.send_unterminated(json.dumps({"protocol": PROTOCOL, **reply}).encode())
-            if event.kind == events.STOP and "problem" not in reply:
+            if event.kind == events.STOP and not reply.get("problem"):
                 after_turn()
         with contextlib.suppress(TreeholdError, OSError):
             handler.end_unreported_calls()

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from treehold import ConfigError, Reason, Status, TreeholdError, Workspace, store_for
 from treehold._agents.client import is_watcher_answering
+from treehold._agents.roots import roots_for
 from treehold._agents.setup.agent_checks import AgentStatus, check_agents, probe_hook_command
 from treehold._agents.watcher import watcher_pid
 from treehold._cli import report
-from treehold._cli.session import Session
+from treehold._cli.session import Session, roots_needing_force
 from treehold._config import FILE_NAME, read_config
 
 _MIN_FREE_BYTES = 256 << 20
@@ -42,7 +43,13 @@ class Finding(NamedTuple):
 def examine(session: Session) -> Iterator[Finding]:
     """Run every check for the session's root. No store is made for a root that has none."""
     session.find_root()
-    yield from _agent_findings(session.root)
+    # Those that need force can be named in a project's hooks.
+    if session.root not in roots_needing_force() and not roots_for(session.root, []):
+        text = "it is shared, or holds your home directory, so no turn is recorded here."
+        yield Finding("root", Level.PROBLEM, text, "Start the agent in a project.")
+        return
+    is_in_subdirectory = session.relative(".") != "."
+    yield from _agent_findings(session.root, is_in_subdirectory=is_in_subdirectory)
     watcher = _watcher_finding(session.root)
     yield watcher
     try:
@@ -72,7 +79,7 @@ def agents_summary(root: str) -> str:
     return ", ".join(phrases) or "none has hooks here (see `treehold doctor`)"
 
 
-def _agent_findings(root: str) -> Iterator[Finding]:
+def _agent_findings(root: str, *, is_in_subdirectory: bool) -> Iterator[Finding]:
     statuses = check_agents(root)
     if not any(status.hook_files for status in statuses):
         text = "none has hooks for this directory, so no turn is recorded."
@@ -96,6 +103,12 @@ def _agent_findings(root: str) -> Iterator[Finding]:
             yield Finding(name, Level.NOTE, text, fix)
         else:
             yield Finding(name, Level.OK, text)
+        has_global_hooks = any(file.is_global for file in status.hook_files)
+        if is_in_subdirectory and not (has_global_hooks or status.adapter.finds_settings_above):
+            text = "it is not recorded if it is started in this subdirectory."
+            yield Finding(
+                name, Level.NOTE, text, f"Start it in the root, or: treehold install {name} --global"
+            )
 
 
 def _last_event(status: AgentStatus) -> str:

@@ -140,8 +140,9 @@ def set_uncertain(store: Store, interval: Interval, *, is_uncertain: bool) -> li
     """Mark an interval's records as uncertain, or as certain, and return them. A transaction must be open."""
     records = records_of_interval(store, interval)
     for record in records:
-        record.uncertain = is_uncertain
-        store.records.save(record)
+        if record.uncertain != is_uncertain:
+            record.uncertain = is_uncertain
+            store.records.save(record)
     return records
 
 

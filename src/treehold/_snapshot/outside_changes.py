@@ -100,7 +100,7 @@ class OutsideChangeRecorder:
             step.number,
             step.author,
             changed=any(map(body.concerns_undo, deltas)),
-            uncertain=has_died or interval.is_background,
+            uncertain=has_died or interval.is_uncertain,
             overlapping=is_overlapping,
             interval=interval.claim,
             recording=step.recording,

@@ -101,6 +101,38 @@ def test_what_is_typed_after_escape_at_an_approval_is_kept(agent, sandbox):
     assert working_tree(sandbox.project) == before | {"a.txt": typed}
 
 
+@agents("gemini")
+def test_what_is_typed_after_an_approval_that_was_refused_with_no_event_is_kept(agent, sandbox):
+    before = prepare(agent)
+    screen = agent.open_screen()
+    agent.send(screen, "Ask first", [agent.write("a.txt", "new\n")])
+    screen.wait_for("Allow once")
+    screen.escape()
+    screen.wait_for("cancelled")
+    make(sandbox.project, {"a.txt": b"typed\n"})
+    typed = working_tree(sandbox.project)["a.txt"]
+    assert "uncertain" in sandbox.treehold("undo", status=1).stderr
+    assert working_tree(sandbox.project) == before | {"a.txt": typed}
+
+
+@agents("codex")
+def test_a_patch_through_the_shell_and_a_command_that_is_left_running_are_one_undo(agent, sandbox):
+    before = prepare(agent)
+    patch = "*** Begin Patch\n*** Update File: a.txt\n@@\n-one\n+uno\n*** End Patch"
+    done = sandbox.marker("done")
+    command, _, go_on = held(sandbox, after=f"rm b.txt; {done.set_command}")
+    calls = [
+        agent.shell(f"apply_patch <<'EOF'\n{patch}\nEOF"),
+        agent.shell(command, background=True),
+        agent.shell(f"{go_on.set_command}; {done.wait_command}"),
+    ]
+    agent.run("Patch it", calls)
+    assert (sandbox.project / "a.txt").read_text() == "uno\n"
+    assert not (sandbox.project / "b.txt").exists()
+    sandbox.treehold("undo")
+    assert working_tree(sandbox.project) == before
+
+
 @agents("claude", "gemini", "qwen", "copilot")
 def test_a_background_command_s_changes_are_in_the_turn_as_uncertain(agent, sandbox):
     before = prepare(agent)

@@ -59,6 +59,8 @@ class Adapter:
     """The file in that directory that the hooks are installed in."""
     other_project_settings: Collection[str] = ()
     """Further files in a project that may define hooks."""
+    finds_settings_above = True
+    """Whether it finds a project's settings when it is started in a subdirectory."""
     settings_format = "groups"
     """`groups` or `list` for the two shapes of JSON settings, or the name of a plugin's template."""
     timeout_units_per_second = 1
@@ -123,6 +125,10 @@ class Adapter:
         if context:
             output["hookSpecificOutput"] = {"hookEventName": event_name, "additionalContext": context}
         return [output]
+
+    def uses_main_worktree_settings(self, worktree: str) -> bool:
+        """Return whether, in a linked worktree, it runs the hooks in the main worktree's `project_settings`."""
+        return False
 
     def user_path(self, name: str = "") -> str:
         """Return the path of an entry in the agent's own directory of settings."""

@@ -52,6 +52,9 @@ class _Claude(Adapter):
             return "copilot"
         return self.name
 
+    def uses_main_worktree_settings(self, worktree: str) -> bool:
+        return True
+
     def outcome_in(self, entry: Payload, call_id: str) -> str | None:
         blocks = items_of(entry, "message", "content")
         has_failed = any(

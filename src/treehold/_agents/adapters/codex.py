@@ -1,5 +1,7 @@
 """Codex. `setup/codex_trust.py` tells whether it will run the hooks."""
 
+import os
+
 from treehold._agents import events
 from treehold._agents.adapters.base import COMMON_EVENTS, SUBAGENT_EVENTS, Adapter, Payload, text_of
 from treehold._agents.events import Event
@@ -34,6 +36,9 @@ class _Codex(Adapter):
 
     def complete(self, event: Event, payload: Payload) -> None:
         event.transcript = text_of(payload, "transcript_path")
+
+    def uses_main_worktree_settings(self, worktree: str) -> bool:
+        return os.path.isdir(os.path.join(worktree, ".codex"))
 
     def outcome_in(self, entry: Payload, call_id: str) -> str | None:
         kind = text_of(entry, "payload", "type")

@@ -31,6 +31,7 @@ class _Gemini(Adapter):
     shell_tools = ("run_shell_command",)
 
     project_settings = ".gemini/settings.json"
+    finds_settings_above = False
     user_directory = ".gemini"
     user_settings = "settings.json"
     timeout_units_per_second = 1000
@@ -52,6 +53,9 @@ class _Gemini(Adapter):
             event.task_id = match[1]
             event.task_pid = int(match[1])
             event.is_meant_for_background = value_of(payload, "tool_input", "is_background") is True
+
+    def uses_main_worktree_settings(self, worktree: str) -> bool:
+        return os.path.dirname(worktree).endswith("/.gemini/worktrees")  # Its `--worktree` makes these.
 
     def user_path(self, name: str = "") -> str:
         home = os.environ.get("GEMINI_CLI_HOME")

@@ -29,6 +29,7 @@ class _Qwen(Adapter):
     warning_event = events.STOP
 
     project_settings = ".qwen/settings.json"
+    finds_settings_above = False
     user_directory = ".qwen"
     user_directory_variable = "QWEN_HOME"
     user_settings = "settings.json"

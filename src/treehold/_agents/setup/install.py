@@ -33,6 +33,7 @@ class _File:
         self._content = workspace.read(path) if workspace.exists(path) else None
         self.text = "" if self._content is None else self._content.text
         """None if it is binary."""
+        self.encoding = "utf-8" if self._content is None else self._content.encoding
         self.is_foreign = self._content is not None and MARKER not in (self.text or "")
 
     def edits_to_become(self, text: str | None) -> list[Edit]:
@@ -113,6 +114,12 @@ def _hook_edits(adapter: Adapter, file: _File, *, remove: bool, fixed_root: str 
         return [] if file.is_foreign else file.edits_to_become(text)
     if remove:
         text = without_hooks(adapter, file.path, file.text)
+    elif file.encoding is not None and file.encoding.startswith(("utf-16", "utf-32")):
+        raise TreeholdError(
+            f"it is in {file.encoding}, which agents do not read, and was left alone.",
+            path=file.path,
+            hint="Save it as UTF-8.",
+        )
     else:
         text = with_hooks(adapter, file.path, file.text, fixed_root=fixed_root)
     return [] if text is None else file.edits_to_become(text)

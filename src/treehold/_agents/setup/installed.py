@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from treehold._agents import events
 from treehold._agents.adapters.base import Adapter, text_of, value_of
+from treehold._agents.roots import main_worktree
 from treehold._agents.setup.settings_file import hooks_of_event, is_our_hook
 
 MARKER = "Written by treehold install, which replaces this file."
@@ -36,7 +37,11 @@ def is_present(adapter: Adapter) -> bool:
 def settings_paths(adapter: Adapter, root: str) -> list[str]:
     """Return the files that an agent takes its hooks from, with the user's own last."""
     names = (adapter.project_settings, *adapter.other_project_settings)
-    return [*(os.path.join(root, name) for name in names), adapter.user_path(adapter.user_settings)]
+    paths = [os.path.join(root, name) for name in names]
+    main = main_worktree(root)
+    if main is not None and adapter.uses_main_worktree_settings(root):
+        paths.append(os.path.join(main, adapter.project_settings))
+    return [*paths, adapter.user_path(adapter.user_settings)]
 
 
 def find_hook_files(adapter: Adapter, root: str) -> list[HookFile]:
@@ -59,7 +64,11 @@ def has_other_hooks_after_tools(adapter: Adapter, root: str) -> bool:
     ):
         return True
     event_names = [name for name, kind in adapter.event_kinds.items() if kind == events.AFTER_TOOL]
-    for settings in map(read_settings, settings_paths(adapter, root)):
+    for path in settings_paths(adapter, root):
+        settings = read_settings(path)
+        # Some agents allow comments, which keep us from reading any more than the events' names.
+        if settings is None and any(f'"{name}"' in _read_text(path) for name in event_names):
+            return True
         plugins = value_of(settings, "enabledPlugins")
         if isinstance(plugins, dict) and any(plugins.values()):
             return True

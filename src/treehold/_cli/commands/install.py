@@ -29,14 +29,23 @@ def command(session: Session, agent: str | None, remove: bool, is_global: bool) 
     # A hook never chooses such a root by itself.
     fixed_root = session.root if session.root in roots_needing_force() else None
     results = []
+    errors = []
     for adapter in adapters:
-        if workspace is None:
-            installed = install_for_user(adapter, remove=remove)
-        else:
-            installed = install_in_project(workspace, adapter, remove=remove, fixed_root=fixed_root)
+        try:
+            if workspace is None:
+                installed = install_for_user(adapter, remove=remove)
+            else:
+                installed = install_in_project(workspace, adapter, remove=remove, fixed_root=fixed_root)
+        except TreeholdError as error:  # One agent's settings must not leave the others unprotected.
+            errors.append(error)
+            continue
         results.append(_as_json(adapter, installed, remove=remove))
         if not session.json:
             terminal.say(*_lines(adapter, installed, remove=remove))
+    for failure in errors[:-1]:
+        terminal.note(f"treehold: {failure}")
+    if errors:
+        raise errors[-1]
     if session.json:
         terminal.print_json(results[0] if agent else {"agents": results})
 

@@ -93,7 +93,7 @@ def command(
 
     if result.stopped_at is None or not _is_only_uncertain(result):
         _print_result(session, result, dry_run=dry_run)
-        if is_plain and not paths and result.reverted:
+        if not paths and result.reverted:
             say = terminal.note if session.json else terminal.say
             say(*newer_changes_lines(workspace, result.reverted[0]))
     elif can_ask:

@@ -81,6 +81,8 @@ class Evidence(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether the tool changes no other path."""
     is_background: bool = False
     """Whether the agent has moved on while the tool runs, so that a change may as well be somebody else's."""
+    may_end_unseen: bool = False
+    """Whether the tool may be refused or stopped with no sign of it. Its changes are uncertain until it reports."""
     may_call_treehold: bool = False
     """Whether the tool may be served by treehold, so that an edit by any author is part of the interval's step."""
     placeholders: tuple[str, ...] = ()
@@ -116,8 +118,13 @@ class Interval(msgspec.Struct):
 
     @property
     def is_background(self) -> bool:
-        """Whether its changes are uncertain from the start."""
+        """Whether the agent has moved on while its tool runs."""
         return self.evidence is not None and self.evidence.is_background
+
+    @property
+    def is_uncertain(self) -> bool:
+        """Whether its changes are uncertain from the start."""
+        return self.evidence is not None and (self.evidence.is_background or self.evidence.may_end_unseen)
 
     def heads_after(self, now: Heads) -> Heads:
         """Return the heads that count as its step's work, given those of the present."""
