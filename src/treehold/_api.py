@@ -1,5 +1,6 @@
 """The public names."""
 
+from treehold._bisect.result import Bisection
 from treehold._context.mounts import Mount
 from treehold._context.options import Watch
 from treehold._disk.progress import Progress
@@ -102,6 +103,7 @@ __all__ = [
     "AsyncTransaction",
     "AsyncWorkspace",
     "BatchEnd",
+    "Bisection",
     "BlameLine",
     "ChangeEvent",
     "ChangeSet",

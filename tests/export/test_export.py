@@ -123,6 +123,16 @@ def test_a_partly_undone_step_has_what_is_left(root, ws):
     assert commits(root, ws.export("out")) == [("First", ["one"]), ("Second", ["two"])]
 
 
+def test_a_hunk_that_was_undone_is_in_no_commit(root, ws):
+    first = step(ws, "First", "sed -i -e s/^2$/two/ -e s/^19$/nineteen/ a")
+    step(ws, "Second", "sed -i s/^10$/ten/ a")
+    (change,) = first.changes
+    ws.undo(first, hunks=[change.hunks[0].id])
+    assert commits(root, ws.export("out")) == [("First", ["a"]), ("Second", ["a"])]
+    assert git(root, "show", "out~1:a").decode() == LINES.replace("19", "nineteen")
+    assert_tip_is_the_working_tree(root)
+
+
 def test_steps_that_were_undone_and_redone_together_keep_their_own_changes(root, ws):
     step(ws, "Kept", "echo 0 > zero", author="other")
     step(ws, "First", "echo 1 > b")

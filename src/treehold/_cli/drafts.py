@@ -69,20 +69,22 @@ def show_conflict(session: Session, draft: Transaction, path: str) -> None:
         terminal.print_text(conflict.merged)
 
 
-def run_in_checkout(session: Session, draft: Transaction, arguments: Sequence[str]) -> int:
-    """Run a command in the draft's checkout, print the draft's status, and return the command's exit status.
+def enter_checkout(session: Session, draft: Transaction, directory: Path, program: str) -> dict[str, str]:
+    """Go to the checkout's counterpart of the current directory, or else its top. Return a program's environment."""
+    counterpart = Path(directory, session.relative("."))
+    is_usable = counterpart.is_dir() and not counterpart.is_symlink()
+    os.chdir(counterpart if is_usable else directory)
+    inherited = {name: value for name, value in os.environ.items() if name not in _PARENT_VARIABLES}
+    return draft.environment(inherited, command=program) | {"PWD": os.getcwd()}
 
-    The command starts in the checkout's counterpart of the current directory, or at its top if there is none.
-    """
+
+def run_in_checkout(session: Session, draft: Transaction, arguments: Sequence[str]) -> int:
+    """Run a command in the draft's checkout, print the draft's status, and return the command's exit status."""
     child = Child()
     # `signals` is left last, so that no signal cuts short the scan that ends the checkout's block.
     with contextlib.ExitStack() as signals, draft.checkout(share=session.config.share) as directory:
-        counterpart = Path(directory, session.relative("."))
-        is_usable = counterpart.is_dir() and not counterpart.is_symlink()
-        os.chdir(counterpart if is_usable else directory)
-        inherited = {name: value for name, value in os.environ.items() if name not in _PARENT_VARIABLES}
+        environment = enter_checkout(session, draft, directory, arguments[0])
         signals.enter_context(child.forwarding_signals())
-        environment = draft.environment(inherited, command=arguments[0]) | {"PWD": os.getcwd()}
         command_status = child.run(arguments, environment)
     with contextlib.suppress(BrokenPipeError):
         _print_run_summary(session, draft, directory, command_status)

@@ -26,6 +26,7 @@ _COMMANDS = (
     "blame",
     "restore",
     "export",
+    "bisect",
     "apply",
     "replace",
     "draft",

@@ -21,6 +21,7 @@ from treehold._export import messages
 from treehold._export.plumbing import SUBMODULE_MODE, GitEntry, Plumbing
 from treehold._export.result import Export, ExportedCommit
 from treehold._git.repository import Heads, start_of
+from treehold._history.find_steps import is_by
 from treehold._history.revisions import resolve_revision
 from treehold._objects.entry import Entry, ExclusionReason
 from treehold._objects.tree import TreeBuilder
@@ -93,8 +94,7 @@ def _is_by(stage: Stage | None, by: str) -> bool:
     """Return whether a stage is an author's, or takes back some of their work."""
     if stage is None or stage.step is None:
         return False
-    authors = [step.author or "" for step in (stage.step, *stage.reverses)]
-    return any(author == by or author.startswith(by + ":") for author in authors)
+    return any(is_by(step.author, by) for step in (stage.step, *stage.reverses))
 
 
 def _from_first_step(timeline: Timeline, by: str | None) -> Timeline:

@@ -1,11 +1,12 @@
 """What an export made."""
 
-from typing import Any
+from dataclasses import dataclass
 
-import msgspec
+from treehold._plain_data import PlainData
 
 
-class ExportedCommit(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class ExportedCommit(PlainData):
     """One commit that an export made."""
 
     id: str
@@ -16,7 +17,8 @@ class ExportedCommit(msgspec.Struct, frozen=True):
     """The first line of its message."""
 
 
-class Export(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Export(PlainData):
     """A git branch that was made from steps."""
 
     branch: str
@@ -25,8 +27,3 @@ class Export(msgspec.Struct, frozen=True):
     """The hash of the commit that it starts from. None if the repository had no commit then."""
     commits: tuple[ExportedCommit, ...]
     """The new commits, oldest first."""
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return it as plain data, in the shape that `--json` prints."""
-        commits = [msgspec.structs.asdict(commit) for commit in self.commits]
-        return {"branch": self.branch, "base": self.base, "commits": commits}

@@ -6,16 +6,17 @@ from treehold._arguments import check_text
 from treehold._context.context import Context
 from treehold._context.resources import Claim
 from treehold._errors import ExistsError, InvalidArgumentError, NotFoundError
-from treehold._history.revisions import check_label
+from treehold._history.revisions import check_label, resolve_revision
+from treehold._results.history import Revision
 from treehold._store.tables.transactions import TransactionRow
 
 _MAX_NAME_LENGTH = 200
 
 
 def begin_transaction(
-    context: Context, name: str | None, label: str | None
+    context: Context, name: str | None, label: str | None, at: Revision = None
 ) -> tuple[TransactionRow, Claim | None]:
-    """Store a new transaction whose base is the tree as it is now.
+    """Store a new transaction whose base is the tree at a revision, or else as it is now.
 
     Returns:
         Its row and, if it has no name, the claim that keeps it open for as long as it is held.
@@ -28,25 +29,32 @@ def begin_transaction(
     store = context.store
     claim_name = "transaction-" + os.urandom(8).hex()
     claim = Claim(context.resources, claim_name) if name is None else None
-    with (
-        context.snapshotter.locked_snapshot(complete=True) as now,
-        store.transaction(durable=name is not None),
-    ):
-        if name is not None and store.transactions.named(name):
-            raise ExistsError(
-                f"there is a draft {name!r} already.", hint="Resume it, or choose another name."
+    with context.snapshotter.locked_snapshot(complete=True) as now:
+        tree, heads = now
+        sequence = store.records.last_sequence()
+        if at is not None:
+            from treehold._timeline.states import complete_tree
+
+            revision = resolve_revision(store, at)
+            tree = complete_tree(store, revision, now.tree)
+            heads = revision.heads
+            sequence = revision.sequence
+        with store.transaction(durable=name is not None):
+            if name is not None and store.transactions.named(name):
+                raise ExistsError(
+                    f"there is a draft {name!r} already.", hint="Resume it, or choose another name."
+                )
+            row = TransactionRow(
+                name=name,
+                label=label,
+                author=context.actor.author,
+                claim=claim_name,
+                base=tree,
+                tree=tree,
+                heads=heads,
+                sequence=sequence,
             )
-        row = TransactionRow(
-            name=name,
-            label=label,
-            author=context.actor.author,
-            claim=claim_name,
-            base=now.tree,
-            tree=now.tree,
-            heads=now.heads,
-            sequence=store.records.last_sequence(),
-        )
-        store.transactions.add(row)
+            store.transactions.add(row)
     return row, claim
 
 

@@ -33,7 +33,7 @@ from treehold._paths.names import PathArgument, Paths
 from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
 from treehold._policy.quota import Limits
-from treehold._results.history import Record, Step
+from treehold._results.history import Record, Revision, Step
 from treehold._results.page import Page
 from treehold._search.match import Match, MatchCount
 from treehold._search.query import Output
@@ -283,6 +283,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     redo = awaited(Workspace.redo)
     restore = awaited(Workspace.restore)
     export = awaited(Workspace.export)
+    bisect = awaited(Workspace.bisect)
     sync = awaited(Workspace.sync)
     instructions = awaited(Workspace.instructions)
     compact = awaited(Workspace.compact)
@@ -327,9 +328,11 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
             with inside_step(context.resources, recorded.id):
                 yield recorded
 
-    async def begin(self, name: str | None = None, /, *, label: str | None = None) -> AsyncTransaction:
+    async def begin(
+        self, name: str | None = None, /, *, label: str | None = None, at: Revision = None
+    ) -> AsyncTransaction:
         """Start a transaction from the tree as it is now, as `Workspace.begin` does."""
-        return AsyncTransaction(await in_thread(lambda: self._wrapped.begin(name, label=label)))
+        return AsyncTransaction(await in_thread(lambda: self._wrapped.begin(name, label=label, at=at)))
 
     @contextlib.asynccontextmanager
     async def transaction(

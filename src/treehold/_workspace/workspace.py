@@ -6,13 +6,14 @@ Undo and restore are imported when they are first used, to keep start-up quick.
 
 import contextlib
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self, Unpack
 
 from treehold._arguments import check_text
+from treehold._bisect.result import Bisection
 from treehold._context.context import Actor, Context
 from treehold._context.mounts import MountSource, mount_table
 from treehold._context.options import Options, Watch, listed_limits
@@ -457,19 +458,42 @@ class Workspace(Files):
 
         return export(self._context, branch, since=since, by=by, squash=squash)
 
+    def bisect(self, check: Callable[[Transaction], bool | None], /, *, good: Revision = None) -> Bisection:
+        """Find the first step in effect, or outside change, at which a check fails. The tree is not touched.
+
+        Args:
+            check: Gets a transaction that holds one state, and returns True if that is good, False if it is bad,
+                or None to skip it. Its `checkout()` is the same directory each time. Do not commit or discard it.
+            good: A revision at which the check passes. By default, the start of history.
+
+        Raises:
+            NoMatchError: The check passes now, or fails already at the start.
+            AmbiguousMatchError: Skipped states leave several suspects.
+        """
+        from treehold._bisect.bisect import bisect
+
+        draft = self.begin()
+        try:
+            return bisect(self._context, draft._number, lambda: check(draft), good)
+        finally:
+            draft.discard()
+
     # Transactions
 
-    def begin(self, name: str | None = None, /, *, label: str | None = None) -> Transaction:
+    def begin(
+        self, name: str | None = None, /, *, label: str | None = None, at: Revision = None
+    ) -> Transaction:
         """Start a transaction from the tree as it is now.
 
         Args:
             name: With a name it is a draft that outlives this process, and any process can `resume` it.
             label: The label of its commit's step and checkpoint.
+            at: Start from this revision instead. A commit merges only the transaction's own changes.
 
         Raises:
             ExistsError: There is a draft with this name already.
         """
-        row, claim = begin_transaction(self._context, name, label)
+        row, claim = begin_transaction(self._context, name, label, at)
         return Transaction(self, row, claim=claim, is_new=True)
 
     def transaction(self, name: str | None = None, /, *, label: str | None = None) -> Transaction:

@@ -1,4 +1,4 @@
-"""`treehold run`: run a command inside a recording, or in a draft's checkout."""
+"""`treehold run`: run a command inside a recording, in a draft's checkout, or at a revision."""
 
 import contextlib
 import os
@@ -27,16 +27,29 @@ _STDOUT_AND_STDERR = (1, 2)
 @click.option(
     "--draft", metavar="NAME", help="Run it in this draft's checkout. The draft is begun if need be."
 )
+@click.option(
+    "--at", metavar="REV", help="Run it in a throwaway checkout of this revision, and record nothing."
+)
 @click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 @session_command()
 def command(
-    session: Session, author: str | None, label: str | None, draft: str | None, arguments: tuple[str, ...]
+    session: Session,
+    author: str | None,
+    label: str | None,
+    draft: str | None,
+    at: str | None,
+    arguments: tuple[str, ...],
 ) -> int:
     """Run a command as one step that can be undone.
 
     Whatever changes in the tree while it runs is part of the step, your own edits too. The summary
     goes to stderr, and the exit status is the command's.
     """
+    if at is not None:
+        if (author, label, draft) != (None, None, None):
+            raise click.UsageError("--at records nothing, so it cannot go with --author, --label or --draft.")
+        return _run_at(session, at, arguments)
+
     workspace = session.open(allows_checkout=True, author=author if draft else None)
     transaction = session.draft if draft is None else drafts.resume_or_begin(workspace, draft, label)
     if transaction is not None:
@@ -57,6 +70,21 @@ def command(
     with workspace.record(step=step, protect=True) if has_log_in_tree else contextlib.nullcontext():
         _print_summary(session, step, status, overlapping)
     compact_if_large(session, workspace)
+    return status
+
+
+def _run_at(session: Session, revision: str, arguments: tuple[str, ...]) -> int:
+    """Run the command in a throwaway checkout of a revision, and return its exit status."""
+    draft = session.open(needs_history=True).begin(at=revision)
+    child = Child()
+    try:
+        with draft.checkout(share=session.config.share) as directory, child.forwarding_signals():
+            status = child.run(arguments, drafts.enter_checkout(session, draft, directory, arguments[0]))
+    finally:
+        draft.discard()
+    if session.json:
+        terminal.say("")  # The command's output may have left a line open.
+        terminal.print_json({"at": revision, "status": status})
     return status
 
 

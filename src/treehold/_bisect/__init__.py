@@ -1,0 +1,1 @@
+"""Bisect: finding the stage of the timeline at which a check begins to fail."""
