@@ -11,7 +11,8 @@ _MAX_LINE_SIZE = 8192
 _SHORTEST_OBJECT_ID = 40
 _SHARED_MODE = stat.S_ISVTX | stat.S_IWOTH
 _GIT_FILE_PREFIX = "gitdir: "
-_OTHER_REPOSITORY_FILES = (".jj/repo", ".hg/requires", ".svn/wc.db", ".svn/entries")
+_JJ_FILE = ".jj/repo"
+_OTHER_REPOSITORY_FILES = (_JJ_FILE, ".hg/requires", ".svn/wc.db", ".svn/entries")
 """A file that each of the other systems always has. An empty directory of the right name is no repository."""
 
 
@@ -34,6 +35,14 @@ def top_of_git_repository(start: str) -> str | None:
     """Return the top of the working tree that git would find from a real path, or None if there is none."""
     for directory, is_in_reach in _upward(start):
         if is_in_reach and _has_git_repository(directory):
+            return directory
+    return None
+
+
+def top_of_jj_workspace(start: str) -> str | None:
+    """Return the top of the nearest jj workspace at or above a real path, or None if there is none."""
+    for directory, is_in_reach in _upward(start):
+        if is_in_reach and os.path.lexists(os.path.join(directory, _JJ_FILE)):
             return directory
     return None
 

@@ -157,6 +157,67 @@ def test_another_users_repository_counts_only_if_git_trusts_it(root, package, sa
         assert ("node_modules/m.js" not in covered(ws)) == is_trusted
 
 
+def assert_ignore_files_apply(root, package, tmp_path):
+    """Check that the top's ignore file and the user's apply, both at the top and in the package."""
+    make(tmp_path, {"home/.config/git/ignore": b".envrc\n"})
+    for directory in (root, package):
+        with Workspace.open(directory) as ws:
+            before = ws.checkpoint()
+            make(package, {".env": b"TOKEN=%d\n" % len(directory.parts), ".envrc": b"TOKEN=1\n"})
+            assert "TOKEN" not in ws.diff(before).patch()
+            assert not [path for path in covered(ws) if "node_modules" in path or ".env" in path]
+            with ws.record():
+                make(package, {"a.js": b"changed\n"})
+            ws.undo()
+            assert (package / "a.js").read_bytes() == b"needle\n"
+            with ws.transaction() as transaction, transaction.checkout() as checkout:
+                make(checkout, {"new.js": b"new\n", "uploads/n": b"\0n"})
+            assert (directory / "new.js").exists()
+            assert not (directory / "uploads/n").exists()
+        (directory / "new.js").unlink()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only the superuser can give files away")
+def test_a_repository_of_the_roots_owner_counts(root, package, tmp_path):
+    sh(root, f"chown -R {NOBODY} .")
+    assert_ignore_files_apply(root, package, tmp_path)
+
+
+def test_a_worktree_without_its_git_directory_keeps_its_ignore_files(root, package, tmp_path):
+    shutil.rmtree(root / ".git")
+    make(root, {".git": b"gitdir: %b/gone/.git/worktrees/root\n" % bytes(tmp_path)})
+    assert_ignore_files_apply(root, package, tmp_path)
+
+
+@pytest.mark.skipif(shutil.which("jj") is None, reason="jj is not installed")
+@pytest.mark.parametrize("is_in_dotfiles", [False, True])
+def test_a_jj_workspace_without_git_has_gits_ignore_files(root, package, tmp_path, is_in_dotfiles):
+    shutil.rmtree(root / ".git")
+    subprocess.run(["jj", "git", "init", "--no-colocate"], cwd=root, check=True, capture_output=True)
+    if is_in_dotfiles:
+        git(tmp_path, "init")
+        make(tmp_path, {".gitignore": b"*\n"})
+    assert_ignore_files_apply(root, package, tmp_path)
+
+
+def test_undoing_the_step_that_made_a_file_removes_it_although_it_is_ignored_now(root, tmp_path):
+    git(root, "init")
+    made = {".envrc": b"TOKEN=1\n", ".idea/x": b"\0x"}
+    with Workspace.open(root) as ws:
+        with ws.record():
+            make(root, made)
+        make(tmp_path, {"home/.config/git/ignore": b".envrc\n.idea/\n"})
+        make(root, {".idea/mine": b"\0mine", ".idea/x": b"\0edited"})
+        with pytest.raises(ConflictError):
+            ws.undo()
+        make(root, made)
+        ws.undo()
+        assert not (root / ".envrc").exists()
+        assert contents(root / ".idea") == {"mine": b"\0mine"}
+        ws.redo()
+        assert {path: (root / path).read_bytes() for path in made} == made
+
+
 def test_a_directory_of_a_submodule_has_the_submodules_rules(root, package, tmp_path):
     make(tmp_path / "library", {".gitignore": b"*.o\n", "src/a.c": b"c"})
     commit_all(tmp_path / "library")

@@ -2,6 +2,9 @@
 
 The root of a mount may be below the top of its repository, as one package of a monorepo is. That repository is
 known by a path that ends in `..`, and the ignore files between its top and the root apply.
+
+A working tree need not have a git directory that can be read. jj may keep its own out of sight, and a container may be
+given a linked worktree alone. Such a tree has no index and no HEAD, but its ignore files and the user's still apply.
 """
 
 import os
@@ -13,7 +16,7 @@ from treehold._git.config import IncludeContext, read_config
 from treehold._git.repository import Repository
 from treehold._paths.ignore_patterns import IgnoreFile, is_ignored_by
 from treehold._paths.names import ROOT, is_repository_name, join
-from treehold._root_search import is_own, top_of_git_repository
+from treehold._root_search import is_own, top_of_git_repository, top_of_jj_workspace
 
 _UNLIKELY_NAME = "\x01"
 """A pattern that matches this name is one that matches every name."""
@@ -43,8 +46,24 @@ def find_git_rules(filesystem: FileSystem, directory: str) -> GitRules | None:
     repository = Repository(filesystem, directory)
     if repository.exists:
         return GitRules(repository, _exclude_files(repository, ""))
-    outer = _repository_above(filesystem, directory)
-    return None if outer is None else _rules_from_above(outer)
+    backend, inner_path = backend_at(filesystem, directory)
+    roots = host_roots(backend)
+    if inner_path != ROOT or not roots:
+        return None
+    for find_top, marker in ((top_of_git_repository, ".git"), (top_of_jj_workspace, ".jj")):
+        top = find_top(roots[0])
+        if top is None:
+            continue
+        if top == roots[0]:
+            return GitRules(repository, _exclude_files(repository, ""))
+        outer = Repository(filesystem, join(directory, os.path.relpath(top, roots[0])))
+        if any(map(is_repository_name, outer.prefix.split("/"))):
+            return None
+        if _is_trusted(outer, top, marker, roots[0]) and _works_in(outer, top):
+            rules = _rules_from_above(outer)
+            if rules is not None:
+                return rules
+    return None
 
 
 def find_git_rules_of_copy(copy: FileSystem, original: FileSystem, directory: str) -> GitRules | None:
@@ -71,30 +90,22 @@ def _exclude_files(repository: Repository, prefix: str) -> tuple[IgnoreFile, ...
     return tuple(IgnoreFile(text, prefix=prefix) for text in texts if text)
 
 
-def _repository_above(filesystem: FileSystem, directory: str) -> Repository | None:
-    """Return the repository that git would use in a backend's root, if its top is above that root."""
-    backend, inner_path = backend_at(filesystem, directory)
-    roots = host_roots(backend)
-    if inner_path != ROOT or not roots:
-        return None
-    top = top_of_git_repository(roots[0])
-    if top is None or top == roots[0]:
-        return None
-    repository = Repository(filesystem, join(directory, os.path.relpath(top, roots[0])))
-    if not repository.exists or any(map(is_repository_name, repository.prefix.split("/"))):
-        return None
-    if not _is_trusted(repository, top) or not _works_in(repository, top):
-        return None
-    return repository
+def _is_trusted(repository: Repository, top: str, marker: str, root: str) -> bool:
+    """Return whether a repository belongs to the user or to the root's owner, or `safe.directory` names it.
 
+    Without this check, whoever can write above a root could choose what is not saved in it. git trusts only the
+    user, but the root's owner could as well put a `.gitignore` in the root. That is often another user in a container.
 
-def _is_trusted(repository: Repository, top: str) -> bool:
-    """Return whether a repository is the user's own, or is one that `safe.directory` names.
-
-    git has the same check. Without it, whoever can write above a root could choose what is not saved in it.
+    Args:
+        repository: The repository above the root.
+        top: The top of its working tree on this machine.
+        marker: The name of the entry there that makes it a repository.
+        root: The root on this machine.
     """
-    git_directory = repository.git_directory.host_path() or top
-    if all(map(is_own, (top, os.path.join(top, ".git"), git_directory))):
+    paths = [top, os.path.join(top, marker)]
+    if repository.exists:
+        paths.append(repository.git_directory.host_path() or top)
+    if all(is_own(path) or _have_same_owner(path, root) for path in paths):
         return True
     is_safe = False
     for value in read_config([], IncludeContext(None, lambda: "")).values("safe.directory"):
@@ -108,8 +119,17 @@ def _is_trusted(repository: Repository, top: str) -> bool:
     return is_safe
 
 
+def _have_same_owner(first: str, second: str) -> bool:
+    try:
+        return os.lstat(first).st_uid == os.lstat(second).st_uid
+    except OSError:
+        return False
+
+
 def _works_in(repository: Repository, top: str) -> bool:
     """Return whether a repository's working tree is the directory that has its `.git`."""
+    if not repository.exists:
+        return True
     if repository.git_directory != repository.common_directory:
         return True  # A linked worktree shares these settings, but they are about the main one.
     if repository.config.flag("core.bare"):
