@@ -17,6 +17,7 @@ from treehold import (
     TreeholdError,
     UnavailableError,
     Workspace,
+    stores,
 )
 
 from support.containers import bind_mounted, in_image
@@ -283,3 +284,43 @@ def test_a_root_is_recognised_by_the_identity_that_the_first_release_gave_it(ima
     released = f"{image.stat().st_ino}:0"
     assert LocalFileSystem(image).attach(released) == released
     assert LocalFileSystem(image / "pkg").attach(released) != released
+
+
+@pytest.fixture
+def store_in_image(root, tmp_path):
+    """A store with one step and one draft, in the lower layer of an overlay. Its value is the stores' directory."""
+    with Workspace.open(root) as ws:
+        ws.write_text("a", "1")
+        ws.begin("idea").write_text("b", "2")
+    with in_image(tmp_path / "data"):
+        yield tmp_path / "data/stores"
+
+
+def test_a_store_of_the_image_is_deleted(root, store_in_image):
+    stores()[0].delete()
+    assert os.listdir(store_in_image) == []
+    assert contents(root) == {"a": b"1"}
+
+
+def test_a_store_of_the_image_is_attached_to_its_moved_root(root, store_in_image, tmp_path):
+    moved = root.rename(tmp_path / "moved")
+    attached = stores()[0].attach(moved)
+    assert os.listdir(store_in_image) == [attached.directory.name]
+    assert attached.directory.stat().st_mode & 0o777 == 0o700
+    with Workspace.open(moved) as ws:
+        assert ws.verify().ok
+        ws.undo()
+        ws.resume("idea").commit()
+    assert contents(moved) == {"b": b"2"}
+
+
+def test_a_store_of_the_image_stays_whole_if_it_cannot_be_copied(root, store_in_image, tmp_path, monkeypatch):
+    def run_out_of_room(source, target):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(shutil, "copy2", run_out_of_room)
+    (store,) = stores()
+    with pytest.raises(TreeholdError, match=os.strerror(errno.ENOSPC)):
+        store.attach(root.rename(tmp_path / "moved"))
+    assert os.listdir(store_in_image) == [store.directory.name]
+    assert stores()[0].drafts == ("idea",)

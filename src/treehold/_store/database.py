@@ -27,7 +27,7 @@ MAX_ROW_NUMBER = 1 << 62
 NO_LIMIT = -1
 """The value of `LIMIT` that lets every row through."""
 
-_DATABASE_LOCK = "database"
+DATABASE_LOCK = "database"
 _BUSY_TIMEOUT_SECONDS = 60
 _PAGES_PER_VACUUM = 2000
 _PAGES_PER_VACUUM_ON_TIGHT_DISK = 16
@@ -74,7 +74,7 @@ class _Handle:
             if self.connection is None:
                 return
             with contextlib.suppress(TreeholdError):  # The store may have been deleted, with its locks.
-                stack.enter_context(self.locks.hold(_DATABASE_LOCK))
+                stack.enter_context(self.locks.hold(DATABASE_LOCK))
             self.connection.close()
             self.connection = None
             self.is_durable = None
@@ -153,7 +153,7 @@ class Database:
                 return
             try:
                 connection = self._connection()
-                with self._handle.locks.hold(_DATABASE_LOCK):
+                with self._handle.locks.hold(DATABASE_LOCK):
                     try:
                         self._transaction_thread = threading.get_ident()
                         if self._handle.is_durable is not durable:
@@ -214,7 +214,7 @@ class Database:
         with self._handle.mutex:
             try:
                 connection = self._connection()
-                with self._handle.locks.hold(_DATABASE_LOCK):
+                with self._handle.locks.hold(DATABASE_LOCK):
                     # With `execute`, an incremental vacuum would stop after one page.
                     connection.executescript(script)
             except sqlite3.Error as error:
@@ -244,7 +244,7 @@ class Database:
         return connection
 
     def _connect(self) -> sqlite3.Connection:
-        with self._handle.locks.hold(_DATABASE_LOCK):
+        with self._handle.locks.hold(DATABASE_LOCK):
             connection = sqlite3.connect(
                 self._path, timeout=_BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
             )

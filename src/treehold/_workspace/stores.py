@@ -1,6 +1,7 @@
 """The stores in the user's data directory."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from treehold._plain_data import PlainData, plain_fields
 from treehold._posix.filesystem import LocalFileSystem
 from treehold._posix.locks import FileLocks
 from treehold._snapshot.roots import Root
-from treehold._store.database import FILE_NAME
+from treehold._store.database import DATABASE_LOCK, FILE_NAME
 from treehold._store.location import find_store, stores_directory
 from treehold._store.store import WRITE_LOCK_NAME, Store
 from treehold._store.tables.journal import Phase
@@ -50,11 +51,11 @@ class StoreInfo(PlainData):
             UnavailableError: A step is being recorded in it, or a write was cut off and is not recovered.
         """
         with errors_at(str(self.directory)):
-            # It is renamed first, so that a deletion that is cut off does not leave half of a store.
-            renamed = self.directory.with_name(f".deleted-{os.urandom(4).hex()}")
             with _locked_while_idle(self.directory):
-                self.directory.rename(renamed)
-            for leftover in renamed.parent.glob(".deleted-*"):
+                # It is renamed first, so that a deletion that is cut off does not leave half of a store.
+                if not _try_rename(self.directory, _name_for_deletion(self.directory)):
+                    _delete_in_place(self.directory)
+            for leftover in self.directory.parent.glob(".deleted-*"):
                 remove_on_host(str(leftover))
 
     def attach(self, root: PathArgument) -> "StoreInfo":
@@ -79,7 +80,8 @@ class StoreInfo(PlainData):
         if is_moving:
             _delete_unused_store(destination, root)
             with errors_at(str(self.directory)), _locked_while_idle(self.directory):
-                self.directory.rename(destination)
+                if not _try_rename(self.directory, destination):
+                    _move_by_copying(self.directory, destination)
         with _opened(destination) as store, store.write_lock():
             Root(LocalFileSystem(root), store).accept()
         return _describe(destination)
@@ -108,6 +110,57 @@ def stores() -> list[StoreInfo]:
 
 def _opened(directory: Path) -> contextlib.closing[Store]:
     return contextlib.closing(Store(str(directory)))
+
+
+def _name_for_deletion(directory: Path) -> Path:
+    """Return a new name beside a store. What has such a name is not listed, and goes with the next deletion."""
+    return directory.with_name(f".deleted-{os.urandom(4).hex()}")
+
+
+def _try_rename(directory: Path, destination: Path) -> bool:
+    """Rename a store, or return False if it is part of a container's image, where directories cannot be renamed."""
+    try:
+        directory.rename(destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        return False
+    return True
+
+
+def _delete_in_place(directory: Path) -> None:
+    """Delete a store that cannot be renamed. The database goes first, because what is left without it is no store."""
+    (directory / FILE_NAME).unlink()
+    remove_on_host(str(directory))
+
+
+def _move_by_copying(directory: Path, destination: Path) -> None:
+    """Move a store that cannot be renamed. Meanwhile no process can write to its database."""
+    with FileLocks(str(directory / "locks")).hold(DATABASE_LOCK):
+        _copy_store(directory, destination)
+        _delete_in_place(directory)
+
+
+def _copy_store(directory: Path, destination: Path) -> None:
+    """Make a durable copy of a store. It gets its name only once it is whole."""
+    import shutil
+
+    from treehold._posix.bulk_write import sync_on_exit
+
+    def copy_file(source: str, target: str) -> None:
+        if os.path.isfile(source):  # A socket or a FIFO has no content.
+            shutil.copy2(source, target)
+
+    # A name for deletion will not do, because another process may be deleting those.
+    unfinished = destination.with_name(f".copy-of-{directory.name}")
+    remove_on_host(str(unfinished))
+    try:
+        with sync_on_exit(str(unfinished.parent)):
+            shutil.copytree(directory, unfinished, symlinks=True, copy_function=copy_file)
+        unfinished.rename(destination)
+    finally:
+        remove_on_host(str(unfinished))
+    LocalFileSystem(destination.parent).sync(ROOT)
 
 
 def _delete_unused_store(directory: Path, root: PathArgument) -> None:
