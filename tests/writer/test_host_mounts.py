@@ -231,3 +231,18 @@ def test_recovery_writes_over_half_a_write_and_over_nothing_else(root, host, sto
         )
     assert (host / CONF).read_bytes() == recovered
     assert not [path for path in snapshot(root) if "treehold" in path]
+
+
+@pytest.mark.parametrize("removed", ["data", "data/build", "data/build/disk"])
+def test_another_disk_is_not_emptied_where_there_is_no_table_of_mounts(root, monkeypatch, removed):
+    monkeypatch.setattr("treehold._posix.mount_table.MOUNT_TABLE", str(root / "missing"))
+    make(root, {".gitignore": b"build/\n", "data/build/a": b"1", "other/link": Link("../data/build/disk")})
+    with mounted(root / "data/build/disk", "tmpfs") as disk, Workspace.open({"app": root}) as ws:
+        make(disk, {"photo": b"1", "album/photo": b"2"})
+        before = snapshot(root)
+        with pytest.raises(NotPermittedError, match="mount point"):
+            ws.remove(f"app/{removed}", recursive=True)
+        assert snapshot(root) == before
+        ws.remove("app/other", recursive=True)
+        ws.remove("app/data/build/disk/album", recursive=True)
+        assert contents(disk) == {"photo": b"1"}

@@ -10,7 +10,7 @@ from treehold._disk.progress import ProgressMeter
 from treehold._disk.view import DiskView
 from treehold._disk.walk import Walk
 from treehold._errors import Conflict, ConflictKind, RaceError, errors_at
-from treehold._fs.capabilities import host_mount_points
+from treehold._fs.capabilities import host_mount_points, unlisted_mount_points
 from treehold._fs.errors import stat_or_none
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._objects.diff import flatten
@@ -197,6 +197,14 @@ class DiskCache:
     def host_mount_points(self) -> set[str]:
         """Return the paths that the operating system has mounted something on. A subclass may override this."""
         return host_mount_points(self.filesystem, self.layout)
+
+    def unlisted_mount_points(self, path: str) -> list[str]:
+        """Return the mount points at or beneath a path that `host_mount_points` cannot know of."""
+        entry = self.entry(path)
+        if entry is None or not entry.is_directory:
+            return []
+        with errors_at(path):
+            return unlisted_mount_points(self.filesystem, path)
 
     def _read_entry(self, path: str) -> Entry | None:
         """Read one path from the disk. Its parent must be in `seen`. A subclass may override this."""

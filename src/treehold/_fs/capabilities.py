@@ -21,7 +21,7 @@ from treehold._fs.protocol import (
     WatchableFileSystem,
 )
 from treehold._paths.layout import Layout
-from treehold._paths.names import join
+from treehold._paths.names import join, relocate
 
 
 def is_watchable(filesystem: FileSystem) -> TypeGuard[WatchableFileSystem]:
@@ -111,6 +111,14 @@ def host_mount_points(filesystem: FileSystem, layout: Layout) -> set[str]:
             paths = [join(point, inner_path) for inner_path in backend._host_mount_points()]
             found.update(path for path in paths if path != point and layout.mount_of(path) == point)
     return found
+
+
+def unlisted_mount_points(filesystem: FileSystem, directory: str) -> list[str]:
+    """Return the mount points at or beneath a directory that only a walk finds, as on macOS."""
+    backend, inner_path = backend_at(filesystem, directory)
+    if not has_host_mounts(backend):
+        return []
+    return [relocate(point, inner_path, directory) for point in backend._unlisted_mount_points(inner_path)]
 
 
 def copy_ownership(filesystem: FileSystem, source: str, destination: str) -> None:

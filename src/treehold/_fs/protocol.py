@@ -243,6 +243,9 @@ class FileSystemWithHostMounts(Protocol):
     def _host_mount_points(self) -> list[str]:
         """Return the files and directories beneath the root that something is mounted on."""
 
+    def _unlisted_mount_points(self, top: str) -> list[str]:
+        """Return the mount points at or beneath a directory that `_host_mount_points` cannot know of."""
+
     def _overwrite(
         self, path: str, chunks: Iterable[bytes], is_expected: Callable[[int, Reader], bool]
     ) -> bool:

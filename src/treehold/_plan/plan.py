@@ -235,6 +235,7 @@ class _Planner:
     def _remove(self, old_path: str) -> None:
         """Plan the removal of an entry with all beneath it."""
         check_holds_no_mount(old_path, self._mount_points)
+        check_holds_no_mount(old_path, self._source.unlisted_mount_points(old_path))
         covered = self._source.load_subtree(old_path)
         saved = self._save(old_path)
         self._plan.actions.append(Action(Op.REMOVE, old_path, saved))

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from treehold._errors import UnsupportedError
 from treehold._fs.errors import os_error
 from treehold._fs.protocol import Feed, Notify, Reader, Stat
-from treehold._paths.names import ROOT, parent
+from treehold._paths.names import ROOT, join, parent
 from treehold._posix import filesystem_types, mount_table
 from treehold._posix.identity import is_same_entry
 from treehold._real_path import real_path
@@ -319,6 +319,30 @@ class LocalFileSystem:
     def _host_mount_points(self) -> list[str]:
         """Return the files and directories beneath the root that something is mounted on. Only Linux tells."""
         return mount_table.mount_points_beneath(self.host_roots[0])
+
+    def _unlisted_mount_points(self, top: str) -> list[str]:
+        """Return the outermost directories at or beneath `top` that are on another device than their parents.
+
+        This takes a walk, so where `_host_mount_points` knows of every mount, there are none.
+        """
+        if mount_table.has_mount_table():
+            return []
+        with self._in_parent(top) as (parent_fd, _):
+            device = os.fstat(parent_fd).st_dev
+        found = []
+        stack = [top]
+        while stack:
+            directory = stack.pop()
+            with contextlib.suppress(
+                OSError
+            ):  # What cannot be listed cannot be saved, and so is not removed.
+                with self._in_parent(directory) as (parent_fd, name):
+                    if os.lstat(name, dir_fd=parent_fd).st_dev != device:
+                        found.append(directory)
+                        continue
+                children = self.names(directory)
+                stack += [join(directory, name) for name, is_directory in children.items() if is_directory]
+        return found
 
     def _overwrite(
         self, path: str, chunks: Iterable[bytes], is_expected: Callable[[int, Reader], bool]

@@ -14,6 +14,15 @@ class _Mount(NamedTuple):
     point: bytes
 
 
+def has_mount_table() -> bool:
+    """Return whether the table can be read. Only Linux has one, and a sandbox may hide it."""
+    try:
+        open(MOUNT_TABLE, "rb").close()
+    except OSError:
+        return False
+    return True
+
+
 def mount_points_beneath(directory: str) -> list[str]:
     """Return the mount points beneath a real, absolute path, relative to it. Without a table, there are none."""
     try:
