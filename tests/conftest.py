@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 
 import pytest
@@ -50,3 +51,13 @@ def root(tmp_path):
 def ws(root):
     with Workspace.open(root) as workspace:
         yield workspace
+
+
+@pytest.fixture
+def steady_mounts(monkeypatch):
+    """Keep this process's feeds from hearing of mounts, for a test that expects no walk.
+
+    A mount anywhere on the machine causes one, and other tests make mounts at the same time.
+    """
+    if sys.platform == "linux":
+        monkeypatch.setattr("treehold._posix.inotify.MOUNT_TABLE", os.devnull)

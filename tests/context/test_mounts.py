@@ -187,6 +187,7 @@ def test_a_mount_that_is_added_or_left_out_is_never_taken_for_empty(root, two, t
 
 
 @linux_only
+@pytest.mark.usefixtures("steady_mounts")
 def test_only_the_mounts_without_a_feed_are_walked(root, two):
     watched, walked = Watched(two["app"]), Watched(two["lib/docs"])
     with Workspace.open({"app": Mount(watched, watch="always"), "docs": walked}, poll_interval=1000) as ws:

@@ -77,6 +77,7 @@ def test_what_is_no_change_makes_no_event(root, ws):
 
 
 @linux_only
+@pytest.mark.usefixtures("steady_mounts")
 def test_reads_and_ignored_paths_do_not_open_a_batch(root, ws):
     with ws.events(debounce=60) as events:
         (root / "a").read_bytes()

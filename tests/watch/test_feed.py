@@ -47,6 +47,7 @@ def test_an_exception_in_a_background_thread_fails_the_test():
         pass
 
 
+@pytest.mark.usefixtures("steady_mounts")
 def test_a_checkpoint_scans_only_what_changed(root):
     make(root, {f"d{n}/f{m}": b"x" for n in range(20) for m in range(20)})
     with opened(filesystem := Watched(root)) as ws:
@@ -468,6 +469,7 @@ def test_a_write_through_a_link_that_came_and_went(root, ws, script):
     assert ws.read_bytes("a", at=ws.checkpoint()) == b"12\n"
 
 
+@pytest.mark.usefixtures("steady_mounts")
 def test_saves_by_rename_and_removals_of_what_was_seen_cost_no_walk(root):
     make(root, {"a": b"1", "d/b": b"1"})
     with opened(filesystem := Watched(root)) as ws:
