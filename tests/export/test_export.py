@@ -179,6 +179,13 @@ def test_ignored_files_stay_out_though_the_workspace_covers_them(root):
         assert commits(root, ws.export("out")) == [("First", ["one"])]
 
 
+@pytest.mark.parametrize("store", ["history", "data", "data/history"])
+def test_a_store_inside_the_tree_is_in_no_commit(root, store):
+    with Workspace.open(root, store=root / store) as ws:
+        step(ws, "First", "echo K=1 > .env; echo 1 > one")
+        assert commits(root, ws.export("out")) == [("First", ["one"])]
+
+
 def test_a_protected_step_that_changed_data_can_be_undone_before_the_export(root, ws):
     make(root, {"data/db": b"\0old"})
     first = step(ws, "First", "rm data/db; echo 1 > one")

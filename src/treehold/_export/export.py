@@ -138,7 +138,10 @@ class _Planner:
         self._layout = context.layout
         self._git = git
         self._trees = trees
-        self._working = git.read_working_tree()
+        # A store inside the tree holds copies of ignored files.
+        hidden = context.layout.hidden_directories
+        stores = [path for path in hidden if hidden[path] is None and context.layout.mount_of(path) == ROOT]
+        self._working = git.read_working_tree(without=stores)
         self._base = git.start_from(base)
         self.base_tree = git.write_tree()
         self._planned: list[_Planned] = []

@@ -62,6 +62,7 @@ class Plumbing:
             for name, value in os.environ.items()
             if name not in _REDIRECTING_VARIABLES and not name.endswith("_PATHSPECS")
         }
+        self._environment["GIT_OPTIONAL_LOCKS"] = "0"  # Or git could refresh the index of a submodule.
         found = self._run("rev-parse", "--show-toplevel", may_fail=True)
         if found.returncode:
             raise UnsupportedError(
@@ -119,12 +120,14 @@ class Plumbing:
 
     # The real working tree
 
-    def read_working_tree(self) -> WorkingTree:
-        """Add the root's files to a copy of the index, and return what that then holds."""
+    def read_working_tree(self, *, without: Collection[str]) -> WorkingTree:
+        """Add the root's files, but for some directories, to a copy of the index, and return what it then holds."""
         # The copy keeps the mtime, by which git knows which of its stat data it can trust.
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(os.path.join(self._git_directory, "index"), self._working_index["GIT_INDEX_FILE"])
-        self._run("add", "--all", ".", directory=self._root, variables=self._working_index)
+        # git refuses to be given an ignored path, even as one to leave out.
+        exclusions = [f":(exclude,literal){path}" for path in set(without) - self.ignored(without)]
+        self._run("add", "--all", ".", *exclusions, directory=self._root, variables=self._working_index)
         listed = self._run(
             "ls-files", "-z", "-v", "--stage", directory=self._root, variables=self._working_index
         )
