@@ -246,3 +246,17 @@ def test_another_disk_is_not_emptied_where_there_is_no_table_of_mounts(root, mon
         ws.remove("app/other", recursive=True)
         ws.remove("app/data/build/disk/album", recursive=True)
         assert contents(disk) == {"photo": b"1"}
+
+
+def test_without_a_table_of_mounts_a_draft_is_refused_only_when_it_is_committed(root, ws, monkeypatch):
+    monkeypatch.setattr("treehold._posix.mount_table.MOUNT_TABLE", str(root / "missing"))
+    (root / "data").mkdir()
+    with mounted(root / "data/disk", "tmpfs") as disk:
+        make(disk, {"photo": b"1"})
+        draft = ws.begin("tidy")
+        draft.write_text("new/deep/a", "1")
+        draft.remove("new/deep", recursive=True)
+        draft.remove("data", recursive=True)
+        with pytest.raises(NotPermittedError, match="mount point"):
+            draft.commit()
+        assert contents(disk) == {"photo": b"1"}

@@ -157,6 +157,10 @@ class DraftDiskCache(DiskCache):
         """Return none. A draft is not on the disk, so they matter only when it is committed."""
         return set()
 
+    def unlisted_mount_points(self, path: str) -> list[str]:
+        """Return none, for the same reason."""
+        return []
+
     def _read_entry(self, path: str) -> Entry | None:
         entry = self._draft_files.saved(path)
         if entry is not None:
