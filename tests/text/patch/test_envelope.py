@@ -125,3 +125,58 @@ def test_every_marker_may_be_indented(ws):
 def test_a_diff_is_not_forgiven_its_indentation():
     with pytest.raises(NoMatchError):
         patched("    a\n", "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n")
+
+
+@pytest.mark.parametrize(
+    ("anchor", "text"),
+    [
+        ("def a(): pass", "def a(): pass\n\ndef b():\n    OUT\n"),
+        ("class A", "class A(Exception): ...\nclass B:\n    OUT\n"),
+        ("function a() {}", "function a() {}\nfunction b() {\n    OUT\n}\n"),
+        ("int a()", "int a() { return 0; }\nint b() {\n    OUT\n}\n"),
+        ("def a", "def a\nend\ndef b\n    OUT\nend\n"),
+        ("def load", "def load_all():\n    OUT\n"),
+        ("class Reader", "class ReaderPool:\n    OUT\n"),
+        ("def load():", "# def load():\nx = 1\ndef b():\n    OUT\n"),
+    ],
+)
+def test_the_name_of_a_definition_does_not_lead_into_another(anchor, text):
+    with pytest.raises(NoMatchError):
+        patched(text, update(f"@@ {anchor}\n-    OUT\n+    NEW\n"))
+
+
+def test_a_definition_on_one_line_may_be_the_line_before_a_hunk():
+    patch = update("@@ def a(): pass\n-x = 1\n+x = 2\n")
+    assert patched("def a(): pass\nx = 1\n", patch) == ("def a(): pass\nx = 2\n", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "body", "expected", "notes"),
+    [
+        ("def a():\n  1\n", "@@ def a():\n+  0\n", "def a():\n  0\n  1\n", []),
+        ("import a\nx\n", "@@ import a\n+import b\n", "import a\nimport b\nx\n", []),
+        ("def a(): pass\n", "@@ def a(): pass\n+x\n", "def a(): pass\nx\n", []),
+        ("a:\n- x\n", "@@ a:\n+- w\n", "a:\n- w\n- x\n", []),
+        ("int a()\n{\n  x;\n}\n", "@@ int a()\n+  w;\n", "int a()\n{\n  w;\n  x;\n}\n", ["inexact_match"]),
+        ("a() {\n  x\n}\ny\n", "@@ a() {\n+b() {}\n", "a() {\n  x\n}\nb() {}\ny\n", ["inexact_match"]),
+        (
+            "def a():\n  1\n\n# About c\nc = 3\n",
+            "@@ def a():\n+\n+def b():\n+  2\n",
+            "def a():\n  1\n\ndef b():\n  2\n\n# About c\nc = 3\n",
+            ["inexact_match"],
+        ),
+    ],
+)
+def test_an_addition_with_no_context_does_not_part_an_anchor_from_its_body(text, body, expected, notes):
+    assert patched(text, update(body)) == (expected, notes)
+
+
+def test_an_anchor_in_place_of_a_range_bounds_the_hunk_of_a_diff():
+    with pytest.raises(NoMatchError, match="under 'class Reader:'"):
+        patched(CLASSES, "--- a/f\n+++ b/f\n@@ class Reader:\n-    def close(self):\n+    def shut(self):\n")
+
+
+@pytest.mark.parametrize("header", ["@@ ... @@", "@@ rename it @@", "@@ -x,y +x,y @@", "@@ class Writer: @@"])
+def test_other_text_in_place_of_a_range_does_not_stop_a_diff(header):
+    patch = f"--- a/f\n+++ b/f\n{header}\n-    def close(self):\n+    def shut(self):\n"
+    assert patched(CLASSES, patch) == (CLASSES.replace("close", "shut"), [])

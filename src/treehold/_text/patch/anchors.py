@@ -5,10 +5,12 @@ import re
 from typing import NamedTuple
 
 from treehold._errors import NoMatchError
-from treehold._text.patch.blocks import block_end
+from treehold._text.patch.blocks import DEFINITION, block_end, is_code
 from treehold._text.patch.line_index import without_typography
 
 _MAX_READINGS = 1000
+_MIN_TRUNCATED_LENGTH = 40
+"""`diff -p` cuts the line that it puts after `@@` to this length, and git to twice that, even inside a word."""
 
 
 class Reading(NamedTuple):
@@ -67,7 +69,8 @@ class _Finder:
         matches = matches or _beneath(outer, self._similar_lines())
         ends = {line: block_end(self._lines, line, self._path) for line in matches}
         # `class Reader` means that class, rather than `class ReaderPool` or a comment that mentions it.
-        best = [line for line in matches if self._whole_words.search(self._lines[line])] or matches
+        best = [line for line in matches if _names(self._anchor, self._lines[line])]
+        best = [line for line in best if self._whole_words.search(self._lines[line])] or best
         best = [line for line in best if ends[line] is not None] or best
         # A line that opens no block only says where to start looking.
         outer_end = outer.end if outer.line >= 0 else None
@@ -82,6 +85,18 @@ class _Finder:
             plain_lines = map(without_typography, self._lines)
             self._similar = [index for index, line in enumerate(plain_lines) if line == wanted]
         return self._similar
+
+
+def _names(anchor: str, line: str) -> bool:
+    """Return whether an anchor can mean a line that fits it.
+
+    `def load` means neither `def load_all():` nor a comment that mentions it.
+    """
+    if anchor not in line or not DEFINITION.match(anchor):
+        return True
+    may_be_truncated = len(anchor) >= _MIN_TRUNCATED_LENGTH
+    end = r"\b" if re.match(r"\w", anchor[-1]) and not may_be_truncated else ""
+    return is_code(line) and re.search(re.escape(anchor) + end, line) is not None
 
 
 def _beneath(outer: Reading, lines: list[int]) -> list[int]:

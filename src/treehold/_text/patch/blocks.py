@@ -26,6 +26,12 @@ _TOKEN = re.compile(
     re.X,
 )
 """The start of text that can span lines, a brace, or something in which braces do not count."""
+DEFINITION = re.compile(
+    r"(?:(?:export|default|pub|async|public|private|static) )*"
+    r"(?:def|class|function|fn|func|fun) [\w.]+\s*(?:[(\[{:<]|$)"
+)
+"""The start of a function or a class, in the languages that have a keyword for it."""
+_ONE_LINE_BODY = re.compile(r"\) ?\{[^{}]*\}$")
 _MAX_SCANNED_WIDTH = 2000
 
 
@@ -40,6 +46,32 @@ def block_end(lines: list[str], first: int, path: str) -> int | None:
     if suffix in _SECTIONED_SUFFIXES and _SECTION.match(lines[first]):
         return _section_end(lines, first)
     return _code_end(lines, first)
+
+
+def insertion_line(lines: list[str], anchor: int, added: list[str], path: str) -> int:
+    """Return where lines go that come with an anchor and no context.
+
+    That is right after the anchor, unless they would part it from its body. Then they go after the brace that
+    opens the body or, if they are not indented as a body is, after the whole block.
+    """
+    after = anchor + 1
+    end = _code_end(lines, anchor)
+    if end is None or end == after or path.lower().endswith(_MARKDOWN_SUFFIXES):
+        return after
+    if lines[after].strip() == "{" and _level(lines[after]) == _level(lines[anchor]):
+        after += 1
+    body = [index for index in range(after, end) if is_code(lines[index])]
+    first_added = next(filter(is_code, added), None)
+    if not body or first_added is None:
+        return after
+    is_sibling = _level(first_added) == _level(lines[anchor]) < _level(lines[body[0]])
+    return body[-1] + 1 if is_sibling else after
+
+
+def is_code(line: str) -> bool:
+    """Return whether a line is neither blank nor a comment."""
+    text = line.strip()
+    return bool(text) and not _COMMENT.match(text)
 
 
 def _heading_end(lines: list[str], first: int) -> int:
@@ -70,22 +102,26 @@ def _code_end(lines: list[str], first: int) -> int | None:
     nesting.read(lines[first])
     head = lines[first].strip()
     has_body = False
+    is_definition = DEFINITION.match(head) or _ONE_LINE_BODY.search(head[-_MAX_SCANNED_WIDTH:])
     for index in range(first + 1, len(lines)):
         line = lines[index]
         text = line.strip()
         is_level = _level(line) == level
         if nesting.is_open:
             has_body = True
-        elif not text or _COMMENT.match(text):
+        elif not is_code(line):
             continue
         elif _level(line) > level or (is_level and head.endswith(":") and text.startswith("- ")):
             has_body = True  # YAML lets a list be level with its key.
         elif is_level and head.startswith("@"):
             head = text if not _CONTINUATION.match(text) else head  # A decorator names what follows it.
         elif not (is_level and _CONTINUATION.match(text)):
-            return index if has_body else None
+            if has_body:
+                return index
+            # A definition on one line may also be meant as the line before the hunk.
+            return index + 1 if is_definition else None
         nesting.read(line)
-    return len(lines) if has_body else None
+    return len(lines) if has_body or is_definition else None
 
 
 def _level(line: str) -> int:

@@ -107,11 +107,17 @@ def _add_anchor(patch: FilePatch, line: str) -> None:
     """Act on an `@@` line, which starts a hunk unless it follows another such line."""
     if not patch.hunks or patch.hunks[-1].lines:
         patch.hunks.append(PatchHunk())
+    anchor = anchor_in(line)
+    if anchor:
+        patch.hunks[-1].anchors.append(anchor)
+
+
+def anchor_in(line: str) -> str:
+    """Return the text by which an `@@` line names a place, which may be empty."""
     rest = line.removeprefix("@@")
     # Some models write a unified range here, which names no line of the file.
     anchor = rest.partition("@@")[2] if _RANGE.match(rest) else rest.removesuffix("@@")
-    if anchor.strip():
-        patch.hunks[-1].anchors.append(anchor.strip())
+    return anchor.strip()
 
 
 def _drop_separating_lines(patches: list[FilePatch], lines: list[str], index: int) -> None:

@@ -14,6 +14,7 @@ from treehold._errors import AmbiguousMatchError, InvalidArgumentError, NoMatchE
 from treehold._text.document import Document, Splice
 from treehold._text.lines import split_lines
 from treehold._text.patch.anchors import Reading, find_readings
+from treehold._text.patch.blocks import insertion_line
 from treehold._text.patch.line_index import LineIndex, without_typography
 from treehold._text.patch.model import FilePatch, PatchHunk
 from treehold._text.replace import ambiguous_error
@@ -71,10 +72,8 @@ class Locator:
 
     def _place(self, written: PatchHunk, number: int) -> tuple[PatchHunk, int]:
         """Return the form of a hunk that fits the text, and its first line."""
-        readings = []
-        if written.anchors:
-            readings = find_readings(self._lines, written.anchors, self._patch.old_path or "", number)
-        elif not written.old:
+        readings = self._readings(written, number)
+        if not readings and not written.old:
             return written, self._insertion_line(written, number)
         for hunk, index in itertools.product(self._forms(written), self._indexes):
             if readings:
@@ -87,6 +86,20 @@ class Locator:
                 self.is_exact &= hunk is written and index is self._indexes[0]
                 return hunk, first
         raise self._misplaced_error(written, readings, number) or self._no_match_error(written, number)
+
+    def _readings(self, hunk: PatchHunk, number: int) -> list[Reading]:
+        """Return the places that a hunk's anchors can mean, or none if it has no anchor."""
+        path = self._patch.old_path or ""
+        if not hunk.anchors:
+            return []
+        if self._patch.style == "envelope":
+            return find_readings(self._lines, hunk.anchors, path, number)
+        # In a diff, the text after `@@` may be any remark. It counts only if it names a block.
+        try:
+            readings = find_readings(self._lines, hunk.anchors, path, number)
+        except NoMatchError:
+            return []
+        return [reading for reading in readings if reading.end is not None]
 
     def _forms(self, hunk: PatchHunk) -> list[PatchHunk]:
         """Return the hunk, and any other way to read it."""
@@ -220,8 +233,12 @@ class Locator:
         old = hunk.old
         after = reading.line + 1
         last_possible = len(self._lines) - len(old)
+        if not old and hunk.is_at_end:
+            return last_possible
         if not old:
-            return last_possible if hunk.is_at_end else after
+            line = insertion_line(self._lines, reading.line, hunk.new, self._patch.old_path or "")
+            self.is_exact &= line == after
+            return line
         reaches_end = reading.line <= last_possible < (reading.end or len(self._lines))
         if hunk.is_at_end and reaches_end and index.is_at(old, last_possible):
             return last_possible

@@ -15,7 +15,7 @@ class PatchHunk:
     start: int | None = None
     """How many lines the patch says come before it."""
     anchors: list[str] = field(default_factory=list)
-    """Text from an envelope's `@@` lines. Each names a block within the one before, and the hunk is in the last."""
+    """Text from its `@@` lines. Each names a block within the one before, and the hunk is in the last."""
     is_at_end: bool = False
     """Whether an envelope says that the hunk reaches the end of the file."""
     is_truncated: bool = False

@@ -8,7 +8,7 @@ import re
 
 from treehold._errors import InvalidArgumentError, LimitError
 from treehold._text.patch.binary import BINARY_MARKER, decode_line
-from treehold._text.patch.envelope import BEGIN, parse_envelope
+from treehold._text.patch.envelope import BEGIN, anchor_in, parse_envelope
 from treehold._text.patch.model import BinaryHunk, FilePatch, PatchHunk, syntax_error
 from treehold._text.patch.names import (
     Names,
@@ -266,7 +266,8 @@ class _Parser:
 
     def _read_hunk(self) -> PatchHunk:
         """Read one hunk. Its range may be missing, and its counts may be wrong."""
-        stated = _RANGE.match(self._lines[self._cursor])
+        header = self._lines[self._cursor]
+        stated = _RANGE.match(header)
         self._cursor += 1
         hunk = PatchHunk()
         new_count = 0
@@ -284,6 +285,9 @@ class _Parser:
         hunk.lines = _tagged_lines(self._lines[self._cursor : end])
         if not hunk.lines:
             raise syntax_error(self._cursor - 1, "this hunk is empty.")
+        anchor = anchor_in(header)
+        if not stated and hunk.old and any(map(str.isalpha, anchor)):
+            hunk.anchors.append(anchor)
         self._cursor = end
         if len(hunk.new) < new_count:
             self._refuse_untagged_line()
