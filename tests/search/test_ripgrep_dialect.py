@@ -165,3 +165,21 @@ def test_a_placeholder_in_braces_is_literal(root, ws, braces):
     make(root, {"f": f"Error: {braces}\nError: disk full\n".encode()})
     ws.replace_across(f"Error: {braces}", "gone", regex=True)
     assert contents(root) == {"f": b"gone\nError: disk full\n"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("^", "-abc\n-\n-d\n"),
+        ("$", "abc-\n-\nd-\n"),
+        (".*", "-\n-\n-\n"),
+        ("b*", "-a-c-\n-\n-d-\n"),
+        ("^$", "abc\n-\nd\n"),
+        (r"\z", "abc\n\nd\n-"),
+        (r"\Z", "abc\n\nd\n-"),
+    ],
+)
+def test_a_replacement_makes_no_empty_match_that_ripgrep_does_not(ws, pattern, expected):
+    ws.write_text("f", "abc\n\nd\n")
+    ws.replace_across(pattern, "-", regex=True)
+    assert ws.read_text("f") == expected

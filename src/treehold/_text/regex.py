@@ -37,9 +37,11 @@ class Pattern:
         self.source = with_line_feeds(pattern)
         if (is_regex or ignore_case) and len(self.source) > MAX_PATTERN:
             raise _too_large_error()
+        self._drops_stray_matches = False
         if is_regex:
-            from treehold._text.regex_dialect import translate
+            from treehold._text.regex_dialect import is_for_ripgrep, translate
 
+            self._drops_stray_matches = is_for_ripgrep(pattern) and r"\z" not in pattern
             self.source = translate(self.source)
         self._compiled: regex.Pattern[str] | None = None
         if is_regex or ignore_case:
@@ -58,7 +60,11 @@ class Pattern:
         import regex
 
         try:
+            previous_end = None
             for match in self._matches(self._compiled, text, time_limit_for(text)):
+                if self._drops_stray_matches and _is_stray(match, previous_end):
+                    continue
+                previous_end = match.end()
                 new = match.expand(replacement) if self._is_regex else replacement
                 yield Splice(match.start(), match.end(), new)
         except (InvalidArgumentError, LimitError):
@@ -97,6 +103,13 @@ class Pattern:
                 yield match
         except (TimeoutError, MemoryError):
             raise timeout_error() from None
+
+
+def _is_stray(match: "regex.Match[str]", previous_end: int | None) -> bool:
+    """Return whether a match is an empty one that ripgrep does not make: right after another, or past the last line."""
+    start, end = match.span()
+    is_past_last_line = end == len(match.string) and match.string.endswith("\n")
+    return start == end and (start == previous_end or is_past_last_line)
 
 
 def time_limit_for(text: str) -> float:

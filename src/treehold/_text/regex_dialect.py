@@ -67,13 +67,18 @@ def translate(pattern: str) -> str:
         raise LimitError("the pattern is nested too deeply.") from None
 
 
+def is_for_ripgrep(pattern: str) -> bool:
+    """Return whether a pattern is free of the syntax that only Perl and Python have."""
+    return _NOT_RIPGREP.search(pattern) is None
+
+
 class _Translator:
     """One pass over a pattern, which writes out a piece for each token."""
 
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
         self._position = 0
-        self._is_for_ripgrep = _NOT_RIPGREP.search(pattern) is None
+        self._is_for_ripgrep = is_for_ripgrep(pattern)
         self._pieces: list[str] = []
         self._flags: set[str] = set()
         self._open_groups: list[tuple[int, set[str]]] = []
