@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from treehold import Rules
+from treehold import Rule, Rules
 
 from support.trees import make, reasons
 
@@ -36,3 +36,33 @@ runpy.run_module("treehold", run_name="__main__")
     )
     assert done.returncode == 2
     assert message in done.stderr
+
+
+HIDING_RULES = [
+    Rules([]),
+    Rules([Rule("allow", "read", "d/public")]),
+    Rules([Rule("deny", "read", "**/secret")], default="allow"),
+]
+
+
+@pytest.mark.parametrize("rules", HIDING_RULES)
+@pytest.mark.parametrize("secret", ["d/secret", "d/secret/x"])
+def test_no_page_shows_whether_a_hidden_path_exists(root, ws, rules, secret):
+    handle = ws.acting(authorizer=rules)
+    globs = ["**/secret", "*/secret", "d/secret", "d/{secret,public}", "d/secret/*", "**/secret/x", "d/s*"]
+
+    def answers():
+        pages = [handle.glob(glob) for glob in globs] + [handle.search("x", include=glob) for glob in globs]
+        for path in ("d/secret", "d/secret/x"):
+            pages += [handle.glob("*", root=path), handle.glob("x", root=path), handle.search("x", root=path)]
+        return [(list(page), page.skipped, page.incomplete) for page in pages]
+
+    make(root, {"d/public": b"x"})
+    without_secret = answers()
+    make(root, {secret: b"x"})
+    assert answers() == without_secret
+
+
+def test_a_hidden_path_that_a_glob_spells_out_is_reported_as_denied(ws):
+    page = ws.acting(authorizer=HIDING_RULES[-1]).glob("d/secret")
+    assert reasons(page.incomplete) == {"d/secret": "denied"}

@@ -23,6 +23,8 @@ from treehold._search.walk import DirectoryFilter, Found, Gap, Halt, Walker, Wal
 _DIRECTORY = Kind.DIRECTORY
 _IGNORED = Reason.IGNORED
 
+_REVEALING_OPERATIONS = (Operation.STAT, Operation.LIST, Operation.READ_FILE)
+
 
 class Scope(NamedTuple):
     """The part of a tree that a glob or a search is about."""
@@ -46,16 +48,14 @@ def walk_scope(source: Source, scope: Scope) -> Iterator[WalkEvent]:
     Raises:
         NotFoundError: The scope's root does not exist.
     """
-    root = _find_root(source, scope)
+    root = _find_hidden_root(source, scope) if _is_root_hidden(scope) else _find_root(source, scope)
     if isinstance(root, Gap):
         yield root
     elif root.kind is Kind.DIRECTORY:
         budget = None if scope.max_entries is None else _EntryBudget(scope.max_entries)
         filter = _GlobFilter(scope, budget, scope.include.start, scope.exclude.start)
-        # What the rules hide is not named, so only this tells a refusal from an empty directory.
-        needs_listing = filter.names is None and not scope.start
-        if needs_listing and scope.authorizer and not scope.authorizer.may(Operation.LIST, scope.root):
-            yield Gap(scope.root, Reason.DENIED, is_incomplete=True)
+        if scope.authorizer is not None and not scope.start:
+            yield from _refusals(scope, scope.authorizer, needs_listing=filter.names is None)
         yield from Walker(source, scope.start).walk(scope.root, root, filter)
     else:
         directory, name = split(scope.root)
@@ -79,6 +79,45 @@ def only_searchable(events: Iterable[WalkEvent], authorizer: Authorizer) -> Iter
             else:
                 for name in names:
                     yield Gap(join(event.directory, name), Reason.DENIED, is_incomplete=False)
+
+
+def _refusals(scope: Scope, authorizer: Authorizer, *, needs_listing: bool) -> Iterator[Gap]:
+    """Yield the gaps that tell a refusal from an absence: the root, or the hidden paths that the globs spell out.
+
+    The files are not consulted, so these gaps do not show whether a hidden path exists.
+    """
+    if _is_root_hidden(scope) or (needs_listing and not authorizer.may(Operation.LIST, scope.root)):
+        yield Gap(scope.root, Reason.DENIED, is_incomplete=True)
+        return
+    pending = [(scope.root, scope.include.start)]
+    while pending:
+        directory, state = pending.pop()
+        spelled_out, *_ = scope.include.outlook(state)
+        for name in sorted(spelled_out):
+            path = join(directory, name)
+            if authorizer.may_show(path):
+                # A state that remains is a `**`, which would spell out the same names at every depth.
+                pending.append((path, scope.include.step(state, name) - state))
+            else:
+                yield Gap(path, Reason.DENIED, is_incomplete=True)
+
+
+def _is_root_hidden(scope: Scope) -> bool:
+    """Return whether the rules permit nothing that would show whether the scope's root exists."""
+    authorizer = scope.authorizer
+    if authorizer is None or scope.root == ROOT:
+        return False
+    return not any(authorizer.may(operation, scope.root) for operation in _REVEALING_OPERATIONS)
+
+
+def _find_hidden_root(source: Source, scope: Scope) -> Child | Gap:
+    """Return a hidden root if it is a directory, which may hold something allowed. All else looks the same."""
+    refusal = Gap(scope.root, Reason.DENIED, is_incomplete=True)
+    try:
+        root = _find_root(source, scope)
+    except NotFoundError:
+        return refusal
+    return refusal if isinstance(root, Gap) or root.kind is not _DIRECTORY else root
 
 
 def _find_root(source: Source, scope: Scope) -> Child | Gap:
@@ -203,8 +242,7 @@ class _GlobFilter(DirectoryFilter):
         if child.exclusion in INTERNAL_REASONS and not is_spelled_out:
             return []
         if scope.authorizer is not None and not scope.authorizer.may_enter(path):
-            may_report = is_spelled_out or scope.authorizer.may_show(path)
-            return [Gap(path, Reason.DENIED, is_incomplete=True)] if may_report else []
+            return [Gap(path, Reason.DENIED, is_incomplete=True)] if scope.authorizer.may_show(path) else []
         if _why_left_out(scope, child):
             return []
         included = scope.include.step(self._included, name)
@@ -228,14 +266,15 @@ class _GlobFilter(DirectoryFilter):
     def _report_hidden(self, authorizer: Authorizer, path: str, name: str, child: Child) -> list[Gap]:
         """Return the gap for an entry that the rules do not let a listing show.
 
-        It is named only if the caller spelled it out, or if the rules would ask about it rather than deny it.
+        It is named only if the rules would ask about it rather than deny it.
         """
+        if not authorizer.would_ask(Operation.STAT, path):
+            return []
         if name in self._spelled_out:
             return [Gap(path, Reason.DENIED, is_incomplete=True)]
-        if authorizer.would_ask(Operation.STAT, path):
-            include = self._scope.include
-            if include.selects(include.step(self._included, name), child.kind is _DIRECTORY):
-                return [Gap(path, Reason.DENIED, is_incomplete=False)]
+        include = self._scope.include
+        if include.selects(include.step(self._included, name), child.kind is _DIRECTORY):
+            return [Gap(path, Reason.DENIED, is_incomplete=False)]
         return []
 
     def _report_left_out(
