@@ -35,6 +35,7 @@ def box(root, ws):
         ({"pattern": "load(path)", "regex": True}, 4, "regex=false"),
         ({"pattern": r":\s+pass", "regex": True}, 4, "multiline=true"),
         ({"pattern": "LOAD"}, 4, "ignore_case=true"),
+        ({"pattern": "[^[:print:]]", "regex": True}, 4, "reaches beyond ASCII"),
         ({"pattern": "generated"}, 4, "ignored=true. That finds build/out.js"),
         ({"pattern": "generated", "path": "build"}, 0, "ignored=true"),
         ({"pattern": "load", "include": "*.py"}, 0, "include selected no file"),
@@ -139,3 +140,22 @@ def test_hints_hold_the_smallest_budget(box):
     )
     edits = [{"op": "replace_across", "pattern": f"a|{n}", "replacement": ""} for n in range(30)]
     assert within(box, "apply", 1024, edits=edits)["hints"][-1].endswith("more]")
+
+
+@pytest.mark.parametrize(
+    ("include", "advice"),
+    [
+        (["*.py"], "left out a match in src/a.py"),
+        (["*.py", "**/*.js"], 'include=["**/*.py", "**/*.js"]'),
+        (["**/*.py", "!a.py"], 'exclude=["**/a.py"]'),
+    ],
+)
+def test_a_partial_answer_says_what_its_include_missed(root, box, include, advice):
+    make(root, {"setup.py": b"load\n"})
+    assert advice in box.call("workspace_search", {"pattern": "load", "include": include}).text
+    edit = {"op": "replace_across", "pattern": "load", "replacement": "fetch", "include": include}
+    assert advice in box.call("workspace_apply", {"edits": [edit]}).text
+
+
+def test_an_include_that_missed_nothing_gets_no_hint(box):
+    assert "hints" not in ok(box, "search", pattern="Run", include=["*.md"])

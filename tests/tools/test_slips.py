@@ -221,3 +221,20 @@ def test_a_conflicting_commit_names_its_paths(root, box):
     ok(box, "apply", edits=replace("src/a.py", "1", "2"))
     (root / "src/a.py").write_text("x_on = 3\n")
     assert "In conflict: src/a.py. Rebase" in box.call("workspace_draft", {"action": "commit"}).text
+
+
+@pytest.mark.parametrize(
+    "rules", [Rules([Rule("deny", "read", "c")], default="allow"), Rules([Rule("allow", "read", "a")])]
+)
+def test_a_sync_that_stops_at_a_hidden_entry_is_not_complete(root, rules):
+    make(root, dict.fromkeys("abcde", b""))
+    with Workspace.open(root, walk_cap=3, authorizer=rules) as ws:
+        result = Toolbox(ws).call("workspace_sync")
+    assert result.data["complete"] is False
+    assert "resumes_after" not in result.data
+    assert "The next call resumes" in result.text
+
+
+def test_an_inexact_match_says_what_to_check(box):
+    result = box.call("workspace_apply", {"edits": [replace("src/a.py", "  x_on = 1", "  x_on = 2")]})
+    assert "[note: inexact_match] Check the place" in result.text

@@ -57,10 +57,16 @@ def sync(context: Context, path: PathArgument, *, resume: bool) -> SyncReport:
     ]
     may_show = context.authorizer.may_show
     deltas = [delta for result in passes for delta in result.deltas]
+    gaps = [gap for result in passes for gap in result.incomplete]
+    incomplete = [gap for gap in gaps if may_show(gap.path)]
+    # A pass that stopped at a hidden entry must not seem to have finished.
+    has_hidden_stop = any(gap.reason is Reason.STOPPED_AFTER and not may_show(gap.path) for gap in gaps)
+    if has_hidden_stop and not any(gap.reason is Reason.NOT_REACHED for gap in incomplete):
+        incomplete.append(Skipped(ROOT, Reason.NOT_REACHED))
     return SyncReport(
         changes=ResultBuilder(context).changes(deltas, skipped={}),
         taken=tuple(taken for result in passes for taken in result.taken if may_show(taken)),
-        incomplete=tuple(left for result in passes for left in result.incomplete if may_show(left.path)),
+        incomplete=tuple(incomplete),
     )
 
 

@@ -27,6 +27,11 @@ _MAX_GUESSES_SHOWN = 10
 _CURSOR_PREFIX = "at-"
 _STATISTICS = ("added", "modified", "deleted", "moved", "directories", "lines_added", "lines_removed")
 
+_NOTE_MEANINGS = {
+    NoteKind.INEXACT_MATCH: "Check the place and the indentation of the new text.",
+    NoteKind.SHORT_HUNK: "The patch may have been cut off.",
+}
+
 
 def cursor_at(path: str) -> str:
     """Return the cursor of a page that starts at a path."""
@@ -213,6 +218,8 @@ def _show_notes(notes: Sequence[Note], budget: int) -> tuple[Json, list[str]]:
         elif kind is NoteKind.GIT_CHANGED:
             fields["git"], details = _show_git_changes([note for note in notes if note.kind is kind], budget)
             lines.append(f"[note: {kind}: {details}]")
+        elif kind in _NOTE_MEANINGS:
+            lines.append(f"[note: {kind}] {_NOTE_MEANINGS[kind]}")
         else:
             lines.append(f"[note: {kind}]")
     return fields, lines

@@ -10,7 +10,7 @@ from treehold._text.notebook import is_notebook_name
 from treehold._text.syntax import MAX_SIZES, language_of
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
-from treehold.tools._empty_results import explain_replacement, shallow_exclude_hints
+from treehold.tools._empty_results import explain_replacement, narrow_include_hints, shallow_exclude_hints
 from treehold.tools._results import printable
 
 Batch = list[tuple[str, Json]]
@@ -55,14 +55,20 @@ def batch_hints(call: Call, batch: Batch, applied: Applied) -> Iterator[str]:
         yield f"edit {index + 1}: replace_across matched nothing, and changed no file."
     yield from _moved_positions(batch)
     for index in idle[:_MAX_EXPLAINED_EDITS]:
-        options = batch[index][1]
-        query = {key: options[key] for key in _SEARCH_OPTIONS if key in options}
-        for cause in explain_replacement(call, query):
+        for cause in explain_replacement(call, _as_search(batch[index][1])):
             yield f"edit {index + 1}: {cause}"
     for index, (op, options) in enumerate(batch):
         if op == "replace_across":
-            for hint in shallow_exclude_hints(options, applied.paths):
+            hints = list(shallow_exclude_hints(options, applied.paths))
+            if index not in idle:
+                hints += narrow_include_hints(call, _as_search(options))
+            for hint in hints:
                 yield f"edit {index + 1}: {hint}"
+
+
+def _as_search(options: Json) -> Json:
+    """Return the options that a `replace_across` shares with a search."""
+    return {key: options[key] for key in _SEARCH_OPTIONS if key in options}
 
 
 def _moved_positions(batch: Batch) -> Iterator[str]:

@@ -21,6 +21,7 @@ _MAX_IGNORED_ENTRIES = 20_000
 _MAX_IGNORED_PATHS = 200
 _SCOPE_OPTIONS = ("root", "exclude", "ignored", "at")
 _REGEX_SIGNS = re.compile(r"\||\\[\w.()\[\]{}]|\.[*+]|^\^|\$$|\[\w-\w|\(\?")
+_POSIX_CLASS = re.compile(r"\[:\^?\w+:\]")
 _GREP_OPERATORS = re.compile(r"\\([|+?])")
 _GLOB_SIGNS = re.compile(r"[*?\[{]")
 _EXTENSION = re.compile(r"\.?(\w+)")
@@ -101,6 +102,28 @@ def shallow_exclude_hints(query: Json, paths: Iterable[str]) -> Iterator[str]:
             return
 
 
+def narrow_include_hints(call: Call, query: Json) -> Iterator[str]:
+    """Yield a hint if a query that found something has an `include` that ripgrep would read otherwise.
+
+    A few matches look like a whole answer, so a model has even less reason to doubt them than an empty one.
+    """
+    include = query.get("include") or []
+    query = {"root": ROOT} | query | {"context": 0, "output": "files"}
+    if any(pattern.startswith("!") for pattern in include):
+        yield next(_glob_trials(query, "include")).hint
+        return
+    shallow = [pattern for pattern in include if _is_shallow(pattern)]
+    if not shallow:
+        return
+    elsewhere = {"include": _deepened(shallow), "exclude": [*query.get("exclude", ()), *include]}
+    found = _first_result(call, query | elsewhere, is_search=True)
+    if found is not None:
+        yield (
+            f"include left out a match in {printable(found)}, because a glob without **/ matches only at the top. "
+            f"For any depth, write {_spelled('include', _deepened(include))}."
+        )
+
+
 def _search_hints(call: Call, query: Json, count: int, trials: list[_Trial]) -> list[str]:
     hints = []
     if count == 0 and query.get("include"):
@@ -121,6 +144,10 @@ def _search_hints(call: Call, query: Json, count: int, trials: list[_Trial]) -> 
                 break
     if not query.get("regex") and _REGEX_SIGNS.search(query["pattern"]):
         hints.append("The search was for literal text. If the pattern is a regex, pass regex=true.")
+    if query.get("regex") and _POSIX_CLASS.search(query["pattern"]):
+        hints.append(
+            "Unlike in ripgrep, a POSIX class reaches beyond ASCII. For ASCII only, write a range such as [ -~]."
+        )
     return hints
 
 

@@ -11,6 +11,7 @@ from treehold.tools._empty_results import (
     explain_glob,
     explain_search,
     files_searched,
+    narrow_include_hints,
     shallow_exclude_hints,
 )
 from treehold.tools._results import ToolResult, describe_gaps, largest_fitting, printable
@@ -69,6 +70,8 @@ def search(call: Call, arguments: Json) -> ToolResult:
     if page or "cursor" in options:
         paths = dict.fromkeys(item if isinstance(item, str) else item.path for item in page)
         hints = list(shallow_exclude_hints(options, paths))
+        if "cursor" not in options:
+            hints += narrow_include_hints(call, options)
         return _page_result(call, key, page, fetch, _show_search_item, hints)
     return _empty_result(call, key, page, explain_search(call, options, page))
 

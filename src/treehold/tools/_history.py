@@ -107,6 +107,8 @@ def sync(call: Call, arguments: Json) -> ToolResult:
     else:
         gap_fields, lines = describe_gaps((), report.incomplete, call.budget, call.memory.binaries)
         fields |= gap_fields
+        if any(gap.reason is Reason.NOT_REACHED for gap in report.incomplete):
+            lines.append("[It stopped at its cap. The next call resumes where it stopped.]")
     return changes_result(
         call,
         report.changes,
