@@ -430,6 +430,8 @@ def calls_on_workspace(ws, events):
         "abandon": [lambda: ws.abandon("s1")],
         "events": [events.drain],
         "compact": [lambda: ws.compact(dry_run=True)],
+        "bisect": [lambda: ws.bisect(lambda state: "parent" not in state.read_text("d/secret"))],
+        "export": [lambda: ws.export("exported")],
         "begin": [lambda: ws.begin().read("d/secret")],
         "transaction": [lambda: entered(ws.transaction()).result],
         "resume": [lambda: ws.resume("t").diff()],
