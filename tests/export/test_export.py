@@ -390,3 +390,40 @@ def test_the_steps_alone_lead_to_the_working_tree_whatever_was_undone(root, ws, 
     result = ws.export("out", since="s1^")
     assert UNRECORDED not in [commit.subject for commit in result.commits]
     assert_tip_is_the_working_tree(root)
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        ["rm .gitignore", "rm -r .env data"],
+        ["rm .gitignore", "echo secret again | tee .env data/key", "rm -r .env data"],
+        ["echo secret > key", "echo key >> .gitignore", "rm -r key .env data", "rm .gitignore"],
+        [
+            "rm -r .env data",
+            "mkdir p; echo k > p/.gitignore; echo secret > p/k",
+            "rm p/.gitignore",
+            "rm -r p",
+        ],
+    ],
+)
+def test_a_file_that_was_ignored_stays_out_after_its_rule_is_gone(root, ws, scripts):
+    make(root, {".env": b"secret\n", "data/key": b"secret\n"})
+    for number, script in enumerate(scripts):
+        step(ws, f"Step {number}", script)
+    ws.export("out")
+    assert "secret" not in text(root, "log", "-p", "out")
+    assert_tip_is_the_working_tree(root)
+
+
+def test_a_file_that_was_ignored_stays_out_when_no_snapshot_saw_it(root, ws):
+    make(root, {".env": b"secret\n"})
+    ws.remove(".gitignore")
+    ws.remove(".env")
+    ws.export("out")
+    assert "secret" not in text(root, "log", "-p", "out")
+
+
+def test_a_file_that_was_made_after_its_rule_had_gone_is_committed(root, ws):
+    step(ws, "First", "echo data/ > .gitignore; echo public > .env")
+    step(ws, "Second", "rm .env")
+    assert commits(root, ws.export("out")) == [("First", [".env", ".gitignore"]), ("Second", [".env"])]

@@ -18,14 +18,14 @@ from treehold._errors import (
     UnsupportedError,
 )
 from treehold._export import messages
-from treehold._export.plumbing import SUBMODULE_MODE, GitEntry, Plumbing
+from treehold._export.plumbing import IGNORE_FILE, SUBMODULE_MODE, GitEntry, Plumbing
 from treehold._export.result import Export, ExportedCommit
 from treehold._git.repository import Heads, start_of
 from treehold._history.find_steps import is_by
 from treehold._history.revisions import resolve_revision
-from treehold._objects.entry import Entry, ExclusionReason
+from treehold._objects.entry import Entry, ExclusionReason, is_saved_file
 from treehold._objects.tree import TreeBuilder
-from treehold._paths.names import ROOT, enclosing
+from treehold._paths.names import ROOT, enclosing, split
 from treehold._results.history import Revision
 from treehold._timeline.timeline import Stage, Timeline, read_timeline
 
@@ -52,7 +52,7 @@ def export(context: Context, branch: str, *, since: Revision, by: str | None, sq
             last = store.records.last_sequence()
         with store.gc_lock(shared=True):
             trees = store.builder()
-            timeline = read_timeline(store, trees, now.tree, last=last, since=revision)
+            whole = timeline = read_timeline(store, trees, now.tree, last=last, since=revision)
             if revision is None:
                 timeline = _from_first_step(timeline, by)
                 first_step = timeline.stages[0].step
@@ -62,7 +62,7 @@ def export(context: Context, branch: str, *, since: Revision, by: str | None, sq
                 heads, first_tree = revision.heads, revision.tree
             base = _base_commit(git, heads)
             planner = _Planner(context, git, trees, base)
-            planned = planner.plan(timeline, first_tree, now.tree)
+            planned = planner.plan(timeline, whole, first_tree, now.tree)
         if by is not None:
             planned = _pick(git, base, planner.base_tree, planned, by)
         if not planned:
@@ -154,13 +154,15 @@ class _Planner:
         self._ignored: set[str] = set()
         self._filtered: set[str] = set()
 
-    def plan(self, timeline: Timeline, first_tree: Entry, present: Entry) -> list[_Planned]:
+    def plan(self, timeline: Timeline, whole: Timeline, first_tree: Entry, present: Entry) -> list[_Planned]:
         """Return the commits that lead from the base to the working tree, without any that would be empty.
 
-        `first_tree` is the stored tree at the timeline's start, and `present` the one at its end.
+        `first_tree` is the stored tree at the timeline's start, and `present` the one at its end. `whole` is all
+        that was read of history, of which `timeline` is the end.
         """
         paths = [path for path in timeline.start if self._is_in_repository(path)]
-        self._ignored = self._git.ignored(path for path in paths if path not in self._working.entries)
+        absent = {path for path in paths if path not in self._working.entries}
+        self._ignored = self._git.ignored(absent) | self._once_ignored(whole, absent - self._base.keys())
         self._filtered = self._git.filtered(paths)
 
         # What differs from the base, and was watched all along without being seen to change, is earlier work.
@@ -183,6 +185,30 @@ class _Planner:
         self._git.put(_differences(reached, self._working.entries))
         self._add(messages.UNRECORDED)
         return self._planned
+
+    def _once_ignored(self, timeline: Timeline, paths: set[str]) -> set[str]:
+        """Return those of these files that an earlier `.gitignore` matched while they existed.
+
+        Otherwise a step that deletes `.gitignore`, and a later one that deletes `.env`, would commit the secret.
+        """
+        ignore_files = {path for path in timeline.start if path != ROOT and split(path)[1] == IGNORE_FILE}
+        state = dict(timeline.start)
+        ignored: set[str] = set()
+        existed = _files_among(state, paths)
+        for stage in timeline.stages:
+            changes_rules = not ignore_files.isdisjoint(stage.entries)
+            if changes_rules and existed:
+                contents = {path: self._content(state[path]) for path in ignore_files}
+                ignored |= self._git.ignored_under(existed, contents)
+            state.update(stage.entries)
+            if changes_rules:
+                existed = _files_among(state, paths)
+            else:
+                existed |= _files_among(stage.entries, paths)
+        return ignored
+
+    def _content(self, entry: Entry | None) -> bytes:
+        return self._trees.objects.read(entry.id) if entry is not None and is_saved_file(entry) else b""
 
     def _is_in_repository(self, path: str) -> bool:
         """Return whether git looks at the root's own file for this path."""
@@ -213,6 +239,12 @@ class _Planner:
         tree = self._git.write_tree()
         if tree != self._last_tree():
             self._planned.append(_Planned(tree, message, stage))
+
+
+def _files_among(entries: dict[str, Entry | None], paths: set[str]) -> set[str]:
+    """Return those of these paths at which the entries have a file or a link, or may have had one."""
+    existing = {path: entry for path, entry in entries.items() if entry is not None and path in paths}
+    return {path for path, entry in existing.items() if entry.exclusion or not entry.is_directory}
 
 
 def _differences(old: dict[str, GitEntry], new: dict[str, GitEntry]) -> dict[str, GitEntry | None]:

@@ -6,13 +6,15 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from treehold._errors import ExistsError, InvalidArgumentError, TreeholdError, UnsupportedError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry, Kind
-from treehold._paths.names import self_and_ancestors
+from treehold._paths.names import join, parent, self_and_ancestors
 
+IGNORE_FILE = ".gitignore"
 SUBMODULE_MODE = "160000"
 _LINK_MODE = "120000"
 _FILE_MODE = "100644"
@@ -143,16 +145,25 @@ class Plumbing:
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Return those of these paths that git's ignore rules match now, whether or not they exist."""
         queries = {path: "./" + self._up_to_a_link(path) for path in paths}
-        done = self._run(
-            *("check-ignore", "--no-index", "-z", "--stdin"),
-            input=_join(set(queries.values())),
-            directory=self._root,
-            may_fail=True,
-        )
-        if done.returncode > 1:  # 1 means that nothing is ignored.
-            raise _failure("check-ignore", done)
-        matched = set(_split(done.stdout))
-        return {path for path, query in queries.items() if query in matched}
+        return self._check_ignore(queries, self._root, {})
+
+    def ignored_under(self, paths: Collection[str], ignore_files: Mapping[str, bytes]) -> set[str]:
+        """Return those of these paths that git would ignore if some `.gitignore` files had other contents."""
+        contents = {self._prefix + path: content for path, content in ignore_files.items()}
+        queries = {path: f"./{self._prefix}{path}" for path in paths}
+        directories = {each for path in paths for each in self_and_ancestors(parent(self._prefix + path))}
+        scratch_tree = os.path.join(self._scratch, "ignore-files")
+        os.mkdir(scratch_tree)
+        for directory in directories:
+            path = join(directory, IGNORE_FILE)
+            content = contents[path] if path in contents else _read_or_empty(os.path.join(self._top, path))
+            if content:
+                os.makedirs(os.path.join(scratch_tree, directory), exist_ok=True)
+                Path(scratch_tree, path).write_bytes(content)
+        variables = {"GIT_DIR": self._git_directory, "GIT_WORK_TREE": scratch_tree}
+        ignored = self._check_ignore(queries, scratch_tree, variables)
+        shutil.rmtree(scratch_tree)
+        return ignored
 
     def filtered(self, paths: Iterable[str]) -> set[str]:
         """Return those of these paths that have a `filter` attribute now."""
@@ -238,6 +249,22 @@ class Plumbing:
         )
         shutil.rmtree(directory)
 
+    def _check_ignore(
+        self, queries: Mapping[str, str], directory: str, variables: Mapping[str, str]
+    ) -> set[str]:
+        """Return the keys of those queries that name an ignored path."""
+        done = self._run(
+            *("check-ignore", "--no-index", "-z", "--stdin"),
+            input=_join(set(queries.values())),
+            directory=directory,
+            variables=variables,
+            may_fail=True,
+        )
+        if done.returncode > 1:  # 1 means that nothing is ignored.
+            raise _failure("check-ignore", done)
+        matched = set(_split(done.stdout))
+        return {path for path, query in queries.items() if query in matched}
+
     def _hash(self, content: bytes, option: str) -> str:
         return self._run("hash-object", "-w", "--stdin", option, input=content).stdout.decode().strip()
 
@@ -280,6 +307,13 @@ class Plumbing:
 
 def _failure(command: str, done: "subprocess.CompletedProcess[bytes]") -> TreeholdError:
     return TreeholdError(f"`git {command}` failed: {_reason(done)}", hint="No branch was made.")
+
+
+def _read_or_empty(host_path: str) -> bytes:
+    try:
+        return Path(host_path).read_bytes() if os.path.isfile(host_path) else b""
+    except OSError:
+        return b""
 
 
 def _reason(done: "subprocess.CompletedProcess[bytes]") -> str:
