@@ -151,7 +151,14 @@ def test_steps_are_found_by_author_path_time_and_content(ws, root):
 def test_searching_by_content_does_not_reveal_a_secret(ws, root):
     make(root, {".gitignore": b".env\n"})
     run(ws, root, "echo KEY=secret > .env")
+    ws.write_text(".env", "KEY=other\n")
     assert ws.steps(containing="KEY=s") == []
+
+
+def test_searching_by_content_reads_files_that_are_too_large_for_a_diff(ws, root):
+    run(ws, root, "seq 300000 > large")
+    added = run(ws, root, "echo needle >> large")
+    assert [step.id for step in ws.steps(containing="needle")] == [added]
 
 
 def test_an_author_s_net_change_leaves_out_others_work_and_what_is_undone(ws, root):

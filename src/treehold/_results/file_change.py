@@ -19,6 +19,7 @@ from treehold._text.partial import line_changes
 MAX_TEXT_BYTES = 1_000_000
 """By default, a file that is larger than this gets no text diff."""
 _BLOB_ID_LENGTH = 12
+_MAX_SEARCHED_BYTES = 32 << 20
 
 
 class Effect(StrEnum):
@@ -242,13 +243,22 @@ def sides_of(change: FileChange) -> tuple[Entry | None, Entry | None]:
     return change._before, change._after
 
 
-def count_occurrences(change: FileChange, text: str) -> tuple[int, int]:
-    """Return how often some text is in a file before and after a change. One with no text diff has it nowhere."""
-    if change.omission is not None:
-        return 0, 0
-    sides = (_unless_directory(change._before), _unless_directory(change._after))
-    before, after = ((_as_text(change._read(entry), exact=False) or "").count(text) for entry in sides)
-    return before, after
+def changes_occurrences(change: FileChange, text: str) -> bool:
+    """Return whether a change alters how often a file holds some text. Ignored and denied files are not read."""
+    contents = change._contents
+    old = _unless_directory(change._before)
+    new = _unless_directory(change._after)
+    if contents.withheld or same_content(old, new):
+        return False
+    for path, entry in ((change._old_path, old), (change.path, new)):
+        if entry is None:
+            continue
+        if entry.exclusion is not None or not entry.id or entry.size > _MAX_SEARCHED_BYTES:
+            return False
+        if contents.may_read and not contents.may_read(path, entry.kind):
+            return False
+    before, after = ((_as_text(change._read(entry), exact=False) or "").count(text) for entry in (old, new))
+    return before != after
 
 
 def _unless_directory(entry: Entry | None) -> Entry | None:
