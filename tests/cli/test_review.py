@@ -11,6 +11,8 @@ from support.trees import contents, make, sh
 
 CLAUDE = "claude:11111111-2222-3333-4444-5555556f2a91"
 BODY = "".join(f"{number}\n" for number in range(1, 41))
+BOTH = "take back the later work too"
+CLEAN = "take back only what is clean"
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +31,21 @@ def output(root, *arguments):
 
 def ids(root, *arguments):
     return [line.split()[0] for line in output(root, "log", *arguments).splitlines() if " ago " in line]
+
+
+def body_with(lines):
+    return "".join(f"{lines.get(number, number)}\n" for number in range(1, 41)).encode()
+
+
+def conflict(root, *arguments):
+    return cli(root, "undo", *arguments, status=3).stderr.decode()
+
+
+def follow(root, message, remark):
+    """Run the command that a message offers with this remark."""
+    command = next(line for line in message.splitlines() if line.endswith(remark))
+    script = f'treehold() {{ {shlex.join(TREEHOLD)} "$@"; }}\n{command}'
+    subprocess.run(["sh", "-c", script], cwd=root, check=True, capture_output=True)
 
 
 def test_the_log_has_one_short_line_for_each_step_under_its_conversation(ws, root):
@@ -77,8 +94,8 @@ def test_show_and_diff_take_steps_ranges_and_authors(ws, root):
 @pytest.mark.parametrize(
     ("remark", "left"),
     [
-        ("take back the later work too", {10: "other"}),
-        ("take back only what is clean", {10: "other", 30: "later"}),
+        (BOTH, {10: "other"}),
+        (CLEAN, {10: "other", 30: "later"}),
     ],
 )
 def test_a_conflict_names_what_is_in_the_way_and_its_commands_work(ws, root, remark, left):
@@ -86,12 +103,82 @@ def test_a_conflict_names_what_is_in_the_way_and_its_commands_work(ws, root, rem
     turn(ws, root, "elsewhere", "sed -i 10s/.*/other/ a")
     turn(ws, root, "same line", "sed -i 30s/.*/later/ a")
     message = cli(root, "undo", "s1", status=3).stderr.decode()
-    assert "s3 (same line) is in the way in a, within lines 27-33:" in message
+    assert "s3 (same line) is in the way in a, at line 30:" in message
     assert "    -mine\n    +later\n" in message
     assert "s2" not in message
-    command = next(line for line in message.splitlines() if line.endswith(remark))
-    script = f'treehold() {{ {shlex.join(TREEHOLD)} "$@"; }}\n{command}'
-    subprocess.run(["sh", "-c", script], cwd=root, check=True, capture_output=True)
-    assert contents(root) == {
-        "a": "".join(f"{left.get(number, number)}\n" for number in range(1, 41)).encode()
-    }
+    follow(root, message, remark)
+    assert contents(root) == {"a": body_with(left)}
+
+
+@pytest.mark.parametrize(("remark", "left"), [(BOTH, {}), (CLEAN, {30: "later"})])
+@pytest.mark.parametrize("limit", ["path", "hunks"])
+def test_the_commands_take_back_no_more_of_the_step_than_was_asked_for(ws, root, limit, remark, left):
+    turn(ws, root, "first", "sed -i '1s/.*/mine/; 15s/.*/kept/; 30s/.*/mine/' a; echo new > b")
+    turn(ws, root, "same line", "sed -i 30s/.*/later/ a")
+    first, _, last, _ = ws.steps()[0].hunks
+    arguments = ["--", "a"] if limit == "path" else ["--hunk", first.id, "--hunk", last.id]
+    follow(root, conflict(root, "s1", *arguments), remark)
+    kept = {} if limit == "path" else {15: "kept"}
+    assert contents(root) == {"a": body_with(left | kept), "b": b"new\n"}
+
+
+def test_the_commands_also_undo_what_is_in_the_way_of_the_later_step(ws, root):
+    turn(ws, root, "first", "sed -i 1s/.*/mine/ a")
+    turn(ws, root, "second", "sed -i 1s/.*/later/ a; echo new > b")
+    turn(ws, root, "third", "echo more >> b")
+    follow(root, conflict(root, "s1"), BOTH)
+    assert contents(root) == {"a": body_with({})}
+
+
+def test_a_person_s_edit_is_named_and_no_command_pretends_to_get_past_it(ws, root):
+    turn(ws, root, "first", "sed -i '1s/.*/mine/; 30s/.*/mine/' a")
+    turn(ws, root, "second", "sed -i 1s/.*/later/ a")
+    sh(root, "sed -i 30s/.*/typed/ a")
+    message = conflict(root, "s1")
+    assert "A change outside any step and s2 (second) are in the way in a, at lines 1, 30:" in message
+    assert BOTH not in message
+
+
+@pytest.mark.parametrize(("remark", "left"), [(BOTH, {}), (CLEAN, {30: "later"})])
+def test_a_conflict_is_explained_in_a_file_that_was_renamed(ws, root, remark, left):
+    turn(ws, root, "first", "sed -i '1s/.*/mine/; 30s/.*/mine/' a")
+    turn(ws, root, "rename", "mv a b")
+    turn(ws, root, "same line", "sed -i 30s/.*/later/ b")
+    message = conflict(root, "s1")
+    assert "\ns3 (same line) is in the way in b, at line 30:" in message
+    follow(root, message, remark)
+    assert contents(root) == {"b": body_with(left)}
+
+
+def test_steps_that_are_only_near_or_are_undone_are_not_in_the_way(ws, root):
+    turn(ws, root, "first", "sed -i 10s/.*/mine/ a")
+    turn(ws, root, "undone", "sed -i 10s/.*/gone/ a")
+    turn(ws, root, "near", "sed -i 12s/.*/near/ a")
+    ws.undo("s2")
+    turn(ws, root, "redone", "sed -i 10s/.*/later/ a")
+    ws.undo()
+    ws.redo()
+    message = conflict(root, "s1")
+    assert "\ns5 (redone) is in the way in a, at line 10:" in message
+    follow(root, message, BOTH)
+    assert contents(root) == {"a": body_with({12: "near"})}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("printf '\\0a' > b", "printf '\\0b' > b"),
+        ("seq 9 > b", "echo more >> b"),
+        ("touch b", "echo more >> b"),
+        ("rm a", "echo other > a"),
+        ("echo more >> a", "rm a"),
+        ("sed -i 5d a", "sed -i 5s/.*/later/ a"),
+        ("mv a b", "echo other > a"),
+        ("rm a", "mkdir a; touch a/b"),
+    ],
+)
+def test_both_steps_are_undone_whatever_kind_of_change_conflicts(ws, root, first, second):
+    turn(ws, root, "first", first)
+    turn(ws, root, "second", second)
+    follow(root, conflict(root, "s1"), BOTH)
+    assert contents(root) == {"a": body_with({})}

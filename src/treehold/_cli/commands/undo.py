@@ -18,7 +18,6 @@ from treehold._cli.undo_advice import (
     is_interactive,
     next_choices,
     old_content_lines,
-    program,
 )
 from treehold._cli.undo_conflicts import explain_conflict
 
@@ -81,7 +80,7 @@ def command(
         result = undo(step)
     except ConflictError as error:
         if by is None and since is None and not skip_conflicts:
-            _explain(session, workspace, step, paths, error)
+            _explain(session, workspace, step, paths, hunks or (), error)
         raise
     is_plain = step is None and by is None and since is None and hunks is None
     choices = next_choices(workspace, result) if is_plain and not paths else []
@@ -114,7 +113,12 @@ def command(
 
 
 def _explain(
-    session: Session, workspace: Workspace, step_id: str | None, paths: tuple[str, ...], error: ConflictError
+    session: Session,
+    workspace: Workspace,
+    step_id: str | None,
+    paths: tuple[str, ...],
+    hunks: Sequence[str | Hunk],
+    error: ConflictError,
 ) -> None:
     """Give the error of an undo of one step a hint that says what is in the way, if that can be found out."""
     with contextlib.suppress(TreeholdError):
@@ -122,7 +126,9 @@ def _explain(
             step_id, paths=session.paths(paths), skip_conflicts=True, dry_run=True, force=True
         )
         if preview.reverted and error.conflicts:
-            error.hint = explain_conflict(workspace, preview.reverted[0], error, f"{program(session)} undo")
+            error.hint = explain_conflict(
+                session, workspace, preview.reverted[0], error, paths=paths, hunks=hunks
+            )
 
 
 def _ask_for_hunks(
