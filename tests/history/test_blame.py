@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from treehold import Edit, EncodingError, Workspace, store_for
+from treehold import Edit, EncodingError, UnsupportedError, Workspace, store_for
 
 from support.processes import cli, cli_json
 from support.trees import commit_all, git, make, sh
@@ -220,3 +220,39 @@ def test_the_command_prints_credits_and_an_agent_trace(ws, root):
         ("unknown", [{"start_line": 1, "end_line": 20}]),
         ("ai", [{"start_line": 21, "end_line": 22}]),
     ]
+
+
+def test_a_rename_and_a_new_file_that_no_snapshot_has_seen_are_followed(ws, root):
+    first = run(ws, root, "echo first >> a")
+    sh(root, "mv a b; echo typed > new")
+    assert credits(ws, "b") == {"first": first}
+    assert credits(ws, "new") == {"typed": None}
+
+
+def test_a_line_typed_after_a_compaction_is_not_before_history(ws, root):
+    run(ws, root, "echo dropped >> a")
+    kept = run(ws, root, "echo kept >> a")
+    ws.compact(keep_steps=1, keep_days=0)
+    sh(root, "echo typed >> a")
+    assert credits(ws, "a") == {"kept": kept, "typed": None}
+
+
+@pytest.mark.parametrize("path", [".env", "data/key", "link"])
+def test_an_ignored_file_is_not_blamed(ws, root, path):
+    make(root, {".gitignore": b".env\ndata/\n"})
+    run(ws, root, "mkdir data; echo secret | tee .env data/key; ln -s .env link")
+    with pytest.raises(UnsupportedError, match="ignored"):
+        ws.blame(path)
+
+
+def test_an_ignored_file_is_not_blamed_at_a_revision(ws, root):
+    make(root, {".gitignore": b".env\n"})
+    step = run(ws, root, "echo secret > .env")
+    with pytest.raises(UnsupportedError, match="ignored"):
+        ws.blame(".env", at=step)
+
+
+def test_an_ignored_file_is_not_blamed_before_the_first_snapshot(ws, root):
+    make(root, {".gitignore": b".env\n", ".env": b"secret\n"})
+    with pytest.raises(UnsupportedError, match="ignored"):
+        ws.blame(".env")

@@ -1,5 +1,6 @@
 """Finding the step that wrote each line of a file, by replaying the file's history from its oldest version."""
 
+import contextlib
 import functools
 import itertools
 import operator
@@ -8,10 +9,10 @@ from typing import NamedTuple
 from treehold._context.context import Context
 from treehold._disk.symlinks import resolve_links
 from treehold._disk.view import DiskView, TreeView
-from treehold._errors import EncodingError, LimitError
+from treehold._errors import DiskFullError, EncodingError, LimitError, UnavailableError, UnsupportedError
 from treehold._history.file_history import REVERTING_KINDS, FileEdit, trace_file
 from treehold._history.revisions import resolve_revision
-from treehold._objects.entry import Entry, is_saved_file
+from treehold._objects.entry import Entry, ExclusionReason, is_saved_file
 from treehold._paths.names import PathArgument
 from treehold._results.blame import BlameLine
 from treehold._results.history import Revision
@@ -24,6 +25,7 @@ from treehold._text.lines import split_lines
 
 MAX_BLAME_BYTES = 32 << 20
 
+_IGNORED = (ExclusionReason.KEPT_ASIDE, ExclusionReason.IGNORED)
 _OUTSIDE = 0
 _BEFORE_HISTORY = -1
 """A line's origin is one of these two, or else the number of a step."""
@@ -55,6 +57,9 @@ def blame(context: Context, given_path: PathArgument, data: bytes, at: Revision)
     if decoded is None:
         raise EncodingError("it is a binary file, which has no lines.", path=path)
     context.snapshotter.catch_up()
+    known = _last_known(context, path) if revision is None else store.trees.lookup(revision.tree, path)
+    if known is not None and known.exclusion in _IGNORED:
+        raise UnsupportedError("it is ignored, so history does not follow its lines.", path=path)
     before = None if revision is None else revision.sequence + 1
     replay = _Replay(store)
     with store.gc_lock(shared=True):
@@ -66,7 +71,7 @@ def blame(context: Context, given_path: PathArgument, data: bytes, at: Revision)
             replay.move_to(store.trees.lookup(store.state.get().latest, path), _BEFORE_HISTORY)
     shown = split_lines(decoded.text)
     lines = _comparable_lines(data)
-    origins = replay.origins_of(lines if len(lines) == len(shown) else shown)
+    origins = replay.origins_of(lines if len(lines) == len(shown) else shown, known)
 
     @functools.cache
     def credit(origin: int) -> tuple[str | None, str | None, str | None]:
@@ -85,6 +90,21 @@ def blame(context: Context, given_path: PathArgument, data: bytes, at: Revision)
             for number, (line, origin) in enumerate(zip(shown, origins, strict=True), 1)
         )
     )
+
+
+def _last_known(context: Context, path: str) -> Entry | None:
+    """Return what history last saw at a path. Only a file that it does not know as covered costs a snapshot."""
+    store = context.store
+    known = store.trees.lookup(store.state.get().latest, path)
+    if known is not None and known.exclusion is ExclusionReason.NOT_REACHED:
+        # A first walk reads every file, and could add nothing to this one's history.
+        status = context.snapshotter.new_coverage().status_of(path, is_directory=False)
+        return known if status.is_covered else known.with_exclusion(ExclusionReason.IGNORED)
+    if known is None or not is_saved_file(known) or known.exclusion is not None:
+        # It may have been renamed from a file that has a history, or be ignored.
+        with contextlib.suppress(UnavailableError, DiskFullError):
+            known = store.trees.lookup(context.snapshotter.snapshot().tree, path)
+    return known
 
 
 class _Replay:
@@ -118,9 +138,10 @@ class _Replay:
             self._versions.append(_Version(lines, self._carry_over(lines, origin), entry.id))
         return True
 
-    def origins_of(self, lines: list[str]) -> list[int]:
-        """Return the origin of each line of the file as the caller has read it."""
-        return self._carry_over(lines, self._origin_of_gap())
+    def origins_of(self, lines: list[str], known: Entry | None) -> list[int]:
+        """Return the origin of each line of the file as the caller has read it. History last saw it as `known`."""
+        is_up_to_date = bool(self._versions) and known is not None and self._versions[-1].id == known.id
+        return self._carry_over(lines, _OUTSIDE if is_up_to_date else self._origin_of_gap())
 
     def _origin_of_gap(self) -> int:
         return _OUTSIDE if self._versions and not self._is_compacted else _BEFORE_HISTORY

@@ -267,6 +267,7 @@ class Workspace(Files):
         Raises:
             EncodingError: The file is binary.
             LimitError: The file is larger than 32 MiB.
+            UnsupportedError: The file is ignored.
         """
         from treehold._history.blame import MAX_BLAME_BYTES, blame
 
