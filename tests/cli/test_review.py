@@ -182,3 +182,16 @@ def test_both_steps_are_undone_whatever_kind_of_change_conflicts(ws, root, first
     turn(ws, root, "second", second)
     follow(root, conflict(root, "s1"), BOTH)
     assert contents(root) == {"a": body_with({})}
+
+
+def test_nobody_is_asked_whether_to_keep_what_goes_back_with_its_directory(ws, root):
+    turn(ws, root, "first", "rm a; mkdir a; echo new > a/b; echo new > c")
+    asked = cli(root, "undo", "-p", input=b"y\nn\n").stdout.decode()
+    assert "Taking this back also takes back every change beneath it." in asked
+    assert "added a/b" not in asked
+    assert contents(root) == {"a": body_with({}), "c": b"new\n"}
+
+
+def test_a_hunk_that_is_not_shown_says_why(ws, root):
+    turn(ws, root, "first", "seq 300000 > a")
+    assert b"It is too large, so it is one hunk" in cli(root, "undo", "-p", input=b"n\n").stdout

@@ -3,8 +3,9 @@
 import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
 
-from treehold import FileChange, Hunk, Step
+from treehold import FileChange, Hunk, Omission, Step
 from treehold._cli import report, terminal
 from treehold._cli.diffs import hunk_text
 
@@ -24,6 +25,7 @@ _HELP = {
     "p": "print this hunk again",
     "?": "print this help",
 }
+_WHY_NOT_SHOWN = {Omission.BINARY: "binary", Omission.TOO_LARGE: "too large", Omission.KEPT_ASIDE: "ignored"}
 
 
 def choose_hunks(step: Step, hunks: Sequence[Hunk]) -> list[Hunk]:
@@ -31,15 +33,31 @@ def choose_hunks(step: Step, hunks: Sequence[Hunk]) -> list[Hunk]:
     changes: Mapping[str, FileChange] = {
         change.path: change for change in (*step.changes, *step.changes.kept_aside)
     }
-    chosen = []
+    chosen: list[Hunk] = []
+    chosen_paths: set[str] = set()
+    directories = {directory for hunk in hunks for directory in _directories_above(hunk.path)}
     for path, own_hunks in itertools.groupby(hunks, key=lambda hunk: hunk.path):
-        terminal.say((f"{changes[path].effect} {report.change_name(changes[path])}", "bold"))
+        # Where a file has replaced a directory, or the reverse, what is beneath goes back with it.
+        if not chosen_paths.isdisjoint(_directories_above(path)):
+            continue
+        change = changes[path]
+        terminal.say((f"{change.effect} {report.change_name(change)}", "bold"))
+        if path in directories:
+            terminal.say("Taking this back also takes back every change beneath it.")
+        if change.omission in _WHY_NOT_SHOWN:
+            terminal.say(f"It is {_WHY_NOT_SHOWN[change.omission]}, so it is one hunk, which is not shown.")
         review = _FileReview(list(own_hunks))
         goes_on = review.run()
         chosen += review.chosen
+        if review.chosen:
+            chosen_paths.add(path)
         if not goes_on:
             break
     return chosen
+
+
+def _directories_above(path: str) -> list[str]:
+    return [str(directory) for directory in PurePosixPath(path).parents]
 
 
 class _FileReview:
