@@ -427,3 +427,11 @@ def test_a_file_that_was_made_after_its_rule_had_gone_is_committed(root, ws):
     step(ws, "First", "echo data/ > .gitignore; echo public > .env")
     step(ws, "Second", "rm .env")
     assert commits(root, ws.export("out")) == [("First", [".env", ".gitignore"]), ("Second", [".env"])]
+
+
+def test_a_file_that_was_ignored_before_the_exported_steps_stays_out(root, ws):
+    make(root, {".env": b"secret\n"})
+    first = step(ws, "First", "rm .gitignore")
+    step(ws, "Second", "rm .env; echo more >> b")
+    ws.export("out", since=first)
+    assert "secret" not in text(root, "log", "-p", "out")

@@ -4,6 +4,7 @@ git itself says what the working tree is, so the last tree is right even for wha
 before it differ only at the paths that the stages change.
 """
 
+import contextlib
 import tempfile
 from typing import NamedTuple
 
@@ -60,6 +61,9 @@ def export(context: Context, branch: str, *, since: Revision, by: str | None, sq
                 heads, first_tree = first_step.heads_before, first_step.before
             else:
                 heads, first_tree = revision.heads, revision.tree
+                # Earlier steps tell which files were ignored, unless their states were not kept.
+                with contextlib.suppress(UnsupportedError):
+                    whole = read_timeline(store, trees, now.tree, last=last, since=None)
             base = _base_commit(git, heads)
             planner = _Planner(context, git, trees, base)
             planned = planner.plan(timeline, whole, first_tree, now.tree)
