@@ -195,3 +195,12 @@ def test_nobody_is_asked_whether_to_keep_what_goes_back_with_its_directory(ws, r
 def test_a_hunk_that_is_not_shown_says_why(ws, root):
     turn(ws, root, "first", "seq 300000 > a")
     assert b"It is too large, so it is one hunk" in cli(root, "undo", "-p", input=b"n\n").stdout
+
+
+def test_a_hunk_that_needs_another_of_its_step_names_it(ws, root):
+    make(root, {"d/file": b"old\n"})
+    turn(ws, root, "first", "rm -r d; echo new > d")
+    message = cli(root, "undo", "-p", input=b"n\ny\n", status=3).stderr.decode()
+    assert "The step's own change to d is in the way." in message
+    follow(root, message, "take that back too")
+    assert (root / "d/file").read_bytes() == b"old\n"

@@ -24,13 +24,23 @@ def explain_conflict(
 ) -> str:
     """Return the hint for a conflict in undoing a step.
 
-    If the person asked for only some `paths` or `hunks`, no command in the hint takes back more of the step.
+    If the person asked for only some `paths` or `hunks`, no command takes back more of the step without saying so.
     """
     pieces = _chosen_pieces(step, hunks) if hunks else split_hunks(step)
+    undo = f"{program(session)} undo" + (" --force" if session.force else "")
+    # A file cannot come back into a directory that the step itself has replaced with a file.
+    unchosen = {each.path for each in error.conflicts} - {piece.path for piece in pieces}
+    needed = [hunk for hunk in step.hunks if hunk.path in unchosen]
+    if needed:
+        names = terminal.safe_line(report.first_paths([hunk.path for hunk in needed], report.MAX_NAMED))
+        return (
+            f"The step's own change to {names} is in the way.\nTo go on:\n"
+            f"  {undo} {step.id}{_hunk_options([*needed, *hunks])}  # take that back too"
+        )
+
     obstacles = find_obstacles(workspace, step, pieces, error)
     lines = [line for obstacle in obstacles[:_MAX_FILES_SHOWN] for line in _obstacle_lines(obstacle)]
 
-    undo = f"{program(session)} undo" + (" --force" if session.force else "")
     arguments = [session.argument_for(session.relative(path)) for path in paths]
     at_paths = f" -- {shlex.join(arguments)}" if paths else ""
     ways = []
