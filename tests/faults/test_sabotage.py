@@ -50,6 +50,11 @@ def advance_without_syncing(self, batch, phase):
     self._database.execute("UPDATE journal SET phase = ? WHERE batch = ?", (phase.value, batch.id))
 
 
+def forget_the_journal(self, layout, unavailable):
+    """A reader would wait for ever if the batch were only left there."""
+    self._store.journal.end(list(self._store.journal.phases()))
+
+
 SABOTAGE = {
     "the sync of new files": (stage, "sync_all", nothing, EDIT, power, TORN),
     "the sync of directories": (apply, "sync_all", nothing, EDIT, power, TORN),
@@ -89,7 +94,7 @@ SABOTAGE = {
         TORN,
     ),
     "the rollback": (apply.BatchApplier, "_roll_back_action", nothing, TWO_EDITS, errors, "changed the tree"),
-    "recovery": (writer.Writer, "recover", nothing, EDIT, death, "temporary file"),
+    "recovery": (writer.Writer, "recover", forget_the_journal, EDIT, death, "temporary file"),
 }
 
 
