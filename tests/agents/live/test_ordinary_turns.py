@@ -74,7 +74,8 @@ def test_a_command_that_is_stopped_with_escape_is_undone_and_the_turn_before_is_
     agent.send(screen, "Do good work", [agent.shell("touch good.txt")])
     screen.wait_for(LAST_WORDS)
     before = working_tree(sandbox.project)
-    command, waiting, go_on = held(sandbox, before="rm b.txt")
+    # Codex never reports the end of a command that is stopped in its first moments, and gives no sign when they pass.
+    command, waiting, go_on = held(sandbox, before="rm b.txt; sleep 2")
     agent.send(screen, "Do damage", [agent.shell(command)])
     waiting.wait()
     screen.escape()
