@@ -12,6 +12,7 @@ from treehold._errors import (
     ConfigError,
     Conflict,
     ConflictError,
+    ConflictHunk,
     ConflictKind,
     CorruptStoreError,
     DeniedError,
@@ -66,7 +67,7 @@ from treehold._results.hunk import Hunk
 from treehold._results.page import Page
 from treehold._results.protection import Protection
 from treehold._results.skipped import Note, NoteKind, Reason, Skipped
-from treehold._results.transactions import PathState, PathStatus, Side, Strategy
+from treehold._results.transactions import DroppedChange, PathState, PathStatus, Resolution, Side, Strategy
 from treehold._search.match import Match, MatchCount
 from treehold._search.query import Output
 from treehold._store.gc import Compaction
@@ -113,6 +114,7 @@ __all__ = [
     "ConfigError",
     "Conflict",
     "ConflictError",
+    "ConflictHunk",
     "ConflictKind",
     "Content",
     "Conversation",
@@ -121,6 +123,7 @@ __all__ = [
     "Decision",
     "DeniedError",
     "DiskFullError",
+    "DroppedChange",
     "Edit",
     "Effect",
     "EncodingError",
@@ -180,6 +183,7 @@ __all__ = [
     "RecordKind",
     "Recording",
     "Request",
+    "Resolution",
     "RevisionNotFoundError",
     "RollbackError",
     "Rule",

@@ -236,6 +236,20 @@ class ConflictKind(StrEnum):
     """It changed after it was read."""
     IN_USE = "in_use"
     """Another program has it open for writing."""
+    MARKERS = "markers"
+    """The draft's file still has the conflict markers that a rebase wrote."""
+
+
+@dataclass(frozen=True)
+class ConflictHunk(PlainData):
+    """A run of lines that a draft and its parent changed in different ways."""
+
+    line_number: int
+    """Where it begins in the draft's file, from 1."""
+    draft: str
+    """The draft's lines."""
+    parent: str
+    """The workspace's lines."""
 
 
 @dataclass(frozen=True)
@@ -252,6 +266,8 @@ class Conflict(PlainData):
     """In a transaction, the draft's change to a text file."""
     merged: str | None = field(default=None, repr=False, compare=False)
     """In a transaction, the text with both changes, and with markers around each conflicting part."""
+    hunks: tuple[ConflictHunk, ...] = field(default=(), repr=False, compare=False)
+    """In a transaction, each conflicting part of a text file."""
 
 
 class ConflictError(TreeholdError):

@@ -12,6 +12,7 @@ from treehold import (
     Page,
     PathState,
     PathStatus,
+    Resolution,
     Transaction,
     TransactionEndedError,
     TreeholdError,
@@ -56,6 +57,21 @@ def show_status(session: Session, draft: Transaction, status: Page[PathStatus]) 
         terminal.print_json(_status_json(draft, status))
     else:
         terminal.say(*_status_lines(draft, status))
+
+
+def show_resolution(session: Session, draft: Transaction, resolution: Resolution) -> None:
+    """Print the draft's status after a conflict was ended, and each clean change that this dropped."""
+    status = draft.status()
+    if session.json:
+        terminal.print_json({**_status_json(draft, status), "dropped": plain(resolution.dropped)})
+        return
+    terminal.say(*_status_lines(draft, status))
+    for change in resolution.dropped:
+        where = "the mode" if change.line_number is None else f"line {change.line_number}"
+        title = (
+            f"Dropped the {change.side}'s change to {where} of {resolution.path}, which was in no conflict."
+        )
+        terminal.note((title, "yellow"), *(f"  {line}" for line in (change.diff or "").splitlines()))
 
 
 def show_conflict(session: Session, draft: Transaction, path: str) -> None:

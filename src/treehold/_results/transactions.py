@@ -20,7 +20,7 @@ class Strategy(StrEnum):
 
 
 class Side(StrEnum):
-    """A side of a conflict, which `Transaction.resolve` can take whole."""
+    """A side of a conflict, which `Transaction.resolve` can take whole or prefer."""
 
     DRAFT = "draft"
     """The transaction's version."""
@@ -51,3 +51,25 @@ class PathStatus(PlainData):
     """Whether it is changed, deleted or in conflict."""
     conflict: Conflict | None = None
     """The conflict, if `state` is `PathState.CONFLICT`."""
+
+
+@dataclass(frozen=True)
+class DroppedChange(PlainData):
+    """A change that was in no conflict, and that a resolution has left out."""
+
+    side: Side
+    """Who had made it."""
+    line_number: int | None
+    """Where it was in that side's file, from 1. It is None for a change of mode."""
+    diff: str | None
+    """The change, from its `@@` line on. It is None if the file is kept aside, or the rules hide it."""
+
+
+@dataclass(frozen=True)
+class Resolution(PlainData):
+    """The result of `Transaction.resolve`."""
+
+    path: str
+    """Where the file now is in the draft."""
+    dropped: tuple[DroppedChange, ...] = ()
+    """The changes to the file that would have merged cleanly, and that it now lacks."""

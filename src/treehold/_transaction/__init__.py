@@ -5,5 +5,6 @@ base with the transaction's changes, and the *parent* is the workspace as it is 
 its row, which `state.py` loads and saves.
 
 `update.py` changes the draft. `merge_trees.py` merges the three trees, and `commit.py` writes the result to the
-workspace, whereas `rebase.py` makes it the new draft.
+workspace, whereas `rebase.py` makes it the new draft. `conflicts.py` describes what could not be merged,
+and `resolve.py` ends such a conflict.
 """

@@ -26,8 +26,10 @@ from treehold._store.tables.records import RecordKind, RecordRow
 from treehold._store.tables.steps import StepRow
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
 from treehold._transaction import transitions
+from treehold._transaction.conflicts import public_conflict
 from treehold._transaction.deferred_requests import requests_of_commit
-from treehold._transaction.merge import commit_conflict_error, merge_with_parent, public_conflict
+from treehold._transaction.markers import marker_conflicts
+from treehold._transaction.merge import commit_conflict_error, merge_with_parent
 from treehold._transaction.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
 from treehold._transaction.update import valid_moves
@@ -49,6 +51,9 @@ def commit(
     with context.snapshotter.locked_snapshot() as now:
         disk = context.snapshotter.new_disk_cache()
         row = state.row if paths is None else _part_to_commit(disk.trees, state.row, paths)
+        marked = marker_conflicts(disk.trees, row, context.authorizer)
+        if marked:
+            raise commit_conflict_error(marked, "The draft is intact. Edit each file, and commit again.")
         parent, merged = merge_with_parent(state, row, now.tree, disk, strategy)
         if merged.conflicts:
             raise _report_conflicts(state, disk, merged.conflicts)

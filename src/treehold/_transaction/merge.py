@@ -6,16 +6,12 @@ from collections.abc import Iterable
 from treehold._disk.disk_cache import DiskCache
 from treehold._errors import Conflict, ConflictError, ConflictKind
 from treehold._history.follow_renames import RenameHistory
-from treehold._objects.blobs import Objects
-from treehold._objects.entry import Entry, ExclusionReason, Kind, is_saved_file
+from treehold._objects.entry import Entry
 from treehold._plan.apply_delta import describe_conflicts
-from treehold._policy.authorizer import Authorizer
-from treehold._results.file_change import MAX_TEXT_BYTES, ContentSource, Effect, FileChange
 from treehold._results.transactions import Strategy
-from treehold._store.tables.transactions import StoredConflict, TransactionRow
-from treehold._text.encoding import decode
-from treehold._text.merge import with_markers
+from treehold._store.tables.transactions import TransactionRow
 from treehold._transaction import transitions
+from treehold._transaction.conflicts import public_conflict
 from treehold._transaction.merge_trees import MergeResult, merge_trees
 from treehold._transaction.state import TransactionState
 
@@ -25,6 +21,7 @@ _EXPLANATIONS = {
     ConflictKind.MODIFIED_AND_DELETED: "was changed on one side and deleted on the other",
     ConflictKind.STRUCTURAL: "was removed or replaced on one side, and holds changes on the other",
     ConflictKind.PARENT_CHANGED: "has changed in the parent",
+    ConflictKind.MARKERS: "still has conflict markers",
     ConflictKind.IN_USE: "is open for writing in another program",
 }
 
@@ -65,45 +62,6 @@ def known_conflicts(state: TransactionState) -> list[Conflict]:
             for conflict in merged.conflicts
             if conflict.path in known_paths or conflict.base_path in known_paths
         ]
-
-
-def public_conflict(objects: Objects, authorizer: Authorizer, conflict: StoredConflict) -> Conflict:
-    """Return a conflict as the caller sees it.
-
-    It has diffs and merged text only if it is between files that the caller may read, and none is kept aside.
-    """
-    may_read = all(authorizer.may_read(path) for path in {*conflict.paths, conflict.base_path})
-    sides = [side for side in (conflict.base, conflict.draft, conflict.parent) if side is not None]
-    are_ordinary_files = all(
-        is_saved_file(side) and side.exclusion is not ExclusionReason.KEPT_ASIDE for side in sides
-    )
-    if not (may_read and are_ordinary_files):
-        return Conflict(conflict.path, conflict.kind)
-
-    def diff_from_base(side: Entry | None) -> str | None:
-        contents = ContentSource(objects)
-        return FileChange(conflict.path, Kind.FILE, Effect.MODIFIED, None, conflict.base, side, contents).diff
-
-    return Conflict(
-        conflict.path,
-        conflict.kind,
-        draft_diff=diff_from_base(conflict.draft),
-        parent_diff=diff_from_base(conflict.parent),
-        merged=_text_with_markers(objects, conflict),
-    )
-
-
-def _text_with_markers(objects: Objects, conflict: StoredConflict) -> str | None:
-    """Return the merged text with git's conflict markers, or None unless both sides have text of a modest size."""
-    if conflict.draft is None or conflict.parent is None:
-        return None
-    sides = (conflict.base, conflict.draft, conflict.parent)
-    if any(side is not None and side.size > MAX_TEXT_BYTES for side in sides):
-        return None
-    base, draft, parent = (decode(b"" if side is None else objects.read(side.id)) for side in sides)
-    if base is None or draft is None or parent is None:
-        return None
-    return with_markers(base.text, draft.text, parent.text, ("draft", "parent"))
 
 
 def commit_conflict_error(conflicts: Iterable[Conflict], hint: str) -> ConflictError:

@@ -9,6 +9,7 @@ from treehold._results.page import Page
 from treehold._results.skipped import Reason, as_skipped
 from treehold._results.transactions import PathState, PathStatus
 from treehold._transaction.checkout import paths_pointing_into_checkouts
+from treehold._transaction.markers import marker_conflicts
 from treehold._transaction.merge import known_conflicts
 from treehold._transaction.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
@@ -58,7 +59,8 @@ def _changed_paths(state: TransactionState) -> dict[str, PathStatus]:
 def _conflicted_paths(state: TransactionState) -> dict[str, PathStatus]:
     trees = state.context.store.trees
     statuses = {}
-    for conflict in known_conflicts(state):
+    marked = marker_conflicts(trees, state.row, state.context.authorizer)
+    for conflict in (*marked, *known_conflicts(state)):
         entry = trees.lookup(state.row.tree, conflict.path) or trees.lookup(state.row.base, conflict.path)
         kind = Kind.FILE if entry is None else entry.kind
         statuses[conflict.path] = PathStatus(conflict.path, kind, PathState.CONFLICT, conflict)

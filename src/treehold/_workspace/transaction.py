@@ -22,7 +22,7 @@ from treehold._paths.names import PathArgument, Paths
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.page import Page
-from treehold._results.transactions import PathStatus, Side, Strategy
+from treehold._results.transactions import PathStatus, Resolution, Side, Strategy
 from treehold._store.tables.transactions import TransactionRow
 from treehold._workspace.access import DraftAccess, FileAccess
 from treehold._workspace.files import Files
@@ -142,10 +142,14 @@ class Transaction(Files):
             self._release(state)
         return self.result
 
-    def rebase(self) -> Page[PathStatus]:
+    def rebase(self, *, markers: bool = False) -> Page[PathStatus]:
         """Bring the workspace's changes into the draft, and return the draft's status.
 
         No edit of the draft is dropped: where there is a conflict, the draft keeps its own side.
+
+        Args:
+            markers: Write both sides of each conflict between texts into the draft's file, with git's markers
+                around them. Removing the markers ends the conflict, and a file that has them blocks a commit.
         """
         from treehold._transaction.rebase import rebase as rebase_draft
         from treehold._transaction.status import draft_status
@@ -153,7 +157,7 @@ class Transaction(Files):
         def attempt() -> "TransactionState":
             state = self._load()
             with state.locked():
-                rebase_draft(state)
+                rebase_draft(state, markers=markers)
             return state
 
         return draft_status(retry_on_race(attempt))
@@ -164,33 +168,43 @@ class Transaction(Files):
         take: Side | Literal["draft", "parent"] | None = None,
         *,
         content: str | Bytes | None = None,
-    ) -> None:
-        """End the conflict at a path, by taking one side whole or by giving the file's content.
+        prefer: Side | Literal["draft", "parent"] | None = None,
+    ) -> Resolution:
+        """End the conflict at a path, in one of three ways.
 
         Args:
             path: The path that is in conflict.
-            take: The side to take.
-            content: The file's content instead. Text takes the file's encoding and line endings.
-        """
-        from treehold._transaction.rebase import resolve as resolve_conflict
+            take: The side to take whole.
+            content: The file's whole content. Text takes the file's encoding and line endings.
+            prefer: The side that wins where the two conflict. The other changes of both sides are kept.
 
-        if (take is None) == (content is None) or not isinstance(content, str | Bytes | None):
+        Returns:
+            A result that lists each change that was in no conflict, and that the file now lacks.
+        """
+        from treehold._transaction.resolve import Choice, Preference
+        from treehold._transaction.resolve import resolve as resolve_conflict
+
+        given = [value for value in (take, content, prefer) if value is not None]
+        if len(given) != 1 or not isinstance(content, str | Bytes | None):
             raise InvalidArgumentError(
-                'give either a side ("draft" or "parent"), or content as text or bytes.'
+                'give one of these: a side ("draft" or "parent") to prefer, a side to take, '
+                "or content as text or bytes."
             )
         named = self._load().layout.normalize(path)
-        choice: Side | str | bytes
-        if content is None:
+        choice: Choice
+        if prefer is not None:
+            choice = Preference(choose("prefer", Side, prefer))
+        elif content is None:
             choice = choose("take", Side, take)
         else:
             choice = content if isinstance(content, str) else bytes(content)
 
-        def attempt() -> None:
+        def attempt() -> Resolution:
             state = self._load()
             with state.locked():
-                resolve_conflict(state, named, choice)
+                return resolve_conflict(state, named, choice)
 
-        retry_on_race(attempt)
+        return retry_on_race(attempt)
 
     def discard(self) -> None:
         """End the transaction and drop its draft. The workspace is not touched."""

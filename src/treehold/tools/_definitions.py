@@ -172,7 +172,8 @@ TOOLS = {
     ),
     "workspace_draft": Tool(
         "Work in a private draft, which all other tools then use. rebase brings in outside changes and lists "
-        "conflicts. resolve ends one: give path, and take or text.",
+        "conflicts. resolve ends one: give path, and prefer (a side for only the conflicting lines), "
+        "take (a whole side) or text (the whole file).",
         {
             "action": Field(
                 "string", choices=["begin", "rebase", "resolve", "commit", "discard"], is_required=True
@@ -181,6 +182,7 @@ TOOLS = {
             "path": _STRING,
             "text": _STRING,
             "take": Field("string", choices=["draft", "parent"]),
+            "prefer": Field("string", choices=["draft", "parent"]),
             **_PAGING,
         },
         only_reads=False,

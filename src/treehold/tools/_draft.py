@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 
-from treehold import PathStatus, Transaction, TransactionEndedError, Workspace
+from treehold import Conflict, DroppedChange, PathStatus, Transaction, TransactionEndedError, Workspace
 from treehold.tools._call import Call
 from treehold.tools._changes import applied_result, count_before_cursor, cursor_at
 from treehold.tools._definitions import Json
@@ -80,12 +80,11 @@ class Drafts:
                     draft.discard()
                 self._leave_draft(call)
                 return ToolResult({"discarded": True}, "Discarded the draft.")
-            if action == "resolve":
-                _resolve(call, draft, arguments)
+            dropped = _resolve(call, draft, arguments) if action == "resolve" else ()
             # With a cursor, `rebase` only shows the next page of the last one.
             must_rebase = action == "rebase" and "cursor" not in arguments
             statuses = draft.rebase() if must_rebase else draft.status()
-            return _status_result(call, list(statuses), arguments.get("cursor"))
+            return _status_result(call, list(statuses), arguments.get("cursor"), dropped)
 
     def _begin(self, call: Call, name: str | None) -> ToolResult:
         if self._begun_by_model and not self._is_open(self._begun_by_model):
@@ -110,30 +109,46 @@ class Drafts:
         )
 
 
-def _resolve(call: Call, draft: Transaction, arguments: Json) -> None:
+def _resolve(call: Call, draft: Transaction, arguments: Json) -> tuple[DroppedChange, ...]:
     if "path" not in arguments:
         raise ToolError("invalid_arguments", "resolve needs path.")
     path = call.path(arguments["path"], to_change=True)
     take = arguments.get("take")
+    prefer = arguments.get("prefer")
+    is_safe = take == "parent" or prefer is not None
     # The library would let the draft's side win over a change that the model has never been shown.
-    if take != "parent" and not any(status.conflict and status.path == path for status in draft.status()):
+    if not is_safe and not any(status.conflict and status.path == path for status in draft.status()):
         raise ToolError(
             "invalid_arguments",
             "It is not in conflict. rebase lists those that are; workspace_apply edits it.",
             path,
         )
-    draft.resolve(path, take, content=arguments.get("text"))
+    return draft.resolve(path, take, content=arguments.get("text"), prefer=prefer).dropped
 
 
-def _status_result(call: Call, statuses: list[PathStatus], cursor: str | None) -> ToolResult:
-    """Return one page of a draft's changed paths."""
+def _status_result(
+    call: Call, statuses: list[PathStatus], cursor: str | None, dropped: tuple[DroppedChange, ...]
+) -> ToolResult:
+    """Return one page of a draft's changed paths, after the clean changes that a resolution has dropped."""
     conflicts = sum(status.conflict is not None for status in statuses)
     heading = f"The draft has {len(statuses)} changed paths, and {conflicts} in conflict."
+    summary: Json = {"conflicts": conflicts}
+    if dropped:
+        summary["dropped"] = len(dropped)
+        heading += f"\nThat dropped {len(dropped)} changes that were in no conflict."
+    if dropped and call.budget >= _MIN_BUDGET_FOR_DIFFS:
+        diffs = "".join(f"The {change.side}'s:\n{change.diff}" for change in dropped if change.diff)
+        summary["dropped_diff"] = _clipped(diffs, call.budget // 32)
+        heading += f"\n{summary['dropped_diff']}"
+    if call.budget >= _MIN_BUDGET_FOR_DIFFS and any(
+        status.conflict and status.conflict.hunks for status in statuses
+    ):
+        heading += "\nTo combine both sides, edit the draft's lines, and then resolve with prefer=draft."
     remaining = statuses[count_before_cursor([status.path for status in statuses], cursor) :]
 
     def build(count: int) -> ToolResult:
         shown = [_show_status(status, call.budget) for status in remaining[:count]]
-        data: Json = {"conflicts": conflicts, "paths": [entry for entry, _ in shown]}
+        data: Json = {**summary, "paths": [entry for entry, _ in shown]}
         lines = [heading, *(text for _, text in shown)]
         if count < len(remaining):
             next_cursor = cursor_at(remaining[count].path)
@@ -146,7 +161,7 @@ def _status_result(call: Call, statuses: list[PathStatus], cursor: str | None) -
 
 
 def _show_status(status: PathStatus, budget: int) -> tuple[Json, str]:
-    """Return one changed path as data and as text. A conflict comes with the start of the parent's diff."""
+    """Return one changed path as data and as text. A conflict comes with its lines, or else the parent's diff."""
     entry: Json = {"path": status.path, "state": str(status.state)}
     text = f"{status.state} {printable(status.path)}"
     conflict = status.conflict
@@ -154,10 +169,30 @@ def _show_status(status: PathStatus, budget: int) -> tuple[Json, str]:
         return entry, text
     entry["kind"] = conflict.kind
     text += f" ({conflict.kind})"
-    if conflict.parent_diff and budget >= _MIN_BUDGET_FOR_DIFFS:
-        diff = clip(conflict.parent_diff, budget // 64)
-        entry["parent_diff"] = diff
-        text += f"\nThe parent's change:\n{diff}"
-        if diff != conflict.parent_diff:
-            text += "\n[diff cut]"
+    if budget < _MIN_BUDGET_FOR_DIFFS:
+        return entry, text
+    if conflict.parent_diff:
+        entry["parent_diff"] = clip(conflict.parent_diff, budget // 64)
+    if conflict.hunks:
+        entry["lines"] = _clipped(_conflicting_lines(conflict), budget // 32)
+        text += f"\n{entry['lines']}"
+    elif conflict.parent_diff:
+        text += f"\nThe parent's change:\n{_clipped(conflict.parent_diff, budget // 64)}"
     return entry, text
+
+
+def _conflicting_lines(conflict: Conflict) -> str:
+    """Return each conflicting part, with the draft's lines exactly as an edit would have to name them."""
+    parts = []
+    for hunk in conflict.hunks:
+        for title, lines in (
+            (f"At line {hunk.line_number}, the draft", hunk.draft),
+            ("The parent", hunk.parent),
+        ):
+            parts.append(f"{title} has:\n" + lines.removesuffix("\n") if lines else f"{title} has no lines.")
+    return "\n".join(parts)
+
+
+def _clipped(text: str, max_bytes: int) -> str:
+    start = clip(text, max_bytes)
+    return text if start == text else f"{start}\n[diff cut]"

@@ -72,11 +72,14 @@ def diff(session: Session, name: str | None, stat: bool, paths: tuple[str, ...])
 
 @command.command("rebase")
 @_name_argument
+@click.option(
+    "--markers", is_flag=True, help="Write conflict markers into the draft's files, to be edited there."
+)
 @session_command()
-def rebase(session: Session, name: str | None) -> int:
+def rebase(session: Session, name: str | None, markers: bool) -> int:
     """Bring the parent's changes into the draft. If a conflict is left, the exit status is 3."""
     _, draft = _open_draft(session, name)
-    new_status = draft.rebase()
+    new_status = draft.rebase(markers=markers)
     drafts.show_status(session, draft, new_status)
     has_conflict = any(item.state is PathState.CONFLICT for item in new_status)
     return exit_status.CONFLICT if has_conflict else exit_status.SUCCESS
@@ -84,18 +87,28 @@ def rebase(session: Session, name: str | None) -> int:
 
 @command.command("resolve")
 @click.argument("names", metavar="[NAME] PATH", nargs=-1)
-@click.option("--draft", "take", flag_value="draft", help="Take the draft's side.")
-@click.option("--parent", "take", flag_value="parent", help="Take the parent's side.")
+@click.option(
+    "--prefer",
+    type=click.Choice([side.value for side in Side]),
+    help="Take this side where the two conflict, and keep the other changes of both.",
+)
+@click.option("--draft", "take", flag_value="draft", help="Take the draft's side whole.")
+@click.option("--parent", "take", flag_value="parent", help="Take the parent's side whole.")
 @click.option("--file", type=click.File("rb"), help="Take the content of this file, or of stdin for -.")
 @click.option("--show", is_flag=True, help="Only print the merged text, with markers.")
 @session_command()
 def resolve(
-    session: Session, names: tuple[str, ...], take: str | None, file: io.BufferedReader | None, show: bool
+    session: Session,
+    names: tuple[str, ...],
+    prefer: str | None,
+    take: str | None,
+    file: io.BufferedReader | None,
+    show: bool,
 ) -> None:
     """End a conflict."""
-    choices_given = [bool(take), file is not None, show]
+    choices_given = [bool(prefer), bool(take), file is not None, show]
     if len(names) not in (1, 2) or choices_given.count(True) != 1:
-        raise click.UsageError("Give a path, and one of --draft, --parent, --file and --show.")
+        raise click.UsageError("Give a path, and one of --prefer, --draft, --parent, --file and --show.")
     content = None if file is None else _resolved_content(file.read())
     name = names[0] if len(names) == 2 else None
     _, draft = _open_draft(session, name)
@@ -103,9 +116,10 @@ def resolve(
     if show:
         drafts.show_conflict(session, draft, path)
         return
-    side = Side(take) if take else None
-    draft.resolve(path, side, content=content)
-    drafts.show_status(session, draft, draft.status())
+    resolution = draft.resolve(
+        path, Side(take) if take else None, content=content, prefer=Side(prefer) if prefer else None
+    )
+    drafts.show_resolution(session, draft, resolution)
 
 
 @command.command("commit", cls=CommandWithPaths)

@@ -76,6 +76,8 @@ class TransactionRow(msgspec.Struct):
     """Each hard link that the draft has made, with the path that it is another name for."""
     conflicts: list[StoredConflict] = msgspec.field(default_factory=list, name="disputes")
     deferred_requests: list[DeferredRequest] = msgspec.field(default_factory=list, name="asked")
+    has_had_markers: bool = False
+    """Whether a rebase has written conflict markers, so that a commit must look for those that are left."""
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
     """Given by `TransactionTable.add`. No number is given out twice."""
