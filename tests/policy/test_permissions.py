@@ -451,6 +451,8 @@ def calls_on_draft(tx):
         **{name: [getattr(tx, name)] for name in ("diff", "status", "commit", "rebase", "environment")},
         "resolve": [lambda: tx.resolve("d/secret", "parent"), tx.diff],
         "directory": [lambda: tx.directory],
+        "is_in_use": [tx.is_in_use],
+        "fork": [lambda: tx.fork().diff(against=tx.parent.begin()), lambda: tx.fork().commit(dry_run=True)],
         "parent": [lambda: tx.parent.read("d/secret")],
         "discard": [tx.discard],
     }

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from treehold import ChangeSet, Checkpoint, Kind, Step
+from treehold import Checkpoint, Step
 from treehold._cli import diffs, report
 from treehold._cli.authors import short_name
 from treehold._cli.outside_changes import OutsideChanges
@@ -14,8 +14,6 @@ from treehold._cli.terminal import Line, safe_line
 LogItem = Step | Checkpoint | OutsideChanges
 
 _MIN_DESCRIPTION_WIDTH = 12
-_MAX_FILES_WITH_LINE_COUNTS = 300
-"""Counting lines takes a diff of each file."""
 
 
 def log_lines(items: Iterable[LogItem], *, width: int, stat: bool) -> Iterator[Line]:
@@ -48,7 +46,7 @@ def _step_lines(step: Step, width: int) -> Iterator[Line]:
         marks.append("partly undone")
     if step.undone:
         marks.append("undone" if changes or changes.kept_aside else "passed by undo")
-    summary = _counts(changes) + (f" [{', '.join(marks)}]" if marks else "")
+    summary = report.file_and_line_counts(changes) + (f" [{', '.join(marks)}]" if marks else "")
     yield _row(step.id, step.time, step.label or step.kind, summary, width), "dim" if step.undone else ""
 
     # These may run past the width, because a loss is always named.
@@ -57,20 +55,6 @@ def _step_lines(step: Step, width: int) -> Iterator[Line]:
     elif changes.skipped and not (changes or changes.kept_aside):
         unsaved = [item.path for item in changes.skipped]
         yield f"{'':6}changed but not saved: {report.first_paths(unsaved, report.MAX_NAMED)}", "dim"
-
-
-def _counts(changes: ChangeSet) -> str:
-    """Return a phrase such as "3 files +12 -4"."""
-    files = [change for change in (*changes, *changes.kept_aside) if change.kind is not Kind.DIRECTORY]
-    if not files:
-        return report.step_counts(changes)
-    text = report.plural(len(files), "file")
-    totals = changes.statistics
-    if len(files) <= _MAX_FILES_WITH_LINE_COUNTS and (totals.lines_added or totals.lines_removed):
-        text += f" +{totals.lines_added} -{totals.lines_removed}"
-    if lost := report.lost_paths(changes):
-        text += f", {len(lost):,} lost"
-    return text
 
 
 def _row(id: str, when: datetime, description: str, summary: str, width: int) -> str:

@@ -22,6 +22,8 @@ MAX_LISTED = 40
 """How many changes are listed, or paths named in a warning, before the rest are only counted."""
 MAX_NAMED = 8
 """The same for the paths in a remark that is not a warning."""
+_MAX_FILES_WITH_LINE_COUNTS = 300
+"""Counting lines takes a diff of each file."""
 _MAX_SIZE_IN_UNIT = 9_999
 _EFFECT_STYLES = {
     Effect.ADDED: "green",
@@ -166,6 +168,20 @@ def step_counts(changes: ChangeSet) -> str:
     if changes.skipped and not (changes or changes.kept_aside or lost_paths(changes)):
         return plural(len(changes.skipped), "unsaved path") + " changed"
     return change_counts(changes)
+
+
+def file_and_line_counts(changes: ChangeSet) -> str:
+    """Return a phrase such as "3 files +12 -4"."""
+    files = [change for change in (*changes, *changes.kept_aside) if change.kind is not Kind.DIRECTORY]
+    if not files:
+        return step_counts(changes)
+    text = plural(len(files), "file")
+    totals = changes.statistics
+    if len(files) <= _MAX_FILES_WITH_LINE_COUNTS and (totals.lines_added or totals.lines_removed):
+        text += f" +{totals.lines_added} -{totals.lines_removed}"
+    if lost := lost_paths(changes):
+        text += f", {len(lost):,} lost"
+    return text
 
 
 def lost_paths(changes: ChangeSet) -> list[str]:

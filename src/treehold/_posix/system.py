@@ -30,6 +30,17 @@ def umask() -> int:
     return mask
 
 
+def working_directories() -> set[str]:
+    """Return the working directories of the other processes that can be seen. Without /proc there are none."""
+    directories = set()
+    with suppress(OSError):
+        for name in os.listdir("/proc"):
+            if name.isdigit() and int(name) != os.getpid():
+                with suppress(OSError):
+                    directories.add(os.readlink(f"/proc/{name}/cwd"))
+    return directories
+
+
 def file_clock_ns() -> int:
     """Return the time by the clock that stamps files. No file that is made here from now on has an earlier one."""
     if sys.platform == "linux":

@@ -1,6 +1,9 @@
-"""Beginning a transaction, and finding one that was begun earlier."""
+"""Beginning or forking a transaction, and finding one that was begun earlier."""
 
 import os
+import time
+
+from msgspec.structs import replace
 
 from treehold._arguments import check_text
 from treehold._context.context import Context
@@ -21,14 +24,9 @@ def begin_transaction(
     Returns:
         Its row and, if it has no name, the claim that keeps it open for as long as it is held.
     """
-    check_text("a name", name)
+    _check_name(name)
     check_label(label)
-    if name is not None and len(name) > _MAX_NAME_LENGTH:
-        raise InvalidArgumentError(f"a draft's name cannot be longer than {_MAX_NAME_LENGTH} characters.")
-
     store = context.store
-    claim_name = "transaction-" + os.urandom(8).hex()
-    claim = Claim(context.resources, claim_name) if name is None else None
     with context.snapshotter.locked_snapshot(complete=True) as now:
         tree, heads = now
         sequence = store.records.last_sequence()
@@ -39,23 +37,59 @@ def begin_transaction(
             tree = complete_tree(store, revision, now.tree)
             heads = revision.heads
             sequence = revision.sequence
-        with store.transaction(durable=name is not None):
-            if name is not None and store.transactions.named(name):
-                raise ExistsError(
-                    f"there is a draft {name!r} already.", hint="Resume it, or choose another name."
-                )
-            row = TransactionRow(
-                name=name,
-                label=label,
-                author=context.actor.author,
-                claim=claim_name,
-                base=tree,
-                tree=tree,
-                heads=heads,
-                sequence=sequence,
+        row = TransactionRow(
+            name=name,
+            label=label,
+            author=context.actor.author,
+            claim=_new_claim_name(),
+            base=tree,
+            tree=tree,
+            heads=heads,
+            sequence=sequence,
+        )
+        return row, _add(context, row)
+
+
+def fork_transaction(
+    context: Context, original: TransactionRow, name: str | None, label: str | None
+) -> tuple[TransactionRow, Claim | None]:
+    """Store a new transaction with the base, the draft and the conflicts of another, whose lock must be held."""
+    _check_name(name)
+    check_label(label)
+    author = context.actor.author or original.author
+    row = replace(
+        original,
+        name=name,
+        label=label or original.label,
+        author=author,
+        claim=_new_claim_name(),
+        time=time.time(),
+    )
+    with context.store.write_lock():
+        return row, _add(context, row)
+
+
+def _check_name(name: str | None) -> None:
+    check_text("a name", name)
+    if name is not None and len(name) > _MAX_NAME_LENGTH:
+        raise InvalidArgumentError(f"a draft's name cannot be longer than {_MAX_NAME_LENGTH} characters.")
+
+
+def _new_claim_name() -> str:
+    return "transaction-" + os.urandom(8).hex()
+
+
+def _add(context: Context, row: TransactionRow) -> Claim | None:
+    """Store a new row, and return its claim if it has no name. The write lock must be held."""
+    store = context.store
+    claim = Claim(context.resources, row.claim) if row.name is None else None
+    with store.transaction(durable=row.name is not None):
+        if row.name is not None and store.transactions.named(row.name):
+            raise ExistsError(
+                f"there is a draft {row.name!r} already.", hint="Resume it, or choose another name."
             )
-            store.transactions.add(row)
-    return row, claim
+        store.transactions.add(row)
+    return claim
 
 
 def find_transaction(context: Context, name: str) -> TransactionRow:

@@ -1,7 +1,9 @@
 """Giving a transaction a real directory from the pool of checkouts, and returning it afterwards."""
 
 import contextlib
+import os
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from treehold._checkout import pool
 from treehold._checkout.checkout import Checkout, is_denied
@@ -11,6 +13,7 @@ from treehold._objects.diff import flatten
 from treehold._paths.names import ROOT, outermost
 from treehold._plan.mutable_tree import MutableTree
 from treehold._policy.requests import Operation
+from treehold._posix.system import working_directories
 from treehold._results.skipped import Reason
 from treehold._transaction.state import TransactionState
 
@@ -93,6 +96,18 @@ def release_checkout(state: TransactionState) -> None:
     if state.checkout is not None:
         with contextlib.suppress(TreeholdError):
             pool.trim(state.parent)
+
+
+def is_in_use(state: TransactionState) -> bool:
+    """Return whether the checkout is being held, or is the working directory of a process that can be seen."""
+    if state.checkout is None:
+        return False
+    release = state.context.store.locks.try_hold(state.checkout.lock_name)
+    if release is None:
+        return True
+    release()
+    top = os.path.realpath(state.checkout.directory)
+    return any(Path(directory).is_relative_to(top) for directory in working_directories())
 
 
 def environment(state: TransactionState, given: Mapping[str, str], command: str | None) -> dict[str, str]:

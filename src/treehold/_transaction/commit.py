@@ -1,23 +1,24 @@
 """Committing a transaction: merge the draft with the parent, and write the difference as one step."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from treehold._disk.disk_cache import DiskCache, race_error
-from treehold._errors import Conflict, ConflictError, ConflictKind, NotFoundError
+from treehold._errors import Conflict, ConflictError, ConflictKind
 from treehold._history.applied import Applied
 from treehold._history.history_writer import HistoryWriter
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.run_mutation import authorize_plan
 from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Delta, Entry, Move, is_saved_file, same_entry
-from treehold._objects.tree import TreeBuilder, Trees
+from treehold._objects.tree import Trees
 from treehold._paths.names import enclosing, outermost
 from treehold._plan.apply_delta import DeltaApplier
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
 from treehold._policy.authorizer import Authorizer
+from treehold._results.hunk import HunkName
 from treehold._results.skipped import Reason
 from treehold._results.transactions import Strategy
 from treehold._snapshot.snapshotter import Snapshot
@@ -31,6 +32,7 @@ from treehold._transaction.deferred_requests import requests_of_commit
 from treehold._transaction.markers import marker_conflicts
 from treehold._transaction.merge import commit_conflict_error, merge_with_parent
 from treehold._transaction.merge_trees import is_draft_change
+from treehold._transaction.partial import with_only_hunks, with_only_paths
 from treehold._transaction.state import TransactionState
 from treehold._transaction.update import valid_moves
 
@@ -41,22 +43,31 @@ _NOT_RACES = (ConflictKind.IN_USE, ConflictKind.STRUCTURAL)
 def commit(
     state: TransactionState,
     strategy: Strategy,
-    paths: Collection[str] | None,
     *,
+    paths: Collection[str] | None,
+    hunks: Sequence[HunkName] | None,
     keep_open: bool,
+    dry_run: bool,
 ) -> Applied:
-    """Write a draft's changes, or those at `paths`, to the workspace. Call this inside `state.committing()`."""
+    """Write a draft's changes, or only some paths or hunks of them, to the workspace.
+
+    Call this inside `state.committing()`, or for a dry run inside `state.locked()`.
+    """
     context = state.context
     results = ResultBuilder(context)
     with context.snapshotter.locked_snapshot() as now:
         disk = context.snapshotter.new_disk_cache()
-        row = state.row if paths is None else _part_to_commit(disk.trees, state.row, paths)
+        row = state.row
+        if paths is not None:
+            row = with_only_paths(disk.trees, row, paths)
+        elif hunks is not None:
+            row = with_only_hunks(disk.trees, row, hunks, results)
         marked = marker_conflicts(disk.trees, row, context.authorizer)
         if marked:
             raise commit_conflict_error(marked, "The draft is intact. Edit each file, and commit again.")
         parent, merged = merge_with_parent(state, row, now.tree, disk, strategy)
         if merged.conflicts:
-            raise _report_conflicts(state, disk, merged.conflicts)
+            raise _report_conflicts(state, disk, merged.conflicts, dry_run=dry_run)
 
         planned = MutableTree(disk)
         applier = _plan_commit(planned, context.authorizer, row, parent, merged.tree)
@@ -66,17 +77,13 @@ def commit(
         authorizer = context.authorizer_for(row.author)
         requests = requests_of_commit(authorizer, plan, row.deferred_requests)
         check_quota = HistoryWriter(context).check_quota
-        authorize_plan(authorizer, results, plan, requests, dry_run=False, check_quota=check_quota)
+        authorize_plan(authorizer, results, plan, requests, dry_run=dry_run, check_quota=check_quota)
 
+        skipped = applier.skipped | state.left_out
+        if dry_run:
+            return results.applied(plan, skipped, dry_run=True)
         step, checkpoint = _write(state, row, plan, now, keep_open=keep_open)
-        return results.applied(plan, applier.skipped | state.left_out, step, checkpoint)
-
-
-def _part_to_commit(trees: TreeBuilder, row: TransactionRow, paths: Collection[str]) -> TransactionRow:
-    for path in paths:
-        if trees.lookup(row.base, path) is None and trees.lookup(row.tree, path) is None:
-            raise NotFoundError("it is neither in the draft nor in its base.", path=path)
-    return transitions.restricted(trees, row, paths)
+        return results.applied(plan, skipped, step, checkpoint)
 
 
 def _write(
@@ -112,14 +119,16 @@ def _write(
 
 
 def _report_conflicts(
-    state: TransactionState, disk: DiskCache, conflicts: list[StoredConflict]
+    state: TransactionState, disk: DiskCache, conflicts: list[StoredConflict], *, dry_run: bool
 ) -> ConflictError:
-    """Store a merge's conflicts in the row, and return the error for them.
+    """Store a merge's conflicts in the row, except in a dry run, and return the error for them.
 
     They are stored so that a resolution is made against the parent's side as the caller saw it.
     """
     if conflicts[0].kind is ConflictKind.PARENT_CHANGED:
         hint = "Rebase the draft, or commit it with another strategy."
+    elif dry_run:
+        hint = "Rebase the draft, and resolve each path."
     else:
         hint = "The draft is intact. Resolve each path, and commit again."
         # A standing conflict is replaced only by itself, because it may hold the base of one found elsewhere.

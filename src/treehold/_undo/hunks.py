@@ -5,12 +5,12 @@ step's net change to the file are taken back. An undo then replaces the step's d
 between two partial versions, which is merged into the file like any other.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from treehold._errors import InvalidArgumentError, NotFoundError
+from treehold._errors import InvalidArgumentError
 from treehold._history.effects import Effects
 from treehold._history.net_change import net_deltas
 from treehold._objects.buffer import WriteBuffer
@@ -18,8 +18,8 @@ from treehold._objects.diff import compose_deltas
 from treehold._objects.entry import Delta, Entry, is_saved_file
 from treehold._paths.names import enclosing, parent, self_and_ancestors
 from treehold._results.changeset import ChangeSet
-from treehold._results.file_change import FileChange, sides_of
-from treehold._results.hunk import Hunk, HunkName, change_key, parse_hunk_id
+from treehold._results.find_hunks import find_hunks
+from treehold._results.hunk import HunkName, change_key
 from treehold._store.store import Store
 from treehold._store.tables.records import RevertedBlocks
 from treehold._text.partial import line_changes
@@ -36,12 +36,6 @@ class ChosenHunks:
     """The blocks of the others, by their paths."""
 
 
-def parse_hunks(hunks: str | Hunk | Iterable[str | Hunk]) -> list[HunkName]:
-    """Return what the caller's ids say."""
-    listed = hunks if isinstance(hunks, Iterable) and not isinstance(hunks, str) else [hunks]
-    return [parse_hunk_id(hunk) for hunk in listed]
-
-
 def choose_hunks(
     step: str, changes: ChangeSet, names: Sequence[HunkName], selection: Selection
 ) -> ChosenHunks:
@@ -50,26 +44,17 @@ def choose_hunks(
     Raises:
         NotFoundError: The step has no such hunk.
     """
-    by_key = {
-        change_key(change.path, *sides_of(change)): change for change in (*changes, *changes.kept_aside)
-    }
     in_effect = {delta.path for body in selection.bodies for delta in body.deltas}
     chosen = ChosenHunks()
-    for key, starts in names:
-        change = by_key.get(key)
-        found = [] if change is None or starts is None else _block_starts(change, starts)
-        if change is None or not change.hunks or (starts is not None and not found):
-            raise NotFoundError(
-                f"{step} has no hunk {key if starts is None else f'{key}-{starts.start}-{starts.stop - 1}'}.",
-                hint="An id fits only the step whose changes gave it, and only until that step changes the file again.",
-            )
+    hint = "An id fits only the step whose changes gave it, and only until that step changes the file again."
+    for change, key, starts in find_hunks(changes, names, owner=step, hint=hint):
         if change.path not in in_effect:
             continue
         if starts is None:
             chosen.whole_paths |= {change.path, change.moved_from or change.path}
         else:
             blocks = chosen.blocks.setdefault(change.path, RevertedBlocks(key, []))
-            blocks.starts = sorted({*blocks.starts, *found})
+            blocks.starts = sorted({*blocks.starts, *starts})
     for path in chosen.whole_paths:
         chosen.blocks.pop(path, None)
     chosen.whole_paths |= _emptied_directories(selection, chosen.whole_paths)
@@ -148,13 +133,6 @@ def _partial_delta(
         else:
             chosen.whole_paths.add(path)
     return Delta(path, wanted, without(reverted))
-
-
-def _block_starts(change: FileChange, starts: range) -> list[int]:
-    """Return where those of a change's blocks start that lie in a range, if the range begins and ends with one."""
-    pieces = (parse_hunk_id(piece).starts for hunk in change.hunks for piece in hunk.split())
-    found = [piece.start for piece in pieces if piece is not None and piece.start in starts]
-    return found if found and (found[0], found[-1]) == (starts.start, starts.stop - 1) else []
 
 
 def _emptied_directories(selection: Selection, paths: set[str]) -> set[str]:

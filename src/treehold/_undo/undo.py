@@ -20,6 +20,7 @@ from treehold._paths.names import ROOT, Paths, enclosing
 from treehold._plan.apply_delta import conflict_error
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
+from treehold._results.find_hunks import parse_hunks
 from treehold._results.history import Revision, Step
 from treehold._results.hunk import Hunk, HunkName
 from treehold._results.skipped import Reason
@@ -30,7 +31,7 @@ from treehold._store.tables.steps import StepRow
 from treehold._text.merge import MAX_MERGE_BYTES
 from treehold._undo.databases import databases_left, find_databases, obstacles_to_undo, with_whole_databases
 from treehold._undo.git_head import check_undo, git_notes
-from treehold._undo.hunks import ChosenHunks, choose_hunks, parse_hunks, with_partial_files
+from treehold._undo.hunks import ChosenHunks, choose_hunks, with_partial_files
 from treehold._undo.plan_undo import (
     as_shown,
     ignore_files_to_keep,

@@ -33,6 +33,8 @@ from treehold._paths.names import PathArgument, Paths
 from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
 from treehold._policy.quota import Limits
+from treehold._results.changeset import ChangeSet
+from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Record, Revision, Step
 from treehold._results.page import Page
 from treehold._search.match import Match, MatchCount
@@ -200,7 +202,7 @@ class AsyncTransaction(AsyncFiles[Transaction]):
         self.author: str | None = transaction.author
         self.time: datetime = transaction.time
 
-    diff = awaited(Transaction.diff)
+    is_in_use = awaited(Transaction.is_in_use)
     status = awaited(Transaction.status)
     commit = awaited(Transaction.commit)
     rebase = awaited(Transaction.rebase)
@@ -227,6 +229,23 @@ class AsyncTransaction(AsyncFiles[Transaction]):
     def directory(self) -> Path | None:
         """The directory of its checkout, if it has one."""
         return self._wrapped.directory
+
+    async def fork(self, name: str | None = None, /, *, label: str | None = None) -> "AsyncTransaction":
+        """Start another transaction with this one's base and changes, as `Transaction.fork` does."""
+        return AsyncTransaction(await in_thread(lambda: self._wrapped.fork(name, label=label)))
+
+    async def diff(
+        self,
+        *,
+        paths: Paths = None,
+        max_text_bytes: int = MAX_TEXT_BYTES,
+        against: "AsyncTransaction | str | None" = None,
+    ) -> ChangeSet:
+        """Return the changes from the draft's base, or from another draft, as `Transaction.diff` does."""
+        other = against._wrapped if isinstance(against, AsyncTransaction) else against
+        return await in_thread(
+            lambda: self._wrapped.diff(paths=paths, max_text_bytes=max_text_bytes, against=other)
+        )
 
     @contextlib.asynccontextmanager
     async def checkout(self, *, share: Sequence[PathArgument] | None = None) -> AsyncIterator[Path]:

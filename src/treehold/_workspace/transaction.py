@@ -5,7 +5,7 @@ Its methods import their implementations when they are first used, because most 
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
@@ -21,6 +21,8 @@ from treehold._history.run_mutation import retry_on_race, run_mutation
 from treehold._paths.names import PathArgument, Paths
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
+from treehold._results.find_hunks import parse_hunks
+from treehold._results.hunk import Hunk
 from treehold._results.page import Page
 from treehold._results.transactions import PathStatus, Resolution, Side, Strategy
 from treehold._store.tables.transactions import TransactionRow
@@ -75,18 +77,57 @@ class Transaction(Files):
         checkout = self._load().checkout
         return None if checkout is None else Path(checkout.directory)
 
-    def diff(self, *, paths: Paths = None, max_text_bytes: int = MAX_TEXT_BYTES) -> ChangeSet:
+    def is_in_use(self) -> bool:
+        """Return whether a `checkout()` block is open, or, on Linux, a process is working in the checkout."""
+        from treehold._transaction import checkout as checkouts
+
+        return checkouts.is_in_use(self._load())
+
+    def fork(self, name: str | None = None, /, *, label: str | None = None) -> "Transaction":
+        """Start another transaction with this one's base and changes. Nothing is copied.
+
+        Args:
+            name: With a name it is a draft that outlives this process.
+            label: The label of its commit. By default, this transaction's.
+
+        Raises:
+            ExistsError: There is a draft with this name already.
+        """
+        from treehold._transaction.begin import fork_transaction
+
+        state = self._load()
+        with state.locked():
+            row, claim = fork_transaction(self._context, state.row, name, label)
+        return Transaction(self._workspace, row, claim=claim, is_new=True)
+
+    def diff(
+        self,
+        *,
+        paths: Paths = None,
+        max_text_bytes: int = MAX_TEXT_BYTES,
+        against: "Transaction | str | None" = None,
+    ) -> ChangeSet:
         """Return the changes from the draft's base to the draft.
 
         Args:
             paths: Compare only these files and directories.
             max_text_bytes: A file that is larger than this gets no text diff.
+            against: Another transaction of the workspace, or a draft's name, to compare with instead of the base.
         """
         check_count("max_text_bytes", max_text_bytes, required=True)
         state = self._load()
         named = state.layout.normalize_all(paths)
         row = state.refresh().row
-        return ResultBuilder(self._context).difference(row.base, row.tree, named, max_text_bytes, row.moves)
+        results = ResultBuilder(self._context)
+        if against is None:
+            return results.difference(row.base, row.tree, named, max_text_bytes, row.moves)
+        if not isinstance(against, Transaction):
+            against = self._workspace.resume(against)
+        if against._context.store is not self._context.store:
+            raise InvalidArgumentError(
+                "that transaction belongs to another workspace object.", hint="Pass its name instead."
+            )
+        return results.difference(against._load().refresh().row.tree, row.tree, named, max_text_bytes)
 
     def status(self) -> Page[PathStatus]:
         """Return each path that the draft has changed, with any conflict that is known there.
@@ -103,6 +144,8 @@ class Transaction(Files):
         strategy: Strategy | Literal["merge", "files", "strict"] = Strategy.MERGE,
         keep_open: bool = False,
         paths: Paths = None,
+        hunks: str | Hunk | Iterable[str | Hunk] | None = None,
+        dry_run: bool = False,
     ) -> Applied:
         """Merge the draft into the workspace, as one step.
 
@@ -111,6 +154,8 @@ class Transaction(Files):
                 differently is a conflict. With `"strict"`, any change in the workspace is one.
             keep_open: Leave the transaction open afterwards.
             paths: Commit only the changes under these paths. This needs `keep_open`.
+            hunks: Commit only these hunks of `diff()`, or those with these ids. The transaction stays open.
+            dry_run: Return what would change, or raise what the commit would, and write nothing.
 
         Raises:
             ConflictError: The draft conflicts with the workspace. Nothing was written, and the draft is kept.
@@ -122,16 +167,25 @@ class Transaction(Files):
         chosen = choose("strategy", Strategy, strategy)
         state = self._load()
         named = state.layout.normalize_all(paths)
+        chosen_hunks = None if hunks is None else parse_hunks(hunks)
+        if named is not None and hunks is not None:
+            raise InvalidArgumentError("give either paths or hunks, not both.")
+        keep_open = keep_open or hunks is not None
         if named is not None and not keep_open:
             raise InvalidArgumentError(
                 "committing some paths would drop the rest.", hint="Pass keep_open=True."
             )
 
         def attempt() -> Applied:
-            with state.committing():
+            # A dry run must not make the draft's other users fail, as a commit does.
+            with state.locked() if dry_run else state.committing():
                 state.left_out |= checkouts.paths_pointing_into_checkouts(state)
-                return commit_draft(state, chosen, named, keep_open=keep_open)
+                return commit_draft(
+                    state, chosen, paths=named, hunks=chosen_hunks, keep_open=keep_open, dry_run=dry_run
+                )
 
+        if dry_run:
+            return run_mutation(self._context, attempt)
         try:
             self.result = run_mutation(self._context, attempt)
         except TreeholdError as error:

@@ -5,7 +5,7 @@ import io
 import click
 
 from treehold import PathState, Reason, Side, Strategy, Transaction, Workspace
-from treehold._cli import diffs, drafts, edit_options, exit_status, report, terminal
+from treehold._cli import diffs, draft_list, drafts, edit_options, exit_status, report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import CommandWithPaths, Session, session_command
 from treehold._plain_data import plain
@@ -26,11 +26,25 @@ def command() -> None:
 @click.argument("name")
 @click.option("--label", metavar="TEXT", help="What to call its commit.")
 @click.option("--author", metavar="NAME", help="Whose step its commit is.")
+@click.option("--at", "revision", metavar="REV", help="Begin from this revision.")
+@click.option("--from", "original", metavar="DRAFT", help="Begin with this draft's base and changes.")
 @session_command()
-def new(session: Session, name: str, label: str | None, author: str | None) -> None:
-    """Begin a draft from the tree as it is now."""
+def new(
+    session: Session,
+    name: str,
+    label: str | None,
+    author: str | None,
+    revision: str | None,
+    original: str | None,
+) -> None:
+    """Begin a draft from the tree as it is now, from a revision, or from another draft."""
+    if revision is not None and original is not None:
+        raise click.UsageError("Give either --at or --from, not both.")
     workspace = session.open(allows_checkout=True, author=author)
-    draft = workspace.begin(name, label=label)
+    if original is None:
+        draft = workspace.begin(name, label=label, at=revision)
+    else:
+        draft = workspace.resume(original).fork(name, label=label)
     if session.json:
         terminal.print_json(drafts.draft_json(draft))
     else:
@@ -40,14 +54,9 @@ def new(session: Session, name: str, label: str | None, author: str | None) -> N
 @command.command("list")
 @session_command()
 def list_(session: Session) -> None:
-    """List the drafts, oldest first."""
+    """List the drafts, oldest first, with their sizes and whether they would conflict."""
     workspace = session.open(allows_checkout=True, tolerates_bad_config=True)
-    open_drafts = workspace.transactions()
-    if session.json:
-        terminal.print_json({"drafts": [drafts.draft_json(draft) for draft in open_drafts]})
-        return
-    for draft in open_drafts:
-        terminal.say(_list_line(draft))
+    draft_list.show(workspace.transactions(), as_json=session.json)
 
 
 @command.command("status")
@@ -62,12 +71,16 @@ def status(session: Session, name: str | None) -> None:
 @command.command("diff", cls=CommandWithPaths)
 @_name_argument
 @click.option("--stat", is_flag=True, help="Count lines instead of showing them.")
+@click.option("--against", metavar="DRAFT", help="Compare with this draft instead of the base.")
+@click.option("--binary", is_flag=True, help="Include binary files, in a form that can be applied.")
 @session_command()
-def diff(session: Session, name: str | None, stat: bool, paths: tuple[str, ...]) -> None:
+def diff(
+    session: Session, name: str | None, stat: bool, against: str | None, binary: bool, paths: tuple[str, ...]
+) -> None:
     """Print a patch from the draft's base to the draft."""
     _, draft = _open_draft(session, name, tolerates_bad_config=True)
-    changes = draft.diff(paths=_workspace_paths(session, paths))
-    diffs.show(changes, as_json=session.json, stat=stat)
+    changes = draft.diff(paths=_workspace_paths(session, paths), against=against)
+    diffs.show(changes, as_json=session.json, stat=stat, binary=binary)
 
 
 @command.command("rebase")
@@ -131,17 +144,34 @@ def resolve(
     show_default=True,
 )
 @click.option("--keep-open", is_flag=True, help="Go on with the draft afterwards. Naming paths implies it.")
+@click.option(
+    "--hunk", "hunks", metavar="ID", multiple=True, help="Commit only this hunk, and keep the draft open."
+)
+@edit_options.dry_run_option
 @session_command()
 def commit(
-    session: Session, name: str | None, strategy: str, keep_open: bool, paths: tuple[str, ...]
+    session: Session,
+    name: str | None,
+    strategy: str,
+    keep_open: bool,
+    hunks: tuple[str, ...],
+    dry_run: bool,
+    paths: tuple[str, ...],
 ) -> None:
     """Merge the draft into the tree, as one step that can be undone."""
     workspace, draft = _open_draft(session, name)
     directory = draft.directory  # The draft gives it up when it ends.
-    keep_open = keep_open or bool(paths)
+    keep_open = keep_open or bool(paths or hunks)
     result = draft.commit(
-        strategy=Strategy(strategy), keep_open=keep_open, paths=_workspace_paths(session, paths)
+        strategy=Strategy(strategy),
+        keep_open=keep_open,
+        paths=_workspace_paths(session, paths),
+        hunks=hunks or None,
+        dry_run=dry_run,
     )
+    if dry_run:
+        edit_options.print_applied(session, result, f"Would commit {draft.name}", dry_run=True)
+        return
     title = edit_options.title_with_step(f"Committed {draft.name}", result)
     edit_options.print_applied(session, result, title, dry_run=False)
 
@@ -200,17 +230,6 @@ def _open_draft(
 def _workspace_paths(session: Session, arguments: tuple[str, ...]) -> list[str] | None:
     """Return the workspace paths that arguments name. With no argument it is None, for the whole draft."""
     return [session.relative(argument) for argument in arguments] or None
-
-
-def _list_line(draft: Transaction) -> str:
-    columns = [str(draft.name), report.local_time(draft.time)]
-    if draft.label:
-        columns.append(draft.label)
-    if draft.author:
-        columns.append(f"by {draft.author}")
-    if directory := draft.directory:
-        columns.append(f"in {directory}")
-    return "  ".join(columns)
 
 
 def _resolved_content(data: bytes) -> str | bytes:
