@@ -169,7 +169,6 @@ def test_the_printed_commands_get_a_file_that_has_changed_again(project):
 
 def test_a_file_that_an_only_copy_replaced_can_be_printed(project):
     make(project.parent, {"outside": b"the only copy"})
-    os.utime(project.parent / "outside", (1, 1))
     run(project, "mv ../outside uploads/p.jpg")
     assert printed_commands(undo(project, status=1), "treehold") == ["treehold show 's1^' uploads/p.jpg"]
 
