@@ -44,7 +44,7 @@ def run_and_undo(bench):
 
 def _phase(bench):
     with contextlib.closing(sqlite3.connect(bench.store / "store.db")) as connection:
-        row = connection.execute("SELECT phase FROM journal").fetchone()
+        row = connection.execute("SELECT phase FROM batches").fetchone()
     return _PHASES[row[0]] if row else "no_journal"
 
 

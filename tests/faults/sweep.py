@@ -109,7 +109,7 @@ class Sweep:
 
     def _advances(self):
         """The calls that write APPLYING and COMMITTED. The commit of each is the next."""
-        updates = [point for point in self.points if self.log[point - 1].startswith("UPDATE journal")]
+        updates = [point for point in self.points if self.log[point - 1].startswith("UPDATE batches")]
         return [updates[0], updates[-1]]
 
     def _stops(self):

@@ -167,7 +167,7 @@ def test_a_loss_of_power_that_keeps_only_the_last_rename_of_a_gathering(sweep_of
 def test_a_loss_of_power_in_a_second_recovery_of_a_bound_file(sweep_of, monkeypatch):
     monkeypatch.setattr(overwrite, "_take_lease", _nothing)
     sweep = sweep_of(simulated(WRITE))
-    commit = max(point for point in sweep.points if sweep.log[point - 1].startswith("UPDATE journal"))
+    commit = max(point for point in sweep.points if sweep.log[point - 1].startswith("UPDATE batches"))
     with sweep.trial("twice stopped", power=True) as trial:
         trial.run((commit, HALT))
         trial.recover((2, HALT))  # The marker has been renamed, and not synced.

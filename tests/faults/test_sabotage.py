@@ -47,7 +47,7 @@ def never_durable(self, *, durable=False, transaction=Database.transaction):
 
 
 def advance_without_syncing(self, batch, phase):
-    self._database.execute("UPDATE journal SET phase = ? WHERE batch = ?", (phase.value, batch.id))
+    self._database.execute("UPDATE batches SET phase = ? WHERE batch = ?", (phase.value, batch.id))
 
 
 def forget_the_journal(self, layout, unavailable):

@@ -184,7 +184,9 @@ def test_one_path_s_history_reads_only_its_own_records(ws, monkeypatch):
     assert len(set(read)) == 1
 
 
-@pytest.mark.parametrize("damage", ["DROP TABLE record_paths", "DELETE FROM record_paths WHERE sequence > 1"])
+@pytest.mark.parametrize(
+    "damage", ["DELETE FROM record_paths", "DELETE FROM record_paths WHERE sequence > 1"]
+)
 def test_records_that_an_older_release_did_not_index_are_found(root, damage):
     with Workspace.open(root) as ws:
         ws.append_text("a", "1\n")

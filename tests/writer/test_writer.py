@@ -84,9 +84,9 @@ def test_a_swap_that_the_first_release_left_unfinished_is_rolled_back(root):
     assert was_killed(lambda: Workspace(Watched(root, hook)).apply(edits))
     # That release made no markers, and its actions had seven fields.
     sh(root, "rm .treehold-*.old")
-    batch = json.loads(sql(root, "SELECT data FROM journal")[0][0])
+    batch = json.loads(sql(root, "SELECT data FROM batches")[0][0])
     batch["actions"] = [action[:7] for action in batch["actions"]]
-    sql(root, "UPDATE journal SET data = ?", json.dumps(batch))
+    sql(root, "UPDATE batches SET data = ?", json.dumps(batch))
     with Workspace.open(root) as ws:
         ws.checkpoint()
     assert snapshot(root) == before

@@ -1,4 +1,4 @@
-"""The `journal` table: what a batch is about to do to the disk, stored before it does any of it.
+"""The journal, which is the table `batches`: what a batch is about to do to the disk, stored before it does any of it.
 
 `_writer.writer` describes how the journal makes a batch atomic.
 """
@@ -113,32 +113,32 @@ class JournalTable:
     def advance(self, batch: Batch, phase: Phase) -> None:
         """Set a batch's phase, durably."""
         with self._database.transaction(durable=True):
-            self._database.execute("UPDATE journal SET phase = ? WHERE batch = ?", (phase.value, batch.id))
+            self._database.execute("UPDATE batches SET phase = ? WHERE batch = ?", (phase.value, batch.id))
 
     def update(self, batch: Batch) -> None:
         """Store a batch again, durably, after more read-only directories have been added to it."""
         with self._database.transaction(durable=True):
-            self._database.execute("UPDATE journal SET data = ? WHERE batch = ?", (pack(batch), batch.id))
+            self._database.execute("UPDATE batches SET data = ? WHERE batch = ?", (pack(batch), batch.id))
 
     def end(self, ids: list[str]) -> None:
         """Delete batches. The removal of their temporary files must be durable already."""
-        self._database.execute_many("DELETE FROM journal WHERE batch = ?", [(id,) for id in ids])
+        self._database.execute_many("DELETE FROM batches WHERE batch = ?", [(id,) for id in ids])
 
     def phases(self, unavailable: Collection[str] = ()) -> dict[str, Phase]:
         """Return the phase of each batch, by id.
 
         The parts that `split` made for the `unavailable` mount points are left out.
         """
-        sql = "SELECT batch, mount, phase FROM journal WHERE checkout IS ?"
+        sql = "SELECT batch, mount, phase FROM batches WHERE checkout IS ?"
         rows = self._database.query(sql, (self._checkout,))
         left_out = {pack(point) for point in unavailable}
         return {id: Phase(phase) for id, mount, phase in rows if mount not in left_out}
 
     def get(self, id: str) -> Batch:
         """Return a batch, which must be in the journal."""
-        rows = self._database.query("SELECT data FROM journal WHERE batch = ?", (id,))
+        rows = self._database.query("SELECT data FROM batches WHERE batch = ?", (id,))
         return unpack(rows[0][0], Batch)
 
     def _add(self, batch: Batch, phase: Phase, *, packed_mount: str | None) -> None:
-        sql = "INSERT INTO journal VALUES (?, ?, ?, ?, ?)"
+        sql = "INSERT INTO batches VALUES (?, ?, ?, ?, ?)"
         self._database.execute(sql, (batch.id, packed_mount, self._checkout, phase.value, pack(batch)))

@@ -1,6 +1,6 @@
 """The `record_paths` table: an index of the records by the paths that they changed.
 
-It may lag behind the records, because release 0.1 does not keep it. Each indexed record also has a row under the empty
+It may lag behind the records, because release 0.1 did not keep it. Each indexed record also has a row under the empty
 path, and all the records up to the last such row are indexed.
 """
 
@@ -8,7 +8,6 @@ import os
 from collections.abc import Iterable
 
 from treehold._store.database import MAX_ROW_NUMBER, Database
-from treehold._store.schema import RECORD_PATHS_TABLE
 
 _EVERY_RECORD = b""
 
@@ -21,23 +20,18 @@ class RecordPathTable:
 
     def unindexed(self, limit: int) -> list[int]:
         """Return the sequence numbers of the first records that the index lacks."""
-        last_indexed = 0
-        if self._exists():
-            sql = "SELECT coalesce(max(sequence), 0) FROM record_paths WHERE path = ?"
-            last_indexed = self._database.query_number(sql, (_EVERY_RECORD,))
+        sql = "SELECT coalesce(max(sequence), 0) FROM record_paths WHERE path = ?"
+        last_indexed = self._database.query_number(sql, (_EVERY_RECORD,))
         sql = "SELECT sequence FROM records WHERE sequence > ? ORDER BY sequence LIMIT ?"
         return [sequence for (sequence,) in self._database.query(sql, (last_indexed, limit))]
 
     def add(self, sequence: int, paths: Iterable[str]) -> None:
         """Index the first record that the index lacks."""
-        self._database.execute(RECORD_PATHS_TABLE)
         rows = [(path, sequence) for path in (_EVERY_RECORD, *map(os.fsencode, paths))]
         self._database.execute_many("INSERT OR IGNORE INTO record_paths VALUES (?, ?)", rows)
 
     def sequences(self, path: str, *, beneath: bool, before: int | None = None) -> list[int]:
         """Return the indexed records that changed a path, or also anything `beneath` it, newest first."""
-        if not self._exists():
-            return []
         name = os.fsencode(path)
         # "0" is the character after "/".
         start, end = (name + b"/", name + b"0") if beneath else (name, name)
@@ -49,10 +43,6 @@ class RecordPathTable:
 
     def forget_dropped(self) -> None:
         """Delete the rows of the records that no longer exist."""
-        if self._exists():
-            self._database.execute(
-                "DELETE FROM record_paths WHERE sequence NOT IN (SELECT sequence FROM records)"
-            )
-
-    def _exists(self) -> bool:
-        return bool(self._database.query("SELECT 1 FROM sqlite_master WHERE name = 'record_paths'"))
+        self._database.execute(
+            "DELETE FROM record_paths WHERE sequence NOT IN (SELECT sequence FROM records)"
+        )
