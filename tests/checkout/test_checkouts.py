@@ -99,7 +99,7 @@ def test_the_next_draft_gets_the_directory_with_nothing_of_the_last(ws, root, tm
     (root / "fresh").write_text("f")
     second = ws.begin("second")
     with second.checkout() as again:
-        assert again == directory
+        assert not directory.parent.exists()
         assert (again / ".gitignore").stat().st_ino == kept
         assert {p: v for p, v in snapshot(again).items() if not p.startswith(".git/")} == {
             p: v for p, v in snapshot(root).items() if not p.startswith(".git/")
@@ -399,3 +399,52 @@ def test_what_a_commit_leaves_in_the_checkout_is_announced(root):
     cli(root, "run", "--draft", "d", "--", "sh", "-c", "mkdir out; mv a out")
     assert b"next draft" in cli(root, "draft", "commit", "d").stderr
     assert b"recovered-" in cli(root, "run", "--draft", "e", "--", *TREEHOLD, "draft", "discard", "e").stderr
+
+
+def test_a_path_holds_the_name_of_its_draft_and_is_never_given_to_another(ws, root):
+    make(root, PROJECT)
+    directories = []
+    inodes = set()
+    for name in ["fix", "fix", "../a b/ü", None, "é" * 200]:
+        tx = ws.begin(name)
+        with tx.checkout() as directory:
+            assert contents(directory) == PROJECT
+            inodes.add((directory / "a").stat().st_ino)
+        directories.append(directory)
+        tx.discard()
+    slots = [directory.parent.name for directory in directories]
+    assert slots == ["fix-1", "fix-2", "a-b-ü-3", "draft-4", "é" * 100 + "-5"]
+    assert len(inodes) == 1
+    assert os.listdir(directory.parent.parent) == slots[-1:]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells where processes are working")
+def test_a_process_that_stays_in_an_ended_checkout_is_not_carried_into_the_next(ws, root):
+    first = ws.begin()
+    with first.checkout() as directory:
+        shell = subprocess.Popen(["sh", "-c", "read line; echo > late"], cwd=directory, stdin=subprocess.PIPE)
+    first.discard()
+    second = ws.begin()
+    with second.checkout():
+        shell.communicate(b"\n")
+    assert not second.diff()
+    assert (directory / "late").exists()
+
+
+@pytest.mark.parametrize("step", ["os.makedirs", "treehold._checkout.pool.remove_on_host"])
+def test_a_crash_while_the_pool_renames_leaves_one_directory(ws, root, monkeypatch, step):
+    make(root, PROJECT)
+    with ws.transaction() as tx, tx.checkout() as directory:
+        inode = (directory / "a").stat().st_ino
+    tx = ws.begin("t")
+
+    def crash():
+        draft = Workspace.open(root).resume("t")
+        monkeypatch.setattr(step, lambda *_, **__: die())
+        with draft.checkout():
+            pass
+
+    assert was_killed(crash)
+    with tx.checkout() as directory:
+        assert (directory / "a").stat().st_ino == inode
+    assert os.listdir(directory.parent.parent) == ["t-2"]

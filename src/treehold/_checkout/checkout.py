@@ -69,7 +69,7 @@ class Checkout:
         row: The stored state. Change it with `save()`.
         parent: The workspace that the draft belongs to.
         lock: The name of a lock, held shared while somebody works here, and exclusively while the pool does.
-        slot: The numbered directory that holds `directory`, with room beside it for temporary files.
+        slot: The directory that holds `directory`, with room for temporary files. It is named after the draft.
         directory: The host path of the checkout's top.
         filesystem: A backend whose root is `directory`.
     """
@@ -78,7 +78,7 @@ class Checkout:
         self.row = row
         self.parent = parent
         self.lock_name = lock_name(row.number)
-        self.slot = os.path.join(parent.checkouts_directory(), str(row.number))
+        self.slot = os.path.join(parent.checkouts_directory(), row.slot or str(row.number))
         self.directory = os.path.join(self.slot, row.name)
         self.filesystem = LocalFileSystem(self.directory)
         self._store = parent.store.for_checkout(row.number)

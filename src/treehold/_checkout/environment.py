@@ -144,8 +144,8 @@ def _workspace_path(checkout: Checkout, host_path: str) -> str | None:
     """Return the workspace path for a host path in the parent or in any checkout, or None for any other."""
     checkouts_prefix = _checkouts_prefix(checkout)
     if host_path.startswith(checkouts_prefix):
-        # The first two names are the checkout's number and the name of its directory.
-        names = host_path.removeprefix(checkouts_prefix).split("/")[2:]
+        depth = len(checkout.row.path.split("/"))
+        names = host_path.removeprefix(checkouts_prefix).split("/")[depth:]
         return collapse("/".join(names))
     path = checkout.parent.layout.from_host(os.path.normpath(host_path))
     return None if path is None else collapse(path)

@@ -1,21 +1,28 @@
 """The pool of checkouts whose drafts have ended.
 
-The next draft reuses such a directory, and only the files that differ are rewritten.
+The next draft reuses such a directory, and only the files that differ are rewritten. It is renamed first, because
+agents find their conversations by directory: no two drafts ever have the same path.
 """
 
 import contextlib
 import os
+import re
 from collections.abc import Generator
 
 from treehold._checkout.checkout import Checkout, ParentWorkspace, lock_name
 from treehold._checkout.scan import ScanResult
-from treehold._paths.names import ROOT
+from treehold._errors import errors_at
+from treehold._paths.names import ROOT, self_and_ancestors, split
+from treehold._posix.filesystem import LocalFileSystem
+from treehold._posix.system import working_directories
 from treehold._store.tables.transactions import CheckoutRow, TransactionRow
+from treehold._writer.cleanup import remove_on_host
 
 _MAX_FREE_CHECKOUTS = 4
 _MAX_DELTAS_FOR_REUSE = 5000
 """Past this many entries, filling a directory afresh is quicker than writing each one durably."""
 _MAX_NAME_LENGTH = 59
+_MAX_SLOT_STEM_BYTES = 200
 
 
 def acquire_checkout(
@@ -32,11 +39,12 @@ def acquire_checkout(
     """
     parent.store.drop_orphaned_transactions()
     while True:
-        with contextlib.closing(_lock_free_checkouts(parent)) as free_checkouts:
+        with contextlib.closing(_lock_free_checkouts(parent, first=_slot_name(owner))) as free_checkouts:
             checkout = next(free_checkouts, None)
             if checkout is not None:
                 dropped = _clean(checkout)
                 checkout.save(share=share, shared=shared, hidden=hidden, dropped=dropped, heads={})
+                checkout = _move(checkout, owner, _directory_name(parent))
                 _assign(checkout, owner)
                 return checkout
         # The new one is free for any process to take, so it is locked in the same way as the others.
@@ -60,11 +68,23 @@ def _directory_name(parent: ParentWorkspace) -> str:
     return name if is_usable else "tree"
 
 
-def _lock_free_checkouts(parent: ParentWorkspace, skip: int = 0) -> Generator[Checkout, None, None]:
-    """Yield each free checkout that nobody is using. It stays locked until the next one is asked for."""
+def _slot_name(owner: TransactionRow, infix: str = "") -> str:
+    """Return a name that no other draft's slot has, ever. It is safe in a shell, and as a part of a git ref."""
+    stem = re.sub(r"[^\w.-]+|\.{2,}", "-", owner.name or "").strip(".-")
+    stem = stem.encode()[:_MAX_SLOT_STEM_BYTES].decode(errors="ignore")
+    return f"{stem or 'draft'}{infix}-{owner.number}"
+
+
+def _lock_free_checkouts(
+    parent: ParentWorkspace, *, skip: int = 0, first: str | None = None
+) -> Generator[Checkout, None, None]:
+    """Yield each free checkout that nobody is using. It stays locked until the next one is asked for.
+
+    The one whose slot has the name `first` comes before the others.
+    """
     store = parent.store
-    numbers = [row.number for row in store.checkouts.in_pool()[skip:]]
-    for number in numbers:
+    rows = sorted(store.checkouts.in_pool()[skip:], key=lambda row: row.slot != first)
+    for number in [row.number for row in rows]:
         release = store.locks.try_hold(lock_name(number))
         if release is None:
             continue
@@ -72,9 +92,59 @@ def _lock_free_checkouts(parent: ParentWorkspace, skip: int = 0) -> Generator[Ch
             # The row is read again, because another process may have taken it before we had the lock.
             for row in store.checkouts.in_pool():
                 if row.number == number:
-                    yield Checkout(parent, row)
+                    checkout = _finish_move(Checkout(parent, row))
+                    # A shell that is still in there would follow the directory into the next draft.
+                    if not is_working_directory(checkout):
+                        yield checkout
         finally:
             release()
+
+
+def is_working_directory(checkout: Checkout) -> bool:
+    """Return whether a process that can be seen is working in a checkout."""
+    if not os.path.isdir(checkout.slot):
+        return False
+    prefix = os.path.realpath(checkout.slot) + "/"
+    return any(f"{directory}/".startswith(prefix) for directory in working_directories())
+
+
+def _move(checkout: Checkout, owner: TransactionRow, name: str) -> Checkout:
+    """Move a clean checkout to the slot of its next draft, at the path `name` there, and return it."""
+    row = checkout.row
+    # The draft may have had a checkout before, whose directory was replaced and is still in use.
+    taken = {other.slot for other in checkout.parent.store.checkouts.all() if other.number != row.number}
+    slot = _slot_name(owner)
+    if (slot, name) == (row.slot, row.name):
+        return checkout
+    attempt = 1
+    while slot in taken or slot == row.slot:
+        attempt += 1
+        slot = _slot_name(owner, f".{attempt}")
+    with checkout.parent.store.transaction(durable=True):
+        checkout.save(slot=slot, name=name, moved_from=row.path)
+    return _finish_move(Checkout(checkout.parent, checkout.row))
+
+
+def _finish_move(checkout: Checkout) -> Checkout:
+    """Bring the directory to where the row says that it is, and delete its old slot. This can be repeated."""
+    row = checkout.row
+    if not row.moved_from:
+        return checkout
+    top = checkout.parent.checkouts_directory()
+    if row.tree is not None:
+        # If the directory cannot be moved, as one in a lower layer of overlayfs cannot, it is filled again.
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(checkout.directory), exist_ok=True)
+            checkouts = LocalFileSystem(top)
+            checkouts.rename(row.moved_from, row.path)
+            for directory in self_and_ancestors(split(row.path)[0]):
+                checkouts.sync(directory)
+    old_slot = os.path.join(top, row.moved_from.partition("/")[0])
+    with errors_at(old_slot):
+        remove_on_host(old_slot)
+    is_there = checkout.identity() == row.identity
+    checkout.save(moved_from="", tree=row.tree if is_there else None)
+    return checkout
 
 
 def _clean(checkout: Checkout) -> list[str]:

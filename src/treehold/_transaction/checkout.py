@@ -1,9 +1,7 @@
 """Giving a transaction a real directory from the pool of checkouts, and returning it afterwards."""
 
 import contextlib
-import os
 from collections.abc import Collection, Mapping
-from pathlib import Path
 
 from treehold._checkout import pool
 from treehold._checkout.checkout import Checkout, is_denied
@@ -13,7 +11,6 @@ from treehold._objects.diff import flatten
 from treehold._paths.names import ROOT, outermost
 from treehold._plan.mutable_tree import MutableTree
 from treehold._policy.requests import Operation
-from treehold._posix.system import working_directories
 from treehold._results.skipped import Reason
 from treehold._transaction.state import TransactionState
 
@@ -106,8 +103,7 @@ def is_in_use(state: TransactionState) -> bool:
     if release is None:
         return True
     release()
-    top = os.path.realpath(state.checkout.directory)
-    return any(Path(directory).is_relative_to(top) for directory in working_directories())
+    return pool.is_working_directory(state.checkout)
 
 
 def environment(state: TransactionState, given: Mapping[str, str], command: str | None) -> dict[str, str]:

@@ -96,7 +96,7 @@ class CheckoutRow(msgspec.Struct):
     """One checkout: a real directory that holds a draft, or that waits in the pool to be reused."""
 
     name: str
-    """The name of its directory."""
+    """The path of its directory in its slot. It ends with the name of the parent's root."""
     owner: int | None = None
     """The number of the transaction that had it last. It is in the pool unless that transaction is open."""
     tree: Entry | None = msgspec.field(default=None, name="held")
@@ -115,7 +115,16 @@ class CheckoutRow(msgspec.Struct):
     """A hash of all the refs that each repository in it was given."""
     dropped: list[str] = []
     """The paths of unsaved entries that were deleted from it, which the draft's status reports."""
+    slot: str = ""
+    """The name of the directory that it is in. Release 0.1 set none, and used `number` for that."""
+    moved_from: str = ""
+    """Its last `path`, until the pool has finished moving it from there."""
     number: int = 0
+
+    @property
+    def path(self) -> str:
+        """The path of its directory, from the directory that holds all checkouts."""
+        return f"{self.slot or self.number}/{self.name}"
 
 
 class TransactionTable:
