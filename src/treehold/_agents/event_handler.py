@@ -22,6 +22,7 @@ from treehold._agents.conversations import ConversationState, Turn, load_state, 
 from treehold._agents.events import Event
 from treehold._agents.evidence import weigh_tool
 from treehold._agents.notice import notice_of_reverts
+from treehold._agents.outbox import take_messages
 from treehold._agents.roots import main_worktree
 from treehold._agents.setup.installed import has_other_hooks_after_tools
 from treehold._agents.tool_call import Phase, ToolCall, call_key
@@ -108,7 +109,11 @@ class EventHandler:
     def _dispatch(self, conversation: ConversationState, event: Event) -> Reply:
         match event.kind:
             case events.PROMPT:
-                return Reply(notice=self._notice_for(conversation))
+                notices = [
+                    self._notice_for(conversation),
+                    *take_messages(self._store_directory, event.author),
+                ]
+                return Reply(notice="\n\n".join(filter(None, notices)))
             case events.BEFORE_TOOL:
                 return self._before_tool(conversation, event)
             case events.AFTER_TOOL:
