@@ -16,6 +16,10 @@ class LruCache(Generic[K, V]):
         """Make an empty cache. The last `keep_at_least` values stay however much they weigh."""
         self._max_weight = max_weight
         self._keep_at_least = keep_at_least
+        self.reset()
+
+    def reset(self) -> None:
+        """Start afresh, with a new lock. This is for a forked child, where a thread that is gone may hold the old."""
         self._items: OrderedDict[K, tuple[V, int]] = OrderedDict()
         self._weight = 0
         self._lock = threading.Lock()
@@ -28,6 +32,13 @@ class LruCache(Generic[K, V]):
                 return None
             self._items.move_to_end(key)
             return item[0]
+
+    def discard(self, key: K) -> None:
+        """Forget the value for a key, if there is one."""
+        with self._lock:
+            item = self._items.pop(key, None)
+            if item is not None:
+                self._weight -= item[1]
 
     def put(self, key: K, value: V, weight: int = 1) -> None:
         """Cache a value. If the key has one already, that one stays."""

@@ -34,9 +34,9 @@ def test_the_index_spares_reads_and_is_never_stale(root):
 
 
 def test_several_processes_build_one_index(ws, root, monkeypatch):
-    make(root, numbered(60))
+    make(root, numbered(300))
     monkeypatch.setattr("treehold._index.build._MIN_BYTES_FOR_WORKERS", 0)
-    assert (ws.build_index(), ws.build_index()) == (60, 0) and len(ws.search("value_7919_here")) == 1
+    assert (ws.build_index(), ws.build_index()) == (300, 0) and len(ws.search("value_7919_here")) == 1
 
 
 @pytest.mark.parametrize("damage", ["delete", "zero", "cut"])

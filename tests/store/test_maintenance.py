@@ -5,6 +5,7 @@ import pytest
 
 from treehold import TreeholdError, Workspace, store_for, stores
 from treehold._objects.blobs import CHUNK_SIZE, object_id
+from treehold._objects.chunking import MAX_CHUNK_SIZE
 
 from support.filesystems import Watched, mounted, once
 from support.trees import contents, make, sql
@@ -89,7 +90,7 @@ def test_a_capture_in_progress_survives_compaction(root, ws, monkeypatch):
 @pytest.mark.parametrize(
     "damage", ["DELETE FROM objects WHERE id = ?", "UPDATE objects SET data = x'00' WHERE id = ?"]
 )
-@pytest.mark.parametrize("victim", [b"precious", b"x" * CHUNK_SIZE], ids=["file", "chunk"])
+@pytest.mark.parametrize("victim", [b"precious", b"x" * MAX_CHUNK_SIZE], ids=["file", "chunk"])
 def test_verify_names_what_damage_affects_and_a_new_checkpoint_repairs_it(root, damage, victim):
     with Workspace(Watched(root, settled=True)) as ws:
         ws.checkpoint()

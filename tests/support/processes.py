@@ -20,6 +20,7 @@ _TIMEOUT_SECONDS = 120
 # The interpreter may be installed where an ordinary user cannot read, so these are imported while we are still root.
 _LAZILY_IMPORTED = [
     "zstandard",
+    "pyfastcdc",
     "rapidfuzz.distance",
     "concurrent.futures.thread",
     "unicodedata",

@@ -238,7 +238,8 @@ class Walk:
         self._meter.advance(len(entries))
 
         # Capture the other names, and set the covered subdirectories apart.
-        remaining_names = [name for name in listing if name not in entries]
+        # They are sorted because contents are stored in this order, and are read fastest in the same.
+        remaining_names = sorted(name for name in listing if name not in entries)
         subdirectories: dict[str, IgnoreStatus] = {}
         stats_to_cache = dict(listing)
         with working_in(self._filesystem, path):

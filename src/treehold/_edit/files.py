@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from treehold._edit import specs
 from treehold._edit.editor import Editor
@@ -18,7 +18,6 @@ from treehold._errors import (
     UnsupportedError,
     errors_at,
 )
-from treehold._objects.blobs import CHUNK_SIZE
 from treehold._objects.entry import LINK_MODE, Entry, ExclusionReason, Kind
 from treehold._paths.names import ROOT, is_within, join, parent, split
 from treehold._plan.mutable_tree import Node
@@ -42,7 +41,7 @@ def append_bytes(editor: Editor, spec: specs.AppendBytes) -> None:
     with editor.at(spec.path, Operation.WRITE_FILE, follow=True, expect=spec.expect) as real:
         buffer = editor.tree.trees.buffer
         old = () if editor.tree.entry(real) is None else buffer.chunks(editor.saved_entry(real).id)
-        id, size = buffer.add_chunks(_in_chunks(itertools.chain(old, [spec.data])))
+        id, size = buffer.add_chunks(itertools.chain(old, [spec.data]))
         editor.write_object(real, id, size)
 
 
@@ -175,19 +174,6 @@ def set_mode(editor: Editor, path: str, mode: int) -> None:
     if not entry.is_directory and entry.exclusion is not ExclusionReason.UNREADABLE:
         entry = editor.saved_entry(path)
     editor.tree.put(path, entry.with_mode(mode))
-
-
-def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield the same bytes in pieces of `CHUNK_SIZE`, which is how the store cuts a large file."""
-    rest = b""
-    for piece in pieces:
-        rest += piece
-        end = len(rest) - len(rest) % CHUNK_SIZE
-        for start in range(0, end, CHUNK_SIZE):
-            yield rest[start : start + CHUNK_SIZE]
-        rest = rest[end:]
-    if rest:
-        yield rest
 
 
 def _save_all(editor: Editor, top: str) -> Iterator[tuple[str, Entry]]:

@@ -49,6 +49,8 @@ _SEGMENT_BYTES = 8 << 20
 _SMALL_SEGMENT_CONTENTS = 16
 """A segment with fewer contents than this is small, unless it is half full."""
 _MAX_SMALL_SEGMENTS = 64
+_CONTENTS_PER_RUN = 128
+"""How many neighbouring contents go to one process, when several build the index."""
 _ASSUMED_CONTENT_SIZE = _SEGMENT_BYTES // 64
 """A segment does not record the sizes of its contents. This stands in when they are read again in batches."""
 _MIN_BYTES_FOR_WORKERS = 64 << 20
@@ -81,7 +83,7 @@ def build_index(index: Index, meter: ProgressMeter, *, extra_workers: int = 0) -
             shard_count = extra_workers + 1
             started = [start_builder(store.directory, shard, shard_count) for shard in range(1, shard_count)]
             workers = [running.enter_context(worker) for worker in started if worker is not None]
-            _add_contents(index, _shard_of(missing, 0, shard_count), meter)
+            _add_contents(index, _missing_contents(index, 0, shard_count), meter)
             for worker in workers:
                 worker.wait()
             # What a worker failed to do is still missing.
@@ -109,7 +111,7 @@ def main(store_directory: str, shard: str, shard_count: str) -> None:
         index = Index(store)
         meter = ProgressMeter(None, "")
         if int(shard_count) > 1:
-            _add_contents(index, _shard_of(_missing_contents(index), int(shard), int(shard_count)), meter)
+            _add_contents(index, _missing_contents(index, int(shard), int(shard_count)), meter)
         else:
             lower_priority()
             build_index(index, meter)
@@ -120,12 +122,20 @@ def _exit_when_stdin_closes() -> None:
     os._exit(0)
 
 
-def _missing_contents(index: Index) -> dict[bytes, int]:
-    """Return the size, by id, of each content of the latest snapshot or a draft that the index lacks."""
+def _missing_contents(index: Index, shard: int = 0, shard_count: int = 1) -> dict[bytes, int]:
+    """Return the size, by id, of each content of the latest snapshot or a draft that the index lacks.
+
+    A shard is one process's part of them. It depends only on the trees, so no messages are needed. It is made of
+    runs of neighbours, which share their blocks in the store.
+    """
     store = index.store
     indexed = index.contents().ids
     roots = [store.state.get().latest, *(row.tree for row in store.transactions.all())]
-    return {id: size for id, size in _file_sizes(store.trees, roots).items() if id not in indexed}
+    return {
+        id: size
+        for position, (id, size) in enumerate(_file_sizes(store.trees, roots).items())
+        if position // _CONTENTS_PER_RUN % shard_count == shard and id not in indexed
+    }
 
 
 def _file_sizes(trees: Trees, roots: Iterable[Entry]) -> dict[bytes, int]:
@@ -153,11 +163,6 @@ def _segments_to_merge(index: Index) -> dict[str, Segment]:
         if len(segment.ids) < _SMALL_SEGMENT_CONTENTS and segment.size < _SEGMENT_BYTES // 2
     }
     return small if len(small) > _MAX_SMALL_SEGMENTS else {}
-
-
-def _shard_of(sizes: Mapping[bytes, int], shard: int, shard_count: int) -> dict[bytes, int]:
-    """Return one process's part of the contents. It depends only on their ids, so no messages are needed."""
-    return {id: size for id, size in sizes.items() if id[0] % shard_count == shard}
 
 
 def _add_contents(index: Index, sizes: Mapping[bytes, int], meter: ProgressMeter) -> None:

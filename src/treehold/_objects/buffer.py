@@ -1,35 +1,30 @@
 """The write buffer, which collects new objects and stores them in batches."""
 
+import itertools
 from collections import deque
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from blake3 import blake3
 
 from treehold._objects.blobs import CHUNK_SIZE, Objects, ObjectStorage, object_id
+from treehold._objects.chunking import Chunk, cut
 from treehold._posix.system import release_free_memory
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-_BATCH_BYTES = 24 << 20
+_BATCH_BYTES = 16 << 20
 _OVERHEAD_PER_OBJECT = 200
 """Roughly the memory that a pending object takes besides its content, so that tiny ones fill a batch too."""
 _WORKERS = 2
 
 
-class _ChunkList(NamedTuple):
-    """A large file, which is stored as a list of chunks."""
-
-    size: int
-    chunk_ids: list[bytes]
-
-
 class WriteBuffer(Objects):
     """New objects that wait in memory for `flush`. It is for one thread and one operation.
 
-    A pending object can be read back like a stored one, except that `read_small` and `present` see only the
-    store. To bound the memory, each batch that fills up is compressed and stored at once, in the background.
+    A pending object can be read back like a stored one, except that `present` sees only the store.
+    To bound the memory, each batch that fills up is compressed and stored at once, in the background.
     """
 
     def __init__(self, storage: ObjectStorage, *, repair: bool = False) -> None:
@@ -40,7 +35,7 @@ class WriteBuffer(Objects):
         self._repair = repair
         self._pending: dict[bytes, bytes] = {}
         self._pending_bytes = 0
-        self._chunk_lists: dict[bytes, _ChunkList] = {}
+        self._chunk_lists: dict[bytes, list[Chunk]] = {}
         self._pool: ThreadPoolExecutor | None = None
         self._running: deque[Future[None]] = deque()
         self._has_used_workers = False
@@ -48,8 +43,7 @@ class WriteBuffer(Objects):
     def add(self, data: bytes) -> bytes:
         """Add an object, and return its id."""
         if len(data) > CHUNK_SIZE:
-            starts = range(0, len(data), CHUNK_SIZE)
-            id, _ = self.add_chunks(data[start : start + CHUNK_SIZE] for start in starts)
+            id, _ = self._add_large([data])
             return id
         id = object_id(data)
         if id not in self._pending:
@@ -59,25 +53,29 @@ class WriteBuffer(Objects):
                 self._store_full_batch()
         return id
 
-    def add_chunks(self, chunks: Iterable[bytes]) -> tuple[bytes, int]:
-        """Add an object that comes in pieces, and return its id and its size.
-
-        Every piece but the last must be `CHUNK_SIZE` bytes long.
-        """
-        hasher = blake3()
+    def add_chunks(self, pieces: Iterable[bytes]) -> tuple[bytes, int]:
+        """Add an object that comes in pieces of any length, and return its id and its size."""
+        remaining = iter(pieces)
+        first = []
         size = 0
-        chunk_ids = []
-        for chunk in chunks:
-            hasher.update(chunk)
-            size += len(chunk)
-            chunk_ids.append(self.add(chunk))
-        if not chunk_ids:
-            return self.add(b""), size
-        if len(chunk_ids) == 1:
-            return chunk_ids[0], size
+        for piece in remaining:
+            first.append(piece)
+            size += len(piece)
+            if size > CHUNK_SIZE:
+                return self._add_large(itertools.chain(first, remaining))
+        return self.add(b"".join(first)), size
+
+    def _add_large(self, pieces: Iterable[bytes]) -> tuple[bytes, int]:
+        hasher = blake3()
+
+        def hashed(piece: bytes) -> bytes:
+            hasher.update(piece)
+            return piece
+
+        chunks = [(self.add(chunk), len(chunk)) for chunk in cut(map(hashed, pieces))]
         id = hasher.digest()
-        self._chunk_lists[id] = _ChunkList(size, chunk_ids)
-        return id, size
+        self._chunk_lists[id] = chunks
+        return id, sum(length for _, length in chunks)
 
     def flush(self) -> None:
         """Store everything that has been added.
@@ -87,8 +85,8 @@ class WriteBuffer(Objects):
         """
         self.wait()
         self._stored.store(self._pending, repair=self._repair)
-        for id, (size, chunk_ids) in self._chunk_lists.items():
-            self._stored.store_chunked(id, size, chunk_ids)
+        for id, chunks in self._chunk_lists.items():
+            self._stored.store_chunked(id, chunks, repair=self._repair)
         self._pending = {}
         self._pending_bytes = 0
         self._chunk_lists = {}
@@ -131,10 +129,16 @@ class WriteBuffer(Objects):
             self._running.popleft().result()
         self._running.append(self._pool.submit(self._stored.store, batch, repair=self._repair))
 
-    def _load(self, id: bytes) -> bytes | list[bytes]:
+    def load(self, id: bytes) -> bytes | list[Chunk]:
+        """Return the content or the chunks of an object, which may be pending."""
         if id in self._pending:
             return self._pending[id]
         if id in self._chunk_lists:
-            return self._chunk_lists[id].chunk_ids
+            return self._chunk_lists[id]
         self.wait()  # The object may be in a batch that a worker has not stored yet.
-        return super()._load(id)
+        return super().load(id)
+
+    def read_small(self, ids: Collection[bytes]) -> dict[bytes, bytes]:
+        """Return the contents of up to 500 objects, by id, including those that are pending."""
+        pending = {id: self._pending[id] for id in ids if id in self._pending}
+        return pending | super().read_small([id for id in ids if id not in pending])

@@ -14,6 +14,7 @@ from typing import AnyStr, NamedTuple
 
 from treehold._disk.symlinks import resolve_links
 from treehold._errors import InvalidArgumentError, QuotaError, TreeholdError
+from treehold._objects.blobs import CHUNK_SIZE
 from treehold._objects.entry import Delta, Entry, Kind, is_saved_directory
 from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT, collapse, is_within
@@ -260,8 +261,11 @@ def _count_new_bytes(plan: Plan, before: Entry, after: Entry, limit: int) -> int
     """Return how many of a file's bytes are new. The count stops being refined once it is within the limit."""
     objects = plan.source.trees.objects
     if after.size > _MAX_COMPARED_SIZE:
-        chunks = zip(objects.chunks(before.id), objects.chunks(after.id), strict=False)
-        return after.size - sum(_shared_start(old, new) for old, new in chunks)
+        shared = 0
+        for offset in range(0, min(before.size, after.size), CHUNK_SIZE):
+            old = objects.read_range(before.id, offset, CHUNK_SIZE)
+            shared += _shared_start(old, objects.read_range(after.id, offset, CHUNK_SIZE))
+        return after.size - shared
     old, new = _without_shared_ends(objects.read(before.id), objects.read(after.id))
     if len(new) <= limit:
         return len(new)

@@ -12,6 +12,7 @@ from treehold._disk.ignore_rules import try_stat
 from treehold._errors import CorruptStoreError
 from treehold._fs.protocol import FileSystem
 from treehold._objects.blobs import CHUNK_SIZE
+from treehold._objects.chunking import append_cost
 from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Entry, ExclusionReason, Kind, is_saved_file, kind_of
 from treehold._objects.tree import TreeBuilder
@@ -233,13 +234,14 @@ class DataSaver:
     # Logs that keep growing
 
     def _note_growth(self, path: str, listed: Entry) -> None:
-        """Count what saving a log once more would waste: its last chunk is stored again each time that it grows."""
+        """Count what saving a log once more would waste: all of a small one, or the last chunk of a large one."""
         old = self._trees.lookup(self._old.data, path)
         if old is None or listed.size < old.size:
             self._resaved.pop(path, None)
         elif listed.size > old.size and is_saved_file(old):
             if self._is_text_appended(path, old):
-                self._resaved[path] = self._resaved.get(path, 0) + old.size % CHUNK_SIZE
+                wasted = old.size if old.size <= CHUNK_SIZE else append_cost(old.size)
+                self._resaved[path] = self._resaved.get(path, 0) + wasted
             else:
                 self._resaved.pop(path, None)
 

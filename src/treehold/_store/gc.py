@@ -17,6 +17,7 @@ from treehold._plain_data import PlainData
 from treehold._store.database import MAX_ROW_NUMBER
 from treehold._store.old_data import add_recent_data, forget_data
 from treehold._store.reachability import Reachability, entries_of_batch, entries_of_body
+from treehold._store.repack import repack
 from treehold._store.store import Store
 from treehold._store.tables.checkpoints import CheckpointRow, Summary
 from treehold._store.tables.records import Recording, RecordRow
@@ -99,7 +100,7 @@ def compact(store: Store, retention: Retention, summarize: Summarize, *, dry_run
                 _prune_stat_cache(store.data_stat_cache, reachable)
                 _note_compaction(store, dropped.records)
             store.object_table.drop(list(garbage))
-            store.database.shrink()
+            repack(store)
             store.state.update(size_after_gc=store.database.size())
     return Compaction(
         checkpoints=tuple(f"c{row.number}" for row in dropped.checkpoints),

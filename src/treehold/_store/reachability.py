@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from treehold._errors import CorruptStoreError
+from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry
 from treehold._objects.tree import TreeCache, Trees
 from treehold._store.store import Store
@@ -39,7 +40,7 @@ class Reachability:
 
     def __init__(self, store: Store) -> None:
         self.reached: set[bytes] = set()
-        self._trees = Trees(store.objects, TreeCache())
+        self._trees = Trees(Objects(store.object_table), TreeCache())
         self._chunk_lists = store.object_table.chunk_lists()
         # This is apart from `reached`, because a file may have the very bytes of a tree, and so its id.
         self._visited_trees: set[bytes] = set()

@@ -42,6 +42,7 @@ _TO_FORMAT_2 = [
     ) WITHOUT ROWID""",
     # Release 0.1 cannot roll back every batch of ours, so it must not find them. See `_shut_out_format_1`.
     "ALTER TABLE journal RENAME TO batches",
+    "CREATE TABLE blocks (number INTEGER PRIMARY KEY AUTOINCREMENT, size INTEGER NOT NULL, data BLOB NOT NULL)",
 ]
 """The statements that turn format 1 into format 2, in order. None may rewrite the content of objects."""
 

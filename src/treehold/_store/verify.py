@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treehold._errors import CorruptStoreError
+from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry
 from treehold._plain_data import PlainData, plain_fields
 from treehold._store.reachability import Reachability, entries_of_body
@@ -109,15 +110,19 @@ class _Checker:
     """
 
     def __init__(self, store: Store) -> None:
-        self.present = {id for id, _ in store.object_table.stored_sizes()}
+        # In this order, each block is decompressed only once.
+        in_stored_order = [id for id, _ in store.object_table.stored_sizes()]
+        self.present = set(in_stored_order)
         # An interrupted compaction may have deleted the chunks of an unused object but not its chunk list.
         # That is no damage, so absent chunks count only once an entry turns out to refer to their list.
         self._absent_chunks: dict[bytes, set[bytes]] = {}
         for id, chunk_ids in store.object_table.chunk_lists().items():
             if absent := set(chunk_ids) - self.present:
                 self._absent_chunks[id] = absent
-        complete = self.present - self._absent_chunks.keys()
-        self.damaged = {id for id in complete if not store.objects.is_intact(id)}
+        objects = Objects(store.object_table)  # The store's own has cached blocks, which would hide damage.
+        self.damaged = {
+            id for id in in_stored_order if id not in self._absent_chunks and not objects.is_intact(id)
+        }
         self.missing: set[bytes] = set()
         self._reachability = Reachability(store)
         self._is_tree_whole: dict[bytes, bool] = {}
