@@ -32,6 +32,7 @@ _UNITS = {
     "gib": 1 << 30,
 }
 _MAX_FILE_SIZE = 1 << 20
+_MAX_COMMAND_BYTES = 1 << 16
 
 
 class Config(NamedTuple):
@@ -51,6 +52,8 @@ class Config(NamedTuple):
     """The effect on a request that no rule matches."""
     limits: tuple[Limits, ...] = ()
     """The quotas."""
+    setup: str | None = None
+    """A shell command to run once in each new checkout, if the person allows it."""
 
 
 def read_config(root: str) -> Config:
@@ -99,6 +102,7 @@ def _build_config(settings: dict[str, Any]) -> Config:
         rules=tuple(map(_parse_rule, settings["rules"])),
         default=settings["default"],
         limits=tuple(map(_parse_limits, limit_tables)),
+        setup=settings["setup"],
     )
 
 
@@ -138,6 +142,10 @@ def _is_pattern_list(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) and "\n" not in item for item in value)
 
 
+def _is_command(value: object) -> bool:
+    return isinstance(value, str) and "\0" not in value and len(value.encode()) <= _MAX_COMMAND_BYTES
+
+
 def _is_table_list(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
@@ -158,6 +166,7 @@ _CHECKS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "gitignore": ("true or false", lambda value: isinstance(value, bool)),
     "walk_cap": ("a whole number, 1 or more", lambda value: type(value) is int and value > 0),
     "share": ('a list of directories under the root, such as [".venv"]', _is_directory_list),
+    "setup": ('a shell command, such as "npm ci"', _is_command),
     "rules": ("[[rules]] tables", _is_table_list),
     "default": ('"allow", "deny" or "ask"', lambda value: value in ("allow", "deny", "ask")),
     "limits": (

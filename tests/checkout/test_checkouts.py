@@ -106,7 +106,7 @@ def test_the_next_draft_gets_the_directory_with_nothing_of_the_last(ws, root, tm
         }
         assert b"private" not in git(again, "branch")
         assert (again / "d/b").stat().st_nlink == 1
-    assert reasons(second.status().skipped) == dict.fromkeys([".git", "out", "p"], "dropped")
+    assert reasons(second.status().skipped) == dict.fromkeys(["out", "p"], "dropped")
     assert contents(tmp_path / "elsewhere") == {"precious": b"p"}
     assert ws.resume("recovered-1").read_text("a") == "written after its end"
 

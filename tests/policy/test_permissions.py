@@ -421,7 +421,7 @@ def calls_on_files(handle, path, revisions):
 
 def calls_on_workspace(ws, events):
     simple = "checkpoint checkpoints status steps history sync verify storage build_index undo redo"
-    simple += " transactions accept_root"
+    simple += " transactions accept_root kept_git"
     return {name: [getattr(ws, name)] for name in simple.split()} | {
         "blame": [lambda: ws.blame("d/secret"), lambda: ws.blame("link", at="c1")],
         "diff": [lambda: ws.diff("c1"), lambda: ws.diff(step="s1"), lambda: ws.diff("c1", paths=HIDDEN)],

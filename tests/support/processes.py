@@ -39,6 +39,7 @@ _LAZILY_IMPORTED = [
     "treehold._posix.locks",
     "treehold._posix.overwrite",
     "treehold._checkout.populate",
+    "treehold._checkout.kept_git",
 ]
 
 

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from treehold._checkout.references import References, find_references, update_references
 from treehold._checkout.scan import ScanResult, scan_checkout
+from treehold._context.context import Context
 from treehold._disk.disk_cache import DiskCache, race_error
 from treehold._disk.ignore_rules import Coverage
 from treehold._disk.progress import ProgressHandler, ProgressMeter
@@ -17,13 +19,14 @@ from treehold._fs.capabilities import backend_at, host_roots
 from treehold._fs.errors import stat_or_none
 from treehold._fs.protocol import FileSystem
 from treehold._git.repository import Repository
+from treehold._git.tips import abandoned_commits
 from treehold._objects.blobs import object_id
 from treehold._objects.diff import diff_trees
 from treehold._objects.entry import Delta, Entry, same_entry
 from treehold._objects.tree import Trees
 from treehold._paths.ignore_patterns import literal_pattern
 from treehold._paths.layout import Layout
-from treehold._paths.names import ROOT, enclosing, relocate, split
+from treehold._paths.names import ROOT, collapse, enclosing, relocate, split
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import make_plan
 from treehold._policy.authorizer import Authorizer
@@ -50,6 +53,31 @@ class ParentWorkspace(NamedTuple):
     checkouts_directory: Callable[[], str]
     """Returns the directory that holds all checkouts. It is a function, because it may have to make one."""
 
+    @classmethod
+    def of(cls, context: Context) -> "ParentWorkspace":
+        """Return the parts of a workspace's context that a checkout needs."""
+        return cls(
+            context.store,
+            context.filesystem,
+            context.layout,
+            context.snapshotter,
+            context.authorizer,
+            context.resources.progress,
+            context.resources.checkouts_directory,
+        )
+
+    @property
+    def root(self) -> str | None:
+        """The real path of the root on this machine, or None if it has none."""
+        roots = host_roots(backend_at(self.filesystem, ROOT)[0]) if ROOT in self.layout.mount_points else ()
+        return roots[0] if roots else None
+
+    def kept_directory(self) -> str:
+        """Return the directory that holds the kept repositories. For a store in memory, it outlives the store."""
+        if self.store.directory is None:
+            return self.checkouts_directory() + "-repositories"
+        return os.path.join(self.store.directory, "repositories")
+
     def host_path(self, path: str) -> str | None:
         """Return where a workspace path is on this machine, or None if its backend is not a real disk."""
         backend, inner_path = backend_at(self.filesystem, path)
@@ -72,6 +100,7 @@ class Checkout:
         slot: The directory that holds `directory`, with room for temporary files. It is named after the draft.
         directory: The host path of the checkout's top.
         filesystem: A backend whose root is `directory`.
+        slot_filesystem: A backend whose root is `slot`.
     """
 
     def __init__(self, parent: ParentWorkspace, row: CheckoutRow) -> None:
@@ -81,6 +110,7 @@ class Checkout:
         self.slot = os.path.join(parent.checkouts_directory(), row.slot or str(row.number))
         self.directory = os.path.join(self.slot, row.name)
         self.filesystem = LocalFileSystem(self.directory)
+        self.slot_filesystem = LocalFileSystem(self.slot)
         self._store = parent.store.for_checkout(row.number)
         self._writer = Writer(self.filesystem, self._store, parent.progress)
 
@@ -114,14 +144,50 @@ class Checkout:
         """
         directory, name = split(path)
         if name == ".git" and directory in self.row.heads:
-            repository = Repository(self.filesystem, directory)
+            repository = self.repository(directory)
             head = repository.head()
             if head is None:
                 return True
-            return head == self.row.heads[directory] and repository.refs_stamp() == self.row.refs.get(
+            return head == self.row.heads[directory] and work_stamp(repository) == self.row.refs.get(
                 directory
             )
         return path in self.row.shared and os.path.islink(os.path.join(self.directory, path))
+
+    def repository(self, path: str) -> Repository:
+        """Return the repository whose top is at a path. That may be above the directory, and outlast it."""
+        return Repository(self.slot_filesystem, self.path_in_slot(path) or self.row.name)
+
+    def path_in_slot(self, path: str) -> str | None:
+        """Return the path in the slot for one from the directory, such as `../lib`, or None if it leaves the slot."""
+        return None if path.startswith("/") else collapse(f"{self.row.name}/{path}")
+
+    def references_in(self, trees: Trees, tree: Entry) -> References:
+        """Return the references in a tree, reading only what differs from the one that the directory holds."""
+        if self.row.tree is None or self.row.references is None:
+            return find_references(trees, tree, self.parent.root)
+        return update_references(trees, self.row.references, self.row.tree, tree, self.parent.root)
+
+    def keep_git_work(self, paths: Iterable[str]) -> None:
+        """Keep a copy of each repository with one of these `.git` paths, if it has work that is nowhere else."""
+        slot_prefix = os.path.realpath(self.slot) + "/"
+        for top, name in map(split, paths):
+            if name != ".git":
+                continue
+            repository = self.repository(top)
+            common = repository.common_directory
+            is_own = common.has_directory("objects") and common == repository.git_directory
+            if not is_own or not os.path.realpath(common.host_path() or "").startswith(slot_prefix):
+                continue
+            if top in self.row.heads and repository.head() and self.is_managed(f"{top}/.git"):
+                continue
+            from treehold._checkout import kept_git
+
+            original = Repository(self.parent.filesystem, top)
+            stem = self.row.slot or f"checkout.{self.row.number}"
+            with errors_at(self.parent.kept_directory()):
+                kept = kept_git.keep(repository, original, self.parent.kept_directory(), stem)
+            if kept is not None:
+                self.save(kept=[*self.row.kept, kept])
 
     def scan(self, scope: Collection[str], keep: Callable[[ScanResult], None]) -> ScanResult:
         """Find what has changed at and beneath the paths of `scope`, and save it as `row.tree`.
@@ -150,7 +216,7 @@ class Checkout:
                 disk.trees.buffer.flush()
                 if scanned.deltas:
                     keep(scanned)
-                self.save(tree=scanned.tree)
+                self.save(tree=scanned.tree, references=self.references_in(disk.trees, scanned.tree))
                 return scanned
 
     def deltas_to(self, trees: Trees, tree: Entry) -> list[Delta]:
@@ -177,10 +243,11 @@ class Checkout:
         for delta in deltas:
             _plan_delta(planned, delta)
         plan = make_plan(planned)
+        references = self.references_in(planned.trees, new_tree)
 
         def commit_with_row() -> None:
             commit()
-            self.save(tree=new_tree)
+            self.save(tree=new_tree, references=references)
 
         if plan.actions:
             self._writer.write(plan, "update of a checkout", commit_with_row)
@@ -218,7 +285,7 @@ class Checkout:
             trees.buffer.flush()
             store.stat_cache.put(stat_cache_rows)
             commit()
-            self.save(tree=new_tree, identity=identity)
+            self.save(tree=new_tree, identity=identity, references=self.references_in(trees, new_tree))
 
     def empty(self) -> None:
         """Delete the directory and all that it holds.
@@ -226,22 +293,32 @@ class Checkout:
         The row is cleared first, so that after a crash the missing files are not taken for deletions.
         """
         with self._store.transaction(durable=True):
-            self.save(tree=None, owner=None, heads={})
+            self.save(tree=None, owner=None, heads={}, placed={})
             self._store.stat_cache.forget()
             self._store.journal.end(list(self._store.journal.phases()))
         with errors_at(self.slot):
             remove_on_host(self.slot)
+        self.slot_filesystem = LocalFileSystem(self.slot)
 
     def drop(self, path: str) -> None:
-        """Delete for good something that is no part of any draft, even from a read-only directory."""
+        """Delete for good something that is no part of any draft. If it is a repository, its work is kept."""
+        in_slot = self.path_in_slot(path)
+        assert in_slot is not None
+        self.keep_git_work([path])
+        with errors_at(path):
+            self.drop_in_slot(in_slot)
+
+    def drop_in_slot(self, path: str) -> None:
+        """Delete what is at a path in the slot, even from a read-only directory."""
+        filesystem = self.slot_filesystem
         directory = split(path)[0]
-        with errors_at(path), contextlib.ExitStack() as restoring:
-            found = stat_or_none(self.filesystem, directory)
+        with contextlib.ExitStack() as restoring:
+            found = stat_or_none(filesystem, directory)
             if found is not None and stat.S_ISDIR(found.mode) and not found.mode & stat.S_IWUSR:
                 mode = stat.S_IMODE(found.mode)
-                self.filesystem.chmod(directory, mode | stat.S_IWUSR)
-                restoring.callback(self.filesystem.chmod, directory, mode)
-            remove_all(self.filesystem, path)
+                filesystem.chmod(directory, mode | stat.S_IWUSR)
+                restoring.callback(filesystem.chmod, directory, mode)
+            remove_all(filesystem, path)
 
     def _known_tree(self) -> Entry:
         assert self.row.tree is not None, "the checkout has not been filled"
@@ -256,6 +333,7 @@ class Checkout:
             obstacles = self._left_out_beneath(path)
         else:
             return
+        self.keep_git_work(obstacles)
         for obstacle in obstacles:
             self.drop(obstacle)
         dropped = [obstacle for obstacle in obstacles if not self.is_managed(obstacle)]
@@ -306,6 +384,11 @@ class Checkout:
 def lock_name(number: int) -> str:
     """Return the name of the lock of the checkout that has this number."""
     return f"checkout-{number}"
+
+
+def work_stamp(repository: Repository) -> str:
+    """Return a token that changes whenever a ref does, or a commit is left behind on a detached HEAD."""
+    return repository.refs_stamp() + "".join(abandoned_commits(repository.git_directory))
 
 
 def is_denied(authorizer: Authorizer, path: str, entry: Entry) -> bool:

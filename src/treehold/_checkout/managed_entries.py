@@ -3,17 +3,28 @@
 import contextlib
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
-from treehold._checkout.checkout import Checkout, ParentWorkspace
+from treehold._checkout import surroundings
+from treehold._checkout.checkout import Checkout, ParentWorkspace, work_stamp
 from treehold._errors import errors_at
-from treehold._fs.errors import stat_or_none
-from treehold._git.mirror import mirror_repository
 from treehold._git.repository import Head, Heads, Repository
 from treehold._objects.diff import omissions
 from treehold._objects.entry import Entry, is_saved_directory
-from treehold._paths.names import ROOT, is_within, join, outermost, parent, relocate, split
-from treehold._posix.filesystem import LocalFileSystem
+from treehold._paths.names import (
+    ROOT,
+    TEMPORARY_PREFIX,
+    is_within,
+    join,
+    outermost,
+    parent,
+    relocate,
+    self_and_ancestors,
+    split,
+)
 from treehold._writer.cleanup import remove_all
+
+_UNFINISHED_MIRROR = TEMPORARY_PREFIX + "git"
 
 
 def shared_paths(workspace: ParentWorkspace, tree: Entry, share: Iterable[str]) -> list[str]:
@@ -43,9 +54,18 @@ def add_managed_entries(checkout: Checkout, heads: Heads) -> None:
         _link_shared_directory(checkout, path)
     for path, head in heads.items():
         repository = Repository(checkout.parent.filesystem, path)
-        # A checkout holds only a part of a repository whose top is above the root, so it cannot have a mirror.
-        if not repository.prefix:
+        if _has_room_for(checkout, repository):
             _update_repository(checkout, repository, head)
+    if checkout.row.references is None and checkout.row.tree is not None:
+        checkout.save(references=checkout.references_in(checkout.parent.store.trees, checkout.row.tree))
+    surroundings.link_references(checkout)
+
+
+def _has_room_for(checkout: Checkout, repository: Repository) -> bool:
+    """Return whether a repository's top is in the checkout, or has a directory above it that stands for it."""
+    if not repository.prefix:
+        return True
+    return repository.start == ROOT and f"{checkout.row.name}/".endswith("/" + repository.prefix)
 
 
 def _link_shared_directory(checkout: Checkout, path: str) -> None:
@@ -64,31 +84,41 @@ def _update_repository(checkout: Checkout, original: Repository, head: Head) -> 
             checkout.drop(git_path)
         return
 
-    should_replace = _is_mirror_stale(checkout, original, head) and checkout.is_managed(git_path)
-    if not _has_parent_directory(checkout, git_path):
+    if not original.prefix and not _has_parent_directory(checkout, git_path):
         return
-    if should_replace or stat_or_none(checkout.filesystem, git_path) is None:
-        with errors_at(git_path), contextlib.suppress(PermissionError):
+    mirror = checkout.repository(original.path)
+    should_replace = _is_mirror_behind(checkout, original, head) and checkout.is_managed(git_path)
+    with errors_at(git_path), contextlib.suppress(PermissionError):
+        if should_replace or mirror.working_tree.stat(".git") is None:
             _make_mirror(checkout, original)
+        elif original.path in checkout.row.heads and not mirror.has_objects():
+            _follow_moved_root(mirror, original)
 
 
 def _tracks_hidden_path(checkout: Checkout, repository: Repository) -> bool:
     git_path = join(repository.path, ".git")
     return any(
-        is_within(path, repository.path) and path != git_path and repository.tracks(path)
+        is_within(path, repository.start) and path != git_path and repository.tracks(path)
         for path in checkout.row.hidden
     )
 
 
-def _is_mirror_stale(checkout: Checkout, original: Repository, head: Head) -> bool:
-    """Return whether the mirror is behind the draft, or borrows its objects from a directory that has gone.
+def _is_mirror_behind(checkout: Checkout, original: Repository, head: Head) -> bool:
+    """Return whether the mirror is behind the draft.
 
     A new mirror gets the parent's present HEAD, so one is worth making only if that is the draft's too.
     """
-    mirrored_head = checkout.row.heads.get(original.path)
-    if mirrored_head != head and original.head() == head:
-        return True
-    return not Repository(checkout.filesystem, original.path).has_objects()
+    return checkout.row.heads.get(original.path) != head and original.head() == head
+
+
+def _follow_moved_root(mirror: Repository, original: Repository) -> None:
+    """Make a mirror borrow its objects from where the parent's are now."""
+    from treehold._git.mirror import borrow_objects
+
+    source = original.common_directory.host_path()
+    destination = mirror.common_directory.host_path()
+    if original.exists and source is not None and destination is not None:
+        borrow_objects(source, Path(destination))
 
 
 def _has_parent_directory(checkout: Checkout, path: str) -> bool:
@@ -102,23 +132,41 @@ def _make_mirror(checkout: Checkout, original: Repository) -> None:
 
     It is made beside the checkout and renamed in, so that a crash leaves no half of one.
     """
-    git_directories = original.host_directories()
-    if git_directories is None:
-        return
-    own_directory, common_directory = git_directories
+    # These are imported on first use, to keep start-up quick.
+    from treehold._checkout.kept_git import mark_tips_as_given
+    from treehold._git.mirror import mirror_repository
+
     top = original.path
     git_path = join(top, ".git")
-    slot = LocalFileSystem(checkout.slot)
-    temporary_name = checkout.row.name + ".git"
+    in_slot = checkout.path_in_slot(git_path)
+    assert in_slot is not None
+    slot = checkout.slot_filesystem
 
-    remove_all(slot, temporary_name)
-    excluded = [relocate(path, top, ROOT) for path in checkout.row.shared if is_within(path, top)]
-    mirror_repository(own_directory, common_directory, os.path.join(checkout.slot, temporary_name), excluded)
+    remove_all(slot, _UNFINISHED_MIRROR)
+    shared = [path for path in checkout.row.shared if is_within(path, original.start)]
+    excluded = [original.prefix + relocate(path, original.start, ROOT) for path in shared]
+    unfinished = os.path.join(checkout.slot, _UNFINISHED_MIRROR)
+    if not mirror_repository(original, unfinished, os.path.join(checkout.slot, in_slot), excluded):
+        return
     checkout.drop(git_path)
-    slot.rename(temporary_name, join(checkout.row.name, git_path))
+    slot.rename(_UNFINISHED_MIRROR, in_slot)
 
-    mirrored = Repository(checkout.filesystem, top)
+    mirrored = checkout.repository(top)
+    mark_tips_as_given(mirrored)
     if head := mirrored.head():
         checkout.save(
-            heads=checkout.row.heads | {top: head}, refs=checkout.row.refs | {top: mirrored.refs_stamp()}
+            heads=checkout.row.heads | {top: head}, refs=checkout.row.refs | {top: work_stamp(mirrored)}
         )
+    if original.prefix:
+        _fill_above_root(checkout, original)
+
+
+def _fill_above_root(checkout: Checkout, original: Repository) -> None:
+    """Add what git and other tools look for between the top of the repository and the root."""
+    surroundings.copy_files_above(checkout, original)
+    if hooks := original.config.path("core.hookspath"):
+        surroundings.link_outside(checkout, os.path.normpath(os.path.join(original.path, hooks)))
+    for directory in self_and_ancestors(original.path):
+        for name in checkout.row.share:
+            if directory != ROOT and "/" not in name:
+                surroundings.link_outside(checkout, f"{directory}/{name}")

@@ -7,12 +7,13 @@ agents find their conversations by directory: no two drafts ever have the same p
 import contextlib
 import os
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 
+from treehold._checkout import surroundings
 from treehold._checkout.checkout import Checkout, ParentWorkspace, lock_name
 from treehold._checkout.scan import ScanResult
 from treehold._errors import errors_at
-from treehold._paths.names import ROOT, self_and_ancestors, split
+from treehold._paths.names import ROOT, join, self_and_ancestors, split
 from treehold._posix.filesystem import LocalFileSystem
 from treehold._posix.system import working_directories
 from treehold._store.tables.transactions import CheckoutRow, TransactionRow
@@ -21,7 +22,6 @@ from treehold._writer.cleanup import remove_on_host
 _MAX_FREE_CHECKOUTS = 4
 _MAX_DELTAS_FOR_REUSE = 5000
 """Past this many entries, filling a directory afresh is quicker than writing each one durably."""
-_MAX_NAME_LENGTH = 59
 _MAX_SLOT_STEM_BYTES = 200
 
 
@@ -44,11 +44,33 @@ def acquire_checkout(
             if checkout is not None:
                 dropped = _clean(checkout)
                 checkout.save(share=share, shared=shared, hidden=hidden, dropped=dropped, heads={})
-                checkout = _move(checkout, owner, _directory_name(parent))
+                references = checkout.references_in(parent.store.trees, owner.tree)
+                checkout = _move(
+                    checkout, owner, surroundings.directory_name(parent, references, owner.heads)
+                )
                 _assign(checkout, owner)
                 return checkout
         # The new one is free for any process to take, so it is locked in the same way as the others.
-        parent.store.checkouts.add(CheckoutRow(_directory_name(parent)))
+        parent.store.checkouts.add(CheckoutRow(surroundings.directory_name(parent, {}, {})))
+
+
+def release(checkout: Checkout, left_out: Iterable[str]) -> list[str]:
+    """Keep the git work in a checkout whose draft has just ended, and return the names of its kept repositories."""
+    parent = checkout.parent
+    with parent.store.locks.hold(checkout.lock_name, shared=True):
+        # Another process may have cleaned it for the next draft already.
+        for row in parent.store.checkouts.all():
+            if (row.number, row.path) == (checkout.row.number, checkout.row.path):
+                current = Checkout(parent, row)
+                keep_git_work(current, left_out)
+                kept = current.row.kept
+                if kept:
+                    current.save(kept=[])
+                return kept
+    from treehold._checkout.kept_git import kept_names
+
+    slot = checkout.row.slot
+    return [name for name in kept_names(parent.kept_directory()) if f"{name}.".startswith(f"{slot}.")]
 
 
 def trim(parent: ParentWorkspace) -> None:
@@ -59,13 +81,6 @@ def trim(parent: ParentWorkspace) -> None:
             checkout.empty()
             parent.store.checkouts.drop(checkout.row.number)
             parent.store.locks.forget(checkout.lock_name)
-
-
-def _directory_name(parent: ParentWorkspace) -> str:
-    """Return the name for a new checkout's directory: that of the parent's root, if it has a usable one."""
-    name = os.path.basename(parent.layout.host_of(ROOT) or "")
-    is_usable = name.isprintable() and 0 < len(name) <= _MAX_NAME_LENGTH
-    return name if is_usable else "tree"
 
 
 def _slot_name(owner: TransactionRow, infix: str = "") -> str:
@@ -150,15 +165,17 @@ def _finish_move(checkout: Checkout) -> Checkout:
 def _clean(checkout: Checkout) -> list[str]:
     """Rid a free checkout of what its last user left, and return the paths that were lost by that.
 
-    Edits made since the last scan are kept as a new draft, `recovered-N`. What no draft can hold, such as
+    Edits made since the last scan are kept as a new draft, `recovered-N`, and git's work is kept too.
+    What no draft can hold, such as
     ignored files, is deleted. So are hard links, through which a later edit could reach another file.
     """
     store = checkout.parent.store
     known_tree = checkout.row.tree
     identity = None if known_tree is None else checkout.identity()
     if known_tree is None or identity is None:
+        keep_git_work(checkout, ())
         checkout.save(tree=None)
-        return []
+        return _clean_surroundings(checkout)
 
     def keep_as_draft(scanned: ScanResult) -> None:
         store.transactions.add(
@@ -175,17 +192,37 @@ def _clean(checkout: Checkout) -> list[str]:
         )
 
     scanned = checkout.scan([ROOT], keep_as_draft)
-    lost = [path for path in scanned.left_out if not checkout.is_managed(path)]
+    keep_git_work(checkout, scanned.left_out)
+    lost = [path for path in scanned.left_out if not checkout.is_managed(path) and split(path)[1] != ".git"]
     to_delete = [*scanned.left_out, *scanned.hard_linked]
     # The row is saved first. Otherwise, after a crash, these would look like somebody's deletions.
     with store.write_lock():
         trees = store.builder()
         cleaned_tree = trees.graft(scanned.tree, dict.fromkeys(to_delete))
         trees.buffer.flush()
-        checkout.save(tree=cleaned_tree, identity=identity)
+        checkout.save(
+            tree=cleaned_tree, identity=identity, references=checkout.references_in(trees, cleaned_tree)
+        )
     for path in to_delete:
         checkout.drop(path)
+    return lost + _clean_surroundings(checkout)
+
+
+def _clean_surroundings(checkout: Checkout) -> list[str]:
+    """Delete all that is around a checkout's directory, and return what programs had written there."""
+    lost = list(surroundings.written_outside(checkout))
+    with errors_at(checkout.slot):
+        for path in list(surroundings.entries_around(checkout)):
+            checkout.drop_in_slot(path)
+    checkout.save(placed={})
     return lost
+
+
+def keep_git_work(checkout: Checkout, left_out: Iterable[str]) -> None:
+    """Keep the new work in a checkout's repositories, given the paths that a scan has left out."""
+    outside = list(surroundings.written_outside(checkout))
+    tops = [*checkout.row.heads, *outside]
+    checkout.keep_git_work(dict.fromkeys([*(join(top, ".git") for top in tops), *left_out, *outside]))
 
 
 def _assign(checkout: Checkout, owner: TransactionRow) -> None:

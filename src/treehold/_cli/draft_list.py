@@ -1,13 +1,14 @@
 """The output of `draft list`: what a person needs to choose among several drafts."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from treehold import ChangeSet, ConflictError, Transaction, TransactionEndedError, TreeholdError
+from treehold import ChangeSet, ConflictError, Note, Transaction, TransactionEndedError, TreeholdError
 from treehold._cli import report, terminal
 from treehold._cli.authors import short_name
 from treehold._cli.drafts import draft_json
+from treehold._plain_data import plain
 
 
 class _Overview(NamedTuple):
@@ -22,13 +23,16 @@ class _Overview(NamedTuple):
     problem: str | None
 
 
-def show(drafts: Iterable[Transaction], *, as_json: bool) -> None:
+def show(drafts: Iterable[Transaction], kept_git: Sequence[Note], *, as_json: bool) -> None:
     """Print each draft with its author, age and size, whether it is in use, and whether it would conflict."""
     overviews = list(_overviews(drafts))
     if as_json:
-        terminal.print_json({"drafts": [_json(overview) for overview in overviews]})
+        terminal.print_json(
+            {"drafts": [_json(overview) for overview in overviews], "kept_git": plain(kept_git)}
+        )
     else:
         terminal.say(*(line for overview in overviews for line in _lines(overview)))
+        terminal.say(*report.kept_git_lines(kept_git))
 
 
 def _overviews(drafts: Iterable[Transaction]) -> Iterator[_Overview]:

@@ -19,12 +19,11 @@ from treehold import (
     Workspace,
 )
 from treehold._cli import report, terminal
+from treehold._cli.checkout_setup import PARENT_VARIABLES, set_up
 from treehold._cli.child import Child
 from treehold._cli.session import Session
 from treehold._plain_data import plain
 
-_PARENT_VARIABLES = ("TREEHOLD_STEP", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-"""These would lead a command in a checkout back to the parent's step or repository, so it does not get them."""
 _STATE_STYLES = {PathState.DRAFT: "green", PathState.DELETED: "red", PathState.CONFLICT: "yellow"}
 _STATE_TEXTS = {PathState.DRAFT: "changed", PathState.DELETED: "deleted", PathState.CONFLICT: "in conflict"}
 
@@ -90,7 +89,7 @@ def enter_checkout(session: Session, draft: Transaction, directory: Path, progra
     counterpart = Path(directory, session.relative("."))
     is_usable = counterpart.is_dir() and not counterpart.is_symlink()
     os.chdir(counterpart if is_usable else directory)
-    inherited = {name: value for name, value in os.environ.items() if name not in _PARENT_VARIABLES}
+    inherited = {name: value for name, value in os.environ.items() if name not in PARENT_VARIABLES}
     return draft.environment(inherited, command=program) | {"PWD": os.getcwd()}
 
 
@@ -99,6 +98,7 @@ def run_in_checkout(session: Session, draft: Transaction, arguments: Sequence[st
     child = Child()
     # `signals` is left last, so that no signal cuts short the scan that ends the checkout's block.
     with contextlib.ExitStack() as signals, draft.checkout(share=session.config.share) as directory:
+        set_up(session.root, session.config.setup, draft)
         environment = enter_checkout(session, draft, directory, arguments[0])
         signals.enter_context(child.forwarding_signals())
         command_status = child.run(arguments, environment)

@@ -76,6 +76,9 @@ def remark_lines(session: Session, result: Applied) -> Iterator[terminal.Line]:
 
 
 def _note_lines(note: Note, root: str) -> Iterator[terminal.Line]:
+    if note.kind is NoteKind.GIT_KEPT:
+        yield from report.kept_git_lines([note])
+        return
     if note.kind is not NoteKind.GIT_CHANGED:
         yield (
             f"  {_NOTE_TEXTS[note.kind].format(encoding=note.encoding, detail=note.detail)}: {note.path}",

@@ -1,6 +1,6 @@
 """The library's results in words, for people. Nothing here prints: `terminal.py` does that."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from treehold import (
@@ -10,6 +10,7 @@ from treehold import (
     Effect,
     FileChange,
     Kind,
+    Note,
     Reason,
     Record,
     Skipped,
@@ -57,7 +58,11 @@ _REASON_TEXTS = {
     Reason.LINKED: "not followed (a symlink)",
     Reason.REPOSITORY: "not covered (a repository's own data)",
     Reason.DROPPED: "deleted from the checkout, as no draft held it",
-    Reason.POINTS_INTO_CHECKOUT: "shared, and now points into a checkout (install again from the root)",
+    Reason.POINTS_INTO_CHECKOUT: "points into a checkout, which will go (correct it, or install again from the root)",
+    Reason.LEAVES_ROOT: "leads out of the root, to files that are not isolated",
+    Reason.DANGLES: "leads out of the root, and does not work in the checkout",
+    Reason.POINTS_INTO_PARENT: "leads to the parent's own files, by an absolute path",
+    Reason.OUTSIDE_ROOT: "written outside the checkout, so no part of the draft",
     Reason.RESCUED: "written by another program meanwhile, and saved",
     Reason.DATABASE: "left alone, as the files of a SQLite database go back together or not at all",
     Reason.REBUILDABLE: "not protected (rebuildable)",
@@ -86,6 +91,7 @@ _WARNING_REASONS = (
     Reason.DATABASE,
     Reason.COMPACTED,
     Reason.POINTS_INTO_CHECKOUT,
+    Reason.OUTSIDE_ROOT,
 )
 """These mean that something was lost or left undone, so they are shown in red."""
 
@@ -230,6 +236,14 @@ def _without_implied_directories(changes: ChangeSet) -> Iterator[FileChange]:
 
 def _change_line(change: FileChange, remark: str = "") -> Line:
     return f"  {change.effect:9}{change_name(change)}{remark}", _EFFECT_STYLES[change.effect]
+
+
+def kept_git_lines(notes: Iterable[Note]) -> Iterator[Line]:
+    """Yield what was kept of checkouts' repositories, and the commands that fetch it."""
+    for note in notes:
+        yield f"Kept from git in a checkout: {note.detail}. To fetch it:", "yellow"
+        for command in note.commands:
+            yield f"  {command}"
 
 
 def skipped_lines(skipped: Sequence[Skipped]) -> Iterator[Line]:

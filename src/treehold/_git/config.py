@@ -46,8 +46,8 @@ class GitConfig:
     """Settings from the weakest to the strongest. In a key, all but the subsection is in lower case."""
 
     def __init__(self, settings: Iterable[Setting]) -> None:
-        self._settings = list(settings)
-        self._strongest = dict(self._settings)
+        self.settings = list(settings)
+        self._strongest = dict(self.settings)
 
     def text(self, key: str) -> str | None:
         """Return the value of a key, or None if it has none."""
@@ -59,7 +59,7 @@ class GitConfig:
 
     def values(self, key: str) -> list[str]:
         """Return every value of a key, the weakest first."""
-        return [value or "" for name, value in self._settings if name == key]
+        return [value or "" for name, value in self.settings if name == key]
 
     def path(self, key: str) -> str | None:
         """Return the value of a key with `~` expanded, or None if it has none."""
@@ -86,6 +86,19 @@ def read_config(own_files: Iterable[ConfigFile], context: IncludeContext) -> Git
         urls = [url for key, url in settings if url and key.startswith("remote.") and key.endswith(".url")]
         settings = _Reader(context, urls).read(files)
     return GitConfig(settings)
+
+
+def format_setting(setting: Setting) -> str:
+    """Return the lines of a configuration file that make one setting."""
+
+    def quoted(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+    key, value = setting
+    section, _, rest = key.partition(".")
+    subsection, dot, name = rest.rpartition(".")
+    header = f"[{section} {quoted(subsection)}]" if dot else f"[{section}]"
+    return f"{header}\n\t{name}\n" if value is None else f"{header}\n\t{name} = {quoted(value)}\n"
 
 
 def user_file(name: str) -> str:

@@ -231,6 +231,19 @@ class Repository:
         position = bisect.bisect_left(tracked, prefix, position)
         return position < len(tracked) and tracked[position].startswith(prefix)
 
+    def tracked_above_start(self) -> list[str]:
+        """Return the paths, from the top, of the tracked entries that are beside `start` or an ancestor of it."""
+        found = []
+        directory = ""
+        for name in self.prefix.split("/")[:-1]:
+            for path in (directory + child for child in self.working_tree.scan(directory[:-1] or ROOT)):
+                wanted = self.folding.fold(path)
+                position = bisect.bisect_left(self._tracked_paths, wanted)
+                if self._tracked_paths[position : position + 1] == [wanted]:
+                    found.append(path)
+            directory += name + "/"
+        return found
+
     def head(self) -> Head | None:
         """Return what HEAD points to now, or None if it cannot be read."""
         ref = b"HEAD"

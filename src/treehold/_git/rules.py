@@ -8,6 +8,7 @@ given a linked worktree alone. Such a tree has no index and no HEAD, but its ign
 """
 
 import os
+import re
 from typing import NamedTuple
 
 from treehold._fs.capabilities import backend_at, host_roots
@@ -17,6 +18,10 @@ from treehold._git.repository import Repository
 from treehold._paths.ignore_patterns import IgnoreFile, is_ignored_by
 from treehold._paths.names import ROOT, is_repository_name, join
 from treehold._root_search import is_own, top_of_git_repository, top_of_jj_workspace
+
+# In a checkout's `info/exclude`, these enclose its shared paths. They are for git: treehold knows those already.
+SHARED_PATHS_START = b"\n# Shared with the parent by treehold\n"
+SHARED_PATHS_END = b"# End of the shared paths\n"
 
 _UNLIKELY_NAME = "\x01"
 """A pattern that matches this name is one that matches every name."""
@@ -83,8 +88,9 @@ def find_git_rules_of_copy(copy: FileSystem, original: FileSystem, directory: st
 
 def _exclude_files(repository: Repository, prefix: str) -> tuple[IgnoreFile, ...]:
     """Return `info/exclude` and the user's ignore file, for paths that lack `prefix`."""
+    exclude = repository.common_directory.read_through_links("info/exclude")
     texts = (
-        repository.common_directory.read_through_links("info/exclude"),
+        re.sub(b"(?s)%b.*?%b" % (SHARED_PATHS_START, SHARED_PATHS_END), b"", exclude),
         repository.read_configured_file("core.excludesfile", default_name="ignore"),
     )
     return tuple(IgnoreFile(text, prefix=prefix) for text in texts if text)

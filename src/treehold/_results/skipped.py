@@ -67,7 +67,7 @@ class Reason(StrEnum):
     DROPPED = "dropped"
     """It was in a checkout but never part of a draft, and has been deleted there."""
     POINTS_INTO_CHECKOUT = "points_into_checkout"
-    """A file in a shared directory names a checkout, so the parent would run that checkout's code."""
+    """A link or a file, in the draft or in a shared directory, names a checkout, which the parent outlives."""
     RESCUED = "rescued"
     """A crash left somebody's content in a temporary file. It is in the state before the recovery step."""
     DATABASE = "database"
@@ -78,6 +78,14 @@ class Reason(StrEnum):
     """It is ignored data that does not fit in the budget of the `protect` option."""
     GROWING = "growing"
     """It is an ignored log that is written so often that saving each version would fill the store."""
+    LEAVES_ROOT = "leaves_root"
+    """A link or a path in it leads out of the root. From a checkout it reaches the same files, with no isolation."""
+    DANGLES = "dangles"
+    """A link or a path in it leads out of the root, and from the checkout it does not reach the same files."""
+    POINTS_INTO_PARENT = "points_into_parent"
+    """An absolute link or path in it leads to the parent's files, even from a checkout."""
+    OUTSIDE_ROOT = "outside_root"
+    """It was written beside a checkout, and not in it, so it is no part of the draft."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,8 @@ class NoteKind(StrEnum):
     """A step that was undone also changed this repository's branches, stashes or index, which stay as they are."""
     LITERAL_DOLLAR = "literal_dollar"
     r"""A regex replacement wrote text such as `$1` as it stands. A group is written `\1` or `\g<name>`."""
+    GIT_KEPT = "git_kept"
+    """Commits, branches, tags or stashes were made in a checkout's repository. They are kept, and can be fetched."""
 
 
 @dataclass(frozen=True)
@@ -118,9 +128,15 @@ class Note(PlainData):
     encoding: str | None = None
     """For `GUESSED_ENCODING`, the name of the encoding."""
     detail: str | None = None
-    """For `GIT_CHANGED`, what the step did, in words. For `LITERAL_DOLLAR`, the text, such as `$1`."""
+    """For `GIT_CHANGED`, what the step did, in words. For `LITERAL_DOLLAR`, the text, such as `$1`.
+
+    For `GIT_KEPT`, what was kept and where.
+    """
     commands: tuple[str, ...] = ()
-    """For `GIT_CHANGED`, the shell commands that put that back, if they are run in order from the root."""
+    """For `GIT_CHANGED`, the shell commands that put that back, if they are run in order from the root.
+
+    For `GIT_KEPT`, those that fetch the work.
+    """
 
     def to_dict(self) -> dict[str, Any]:
         """Return it as plain values, without the fields that its kind does not use."""

@@ -1,17 +1,21 @@
 """Giving a transaction a real directory from the pool of checkouts, and returning it afterwards."""
 
 import contextlib
+import os
 from collections.abc import Collection, Mapping
 
-from treehold._checkout import pool
-from treehold._checkout.checkout import Checkout, is_denied
+from treehold._checkout import pool, surroundings
+from treehold._checkout.checkout import Checkout, ParentWorkspace, is_denied
 from treehold._checkout.managed_entries import add_managed_entries, shared_paths
-from treehold._errors import InvalidArgumentError, TreeholdError
+from treehold._checkout.references import changes_containing
+from treehold._context.context import Context
+from treehold._errors import InvalidArgumentError, TreeholdError, errors_at
+from treehold._git.repository import Repository
 from treehold._objects.diff import flatten
 from treehold._paths.names import ROOT, outermost
 from treehold._plan.mutable_tree import MutableTree
 from treehold._policy.requests import Operation
-from treehold._results.skipped import Reason
+from treehold._results.skipped import Note, Reason
 from treehold._transaction.state import TransactionState
 
 
@@ -85,14 +89,43 @@ def _reconfigure(
             checkout.write(state.row.tree, lambda: None)
 
 
-def release_checkout(state: TransactionState) -> None:
-    """Trim the pool, which an ended transaction's checkout has joined.
+def release_checkout(state: TransactionState) -> tuple[Note, ...]:
+    """Keep the git work in an ended transaction's checkout, and trim the pool, which that has joined.
 
-    Errors are dropped, because they would make the commit or the discard seem to have failed.
+    Errors are dropped, because they would make the commit or the discard seem to have failed. The pool tries again
+    to keep the work before it deletes anything.
+
+    Returns:
+        A note for each repository that was kept from the checkout.
     """
-    if state.checkout is not None:
-        with contextlib.suppress(TreeholdError):
-            pool.trim(state.parent)
+    if state.checkout is None:
+        return ()
+    notes: tuple[Note, ...] = ()
+    with contextlib.suppress(TreeholdError):
+        notes = _kept_git_notes(state.parent, pool.release(state.checkout, state.left_out))
+        pool.trim(state.parent)
+    return notes
+
+
+def all_kept_git(context: Context) -> tuple[Note, ...]:
+    """Return a note for each repository that has been kept from any checkout."""
+    return _kept_git_notes(ParentWorkspace.of(context), None)
+
+
+def _kept_git_notes(parent: ParentWorkspace, names: Collection[str] | None) -> tuple[Note, ...]:
+    """Return a note for each of these kept repositories that is still there, or for all of them."""
+    if names is not None and not names:
+        return ()
+    from treehold._checkout import kept_git
+
+    directory = parent.kept_directory()
+    notes = []
+    with errors_at(directory):
+        for name in kept_git.kept_names(directory):
+            if names is None or name in names:
+                original = Repository(parent.filesystem, kept_git.path_of(directory, name))
+                notes.append(kept_git.describe(directory, name, original))
+    return tuple(notes)
 
 
 def is_in_use(state: TransactionState) -> bool:
@@ -115,10 +148,22 @@ def environment(state: TransactionState, given: Mapping[str, str], command: str 
     return command_environment(state.checkout, given, command)
 
 
-def paths_pointing_into_checkouts(state: TransactionState) -> dict[str, Reason]:
-    """Return the paths in shared directories that point into a checkout, as entries for `skipped`."""
-    if state.checkout is None or not state.checkout.row.shared:
-        return {}
-    from treehold._checkout.environment import pointing_into_checkouts
+def paths_tied_to_location(state: TransactionState) -> dict[str, Reason]:
+    """Return the paths that mean something else in a checkout than in the parent, as entries for `skipped`."""
+    store = state.context.store
+    checkout = state.checkout
+    found: dict[str, Reason] = {}
+    if checkout is not None:
+        found |= surroundings.describe_references(checkout)
+        found |= dict.fromkeys(surroundings.written_outside(checkout), Reason.OUTSIDE_ROOT)
+    if checkout is not None and checkout.row.shared:
+        from treehold._checkout.environment import pointing_into_checkouts
 
-    return dict.fromkeys(pointing_into_checkouts(state.checkout), Reason.POINTS_INTO_CHECKOUT)
+        found |= dict.fromkeys(pointing_into_checkouts(checkout), Reason.POINTS_INTO_CHECKOUT)
+    # A fork has no checkout, but may have changes that were made in one.
+    if checkout is not None or store.checkouts.all():
+        directory = state.parent.checkouts_directory()
+        for spelling in {directory, os.path.realpath(directory)}:
+            paths = changes_containing(store.trees, state.row.base, state.row.tree, spelling + "/")
+            found |= dict.fromkeys(paths, Reason.POINTS_INTO_CHECKOUT)
+    return found

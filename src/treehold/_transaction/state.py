@@ -43,15 +43,7 @@ class TransactionState:
     def __init__(self, context: Context, number: int) -> None:
         """Load a transaction, or raise `TransactionEndedError`."""
         self.context = context
-        self.parent = ParentWorkspace(
-            context.store,
-            context.filesystem,
-            context.layout,
-            context.snapshotter,
-            context.authorizer,
-            context.resources.progress,
-            context.resources.checkouts_directory,
-        )
+        self.parent = ParentWorkspace.of(context)
         self.left_out: dict[str, Reason] = {}
         self._number = number
         self._draft_lock = f"draft-{number}"

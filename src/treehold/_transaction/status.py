@@ -8,7 +8,7 @@ from treehold._paths.names import enclosing, parent
 from treehold._results.page import Page
 from treehold._results.skipped import Reason, as_skipped
 from treehold._results.transactions import PathState, PathStatus
-from treehold._transaction.checkout import paths_pointing_into_checkouts
+from treehold._transaction.checkout import paths_tied_to_location
 from treehold._transaction.markers import marker_conflicts
 from treehold._transaction.merge import known_conflicts
 from treehold._transaction.merge_trees import is_draft_change
@@ -22,7 +22,7 @@ def draft_status(state: TransactionState) -> Page[PathStatus]:
     names what the draft has and the checkout lacks.
     """
     statuses = _changed_paths(state) | _conflicted_paths(state)
-    skipped = state.left_out | paths_pointing_into_checkouts(state)
+    skipped = state.left_out | paths_tied_to_location(state)
     not_checked_out: dict[str, Reason] = {}
     checkout = state.checkout
     if checkout is not None:

@@ -37,6 +37,7 @@ from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Record, Revision, Step
 from treehold._results.page import Page
+from treehold._results.skipped import Note
 from treehold._search.match import Match, MatchCount
 from treehold._search.query import Output
 from treehold._threads import in_thread
@@ -226,6 +227,11 @@ class AsyncTransaction(AsyncFiles[Transaction]):
         return self._wrapped.result
 
     @property
+    def kept_git(self) -> tuple[Note, ...]:
+        """Once this handle has ended it, a note for each repository of its checkout whose work was kept."""
+        return self._wrapped.kept_git
+
+    @property
     def directory(self) -> Path | None:
         """The directory of its checkout, if it has one."""
         return self._wrapped.directory
@@ -305,6 +311,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     bisect = awaited(Workspace.bisect)
     sync = awaited(Workspace.sync)
     instructions = awaited(Workspace.instructions)
+    kept_git = awaited(Workspace.kept_git)
     compact = awaited(Workspace.compact)
     build_index = awaited(Workspace.build_index)
     verify = awaited(Workspace.verify)

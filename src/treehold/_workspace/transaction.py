@@ -4,6 +4,7 @@ Its methods import their implementations when they are first used, because most 
 """
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -24,6 +25,7 @@ from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.find_hunks import parse_hunks
 from treehold._results.hunk import Hunk
 from treehold._results.page import Page
+from treehold._results.skipped import Note
 from treehold._results.transactions import PathStatus, Resolution, Side, Strategy
 from treehold._store.tables.transactions import TransactionRow
 from treehold._workspace.access import DraftAccess, FileAccess
@@ -46,6 +48,7 @@ class Transaction(Files):
         author: Who began it.
         time: When it was begun.
         result: The result of this handle's last commit.
+        kept_git: Once this handle has ended it, a note for each repository of its checkout whose work was kept.
     """
 
     def __init__(
@@ -56,6 +59,7 @@ class Transaction(Files):
         self.author: str | None = row.author
         self.time: datetime = datetime.fromtimestamp(row.time, UTC)
         self.result: Applied | None = None
+        self.kept_git: tuple[Note, ...] = ()
         self._workspace = workspace
         self._context = workspace._context
         self._number = row.number
@@ -179,7 +183,7 @@ class Transaction(Files):
         def attempt() -> Applied:
             # A dry run must not make the draft's other users fail, as a commit does.
             with state.locked() if dry_run else state.committing():
-                state.left_out |= checkouts.paths_pointing_into_checkouts(state)
+                state.left_out |= checkouts.paths_tied_to_location(state)
                 return commit_draft(
                     state, chosen, paths=named, hunks=chosen_hunks, keep_open=keep_open, dry_run=dry_run
                 )
@@ -194,6 +198,8 @@ class Transaction(Files):
             raise
         if not keep_open:
             self._release(state)
+            if self.kept_git:
+                self.result = dataclasses.replace(self.result, notes=self.result.notes + self.kept_git)
         return self.result
 
     def rebase(self, *, markers: bool = False) -> Page[PathStatus]:
@@ -345,7 +351,7 @@ class Transaction(Files):
         if self._claim is not None:
             self._claim.release()
         self._context.store.forget_transaction_locks(self._number)
-        checkouts.release_checkout(state)
+        self.kept_git = checkouts.release_checkout(state)
 
     def _load(self) -> "TransactionState":
         from treehold._transaction.state import TransactionState

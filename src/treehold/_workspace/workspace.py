@@ -42,6 +42,7 @@ from treehold._results.file_change import MAX_TEXT_BYTES, Effect
 from treehold._results.history import Checkpoint, Record, Revision, Step
 from treehold._results.hunk import Hunk
 from treehold._results.page import Page
+from treehold._results.skipped import Note
 from treehold._store.gc import Compaction
 from treehold._store.tables.records import RecordKind
 from treehold._store.verify import Verification
@@ -512,6 +513,12 @@ class Workspace(Files):
     def transactions(self) -> list[Transaction]:
         """Return the open transactions that have names, oldest first."""
         return [Transaction(self, row) for row in self._context.store.transactions.all() if row.name]
+
+    def kept_git(self) -> tuple[Note, ...]:
+        """Return a note for each repository that was kept from a checkout, with the commands that fetch its work."""
+        from treehold._transaction.checkout import all_kept_git
+
+        return all_kept_git(self._context)
 
     # Watching
 

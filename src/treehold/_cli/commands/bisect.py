@@ -8,6 +8,7 @@ import click
 
 from treehold import Bisection, Transaction, TreeholdError
 from treehold._cli import drafts, report, terminal
+from treehold._cli.checkout_setup import set_up
 from treehold._cli.session import Session, session_command
 from treehold._posix.database_files import guarding_open_databases
 
@@ -39,7 +40,10 @@ def command(session: Session, good: str | None, arguments: tuple[str, ...]) -> N
 
 def _check(session: Session, draft: Transaction, arguments: Sequence[str]) -> bool | None:
     """Run the command in the draft's checkout, and return whether it passed, or None if it cannot tell."""
+    is_new = draft.directory is None
     with draft.checkout(share=session.config.share) as directory:
+        if is_new:
+            set_up(session.root, session.config.setup, draft)
         environment = drafts.enter_checkout(session, draft, directory, arguments[0])
         # Python would use stale bytecode for a file that is rewritten within a second and keeps its size.
         status = _run(arguments, environment | {"PYTHONDONTWRITEBYTECODE": "1"})

@@ -1,11 +1,21 @@
 """`treehold draft`: the subcommands that begin, inspect, merge and end named transactions."""
 
 import io
+import os
 
 import click
 
-from treehold import PathState, Reason, Side, Strategy, Transaction, Workspace
-from treehold._cli import diffs, draft_list, drafts, edit_options, exit_status, report, terminal
+from treehold import PathState, Reason, Side, Strategy, Transaction, TreeholdError, Workspace
+from treehold._cli import (
+    checkout_setup,
+    diffs,
+    draft_list,
+    drafts,
+    edit_options,
+    exit_status,
+    report,
+    terminal,
+)
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.session import CommandWithPaths, Session, session_command
 from treehold._plain_data import plain
@@ -56,7 +66,7 @@ def new(
 def list_(session: Session) -> None:
     """List the drafts, oldest first, with their sizes and whether they would conflict."""
     workspace = session.open(allows_checkout=True, tolerates_bad_config=True)
-    draft_list.show(workspace.transactions(), as_json=session.json)
+    draft_list.show(workspace.transactions(), workspace.kept_git(), as_json=session.json)
 
 
 @command.command("status")
@@ -175,7 +185,11 @@ def commit(
     title = edit_options.title_with_step(f"Committed {draft.name}", result)
     edit_options.print_applied(session, result, title, dry_run=False)
 
-    has_leftovers = any(item.reason in (Reason.IGNORED, Reason.REPOSITORY) for item in result.skipped)
+    has_leftovers = any(
+        item.reason in (Reason.IGNORED, Reason.REPOSITORY, Reason.OUTSIDE_ROOT)
+        and os.path.basename(item.path) != ".git"
+        for item in result.skipped
+    )
     if has_leftovers and directory is not None and not keep_open and not session.json:
         terminal.note(
             (f"  What was not committed is in {directory}, and the next draft deletes it.", "yellow")
@@ -191,9 +205,9 @@ def discard(session: Session, name: str | None) -> None:
     _, draft = _open_draft(session, name, tolerates_bad_config=True)
     draft.discard()
     if session.json:
-        terminal.print_json({"discarded": draft.name})
+        terminal.print_json({"discarded": draft.name, "notes": plain(draft.kept_git)})
     else:
-        terminal.say(f"Discarded {draft.name}.")
+        terminal.say(f"Discarded {draft.name}.", *report.kept_git_lines(draft.kept_git))
 
 
 @command.command("path")
@@ -204,6 +218,7 @@ def path(session: Session, name: str | None) -> None:
     _, draft = _open_draft(session, name)
     is_new = draft.directory is None
     with draft.checkout(share=session.config.share) as directory:
+        checkout_setup.set_up(session.root, session.config.setup, draft)
         skipped = draft.status().skipped if is_new else ()
     if session.json:
         terminal.print_json({**drafts.draft_json(draft), "skipped": plain(skipped)})
@@ -211,6 +226,42 @@ def path(session: Session, name: str | None) -> None:
         terminal.note(*report.skipped_lines(skipped))
         # The path is not escaped, so that `cd "$(treehold draft path)"` works whatever it holds.
         terminal.print_bytes(bytes(directory) + b"\n")
+
+
+@command.command("setup")
+@_name_argument
+@click.option("--yes", is_flag=True, help="Allow the command without asking.")
+@click.option("--no", is_flag=True, help="Stop allowing it.")
+@session_command()
+def setup(session: Session, name: str | None, yes: bool, no: bool) -> int:
+    """Allow the `setup` command of treehold.toml, and run it in the draft's checkout if it has not run there."""
+    if yes and no:
+        raise click.UsageError("Give either --yes or --no, not both.")
+    workspace = session.open(allows_checkout=True)
+    draft = session.draft if name is None else workspace.resume(name)
+    text = session.config.setup
+    if not text:
+        raise TreeholdError("treehold.toml has no setup command.", hint='Add one, such as: setup = "npm ci"')
+    if yes or no:
+        checkout_setup.save_answer(session.root, text, is_allowed=yes)
+    elif not checkout_setup.stored_answer(session.root, text):
+        if not checkout_setup.has_terminal():
+            raise TreeholdError(
+                f"there is no terminal to ask on whether this may run: {text}",
+                hint="If you trust it, pass --yes.",
+            )
+        checkout_setup.ask(session.root, text)
+
+    is_allowed = bool(checkout_setup.stored_answer(session.root, text))
+    outcome = "none"
+    if is_allowed and draft is not None:
+        with draft.checkout(share=session.config.share):
+            outcome = checkout_setup.set_up(session.root, text, draft)
+    if session.json:
+        terminal.print_json({"command": text, "allowed": is_allowed, "outcome": outcome})
+    else:
+        terminal.say(f"{'Allowed' if is_allowed else 'Not allowed'} in new checkouts: {text}")
+    return exit_status.FAILURE if outcome == "failed" else exit_status.SUCCESS
 
 
 def _open_draft(

@@ -10,6 +10,7 @@ import click
 from treehold import ChangeSet, Kind, Step, StepKind, UnavailableError, Workspace
 from treehold._cli import drafts, report, terminal
 from treehold._cli.auto_compact import compact_if_large
+from treehold._cli.checkout_setup import set_up
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
 from treehold._cli.undo_advice import program
@@ -78,10 +79,13 @@ def _run_at(session: Session, revision: str, arguments: tuple[str, ...]) -> int:
     draft = session.open(needs_history=True).begin(at=revision)
     child = Child()
     try:
-        with draft.checkout(share=session.config.share) as directory, child.forwarding_signals():
-            status = child.run(arguments, drafts.enter_checkout(session, draft, directory, arguments[0]))
+        with draft.checkout(share=session.config.share) as directory:
+            set_up(session.root, session.config.setup, draft)
+            with child.forwarding_signals():
+                status = child.run(arguments, drafts.enter_checkout(session, draft, directory, arguments[0]))
     finally:
         draft.discard()
+        terminal.note(*report.kept_git_lines(draft.kept_git))
     if session.json:
         terminal.say("")  # The command's output may have left a line open.
         terminal.print_json({"at": revision, "status": status})

@@ -59,6 +59,12 @@ def _delete_store(store: StoreInfo, *, force: bool) -> None:
             f"this store holds the only copy of uncommitted drafts: {', '.join(store.drafts)}.",
             hint="Commit or discard them, or pass --force.",
         )
+    kept = sorted(store.directory.glob("repositories/[!.]*.git"))
+    if kept and not force:
+        raise TreeholdError(
+            f"this store holds git commits that were made in checkouts: {', '.join(map(str, kept))}.",
+            hint="`treehold draft list` says how to fetch them. Then delete those directories, or pass --force.",
+        )
     store.delete()
 
 

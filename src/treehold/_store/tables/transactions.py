@@ -119,6 +119,12 @@ class CheckoutRow(msgspec.Struct):
     """The name of the directory that it is in. Release 0.1 set none, and used `number` for that."""
     moved_from: str = ""
     """Its last `path`, until the pool has finished moving it from there."""
+    references: dict[str, list[str]] | None = None
+    """The links and paths in `tree` that depend on where it lies. None if they have not been looked for."""
+    placed: dict[str, str] = {}
+    """A stamp of each link and copy that was put around the directory, by its path in the slot."""
+    kept: list[str] = []
+    """The names of the copies that were made of its repositories, which its draft reports when it ends."""
     number: int = 0
 
     @property
