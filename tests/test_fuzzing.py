@@ -10,6 +10,9 @@ import pytest
 
 from treehold import Archive, Edit, TreeholdError
 from treehold._config import parse_config
+from treehold._objects.blobs import CHUNK_SIZE, Objects
+from treehold._store.store import Store
+from treehold._store.verify import verify
 
 from support.trees import make
 
@@ -90,3 +93,55 @@ def test_archives(root, ws, tmp_path, seed):
 
     forms = [tar(tarfile.PAX_FORMAT, "w"), tar(tarfile.GNU_FORMAT, "w"), tar(tarfile.PAX_FORMAT, "w:xz")]
     check(load, mutations(seed, forms))
+
+
+def test_blocks_and_lists_of_chunks(seed):
+    """Whatever one cell of the store holds, a read gives the right bytes or an error."""
+    rng = random.Random(seed)
+    store = Store(None)
+    database = store.database
+    buffer = store.builder().buffer
+    small = [b"line %d\n" % number * 40 + rng.randbytes(20) for number in range(6)]
+    large = rng.randbytes(500) * 100 + bytes(CHUNK_SIZE) + b"end"
+    contents = {buffer.add(data): data for data in [*small, b"alone" * 30_000, large]}
+    buffer.flush()
+    cells = [
+        (table, column, rowid, value)
+        for table, columns in (("blocks", ["size", "data"]), ("objects", ["size", "form", "data"]))
+        for column in columns
+        for rowid, value in database.query(f"SELECT rowid, {column} FROM {table}")
+    ]
+    # There are few blocks and lists, and they have the most to go wrong.
+    cells += [cell for cell in cells if isinstance(cell[3], bytes) and len(cell[3]) > 100] * 8
+    odd_values = [-1, 0, 1, 2, 3, 4, 5, 1 << 31, (1 << 63) - 1, -(1 << 63), 1e300, "text", b"", b"\xff" * 12]
+
+    def damages():
+        for _ in range(200):
+            table, column, rowid, old = rng.choice(cells)
+            choices = [rng.choice(odd_values), rng.choice(cells)[3]]
+            if isinstance(old, bytes):
+                flipped = bytearray(old)
+                flipped[rng.randrange(len(old))] ^= 1 << rng.randrange(8)
+                swapped = old[36:72] + old[:36] + old[72:]
+                choices += [bytes(flipped), swapped, *mutations(rng.random(), [old], 2)]
+            yield f"UPDATE {table} SET {column} = ? WHERE rowid = {rowid}", old, rng.choice(choices)
+
+    def read_all(damage):
+        update, old, new = damage
+        database.execute(update, [new])
+        objects = Objects(store.object_table)
+        try:
+            with contextlib.suppress(TreeholdError):
+                assert objects.read_small(contents).items() <= contents.items()
+            for id, data in contents.items():
+                with contextlib.suppress(TreeholdError):
+                    assert objects.read_range(id, 100, 70_000) == data[100:70_100]
+            store.object_table.block_usage()
+            is_whole = not verify(store).damaged
+            for id, data in contents.items():
+                assert objects.read(id) == data
+            assert is_whole
+        finally:
+            database.execute(update, [old])
+
+    check(read_all, damages())

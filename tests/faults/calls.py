@@ -17,7 +17,8 @@ from support.processes import die
 
 TREE, STORE = "tree", "store"
 _WRITING = re.compile(
-    r"INSERT|UPDATE|DELETE|BEGIN|COMMIT|ROLLBACK|PRAGMA (incremental_vacuum|wal_checkpoint)"
+    r"INSERT|UPDATE|DELETE|BEGIN|COMMIT|ROLLBACK|CREATE|ALTER|DROP"
+    r"|PRAGMA (incremental_vacuum|wal_checkpoint|user_version =)"
 )
 _SYNCHRONOUS = re.compile(r"PRAGMA synchronous = (\w+)")
 _connect = sqlite3.connect

@@ -118,6 +118,15 @@ def _long_history(root, ws):
     ws.begin("draft").write_text("mode", "drafted")
 
 
+def _partly_used_blocks(root, ws):
+    """Leave a block with no member in use, one with a single member, and one with two."""
+    for number, names in enumerate([["x/a", "y/a"], ["z/a", "edited"], ["mode", "kind", "edited"]]):
+        make(root, {name: f"{name} {number}".encode() * 99 for name in names})
+        ws.checkpoint()
+    make(root, {"x/a": b"x", "y/a": b"y", "edited": b"last"})
+    ws.checkpoint()
+
+
 def _compact(ws):
     ws.compact(keep_latest=1, keep_steps=1, keep_days=0)
 
@@ -186,5 +195,6 @@ SCENARIOS = [
     CHECKPOINT,
     replace(CHECKPOINT, name="first-checkpoint", prepare=lambda root, ws: None),
     replace(CHECKPOINT, name="compact", run=_compact, prepare=_long_history),
+    replace(CHECKPOINT, name="compact-blocks", run=_compact, prepare=_partly_used_blocks),
     replace(CHECKPOINT, name="compact-protected", run=_compact, prepare=_protected_history, tree=DATA_TREE),
 ]

@@ -397,6 +397,15 @@ def test_a_log_that_keeps_growing_does_not_fill_the_store(root, ws):
     assert log.read_text() == text
 
 
+def test_a_large_log_stays_protected_while_its_growth_wastes_little(root, ws):
+    log = root / "uploads/server.log"
+    log.write_text(random.Random(1).randbytes(2_000_000).hex())
+    for _ in range(8):
+        with ws.record(protect=True), log.open("a") as file:
+            file.write("one more line\n")
+    assert reasons(ws.status().protection.unprotected) == {}
+
+
 def test_compaction_drops_old_data_before_any_step(root):
     versions = [random.Random(number).randbytes(30_000) for number in range(6)]
     make(root, {".gitignore": b"d/\n", "d/db": versions[0]})

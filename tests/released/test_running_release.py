@@ -36,6 +36,8 @@ for line in sys.stdin:
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     """The directory to import the release from."""
+    if "TREEHOLD_TEST_MACOS_STATE" in os.environ:
+        pytest.skip("the simulation of macOS does not reach the release, which would see other inode numbers")
     if shutil.which("git") is None:
         pytest.skip("git is not installed")
     command = ["git", "-C", Path(__file__).parents[2], "archive", RELEASE, "src"]
@@ -109,3 +111,39 @@ def test_it_changes_neither_the_store_nor_the_tree(old, root, store):
 def test_it_refuses_to_open_the_store_again(old, root, store):
     Workspace.open(root, store=store).close()
     assert "this store has format 2" in old("treehold.Workspace.open(sys.argv[2], store=sys.argv[3])")
+
+
+def test_its_watcher_records_nothing_more(old, root, store):
+    assert (
+        old("ws = treehold.Workspace.open(sys.argv[2], store=sys.argv[3], watch='always'); ws.sync()") == "ok"
+    )
+    Workspace.open(root, store=store).close()
+    before = dump(store)
+    make(root, {"a": b"typed"})
+    assert ADVICE in old("ws.sync()")
+    old("ws.close()")
+    assert dump(store) == before
+    with Workspace.open(root, store=store) as ws:
+        assert ws.diff("start").paths == ["a"]
+        assert ws.verify().ok
+
+
+@pytest.mark.parametrize("interruption", ["migrate()", "migrate(); os._exit(0)"])
+def test_a_batch_that_the_migration_overtakes_is_rolled_back(old, root, store, interruption):
+    migrate = [sys.executable, "-I", "-c", f"import treehold._store.store as s; s.Store({str(store)!r})"]
+    program = f"""
+import os, subprocess
+migrate = lambda: subprocess.run({migrate!r}, check=True)
+class Interrupted(treehold.LocalFileSystem):
+    def exchange(self, *arguments):
+        super().exchange(*arguments)
+        {interruption}
+ws = treehold.Workspace(Interrupted(sys.argv[2]), store=sys.argv[3])
+ws.apply([treehold.Edit.write_text(name, "new") for name in "az"])
+"""
+    assert old(f"exec({program!r})") != "ok"
+    assert "batches" in dump(store)
+    with Workspace.open(root, store=store) as ws:
+        assert ws.read_text("a") == "two"
+        assert contents(root) == {"a": b"two"}
+        assert ws.verify().ok

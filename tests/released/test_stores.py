@@ -1,13 +1,16 @@
 """What a release stored opens whole."""
 
+import contextlib
 import os
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
 
 from treehold import Workspace
 
+from support.filesystems import mounted
 from support.trees import Link, contents, effects, make, snapshot
 
 LINES = b"%s\r\ntwo\r\nthree\r\n%s\r\n"
@@ -63,3 +66,39 @@ def test_a_conversation(old, root):
     chat = old.conversation("chat")
     assert [(each.path, each.message) for each in chat.events()] == [("src/AGENTS.md", 3)]
     assert chat.update() is None and chat.revert(2, files=True).paths == ["notes"] and not chat.events()
+
+
+def stored_objects(directory):
+    uri = f"file:{directory / 'store.db'}?mode=ro"
+    with contextlib.closing(sqlite3.connect(uri, uri=True)) as connection:
+        return set(connection.execute("SELECT rowid, * FROM objects"))
+
+
+def test_no_content_is_rewritten_even_if_it_is_saved_again(old, root, tmp_path, request):
+    released = Path(__file__).with_name(request.node.callspec.params["old"])
+    before = stored_objects(shutil.copytree(released, tmp_path / "untouched"))
+    make(root, {"large again": bytes(5_000_000)})
+    old.checkpoint()
+    assert before <= stored_objects(tmp_path / "store")
+
+
+def test_a_range_of_a_file_in_fixed_chunks(old):
+    assert old.read_bytes("large", offset=4_000_000, length=2_000_000, at="start") == bytes(1_000_000)
+
+
+def test_a_list_of_fixed_chunks_that_lacks_one_is_replaced(old, root, tmp_path):
+    old._context.store.database.execute("DELETE FROM objects WHERE size = 2 << 20")
+    make(root, {"large again": bytes(5_000_000)})
+    old.checkpoint()
+    assert old.read_bytes("large", at="start") == bytes(5_000_000)
+
+
+def test_a_store_on_a_full_disk_is_migrated_with_the_room_of_its_reserve(root, tmp_path):
+    make(root, CONSTANT | AT_THE_END)
+    with mounted(tmp_path / "small", "tmpfs", "size=2m") as disk:
+        shutil.copytree(Path(__file__).with_name("format_1"), disk / "store")
+        make(disk, {"store/reserve": bytes(256 << 10)})
+        with contextlib.suppress(OSError):
+            make(disk, {"filler": bytes(2 << 20)})
+        with Workspace.open(root, store=disk / "store") as ws:
+            assert ws.read_bytes(".gitignore", at="start") == CONSTANT[".gitignore"]

@@ -53,7 +53,7 @@ class ObjectStorage(Protocol):
         """Return an object's size, form and data, or None if it is not stored."""
 
     def get_many(self, ids: Collection[bytes]) -> list[ObjectRow]:
-        """Return the rows that exist for up to 500 ids, in any order."""
+        """Return the rows that exist for up to 500 ids, with those of each block together."""
 
     def get_block(self, number: int) -> tuple[int, bytes] | None:
         """Return the size of a block's content and its compressed data, or None if there is no such block."""

@@ -31,7 +31,8 @@ def check_content(trees: Trees, actions: list[Action]) -> int:
     """
     intact = {b""}  # Shallow directories have no id, and nothing to check.
     count = 0
-    for action in actions:
+    # Neighbouring paths share their blocks in the store, so this order is the quickest.
+    for action in sorted(actions, key=lambda action: action.path):
         for path, entry in _new_entries(trees, action):
             if entry.id not in intact and not trees.objects.is_intact(entry.id):
                 raise CorruptStoreError(

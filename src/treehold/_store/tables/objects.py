@@ -42,8 +42,10 @@ class ObjectTable:
         return rows[0] if rows else None
 
     def get_many(self, ids: Collection[bytes]) -> list[ObjectRow]:
-        """Return the rows that exist for up to 500 ids, in any order."""
-        sql = f"SELECT id, {_VALUES} FROM objects WHERE id IN ({_placeholders(len(ids))})"
+        """Return the rows that exist for up to 500 ids, with those of each block together."""
+        # This gives the order of storing. With ORDER BY alone, SQLite would copy all the data in order to sort it.
+        rowids = f"SELECT rowid FROM objects WHERE id IN ({_placeholders(len(ids))})"
+        sql = f"SELECT id, {_VALUES} FROM objects WHERE rowid IN ({rowids}) ORDER BY rowid"
         return self._database.query(sql, list(ids))
 
     def get_block(self, number: int) -> tuple[int, bytes] | None:
