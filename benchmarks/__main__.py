@@ -20,6 +20,7 @@ from benchmarks import (
     peers,
     protection,
     search,
+    store,
     trees,
     undo,
 )
@@ -35,6 +36,7 @@ SCENARIOS = [
     *search.SCENARIOS,
     *hooks.SCENARIOS,
     *history.SCENARIOS,
+    *store.SCENARIOS,
     *peers.SCENARIOS,
 ]
 SLOW = [undo.killed_undo, history.long_history]

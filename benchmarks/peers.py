@@ -21,7 +21,7 @@ def _beside(ours, peers):
     return figures
 
 
-def _restic(bench, *arguments, samples=None):
+def restic(bench, *arguments, samples=None):
     places = "-r", bench.scratch / "restic", "--cache-dir", bench.scratch / "restic-cache"
     (samples or Samples()).process(
         ["env", "RESTIC_PASSWORD=none", "restic", "-q", *places, *arguments], bench.root
@@ -41,17 +41,17 @@ def beside_restic_and_jj(bench):
     for _ in range(min(bench.repeats, 3)):
         bench.forget()
         shutil.rmtree(bench.scratch / "restic", ignore_errors=True)
-        _restic(bench, "init")
+        restic(bench, "init")
         trees.warm(bench.root)
         bench.treehold("checkpoint", samples=first["treehold"])
         trees.warm(bench.root)
-        _restic(bench, "backup", ".", samples=first["restic"])
+        restic(bench, "backup", ".", samples=first["restic"])
     sizes = {"treehold": trees.disk_usage(bench.store), "restic": trees.disk_usage(bench.scratch / "restic")}
     path = trees.source_files(bench.root)[0]
     for _ in range(min(bench.repeats, 5)):
         append(path)
         bench.treehold("checkpoint", samples=later["treehold"])
-        _restic(bench, "backup", ".", samples=later["restic"])
+        restic(bench, "backup", ".", samples=later["restic"])
     trees.warm(bench.root)
     _jj(bench, "git", "init", "--no-colocate", samples=first["jj"])
     _jj(bench, "util", "snapshot", samples=first["jj"])
