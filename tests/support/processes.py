@@ -1,6 +1,8 @@
 """Running code in other processes."""
 
+import contextlib
 import functools
+import gc
 import importlib
 import json
 import os
@@ -153,3 +155,14 @@ def on_a_terminal(directory, *arguments):
             pass  # This is how Linux reports that the other end has closed.
     os.close(ours)
     return output
+
+
+def open_descriptors():
+    """Return the numbers of this process's open descriptors, after collecting what earlier tests left."""
+    gc.collect()
+    found = set()
+    for name in os.listdir("/dev/fd"):
+        with contextlib.suppress(OSError):  # One was the listing's own.
+            os.fstat(int(name))
+            found.add(int(name))
+    return found

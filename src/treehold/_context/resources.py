@@ -18,7 +18,7 @@ from treehold._context.options import (
     protection_options,
 )
 from treehold._errors import TreeholdError, UnavailableError, errors_at
-from treehold._fs.capabilities import host_roots
+from treehold._fs.capabilities import host_roots, keeps_root_open
 from treehold._fs.mounted import MountedFileSystem
 from treehold._fs.protocol import FileSystem
 from treehold._index.summaries import Summaries
@@ -29,6 +29,7 @@ from treehold._snapshot.roots import Roots, add_mounts
 from treehold._snapshot.snapshotter import Snapshotter
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording
+from treehold._threads.call_order import CallOrder
 from treehold._writer.cleanup import remove_on_host
 from treehold._writer.writer import Writer
 
@@ -50,6 +51,13 @@ class Watcher(Protocol):
         """End every event stream, and wait for the thread to end."""
 
 
+class UnstartedStream(Protocol):
+    """An async event stream that has been made, and has not been used yet."""
+
+    def _start_now(self) -> object:
+        """Start it in this thread."""
+
+
 class Claim:
     """A lock that shows other processes that something is alive.
 
@@ -67,6 +75,8 @@ class Resources:
     Attributes:
         mounts: The mounts that the caller gave, by their mount points.
         watcher: The watcher thread, once something has needed one.
+        call_order: The order of the awaited calls.
+        unstarted_streams: They are started before the workspace closes, so that their events can still be read.
         startup_lock: Held while a part that is made on first use is being made.
     """
 
@@ -82,18 +92,25 @@ class Resources:
         self.summaries = Summaries()
         self.claims: weakref.WeakSet[Claim] = weakref.WeakSet()
         self.watcher: Watcher | None = None
+        self.call_order = CallOrder()
+        self.unstarted_streams: weakref.WeakSet[UnstartedStream] = weakref.WeakSet()
         self.startup_lock = threading.Lock()
         self._scratch_directory: str | None = None
         self._remove_scratch: Callable[[], object] | None = None
+        self._open_roots = contextlib.ExitStack()
 
         self.store = Store(store_directory(store, mounts))
         try:
+            for mount in mounts.values():
+                if keeps_root_open(mount.backend):
+                    self._open_roots.callback(mount.backend._keep_root_open())
             self._connect_parts(verify_contents=options.get("verify_contents", False))
             self._save_capture_options()
             self._save_protection_options(options)
             self._attach_new_roots()
         except BaseException:
             self.store.close()
+            self._open_roots.close()
             raise
 
     @functools.cached_property
@@ -147,14 +164,17 @@ class Resources:
         return self.mounts[point].options.get("walk_cap", DEFAULT_WALK_CAP)
 
     def close(self) -> None:
-        """Stop the watcher, release every claim, and close the store."""
+        """Stop the watcher, release every claim, and close the store and the roots."""
+        for stream in list(self.unstarted_streams):
+            with contextlib.suppress(TreeholdError):  # Its first use raises this again.
+                stream._start_now()
         if self.watcher is not None:
             self.watcher.stop()
         if "protector" in vars(self):
             self.protector.close()
         for claim in list(self.claims):
             claim.release()
-        with contextlib.closing(self.store):
+        with self._open_roots, contextlib.closing(self.store):
             if self.writer.cleaned_up:
                 with contextlib.suppress(TreeholdError), self.store.write_lock():
                     self.writer.drop_finished_batches()

@@ -14,6 +14,7 @@ from treehold._fs.protocol import (
     FileSystemOnDisk,
     FileSystemOnHost,
     FileSystemThatKeepsDirectoriesOpen,
+    FileSystemThatKeepsRootOpen,
     FileSystemThatListsKinds,
     FileSystemThatListsNames,
     FileSystemThatRoutes,
@@ -52,6 +53,11 @@ def lists_kinds(filesystem: FileSystem) -> TypeGuard[FileSystemThatListsKinds]:
 def keeps_directories_open(filesystem: FileSystem) -> TypeGuard[FileSystemThatKeepsDirectoriesOpen]:
     """Return whether a backend gains from being told which directory a thread works in."""
     return getattr(filesystem, "_working_in", None) is not None
+
+
+def keeps_root_open(filesystem: FileSystem) -> TypeGuard[FileSystemThatKeepsRootOpen]:
+    """Return whether a backend has a descriptor to release when its last workspace closes."""
+    return getattr(filesystem, "_keep_root_open", None) is not None
 
 
 def is_on_disk(filesystem: FileSystem) -> TypeGuard[FileSystemOnDisk]:

@@ -195,6 +195,13 @@ class FileSystemOnHost(Protocol):
         """The absolute paths by which the root is known, with the real one first."""
 
 
+class FileSystemThatKeepsRootOpen(Protocol):
+    """A backend that holds its root open."""
+
+    def _keep_root_open(self) -> Callable[[], None]:
+        """Note a new user, and return the function that it calls when it is done. The last one closes the root."""
+
+
 class FileSystemThatRoutes(Protocol):
     """A backend that passes calls on to other backends."""
 

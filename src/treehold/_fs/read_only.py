@@ -8,6 +8,7 @@ from treehold._fs.capabilities import (
     is_on_disk,
     is_watchable,
     keeps_directories_open,
+    keeps_root_open,
     lists_names,
 )
 from treehold._fs.errors import os_error
@@ -90,6 +91,8 @@ def _optional_methods(filesystem: FileSystem) -> dict[str, object]:
         methods["names"] = filesystem.names
     if keeps_directories_open(filesystem):
         methods["_working_in"] = filesystem._working_in
+    if keeps_root_open(filesystem):
+        methods["_keep_root_open"] = filesystem._keep_root_open
     if is_on_disk(filesystem):
         methods["_born_ns"] = filesystem._born_ns
         methods["_dictates_modes"] = filesystem._dictates_modes

@@ -1,5 +1,6 @@
 """Asking a person whether something may be done: the question, the answer, and the handler between them."""
 
+import contextlib
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -10,7 +11,7 @@ from treehold._plain_data import PlainData
 from treehold._policy.requests import Operation, Request
 from treehold._policy.rules import LOG_LENGTH, Decision
 from treehold._results.changeset import ChangeSet
-from treehold._threads import caller, run_awaitable
+from treehold._threads.awaiting import current_call, run_awaitable
 
 
 @dataclass(frozen=True)
@@ -109,11 +110,12 @@ class Approvals:
 
 def ask_handler(approvals: Approvals, question: Question) -> Answer:
     """Put a question to the handler, and wait for its answer. A call that was cancelled meanwhile is denied."""
-    answer: object = approvals._handler(question)
-    if isinstance(answer, Awaitable):
-        answer = run_awaitable(answer)
-    async_caller = caller.get()
-    if async_caller is not None and async_caller.is_cancelled:
+    call = current_call.get()
+    with contextlib.nullcontext() if call is None else call.waiting_for_answer():
+        answer: object = approvals._handler(question)
+        if isinstance(answer, Awaitable):
+            answer = run_awaitable(answer)
+    if call is not None and call.is_cancelled:
         return Answer.deny()
     if isinstance(answer, bool):
         return Answer(allowed=answer)

@@ -7,7 +7,6 @@ import stat
 import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 
 from treehold._errors import UnsupportedError
@@ -29,6 +28,16 @@ if sys.platform != "win32":
 _RACY_WINDOW_NS = 2_000_000_000
 """The coarsest timestamps in use, FAT's, move in steps of two seconds."""
 _UNEXAMINED = Stat(mode=0, size=0, mtime_ns=0, ctime_ns=0, inode=0)
+
+
+class _RootDescriptor(int):
+    """A descriptor that is closed once nothing refers to it.
+
+    So a thread can finish a call while another closes the workspace, and never meets the number's next owner.
+    """
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        close(self)  # It is bound early, because `os` may be gone when the interpreter exits.
 
 
 class _WorkingDirectory(threading.local):
@@ -64,6 +73,7 @@ class LocalFileSystem:
             # A FUSE disk can give each spelling of a path an inode number of its own.
             self._root_path = self.host_roots[0]
         self._root_fd = -1
+        self._user_count = 0
         self._working_directory = _WorkingDirectory()
         self._attach_lock = threading.Lock()
 
@@ -367,12 +377,24 @@ class LocalFileSystem:
             return False
         return is_same_entry(expected, found)
 
+    def _keep_root_open(self) -> Callable[[], None]:
+        """Note a new user, and return the function that it calls when it is done. The last one closes the root."""
+
+        def release() -> None:
+            with self._attach_lock:
+                self._user_count -= 1
+                if not self._user_count:
+                    self._root_fd = -1
+
+        with self._attach_lock:
+            self._user_count += 1
+        return release
+
     def _set_root(self, fd: int) -> None:
         """Send later calls to an open directory. The caller still owns `fd`."""
         with self._attach_lock:
             if self._root_fd < 0:
-                self._root_fd = os.dup(fd)
-                weakref.finalize(self, os.close, self._root_fd)
+                self._root_fd = _RootDescriptor(os.dup(fd))
             else:
                 # The number stays the same, because other threads may be using it.
                 os.dup2(fd, self._root_fd, inheritable=False)
@@ -390,8 +412,10 @@ class LocalFileSystem:
 
         Give the descriptor to `_close_parent`, because it may be one that must stay open.
         """
-        if self._root_fd < 0:
+        root_fd = self._root_fd
+        while root_fd < 0:
             self.attach(None)
+            root_fd = self._root_fd
         parent_path, _, name = path.rpartition("/")
         if parent_path == self._working_directory.path and name not in ("", ".."):
             return self._working_directory.fd, name
@@ -399,7 +423,6 @@ class LocalFileSystem:
         if ".." in names or "" in names:
             raise OSError(errno.EINVAL, "the path is not normalised")
         directories = names[:-1]
-        root_fd = self._root_fd
         if len(directories) > 1:
             # Linux can take the steps of the loop below, under the same rules, in one call.
             fd = syscalls.open_directory_beneath(root_fd, parent_path)
@@ -417,14 +440,15 @@ class LocalFileSystem:
 
     def _close_parent(self, fd: int) -> None:
         """Close a descriptor from `_open_parent`, unless it is the root's or the working directory's."""
-        if fd != self._root_fd and fd != self._working_directory.fd:
+        if type(fd) is not _RootDescriptor and fd != self._working_directory.fd:
             os.close(fd)
 
     def _open(self, path: str, flags: int = 0) -> int:
         """Open an entry for reading, and return a descriptor that the caller must close."""
-        if flags == os.O_DIRECTORY and self._root_fd >= 0 and {"", ".."}.isdisjoint(path.split("/")):
+        root_fd = self._root_fd
+        if flags == os.O_DIRECTORY and root_fd >= 0 and {"", ".."}.isdisjoint(path.split("/")):
             # Linux can do it in one call. If that fails, the slower method finds the right error.
-            fd = syscalls.open_directory_beneath(self._root_fd, path, for_listing=True)
+            fd = syscalls.open_directory_beneath(root_fd, path, for_listing=True)
             if fd >= 0:
                 return fd
         parent_fd, name = self._open_parent(path)

@@ -1,6 +1,7 @@
 """The public streams of events, for synchronous and for asynchronous code."""
 
 import contextlib
+import threading
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -11,9 +12,10 @@ from treehold._context.context import Context
 from treehold._errors import InvalidArgumentError
 from treehold._history.result_builder import ResultBuilder
 from treehold._results.file_change import Effect
-from treehold._threads import in_thread
+from treehold._threads.awaiting import in_thread
+from treehold._threads.call_order import Access
 from treehold._watch.debounce import Debouncer
-from treehold._watch.event_reader import EventFilter, EventReader
+from treehold._watch.event_reader import EventFilter, EventReader, Position
 from treehold._watch.events import Event
 from treehold._watch.subscription import Subscription
 
@@ -132,13 +134,19 @@ class Events:
 class AsyncEvents:
     """The form of `Events` for asyncio. `AsyncWorkspace.events` returns one.
 
-    It starts when its `async with` block is entered, or else at its first use, and tells of what happens from
-    then on. Iterate over it with `async for`. Cancelling `get` or the iteration loses no event.
+    It tells of what enters the history after it was made. Entering its `async with` block also waits until the
+    watches are in place, so that no later change by another program is missed. Iterate over it with `async for`.
+    Cancelling `get` or the iteration loses no event.
     """
 
-    def __init__(self, start: Callable[[], Events]) -> None:
+    def __init__(self, context: Context, start: Callable[[], Events]) -> None:
+        # Starting may walk the tree, which an event loop cannot wait for. So it is left to the first use.
+        self._resources = context.resources
         self._start = start
+        self._start_lock = threading.Lock()
         self._events: Events | None = None
+        self._made_at: Position | None = Position.now(context.store)
+        self._resources.unstarted_streams.add(self)
 
     def __repr__(self) -> str:
         if self._events is None:
@@ -161,18 +169,22 @@ class AsyncEvents:
     async def drain(self) -> list[Event]:
         """Return all that has happened and has not been read, as `Events.drain` does."""
         events = await self._started()
-        return await in_thread(events.drain)
+        return await in_thread(events.drain, self._resources.call_order, Access.READ)
 
     async def close(self) -> None:
         """End the stream, and close its open batch at once. What has happened until now can still be read."""
         events = await self._started()
-        await in_thread(events.close)
+        await in_thread(events.close, self._resources.call_order, Access.READ, is_cleanup=True)
 
     async def __aiter__(self) -> AsyncIterator[Event]:
         async for event in await self._started():
             yield event
 
     async def __aenter__(self) -> Self:
+        if self._events is None and self._made_at == Position.now(self._resources.store):
+            self._made_at = (
+                None  # Nothing has been missed, and what starting finds happened before the block.
+            )
         await self._started()
         return self
 
@@ -180,15 +192,21 @@ class AsyncEvents:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         events = await self._started()
-        await in_thread(lambda: events.__exit__(kind, error, traceback))
+        await in_thread(lambda: events.__exit__(kind, error, traceback), is_cleanup=True)
 
     async def _started(self) -> Events:
         """Return the underlying stream, starting it if need be."""
-        if self._events is None:
-            events = await in_thread(self._start)
-            if self._events is None:  # another task may have started one meanwhile
+        return self._events or await in_thread(self._start_now)
+
+    def _start_now(self) -> Events:
+        with self._start_lock:
+            if self._events is None:
+                events = self._start()
+                if self._made_at is not None:
+                    events._subscription.backdate(self._made_at)
                 self._events = events
-        return self._events
+                self._resources.unstarted_streams.discard(self)
+            return self._events
 
 
 def _describe(subscription: Subscription) -> str:

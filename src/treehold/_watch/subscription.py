@@ -39,6 +39,8 @@ class Subscription:
         self.filter = event_filter
         self.debouncer = debouncer
         self.position = Position()
+        self._began_at = Position()
+        self._before_watching: Span | None = None
         self.waited_for_save = False
         self.is_ending = False
         self.has_ended = False
@@ -51,6 +53,14 @@ class Subscription:
         self._peeked: Event | None = None
 
     # The watcher's side
+
+    def begin(self, position: Position, before_watching: Span | None) -> None:
+        """Begin at a point in history. `before_watching` holds what changed while nobody watched, and comes first."""
+        self.position = position
+        self._began_at = position
+        self._before_watching = before_watching
+        if before_watching is not None:
+            self.push(before_watching)
 
     def close_batch(self, through: Position, closed: BatchEnd) -> None:
         """Close the open batch at a point in history, and queue it unless it is empty."""
@@ -117,6 +127,20 @@ class Subscription:
             listener()
 
     # The consumer's side
+
+    def backdate(self, position: Position) -> None:
+        """Queue the history from an earlier point up to where the stream began. Nothing may have been read yet."""
+        if position == self._began_at:
+            return
+        closed = BatchEnd.QUIET if self.debouncer.window else BatchEnd.DISABLED
+        missed = Span(position, self._began_at, closed, merge_records=self.debouncer.window > 0)
+        with self._queue_changed:
+            earlier = self._before_watching
+            if earlier is not None:
+                self._queue.remove(earlier)
+            self._queue.appendleft(missed)
+            if earlier is not None and earlier.through.sequence <= position.sequence:
+                self._queue.appendleft(earlier)
 
     def peek(self) -> Event | None:
         """Return the next event without consuming it, or None if none is ready. This may read from the store."""

@@ -138,8 +138,7 @@ class WatcherThread:
             if not self._take_snapshot() and self._failure is not None:
                 raise self._failure
             self._poll_store()
-            subscription.position = self._polled_position
-            self._queue_changes_before_start(subscription)
+            subscription.begin(self._polled_position, self._take_changes_before_start())
             self._subscriptions.append(subscription)
             self._readable_subscriptions.add(subscription)
             self._ensure_thread()
@@ -337,15 +336,16 @@ class WatcherThread:
             if not subscription.debouncer.is_open and subscription.position != current:
                 subscription.debouncer.note_change()
 
-    def _queue_changes_before_start(self, subscription: Subscription) -> None:
-        """Give the first stream what changed while nobody was watching, even if that is recorded already."""
+    def _take_changes_before_start(self) -> Span | None:
+        """Return, the first time only, what changed while nobody was watching, even if that is recorded already."""
         starting_sequence = self._starting_sequence
         self._starting_sequence = None
         if starting_sequence is None or self._tracker is None:
-            return
+            return None
         first_record = self._tracker.first_record
         if first_record is not None and first_record > starting_sequence:
-            subscription.push(Span(Position(first_record - 1), Position(first_record), BatchEnd.QUIET))
+            return Span(Position(first_record - 1), Position(first_record), BatchEnd.QUIET)
+        return None
 
     # Closing batches
 

@@ -40,7 +40,8 @@ from treehold._results.page import Page
 from treehold._results.skipped import Note
 from treehold._search.match import Match, MatchCount
 from treehold._search.query import Output
-from treehold._threads import in_thread
+from treehold._threads.awaiting import in_thread
+from treehold._threads.call_order import Access, CallOrder
 from treehold._watch.stream import AsyncEvents
 from treehold._workspace.files import Files, OutputName, SearchOptions, second_handle
 from treehold._workspace.transaction import Transaction
@@ -59,14 +60,24 @@ class AwaitedMethod(Protocol[P, T_co]):
         """Return a coroutine that runs the method."""
 
 
-def awaited(method: Callable[Concatenate[Any, P], T]) -> AwaitedMethod[P, T]:
-    """Return an async method that calls `method` on the wrapped object, in a worker thread."""
+def awaited(method: Callable[Concatenate[Any, P], T], access: Access = Access.CHANGE) -> AwaitedMethod[P, T]:
+    """Return an async method that calls `method` on the wrapped object, in a worker thread and in order."""
 
     @functools.wraps(method)
     async def call(self: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return await in_thread(lambda: method(self._wrapped, *arguments, **keywords))
+        return await _in_order(self._wrapped, lambda: method(self._wrapped, *arguments, **keywords), access)
 
     return cast(AwaitedMethod[P, T], call)
+
+
+def call_order_of(handle: Files | Conversation) -> CallOrder:
+    """Return the order of the awaited calls on a handle's workspace, which its drafts and conversations share."""
+    return handle._context.resources.call_order
+
+
+async def _in_order(handle: Files | Conversation, work: Callable[[], T], access: Access = Access.CHANGE) -> T:
+    """Run `work` in a worker thread, after the earlier calls on a handle's workspace."""
+    return await in_thread(work, call_order_of(handle), access, is_cleanup=access is Access.CLOSE)
 
 
 class AsyncConversation:
@@ -86,11 +97,11 @@ class AsyncConversation:
     compacted = awaited(Conversation.compacted)
     move = awaited(Conversation.move)
     revert = awaited(Conversation.revert)
-    events = awaited(Conversation.events)
+    events = awaited(Conversation.events, Access.READ)
 
     async def fork(self, id: str, /, *, at: int | None = None) -> "AsyncConversation":
         """Return a new conversation that knows what this one did, as `Conversation.fork` does."""
-        return AsyncConversation(await in_thread(lambda: self._wrapped.fork(id, at=at)))
+        return AsyncConversation(await _in_order(self._wrapped, lambda: self._wrapped.fork(id, at=at)))
 
     @property
     def directory(self) -> str:
@@ -133,19 +144,19 @@ class AsyncFiles(Generic[F]):
         )
         return second_handle(self, _wrapped=wrapped)
 
-    read = awaited(Files.read)
-    read_bytes = awaited(Files.read_bytes)
-    read_text = awaited(Files.read_text)
-    read_json = awaited(Files.read_json)
-    read_link = awaited(Files.read_link)
-    exists = awaited(Files.exists)
-    info = awaited(Files.info)
-    list = awaited(Files.list)
-    tree = awaited(Files.tree)
-    archive = awaited(Files.archive)
-    glob = awaited(Files.glob)
+    read = awaited(Files.read, Access.READ)
+    read_bytes = awaited(Files.read_bytes, Access.READ)
+    read_text = awaited(Files.read_text, Access.READ)
+    read_json = awaited(Files.read_json, Access.READ)
+    read_link = awaited(Files.read_link, Access.READ)
+    exists = awaited(Files.exists, Access.READ)
+    info = awaited(Files.info, Access.READ)
+    list = awaited(Files.list, Access.READ)
+    tree = awaited(Files.tree, Access.LONG)
+    archive = awaited(Files.archive, Access.LONG)
+    glob = awaited(Files.glob, Access.LONG)
     apply = awaited(Files.apply)
-    preview = awaited(Files.preview)
+    preview = awaited(Files.preview, Access.READ)
     write_text = awaited(Files.write_text)
     write_bytes = awaited(Files.write_bytes)
     write_json = awaited(Files.write_json)
@@ -191,7 +202,7 @@ class AsyncFiles(Generic[F]):
             """Search the text files, as `Workspace.search` does."""
 
     else:
-        search = awaited(Files.search)
+        search = awaited(Files.search, Access.LONG)
 
 
 class AsyncTransaction(AsyncFiles[Transaction]):
@@ -203,8 +214,8 @@ class AsyncTransaction(AsyncFiles[Transaction]):
         self.author: str | None = transaction.author
         self.time: datetime = transaction.time
 
-    is_in_use = awaited(Transaction.is_in_use)
-    status = awaited(Transaction.status)
+    is_in_use = awaited(Transaction.is_in_use, Access.READ)
+    status = awaited(Transaction.status, Access.READ)
     commit = awaited(Transaction.commit)
     rebase = awaited(Transaction.rebase)
     resolve = awaited(Transaction.resolve)
@@ -238,7 +249,7 @@ class AsyncTransaction(AsyncFiles[Transaction]):
 
     async def fork(self, name: str | None = None, /, *, label: str | None = None) -> "AsyncTransaction":
         """Start another transaction with this one's base and changes, as `Transaction.fork` does."""
-        return AsyncTransaction(await in_thread(lambda: self._wrapped.fork(name, label=label)))
+        return AsyncTransaction(await _in_order(self._wrapped, lambda: self._wrapped.fork(name, label=label)))
 
     async def diff(
         self,
@@ -249,14 +260,18 @@ class AsyncTransaction(AsyncFiles[Transaction]):
     ) -> ChangeSet:
         """Return the changes from the draft's base, or from another draft, as `Transaction.diff` does."""
         other = against._wrapped if isinstance(against, AsyncTransaction) else against
-        return await in_thread(
-            lambda: self._wrapped.diff(paths=paths, max_text_bytes=max_text_bytes, against=other)
+        return await _in_order(
+            self._wrapped,
+            lambda: self._wrapped.diff(paths=paths, max_text_bytes=max_text_bytes, against=other),
+            Access.READ,
         )
 
     @contextlib.asynccontextmanager
     async def checkout(self, *, share: Sequence[PathArgument] | None = None) -> AsyncIterator[Path]:
         """Give the draft as a real directory, as `Transaction.checkout` does."""
-        async with _entered_in_thread(self._wrapped.checkout(share=share)) as directory:
+        async with _entered_in_thread(
+            self._wrapped, self._wrapped.checkout(share=share), Access.LONG
+        ) as directory:
             yield directory
 
     async def __aenter__(self) -> Self:
@@ -265,7 +280,8 @@ class AsyncTransaction(AsyncFiles[Transaction]):
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        await in_thread(lambda: self._wrapped.__exit__(kind, error, traceback))
+        leave = functools.partial(self._wrapped.__exit__, kind, error, traceback)
+        await in_thread(leave, call_order_of(self._wrapped), is_cleanup=True)
 
 
 class AsyncWorkspace(AsyncFiles[Workspace]):
@@ -294,28 +310,28 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         """Open a directory, or several as one tree, as `Workspace.open` does."""
         return cls._wrapping(Workspace.open(root, store=store, **options))
 
-    close = awaited(Workspace.close)
+    close = awaited(Workspace.close, Access.CLOSE)
     accept_root = awaited(Workspace.accept_root)
     checkpoint = awaited(Workspace.checkpoint)
     abandon = awaited(Workspace.abandon)
-    checkpoints = awaited(Workspace.checkpoints)
-    steps = awaited(Workspace.steps)
-    blame = awaited(Workspace.blame)
-    history = awaited(Workspace.history)
-    diff = awaited(Workspace.diff)
-    status = awaited(Workspace.status)
+    checkpoints = awaited(Workspace.checkpoints, Access.READ)
+    steps = awaited(Workspace.steps, Access.READ)
+    blame = awaited(Workspace.blame, Access.LONG)
+    history = awaited(Workspace.history, Access.READ)
+    diff = awaited(Workspace.diff, Access.READ)
+    status = awaited(Workspace.status, Access.READ)
     undo = awaited(Workspace.undo)
     redo = awaited(Workspace.redo)
     restore = awaited(Workspace.restore)
-    export = awaited(Workspace.export)
-    bisect = awaited(Workspace.bisect)
+    export = awaited(Workspace.export, Access.LONG)
+    bisect = awaited(Workspace.bisect, Access.LONG)
     sync = awaited(Workspace.sync)
-    instructions = awaited(Workspace.instructions)
     kept_git = awaited(Workspace.kept_git)
-    compact = awaited(Workspace.compact)
-    build_index = awaited(Workspace.build_index)
-    verify = awaited(Workspace.verify)
-    storage = awaited(Workspace.storage)
+    instructions = awaited(Workspace.instructions, Access.READ)
+    compact = awaited(Workspace.compact, Access.LONG)
+    build_index = awaited(Workspace.build_index, Access.LONG)
+    verify = awaited(Workspace.verify, Access.LONG)
+    storage = awaited(Workspace.storage, Access.READ)
 
     @property
     def root(self) -> Path | None:
@@ -349,7 +365,7 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         recording = record_step(
             context, author=author, label=label, step=step, on_step=on_step, save=save, protect=protect
         )
-        async with _entered_in_thread(recording) as recorded:
+        async with _entered_in_thread(self._wrapped, recording) as recorded:
             # This is entered here and not in the worker thread, so that it marks the caller's task.
             with inside_step(context.resources, recorded.id):
                 yield recorded
@@ -358,7 +374,9 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         self, name: str | None = None, /, *, label: str | None = None, at: Revision = None
     ) -> AsyncTransaction:
         """Start a transaction from the tree as it is now, as `Workspace.begin` does."""
-        return AsyncTransaction(await in_thread(lambda: self._wrapped.begin(name, label=label, at=at)))
+        return AsyncTransaction(
+            await _in_order(self._wrapped, lambda: self._wrapped.begin(name, label=label, at=at))
+        )
 
     @contextlib.asynccontextmanager
     async def transaction(
@@ -370,11 +388,14 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
 
     async def resume(self, name: str, /) -> AsyncTransaction:
         """Return the open draft that has this name."""
-        return AsyncTransaction(await in_thread(lambda: self._wrapped.resume(name)))
+        return AsyncTransaction(await _in_order(self._wrapped, lambda: self._wrapped.resume(name)))
 
     async def transactions(self) -> Sequence[AsyncTransaction]:
         """Return the open transactions that have names, oldest first."""
-        return [AsyncTransaction(each) for each in await in_thread(self._wrapped.transactions)]
+        return [
+            AsyncTransaction(each)
+            for each in await _in_order(self._wrapped, self._wrapped.transactions, Access.READ)
+        ]
 
     def events(
         self,
@@ -385,7 +406,10 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         effects: EffectFilter = None,
     ) -> AsyncEvents:
         """Return a stream of changes and checkpoints, as `Workspace.events` does."""
-        return AsyncEvents(lambda: self._wrapped.events(path, debounce=debounce, glob=glob, effects=effects))
+        return AsyncEvents(
+            self._wrapped._context,
+            lambda: self._wrapped.events(path, debounce=debounce, glob=glob, effects=effects),
+        )
 
     async def conversation(
         self,
@@ -398,10 +422,11 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         max_bytes: int = DEFAULT_BUDGET,
     ) -> AsyncConversation:
         """Begin a conversation or go on with one, as `Workspace.conversation` does."""
-        conversation = await in_thread(
+        conversation = await _in_order(
+            self._wrapped,
             lambda: self._wrapped.conversation(
                 id, directory=directory, names=names, global_file=global_file, max_bytes=max_bytes
-            )
+            ),
         )
         return AsyncConversation(conversation)
 
@@ -429,10 +454,12 @@ def sync_files(files: Workspace | Transaction | AsyncWorkspace | AsyncTransactio
 
 
 @contextlib.asynccontextmanager
-async def _entered_in_thread(manager: contextlib.AbstractContextManager[T]) -> AsyncIterator[T]:
+async def _entered_in_thread(
+    handle: Files, manager: contextlib.AbstractContextManager[T], access: Access = Access.CHANGE
+) -> AsyncIterator[T]:
     """Enter and leave a context manager in worker threads. It is left even if entering is cancelled."""
     stack = contextlib.ExitStack()
     try:
-        yield await in_thread(lambda: stack.enter_context(manager))
+        yield await _in_order(handle, lambda: stack.enter_context(manager), access)
     finally:
-        await in_thread(stack.close)
+        await in_thread(stack.close, call_order_of(handle), access, is_cleanup=True)

@@ -8,9 +8,9 @@ from treehold import Info, Kind, TransactionEndedError, TreeholdError, Unavailab
 from treehold.integrations import _requires_extra
 from treehold.integrations._files import Files, absolute_root, real_path, relative_within, target_info
 from treehold.tools import Toolbox
+from treehold.tools._toolbox import in_order
 
 with _requires_extra("pydantic-ai"):
-    import anyio.to_thread
     from pydantic_ai import BinaryContent, FunctionToolset, Tool, ToolFailed
     from pydantic_ai.workspaces import FileEntry, WorkspaceError, WorkspaceRef, WorkspaceUnavailableError
 
@@ -114,8 +114,10 @@ class TreeholdBackend:
     async def _run(self, path: str, operation: Callable[[Files], T], *, only_reads: bool = False) -> T:
         """Run an operation in a worker thread, and raise its errors as pydantic-ai's, about `path`."""
         try:
-            return await anyio.to_thread.run_sync(
-                lambda: operation(self._toolbox.files(only_reads=only_reads))
+            return await in_order(
+                self._toolbox,
+                lambda: operation(self._toolbox.files(only_reads=only_reads)),
+                only_reads=only_reads,
             )
         except TreeholdError as error:
             raise _translate_error(error, path) from error

@@ -1,7 +1,7 @@
 """`Toolbox`: the tools of one model, and the dispatch of its calls."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from treehold import (
     Approvals,
@@ -15,8 +15,9 @@ from treehold import (
 )
 from treehold._arguments import check_count, check_text
 from treehold._instructions.conversation import conversation_through
-from treehold._threads import in_thread
-from treehold._workspace.aio import sync_files, unwrap_conversation
+from treehold._threads.awaiting import in_thread
+from treehold._threads.call_order import Access
+from treehold._workspace.aio import call_order_of, sync_files, unwrap_conversation
 from treehold._workspace.tool_support import context_of
 from treehold.tools import _edit, _find, _history, _read
 from treehold.tools._arguments import parse_arguments
@@ -30,6 +31,8 @@ from treehold.tools._results import ToolResult
 from treehold.tools._rules import load_config, toolbox_rules
 
 _Handler = Callable[[Call, Json], ToolResult]
+
+T = TypeVar("T")
 
 _HANDLERS: dict[str, _Handler] = {
     "workspace_read": _read.read,
@@ -161,8 +164,15 @@ class Toolbox:
         return call.finish(result)
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
-        """Run `call` in a worker thread. If this is cancelled, a change finishes or rolls back first."""
-        return await in_thread(lambda: self.call(name, arguments))
+        """Run `call` in a worker thread. If this is cancelled, a change finishes or rolls back first.
+
+        Calls that are awaited together take effect in the order in which they began.
+        """
+        tool = self._tools.get(name) if isinstance(name, str) else None
+        access = Access.READ if tool is None or tool.only_reads else Access.CHANGE
+        if name in ("workspace_glob", "workspace_search"):
+            access = Access.LONG
+        return await in_thread(lambda: self.call(name, arguments), call_order_of(self._workspace), access)
 
     def files(self, *, only_reads: bool = False) -> Workspace | Transaction:
         """Return the open draft or else the workspace, under this toolbox's author and rules.
@@ -208,3 +218,9 @@ def _offered_tools(drafts: Drafts, sync_cap: int, *, read_only: bool) -> dict[st
         for name in _NOT_IN_A_DRAFT:
             del tools[name]
     return tools
+
+
+async def in_order(toolbox: Toolbox, work: Callable[[], T], *, only_reads: bool) -> T:
+    """Run an adapter's own work in a worker thread, in order with the toolbox's calls."""
+    order = call_order_of(toolbox._workspace)  # noqa: SLF001
+    return await in_thread(work, order, Access.READ if only_reads else Access.CHANGE)

@@ -17,6 +17,8 @@ import jsonschema
 from mcp import types
 
 from treehold import Edit, Info, Kind, TreeholdError
+from treehold._threads.awaiting import in_thread
+from treehold._threads.call_order import Access, CallOrder
 from treehold.integrations._files import Files, follow_link, real_path, target_info
 from treehold.integrations.mcp._compat_globs import Matcher, any_of
 from treehold.integrations.mcp._compat_tools import TOOLS
@@ -41,6 +43,7 @@ class CompatTools:
         self._directories = directories
         read_only = directories.settings.read_only
         self._tools = {name: tool for name, tool in TOOLS.items() if tool.only_reads or not read_only}
+        self._call_order = CallOrder()
         self._handlers: dict[str, Callable[..., _Content]] = {
             "read_file": self._read_text_file,
             "read_text_file": self._read_text_file,
@@ -61,6 +64,12 @@ class CompatTools:
     def definitions(self) -> list[dict[str, Any]]:
         """Return the MCP definitions of the tools that are offered."""
         return [tool.definition(name) for name, tool in self._tools.items()]
+
+    async def acall(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        """Run `call` in a worker thread, after the changes that were asked for earlier."""
+        is_change = name in self._tools and not self._tools[name].only_reads
+        access = Access.CHANGE if is_change else Access.LONG
+        return await in_thread(lambda: self.call(name, arguments), self._call_order, access)
 
     def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         """Run a tool, and return its result. A failure is a result too."""

@@ -108,9 +108,7 @@ class _Handlers:
         request_for_roots = await self._update_roots(context, request)
         if request_for_roots is not None:
             return request_for_roots
-        return await self._with_progress(
-            context, asyncio.to_thread(self._compat.call, request.name, arguments)
-        )
+        return await self._with_progress(context, self._compat.acall(request.name, arguments))
 
     async def _call_own_tool(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         toolboxes = self._directories.toolboxes
