@@ -79,7 +79,7 @@ def public(kind):
     [(Workspace, AsyncWorkspace), (Transaction, AsyncTransaction), (Conversation, AsyncConversation)],
 )
 def test_an_async_class_has_every_method_with_the_same_parameters(plain, awaited):
-    assert public(awaited) - {"name", "result"} == public(plain)  # Those are set on a plain instance.
+    assert public(awaited) - {"name", "result", "kept_git"} == public(plain)  # Those are set on instances.
     for name in public(plain):
         if callable(getattr(plain, name)):
             assert parameters(getattr(awaited, name)) == parameters(getattr(plain, name)), name
