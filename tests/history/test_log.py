@@ -79,7 +79,8 @@ def public(kind):
     [(Workspace, AsyncWorkspace), (Transaction, AsyncTransaction), (Conversation, AsyncConversation)],
 )
 def test_an_async_class_has_every_method_with_the_same_parameters(plain, awaited):
-    assert public(awaited) - {"name", "result", "kept_git"} == public(plain)  # Those are set on instances.
+    set_on_instances = {"name", "result", "kept_git"} if plain is Transaction else set()
+    assert public(awaited) - set_on_instances == public(plain)
     for name in public(plain):
         if callable(getattr(plain, name)):
             assert parameters(getattr(awaited, name)) == parameters(getattr(plain, name)), name
