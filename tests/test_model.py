@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import stat
+from typing import NamedTuple
 
 import pytest
 
@@ -31,6 +32,15 @@ def seen_through(handle, **at):
         for each in entries
     }
     return found | dict.fromkeys(TOPS, FOLDER)
+
+
+class Draft(NamedTuple):
+    base: dict
+    version: int
+    trees: list
+    """What it held at first, and then after each of its steps that is in effect."""
+    steps: list
+    """The ids of those steps."""
 
 
 class Machine:
@@ -95,7 +105,8 @@ class Machine:
                 argument = others.get(op, self.content())
                 edits.append(as_edit(op, path, argument))
                 after = edited(after, op, path, argument)
-            return after, handle.apply(edits).step
+            result = handle.apply(edits)
+            return after, result.step or result.draft_step
         with pytest.raises(TreeholdError):
             handle.apply(edits)
         return tree, None
@@ -156,22 +167,78 @@ class Machine:
     def do_draft(self):
         name = self.rng.choice("xy")
         if name not in self.drafts:
-            self.ws.begin(name)
-            self.drafts[name] = self.tree, self.tree, len(self.versions)
-        (base, tree, version) = self.drafts[name]
+            self.begin(name)
+        draft = self.drafts[name]
         tx = self.ws.resume(name)
-        tree, _ = self.batch(tx, tree)
+        tree, step = self.batch(tx, draft.trees[-1])
         assert seen_through(tx) == tree
-        self.drafts[name] = base, tree, version
+        if step is not None:
+            draft.trees.append(tree)
+            draft.steps.append(step.id)
+
+    def begin(self, name):
+        """Begin a draft or fork the other one, and perhaps give it a checkout."""
+        if self.drafts and self.rng.random() < 0.5:
+            ((other, draft),) = self.drafts.items()
+            tx = self.ws.resume(other).fork(name)
+            self.drafts[name] = draft._replace(trees=draft.trees[:], steps=draft.steps[:])
+        else:
+            tx = self.ws.begin(name)
+            self.drafts[name] = Draft(self.tree, len(self.versions), [self.tree], [])
+        if self.rng.random() < 0.4:
+            with tx.checkout():
+                pass
+
+    def do_draft_command(self):
+        """Have another program rewrite or delete a file in a checkout, during a recording."""
+        for name, draft in self.drafts.items():
+            tx = self.ws.resume(name)
+            path = self.path(draft.trees[-1])
+            if tx.directory is None or draft.trees[-1].get(path, FOLDER)[0] is None:
+                continue
+            data = self.rng.choice([None, self.content()])
+            with tx.record() as step:
+                if data is None:
+                    (tx.directory / path).unlink()
+                else:
+                    (tx.directory / path).write_bytes(data)
+            draft.trees.append(edited(draft.trees[-1], "write_bytes" if data else "remove", path, data))
+            draft.steps.append(step.id)
+
+    def do_draft_undo(self):
+        if self.drafts:
+            name, draft = self.rng.choice(list(self.drafts.items()))
+            tx = self.ws.resume(name)
+            assert [step.id for step in tx.undo().reverted] == draft.steps[-1:]
+            if draft.steps:
+                assert seen_through(tx) == draft.trees[-2]
+                if self.rng.random() < 0.3:
+                    tx.redo()
+                else:
+                    draft.trees.pop()
+                    draft.steps.pop()
+            assert seen_through(tx) == draft.trees[-1]
+
+    def do_undiscard(self):
+        if self.drafts:
+            name = self.rng.choice(list(self.drafts))
+            self.ws.resume(name).discard()
+            assert seen_through(self.ws.undiscard(name)) == self.drafts[name].trees[-1]
 
     def do_commit(self):
         if self.drafts:
             name = self.rng.choice(list(self.drafts))
-            base, tree, version = self.drafts.pop(name)
+            draft = self.drafts.pop(name)
             tx = self.ws.resume(name)
-            if not self.merged(tx.commit, base, tree, version):
-                assert seen_through(tx) == tree
+            assert all(
+                seen_through(tx, at=step) == tree
+                for step, tree in zip(draft.steps, draft.trees[1:], strict=True)
+            )
+            if not self.merged(tx.commit, draft.base, draft.trees[-1], draft.version):
+                assert seen_through(tx) == draft.trees[-1]
                 tx.discard()
+            elif tx.result.step is not None:
+                assert set(draft.steps) <= {step.id for step in self.ws.steps(under=tx.result.step)}
 
     def do_compact(self):
         dropped = self.ws.compact(keep_latest=self.rng.randint(1, 4), keep_steps=3, keep_days=0)
@@ -185,7 +252,8 @@ class Machine:
         self.ws = self.open_workspace()
 
     def run(self, count):
-        weights = {"edit": 8, "outside": 4, "checkpoint": 2, "undo": 4, "draft": 4, "commit": 2}
+        weights = {"edit": 8, "outside": 4, "checkpoint": 2, "undo": 4, "draft": 6, "commit": 2}
+        weights |= {"draft_command": 2, "draft_undo": 3, "undiscard": 0.5}
         weights |= {"restore": 1, "compact": 1, "reopen": 1}
         for name in self.rng.choices(list(weights), list(weights.values()), k=count):
             getattr(self, f"do_{name}")()
@@ -219,6 +287,6 @@ def test_against_a_dictionary(root, tmp_path, backend, seed):
 
     machine = Machine(random.Random(f"{backend} {seed}"), backends, open_workspace)
     try:
-        machine.run(80)
+        machine.run(100)
     finally:
         machine.ws.close()

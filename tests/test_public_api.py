@@ -141,6 +141,9 @@ def keeps(released, pinned):
     """Whether a pinned line is the released one, with nothing added but types and optional parameters."""
     old_name, _, old_parameters = released.removesuffix(")").partition("(")
     name, _, parameters = pinned.partition(" -> ")[0].removesuffix(")").partition("(")
+    # Optional positional parameters may be put in front of keyword-only ones.
+    if old_parameters.startswith("*"):
+        parameters = re.sub(r"^([^*,][^,]*=[^,]*, )+", "", parameters)
     # A method that passed `**options` on may spell them out instead.
     kept = old_parameters if "**options" in parameters else old_parameters.removesuffix(", **options")
     added = parameters.removeprefix(kept).split(", ")

@@ -326,7 +326,7 @@ def test_the_draft_commands(root):
     assert b"+drafted" in cli(inside, "diff", "--", "b").stdout
     assert contents(root) == PROJECT
     assert [item["path"] for item in cli_json(inside, "status")["paths"]] == ["a", "d/b", "n"]
-    assert b"checkout" in cli(inside, "undo", status=1).stderr
+    assert b"checkout" in cli(inside, "checkpoint", status=1).stderr
     (root / "d/b").write_text("parent\n")
     assert b"both sides" in cli(root, "draft", "commit", "fix", status=3).stderr
     assert b"conflict d/b" in cli(inside, "draft", "rebase", status=3).stdout

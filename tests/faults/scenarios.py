@@ -110,6 +110,30 @@ def _draft(root, ws):
     make(root, {"other": b"meanwhile"})
 
 
+def _checked_out_draft(root, ws):
+    with ws.begin("draft").checkout():
+        pass
+
+
+def _step_in_a_checkout(root, ws):
+    draft = ws.begin("draft")
+    with draft.checkout() as directory, draft.record(label="command"):
+        shutil.rmtree(directory / "gone")
+        make(directory, {"edited": b"new", "pkg/new/b": b"new"})
+
+
+def _rebasable_draft(root, ws):
+    _step_in_a_checkout(root, ws)
+    make(root, {"other": b"meanwhile"})
+    ws.checkpoint()
+
+
+def _discarded_draft(root, ws):
+    _draft(root, ws)
+    ws.resume("draft").discard()
+    ws.checkpoint()
+
+
 def _long_history(root, ws):
     ws.checkpoint("kept")
     for number in range(3):
@@ -189,8 +213,24 @@ RECORDING = Scenario(
     tree=DATA_TREE,
     trial=RecordingTrial,
 )
+IN_A_DRAFT = replace(CHECKPOINT, name="draft-edit", run=lambda ws: ws.resume("draft").apply(EDITS[:7]))
 SCENARIOS = [
     *BATCHES,
+    replace(IN_A_DRAFT, prepare=lambda root, ws: ws.begin("draft")),
+    replace(IN_A_DRAFT, name="checkout-edit", prepare=_checked_out_draft),
+    replace(
+        IN_A_DRAFT,
+        name="checkout-undo",
+        run=lambda ws: ws.resume("draft").undo(),
+        prepare=_step_in_a_checkout,
+    ),
+    replace(
+        IN_A_DRAFT,
+        name="checkout-rebase",
+        run=lambda ws: ws.resume("draft").rebase(),
+        prepare=_rebasable_draft,
+    ),
+    replace(IN_A_DRAFT, name="undiscard", run=lambda ws: ws.undiscard("draft"), prepare=_discarded_draft),
     RECORDING,
     CHECKPOINT,
     replace(CHECKPOINT, name="first-checkpoint", prepare=lambda root, ws: None),

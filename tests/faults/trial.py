@@ -121,7 +121,7 @@ class Trial:
         last = ws.checkpoint()
         return (
             [
-                (step.kind, step.label, step.undone)
+                (step.kind, step.label, step.undone, [each.label for each in ws.steps(under=step)])
                 for step in ws.steps()
                 if step.kind is not StepKind.RECOVERY
             ],
@@ -131,7 +131,7 @@ class Trial:
                 if record.kind is not RecordKind.RECOVERY or record.changes.skipped
             ],
             [(each.id, each.label, each.parent, each.summary) for each in ws.checkpoints()],
-            [(draft.name, effects(draft.diff())) for draft in ws.transactions()],
+            [_describe_draft(draft) for draft in ws.transactions()],
             {path: ws.read_bytes(path, at=last) for path in ws.glob("**/a", at=last)},
         )
 
@@ -190,6 +190,17 @@ class Trial:
         if self._handle is not None:
             _abandon(self._handle)
         self._handle = None
+
+
+def _describe_draft(draft):
+    """Its changes, its steps and records, and what its checkout holds."""
+    return (
+        draft.name,
+        effects(draft.diff()),
+        [(step.kind, step.label, step.undone) for step in draft.steps()],
+        [(record.kind, effects(record.changes)) for record in draft.history()],
+        None if draft.directory is None else snapshot(draft.directory),
+    )
 
 
 def _abandon(ws):

@@ -15,7 +15,7 @@ from treehold._agents import events
 from treehold._agents.adapters import NAMES, adapter_for
 from treehold._agents.adapters.base import Adapter, items_of, text_of, value_of
 from treehold._agents.events import Event
-from treehold._agents.roots import roots_for
+from treehold._agents.roots import checkout_slot, roots_for, store_of
 from treehold._agents.trail import Trail
 from treehold._posix.sockets import Connection, connect
 from treehold._real_path import real_path
@@ -23,7 +23,7 @@ from treehold._store.location import find_store, stores_directory
 
 SOCKET_NAME = "hooks.socket"
 """The name of the watcher's socket in the store's directory."""
-PROTOCOL = 2
+PROTOCOL = 3
 """A watcher that answers with another number, or with none, is from another version and is replaced."""
 AGENT_PID_VARIABLE = "TREEHOLD_AGENT"
 """The installed command sets it to the process id of the agent."""
@@ -86,9 +86,8 @@ class _Delivery:
     def deliver(self, event: Event, named_root: str | None) -> None:
         """Send an event that begins something to where the agent works, and any other to where it has worked."""
         event.cwd = real_path(event.cwd or ".")
-        # Among the stores, the agent is in a draft's checkout, and nothing that it does there is in the tree.
-        if event.cwd.startswith(real_path(stores_directory()) + "/"):
-            return
+        if event.cwd.startswith(real_path(stores_directory()) + "/") and not checkout_slot(event.cwd):
+            return  # A store is never a root.
         agent_pid = os.environ.get(AGENT_PID_VARIABLE, "")
         event.agent_pid = int(agent_pid) if agent_pid.isdecimal() else 0
 
@@ -131,7 +130,8 @@ class _Delivery:
 
     def _send(self, root: str, event: Event, *, starts_watcher: bool) -> list[str]:
         """Have a root's watcher handle an event, and return the other roots that it names."""
-        store = find_store(root)
+        store = store_of(root)
+        event.checkout = checkout_slot(root) or ""
         connection = _connect(store)
         reply = None if connection is None else _exchange(connection, event)
         if value_of(reply, "protocol") != PROTOCOL:

@@ -6,9 +6,13 @@ from pathlib import Path
 import msgspec
 
 from treehold._errors import CorruptStoreError
+from treehold._paths.names import TEMPORARY_PREFIX
 from treehold._store.codec import pack, unpack
 
-_FILE_NAME = "hooks.json"
+ROOT_FILE_NAME = "hooks.json"
+"""The file in a store's directory that has the state of the conversations in its root."""
+DRAFT_FILE_NAME = f"{TEMPORARY_PREFIX}hooks.json"
+"""The same for a draft, in its checkout's slot. The pool deletes files with this prefix without a word."""
 _MAX_SAVED_CONVERSATIONS = 100
 
 
@@ -47,19 +51,19 @@ class HookState(msgspec.Struct):
     """The conversations that have a tool recording. The next watcher has lost those recordings."""
 
 
-def load_state(store: Path) -> HookState:
-    """Return the state that is saved in a store's directory, or an empty one if it is missing or damaged."""
+def load_state(file: Path) -> HookState:
+    """Return the state that is saved in a file, or an empty one if it is missing or damaged."""
     try:
-        return unpack((store / _FILE_NAME).read_text("utf-8", "replace"), HookState)
+        return unpack(file.read_text("utf-8", "replace"), HookState)
     except (OSError, CorruptStoreError):
         return HookState()
 
 
-def save_state(store: Path, state: HookState) -> None:
+def save_state(file: Path, state: HookState) -> None:
     """Save the state, without the oldest conversations. Losing it costs no history, so no error is raised."""
     for author in list(state.conversations)[:-_MAX_SAVED_CONVERSATIONS]:
         del state.conversations[author]
-    temporary = store / f"{_FILE_NAME}.new"
+    temporary = file.with_name(f"{file.name}.new")
     with contextlib.suppress(OSError):
         temporary.write_text(pack(state), "utf-8")
-        temporary.replace(store / _FILE_NAME)
+        temporary.replace(file)

@@ -13,9 +13,9 @@ Each turn is one step, which records only while one of its tools may be running.
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-from treehold import Workspace, store_for
 from treehold._agents import events
 from treehold._agents.adapters import adapter_for
 from treehold._agents.conversations import ConversationState, Turn, load_state, save_state
@@ -26,9 +26,9 @@ from treehold._agents.outbox import take_messages
 from treehold._agents.roots import main_worktree
 from treehold._agents.setup.installed import has_other_hooks_after_tools
 from treehold._agents.tool_call import Phase, ToolCall, call_key
+from treehold._context.context import Context
 from treehold._errors import UnavailableError
 from treehold._posix.processes import is_running
-from treehold._workspace.tool_support import context_of
 
 _LOST_CALL = (
     "the watcher ended while a tool was running. What the tool changed is uncertain, or is outside any step. "
@@ -48,15 +48,20 @@ class Reply(NamedTuple):
 
 
 class EventHandler:
-    """The turns and the running tools of every conversation on one root. Only one thread may use it."""
+    """The turns and the running tools of every conversation in one root or draft. Only one thread may use it."""
 
-    def __init__(self, workspace: Workspace, root: str) -> None:
-        """Go on with the conversations that an earlier watcher saved."""
-        self._workspace = workspace
-        self._context = context_of(workspace)
+    def __init__(self, context: Context, root: str, state_file: Path) -> None:
+        """Go on with the conversations that an earlier watcher saved.
+
+        Args:
+            context: Has the history that the turns are added to.
+            root: The real path of the directory that the agents work in: the root, or a draft's checkout.
+            state_file: Where the state of the conversations is kept.
+        """
+        self._context = context
         self._root = root
-        self._store_directory = store_for(root)
-        self._state = load_state(self._store_directory)
+        self._state_file = state_file
+        self._state = load_state(state_file)
         self._calls: list[ToolCall] = []
         """The calls that are recording, oldest first."""
         self._subagent_turns: dict[tuple[str, str], Turn] = {}
@@ -85,7 +90,7 @@ class EventHandler:
         finally:
             self._state.last_events[event.agent] = time.time()
             self._state.recording_authors = {call.event.author for call in self._calls}
-            save_state(self._store_directory, self._state)
+            save_state(self._state_file, self._state)
 
     def end_unreported_calls(self) -> None:
         """End the calls that are over although no event has said so. Call this often."""
@@ -111,7 +116,7 @@ class EventHandler:
             case events.PROMPT:
                 notices = [
                     self._notice_for(conversation),
-                    *take_messages(self._store_directory, event.author),
+                    *take_messages(Path(self._context.store.directory or ""), event.author),
                 ]
                 return Reply(notice="\n\n".join(filter(None, notices)))
             case events.BEFORE_TOOL:
@@ -202,7 +207,7 @@ class EventHandler:
         # An agent finishes with the tools of one turn before it starts those of the next.
         self._leave_behind([call for call in self._own_calls(event, Phase.RUNNING) if call.turn is not turn])
 
-        tool = weigh_tool(self._context.filesystem, self._root, event)
+        tool = weigh_tool(self._context.tree.disk() or self._context.filesystem, self._root, event)
         # The hooks may be installed twice, for the project and for the user.
         is_repeated = event.call_id and any(call.key == event.call_id for call in self._calls_of(event))
         if not is_repeated:
@@ -210,9 +215,10 @@ class EventHandler:
                 call = ToolCall(self._context, turn, event, tool.evidence, tool.files_to_save)
             except UnavailableError:
                 # Agents remove worktrees, and make new ones of the same name.
-                if main_worktree(self._root) is None:
+                if event.checkout or main_worktree(self._root) is None:
                     raise
-                self._workspace.accept_root()
+                with self._context.store.write_lock():
+                    self._context.snapshotter.roots.accept()
                 call = ToolCall(self._context, turn, event, tool.evidence, tool.files_to_save)
             self._add_call(call)
         return Reply(other_roots=tool.other_roots)
@@ -242,7 +248,7 @@ class EventHandler:
             return Reply()
         self._authors_with_lost_calls.remove(event.author)
         # This ends the lost interval, which would otherwise take in what the person does next.
-        self._context.snapshotter.snapshot()
+        self._context.tree.snapshot()
         return Reply(problem=_LOST_CALL)
 
     def _finish(self, call: ToolCall) -> None:

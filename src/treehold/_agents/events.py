@@ -51,6 +51,8 @@ class Event:
     """The agent's id for the turn."""
     cwd: str = ""
     """The real path of the agent's working directory."""
+    checkout: str = ""
+    """The directory that holds the draft's checkout that it is sent for. It is empty for the root itself."""
     transcript: str = ""
     """The file in which the agent notes how each tool call ends."""
     prompt: str = ""

@@ -1,4 +1,7 @@
-"""Choosing the roots that an event concerns. Protection follows the agent, wherever it works."""
+"""Choosing the roots that an event concerns. Protection follows the agent, wherever it works.
+
+Here a draft counts as a root too. It is known by its *slot*, the directory in the store that holds its checkout.
+"""
 
 import os
 import stat
@@ -6,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from treehold._real_path import real_path
 from treehold._root_search import has_repository, nearest_root
-from treehold._store.location import find_store
+from treehold._store.location import find_store, stores_directory
 
 _SHARED_MODE = stat.S_ISVTX | stat.S_IWOTH
 
@@ -18,6 +21,9 @@ def roots_for(cwd: str, known_roots: Sequence[str]) -> list[str]:
         cwd: The real path of the agent's working directory.
         known_roots: The roots that the conversation has worked in, oldest first.
     """
+    slot = checkout_slot(cwd)
+    if slot is not None:
+        return [slot]
     enclosing = sorted((root for root in known_roots if _holds(root, cwd)), key=len, reverse=True)
     project = project_at(cwd)
     if project is None:
@@ -43,18 +49,36 @@ def other_projects(root: str, files: Iterable[str], directories: Iterable[str]) 
     projects = [project_at(os.path.dirname(path)) for path in files if not _holds(root, path)]
     for directory in directories:
         project = None if _holds(root, directory) else project_at(directory)
-        if project is not None and (main_worktree(project) or _has_store(project)):
+        if project is not None and (main_worktree(project) or os.path.exists(store_of(project))):
             projects.append(project)
     return [project for project in dict.fromkeys(projects) if project is not None]
 
 
 def project_at(directory: str) -> str | None:
     """Return the nearest directory at or above this one that has a repository or a store, if it can be a root."""
+    slot = checkout_slot(directory)
+    if slot is not None:
+        return slot
     while not os.path.isdir(directory):
         directory = os.path.dirname(directory)
     root = nearest_root(directory, _has_store)
     is_project = has_repository(root) or _has_store(root)
     return root if is_project and not _is_too_wide(root) else None
+
+
+def checkout_slot(path: str) -> str | None:
+    """Return the slot of the checkout that a real path lies in, or None if it lies in none."""
+    if "/checkouts/" not in path:
+        return None
+    stores = real_path(stores_directory())
+    names = path.removeprefix(stores + "/").split("/")[:3]
+    is_in_slot = path.startswith(stores + "/") and len(names) == 3 and names[1] == "checkouts"
+    return os.path.join(stores, *names) if is_in_slot else None
+
+
+def store_of(root: str) -> str:
+    """Return the directory of the store that has the history of a root or a slot."""
+    return os.path.dirname(os.path.dirname(root)) if checkout_slot(root) else find_store(root)
 
 
 def main_worktree(root: str) -> str | None:

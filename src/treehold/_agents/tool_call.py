@@ -65,7 +65,7 @@ class ToolCall:
         """Those that it has had, with the open one last."""
         # Without a transcript, a tool that the person has refused looks like one that is running.
         first_evidence = msgspec.structs.replace(evidence, may_end_unseen=not self.transcript.exists)
-        with context.snapshotter.locked_snapshot(complete=True) as now:
+        with context.tree.locked_snapshot(complete=True) as now:
             self._span = self._open_span(now, first_evidence, save)
 
     @property
@@ -109,7 +109,7 @@ class ToolCall:
         """Go on recording only the files that the tool has changed."""
         store = self._context.store
         with self._changing_phase(Phase.OTHER_HOOKS) as now:
-            self._context.resources.record_data()
+            self._context.tree.record_data()
             interval = self._span.interval
             bodies = [store.records.body(record.sequence) for record in records_of_interval(store, interval)]
             changed = {
@@ -129,7 +129,7 @@ class ToolCall:
         self.phase = phase
         self._phase_began_at = time.monotonic()
         try:
-            with self._context.snapshotter.locked_snapshot() as now:
+            with self._context.tree.locked_snapshot() as now:
                 yield now
         except BaseException:
             self.phase = Phase.ENDED

@@ -15,8 +15,8 @@ from typing import Any
 from treehold import TreeholdError, Workspace, store_for
 from treehold._agents import events
 from treehold._agents.client import PROTOCOL, SOCKET_NAME
-from treehold._agents.event_handler import EventHandler
 from treehold._agents.events import Event
+from treehold._agents.router import Router
 from treehold._agents.trail import delete_old_trails
 from treehold._posix.locks import try_lock_file
 from treehold._posix.socket_server import Listener
@@ -52,9 +52,9 @@ def serve(workspace: Workspace, root: str, after_turn: Callable[[], None]) -> No
         delete_old_trails()
         with (
             contextlib.closing(Listener(SOCKET_NAME)) as listener,
-            contextlib.closing(EventHandler(workspace, root)) as handler,
+            contextlib.closing(Router(workspace, root)) as router,
         ):
-            _serve_until_idle(listener, store / SOCKET_NAME, handler, after_turn)
+            _serve_until_idle(listener, store / SOCKET_NAME, router, after_turn)
             listener.unlink()
 
 
@@ -66,29 +66,29 @@ def watcher_pid(root: str) -> int | None:
 
 
 def _serve_until_idle(
-    listener: Listener, socket_path: Path, handler: EventHandler, after_turn: Callable[[], None]
+    listener: Listener, socket_path: Path, router: Router, after_turn: Callable[[], None]
 ) -> None:
     """Answer one client at a time, until none has come for long or the socket's file has been deleted."""
     idle_seconds = float(os.environ.get("TREEHOLD_HOOK_IDLE", _IDLE_SECONDS))
     last_event_at = time.monotonic()
 
     def is_idle() -> bool:
-        factor = _IDLE_FACTOR_WHILE_RECORDING if handler.is_recording else 1
+        factor = _IDLE_FACTOR_WHILE_RECORDING if router.is_recording else 1
         return time.monotonic() >= last_event_at + idle_seconds * factor
 
     while socket_path.exists() and not is_idle():
-        timeout = _RECORDING_POLL_SECONDS if handler.is_recording else _IDLE_POLL_SECONDS
+        timeout = _RECORDING_POLL_SECONDS if router.is_recording else _IDLE_POLL_SECONDS
         # Go on if no client comes in time, or if one goes away or sends something that is not JSON.
         with contextlib.suppress(OSError, ValueError), listener.accept(timeout=timeout) as connection:
             connection.set_timeout(_CLIENT_TIMEOUT_SECONDS)
             event = _event_of(json.loads(connection.receive_line()))
-            reply = _answer(handler, event) if event.kind else {}
+            reply = _answer(router, event) if event.kind else {}
             last_event_at = time.monotonic()
             connection.send_unterminated(json.dumps({"protocol": PROTOCOL, **reply}).encode())
             if event.kind == events.STOP and not reply.get("problem"):
                 after_turn()
         with contextlib.suppress(TreeholdError, OSError):
-            handler.end_unreported_calls()
+            router.end_unreported_calls()
 
 
 def _event_of(request: Any) -> Event:
@@ -98,10 +98,10 @@ def _event_of(request: Any) -> Event:
     return Event(**request["fields"])
 
 
-def _answer(handler: EventHandler, event: Event) -> dict[str, object]:
+def _answer(router: Router, event: Event) -> dict[str, object]:
     """Handle one event, and return the fields of the reply."""
     try:
-        return handler.handle(event)._asdict()
+        return router.handle(event)._asdict()
     except TreeholdError as error:
         return {"problem": f"{error.message} {error.hint or ''}".strip()}
     except Exception as error:  # Other conversations depend on this process, so it must go on.

@@ -23,10 +23,10 @@ from treehold._transaction.state import TransactionState
 Check = Callable[[], bool | None]
 
 
-def bisect(context: Context, transaction: int, check: Check, good: Revision) -> Bisection:
+def bisect(context: Context, transaction: TransactionState, check: Check, good: Revision) -> Bisection:
     """Find the first stage at which `check` fails, as `Workspace.bisect` describes.
 
-    `transaction` is the number of one that has just begun. It holds each state when `check` is called.
+    `transaction` has just begun at the end of the history of `context`. It holds each state when `check` is called.
     """
     search = _Search(context, transaction, check, good)
     stages = search.timeline.stages
@@ -69,7 +69,7 @@ def _name(stage: Stage) -> str:
 class _Search:
     """The timeline that is searched, and what the check has said of its states."""
 
-    def __init__(self, context: Context, transaction: int, check: Check, good: Revision) -> None:
+    def __init__(self, context: Context, transaction: TransactionState, check: Check, good: Revision) -> None:
         self._context = context
         self._store = store = context.store
         self._transaction = transaction
@@ -78,11 +78,12 @@ class _Search:
         self._gc_count = store.state.get().gc_count
         self.results: dict[int, bool | None] = {}
 
-        row = TransactionState(context, transaction).row
-        self._present = row.base
+        row = transaction.row
+        self._present = row.tree
+        last = row.inherited[0].last_record if row.inherited else row.sequence
         since = None if good is None else resolve_revision(store, good)
         with store.gc_lock(shared=True):
-            self.timeline = read_timeline(store, self._trees, row.base, last=row.sequence, since=since)
+            self.timeline = read_timeline(store, self._trees, row.tree, last=last, since=since)
 
     def passes(self, state: int) -> bool | None:
         """Put the transaction in a state, and return what the check says of it."""
@@ -111,7 +112,7 @@ class _Search:
 
     def _move_to(self, state: int) -> None:
         """Make the transaction, and its checkout if it has one, hold a state. What a check changed there goes."""
-        transaction = TransactionState(self._context, self._transaction)
+        transaction = self._transaction
         with transaction.locked(), self._store.write_lock():
             tree = self._stored_tree(state)
             row = replace(

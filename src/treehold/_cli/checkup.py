@@ -48,8 +48,10 @@ def examine(session: Session) -> Iterator[Finding]:
         text = "it is shared, or holds your home directory, so no turn is recorded here."
         yield Finding("root", Level.PROBLEM, text, "Start the agent in a project.")
         return
+    if session.is_inside_store:
+        session.open(tolerates_bad_config=True, allows_checkout=True)  # This finds the checkout's top.
     is_in_subdirectory = session.relative(".") != "."
-    yield from _agent_findings(session.root, is_in_subdirectory=is_in_subdirectory)
+    yield from _agent_findings(session.top, is_in_subdirectory=is_in_subdirectory)
     watcher = _watcher_finding(session.root)
     yield watcher
     try:
@@ -62,7 +64,9 @@ def examine(session: Session) -> Iterator[Finding]:
         yield Finding("store", Level.NOTE, "there is no history yet. An agent's first prompt starts one.")
     elif watcher.level is not Level.PROBLEM:  # A watcher that is stuck may hold the store's locks.
         try:
-            yield from _store_findings(session.open(tolerates_bad_config=True, allows_checkout=True))
+            draft = session.draft
+            workspace = session.open(tolerates_bad_config=True) if draft is None else draft.parent
+            yield from _store_findings(workspace)
         except TreeholdError as error:
             fix = error.hint or "`treehold stores --delete` removes the history, and leaves your files."
             yield Finding("store", Level.PROBLEM, error.message, fix)

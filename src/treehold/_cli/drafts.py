@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from treehold import (
     PathState,
     PathStatus,
     Resolution,
+    Step,
     Transaction,
     TransactionEndedError,
     TreeholdError,
@@ -23,6 +25,7 @@ from treehold._cli.checkout_setup import PARENT_VARIABLES, set_up
 from treehold._cli.child import Child
 from treehold._cli.session import Session
 from treehold._plain_data import plain
+from treehold._real_path import real_path
 
 _STATE_STYLES = {PathState.DRAFT: "green", PathState.DELETED: "red", PathState.CONFLICT: "yellow"}
 _STATE_TEXTS = {PathState.DRAFT: "changed", PathState.DELETED: "deleted", PathState.CONFLICT: "in conflict"}
@@ -93,21 +96,45 @@ def enter_checkout(session: Session, draft: Transaction, directory: Path, progra
     return draft.environment(inherited, command=program) | {"PWD": os.getcwd()}
 
 
-def run_in_checkout(session: Session, draft: Transaction, arguments: Sequence[str]) -> int:
-    """Run a command in the draft's checkout, print the draft's status, and return the command's exit status."""
+def warn_of_unrecorded_agents(session: Session, directory: Path) -> None:
+    """Name each agent whose turns are recorded in the parent, and would not be in a checkout."""
+    from treehold._agents.setup.agent_checks import lost_in_checkout
+
+    for agent in lost_in_checkout(session.root, real_path(str(directory))):
+        terminal.note(
+            (f"treehold: the turns of {agent.title} will not be recorded in this checkout.", "yellow"),
+            f"  `treehold install {agent.name} --global` covers every checkout. `treehold doctor` there says more.",
+        )
+
+
+def step_variable(session: Session, step: Step) -> dict[str, str]:
+    """Return the environment variable that makes any step that a command itself takes a part of ours."""
+    return {"TREEHOLD_STEP": f"{step.id}:{session.root}"}
+
+
+def run_in_checkout(
+    session: Session, draft: Transaction, arguments: Sequence[str], *, author: str | None, label: str
+) -> int:
+    """Run a command in the draft's checkout as one step, print the draft's status, and return the exit status."""
     child = Child()
+    is_new = draft.directory is None
     # `signals` is left last, so that no signal cuts short the scan that ends the checkout's block.
     with contextlib.ExitStack() as signals, draft.checkout(share=session.config.share) as directory:
         set_up(session.root, session.config.setup, draft)
+        if is_new:
+            warn_of_unrecorded_agents(session, directory)
         environment = enter_checkout(session, draft, directory, arguments[0])
-        signals.enter_context(child.forwarding_signals())
-        command_status = child.run(arguments, environment)
+        with draft.record(author=author, label=label, protect=True) as step:
+            signals.enter_context(child.forwarding_signals())
+            command_status = child.run(arguments, environment | step_variable(session, step))
     with contextlib.suppress(BrokenPipeError):
-        _print_run_summary(session, draft, directory, command_status)
+        _print_run_summary(session, draft, directory, step, command_status)
     return command_status
 
 
-def _print_run_summary(session: Session, draft: Transaction, directory: Path, command_status: int) -> None:
+def _print_run_summary(
+    session: Session, draft: Transaction, directory: Path, step: Step, command_status: int
+) -> None:
     try:
         status = draft.status()
     except TransactionEndedError:
@@ -118,9 +145,14 @@ def _print_run_summary(session: Session, draft: Transaction, directory: Path, co
         return
     if session.json:
         terminal.say("")  # The command's output may have left a line open.
-        terminal.print_json({"status": command_status, **_status_json(draft, status)})
+        terminal.print_json({"status": command_status, "draft_step": step.id, **_status_json(draft, status)})
     else:
         terminal.note(*_status_lines(draft, status, limit=report.MAX_LISTED))
+        if step.changes or step.changes.kept_aside or step.changes.skipped:
+            undo = shlex.join(["treehold", "undo", f"--draft={draft.name}"])
+            effect = "takes back what was saved" if step.changes.skipped else "takes it back"
+            title = f"treehold: {step.id}: {report.step_counts(step.changes)}. `{undo}` {effect}."
+            terminal.note(title, *report.unsaved_change_lines(step.changes.skipped))
 
 
 def _status_json(draft: Transaction, status: Page[PathStatus]) -> terminal.Json:

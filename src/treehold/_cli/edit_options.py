@@ -52,7 +52,8 @@ def require_reverted(result: Applied, message: str, hint: str | None = None) -> 
 
 def title_with_step(title: str, result: Applied) -> str:
     """Return a title such as "Applied as s7", or the title alone if no step was made."""
-    return title if result.step is None else f"{title} as {result.step.id}"
+    step = result.step or result.draft_step
+    return title if step is None else f"{title} as {step.id}"
 
 
 def print_applied(session: Session, result: Applied, title: str, *, dry_run: bool) -> None:
@@ -72,7 +73,7 @@ def remark_lines(session: Session, result: Applied) -> Iterator[terminal.Line]:
     is_undo = bool(result.reverted) or result.stopped_at is not None
     yield from (report.left_lines if is_undo else report.skipped_lines)(result.skipped)
     for note in result.notes:
-        yield from _note_lines(note, session.root)
+        yield from _note_lines(note, session.top)
 
 
 def _note_lines(note: Note, root: str) -> Iterator[terminal.Line]:

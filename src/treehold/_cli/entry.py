@@ -8,7 +8,7 @@ import gc
 import sys
 
 _GC_THRESHOLD = 100_000
-_HOOK_OPTIONS = {"--serve", "--help", "-h"}
+_HOOK_OPTIONS = {"--serve", "--worktree", "--help", "-h"}
 """With one of these, `treehold hook` needs the full command line."""
 
 

@@ -2,7 +2,7 @@
 
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from treehold import Checkpoint, Step
@@ -14,10 +14,16 @@ from treehold._cli.terminal import Line, safe_line
 LogItem = Step | Checkpoint | OutsideChanges
 
 _MIN_DESCRIPTION_WIDTH = 12
+_INDENT = "    "
 
 
-def log_lines(items: Iterable[LogItem], *, width: int, stat: bool) -> Iterator[Line]:
-    """Yield the lines for some items in order, with a heading wherever the author changes."""
+def log_lines(
+    items: Iterable[LogItem], drafted: Mapping[str, Sequence[Step]], *, width: int, stat: bool
+) -> Iterator[Line]:
+    """Yield the lines for some items in order, with a heading wherever the author changes.
+
+    `drafted` has the steps to list beneath each commit.
+    """
     author = None
     for item in items:
         if isinstance(item, Step):
@@ -27,6 +33,8 @@ def log_lines(items: Iterable[LogItem], *, width: int, stat: bool) -> Iterator[L
             yield from _step_lines(item, width)
             if stat:
                 yield from (f"{'':5}{line}" for line in diffs.line_count_lines(item.changes))
+            if item.id in drafted:
+                yield from _drafted_lines(item, drafted[item.id], width)
         elif isinstance(item, Checkpoint):
             description = f"checkpoint {item.label or f'({item.origin})'}"
             yield _row(item.id, item.time, description, report.counts(item.summary), width), "cyan"
@@ -35,7 +43,19 @@ def log_lines(items: Iterable[LogItem], *, width: int, stat: bool) -> Iterator[L
             yield _row("-", item.time, description, report.plural(len(item.paths), "file"), width), "dim"
 
 
-def _step_lines(step: Step, width: int) -> Iterator[Line]:
+def _drafted_lines(commit: Step, steps: Sequence[Step], width: int) -> Iterator[Line]:
+    author = commit.author
+    for step in steps[: report.MAX_LISTED]:
+        if step.author != author:
+            yield _INDENT + (short_name(step.author) if step.author else "(no author)"), "bold"
+        author = step.author
+        for text, style in _step_lines(step, width - len(_INDENT)):
+            yield _INDENT + text, style
+    if len(steps) > report.MAX_LISTED:
+        yield f"{_INDENT}and {len(steps) - report.MAX_LISTED:,} older ones (--json lists all)", "dim"
+
+
+def _step_lines(step: Step, width: int) -> Iterator[tuple[str, str]]:
     changes = step.changes
     marks = [f"in {step.parent}"] if step.parent else []
     if step.recording:

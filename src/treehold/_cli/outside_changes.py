@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from treehold import Effect, Kind, Record, Step, StepKind, TreeholdError, Workspace
+from treehold import Effect, Kind, Record, Step, StepKind, Transaction, TreeholdError, Workspace
 from treehold._cli import report, terminal
 
 _MAX_RECORDS = 500
@@ -21,9 +21,9 @@ class OutsideChanges(NamedTuple):
     paths: list[str]
 
 
-def recent_outside_changes(workspace: Workspace) -> Iterator[OutsideChanges]:
+def recent_outside_changes(files: Workspace | Transaction) -> Iterator[OutsideChanges]:
     """Yield the outside changes that history has lately recorded, oldest first."""
-    records = workspace.history(limit=_MAX_RECORDS)
+    records = files.history(limit=_MAX_RECORDS)
     for is_outside, group in itertools.groupby(records, key=lambda record: record.step is None):
         run = list(group)
         paths = _changed_files(run) if is_outside else []
@@ -31,12 +31,12 @@ def recent_outside_changes(workspace: Workspace) -> Iterator[OutsideChanges]:
             yield OutsideChanges(run[-1].time, paths)
 
 
-def newer_changes_lines(workspace: Workspace, step: Step) -> list[terminal.Line]:
+def newer_changes_lines(files: Workspace | Transaction, step: Step) -> list[terminal.Line]:
     """Return the lines that name the files which have changed outside any step since this one, if any have."""
     with contextlib.suppress(TreeholdError):  # This is only a remark on an undo that is done.
-        workspace.diff(None, None)  # This takes a snapshot, without which history may not know of them yet.
-        last_records = workspace.history(step=step, limit=1)
-        recent = workspace.history(limit=_MAX_RECORDS, kinds="outside") if last_records else []
+        files.diff(None, None)  # This takes a snapshot, without which history may not know of them yet.
+        last_records = files.history(step=step, limit=1)
+        recent = files.history(limit=_MAX_RECORDS, kinds="outside") if last_records else []
         paths = _changed_files(
             record for record in recent if record.step is None and record.sequence > last_records[0].sequence
         )
@@ -49,9 +49,9 @@ def newer_changes_lines(workspace: Workspace, step: Step) -> list[terminal.Line]
     return []
 
 
-def no_turn_hint(workspace: Workspace) -> str | None:
+def no_turn_hint(files: Workspace | Transaction) -> str | None:
     """Return what to tell somebody who expected an agent's turn, if history has no recording at all."""
-    steps = workspace.steps(limit=_MAX_RECORDS)
+    steps = files.steps(limit=_MAX_RECORDS)
     if any(step.kind is StepKind.RECORDING for step in steps):
         return None
     return "No turn of an agent has been recorded here. If one has worked here, `treehold doctor` says why."

@@ -38,8 +38,10 @@ class Session:
         json: Whether `--json` was given.
         failure_status: The exit status for an error other than a conflict.
         root: The real path of the workspace's root.
+        is_inside_store: Whether the command was run in the root's store, as it is in a checkout.
         config: What the root's `treehold.toml` says.
-        draft: The draft whose checkout the command was run in, if any.
+        draft_name: The argument of `--draft`, for the commands that open a history.
+        draft: The draft that this names, or whose checkout the command was run in, if any.
     """
 
     def __init__(self) -> None:
@@ -50,9 +52,10 @@ class Session:
         self.failure_status = exit_status.FAILURE
         self.root = ""
         self.config = Config({})
+        self.draft_name: str | None = None
         self.draft: Transaction | None = None
         self._current_directory = ""
-        self._is_inside_store = False
+        self.is_inside_store = False
         self._checkout_directory = ""
         self._workspace: Workspace | None = None
         self._progress_bar = ProgressBar() if sys.stderr.isatty() else None
@@ -75,10 +78,10 @@ class Session:
             **options: Options of `Workspace.open`. They win over those of `treehold.toml`.
         """
         self.find_root()
-        if self._is_inside_store and not allows_checkout:
+        if self.is_inside_store and not allows_checkout:
             raise TreeholdError(
-                "this directory is a draft's checkout, and a draft has no steps or checkpoints of its own.",
-                hint=f"`treehold draft resolve PATH --parent` drops a change. For the parent, add: -C {self.root}",
+                "this directory is a draft's checkout, and this command works only on a whole workspace.",
+                hint=f"`treehold undo` takes back a step of the draft. For the parent, add: -C {self.root}",
             )
         self._check_root(needs_history=needs_history)
         try:
@@ -92,7 +95,7 @@ class Session:
         self._workspace = Workspace.open(self.root, **(defaults | self.config.options | options))
         if self.accept_root:
             _accept_root(self._workspace)
-        if self._is_inside_store:
+        if self.is_inside_store:
             self._find_draft(self._workspace)
         return self._workspace
 
@@ -101,6 +104,21 @@ class Session:
         workspace = self.open(allows_checkout=True)
         return self.draft or workspace
 
+    def open_history(self, *, tolerates_bad_config: bool = True) -> Workspace | Transaction:
+        """Open the workspace, and return whose steps are meant: a draft's, if one is named or this is its checkout."""
+        workspace = self.open(
+            needs_history=True, tolerates_bad_config=tolerates_bad_config, allows_checkout=True
+        )
+        if self.draft_name is not None:
+            self.draft = workspace.resume(self.draft_name)
+        return self.draft or workspace
+
+    def leave_checkout(self) -> None:
+        """Find the root, and take it for the current directory even if the command was run in a checkout."""
+        self.find_root()
+        self.is_inside_store = False
+        self._current_directory = self.root
+
     @property
     def top(self) -> str:
         """The directory that paths lie under: the root, or the checkout that the command was run in."""
@@ -108,9 +126,11 @@ class Session:
 
     def path(self, argument: str) -> Path:
         """Return the absolute host path that an argument names, starting at the current directory."""
-        if not argument:
-            raise click.UsageError("A path cannot be empty.")
-        return Path(self._current_directory, argument)
+        path = self._host_path(argument)
+        if self.draft_name is not None and self._checkout_directory and path.is_relative_to(self.top):
+            # The draft that was named does not know another draft's checkout.
+            return Path(self.root, path.relative_to(self.top))
+        return path
 
     def paths(self, arguments: Iterable[str]) -> list[Path] | None:
         """Return the host paths that arguments name. With no argument it is None, for the whole tree."""
@@ -118,7 +138,7 @@ class Session:
 
     def relative(self, argument: str) -> str:
         """Return the workspace path that an argument names, which is the same in a checkout and its parent."""
-        return os.path.relpath(self.path(argument), self.top)
+        return os.path.relpath(self._host_path(argument), self.top)
 
     def argument_for(self, path: str) -> str:
         """Return the argument that names a workspace path from the current directory."""
@@ -137,6 +157,11 @@ class Session:
         if self._has_config_gone():
             # The store remembers the file's options. They must go with it, as when its creation is undone.
             Workspace.open(self.root, **DEFAULTS).close()
+
+    def _host_path(self, argument: str) -> Path:
+        if not argument:
+            raise click.UsageError("A path cannot be empty.")
+        return Path(self._current_directory, argument)
 
     def _has_config_gone(self) -> bool:
         """Return whether `treehold.toml` was there when the command began, and is not there now."""
@@ -162,7 +187,7 @@ class Session:
         store_root = _root_of_enclosing_store(self._current_directory)
         if store_root is not None:
             self.root = store_root
-            self._is_inside_store = True
+            self.is_inside_store = True
             return
 
         if self.directory is None:
@@ -260,6 +285,20 @@ def _session_flag(name: str, help: str) -> Callable[[Any], Any]:
             setattr(context.obj, attribute, True)
 
     return click.option(name, is_flag=True, expose_value=False, callback=remember, help=help)
+
+
+def _remember_draft(context: click.Context, _: click.Parameter, name: str | None) -> None:
+    context.obj.draft_name = name
+
+
+draft_option = click.option(
+    "--draft",
+    metavar="NAME",
+    expose_value=False,
+    callback=_remember_draft,
+    help="Use this draft's history. In a checkout, that draft's is the default.",
+)
+"""For the commands that call `Session.open_history`."""
 
 
 class CommandWithPaths(click.Command):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import click
 
-from treehold import Applied, Effect, Kind, Reason, Step, StepKind, Workspace
+from treehold import Applied, Effect, Kind, Reason, Step, StepKind, Transaction, Workspace
 from treehold._authors import SETUP_AUTHOR
 from treehold._cli import report, terminal
 from treehold._cli.session import Session
@@ -27,7 +27,7 @@ class Choice(NamedTuple):
     description: str
 
 
-def next_choices(workspace: Workspace, result: Applied) -> list[Choice]:
+def next_choices(files: Workspace | Transaction, result: Applied) -> list[Choice]:
     """Return the ways to go on after a plain undo. There are none if it took back all of its step."""
     step = result.stopped_at or next(iter(result.reverted), None)
     if step is None or not (result.skipped or result.notes):
@@ -38,7 +38,7 @@ def next_choices(workspace: Workspace, result: Applied) -> list[Choice]:
         choices.append(Choice(step, "take back its uncertain changes anyway"))
     elif Reason.IN_USE in reasons:
         choices.append(Choice(step, "try again, once no program is using those files"))
-    earlier = _step_before(workspace, step)
+    earlier = _step_before(files, step)
     if earlier is not None:
         choices.append(
             Choice(earlier, f"leave that, and also take back the step before: {report.step_title(earlier)}")
@@ -51,12 +51,15 @@ def choice_lines(session: Session, choices: list[Choice]) -> Iterator[str]:
     if choices:
         yield "No older step was touched. To go on:"
     for choice in choices:
-        yield f"  {program(session)} undo {choice.step.id}  # {choice.description}"
+        yield f"  {command_for(session, 'undo')} {choice.step.id}  # {choice.description}"
 
 
-def program(session: Session) -> str:
-    """Return the start of a command for this root. Without its `-C`, it could undo a step of another project."""
-    return "treehold" if session.directory is None else f"treehold -C {shlex.quote(session.root)}"
+def command_for(session: Session, name: str) -> str:
+    """Return the start of a command for this history. Without its options, it could undo another one's step."""
+    words = ["treehold", name] if session.directory is None else ["treehold", "-C", session.top, name]
+    if session.draft_name is not None:
+        words.append(f"--draft={session.draft_name}")
+    return shlex.join(words)
 
 
 def is_interactive() -> bool:
@@ -96,21 +99,21 @@ def old_content_lines(session: Session, result: Applied) -> Iterator[str]:
     printable = [path for path in others + only_copies if path in had_content]
     if printable:
         yield "To print a file as it was before:"
-        yield f"  {program(session)} show {revision} {shlex.quote(session.argument_for(printable[0]))}"
-    if not left:
+        yield f"  {command_for(session, 'show')} {revision} {shlex.quote(session.argument_for(printable[0]))}"
+    if not left or session.draft is not None:
         return
 
     paths = sorted([*databases, *others])
     arguments = shlex.join(session.argument_for(path) for path in paths[: report.MAX_LISTED])
     yield "To put these back as they were before, once no program is using them:"
-    yield f"  {program(session)} restore {revision} -- {arguments}"
+    yield f"  {command_for(session, 'restore')} {revision} -- {arguments}"
     if len(paths) > report.MAX_LISTED:
         yield f"  That leaves out {len(paths) - report.MAX_LISTED:,} more. Name a directory to put back all of it."
 
 
-def _step_before(workspace: Workspace, step: Step) -> Step | None:
+def _step_before(files: Workspace | Transaction, step: Step) -> Step | None:
     """Return the newest older step that a plain undo would act on."""
-    for other in reversed(workspace.steps(limit=_SEARCH_LIMIT)):
+    for other in reversed(files.steps(limit=_SEARCH_LIMIT)):
         if other.time >= step.time or other.parent is not None or other.undone:
             continue
         if other.kind in _ONLY_BY_ID or other.author == SETUP_AUTHOR:

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from treehold import ConflictError, Hunk, Step, Workspace
+from treehold import ConflictError, Hunk, Step, Transaction, Workspace
 from treehold._cli import report, terminal
 from treehold._cli.session import Session
-from treehold._cli.undo_advice import program
+from treehold._cli.undo_advice import command_for
 from treehold._cli.undo_obstacles import Obstacle, find_obstacles, split_hunks, steps_to_undo_first
 
 _MAX_FILES_SHOWN = 5
@@ -15,7 +15,7 @@ _MAX_LINES_SHOWN = 24
 
 def explain_conflict(
     session: Session,
-    workspace: Workspace,
+    files: Workspace | Transaction,
     step: Step,
     error: ConflictError,
     *,
@@ -27,7 +27,7 @@ def explain_conflict(
     If the person asked for only some `paths` or `hunks`, no command takes back more of the step without saying so.
     """
     pieces = _chosen_pieces(step, hunks) if hunks else split_hunks(step)
-    undo = f"{program(session)} undo" + (" --force" if session.force else "")
+    undo = f"{command_for(session, 'undo')}" + (" --force" if session.force else "")
     # A file cannot come back into a directory that the step itself has replaced with a file.
     unchosen = {each.path for each in error.conflicts} - {piece.path for piece in pieces}
     needed = [hunk for hunk in step.hunks if hunk.path in unchosen]
@@ -38,13 +38,13 @@ def explain_conflict(
             f"  {undo} {step.id}{_hunk_options([*needed, *hunks])}  # take that back too"
         )
 
-    obstacles = find_obstacles(workspace, step, pieces, error)
+    obstacles = find_obstacles(files, step, pieces, error)
     lines = [line for obstacle in obstacles[:_MAX_FILES_SHOWN] for line in _obstacle_lines(obstacle)]
 
     arguments = [session.argument_for(session.relative(path)) for path in paths]
     at_paths = f" -- {shlex.join(arguments)}" if paths else ""
     ways = []
-    later_steps = steps_to_undo_first(workspace, obstacles, error)
+    later_steps = steps_to_undo_first(files, obstacles, error)
     if later_steps:
         commands = [f"{undo} {later.id}" for later in later_steps]
         commands.append(f"{undo} {step.id}{_hunk_options(hunks)}{at_paths}")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from treehold import ConflictError, FileChange, Hunk, Omission, Step, StepKind, Workspace
+from treehold import ConflictError, FileChange, Hunk, Omission, Step, StepKind, Transaction, Workspace
 
 _REVERTING = (StepKind.UNDO, StepKind.REDO)
 _HEADER = re.compile(r"@@ -([0-9]+)(,0 )?.*?\+([0-9]+)(,0 )?")
@@ -39,24 +39,24 @@ class Obstacle(NamedTuple):
 
 
 def find_obstacles(
-    workspace: Workspace, step: Step, pieces: Sequence[Hunk], error: ConflictError
+    files: Workspace | Transaction, step: Step, pieces: Sequence[Hunk], error: ConflictError
 ) -> list[Obstacle]:
     """Return an obstacle for each of the first conflicts. `pieces` are the split hunks that were to be undone."""
     own_paths = {piece.path for piece in pieces}
     paths = [conflict.path for conflict in error.conflicts[:_MAX_FILES_SEARCHED]]
     old_paths = {}
     if not own_paths.issuperset(paths):
-        old_paths = {change.path: change.moved_from for change in workspace.diff(step, None)}
+        old_paths = {change.path: change.moved_from for change in files.diff(step, None)}
     obstacles = []
     for path in paths:
         own_path = path if path in own_paths else old_paths.get(path) or path
         own = [piece for piece in pieces if piece.path == own_path]
-        obstacles.append(_obstacle(workspace, step, own, path, own_path))
+        obstacles.append(_obstacle(files, step, own, path, own_path))
     return obstacles
 
 
 def steps_to_undo_first(
-    workspace: Workspace, obstacles: Sequence[Obstacle], error: ConflictError
+    files: Workspace | Transaction, obstacles: Sequence[Obstacle], error: ConflictError
 ) -> list[Step] | None:
     """Return the steps in the way, and those in their way, newest first. Return None if undoing them is not enough."""
     if len(obstacles) < len(error.conflicts):
@@ -72,12 +72,12 @@ def steps_to_undo_first(
             continue
         found[step.id] = step
         try:
-            workspace.undo(step, dry_run=True, force=True)
+            files.undo(step, dry_run=True, force=True)
         except ConflictError as further:
             searched += len(further.conflicts)
             if searched > _MAX_FILES_SEARCHED:
                 return None
-            for obstacle in find_obstacles(workspace, step, split_hunks(step), further):
+            for obstacle in find_obstacles(files, step, split_hunks(step), further):
                 pending += obstacle.causes
     return sorted(found.values(), key=_number, reverse=True)
 
@@ -87,15 +87,17 @@ def split_hunks(step: Step) -> list[Hunk]:
     return [piece for hunk in step.hunks for piece in hunk.split()]
 
 
-def _obstacle(workspace: Workspace, step: Step, own: Sequence[Hunk], path: str, own_path: str) -> Obstacle:
-    clean = [piece for piece in own[:_MAX_HUNKS_TRIED] if _is_clean(workspace, step, piece)]
+def _obstacle(
+    files: Workspace | Transaction, step: Step, own: Sequence[Hunk], path: str, own_path: str
+) -> Obstacle:
+    clean = [piece for piece in own[:_MAX_HUNKS_TRIED] if _is_clean(files, step, piece)]
     blocked = [piece for piece in own if piece not in clean]
     # A renamed file may have had any name in between.
     only = path if path == own_path else None
-    later = [each for each in workspace.steps(path=only, since=step) if each.parent in (None, step.parent)]
+    later = [each for each in files.steps(path=only, since=step) if each.parent in (None, step.parent)]
 
     def change_until(revision: str | None) -> FileChange | None:
-        changes = workspace.diff(step, revision, paths=only)
+        changes = files.diff(step, revision, paths=only)
         return next((each for each in changes if own_path in (each.path, each.moved_from)), None)
 
     timeline: list[tuple[Cause, FileChange | None]] = []
@@ -106,7 +108,7 @@ def _obstacle(workspace: Workspace, step: Step, own: Sequence[Hunk], path: str, 
 
     causes = [cause for piece in blocked for cause in _causes(piece, timeline)]
     if not causes:  # The conflict is not about this file's content. It may be about a directory, for example.
-        at_path = workspace.steps(path=path, since=step)
+        at_path = files.steps(path=path, since=step)
         causes = [
             each for each in at_path if not (each.parent or each.undone or each.kind in _REVERTING)
         ] or [None]
@@ -121,9 +123,9 @@ def _obstacle(workspace: Workspace, step: Step, own: Sequence[Hunk], path: str, 
     )
 
 
-def _is_clean(workspace: Workspace, step: Step, hunk: Hunk) -> bool:
+def _is_clean(files: Workspace | Transaction, step: Step, hunk: Hunk) -> bool:
     try:
-        workspace.undo(step, hunks=hunk, dry_run=True, force=True)
+        files.undo(step, hunks=hunk, dry_run=True, force=True)
     except ConflictError:
         return False
     return True

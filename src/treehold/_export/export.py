@@ -24,6 +24,7 @@ from treehold._export.result import Export, ExportedCommit
 from treehold._git.repository import Heads, start_of
 from treehold._history.find_steps import is_by
 from treehold._history.revisions import resolve_revision
+from treehold._objects.diff import diff_trees
 from treehold._objects.entry import Entry, ExclusionReason, is_saved_file
 from treehold._objects.tree import TreeBuilder
 from treehold._paths.names import ROOT, enclosing, split
@@ -49,8 +50,10 @@ def export(context: Context, branch: str, *, since: Revision, by: str | None, sq
         git = Plumbing(_exportable_root(context), scratch)
         git.check_new_branch(branch)
         revision = None if since is None else resolve_revision(store, since)
-        with context.snapshotter.locked_snapshot(complete=True) as now:
+        with context.tree.locked_snapshot(complete=True) as now:
             last = store.records.last_sequence()
+        # git sees the workspace's files. A draft is those, with its differences from them.
+        on_disk = context.snapshotter.snapshot().tree if store.scope.parts else now.tree
         with store.gc_lock(shared=True):
             trees = store.builder()
             whole = timeline = read_timeline(store, trees, now.tree, last=last, since=revision)
@@ -66,6 +69,7 @@ def export(context: Context, branch: str, *, since: Revision, by: str | None, sq
                     whole = read_timeline(store, trees, now.tree, last=last, since=None)
             base = _base_commit(git, heads)
             planner = _Planner(context, git, trees, base)
+            planner.overlay(on_disk, now.tree)
             planned = planner.plan(timeline, whole, first_tree, now.tree)
         if by is not None:
             planned = _pick(git, base, planner.base_tree, planned, by)
@@ -157,6 +161,21 @@ class _Planner:
         }
         self._ignored: set[str] = set()
         self._filtered: set[str] = set()
+
+    def overlay(self, on_disk: Entry, wanted: Entry) -> None:
+        """Take another tree for the working tree, where it differs from the snapshot of the disk."""
+        entries = {
+            delta.path: delta.after for delta in diff_trees(self._trees, on_disk, wanted) if delta.is_change
+        }
+        if not entries:
+            return
+        paths = [path for path in entries if self._is_in_repository(path)]
+        self._ignored = self._git.ignored(set(paths) - self._working.entries.keys() - self._base.keys())
+        self._filtered = self._git.filtered(paths)
+        self._git.put(_differences(self._base, self._working.entries))
+        self._put_stored(entries)
+        self._working = self._working._replace(entries=self._git.start_from(self._git.write_tree()))
+        self._git.start_from(self.base_tree)
 
     def plan(self, timeline: Timeline, whole: Timeline, first_tree: Entry, present: Entry) -> list[_Planned]:
         """Return the commits that lead from the base to the working tree, without any that would be empty.

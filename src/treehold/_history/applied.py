@@ -15,7 +15,7 @@ class Applied(ChangeSet):
     """The changes that a mutation made, or that a dry run would make."""
 
     step: Step | None = field(default=None, compare=False)
-    """The step that it added. It is None if nothing was written, and for an edit of a draft."""
+    """The step that it added. It is None if nothing was written, and in a draft, where `draft_step` is set."""
     checkpoint: Checkpoint | None = None
     """The checkpoint that a restore or a commit made."""
     failures: tuple[Failure, ...] = ()
@@ -28,11 +28,14 @@ class Applied(ChangeSet):
     """The step that an undo could not finish. A plain `undo()` comes back to it. `skipped` and `notes` say why."""
     _idle_edits: tuple[int, ...] = field(default=(), compare=False)
     _is_dry_run: bool = field(default=False, compare=False)
+    draft_step: Step | None = field(default=None, compare=False)
+    """The step that it added to a draft's history, if it changed a draft."""
 
     def to_dict(self, *, diffs: bool = False) -> dict[str, Any]:
         """Return it as a command that changes files prints it. Steps and checkpoints are given by their ids."""
         return {
             "step": None if self.step is None else self.step.id,
+            "draft_step": None if self.draft_step is None else self.draft_step.id,
             "checkpoint": None if self.checkpoint is None else self.checkpoint.id,
             "reverted": [step.id for step in self.reverted],
             "notes": plain(self.notes),

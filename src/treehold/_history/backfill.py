@@ -21,6 +21,7 @@ from treehold._objects.entry import UNSEEN, Delta, Entry, ExclusionReason, is_sa
 from treehold._paths.names import ROOT, enclosing, parent, self_and_ancestors, split
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, Recording, RecordRow
+from treehold._store.tables.scope import WORKSPACE
 
 _MAX_REMEMBERED_TREES = 1000
 _is_partial_by_id: LruCache[bytes, bool] = LruCache(_MAX_REMEMBERED_TREES)
@@ -64,7 +65,7 @@ class _Backfill:
     """One pass over the records after a revision, oldest first."""
 
     def __init__(self, store: Store, tree: Entry, sequence: int) -> None:
-        self._store = store
+        self._store = store.with_scope(WORKSPACE)
         self._trees = store.trees
         self._tree = tree
         self._sequence = sequence
@@ -82,11 +83,11 @@ class _Backfill:
         last = self._store.records.last_sequence()
         position = self._sequence
         for record in self._store.records.scan(position, last + 1, backward=False):
-            if record.sequence != position + 1:
+            if not self._store.records.are_neighbours(position, record.sequence):
                 break
             position = record.sequence
             self._read(record)
-        if position == last:
+        if self._store.records.are_neighbours(position, last + 1):
             # A directory that no record names is still as it was.
             for directory in {parent(path) for path in self._found if path != ROOT}:
                 self._learn_from_tree(self._state.latest, directory, may_be_absent=False)

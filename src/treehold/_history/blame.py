@@ -11,7 +11,7 @@ from treehold._disk.symlinks import resolve_links
 from treehold._disk.view import DiskView, TreeView
 from treehold._errors import DiskFullError, EncodingError, LimitError, UnavailableError, UnsupportedError
 from treehold._history.file_history import REVERTING_KINDS, FileEdit, trace_file
-from treehold._history.revisions import resolve_revision
+from treehold._history.revisions import ResolvedRevision, resolve_revision
 from treehold._objects.entry import Entry, ExclusionReason, is_saved_file
 from treehold._paths.names import PathArgument
 from treehold._results.blame import BlameLine
@@ -19,6 +19,7 @@ from treehold._results.history import Revision
 from treehold._results.page import Page
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordKind, RecordRow
+from treehold._store.tables.scope import WORKSPACE, DraftPart, Scope
 from treehold._text.diff import Block, diff_lines
 from treehold._text.encoding import decode
 from treehold._text.lines import split_lines
@@ -28,7 +29,8 @@ MAX_BLAME_BYTES = 32 << 20
 _IGNORED = (ExclusionReason.KEPT_ASIDE, ExclusionReason.IGNORED)
 _OUTSIDE = 0
 _BEFORE_HISTORY = -1
-"""A line's origin is one of these two, or else the number of a step."""
+_INHERITED = -2
+"""A line's origin is one of these three, or else the number of a step. A draft inherits lines from the workspace."""
 _MARGIN_LINES = 30
 """So many shared lines are diffed all the same, so that a change can slide to where git would put it."""
 _MAX_VERSIONS_SEARCHED = 20
@@ -49,29 +51,32 @@ def blame(context: Context, given_path: PathArgument, data: bytes, at: Revision)
     """Return the lines of a file with their origins, given its content at a revision."""
     store = context.store
     revision = None if at is None else resolve_revision(store, at)
-    view = DiskView(context.filesystem) if revision is None else TreeView(store.trees, revision.tree)
+    view = DiskView(context.tree.filesystem()) if revision is None else TreeView(store.trees, revision.tree)
     path = resolve_links(view, context.layout.normalize(given_path), context.layout, follow_last=True)
     if len(data) > MAX_BLAME_BYTES:
         raise LimitError(f"it is over {MAX_BLAME_BYTES >> 20} MiB, which is too large to blame.", path=path)
     decoded = decode(data)
     if decoded is None:
         raise EncodingError("it is a binary file, which has no lines.", path=path)
-    context.snapshotter.catch_up()
+    context.tree.catch_up()
     known = _last_known(context, path) if revision is None else store.trees.lookup(revision.tree, path)
     if known is not None and known.exclusion in _IGNORED:
         raise UnsupportedError("it is ignored, so history does not follow its lines.", path=path)
     before = None if revision is None else revision.sequence + 1
-    replay = _Replay(store)
-    with store.gc_lock(shared=True):
-        edits = list(trace_file(store, path, before))
-        for edit in reversed(edits):
-            replay.apply(edit)
-        # History may not have seen the latest edits yet. Then the last version that it knows shows which they are.
-        if not edits and at is None:
-            replay.move_to(store.trees.lookup(store.state.get().latest, path), _BEFORE_HISTORY)
     shown = split_lines(decoded.text)
     lines = _comparable_lines(data)
-    origins = replay.origins_of(lines if len(lines) == len(shown) else shown, known)
+    if len(lines) != len(shown):
+        lines = shown
+    with store.gc_lock(shared=True):
+        store = _history_of(store, revision)
+        replay = _Replay(store, path, before)
+        # History may not have seen the latest edits yet. Then the last version that it knows shows which they are.
+        if replay.last is None and at is None:
+            replay.move_to(store.trees.lookup(store.last_known_tree(), path), replay.origin_of_gap())
+        version = _Version(lines, replay.origins_of(lines, known))
+        if _INHERITED in version.origins:
+            _credit_inherited_lines(store, version, replay.first_path)
+    origins = version.origins
 
     @functools.cache
     def credit(origin: int) -> tuple[str | None, str | None, str | None]:
@@ -92,10 +97,38 @@ def blame(context: Context, given_path: PathArgument, data: bytes, at: Revision)
     )
 
 
+def _history_of(store: Store, revision: ResolvedRevision | None) -> Store:
+    """Return a view of the history that a revision is part of, which need not be the caller's."""
+    step = None if revision is None else revision.step
+    if revision is None or (step is not None and store.scope.has_step(step.draft, step.number)):
+        return store
+    if step is None or step.draft is None:
+        return store.with_scope(WORKSPACE)
+    return store.with_scope(Scope((DraftPart(step.draft),), base=step.sequence))
+
+
+def _credit_inherited_lines(store: Store, version: _Version, path: str) -> None:
+    """Give the lines that a draft has from the workspace the origins that they have there."""
+    workspace = store.with_scope(WORKSPACE)
+    at_base = _Replay(workspace, path, store.scope.base + 1).last
+    # Resolving a conflict can bring in lines that are newer than the base.
+    for other in (at_base, _Replay(workspace, path, None).last):
+        if other is not None:
+            _take_origins(version, other, in_place_of=_INHERITED)
+    version.origins[:] = [_BEFORE_HISTORY if origin == _INHERITED else origin for origin in version.origins]
+
+
+def _take_origins(version: _Version, other: _Version, *, in_place_of: int) -> None:
+    """Give the lines that have one origin, and that another version has too, their origins in that version."""
+    for index, origin in _shared_lines(other, version.lines).items():
+        if version.origins[index] == in_place_of:
+            version.origins[index] = origin
+
+
 def _last_known(context: Context, path: str) -> Entry | None:
     """Return what history last saw at a path. Only a file that it does not know as covered costs a snapshot."""
     store = context.store
-    known = store.trees.lookup(store.state.get().latest, path)
+    known = store.trees.lookup(store.last_known_tree(), path)
     if known is not None and known.exclusion is ExclusionReason.NOT_REACHED:
         # A first walk reads every file, and could add nothing to this one's history.
         status = context.snapshotter.new_coverage().status_of(path, is_directory=False)
@@ -103,31 +136,57 @@ def _last_known(context: Context, path: str) -> Entry | None:
     if known is None or not is_saved_file(known) or known.exclusion is not None:
         # It may have been renamed from a file that has a history, or be ignored.
         with contextlib.suppress(UnavailableError, DiskFullError):
-            known = store.trees.lookup(context.snapshotter.snapshot().tree, path)
+            known = store.trees.lookup(context.tree.snapshot().tree, path)
     return known
 
 
 class _Replay:
-    """Follows a file's versions, oldest first."""
+    """Follows a file's versions in one history, oldest first.
 
-    def __init__(self, store: Store) -> None:
+    Attributes:
+        first_path: The path that the file had before the oldest of its records.
+    """
+
+    def __init__(self, store: Store, path: str, before: int | None) -> None:
+        """Replay what happened to the file that was at a path before some record."""
         self._store = store
         self._versions: list[_Version] = []
         self._is_compacted = bool(store.state.get().gc_count)
+        edits = list(trace_file(store, path, before))
+        self.first_path = edits[-1].old_path if edits else path
+        for edit in reversed(edits):
+            self._apply(edit)
 
-    def apply(self, edit: FileEdit) -> None:
+    @property
+    def last(self) -> _Version | None:
+        """The newest version, if there is one."""
+        return self._versions[-1] if self._versions else None
+
+    def _apply(self, edit: FileEdit) -> None:
         """Credit the lines that one record added."""
         record = edit.record
         if record.recording != Recording.FULL:
             return  # Its content was not kept.
         # If the record did not start from the last version, no record says what happened in between.
-        self.move_to(edit.before, self._origin_of_gap())
+        self.move_to(edit.before, self.origin_of_gap())
         if self._versions:
             self._versions[-1] = self._versions[-1]._replace(replaced_by=record.sequence)
         if record.kind in REVERTING_KINDS:
             self._revert(record, edit.after)
-        else:
-            self.move_to(edit.after, record.step or _OUTSIDE)
+        elif record.kind == RecordKind.REBASE:
+            self.move_to(edit.after, _INHERITED)
+        elif self.move_to(edit.after, record.step or _OUTSIDE) and record.kind == RecordKind.COMMIT:
+            self._credit_draft_steps(edit)
+
+    def _credit_draft_steps(self, edit: FileEdit) -> None:
+        """Give the lines that a commit added to the steps of its draft that wrote them."""
+        commit = None if edit.record.step is None else self._store.steps.get(edit.record.step)
+        if commit is None or commit.merged is None:
+            return
+        drafted = _Replay(self._store.with_scope(commit.merged), edit.path, None).last
+        if drafted is not None:
+            origins = [origin if origin > 0 else commit.number for origin in drafted.origins]
+            _take_origins(self._versions[-1], drafted._replace(origins=origins), in_place_of=commit.number)
 
     def move_to(self, entry: Entry | None, origin: int) -> bool:
         """Make an entry the current version, with this origin for its new lines. Return False if there is none."""
@@ -141,9 +200,12 @@ class _Replay:
     def origins_of(self, lines: list[str], known: Entry | None) -> list[int]:
         """Return the origin of each line of the file as the caller has read it. History last saw it as `known`."""
         is_up_to_date = bool(self._versions) and known is not None and self._versions[-1].id == known.id
-        return self._carry_over(lines, _OUTSIDE if is_up_to_date else self._origin_of_gap())
+        return self._carry_over(lines, _OUTSIDE if is_up_to_date else self.origin_of_gap())
 
-    def _origin_of_gap(self) -> int:
+    def origin_of_gap(self) -> int:
+        """Return the origin of the lines that no record explains."""
+        if self._store.scope.parts:
+            return _INHERITED
         return _OUTSIDE if self._versions and not self._is_compacted else _BEFORE_HISTORY
 
     def _carry_over(self, lines: list[str], origin: int) -> list[int]:
@@ -172,14 +234,13 @@ class _Replay:
             ]
             # The oldest of those is the one that the undo goes back to.
             identical = [other for other in reversed_versions if other.id == version.id][:1] or identical
-            earlier = reversed_versions
+            # The undo of a draft's step reverses none of the workspace's own records.
+            earlier = reversed_versions or earlier[::-1]
         if identical:
             version.origins[:] = identical[-1].origins
             return
         for other in earlier[:_MAX_VERSIONS_SEARCHED]:
-            for index, origin in _shared_lines(other, version.lines).items():
-                if version.origins[index] == reverting_step:
-                    version.origins[index] = origin
+            _take_origins(version, other, in_place_of=reverting_step)
         version.origins[:] = [
             _BEFORE_HISTORY if origin == reverting_step else origin for origin in version.origins
         ]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+from treehold._context.context import Context
 from treehold._context.resources import Resources
 from treehold._paths.names import ROOT
 from treehold._store.store import Store
@@ -28,15 +29,16 @@ def inside_step(resources: Resources, step: str) -> Iterator[None]:
         _entered.set(tuple(other for other in _entered.get() if other is not entry))
 
 
-def enclosing_step(resources: Resources) -> int | None:
+def enclosing_step(context: Context) -> int | None:
     """Return the innermost `record()` block around this code, or else the `run` of a parent process."""
+    resources = context.resources
     names = [step for owner, step in reversed(_entered.get()) if owner is resources]
     step, _, root = os.environ.get(STEP_VARIABLE, "").partition(":")
     if resources.layout.hosts.get(root) == ROOT:
         names.append(step)
     if not names:
         return None
-    recording = {f"s{interval.step}": interval.step for interval in live_intervals(resources.store)}
+    recording = {f"s{interval.step}": interval.step for interval in live_intervals(context.store)}
     return next((recording[name] for name in names if name in recording), None)
 
 

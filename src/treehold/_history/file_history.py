@@ -18,6 +18,9 @@ class FileEdit(NamedTuple):
     record: RecordRow
     before: Entry | None
     after: Entry | None
+    path: str
+    """The file's path after the record."""
+    old_path: str
 
 
 def trace_file(store: Store, path: str, before: int | None = None) -> Iterator[FileEdit]:
@@ -31,7 +34,8 @@ def trace_file(store: Store, path: str, before: int | None = None) -> Iterator[F
             if delta is None:
                 continue
             source = _source_of(store, record, body, delta)
-            yield FileEdit(record, delta.before if source is None else source.before, delta.after)
+            old = source or delta
+            yield FileEdit(record, old.before, delta.after, name, old.path)
             if source is not None:
                 current = source.path
                 before = record.sequence

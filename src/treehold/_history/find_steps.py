@@ -7,7 +7,7 @@ from datetime import datetime
 from treehold._arguments import check_count, check_text
 from treehold._context.context import Context
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.revisions import resolve_revision
+from treehold._history.revisions import find_step, resolve_revision
 from treehold._paths.names import PathArgument, is_within
 from treehold._results.file_change import changes_occurrences
 from treehold._results.history import Revision, Step
@@ -26,6 +26,7 @@ def list_steps(
     path: PathArgument | None,
     since: Revision | datetime,
     containing: str | None,
+    under: str | Step | None,
 ) -> list[Step]:
     """Return the steps that pass every filter, oldest first, as `Workspace.steps` describes."""
     check_count("limit", limit)
@@ -33,7 +34,7 @@ def list_steps(
     check_text("containing", containing)
     store = context.store
     named = None if path is None else context.layout.normalize(path)
-    context.snapshotter.catch_up()
+    context.tree.catch_up()
     results = ResultBuilder(context)
     # A later version may have stored kinds of step that this one does not know.
     known_kinds = frozenset(StepKind)
@@ -48,7 +49,12 @@ def list_steps(
         changes = results.step_changes(row.number, None if named is None else {named})
         return any(changes_occurrences(change, containing) for change in changes)
 
-    if named is None:
+    rows: Iterator[StepRow]
+    if under is not None:
+        rows = reversed(store.steps.merged_by(find_step(store, under).number))
+        if named is not None:
+            rows = (row for row in rows if results.step_changes(row.number, {named}))
+    elif named is None:
         rows = _all_newest_first(store, limit)
     elif context.authorizer.may_show(named):
         rows = _at_path_newest_first(context, named)
@@ -61,6 +67,12 @@ def list_steps(
         rows = (row for row in rows if row.sequence >= start.sequence and f"s{row.number}" != start.name)
     found = list(itertools.islice(filter(matches, rows), limit))
     return [results.step(row) for row in reversed(found)]
+
+
+def get_step(context: Context, step: str | Step) -> Step:
+    """Return one step of any history, as it is now."""
+    context.tree.catch_up()
+    return ResultBuilder(context).step(find_step(context.store, step))
 
 
 def is_by(author: str | None, wanted: str) -> bool:

@@ -208,7 +208,7 @@ class RenameHistory:
     def _paths_by_content(self) -> Mapping[bytes, list[str]]:
         """The files of the latest snapshot, by their ids."""
         paths: dict[bytes, list[str]] = {}
-        for path, entry in flatten(self._store.trees, self._store.state.get().latest, ROOT):
+        for path, entry in flatten(self._store.trees, self._store.last_known_tree(), ROOT):
             if is_saved_file(entry):
                 paths.setdefault(entry.id, []).append(path)
         return paths

@@ -1,7 +1,7 @@
 """Applying a plan to the disk and recording it as a step, and adding checkpoints."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from treehold._context.context import Context
 from treehold._errors import CorruptStoreError
@@ -9,9 +9,9 @@ from treehold._history.current_step import enclosing_step, live_intervals
 from treehold._objects.diff import diff_trees
 from treehold._objects.entry import Entry
 from treehold._plan.plan import Plan
+from treehold._policy.requests import Request
 from treehold._results.changeset import build_changeset, summarize
 from treehold._results.file_change import ContentSource
-from treehold._snapshot.ignored_sizes import SizedTree, update_ignored_sizes
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.checkpoints import CheckpointRow, Origin, Summary
 from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
@@ -22,7 +22,7 @@ class HistoryWriter:
     """Applies plans as steps, and adds checkpoints. The write lock must be held for each method."""
 
     def __init__(self, context: Context) -> None:
-        self._resources = context.resources
+        self._context = context
         self._actor = context.actor
         self._store = context.store
 
@@ -34,8 +34,9 @@ class HistoryWriter:
         *,
         author: str | None = None,
         also: Callable[[RecordRow, Snapshot], None] | None = None,
+        requests: Sequence[Request] | None = None,
     ) -> StepRow:
-        """Apply a plan to the disk and add it to history as one step, wholly or not at all.
+        """Apply a plan to the disk or to a draft, and add it to history as one step, wholly or not at all.
 
         Args:
             plan: The plan. It has been authorized already.
@@ -44,69 +45,40 @@ class HistoryWriter:
             author: Who it is credited to. By default, the actor.
             also: Stores whatever must stand or fall with the step, in the same database transaction. It is
                 given the new record and the state after it.
+            requests: The permissions that the plan's edits needed, which a draft keeps for its commit. By
+                default, they are worked out from its changes.
         """
         store = self._store
-        quota = self._actor.quota
-        recording = self._resources.recording
+        recording = self._context.resources.recording
         author, parent = self._attribute(kind, author or self._actor.author)
 
-        quota.scan_moved_in(plan)
-        # Outside changes that planning came upon get a record of their own first.
-        before = self._resources.snapshotter.record_outside_changes(plan.source)
-        is_protected = self._resources.record_data() is not None
-        sized_before = SizedTree(before.tree, store.state.get().ignored_sizes)
-        after = _after_plan(plan, sized_before)
-        if kind is not RecordKind.UNDO:
-            quota.check(plan, sized_before, after)
+        before, after, apply = self._context.tree.prepare_write(plan, kind, requests)
         step = StepRow(
             kind=kind,
             author=author,
             label=label,
             parent=parent,
             before=before.tree,
-            after=after.tree,
+            after=after,
             heads_before=before.heads,
             heads_after=before.heads,
             recording=recording,
+            draft_name=self._context.tree.draft_name,
         )
 
-        note_written = self._resources.protector.after_plan(plan) if is_protected else None
-
         def commit() -> None:
-            store.state.update(latest=after.tree, ignored_sizes=after.ignored_sizes)
             store.steps.add(step)
             if self._actor.on_step is not None:
                 self._actor.on_step(step.number)
             record = RecordRow(kind, step.number, author, changed=bool(plan.actions), recording=recording)
             store.records.add(record, RecordBody(plan.deltas, plan.moves))
-            if note_written is not None:
-                note_written()
             if parent is not None:
-                store.steps.set_end_state(parent, after.tree, before.heads)
+                store.steps.set_end_state(parent, after, before.heads)
             if also is not None:
-                also(record, Snapshot(after.tree, before.heads))
+                also(record, Snapshot(after, before.heads))
 
-        if plan.actions:
-            self._resources.writer.write(plan, "edit" if kind is RecordKind.APPLY else kind, commit)
-        else:
-            plan.source.trees.buffer.flush()
-            with store.transaction(durable=True):
-                commit()
+        apply(commit)
         return step
-
-    def check_quota(self, plan: Plan) -> None:
-        """Raise the `QuotaError` that `write` would raise, if any, and store nothing."""
-        quota = self._actor.quota
-        if not quota.limits:
-            return
-        quota.scan_moved_in(plan)
-        trees = plan.source.trees
-        state = self._store.state.get()
-        known = SizedTree(state.latest, state.ignored_sizes)
-        tree = trees.graft(known.tree, plan.source.seen)
-        deltas = diff_trees(trees, known.tree, tree)
-        before = SizedTree(tree, update_ignored_sizes(trees, known, tree, deltas, plan.source.seen))
-        quota.check(plan, before, _after_plan(plan, before))
 
     def checkpoint(
         self,
@@ -148,7 +120,7 @@ class HistoryWriter:
 
         That is the step that it runs inside, or else the newest recording that may be its author's.
         """
-        parent = enclosing_step(self._resources)
+        parent = enclosing_step(self._context)
         if parent is None and kind not in (RecordKind.UNDO, RecordKind.REDO):
             parent = self._newest_recording_by(author)
         if author is None and parent is not None:
@@ -165,11 +137,3 @@ class HistoryWriter:
             if takes_any_author or author in (None, step.author):
                 return step.number
         return None
-
-
-def _after_plan(plan: Plan, before: SizedTree) -> SizedTree:
-    """Return what the last known tree will be once a plan has been applied."""
-    trees = plan.source.trees
-    written = {delta.path: delta.after for delta in plan.deltas} | plan.ignored_directory_modes
-    tree = trees.graft(before.tree, written)
-    return SizedTree(tree, update_ignored_sizes(trees, before, tree, plan.deltas, written, plan.moves))

@@ -41,19 +41,19 @@ def diff_revisions(
         check_text("by", by)
         if old != LATEST or step is not None:
             raise InvalidArgumentError("give no step or revision with by.")
-        context.snapshotter.catch_up()
+        context.tree.catch_up()
         return results.net_changes(_records_by(store, by), [], named, max_text_bytes)
     if step is not None:
         if old != LATEST:
             raise InvalidArgumentError("give either a step or revisions.")
-        context.snapshotter.catch_up()
+        context.tree.catch_up()
         return results.step_changes(find_step(store, step).number, named, max_text_bytes)
 
     if old == LATEST:
         old = latest_revision(store)
     before = None if old is None else resolve_revision(store, old)
     after = None if new is None else resolve_revision(store, new)
-    now = context.snapshotter.snapshot().tree if before is None or after is None else None
+    now = context.tree.snapshot().tree if before is None or after is None else None
     old_tree = now if before is None else before.tree
     new_tree = now if after is None else after.tree
     assert old_tree is not None and new_tree is not None
@@ -88,7 +88,7 @@ def list_records(
     wanted_kinds = choose_several("kinds", RecordKind, kinds)
     named = None if path is None else context.layout.normalize(path)
     wanted_steps = None if step is None else set(store.steps.with_descendants(find_step(store, step).number))
-    context.snapshotter.catch_up()
+    context.tree.catch_up()
 
     def matches(row: RecordRow) -> bool:
         if row.recording == Recording.OFF or row.kind not in wanted_kinds:

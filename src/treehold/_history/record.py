@@ -6,14 +6,13 @@ from collections.abc import Callable, Collection, Iterator
 
 from treehold._arguments import check_text
 from treehold._context.context import Context, StepListener
-from treehold._errors import InvalidArgumentError
+from treehold._errors import InvalidArgumentError, TransactionEndedError
 from treehold._history.current_step import enclosing_step
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step
 from treehold._history.sync import rescan_after_action
 from treehold._objects.entry import Entry
 from treehold._paths.names import Paths
-from treehold._posix.system import file_clock_ns
 from treehold._results.history import Step
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.store import Store
@@ -41,7 +40,6 @@ def record_step(
     check_text("label", label)
     if not isinstance(protect, bool):
         raise InvalidArgumentError(f"protect must be True or False, not {protect!r}.")
-    snapshotter = context.snapshotter
     results = ResultBuilder(context)
 
     def find_or_add_step(now: Snapshot, whole_tree: Entry | None) -> StepRow:
@@ -54,14 +52,15 @@ def record_step(
         return row
 
     with contextlib.closing(Span(context)) as span:
-        with snapshotter.locked_snapshot(complete=True) as now:
+        with context.tree.locked_snapshot(complete=True) as now:
             row = span.begin(now, find_or_add_step, save=named or (), protect=protect)
 
         recorded = results.step(row)
         try:
             yield recorded
         finally:
-            with snapshotter.locked_snapshot() as now:
+            # A draft that has ended meanwhile has closed its intervals.
+            with contextlib.suppress(TransactionEndedError), context.tree.locked_snapshot() as now:
                 span.end(now)
             results.complete(recorded, row.number)
             rescan_after_action(context.resources)
@@ -70,7 +69,7 @@ def record_step(
 class Span:
     """This process's hold on one interval. If the process dies, others see that the interval's end was missed.
 
-    Call `begin` and `end` inside `Snapshotter.locked_snapshot`, and `close` in any case.
+    Call `begin` and `end` inside `TrackedTree.locked_snapshot`, and `close` in any case.
     """
 
     interval: Interval
@@ -100,35 +99,32 @@ class Span:
             evidence: What is known of the tool that is about to run.
         """
         store = self._context.store
-        resources = self._context.resources
-        recorder = self._context.snapshotter.recorder
-        whole_tree = resources.protector.begin(now.heads) if protect else resources.record_data()
+        tree = self._context.tree
+        whole_tree = tree.protect_data(now) if protect else tree.record_data()
         with store.transaction(durable=True):
             row = find_step(now, whole_tree)
-            saved = recorder.save_ignored_files(whole_tree or now.tree, save) if save else {}
-            self.interval = store.steps.open_interval(
-                Interval(row.number, self._claim, now.heads, file_clock_ns(), saved, protect, evidence)
+            interval = Interval(
+                row.number, self._claim, now.heads, 0, is_protected=protect, evidence=evidence
             )
+            self.interval = tree.open_interval(interval, whole_tree or now.tree, save)
         return row
 
     def end(self, now: Snapshot) -> None:
         """Close the interval, unless it has been closed already."""
-        self._context.snapshotter.close_interval(self.interval, now, uncertain=False)
+        self._context.tree.close_interval(self.interval, now, uncertain=False)
 
 
 def abandon_step(context: Context, step: str | Step) -> None:
     """Close the open intervals of a step whose real ends were missed, and mark their changes as uncertain."""
     store = context.store
     number = find_step(store, step).number
-    with context.snapshotter.locked_snapshot() as now:
-        context.resources.record_data()
+    with context.tree.locked_snapshot() as now:
+        context.tree.record_data()
         for interval in store.steps.intervals():
             if interval.step == number:
                 with store.transaction(durable=True):
                     has_records = bool(set_uncertain(store, interval, is_uncertain=True))
-                    context.snapshotter.close_interval(
-                        interval, now, uncertain=has_records or bool(interval.saved)
-                    )
+                    context.tree.close_interval(interval, now, uncertain=has_records or bool(interval.saved))
 
 
 def records_of_interval(store: Store, interval: Interval) -> list[RecordRow]:
@@ -157,7 +153,7 @@ def add_recording_step(
 ) -> StepRow:
     """Add a step that has changed nothing yet. Inside another recording, it is part of that one."""
     steps = context.store.steps
-    parent = enclosing_step(context.resources)
+    parent = enclosing_step(context)
     outer = None if parent is None else steps.get(parent)
     row = StepRow(
         kind=StepKind.RECORDING,
@@ -171,12 +167,15 @@ def add_recording_step(
         heads_after=now.heads,
         recording=context.resources.recording,
         conversation=conversation,
+        draft_name=context.tree.draft_name,
     )
     return steps.add(row)
 
 
 def _step_to_extend(context: Context, step: str | Step, author: str | None) -> StepRow:
     row = find_step(context.store, step)
+    if row.draft != context.store.scope.draft:
+        raise InvalidArgumentError(f"{step} is not in this history, so it cannot be extended here.")
     if row.kind != StepKind.RECORDING:
         raise InvalidArgumentError(f"{step} was not made by record() or run, so it cannot be extended.")
     if (author or context.actor.author) not in (None, row.author):

@@ -222,7 +222,8 @@ class ResultBuilder:
             is_undone = bool(records) and not any(effects.is_in_effect(record) for record in records)
             is_partly_undone = not is_undone and not all(map(effects.is_untouched, records))
             is_uncertain = is_uncertain or any(record.uncertain for record in records)
-            is_recording = any(interval.step == row.number for interval in self._store.steps.intervals())
+            is_recording = self._store.steps.is_recording(row.number)
+        commits = [] if row.draft is None else self._store.steps.commits_of(row.number)
         return Step(
             id=f"s{row.number}",
             kind=StepKind(row.kind),
@@ -238,6 +239,8 @@ class ResultBuilder:
             partly_undone=is_partly_undone,
             _origin=functools.partial(self._origin_of, row),
             _hunks=functools.partial(self.hunks_in_effect, row.number),
+            draft=row.draft_name,
+            commit=f"s{commits[-1]}" if commits else None,
         )
 
     def complete(self, step: Step, number: int) -> None:
@@ -320,11 +323,14 @@ class ResultBuilder:
             is_own=True,
         )
         edit_notes = () if edits is None else edits.editor.notes
+        added = None if step is None else self.step(step, changes)
+        is_in_draft = step is not None and step.draft is not None
         return Applied(
             tuple(changes),
             kept_aside=changes.kept_aside,
             skipped=changes.skipped,
-            step=None if step is None else self.step(step, changes),
+            step=None if is_in_draft else added,
+            draft_step=added if is_in_draft else None,
             checkpoint=None if checkpoint is None else self.checkpoint(checkpoint),
             failures=() if edits is None else tuple(edits.failures),
             reverted=reverted,

@@ -29,6 +29,8 @@ class ResolvedRevision(NamedTuple):
     """The last record before this state."""
     checkpoint: int | None = None
     """The checkpoint's number, if it is a checkpoint."""
+    step: StepRow | None = None
+    """The step, if it is the state before or after one."""
 
 
 def check_label(label: str | None) -> None:
@@ -88,10 +90,12 @@ def _resolve_step(store: Store, name: str, step: StepRow, *, before: bool) -> Re
         )
     if before:
         tree = _known_tree(store, step, step.before, step.sequence)
-        return ResolvedRevision(name, tree, step.heads_before, step.sequence)
+        return ResolvedRevision(name, tree, step.heads_before, step.sequence, step=step)
     records = store.records.of_steps(store.steps.with_descendants(step.number))
     last = max((record.sequence for record in records), default=step.sequence)
-    return ResolvedRevision(name, _known_tree(store, step, step.after, last), step.heads_after, last)
+    return ResolvedRevision(
+        name, _known_tree(store, step, step.after, last), step.heads_after, last, step=step
+    )
 
 
 def _known_tree(store: Store, step: StepRow, tree: Entry, sequence: int) -> Entry:

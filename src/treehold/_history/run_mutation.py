@@ -1,11 +1,10 @@
 """What every mutation goes through: authorization, quotas, and retries after a race."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from treehold._context.context import Context
-from treehold._disk.disk_cache import DiskCache
 from treehold._errors import QuotaError, RaceError
 from treehold._history.applied import Applied
 from treehold._history.result_builder import ResultBuilder
@@ -15,26 +14,9 @@ from treehold._policy.authorizer import Authorizer
 from treehold._policy.policy import UnansweredError, with_approvals
 from treehold._policy.requests import Request
 from treehold._snapshot.ignored_sizes import ignored_paths
-from treehold._store.tables.steps import StepRow
 
 T = TypeVar("T")
 _MAX_ATTEMPTS = 10
-
-
-class EditTarget(NamedTuple):
-    """Where a batch of edits is planned and written: a workspace or a draft."""
-
-    disk_cache: Callable[[], DiskCache]
-    """Returns a fresh view of the files to plan on."""
-    write: Callable[[Plan, Sequence[Request], str | None, str | None], StepRow | None]
-    """Writes a plan, given the requests that its edits made, its label and its author.
-
-    For a workspace, this leads to `HistoryWriter.write`.
-    """
-    check_quota: Callable[[Plan], None]
-    """Raises if a quota would be exceeded."""
-    asks_about_writes: bool
-    """If False, a person is asked about its writes only when it is committed."""
 
 
 def run_mutation(context: Context, attempt: Callable[[], Applied]) -> Applied:
@@ -52,6 +34,8 @@ def run_mutation(context: Context, attempt: Callable[[], Applied]) -> Applied:
         result = with_approvals(lambda: retry_on_race(attempt))
     if result.step is not None:
         rescan_after_action(context.resources)
+    elif context.resources.watcher is not None and result.draft_step is not None:
+        context.resources.watcher.wake()
     return result
 
 

@@ -95,7 +95,7 @@ def resolve_scope(context: Context, path: PathArgument) -> str:
     named = layout.normalize(path)
     scope = named
     with context.snapshotter.read_lock(), errors_at(os.fspath(path)):
-        view = DiskView(context.filesystem)
+        view = DiskView(context.tree.filesystem())
         try:
             scope = resolve_links(view, named, layout, follow_last=False)
             if layout.mount_of(scope) not in layout.no_follow_mounts:

@@ -160,7 +160,8 @@ class Conversation:
 
         Args:
             to: The last message to keep.
-            files: First undo the steps that the conversation made after that message.
+            files: First undo the steps that the conversation made after that message, in the workspace and in
+                its drafts.
             dry_run: Return what the undo would change, and change and drop nothing.
 
         Returns:
@@ -175,11 +176,12 @@ class Conversation:
         events = self._store.conversations.events_of(self.id)
         result = None
         if files:
-            from treehold._undo.undo import undo_steps  # It is imported on first use, to keep start-up quick.
+            # It is imported on first use, to keep start-up quick.
+            from treehold._instructions.revert import undo_everywhere
 
             self._check_no_step_spans(events, to)
             later_steps = [event.step for event in events if event.step and event.message > to]
-            result = undo_steps(self._context, later_steps, dry_run=dry_run)
+            result = undo_everywhere(self._context, later_steps, dry_run=dry_run)
         if dry_run:
             return result
         with self._store.transaction(durable=True):

@@ -76,6 +76,10 @@ class Step(PlainData):
     _origin: Callable[[], tuple[str | None, int | None]] = field(
         default=lambda: (None, None), repr=False, compare=False
     )
+    draft: str | None = None
+    """The name of the draft that it was made in, if any."""
+    commit: str | None = field(default=None, compare=False)
+    """For a draft's step, the id of the commit that has brought it into the workspace, if one has."""
 
     @property
     def conversation(self) -> str | None:

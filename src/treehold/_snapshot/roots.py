@@ -17,6 +17,7 @@ from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, depth, is_within, outermost, self_and_ancestors
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording
+from treehold._store.tables.scope import EVERYTHING
 
 
 class Root:
@@ -182,7 +183,7 @@ def add_mounts(store: Store, points: Collection[str]) -> None:
         for checkpoint in store.checkpoints.all():
             checkpoint.tree = marked(checkpoint.tree)
             store.checkpoints.save(checkpoint)
-        for step in store.steps.all():
+        for step in store.with_scope(EVERYTHING).steps.all():
             if step.recording == Recording.FULL:
                 step.before = marked(step.before)
                 step.after = marked(step.after)

@@ -21,6 +21,7 @@ from treehold._store.repack import repack
 from treehold._store.store import Store
 from treehold._store.tables.checkpoints import CheckpointRow, Summary
 from treehold._store.tables.records import Recording, RecordRow
+from treehold._store.tables.scope import EVERYTHING, Scope
 from treehold._store.tables.stat_cache import StatCacheTable, decode_stat_cache_row
 from treehold._store.tables.steps import StepRow
 
@@ -80,6 +81,7 @@ def compact(store: Store, retention: Retention, summarize: Summarize, *, dry_run
         summarize: Gives the new summary of a checkpoint whose parent is dropped.
         dry_run: Return what would be dropped, and drop no checkpoint, history or object.
     """
+    store = store.with_scope(EVERYTHING)
     store.drop_orphaned_transactions()
     with store.gc_lock(shared=False):
         kept, dropped = _divide_rows(store, retention)
@@ -92,6 +94,7 @@ def compact(store: Store, retention: Retention, summarize: Summarize, *, dry_run
             with store.transaction(durable=True):
                 _reparent_checkpoints(store, kept.checkpoints, summarize)
                 _drop_rows(store, dropped)
+                store.transactions.forget_discarded()
                 forget_data(
                     store, [row for row in kept.steps if row.number in losing_data], kept.records, reachable
                 )
@@ -117,7 +120,21 @@ def _divide_rows(store: Store, retention: Retention) -> tuple[_Rows, _Rows]:
     steps = store.steps.all()
     records = store.records.all()
     kept_checkpoints = _checkpoints_to_keep(checkpoints, retention)
-    kept_steps, kept_records = _history_to_keep(store, steps, records, retention)
+    own_steps = [row for row in steps if row.draft is None]
+    own_records = [row for row in records if row.draft is None]
+    kept_steps, kept_records = _history_to_keep(store, own_steps, own_records, retention)
+
+    # A draft's history stays whole for as long as the draft is open, or a commit of it is kept.
+    scopes = [row.scope for row in store.transactions.all()]
+    scopes += [row.merged for row in own_steps if row.merged is not None and row.number in kept_steps]
+    drafts = _by_draft(scopes)
+    for step in steps:
+        if any(scope.has_step(step.draft, step.number) for scope in drafts.get(step.draft, ())):
+            kept_steps.add(step.number)
+    for record in records:
+        if any(scope.has_record(record.draft, record.sequence) for scope in drafts.get(record.draft, ())):
+            kept_records.add(record.sequence)
+
     kept = _Rows(
         checkpoints=[row for row in checkpoints if row.number in kept_checkpoints],
         steps=[row for row in steps if row.number in kept_steps],
@@ -129,6 +146,15 @@ def _divide_rows(store: Store, retention: Retention) -> tuple[_Rows, _Rows]:
         records=[row for row in records if row.sequence not in kept_records],
     )
     return kept, dropped
+
+
+def _by_draft(scopes: list[Scope]) -> dict[int | None, list[Scope]]:
+    """Return for each draft the histories that have some of its steps."""
+    by_draft: dict[int | None, list[Scope]] = {}
+    for scope in scopes:
+        for part in scope.parts:
+            by_draft.setdefault(part.draft, []).append(scope)
+    return by_draft
 
 
 def _checkpoints_to_keep(checkpoints: list[CheckpointRow], retention: Retention) -> set[int]:
@@ -161,7 +187,7 @@ def _history_to_keep(
 
     kept = {step.number for step in newest}
     kept |= {step.number for step in recorded if step.time >= cutoff_time}
-    kept |= {outermost_of[interval.step] for interval in store.steps.intervals()}
+    kept |= {outermost_of[each.step] for each in store.steps.intervals() if each.step in outermost_of}
     kept |= {outermost_of[row.step] for row in records if row.step in outermost_of and is_recent(row)}
 
     # Without the undo that reversed it, a kept step would seem to be in effect again.
@@ -281,7 +307,7 @@ def _note_compaction(store: Store, dropped_records: list[RecordRow]) -> None:
     state = store.state.get()
     last_dropped = dict(state.dropped)
     for record in dropped_records:
-        if record.step and record.changed:
+        if record.step and record.changed and record.draft is None:
             author = record.author or ""
             last_dropped[author] = max(last_dropped.get(author, 0), record.sequence)
     store.state.update(gc_count=state.gc_count + 1, gc_time=time.time(), dropped=last_dropped)

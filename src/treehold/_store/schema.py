@@ -43,6 +43,14 @@ _TO_FORMAT_2 = [
     # Release 0.1 cannot roll back every batch of ours, so it must not find them. See `_shut_out_format_1`.
     "ALTER TABLE journal RENAME TO batches",
     "CREATE TABLE blocks (number INTEGER PRIMARY KEY AUTOINCREMENT, size INTEGER NOT NULL, data BLOB NOT NULL)",
+    "ALTER TABLE steps ADD COLUMN draft INTEGER",
+    "CREATE INDEX steps_by_draft ON steps (draft)",
+    "ALTER TABLE records ADD COLUMN draft INTEGER",
+    "CREATE INDEX records_by_draft ON records (draft)",
+    "ALTER TABLE intervals ADD COLUMN draft INTEGER",
+    "CREATE TABLE merged_steps (step INTEGER, merged_by INTEGER, PRIMARY KEY (step, merged_by)) WITHOUT ROWID",
+    "CREATE INDEX merged_steps_by_commit ON merged_steps (merged_by)",
+    "CREATE TABLE discarded (number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, data TEXT NOT NULL)",
 ]
 """The statements that turn format 1 into format 2, in order. None may rewrite the content of objects."""
 

@@ -1,11 +1,13 @@
 """One workspace's store: its objects, its tables and its locks."""
 
 import contextlib
+import copy
 import os
 
 from treehold._errors import errors_at
 from treehold._objects.blobs import Objects
 from treehold._objects.buffer import WriteBuffer
+from treehold._objects.entry import Entry
 from treehold._objects.tree import TreeBuilder, TreeCache, Trees
 from treehold._posix.locks import FileLocks
 from treehold._store.database import Database
@@ -15,6 +17,7 @@ from treehold._store.tables.conversations import ConversationTable
 from treehold._store.tables.journal import JournalTable
 from treehold._store.tables.objects import ObjectTable
 from treehold._store.tables.records import RecordTable
+from treehold._store.tables.scope import WORKSPACE, Scope
 from treehold._store.tables.stat_cache import StatCacheTable
 from treehold._store.tables.state import StateTable
 from treehold._store.tables.steps import StepTable
@@ -41,7 +44,10 @@ class Store:
         transaction: The database's `transaction`. It has nothing to do with `transactions`, the table of drafts.
         data_stat_cache: The stat cache of the inventory of ignored data.
         state: The state of the whole tree, which is kept in the root mount's row.
+        scope: The history that `steps` and `records` show.
     """
+
+    scope: Scope = WORKSPACE
 
     def __init__(self, directory: str | None) -> None:
         """Open the store in a directory, creating it if need be. With no directory, it is in memory."""
@@ -88,6 +94,22 @@ class Store:
         """Return a view for scanning and writing a checkout, which has its own stat cache and journal."""
         return _CheckoutView(self, number)
 
+    def with_scope(self, scope: Scope) -> "Store":
+        """Return a view that shows another history, and adds steps and records to that."""
+        view = copy.copy(self)
+        view.scope = scope
+        view.steps = StepTable(self.database, scope)
+        view.records = RecordTable(self.database, scope)
+        return view
+
+    def last_known_tree(self) -> Entry:
+        """Return the tree that this view's history ends at: the disk as it was last seen, or else the open draft."""
+        if self.scope.draft is not None:
+            for row in self.transactions.all():
+                if row.scope.draft == self.scope.draft:
+                    return row.tree
+        return self.state.get().latest
+
     def builder(self, *, repair: bool = False) -> TreeBuilder:
         """Return a tree builder with an empty write buffer, for one operation.
 
@@ -133,7 +155,7 @@ class Store:
                 # It may have been given a name just before its process released the claim.
                 current = self.transactions.get(row.number)
                 if current is not None and current.name is None:
-                    self.transactions.drop(row.number)
+                    self.transactions.drop(row)
                     self.forget_transaction_locks(row.number)
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from treehold._plain_data import PlainData, plain_fields
 from treehold._store.reachability import Reachability, entries_of_body
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordRow
+from treehold._store.tables.scope import EVERYTHING
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def verify(store: Store) -> Verification:
         # what another process writes meanwhile cannot seem to be missing.
         state = store.state.get()
         checkpoints = store.checkpoints.all()
-        steps = store.steps.all()
+        steps = store.with_scope(EVERYTHING).steps.all()
         records = store.records.all()
         transactions = store.transactions.all()
         checker = _Checker(store)

@@ -6,5 +6,6 @@ its row, which `state.py` loads and saves.
 
 `update.py` changes the draft. `merge_trees.py` merges the three trees, and `commit.py` writes the result to the
 workspace, whereas `rebase.py` makes it the new draft. `conflicts.py` describes what could not be merged,
-and `resolve.py` ends such a conflict.
+and `resolve.py` ends such a conflict. `draft_tree.py` gives a draft to the code that keeps history, so that it has
+steps and undo as a workspace does.
 """

@@ -53,20 +53,46 @@ def begin_transaction(
 def fork_transaction(
     context: Context, original: TransactionRow, name: str | None, label: str | None
 ) -> tuple[TransactionRow, Claim | None]:
-    """Store a new transaction with the base, the draft and the conflicts of another, whose lock must be held."""
+    """Store a new transaction with the base, the draft and the history of another, whose lock must be held."""
     _check_name(name)
     check_label(label)
     author = context.actor.author or original.author
-    row = replace(
-        original,
-        name=name,
-        label=label or original.label,
-        author=author,
-        claim=_new_claim_name(),
-        time=time.time(),
-    )
-    with context.store.write_lock():
+    store = context.store
+    with store.write_lock():
+        row = replace(
+            original,
+            name=name,
+            label=label or original.label,
+            author=author,
+            claim=_new_claim_name(),
+            inherited=original.scope.up_to(store.steps.last_number(), store.records.last_sequence()).parts,
+            first_number=0,
+            time=time.time(),
+        )
         return row, _add(context, row)
+
+
+def undiscard_transaction(context: Context, name: str, new_name: str | None) -> TransactionRow:
+    """Open again the draft of this name that was discarded last.
+
+    It gets a new number, because the pool may be handing the old one's checkout to another draft just now.
+    """
+    check_text("a name", name, required=True)
+    _check_name(new_name)
+    store = context.store
+    with store.write_lock(), store.transaction(durable=True):
+        row = store.transactions.take_discarded(name)
+        if row is None:
+            raise NotFoundError(
+                f"there is no discarded draft {name!r}.",
+                hint="A discarded draft is kept until the next compaction.",
+            )
+        row.name = new_name or name
+        if store.transactions.named(row.name):
+            raise ExistsError(
+                f"there is a draft {row.name!r} already.", hint="Bring it back under another name."
+            )
+        return store.transactions.add(row)
 
 
 def _check_name(name: str | None) -> None:

@@ -31,6 +31,7 @@ from treehold._transaction.conflicts import public_conflict
 from treehold._transaction.deferred_requests import requests_of_commit
 from treehold._transaction.markers import marker_conflicts
 from treehold._transaction.merge import commit_conflict_error, merge_with_parent
+from treehold._transaction.merge_steps import merge_steps
 from treehold._transaction.merge_trees import is_draft_change
 from treehold._transaction.partial import with_only_hunks, with_only_paths
 from treehold._transaction.state import TransactionState
@@ -76,7 +77,7 @@ def commit(
 
         authorizer = context.authorizer_for(row.author)
         requests = requests_of_commit(authorizer, plan, row.deferred_requests)
-        check_quota = HistoryWriter(context).check_quota
+        check_quota = context.tree.check_quota
         authorize_plan(authorizer, results, plan, requests, dry_run=dry_run, check_quota=check_quota)
 
         skipped = applier.skipped | state.left_out
@@ -93,16 +94,22 @@ def _write(
     context = state.context
     history = HistoryWriter(context)
     checkpoint: CheckpointRow | None = None
+    is_whole = committed.tree == state.row.tree
 
     def update_row(sequence: int | None) -> None:
         if keep_open:
-            context.store.transactions.save(transitions.after_commit(state.row, committed, sequence))
+            row = transitions.after_commit(state.row, committed, sequence)
+            if is_whole and sequence is not None:
+                row.committed_through = sequence
+            context.store.transactions.save(row)
         else:
-            context.store.transactions.drop(state.row.number)
+            context.store.transactions.drop(state.row)
 
     def update_row_and_take_checkpoint(record: RecordRow, after: Snapshot) -> None:
         nonlocal checkpoint
         update_row(record.sequence)
+        assert record.step is not None
+        merge_steps(state, record.step, {delta.path for delta in plan.deltas}, is_whole=is_whole)
         snapshot = Snapshot(context.snapshotter.mask_unavailable(after.tree), now.heads)
         checkpoint = history.checkpoint(snapshot, committed.label, Origin.TRANSACTION, record.author)
 

@@ -19,4 +19,4 @@ def rebase(state: TransactionState, *, markers: bool) -> None:
         if markers:
             row = with_markers(row, disk, context.authorizer)
         row = replace(row, heads=now.heads, commits=[], sequence=context.store.records.last_sequence())
-        state.save(row, disk.trees)
+        state.save_rebased(row, disk.trees)

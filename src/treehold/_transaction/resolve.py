@@ -53,7 +53,7 @@ def resolve(state: TransactionState, path: str, choice: Choice) -> Resolution:
             return Resolution(conflict.path)
         chosen = _chosen_entry(disk, conflict, choice)
         dropped = _dropped_changes(disk, context.authorizer, conflict, chosen)
-        state.save(transitions.resolved(disk.trees, state.row, conflict, chosen), disk.trees)
+        state.save_rebased(transitions.resolved(disk.trees, state.row, conflict, chosen), disk.trees)
         return Resolution(conflict.path, dropped)
 
 

@@ -1,7 +1,7 @@
 """One transaction's row and its checkout: loading them up to date, locking them, and saving them together."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -15,10 +15,14 @@ from treehold._disk.symlinks import resolve_links
 from treehold._disk.view import DiskView
 from treehold._errors import RaceError, TransactionBusyError, TransactionEndedError
 from treehold._objects.diff import diff_trees
+from treehold._objects.entry import Delta
 from treehold._objects.tree import TreeBuilder
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, split
 from treehold._results.skipped import Reason
+from treehold._snapshot.outside_changes import OutsideChangeRecorder
+from treehold._store.store import Store
+from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
 from treehold._store.tables.transactions import TransactionRow
 from treehold._transaction.filesystem import DraftDiskCache, DraftFileSystem
 from treehold._transaction.update import after_checkout_changes
@@ -48,7 +52,7 @@ class TransactionState:
         self._number = number
         self._draft_lock = f"draft-{number}"
         self._commit_lock = f"commit-{number}"
-        self._load()
+        self.load()
 
     @property
     def layout(self) -> Layout:
@@ -65,9 +69,26 @@ class TransactionState:
         )
 
     @property
+    def history(self) -> Store:
+        """The store, showing the draft's steps and records."""
+        return self.context.store.with_scope(self.row.scope)
+
+    @property
     def is_committing(self) -> bool:
         """Whether any thread or process is committing the transaction now."""
         return self.context.store.locks.is_held(self._commit_lock)
+
+    def load(self) -> None:
+        """Read the row again, or raise `TransactionEndedError`."""
+        store = self.context.store
+        row = store.transactions.get(self._number)
+        if row is None:
+            raise TransactionEndedError(
+                "this transaction has been committed or discarded.", hint="Begin another."
+            )
+        checkout_row = store.checkouts.of_transaction(self._number)
+        self.checkout = None if checkout_row is None else Checkout(self.parent, checkout_row)
+        self.row = row
 
     def refresh(self, scope: Collection[str] = (ROOT,)) -> "TransactionState":
         """Bring the checkout's changes at these paths into the draft, for reading, and return this object.
@@ -75,7 +96,7 @@ class TransactionState:
         During a commit nothing is brought in, so that a reader does not have to wait for it.
         """
         if self.checkout is not None and not self.is_committing:
-            with self._lock_and_refresh(scope):
+            with self.locked_after_commit(scope):
                 pass
         return self
 
@@ -87,14 +108,29 @@ class TransactionState:
             TransactionBusyError: It is being committed.
         """
         self._check_not_committing()
-        with self._lock_and_refresh(scope):
+        with self.locked_after_commit(scope):
             yield
+
+    @contextlib.contextmanager
+    def locked_after_commit(self, scope: Collection[str] = (ROOT,)) -> Iterator[None]:
+        """Do as `locked` does, but wait for a commit that is under way."""
+        with self.context.store.locks.hold(self._draft_lock):
+            self.load()
+            self._scan_checkout(scope)
+            try:
+                yield
+            except RaceError:
+                # The change that caused it may lie outside the scope, and the next attempt must see it.
+                if ROOT not in scope:
+                    self.load()
+                    self._scan_checkout([ROOT])
+                raise
 
     @contextlib.contextmanager
     def committing(self) -> Iterator[None]:
         """Hold the transaction's lock for a commit. Meanwhile, other changes fail rather than wait."""
         self._check_not_committing()
-        with self.context.store.locks.hold(self._commit_lock), self._lock_and_refresh([ROOT]):
+        with self.context.store.locks.hold(self._commit_lock), self.locked_after_commit():
             yield
 
     def has_changed_rules(self) -> bool:
@@ -114,12 +150,18 @@ class TransactionState:
         coverage = Coverage(files, self.layout, self.context.snapshotter.capture_options())
         return DraftDiskCache(files, self.context.store, coverage)
 
-    def save(self, row: TransactionRow, trees: TreeBuilder) -> None:
+    def save(self, row: TransactionRow, trees: TreeBuilder, also: Callable[[], None] | None = None) -> None:
         """Store a new row, and the objects that `trees` has built for it. The write lock must be held.
 
-        The checkout changes with the row, or neither does.
+        The checkout changes with the row, or neither does. `also` stores whatever must stand or fall with them.
         """
         store = self.context.store
+
+        def commit() -> None:
+            store.transactions.save(row)
+            if also is not None:
+                also()
+
         checkout = self.checkout
         must_write_checkout = checkout is not None and row.tree != self.row.tree
         trees.buffer.wait()
@@ -127,12 +169,26 @@ class TransactionState:
         with store.transaction(durable=row.name is not None):
             trees.buffer.flush()
             if not must_write_checkout:
-                store.transactions.save(row)
+                commit()
         if checkout is not None:
             if must_write_checkout:
-                checkout.write(row.tree, lambda: store.transactions.save(row))
+                checkout.write(row.tree, commit)
             add_managed_entries(checkout, row.heads)
         self.row = row
+
+    def save_rebased(self, row: TransactionRow, trees: TreeBuilder) -> None:
+        """Store a row that has taken in changes of the parent, with a record of them.
+
+        That record is in no step. Undoing it would leave the base as it is, and so take them back at the commit.
+        """
+        deltas = [delta for delta in diff_trees(trees, self.row.tree, row.tree) if delta.is_change]
+
+        def add_record() -> None:
+            recording = self.context.resources.recording
+            record = RecordRow(RecordKind.REBASE, step=None, author=None, changed=True, recording=recording)
+            self.history.records.add(record, RecordBody(deltas, moves=[]))
+
+        self.save(row, trees, add_record if deltas else None)
 
     def update_row(self, **fields: object) -> None:
         """Store new values for fields of the row. Use `save` for its trees."""
@@ -141,34 +197,9 @@ class TransactionState:
             self.context.store.transactions.save(row)
         self.row = row
 
-    def _load(self) -> None:
-        store = self.context.store
-        row = store.transactions.get(self._number)
-        if row is None:
-            raise TransactionEndedError(
-                "this transaction has been committed or discarded.", hint="Begin another."
-            )
-        checkout_row = store.checkouts.of_transaction(self._number)
-        self.checkout = None if checkout_row is None else Checkout(self.parent, checkout_row)
-        self.row = row
-
     def _check_not_committing(self) -> None:
         if self.is_committing:
             raise TransactionBusyError("this transaction is being committed, so it cannot be changed.")
-
-    @contextlib.contextmanager
-    def _lock_and_refresh(self, scope: Collection[str]) -> Iterator[None]:
-        with self.context.store.locks.hold(self._draft_lock):
-            self._load()
-            self._scan_checkout(scope)
-            try:
-                yield
-            except RaceError:
-                # The change that caused it may lie outside the scope, and the next attempt must see it.
-                if ROOT not in scope:
-                    self._load()
-                    self._scan_checkout([ROOT])
-                raise
 
     def _scan_checkout(self, scope: Collection[str]) -> None:
         """Bring what has changed in the checkout at these paths into the draft."""
@@ -200,4 +231,16 @@ class TransactionState:
         )
         source.trees.buffer.flush()
         self.context.store.transactions.save(row)
+        self._record_outside_changes(scanned.deltas, row)
         self.row = row
+
+    def _record_outside_changes(self, deltas: list[Delta], row: TransactionRow) -> None:
+        """Add the changes that a scan found to the draft's history, each in the step that was recording it."""
+        assert self.checkout is not None
+        history = self.history
+        recording = self.context.resources.recording
+        recorder = OutsideChangeRecorder(self.checkout.filesystem, history, self.disk_cache, recording)
+        for record, body, interval in recorder.build_records(self.row.tree, deltas):
+            history.records.add(record, body)
+            if interval is not None:
+                history.steps.set_end_state(interval.step, row.tree, row.heads)

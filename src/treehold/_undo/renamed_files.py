@@ -174,7 +174,7 @@ class _UnrecordedFiles:
             return
         trees = self._store.trees
         first_changes = self._history.first_changes(self._record.sequence)
-        latest = self._store.state.get().latest
+        latest = self._store.last_known_tree()
         for top, before, _ in diff_trees(trees, step.after, latest):
             subtree = trees.lookup(latest, top) if _is_unreached(before) else None
             if subtree is None:

@@ -76,7 +76,9 @@ def _attempt_restore(
             _tell_of_saved_data(context.store.trees, whole, data_paths, applier.skipped)
         if not force:
             check_restore(target.heads, now.heads, (delta.path for delta in plan.deltas))
-        authorize_plan(context.authorizer, results, plan, dry_run=dry_run, check_quota=history.check_quota)
+        authorize_plan(
+            context.authorizer, results, plan, dry_run=dry_run, check_quota=context.tree.check_quota
+        )
         if dry_run:
             return results.applied(plan, applier.skipped, dry_run=True)
 

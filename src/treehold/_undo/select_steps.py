@@ -40,6 +40,8 @@ class Selection:
     """The step that those belong to, if it was the latest one."""
     is_compacted: bool = False
     """Whether compaction has dropped some of what was asked for."""
+    are_neighbours: Callable[[int, int], bool] = lambda older, newer: newer == older + 1
+    """Returns whether no record of the same history came between two."""
 
     def label(self, kind: str) -> str:
         """Return the label for the step that reverses this selection, such as "undo s7, s5"."""
@@ -67,7 +69,7 @@ class Selection:
             continues_run = (
                 joinable is not None
                 and joinable.step == record.step
-                and joinable.sequence == record.sequence + 1
+                and self.are_neighbours(record.sequence, joinable.sequence)
             )
             if can_join and continues_run:
                 runs[-1][1].append(body)
@@ -124,7 +126,7 @@ class StepSelector:
         self._paths = paths
         self._other_names = other_names
         self._effects = Effects(store)
-        self._selection = Selection()
+        self._selection = Selection(are_neighbours=store.records.are_neighbours)
 
     def step(self, step: StepRow) -> Selection:
         """Select a step that was asked for by its id, with its uncertain records and what an earlier undo left."""
@@ -173,7 +175,8 @@ class StepSelector:
 
     def all_by(self, author: str | None, since: int) -> Selection:
         """Select all that an author, or with None anyone, did after the record numbered `since`."""
-        last_dropped = self._store.state.get().dropped
+        # Compaction drops nothing from an open draft.
+        last_dropped = {} if self._store.scope.parts else self._store.state.get().dropped
         self._selection.is_compacted = any(
             sequence > since and author in (None, whose) for whose, sequence in last_dropped.items()
         )

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from treehold._arguments import check_text
 from treehold._context.context import Context
 from treehold._disk.disk_cache import DiskCache
@@ -26,6 +28,7 @@ from treehold._results.hunk import Hunk, HunkName
 from treehold._results.skipped import Reason
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._sqlite_files import main_file
+from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordKind, RecordRow, Reversal
 from treehold._store.tables.steps import StepRow
 from treehold._text.merge import MAX_MERGE_BYTES
@@ -78,6 +81,8 @@ def undo(
     if hunks is not None and (by is not None or since is not None or named is not None):
         raise InvalidArgumentError("hunks belong to one step, so give no by, since or paths with them.")
     row = None if step is None else find_step(context.store, step)
+    if row is not None:
+        _check_in_history(context.store, row)
 
     caller = context.actor.author
     author = (by or caller) if row is None else row.author
@@ -89,7 +94,7 @@ def undo(
         if row is not None:
             return selector.step(row)
         if by is None and since is None:
-            return selector.latest(author, inside=enclosing_step(context.resources))
+            return selector.latest(author, inside=enclosing_step(context))
         return selector.all_by(author, since=sequence)
 
     operation = _UndoOperation(
@@ -129,12 +134,32 @@ def undo_steps(context: Context, steps: list[int], *, dry_run: bool) -> Applied:
     return run_mutation(context, operation.attempt)
 
 
+def _check_in_history(store: Store, step: StepRow) -> None:
+    """Raise unless a step has changed the files that the undo would change."""
+    is_in_draft = bool(store.scope.parts)
+    if store.scope.has_step(step.draft, step.number):
+        return
+    if not is_in_draft and store.steps.commits_of(step.number):
+        return
+    if step.draft is None:
+        raise InvalidArgumentError(
+            f"s{step.number} is a step of the workspace, not of this draft.",
+            hint="Undo it there, and rebase.",
+        )
+    draft = "a transaction" if step.draft_name is None else f"the draft {step.draft_name!r}"
+    reason = "not of this one" if is_in_draft else "and has not been committed"
+    raise InvalidArgumentError(
+        f"s{step.number} is a step of {draft}, {reason}.", hint="Undo it in that draft."
+    )
+
+
 def _normalize_paths(context: Context, paths: Paths) -> set[str] | None:
     """Return the caller's paths, and where they lead. History knows a path through a link by where it leads."""
     named = context.layout.normalize_all(paths)
     if not named:
         return named
-    return named | {try_resolve_links(DiskView(context.filesystem), path, context.layout) for path in named}
+    view = DiskView(context.tree.filesystem())
+    return named | {try_resolve_links(view, path, context.layout) for path in named}
 
 
 def _old_paths_of(paths: Collection[str], new_paths: NewPaths) -> set[str]:
@@ -170,15 +195,16 @@ class _UndoOperation:
                 f"this workspace has recording={context.resources.recording.value!r}, which gives up undo."
             )
         if not context.store.steps.intervals():
-            with context.snapshotter.write_lock():
+            with context.tree.write_lock():
+                files = context.tree.filesystem()
                 selection = self.select(StepSelector(context.store, self.paths))
-                if not self._may_be_new_names(selection) and not missing_files(context.filesystem, selection):
-                    renamed = RenamedFiles(context.store, context.filesystem)
+                if not self._may_be_new_names(selection) and not missing_files(files, selection):
+                    renamed = RenamedFiles(context.store, files)
                     return self._reverse(selection, self._paths_in_history(selection, renamed), new_paths={})
 
-        with context.snapshotter.locked_snapshot():
-            context.resources.record_data()
-            renamed = RenamedFiles(context.store, context.filesystem)
+        with context.tree.locked_snapshot():
+            context.tree.record_data()
+            renamed = RenamedFiles(context.store, context.tree.filesystem())
             selection = self.select(StepSelector(context.store, self.paths))
             if self._may_be_new_names(selection):
                 selection = self.select(StepSelector(context.store, self.paths, renamed.other_names))
@@ -205,7 +231,7 @@ class _UndoOperation:
         if not selection.records:
             return replace(results.nothing_applied(skipped), stopped_at=stopped_at)
 
-        disk = self.context.snapshotter.new_disk_cache()
+        disk = self.context.tree.new_disk_cache()
         chosen = self._choose_hunks(results, selection)
         recorded_paths = [{delta.path for delta in body.deltas} for body in selection.bodies]
         selection = with_partial_files(self.context.store, disk.trees.buffer, selection, chosen)
@@ -226,8 +252,10 @@ class _UndoOperation:
             wanted={delta.path: delta.before for delta in deltas}.get,
         )
         # A quota never stands in the way of an undo.
-        check_quota = None if self.kind is RecordKind.UNDO else HistoryWriter(self.context).check_quota
-        authorize_plan(self.context.authorizer, results, plan, dry_run=self.dry_run, check_quota=check_quota)
+        tree = self.context.tree
+        check_quota = None if self.kind is RecordKind.UNDO else tree.check_quota
+        asks_nobody = self.dry_run or not tree.asks_about_writes
+        authorize_plan(self.context.authorizer, results, plan, dry_run=asks_nobody, check_quota=check_quota)
 
         steps = {owners[0].number: owners[0] for owners in reversed(selection.owners)}
         notes = git_notes(steps.values()) if paths is None else ()
@@ -298,7 +326,21 @@ class _UndoOperation:
             for step, body in selection.bodies_by_step():
                 # A step that changed only git's own data puts no file at odds with HEAD.
                 paths = (path for path, before, _ in body.deltas if before is None or not before.is_internal)
-                check_undo(self.context.filesystem, step, paths)
+                self._check_head(step, paths)
+
+    def _check_head(self, step: StepRow, paths: Iterable[str]) -> None:
+        store = self.context.store
+        disk = self.context.tree.disk()
+        if disk is None:
+            return
+        if store.scope.parts:
+            # A checkout's repository follows the draft's base, so only a step's own moves of HEAD tell anything.
+            heads = {repository: new for repository, (_, new) in step.head_moves.items()}
+            step = msgspec.structs.replace(step, heads_after=heads)
+        elif step.draft is not None:
+            commits = store.steps.commits_of(step.number)
+            step = (store.steps.get(commits[-1]) if commits else None) or step
+        check_undo(disk, step, paths)
 
     def _plan(
         self,

@@ -119,6 +119,8 @@ class EventReader:
         of the span.
         """
         checkpoint_numbers = range(span.after.checkpoint + 1, span.through.checkpoint + 1)
+        if self._store.scope.parts:
+            checkpoint_numbers = range(0)  # A draft has no checkpoints.
         checkpoints = filter(None, map(self._store.checkpoints.get, checkpoint_numbers))
         checkpoint = next(checkpoints, None)
         checkpoints_found = 0

@@ -14,6 +14,7 @@ from treehold._history.result_builder import ResultBuilder
 from treehold._results.file_change import Effect
 from treehold._threads.awaiting import in_thread
 from treehold._threads.call_order import Access
+from treehold._watch.checkout_poller import CheckoutPoller
 from treehold._watch.debounce import Debouncer
 from treehold._watch.event_reader import EventFilter, EventReader, Position
 from treehold._watch.events import Event
@@ -40,7 +41,11 @@ class Events:
         self._keep_alive = keep_alive
         self._subscription = Subscription(event_filter, debouncer, reader)
         self._watcher = ensure_watcher(context.resources)
+        self._poller = CheckoutPoller(context.tree) if context.store.scope.parts else None
+        self._scan_checkout()
         self._watcher.subscribe(self._subscription)
+        if self._poller is not None:
+            self._poller.start(self._subscription, self._watcher.interrupt)
         # Not `end`, which takes a lock: the garbage collector may run this at any point in any thread.
         weakref.finalize(self, setattr, self._subscription, "has_ended", True)
 
@@ -64,11 +69,13 @@ class Events:
 
         A file that is in the middle of being saved is reported later.
         """
+        self._scan_checkout()
         self._watcher.interrupt(self._subscription)
         return self._subscription.drain()
 
     def close(self) -> None:
         """End the stream, and close its open batch at once. What has happened until now can still be read."""
+        self._scan_checkout()
         self._subscription.is_ending = True
         self._watcher.interrupt(self._subscription)
         self._subscription.end()
@@ -96,6 +103,10 @@ class Events:
             self.close()
         else:
             self._subscription.end()  # without a last scan, which would hold up the exception
+
+    def _scan_checkout(self) -> None:
+        if self._poller is not None and not self._subscription.has_ended:
+            self._poller.scan()
 
     async def _get_async(self, timeout: float | None) -> Event | None:
         """Do what `get` does, without tying up a thread while it waits.

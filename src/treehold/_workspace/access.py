@@ -4,26 +4,17 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from msgspec.structs import replace
-
 from treehold._context.context import Context
 from treehold._edit.edit import Edit, only_path
 from treehold._errors import TreeholdError
 from treehold._fs.protocol import FileSystem
-from treehold._history.history_writer import HistoryWriter
 from treehold._history.protected_data import tree_for_path
 from treehold._history.revisions import resolve_revision
-from treehold._history.run_mutation import EditTarget
 from treehold._objects.entry import Entry
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT
-from treehold._plan.plan import Plan
-from treehold._policy.requests import Request
 from treehold._read.source import FileSource, SearchInput
 from treehold._results.history import Revision
-from treehold._snapshot.ignored_sizes import SizedTree
-from treehold._store.tables.records import RecordKind
-from treehold._store.tables.steps import StepRow
 
 if TYPE_CHECKING:
     from treehold._transaction.state import TransactionState
@@ -34,8 +25,8 @@ class FileAccess(FileSource, Protocol):
 
     def open_for_edits(
         self, edits: Sequence[Edit], *, dry_run: bool
-    ) -> contextlib.AbstractContextManager[EditTarget]:
-        """Take the locks that these edits need, and give the place where they are planned and written."""
+    ) -> contextlib.AbstractContextManager[Context]:
+        """Take the locks that these edits need, and give the context whose tree they are made in."""
 
 
 class WorkspaceAccess:
@@ -83,16 +74,10 @@ class WorkspaceAccess:
             yield SearchInput(tree, filesystem, is_on_disk=True)
 
     @contextlib.contextmanager
-    def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[EditTarget]:
-        """Give the disk, under the write lock. Each plan that is written becomes a step."""
-        snapshotter = self.context.snapshotter
-        history = HistoryWriter(self.context)
-
-        def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> StepRow:
-            return history.write(plan, RecordKind.APPLY, label, author=author)
-
-        with snapshotter.write_lock():
-            yield EditTarget(snapshotter.new_disk_cache, write, history.check_quota, asks_about_writes=True)
+    def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Context]:
+        """Give the disk, under the write lock."""
+        with self.context.snapshotter.write_lock():
+            yield self.context
 
 
 class DraftAccess:
@@ -108,7 +93,7 @@ class DraftAccess:
         return self._load().layout
 
     def tree_at(self, at: Revision) -> Entry:
-        """Return the tree of one of the parent's revisions, or that of the draft for None."""
+        """Return the tree of a revision, or that of the draft for None."""
         if at is None:
             return self._load().refresh().row.tree
         return resolve_revision(self.context.store, at).tree
@@ -141,33 +126,20 @@ class DraftAccess:
             yield SearchInput(tree, state.files(), is_on_disk=not can_use_tree)
 
     @contextlib.contextmanager
-    def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[EditTarget]:
-        """Give the draft, locked unless this is a dry run. Writing a plan updates it and adds no step."""
-        from treehold._transaction.deferred_requests import deferred_requests_after
-        from treehold._transaction.update import after_plan
+    def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Context]:
+        """Give the draft, locked unless this is a dry run."""
+        from treehold._transaction.draft_tree import draft_context
 
         context = self.context
         state = self._load()
-
-        def check_quota(plan: Plan) -> None:
-            before = SizedTree(state.row.tree, context.store.state.get().ignored_sizes)
-            context.actor.quota.check(plan, before, None)
-
-        def write(plan: Plan, requests: Sequence[Request], label: str | None, author: str | None) -> None:
-            check_quota(plan)
-            pending = deferred_requests_after(context.authorizer, state.row.deferred_requests, plan, requests)
-            row = after_plan(state.row, plan, context.snapshotter.new_disk_cache())
-            state.save(replace(row, deferred_requests=pending), plan.source.trees)
-
         scope = {ROOT} if state.checkout is None else _paths_to_refresh(state.layout, edits)
-        target = EditTarget(state.disk_cache, write, check_quota, asks_about_writes=False)
         if dry_run:
             state.refresh(scope)
             with context.snapshotter.read_lock():
-                yield target
+                yield draft_context(state)
         else:
             with state.locked(scope), context.snapshotter.write_lock():
-                yield target
+                yield draft_context(state)
 
     def _load(self) -> "TransactionState":
         from treehold._transaction.state import TransactionState

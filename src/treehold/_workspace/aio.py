@@ -26,6 +26,7 @@ from treehold._context.options import Options
 from treehold._fs.protocol import FileSystem
 from treehold._history.applied import Applied
 from treehold._history.current_step import inside_step
+from treehold._history.log import LATEST
 from treehold._history.record import record_step
 from treehold._instructions.conversation import Conversation, step_listener
 from treehold._instructions.files import DEFAULT_BUDGET, DEFAULT_NAMES
@@ -44,13 +45,15 @@ from treehold._threads.awaiting import in_thread
 from treehold._threads.call_order import Access, CallOrder
 from treehold._watch.stream import AsyncEvents
 from treehold._workspace.files import Files, OutputName, SearchOptions, second_handle
+from treehold._workspace.history import EffectFilter, History
 from treehold._workspace.transaction import Transaction
-from treehold._workspace.workspace import EffectFilter, Workspace
+from treehold._workspace.workspace import Workspace
 
 P = ParamSpec("P")
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 F = TypeVar("F", bound=Files)
+H = TypeVar("H", bound=History)
 
 
 class AwaitedMethod(Protocol[P, T_co]):
@@ -205,7 +208,56 @@ class AsyncFiles(Generic[F]):
         search = awaited(Files.search, Access.LONG)
 
 
-class AsyncTransaction(AsyncFiles[Transaction]):
+class AsyncHistory(AsyncFiles[H]):
+    """The awaited form of the methods for steps, undo and events."""
+
+    abandon = awaited(History.abandon)
+    steps = awaited(History.steps, Access.READ)
+    step = awaited(History.step, Access.READ)
+    blame = awaited(History.blame, Access.LONG)
+    history = awaited(History.history, Access.READ)
+    undo = awaited(History.undo)
+    redo = awaited(History.redo)
+    export = awaited(History.export, Access.LONG)
+
+    @contextlib.asynccontextmanager
+    async def record(
+        self,
+        *,
+        author: str | None = None,
+        label: str | None = None,
+        step: str | Step | None = None,
+        conversation: AsyncConversation | None = None,
+        save: Paths = None,
+        protect: bool = False,
+    ) -> AsyncIterator[Step]:
+        """Record everything that changes during an `async with` block, as `Workspace.record` does."""
+        context = self._wrapped._history_context()
+        on_step = step_listener(unwrap_conversation(conversation))
+        recording = record_step(
+            context, author=author, label=label, step=step, on_step=on_step, save=save, protect=protect
+        )
+        async with _entered_in_thread(self._wrapped, recording) as recorded:
+            # This is entered here and not in the worker thread, so that it marks the caller's task.
+            with inside_step(context.resources, recorded.id):
+                yield recorded
+
+    def events(
+        self,
+        path: PathArgument = ".",
+        *,
+        debounce: float = 0.1,
+        glob: str | Sequence[str] | None = None,
+        effects: EffectFilter = None,
+    ) -> AsyncEvents:
+        """Return a stream of changes and checkpoints, as `Workspace.events` does."""
+        return AsyncEvents(
+            self._wrapped._context,
+            lambda: self._wrapped.events(path, debounce=debounce, glob=glob, effects=effects),
+        )
+
+
+class AsyncTransaction(AsyncHistory[Transaction]):
     """The awaited form of `Transaction`. Get one from `AsyncWorkspace.begin` or `AsyncWorkspace.resume`."""
 
     def __init__(self, transaction: Transaction) -> None:
@@ -219,6 +271,7 @@ class AsyncTransaction(AsyncFiles[Transaction]):
     commit = awaited(Transaction.commit)
     rebase = awaited(Transaction.rebase)
     resolve = awaited(Transaction.resolve)
+    bisect = awaited(Transaction.bisect, Access.LONG)
     discard = awaited(Transaction.discard)
     environment = awaited(Transaction.environment)
 
@@ -253,16 +306,23 @@ class AsyncTransaction(AsyncFiles[Transaction]):
 
     async def diff(
         self,
+        old: Revision = LATEST,
+        new: Revision = None,
+        /,
         *,
         paths: Paths = None,
         max_text_bytes: int = MAX_TEXT_BYTES,
         against: "AsyncTransaction | str | None" = None,
+        step: str | Step | None = None,
+        by: str | None = None,
     ) -> ChangeSet:
         """Return the changes from the draft's base, or from another draft, as `Transaction.diff` does."""
         other = against._wrapped if isinstance(against, AsyncTransaction) else against
         return await _in_order(
             self._wrapped,
-            lambda: self._wrapped.diff(paths=paths, max_text_bytes=max_text_bytes, against=other),
+            lambda: self._wrapped.diff(
+                old, new, paths=paths, max_text_bytes=max_text_bytes, against=other, step=step, by=by
+            ),
             Access.READ,
         )
 
@@ -284,7 +344,7 @@ class AsyncTransaction(AsyncFiles[Transaction]):
         await in_thread(leave, call_order_of(self._wrapped), is_cleanup=True)
 
 
-class AsyncWorkspace(AsyncFiles[Workspace]):
+class AsyncWorkspace(AsyncHistory[Workspace]):
     """The awaited form of `Workspace`. It can be awaited itself, or used in `async with`."""
 
     def __init__(
@@ -313,17 +373,10 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
     close = awaited(Workspace.close, Access.CLOSE)
     accept_root = awaited(Workspace.accept_root)
     checkpoint = awaited(Workspace.checkpoint)
-    abandon = awaited(Workspace.abandon)
     checkpoints = awaited(Workspace.checkpoints, Access.READ)
-    steps = awaited(Workspace.steps, Access.READ)
-    blame = awaited(Workspace.blame, Access.LONG)
-    history = awaited(Workspace.history, Access.READ)
     diff = awaited(Workspace.diff, Access.READ)
     status = awaited(Workspace.status, Access.READ)
-    undo = awaited(Workspace.undo)
-    redo = awaited(Workspace.redo)
     restore = awaited(Workspace.restore)
-    export = awaited(Workspace.export, Access.LONG)
     bisect = awaited(Workspace.bisect, Access.LONG)
     sync = awaited(Workspace.sync)
     kept_git = awaited(Workspace.kept_git)
@@ -348,28 +401,6 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         """What this workspace has done about writes that a crash cut off."""
         return self._wrapped.recoveries
 
-    @contextlib.asynccontextmanager
-    async def record(
-        self,
-        *,
-        author: str | None = None,
-        label: str | None = None,
-        step: str | Step | None = None,
-        conversation: AsyncConversation | None = None,
-        save: Paths = None,
-        protect: bool = False,
-    ) -> AsyncIterator[Step]:
-        """Record everything that changes during an `async with` block, as `Workspace.record` does."""
-        context = self._wrapped._context
-        on_step = step_listener(unwrap_conversation(conversation))
-        recording = record_step(
-            context, author=author, label=label, step=step, on_step=on_step, save=save, protect=protect
-        )
-        async with _entered_in_thread(self._wrapped, recording) as recorded:
-            # This is entered here and not in the worker thread, so that it marks the caller's task.
-            with inside_step(context.resources, recorded.id):
-                yield recorded
-
     async def begin(
         self, name: str | None = None, /, *, label: str | None = None, at: Revision = None
     ) -> AsyncTransaction:
@@ -390,26 +421,18 @@ class AsyncWorkspace(AsyncFiles[Workspace]):
         """Return the open draft that has this name."""
         return AsyncTransaction(await _in_order(self._wrapped, lambda: self._wrapped.resume(name)))
 
+    async def undiscard(self, name: str, /, *, new_name: str | None = None) -> AsyncTransaction:
+        """Bring back a discarded draft, as `Workspace.undiscard` does."""
+        return AsyncTransaction(
+            await _in_order(self._wrapped, lambda: self._wrapped.undiscard(name, new_name=new_name))
+        )
+
     async def transactions(self) -> Sequence[AsyncTransaction]:
         """Return the open transactions that have names, oldest first."""
         return [
             AsyncTransaction(each)
             for each in await _in_order(self._wrapped, self._wrapped.transactions, Access.READ)
         ]
-
-    def events(
-        self,
-        path: PathArgument = ".",
-        *,
-        debounce: float = 0.1,
-        glob: str | Sequence[str] | None = None,
-        effects: EffectFilter = None,
-    ) -> AsyncEvents:
-        """Return a stream of changes and checkpoints, as `Workspace.events` does."""
-        return AsyncEvents(
-            self._wrapped._context,
-            lambda: self._wrapped.events(path, debounce=debounce, glob=glob, effects=effects),
-        )
 
     async def conversation(
         self,

@@ -12,12 +12,14 @@ from treehold._edit.edit import Edit, OnError
 from treehold._edit.editor import Editor
 from treehold._errors import InvalidArgumentError, RaceError, RollbackError, TreeholdError
 from treehold._history.applied import Applied
+from treehold._history.history_writer import HistoryWriter
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.run_mutation import EditTarget, authorize_plan, run_mutation
+from treehold._history.run_mutation import authorize_plan, run_mutation
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
 from treehold._policy.requests import READ_OPERATIONS
 from treehold._results.file_change import Omission
+from treehold._store.tables.records import RecordKind
 from treehold._store.tables.steps import StepRow
 from treehold._workspace.access import FileAccess
 
@@ -62,14 +64,14 @@ class _ApplyCall:
     label: str
     dry_run: bool
 
-    def apply_to(self, target: EditTarget) -> Applied:
+    def apply_to(self, target: Context) -> Applied:
         """Plan and write the edits. If one cannot be written and the rest may be kept, plan again without it."""
         from treehold._edit.batch import EditBatch  # It is imported on first use, to keep start-up quick.
 
         authorizer = self.context.authorizer_for(self.author)
         unwritable: dict[int, TreeholdError] = {}
         while True:
-            editor = Editor(MutableTree(target.disk_cache()), authorizer)
+            editor = Editor(MutableTree(target.tree.new_disk_cache()), authorizer)
             batch = EditBatch(editor, self.edits, self.on_error)
             batch.make(unwritable)
             try:
@@ -84,15 +86,15 @@ class _ApplyCall:
                     raise
                 unwritable[index] = error
         withheld = Omission.DENIED if self.dry_run and editor.needs_read_approval else None
-        return ResultBuilder(self.context).applied(
+        return ResultBuilder(target).applied(
             plan, editor.skipped, step, edits=batch, withheld=withheld, dry_run=self.dry_run
         )
 
-    def _write(self, target: EditTarget, editor: Editor, plan: Plan) -> StepRow | None:
+    def _write(self, target: Context, editor: Editor, plan: Plan) -> StepRow | None:
         requests = [
             request
             for request in editor.requests
-            if target.asks_about_writes or request.operation in READ_OPERATIONS
+            if target.tree.asks_about_writes or request.operation in READ_OPERATIONS
         ]
         authorize_plan(
             editor.authorizer,
@@ -100,11 +102,12 @@ class _ApplyCall:
             plan,
             requests,
             dry_run=self.dry_run,
-            check_quota=target.check_quota,
+            check_quota=target.tree.check_quota,
         )
         if self.dry_run or not plan.actions:
             return None
-        return target.write(plan, editor.requests, self.label, self.author)
+        history = HistoryWriter(target)
+        return history.write(plan, RecordKind.APPLY, self.label, author=self.author, requests=editor.requests)
 
 
 def _listed(edits: Edit | Iterable[Edit]) -> list[Edit]:

@@ -6,41 +6,45 @@ Its methods import their implementations when they are first used, because most 
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Literal, Self
 
 from treehold._arguments import check_count, choose
+from treehold._bisect.result import Bisection
+from treehold._context.context import Context
 from treehold._context.resources import Claim
 from treehold._edit.edit import Bytes
 from treehold._errors import InvalidArgumentError, TransactionEndedError, TreeholdError
 from treehold._history.applied import Applied
+from treehold._history.log import LATEST, diff_revisions
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.run_mutation import retry_on_race, run_mutation
 from treehold._paths.names import PathArgument, Paths
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.find_hunks import parse_hunks
+from treehold._results.history import Revision, Step
 from treehold._results.hunk import Hunk
 from treehold._results.page import Page
 from treehold._results.skipped import Note
 from treehold._results.transactions import PathStatus, Resolution, Side, Strategy
 from treehold._store.tables.transactions import TransactionRow
 from treehold._workspace.access import DraftAccess, FileAccess
-from treehold._workspace.files import Files
+from treehold._workspace.history import History
 
 if TYPE_CHECKING:
     from treehold._transaction.state import TransactionState
     from treehold._workspace.workspace import Workspace
 
 
-class Transaction(Files):
+class Transaction(History):
     """A private draft of the tree, which reaches the workspace only when it is committed.
 
-    Get one from `Workspace.begin` or `Workspace.resume`. Its edits are not steps: its commit is one step.
-    In a `with` block it is committed at the end, and a new one is discarded after an exception.
+    Get one from `Workspace.begin` or `Workspace.resume`. It has steps and undo of its own, and its commit is one step
+    of the workspace. In a `with` block it is committed at the end, and a new one is discarded after an exception.
 
     Attributes:
         name: The name that it can be resumed by. One without a name ends with its process.
@@ -88,7 +92,7 @@ class Transaction(Files):
         return checkouts.is_in_use(self._load())
 
     def fork(self, name: str | None = None, /, *, label: str | None = None) -> "Transaction":
-        """Start another transaction with this one's base and changes. Nothing is copied.
+        """Start another transaction with this one's base, changes and steps. Nothing is copied.
 
         Args:
             name: With a name it is a draft that outlives this process.
@@ -106,18 +110,34 @@ class Transaction(Files):
 
     def diff(
         self,
+        old: Revision = LATEST,
+        new: Revision = None,
+        /,
         *,
         paths: Paths = None,
         max_text_bytes: int = MAX_TEXT_BYTES,
         against: "Transaction | str | None" = None,
+        step: str | Step | None = None,
+        by: str | None = None,
     ) -> ChangeSet:
-        """Return the changes from the draft's base to the draft.
+        """Return the changes from the draft's base to the draft, or between two revisions.
 
         Args:
+            old: The revision to start from. By default, the base.
+            new: The revision to end at. By default, the draft as it is now.
             paths: Compare only these files and directories.
             max_text_bytes: A file that is larger than this gets no text diff.
             against: Another transaction of the workspace, or a draft's name, to compare with instead of the base.
+            step: Return what this step changed instead.
+            by: Return the net change of this author's steps in the draft instead.
         """
+        if old != LATEST or step is not None or by is not None:
+            if against is not None:
+                raise InvalidArgumentError("give no revision, step or author with against.")
+            context = self._history_context()
+            return diff_revisions(
+                context, old, new, step=step, by=by, paths=paths, max_text_bytes=max_text_bytes
+            )
         check_count("max_text_bytes", max_text_bytes, required=True)
         state = self._load()
         named = state.layout.normalize_all(paths)
@@ -266,15 +286,25 @@ class Transaction(Files):
 
         return retry_on_race(attempt)
 
+    def bisect(self, check: Callable[["Transaction"], bool | None], /, *, good: Revision = None) -> Bisection:
+        """Find the first of the draft's steps at which a check fails, as `Workspace.bisect` does."""
+        from treehold._bisect.bisect import bisect
+
+        probe = self.fork()
+        try:
+            return bisect(self._history_context(), probe._load(), lambda: check(probe), good)
+        finally:
+            probe.discard()
+
     def discard(self) -> None:
-        """End the transaction and drop its draft. The workspace is not touched."""
+        """End the transaction and drop its draft. If it has a name, `Workspace.undiscard` can bring it back."""
         store = self._context.store
         state = self._load()
         # If the checkout cannot be scanned now, the pool saves what it holds before it is reused.
         with contextlib.suppress(TreeholdError):
             state.refresh()
         with state.locked(()), store.transaction(durable=self.name is not None):
-            store.transactions.drop(self._number)
+            store.transactions.discard(state.row)
         self._release(state)
 
     @contextlib.contextmanager
@@ -357,6 +387,11 @@ class Transaction(Files):
         from treehold._transaction.state import TransactionState
 
         return TransactionState(self._context, self._number)
+
+    def _history_context(self) -> Context:
+        from treehold._transaction.draft_tree import draft_context
+
+        return draft_context(self._load())
 
     def _access(self) -> FileAccess:
         return DraftAccess(self._context, self._number)

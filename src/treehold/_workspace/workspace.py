@@ -1,16 +1,14 @@
 """`Workspace`: a tree of files and its history.
 
-This file has the methods that only a workspace has. Those that read, search and edit are in `files.py`.
-Undo and restore are imported when they are first used, to keep start-up quick.
+This file has the methods that only a workspace has. Those that read, search and edit are in `files.py`, and
+those for steps and undo in `history.py`. Some code is imported when it is first used, to keep start-up quick.
 """
 
-import contextlib
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import Literal, Self, Unpack
+from typing import Self, Unpack
 
 from treehold._arguments import check_text
 from treehold._bisect.result import Bisection
@@ -19,37 +17,27 @@ from treehold._context.mounts import MountSource, mount_table
 from treehold._context.options import Options, Watch, listed_limits
 from treehold._context.resources import Resources
 from treehold._errors import InvalidArgumentError
-from treehold._export.result import Export
 from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.protocol import FileSystem
 from treehold._history.applied import Applied
 from treehold._history.checkpoints import list_checkpoints, take_checkpoint
-from treehold._history.current_step import inside_step
-from treehold._history.find_steps import list_steps
-from treehold._history.log import LATEST, diff_revisions, list_records
-from treehold._history.record import abandon_step, record_step
+from treehold._history.log import LATEST, diff_revisions
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.sync import SyncReport, resolve_scope
+from treehold._history.sync import SyncReport
 from treehold._history.sync import sync as sync_mounts
-from treehold._instructions.conversation import Conversation, open_conversation, step_listener
+from treehold._instructions.conversation import Conversation, open_conversation
 from treehold._instructions.files import DEFAULT_BUDGET, DEFAULT_NAMES, InstructionFiles, render_instructions
 from treehold._paths.names import ROOT, PathArgument, Paths
 from treehold._policy.policy import Policy
 from treehold._policy.quota import Quota
-from treehold._results.blame import BlameLine
 from treehold._results.changeset import ChangeSet
-from treehold._results.file_change import MAX_TEXT_BYTES, Effect
+from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Checkpoint, Record, Revision, Step
-from treehold._results.hunk import Hunk
-from treehold._results.page import Page
 from treehold._results.skipped import Note
 from treehold._store.gc import Compaction
-from treehold._store.tables.records import RecordKind
 from treehold._store.verify import Verification
-from treehold._transaction.begin import begin_transaction, find_transaction
-from treehold._watch.event_reader import EventFilter
-from treehold._watch.stream import Events
-from treehold._workspace.files import Files
+from treehold._transaction.begin import begin_transaction, find_transaction, undiscard_transaction
+from treehold._workspace.history import History
 from treehold._workspace.maintenance import (
     Storage,
     build_search_index,
@@ -60,14 +48,10 @@ from treehold._workspace.maintenance import (
 from treehold._workspace.status import Status, workspace_status
 from treehold._workspace.transaction import Transaction
 
-_Effect = Effect | Literal["added", "modified", "deleted", "moved"]
-_RecordKind = RecordKind | Literal["outside", "apply", "commit", "restore", "undo", "redo", "recovery"]
-EffectFilter = _Effect | Iterable[_Effect] | None
-
 _SAVE_EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
 
 
-class Workspace(Files):
+class Workspace(History):
     """A tree of files and its history.
 
     Threads can share one workspace, and processes can share one store.
@@ -180,7 +164,7 @@ class Workspace(Files):
         with self._context.store.write_lock():
             self._context.snapshotter.roots.accept()
 
-    # Checkpoints and steps
+    # Checkpoints and revisions
 
     def checkpoint(self, label: str | None = None, /) -> Checkpoint:
         """Save the tree as it is now. The checkpoint is durable when this returns.
@@ -190,129 +174,9 @@ class Workspace(Files):
         """
         return take_checkpoint(self._context, label)
 
-    @contextlib.contextmanager
-    def record(
-        self,
-        *,
-        author: str | None = None,
-        label: str | None = None,
-        step: str | Step | None = None,
-        conversation: Conversation | None = None,
-        save: Paths = None,
-        protect: bool = False,
-    ) -> Iterator[Step]:
-        """Record everything that changes in the tree during a `with` block as one step.
-
-        The step holds every change made meanwhile, whichever program made it.
-
-        Args:
-            author: Who the step is credited to. By default, this handle's author.
-            label: What the step is for, such as a prompt or a command.
-            step: Add to this earlier recording, and do not start a new step.
-            conversation: The conversation that the step belongs to.
-            save: Files to cover during the block even if they are ignored.
-            protect: Save ignored data first, up to the `protect` option's budget, so that undo brings it back.
-
-        Yields:
-            The step. Its `changes` are complete once the block has ended.
-        """
-        recording = record_step(
-            self._context,
-            author=author,
-            label=label,
-            step=step,
-            on_step=step_listener(conversation),
-            save=save,
-            protect=protect,
-        )
-        with recording as recorded, inside_step(self._context.resources, recorded.id):
-            yield recorded
-
-    def abandon(self, step: str | Step, /) -> None:
-        """End a recording whose real end was missed. What changed during it is marked as uncertain."""
-        abandon_step(self._context, step)
-
-    # Reading history
-
     def checkpoints(self, *, limit: int | None = None) -> list[Checkpoint]:
         """Return all checkpoints, or the newest `limit`, oldest first."""
         return list_checkpoints(self._context, limit)
-
-    def steps(
-        self,
-        *,
-        limit: int | None = None,
-        by: str | None = None,
-        path: PathArgument | None = None,
-        since: Revision | datetime = None,
-        containing: str | None = None,
-    ) -> list[Step]:
-        """Return the steps, oldest first. One that is part of another has a `parent`.
-
-        Args:
-            limit: Return only the newest this many of those that match.
-            by: Return only this author's steps. `"claude"` also matches every author that starts with `claude:`.
-            path: Return only the steps that changed something at or beneath this path.
-            since: Return only the steps that began after this revision or this time.
-            containing: Return only the steps that changed how often a file holds this text, as `git log -S` does.
-        """
-        return list_steps(self._context, limit=limit, by=by, path=path, since=since, containing=containing)
-
-    def blame(self, path: PathArgument, /, *, at: Revision = None) -> Page[BlameLine]:
-        """Return each line of a text file with the step that wrote it, following renames and undos.
-
-        Args:
-            path: The file.
-            at: The revision at which to read it. By default, the file as it is now.
-
-        Raises:
-            EncodingError: The file is binary.
-            LimitError: The file is larger than 32 MiB.
-            UnsupportedError: The file is ignored.
-        """
-        from treehold._history.blame import MAX_BLAME_BYTES, blame
-
-        data = self.read_bytes(path, length=MAX_BLAME_BYTES + 1, at=at)
-        return blame(self._context, path, data, at)
-
-    def history(
-        self,
-        *,
-        after: int | None = None,
-        before: int | None = None,
-        limit: int | None = None,
-        path: PathArgument | None = None,
-        by: str | None = None,
-        step: str | Step | None = None,
-        kinds: _RecordKind | Iterable[_RecordKind] | None = None,
-        follow: bool = False,
-        newest_first: bool = False,
-    ) -> list[Record]:
-        """Return the records of changes, oldest first.
-
-        Args:
-            after: Return only records whose `sequence` is higher than this.
-            before: Return only records whose `sequence` is lower than this.
-            limit: Return at most this many: the first ones if `after` is given, and otherwise the last.
-            path: Return only records that changed something at or beneath this path.
-            by: Return only this author's records.
-            step: Return only the records of this step, and of the steps that are part of it.
-            kinds: Return only records of these kinds.
-            follow: Take `path` for one file, and follow it back through its renames to its creation.
-            newest_first: Return the same records in the opposite order.
-        """
-        return list_records(
-            self._context,
-            after=after,
-            before=before,
-            limit=limit,
-            path=path,
-            by=by,
-            step=step,
-            kinds=kinds,
-            follow=follow,
-            newest_first=newest_first,
-        )
 
     def diff(
         self,
@@ -351,63 +215,6 @@ class Workspace(Files):
         """
         return workspace_status(self._context)
 
-    # Undo and restore
-
-    def undo(
-        self,
-        step: str | Step | None = None,
-        /,
-        *,
-        by: str | None = None,
-        since: Revision = None,
-        paths: Paths = None,
-        skip_conflicts: bool = False,
-        dry_run: bool = False,
-        force: bool = False,
-        hunks: str | Hunk | Iterable[str | Hunk] | None = None,
-    ) -> Applied:
-        """Take back a step, and keep whatever has changed since.
-
-        Args:
-            step: The step. By default, the latest one that is still in effect.
-            by: Take back all the steps of this author instead.
-            since: Take back all the steps since this revision instead.
-            paths: Take back only the changes to these files and directories.
-            skip_conflicts: Leave the paths that conflict with later changes, and take back the rest.
-            dry_run: Return what would change, and write nothing.
-            force: Go on even if git's HEAD has moved.
-            hunks: Take back only these hunks of the step, or the hunks that have these ids.
-
-        Returns:
-            What was changed. Its `reverted` is empty if there was nothing to take back.
-
-        Raises:
-            ConflictError: A later change is in the way. Nothing was written.
-            HeadMovedError: The step moved git's HEAD, or HEAD is on another branch now.
-            NotPermittedError: This handle has an author, and the step is somebody else's.
-        """
-        from treehold._undo.undo import undo
-
-        return undo(
-            self._context,
-            step,
-            by=by,
-            since=since,
-            paths=paths,
-            skip_conflicts=skip_conflicts,
-            dry_run=dry_run,
-            force=force,
-            hunks=hunks,
-        )
-
-    def redo(
-        self, *, paths: Paths = None, skip_conflicts: bool = False, dry_run: bool = False, force: bool = False
-    ) -> Applied:
-        """Take back the latest undo that is still in effect. The arguments are those of `undo`."""
-        from treehold._undo.undo import redo
-
-        return redo(self._context, paths=paths, skip_conflicts=skip_conflicts, dry_run=dry_run, force=force)
-
     def restore(
         self,
         revision: str | Checkpoint | Step,
@@ -434,32 +241,6 @@ class Workspace(Files):
 
         return restore(self._context, revision, paths=paths, dry_run=dry_run, force=force)
 
-    # Export and bisect
-
-    def export(
-        self, branch: str, /, *, since: Revision = None, by: str | None = None, squash: bool = False
-    ) -> Export:
-        """Make a new git branch with one commit for each step that is in effect.
-
-        It starts at the commit that the work started from. Changes made between steps get commits of their own,
-        so its tip equals the working tree. This runs git, and so the filters that the repository configures.
-
-        Args:
-            branch: The name of the new branch.
-            since: Export only the steps after this revision.
-            by: Export only this author's steps, and nobody else's changes. `"claude"` matches every `claude:ID`.
-            squash: Make one commit of it all.
-
-        Raises:
-            ExistsError: There is such a branch already.
-            NoMatchError: There is nothing to export.
-            ConflictError: A step of `by` builds on somebody else's change.
-            UnsupportedError: The root is not in a git repository, or git is not installed.
-        """
-        from treehold._export.export import export
-
-        return export(self._context, branch, since=since, by=by, squash=squash)
-
     def bisect(self, check: Callable[[Transaction], bool | None], /, *, good: Revision = None) -> Bisection:
         """Find the first step in effect, or outside change, at which a check fails. The tree is not touched.
 
@@ -476,7 +257,7 @@ class Workspace(Files):
 
         draft = self.begin()
         try:
-            return bisect(self._context, draft._number, lambda: check(draft), good)
+            return bisect(self._context, draft._load(), lambda: check(draft), good)
         finally:
             draft.discard()
 
@@ -510,6 +291,19 @@ class Workspace(Files):
         """
         return Transaction(self, find_transaction(self._context, name))
 
+    def undiscard(self, name: str, /, *, new_name: str | None = None) -> Transaction:
+        """Bring back a discarded draft, with its steps. It is kept until the next compaction.
+
+        Args:
+            name: The name that it had. Of several, this is the one that was discarded last.
+            new_name: The name to give it, if the old one has been taken.
+
+        Raises:
+            NotFoundError: There is no such draft.
+            ExistsError: An open draft has the name.
+        """
+        return Transaction(self, undiscard_transaction(self._context, name, new_name))
+
     def transactions(self) -> list[Transaction]:
         """Return the open transactions that have names, oldest first."""
         return [Transaction(self, row) for row in self._context.store.transactions.all() if row.name]
@@ -533,25 +327,6 @@ class Workspace(Files):
             resume: Start where the last pass over this path stopped, and note where this one stops.
         """
         return sync_mounts(self._context, path, resume=resume)
-
-    def events(
-        self,
-        path: PathArgument = ".",
-        *,
-        debounce: float = 0.1,
-        glob: str | Sequence[str] | None = None,
-        effects: EffectFilter = None,
-    ) -> Events:
-        """Return a stream of the changes and checkpoints that any process on the store makes from now on.
-
-        Args:
-            path: Report only changes at or beneath this path.
-            debounce: How many seconds of quiet end a batch of changes.
-            glob: Report only paths that match. Globs start at `path`.
-            effects: Report only changes with these effects.
-        """
-        wanted = EventFilter(resolve_scope(self._context, path), glob, effects)
-        return Events(self._context, wanted, debounce, keep_alive=self)
 
     # Directory instructions
 

@@ -59,10 +59,11 @@ def applied_result(
 
     fields: Json = {"step": None}
     advice = "workspace_diff has them."
-    if applied.step:
-        fields["step"] = applied.step.id
-        title += f" as {applied.step.id}"
-        advice = f"workspace_diff with step={applied.step.id} has them."
+    step = applied.step or applied.draft_step
+    if step:
+        fields["step" if applied.step else "draft_step"] = step.id
+        title += f" as {step.id}"
+        advice = f"workspace_diff with step={step.id} has them."
     if arguments.get("dry_run"):
         fields["dry_run"] = True
         advice = "Raise max_bytes to see them."

@@ -19,11 +19,9 @@ def diff(call: Call, arguments: Json) -> ToolResult:
         if key in arguments:
             options[key] = arguments[key]
     if "old" in arguments:
-        changes = call.workspace.diff(arguments["old"], arguments.get("new"), **options)
+        changes = call.files.diff(arguments["old"], arguments.get("new"), **options)
     elif "new" in arguments:
         raise ToolError("invalid_arguments", "new needs old.")
-    elif "step" in arguments:
-        changes = call.workspace.diff(**options)
     else:
         changes = call.files.diff(**options)
     return changes_result(call, changes, arguments, "Changes")
@@ -47,6 +45,8 @@ def history(call: Call, arguments: Json) -> ToolResult:
         *call.workspace.steps(limit=fetch_limit),
         *call.workspace.checkpoints(limit=fetch_limit),
     ]
+    if isinstance(call.files, Transaction):
+        items += call.files.steps(limit=fetch_limit)
     items.sort(key=lambda item: item.time, reverse=True)
     if cursor:
         ids = [item.id for item in items]
@@ -68,7 +68,8 @@ def history(call: Call, arguments: Json) -> ToolResult:
 
 def undo(call: Call, arguments: Json) -> ToolResult:
     """Run `workspace_undo`, which undoes a step or restores a revision."""
-    _check_not_in_a_draft(call)
+    if "restore" in arguments:
+        _check_not_in_a_draft(call)
     paths = _paths(call, arguments, to_change=True)
     dry_run = arguments.get("dry_run", False)
     if "restore" in arguments and "step" in arguments:
@@ -123,7 +124,7 @@ def sync(call: Call, arguments: Json) -> ToolResult:
 def _undo_step(call: Call, step: str | None, paths: list[str] | None, *, dry_run: bool) -> Applied:
     """Undo a step, with errors that tell the model what it can do instead."""
     try:
-        return call.workspace.undo(step, paths=paths, dry_run=dry_run)
+        return call.files.undo(step, paths=paths, dry_run=dry_run)
     except NotPermittedError as error:
         if error.path is not None:
             raise
@@ -149,6 +150,8 @@ def _history_entry(item: Step | Checkpoint) -> Json:
     }
     if isinstance(item, Step) and item.undone:
         entry["undone"] = True
+    if isinstance(item, Step) and item.draft:
+        entry["in_draft"] = True
     if item.author:
         entry["author"] = clip(item.author, _MAX_LABEL_BYTES)
     if item.label:
@@ -164,6 +167,5 @@ def _history_line(entry: Json) -> str:
 def _check_not_in_a_draft(call: Call) -> None:
     if isinstance(call.files, Transaction):
         raise ToolError(
-            "unsupported",
-            "A draft has no steps or checkpoints. To drop a change, resolve it with take=parent.",
+            "unsupported", "A draft has no checkpoints, restore or sync. Its steps can be undone."
         )

@@ -11,6 +11,7 @@ from treehold import (
     Conversation,
     InvalidArgumentError,
     Transaction,
+    TransactionEndedError,
     Workspace,
 )
 from treehold._arguments import check_count, check_text
@@ -47,7 +48,7 @@ _HANDLERS: dict[str, _Handler] = {
     "workspace_sync": _history.sync,
 }
 """The handler of every tool but `workspace_draft`, which has state of its own."""
-_NOT_IN_A_DRAFT = ("workspace_checkpoint", "workspace_undo", "workspace_sync")
+_NOT_IN_A_DRAFT = ("workspace_checkpoint", "workspace_sync")
 
 
 class Toolbox:
@@ -157,8 +158,7 @@ class Toolbox:
             tool = self._tools[name]
             parsed = parse_arguments(tool.fields, arguments)
             call.set_budget(parsed.get("max_bytes", call.budget))
-            call.files = self._drafts.files(only_reads=tool.only_reads)
-            result = self._handlers[name](call, parsed)
+            result = self._run(name, call, parsed)
         except Exception as error:
             result = call.failure(error)
         return call.finish(result)
@@ -188,6 +188,18 @@ class Toolbox:
     def explain(error: Exception, /) -> str:
         """Return a message for an error that reveals nothing of the host or the rules, for tools of your own."""
         return str(describe_error(error, spellings={})["message"])
+
+    def _run(self, name: str, call: Call, arguments: Json) -> ToolResult:
+        only_reads = self._tools[name].only_reads
+        call.files = self._drafts.files(only_reads=only_reads)
+        try:
+            return self._handlers[name](call, arguments)
+        except TransactionEndedError:
+            if not only_reads:
+                raise
+        # A person has just ended the draft. If it was fixed by name, the read now goes to the workspace.
+        call.files = self._drafts.files(only_reads=True)
+        return self._handlers[name](call, arguments)
 
 
 def _workspace_of(files: Workspace | Transaction) -> Workspace:

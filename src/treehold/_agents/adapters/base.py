@@ -70,6 +70,8 @@ class Adapter:
     """The template of its undo command, and where that goes in a project and in its own directory."""
     undo_invocation = "/treehold-undo"
     install_remark = ""
+    worktree_events: Collection[str] = ()
+    """The events by which it asks a hook for a directory in place of a git worktree, and then gives that up."""
 
     def translate(self, payload: Payload) -> Event | None:
         """Return the event that a payload tells of, or None if it is of no interest."""

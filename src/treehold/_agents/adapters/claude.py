@@ -25,6 +25,7 @@ class _Claude(Adapter):
     edit_tools = ("Write", "Edit", "MultiEdit", "NotebookEdit")
     shell_tools = ("Bash",)
     turn_id_key = "prompt_id"
+    worktree_events = ("WorktreeCreate", "WorktreeRemove")
 
     project_settings = ".claude/settings.local.json"
     other_project_settings = (".claude/settings.json",)

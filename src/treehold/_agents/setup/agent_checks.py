@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 from treehold import store_for
@@ -10,7 +11,8 @@ from treehold._agents import events
 from treehold._agents.adapters import NAMES, adapter_for
 from treehold._agents.adapters.base import Adapter, value_of
 from treehold._agents.client import PROBE_EVENT
-from treehold._agents.conversations import load_state
+from treehold._agents.conversations import DRAFT_FILE_NAME, ROOT_FILE_NAME, load_state
+from treehold._agents.roots import checkout_slot
 from treehold._agents.setup.commands import hook_command, program_of_plain_command
 from treehold._agents.setup.installed import (
     HookFile,
@@ -43,8 +45,10 @@ class AgentStatus(NamedTuple):
 
 
 def check_agents(root: str) -> list[AgentStatus]:
-    """Return the status of each agent for a root. This only reads files."""
-    last_events = load_state(store_for(root)).last_events
+    """Return the status of each agent for a root, or for a draft's checkout. This only reads files."""
+    slot = checkout_slot(root)
+    state_file = store_for(root) / ROOT_FILE_NAME if slot is None else Path(slot, DRAFT_FILE_NAME)
+    last_events = load_state(state_file).last_events
     statuses = []
     for adapter in map(adapter_for, NAMES):
         files = find_hook_files(adapter, root)
@@ -54,6 +58,19 @@ def check_agents(root: str) -> list[AgentStatus]:
             problem = problems[0] if problems and all(problems) else None
             statuses.append(AgentStatus(adapter, files, last_events.get(adapter.name), problem))
     return statuses
+
+
+def lost_in_checkout(root: str, checkout: str) -> list[Adapter]:
+    """Return the agents that are recorded in a root, but would not be if they were started in a checkout."""
+
+    def recorded(directory: str) -> list[Adapter]:
+        return [
+            status.adapter for status in check_agents(directory) if status.hook_files and not status.problem
+        ]
+
+    in_root = recorded(root)
+    in_checkout = recorded(checkout) if in_root else []
+    return [adapter for adapter in in_root if adapter not in in_checkout]
 
 
 def probe_hook_command(status: AgentStatus, root: str) -> Problem | None:

@@ -50,8 +50,15 @@ def hook_command(adapter: Adapter, *, warns: bool, fixed_root: str | None = None
     return f"{AGENT_PID_VARIABLE}=$PPID {PROGRAM} {root_option}hook {adapter.name} || {fallback}"
 
 
+def worktree_command(agent: str) -> str:
+    """Return the command that gives an agent a draft in place of a worktree. Unlike the others, it may fail."""
+    return f"{PROGRAM} hook {agent} --worktree"
+
+
 def is_hook_command(command: str, agent: str) -> bool:
     """Return whether a command runs `treehold hook AGENT`. One that does anything besides is the person's."""
+    if command == worktree_command(agent):
+        return True
     match = _OUR_COMMAND.fullmatch(command)
     return match[1] == agent if match else program_of_plain_command(command, agent) is not None
 

@@ -47,14 +47,16 @@ class _File:
 
 
 def install_in_project(
-    workspace: Workspace, adapter: Adapter, *, remove: bool, fixed_root: str | None
+    workspace: Workspace, adapter: Adapter, *, remove: bool, fixed_root: str | None, worktrees: bool
 ) -> Installed:
-    """Add an agent's hooks to a project, or remove them, as one step that a plain undo passes over."""
-    edits = _hook_edits(
-        adapter, _File(workspace, adapter.project_settings), remove=remove, fixed_root=fixed_root
-    )
+    """Add an agent's hooks to a project, or remove them, as one step that a plain undo passes over.
+
+    With `worktrees`, it also adds the hooks that give the agent drafts in place of worktrees, or removes only those.
+    """
+    settings = _File(workspace, adapter.project_settings)
+    edits = _hook_edits(adapter, settings, remove=remove, fixed_root=fixed_root, worktrees=worktrees)
     foreign_file = None
-    if adapter.undo_command is not None:
+    if adapter.undo_command is not None and not (remove and worktrees):
         template, path, _ = adapter.undo_command
         file = _File(workspace, path)
         if file.is_foreign:
@@ -69,17 +71,17 @@ def install_in_project(
     return Installed(adapter.project_settings, bool(edits), foreign_file)
 
 
-def install_for_user(adapter: Adapter, *, remove: bool) -> Installed:
+def install_for_user(adapter: Adapter, *, remove: bool, worktrees: bool) -> Installed:
     """Add an agent's hooks to the user's own settings, or remove them. The home directory gets no history."""
     settings_path = adapter.user_path(adapter.user_settings)
     if remove and not os.path.isdir(adapter.user_path()):
         return Installed(settings_path, False, None)
     with _opened(settings_path) as (workspace, file):
-        edits = _hook_edits(adapter, file, remove=remove, fixed_root=None)
+        edits = _hook_edits(adapter, file, remove=remove, fixed_root=None, worktrees=worktrees)
         if not remove:
             write_launcher()
         is_changed = bool(edits and workspace.apply(edits))
-    if adapter.undo_command is None:
+    if adapter.undo_command is None or (remove and worktrees):
         return Installed(settings_path, is_changed, None)
 
     template, _, name = adapter.undo_command
@@ -105,7 +107,9 @@ def _opened(host_path: str) -> Iterator[tuple[Workspace, _File]]:
         raise TreeholdError(error.message, path=host_path, hint=error.hint) from None
 
 
-def _hook_edits(adapter: Adapter, file: _File, *, remove: bool, fixed_root: str | None) -> list[Edit]:
+def _hook_edits(
+    adapter: Adapter, file: _File, *, remove: bool, fixed_root: str | None, worktrees: bool
+) -> list[Edit]:
     """Return the edits of the file that holds an agent's hooks."""
     if is_plugin(adapter):
         if file.is_foreign and not remove:
@@ -113,7 +117,8 @@ def _hook_edits(adapter: Adapter, file: _File, *, remove: bool, fixed_root: str 
         text = None if remove else _render(adapter.settings_format, adapter, fixed_root)
         return [] if file.is_foreign else file.edits_to_become(text)
     if remove:
-        text = without_hooks(adapter, file.path, file.text)
+        event_names = [*adapter.worktree_events, *(() if worktrees else adapter.event_kinds)]
+        text = without_hooks(adapter, file.path, file.text, event_names)
     elif file.encoding is not None and file.encoding.startswith(("utf-16", "utf-32")):
         raise TreeholdError(
             f"it is in {file.encoding}, which agents do not read, and was left alone.",
@@ -121,7 +126,7 @@ def _hook_edits(adapter: Adapter, file: _File, *, remove: bool, fixed_root: str 
             hint="Save it as UTF-8.",
         )
     else:
-        text = with_hooks(adapter, file.path, file.text, fixed_root=fixed_root)
+        text = with_hooks(adapter, file.path, file.text, fixed_root=fixed_root, worktrees=worktrees)
     return [] if text is None else file.edits_to_become(text)
 
 

@@ -7,24 +7,28 @@ The file is the person's, so everything else in it is kept, and a file that cann
 import decimal
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from treehold._agents import events
 from treehold._agents.adapters.base import Adapter, items_of, text_of, value_of
-from treehold._agents.setup.commands import hook_command, is_hook_command
+from treehold._agents.setup.commands import hook_command, is_hook_command, worktree_command
 from treehold._errors import TreeholdError
 
 _TIMEOUT_SECONDS = 120
 _STOPPING_TIMEOUT_SECONDS = 3
 """A person who stops the agent should not wait, and Codex warns of a long timeout that it shortens."""
+_SETUP_TIMEOUT_SECONDS = 1800
+"""A new checkout may have to run the project's `setup` command."""
 _DEFAULT_INDENT = 2
 _INDENTED_KEY = re.compile(r'^([ \t]+)"', re.M)
 
 _JsonObject = dict[str, Any]
 
 
-def with_hooks(adapter: Adapter, path: str, text: str | None, *, fixed_root: str | None) -> str | None:
+def with_hooks(
+    adapter: Adapter, path: str, text: str | None, *, fixed_root: str | None, worktrees: bool
+) -> str | None:
     """Return settings in which each event has exactly one hook of ours, or None if they are so already.
 
     Args:
@@ -32,6 +36,7 @@ def with_hooks(adapter: Adapter, path: str, text: str | None, *, fixed_root: str
         path: The file's name, for errors.
         text: Its content. None stands for a binary file.
         fixed_root: As for `hook_command`.
+        worktrees: Also add the hooks that give the agent drafts in place of worktrees.
     """
     settings = _parse_settings(path, text)
     hooks = _checked_hooks(path, settings, adapter)
@@ -42,18 +47,29 @@ def with_hooks(adapter: Adapter, path: str, text: str | None, *, fixed_root: str
         # One that is already right keeps its position, by which Codex knows that it is trusted.
         if ours not in entries or len(entries) != len(others) + 1:
             hooks[event_name] = [*others, ours]
+    for event_name in adapter.worktree_events if worktrees else ():
+        if _without_our_hooks(hooks.get(event_name) or [], adapter.name):
+            raise TreeholdError(
+                f"it has a {event_name} hook already, and was left alone.",
+                path=path,
+                hint="Only one program can make the worktrees. Remove that hook, or leave out --worktrees.",
+            )
+        command = worktree_command(adapter.name)
+        hooks[event_name] = [
+            {"hooks": [{"type": "command", "command": command, "timeout": _SETUP_TIMEOUT_SECONDS}]}
+        ]
     if adapter.settings_format == "list":
         settings.setdefault("version", 1)
     settings["hooks"] = hooks
     return _format_if_changed(path, text, settings)
 
 
-def without_hooks(adapter: Adapter, path: str, text: str | None) -> str | None:
-    """Return settings without our hooks, nor the events that had no others, or None if they have none of ours."""
+def without_hooks(adapter: Adapter, path: str, text: str | None, event_names: Iterable[str]) -> str | None:
+    """Return settings without our hooks for some events, or None if they have none. An event left empty goes too."""
     settings = _parse_settings(path, text)
     hooks = _checked_hooks(path, settings, adapter)
     had_hooks = bool(hooks)
-    for event_name in adapter.event_kinds:
+    for event_name in event_names:
         entries = hooks.get(event_name) or []
         others = _without_our_hooks(entries, adapter.name)
         if others:
@@ -79,7 +95,7 @@ def is_our_hook(hook: object, agent: str) -> bool:
 def _checked_hooks(path: str, settings: _JsonObject, adapter: Adapter) -> _JsonObject:
     """Return the `hooks` object. Refuse the file unless each event that we use has a list there, or nothing."""
     hooks = settings.get("hooks") or {}
-    for event_name in adapter.event_kinds:
+    for event_name in (*adapter.event_kinds, *adapter.worktree_events):
         if not isinstance(hooks.get(event_name) or [], list):
             raise _refusal(path, f"hooks.{event_name} is not a list")
     return hooks

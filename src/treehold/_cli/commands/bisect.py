@@ -9,7 +9,7 @@ import click
 from treehold import Bisection, Transaction, TreeholdError
 from treehold._cli import drafts, report, terminal
 from treehold._cli.checkout_setup import set_up
-from treehold._cli.session import Session, session_command
+from treehold._cli.session import Session, draft_option, session_command
 from treehold._posix.database_files import guarding_open_databases
 
 # As for `git bisect run`.
@@ -22,6 +22,7 @@ _HIGHEST_FAILURE = 127
     "--good", metavar="REV", help="A revision at which it passes. By default, the start of history."
 )
 @click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@draft_option
 @session_command()
 def command(session: Session, good: str | None, arguments: tuple[str, ...]) -> None:
     """Find the first step at which a command fails.
@@ -29,8 +30,8 @@ def command(session: Session, good: str | None, arguments: tuple[str, ...]) -> N
     The command runs in a throwaway checkout. As for `git bisect run`, its exit status 0 means good, 125 means
     that this state cannot be tested, any other up to 127 means bad, and a higher one ends the search.
     """
-    workspace = session.open(needs_history=True)
-    result = workspace.bisect(lambda draft: _check(session, draft, arguments), good=good)
+    files = session.open_history(tolerates_bad_config=False)
+    result = files.bisect(lambda draft: _check(session, draft, arguments), good=good)
     if not session.json:
         terminal.say(*_result_lines(result))
         return

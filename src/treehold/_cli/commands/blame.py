@@ -10,7 +10,7 @@ from treehold._cli import terminal
 from treehold._cli.agent_trace import agent_trace
 from treehold._cli.authors import short_name
 from treehold._cli.log_lines import fit
-from treehold._cli.session import Session, session_command
+from treehold._cli.session import Session, draft_option, session_command
 
 _LABEL_WIDTH = 24
 
@@ -19,11 +19,12 @@ _LABEL_WIDTH = 24
 @click.argument("path")
 @click.option("--at", metavar="REV", help="Blame the file as it was at this revision.")
 @click.option("--agent-trace", "as_trace", is_flag=True, help="Print a record in the Agent Trace format.")
+@draft_option
 @session_command()
 def command(session: Session, path: str, at: str | None, as_trace: bool) -> None:
     """Show the step, the author and the prompt that wrote each line."""
-    workspace = session.open(needs_history=True, tolerates_bad_config=True)
-    lines = workspace.blame(session.path(path), at=at).items
+    files = session.open_history()
+    lines = files.blame(session.path(path), at=at).items
     if as_trace:
         terminal.print_json(agent_trace(session.relative(path), lines))
     elif session.json:

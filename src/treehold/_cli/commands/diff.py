@@ -1,4 +1,4 @@
-"""`treehold diff`: compare revisions, or, inside a checkout, the draft with its base."""
+"""`treehold diff`: compare revisions, or a draft with its base."""
 
 import re
 
@@ -8,7 +8,7 @@ from treehold import Workspace
 from treehold._cli import diffs
 from treehold._cli.authors import full_name
 from treehold._cli.option_types import COUNT
-from treehold._cli.session import CommandWithPaths, Session, session_command
+from treehold._cli.session import CommandWithPaths, Session, draft_option, session_command
 
 _RANGE = re.compile(r"([cs][0-9]+\^?)\.\.([cs][0-9]+\^?)?")
 _MAX_STEPS_SEARCHED = 100
@@ -28,6 +28,7 @@ _MAX_STEPS_SEARCHED = 100
     show_default=True,
     help="Larger files are named, not compared.",
 )
+@draft_option
 @session_command()
 def command(
     session: Session,
@@ -43,7 +44,7 @@ def command(
     """Print a patch that `git apply` accepts.
 
     FROM defaults to the latest checkpoint or the start of the latest step that changed something, whichever is
-    newer, and TO to now. FROM..TO is the same as FROM TO.
+    newer, and TO to now. FROM..TO is the same as FROM TO. In a draft, FROM defaults to its base.
     """
     if step is not None and old is not None:
         raise click.UsageError("Give either --step or revisions.")
@@ -52,20 +53,16 @@ def command(
     match = _RANGE.fullmatch(old or "")
     if match and new is None:
         old, new = match.groups()
-    workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
-    if session.draft is not None:
-        if old is not None or step is not None or by is not None:
-            raise click.UsageError(f"A draft has no revisions. For the parent's, add: -C {session.root}")
-        changes = session.draft.diff(paths=session.paths(paths), max_text_bytes=max_text_bytes)
+    files = session.open_history()
+    if isinstance(files, Workspace) and old is None and step is None and by is None:
+        old = _start_of_latest_change(files)
+    selected = session.paths(paths)
+    if old is None:
+        changes = files.diff(
+            step=step, by=full_name(files, by), paths=selected, max_text_bytes=max_text_bytes
+        )
     else:
-        if old is None and step is None and by is None:
-            old = _start_of_latest_change(workspace)
-        selected = session.paths(paths)
-        if old is None:
-            author = full_name(workspace, by)
-            changes = workspace.diff(step=step, by=author, paths=selected, max_text_bytes=max_text_bytes)
-        else:
-            changes = workspace.diff(old, new, paths=selected, max_text_bytes=max_text_bytes)
+        changes = files.diff(old, new, paths=selected, max_text_bytes=max_text_bytes)
     diffs.show(changes, as_json=session.json, stat=stat, binary=binary)
 
 

@@ -201,13 +201,25 @@ def commit(
 @_name_argument
 @session_command()
 def discard(session: Session, name: str | None) -> None:
-    """End the draft, and drop its changes for good."""
+    """End the draft, and drop its changes. `undiscard` brings it back until the next compaction."""
     _, draft = _open_draft(session, name, tolerates_bad_config=True)
     draft.discard()
     if session.json:
         terminal.print_json({"discarded": draft.name, "notes": plain(draft.kept_git)})
     else:
         terminal.say(f"Discarded {draft.name}.", *report.kept_git_lines(draft.kept_git))
+
+
+@command.command("undiscard")
+@click.argument("name")
+@click.option("--as", "new_name", metavar="NAME", help="Give it this name, if its own has been taken.")
+@session_command()
+def undiscard(session: Session, name: str, new_name: str | None) -> None:
+    """Bring back a discarded draft, with its steps."""
+    session.leave_checkout()  # The shell may still be in the directory that the draft had.
+    workspace = session.open(needs_history=True, tolerates_bad_config=True)
+    draft = workspace.undiscard(name, new_name=new_name)
+    drafts.show_status(session, draft, draft.status())
 
 
 @command.command("path")
@@ -220,6 +232,8 @@ def path(session: Session, name: str | None) -> None:
     with draft.checkout(share=session.config.share) as directory:
         checkout_setup.set_up(session.root, session.config.setup, draft)
         skipped = draft.status().skipped if is_new else ()
+    if is_new:
+        drafts.warn_of_unrecorded_agents(session, directory)
     if session.json:
         terminal.print_json({**drafts.draft_json(draft), "skipped": plain(skipped)})
     else:

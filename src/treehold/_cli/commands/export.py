@@ -3,7 +3,7 @@
 import click
 
 from treehold._cli import report, terminal
-from treehold._cli.session import Session, session_command
+from treehold._cli.session import Session, draft_option, session_command
 
 _SHORT_HASH_LENGTH = 10
 
@@ -15,6 +15,7 @@ _SHORT_HASH_LENGTH = 10
     "--by", metavar="AUTHOR", help="Export only this author's steps. claude matches every claude:ID."
 )
 @click.option("--squash", is_flag=True, help="Make one commit of it all.")
+@draft_option
 @session_command()
 def command(session: Session, branch: str, since: str | None, by: str | None, squash: bool) -> None:
     """Make a new git branch, with one commit for each step.
@@ -22,8 +23,8 @@ def command(session: Session, branch: str, since: str | None, by: str | None, sq
     It starts at the commit that the work started from. Changes made between steps get commits of their own,
     so its tip equals the working tree. HEAD, the index and your files are not touched.
     """
-    workspace = session.open(needs_history=True)
-    result = workspace.export(branch, since=since, by=by, squash=squash)
+    files = session.open_history(tolerates_bad_config=False)
+    result = files.export(branch, since=since, by=by, squash=squash)
     if session.json:
         terminal.print_json(result.to_dict())
         return

@@ -17,13 +17,22 @@ from treehold._cli.session import Session, roots_needing_force, session_command
 @click.argument("agent", type=click.Choice(NAMES), required=False)
 @click.option("--remove", is_flag=True, help="Take the hooks out again.")
 @click.option("--global", "is_global", is_flag=True, help="Protect every project, through your own settings.")
+@click.option(
+    "--worktrees",
+    is_flag=True,
+    help="Have `claude --worktree NAME` work in a draft. With --remove, take out only that.",
+)
 @session_command()
-def command(session: Session, agent: str | None, remove: bool, is_global: bool) -> None:
+def command(session: Session, agent: str | None, remove: bool, is_global: bool, worktrees: bool) -> None:
     """Make each turn of an agent a step that can be undone.
 
     It adds hooks and an undo command to the agent's settings in this project. Without an agent, it does so for each
     one that is present.
     """
+    if worktrees and (agent is None or not adapter_for(agent).worktree_events):
+        raise click.UsageError(
+            "Only Claude Code lets a hook make its worktrees: treehold install claude --worktrees"
+        )
     workspace = None if is_global else session.open()
     adapters = [adapter_for(agent)] if agent else _find_agents(session, remove=remove)
     # A hook never chooses such a root by itself.
@@ -33,15 +42,17 @@ def command(session: Session, agent: str | None, remove: bool, is_global: bool) 
     for adapter in adapters:
         try:
             if workspace is None:
-                installed = install_for_user(adapter, remove=remove)
+                installed = install_for_user(adapter, remove=remove, worktrees=worktrees)
             else:
-                installed = install_in_project(workspace, adapter, remove=remove, fixed_root=fixed_root)
+                installed = install_in_project(
+                    workspace, adapter, remove=remove, fixed_root=fixed_root, worktrees=worktrees
+                )
         except TreeholdError as error:  # One agent's settings must not leave the others unprotected.
             errors.append(error)
             continue
         results.append(_as_json(adapter, installed, remove=remove))
         if not session.json:
-            terminal.say(*_lines(adapter, installed, remove=remove))
+            terminal.say(*_lines(adapter, installed, remove=remove, worktrees=worktrees))
     for failure in errors[:-1]:
         terminal.note(f"treehold: {failure}")
     if errors:
@@ -73,11 +84,16 @@ def _as_json(adapter: Adapter, installed: Installed, *, remove: bool) -> termina
     }
 
 
-def _lines(adapter: Adapter, installed: Installed, *, remove: bool) -> Iterator[str]:
+def _lines(adapter: Adapter, installed: Installed, *, remove: bool, worktrees: bool) -> Iterator[str]:
+    if remove and worktrees:
+        yield f"{adapter.title} makes git worktrees again. Its turns are still recorded."
+        return
     if remove:
         yield f"No hook of treehold is left in {installed.path}."
         return
     yield f"The hooks for {adapter.title} are in {installed.path}."
+    if worktrees:
+        yield f"  `{adapter.name} --worktree NAME` works in the draft NAME. `treehold draft commit NAME` merges it."
     if adapter.install_remark:
         yield f"  {adapter.install_remark}"
     if installed.foreign_file is None:

@@ -3,17 +3,18 @@
 import click
 
 from treehold._cli import edit_options, report
-from treehold._cli.session import CommandWithPaths, Session
+from treehold._cli.session import CommandWithPaths, Session, draft_option
 
 
 @click.command("redo", cls=CommandWithPaths)
 @edit_options.skip_conflicts_option
 @edit_options.dry_run_option
+@draft_option
 @edit_options.reverting_command
 def command(session: Session, skip_conflicts: bool, dry_run: bool, paths: tuple[str, ...]) -> None:
     """Take back the undo just made."""
-    workspace = session.open(needs_history=True, tolerates_bad_config=True)
-    result = workspace.redo(
+    files = session.open_history()
+    result = files.redo(
         paths=session.paths(paths), skip_conflicts=skip_conflicts, dry_run=dry_run, force=session.force
     )
     edit_options.require_reverted(

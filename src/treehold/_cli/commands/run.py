@@ -13,7 +13,7 @@ from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.checkout_setup import set_up
 from treehold._cli.child import Child
 from treehold._cli.session import Session, session_command
-from treehold._cli.undo_advice import program
+from treehold._cli.undo_advice import command_for
 from treehold._plain_data import plain
 
 _MAX_LABEL_LENGTH = 200
@@ -53,10 +53,10 @@ def command(
 
     workspace = session.open(allows_checkout=True, author=author if draft else None)
     transaction = session.draft if draft is None else drafts.resume_or_begin(workspace, draft, label)
-    if transaction is not None:
-        return drafts.run_in_checkout(session, transaction, arguments)
-
     label = label or shlex.join(arguments)[:_MAX_LABEL_LENGTH]
+    if transaction is not None:
+        return drafts.run_in_checkout(session, transaction, arguments, author=author, label=label)
+
     step, status = _run_recorded(session, workspace, arguments, author=author, label=label)
 
     changes = [*step.changes, *step.changes.kept_aside]
@@ -105,14 +105,12 @@ def _run_recorded(
             workspace.record(author=author, label=label, protect=True) as step,
         ):
             signals.enter_context(child.forwarding_signals())
-            # This variable makes any step that the command itself takes a part of ours.
-            environment = os.environ | {"TREEHOLD_STEP": f"{step.id}:{session.root}"}
-            status = child.run(arguments, environment)
+            status = child.run(arguments, os.environ | drafts.step_variable(session, step))
     except UnavailableError as error:
         if step is None:
             raise
         # Unlike a restore, an undo brings back the protected data too.
-        undo = f"{program(session)} undo {step.id} --accept-root"
+        undo = f"{command_for(session, 'undo')} {step.id} --accept-root"
         if not os.path.isdir(session.root):
             error.hint = f"Make that directory again, then: {undo}"
         elif "--accept-root" in (error.hint or ""):

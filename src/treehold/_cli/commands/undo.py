@@ -6,12 +6,12 @@ from pathlib import PurePath
 
 import click
 
-from treehold import Applied, ConflictError, Hunk, Reason, Step, TreeholdError, Workspace
+from treehold import Applied, ConflictError, Hunk, Reason, Step, Transaction, TreeholdError, Workspace
 from treehold._cli import edit_options, exit_status, report, terminal
 from treehold._cli.authors import full_name
 from treehold._cli.choose_hunks import choose_hunks
 from treehold._cli.outside_changes import newer_changes_lines, no_turn_hint
-from treehold._cli.session import CommandWithPaths, Session
+from treehold._cli.session import CommandWithPaths, Session, draft_option
 from treehold._cli.undo_advice import (
     ask,
     choice_lines,
@@ -34,6 +34,7 @@ from treehold._cli.undo_conflicts import explain_conflict
 )
 @edit_options.skip_conflicts_option
 @edit_options.dry_run_option
+@draft_option
 @edit_options.reverting_command
 def command(
     session: Session,
@@ -51,20 +52,20 @@ def command(
     Later changes by others are kept. If it cannot take all of the step back, it says what is left and how to go
     on. If it can take back nothing, it fails, and goes to an older step only when you give that step's id.
     """
-    workspace = session.open(needs_history=True, tolerates_bad_config=True)
+    files = session.open_history()
 
     hunks: Sequence[str | Hunk] | None = hunk_ids or None
     if asks:
         if hunk_ids or by is not None or since is not None or session.json:
             raise click.UsageError("-p asks about one step, and takes no --hunk, --by, --since or --json.")
-        step, hunks = _ask_for_hunks(session, workspace, step, paths)
+        step, hunks = _ask_for_hunks(session, files, step, paths)
         paths = ()
         if not hunks:
             terminal.say("Nothing was taken back.")
             return exit_status.SUCCESS
 
     def undo(target: str | None) -> Applied:
-        return workspace.undo(
+        return files.undo(
             target,
             by=by,
             since=since,
@@ -75,26 +76,26 @@ def command(
             hunks=hunks,
         )
 
-    by = full_name(workspace, by)
+    by = full_name(files, by)
     try:
         result = undo(step)
     except ConflictError as error:
         if by is None and since is None and not skip_conflicts:
-            _explain(session, workspace, step, paths, hunks or (), error)
+            _explain(session, files, step, paths, hunks or (), error)
         raise
     is_plain = step is None and by is None and since is None and hunks is None
-    choices = next_choices(workspace, result) if is_plain and not paths else []
+    choices = next_choices(files, result) if is_plain and not paths else []
     can_ask = bool(choices) and not (dry_run or session.json) and is_interactive()
     if result.stopped_at is None:
         where = " at those paths" if paths else " in those hunks" if hunks else ""
         failure = f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
-        edit_options.require_reverted(result, failure, None if result.reverted else no_turn_hint(workspace))
+        edit_options.require_reverted(result, failure, None if result.reverted else no_turn_hint(files))
 
     if result.stopped_at is None or not _is_only_uncertain(result):
         _print_result(session, result, dry_run=dry_run)
         if not paths and result.reverted:
             say = terminal.note if session.json else terminal.say
-            say(*newer_changes_lines(workspace, result.reverted[0]))
+            say(*newer_changes_lines(files, result.reverted[0]))
     elif can_ask:
         terminal.say(_why_stopped(result, result.stopped_at))
     else:
@@ -114,7 +115,7 @@ def command(
 
 def _explain(
     session: Session,
-    workspace: Workspace,
+    files: Workspace | Transaction,
     step_id: str | None,
     paths: tuple[str, ...],
     hunks: Sequence[str | Hunk],
@@ -122,20 +123,20 @@ def _explain(
 ) -> None:
     """Give the error of an undo of one step a hint that says what is in the way, if that can be found out."""
     with contextlib.suppress(TreeholdError):
-        preview = workspace.undo(
+        preview = files.undo(
             step_id, paths=session.paths(paths), skip_conflicts=True, dry_run=True, force=True
         )
         if preview.reverted and error.conflicts:
             error.hint = explain_conflict(
-                session, workspace, preview.reverted[0], error, paths=paths, hunks=hunks
+                session, files, preview.reverted[0], error, paths=paths, hunks=hunks
             )
 
 
 def _ask_for_hunks(
-    session: Session, workspace: Workspace, step_id: str | None, paths: tuple[str, ...]
+    session: Session, files: Workspace | Transaction, step_id: str | None, paths: tuple[str, ...]
 ) -> tuple[str, list[Hunk]]:
     """Return the step that an undo would take back, and those of its hunks at some paths that the person chooses."""
-    preview = workspace.undo(
+    preview = files.undo(
         step_id, paths=session.paths(paths), skip_conflicts=True, dry_run=True, force=session.force
     )
     if preview.stopped_at is None:
@@ -175,7 +176,8 @@ def _why_stopped(result: Applied, step: Step) -> str:
 def _print_result(session: Session, result: Applied, *, dry_run: bool) -> None:
     steps = result.reverted if result.stopped_at is None else (result.stopped_at,)
     subject = report.step_title(steps[0]) if len(steps) == 1 else report.plural(len(steps), "step")
-    if result.step is not None and (result.step.label or "").endswith(" in part"):
+    added = result.step or result.draft_step
+    if added is not None and (added.label or "").endswith(" in part"):
         subject = f"part of {subject}"
     if _has_failed(result) and not session.json:
         terminal.say((f"Could not take back {subject}.", "bold"), *edit_options.remark_lines(session, result))

@@ -14,10 +14,11 @@ import msgspec
 from treehold._errors import CorruptStoreError, corrupt_store_error
 from treehold._objects.compression import compress, decompress
 from treehold._objects.entry import Delta, Entry, Move
-from treehold._paths.names import ROOT, pack_names, unpack_names
+from treehold._paths.names import ROOT, enclosing, pack_names, unpack_names
 from treehold._store.codec import pack, unpack
 from treehold._store.database import MAX_ROW_NUMBER, Database
 from treehold._store.tables.record_paths import RecordPathTable
+from treehold._store.tables.scope import WORKSPACE, Scope
 
 _ROWS_PER_QUERY = 200
 
@@ -42,6 +43,8 @@ class RecordKind(StrEnum):
     """A redo."""
     RECOVERY = "recovery"
     """The rollback of an unfinished batch, or the rescue of what another program wrote during a batch."""
+    REBASE = "rebase"
+    """In a draft, a rebase or the resolution of a conflict. It is in no step, so it cannot be undone."""
 
 
 _KNOWN_KINDS = frozenset(RecordKind)
@@ -89,6 +92,8 @@ class RecordRow(msgspec.Struct):
     """For an outside change, whether it tells of the ignored files that its interval saved by name."""
     is_superseded: bool = False
     """For an outside change, whether a later record that `has_data` tells of the same changes, and more."""
+    draft: int | None = None
+    """The draft whose history it is part of. It is set by `RecordTable.add`."""
     time: float = msgspec.field(default_factory=time.time)
     sequence: int = 0
     """Its position in history, given by `RecordTable.add`. No number is given out twice."""
@@ -136,20 +141,23 @@ class Reversal(msgspec.Struct):
 
 
 class RecordTable:
-    """The records of a store.
+    """The records of one history. A method that is given the number of a record or a step finds it in any history.
 
     `of_steps` and `scan` pass over the kinds of record that this version does not know, and over superseded
     records.
     """
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, scope: Scope = WORKSPACE) -> None:
         self._database = database
+        self._scope = scope
+        self._in_scope = scope.record_condition()
         self._paths = RecordPathTable(database)
 
     def add(self, row: RecordRow, body: RecordBody) -> RecordRow:
         """Append a record, set the row's `sequence`, and return the row."""
-        sql = "INSERT INTO records (step, data, body) VALUES (?, ?, ?)"
-        row.sequence = self._database.execute(sql, (row.step, pack(row), _encode_body(body)))
+        row.draft = self._scope.draft
+        sql = "INSERT INTO records (step, draft, data, body) VALUES (?, ?, ?, ?)"
+        row.sequence = self._database.execute(sql, (row.step, row.draft, pack(row), _encode_body(body)))
         if self._paths.unindexed(limit=1) == [row.sequence]:
             self._paths.add(row.sequence, (delta.path for delta in body.deltas))
         return row
@@ -192,9 +200,17 @@ class RecordTable:
         return self._database.last_number("records")
 
     def count_between(self, after: int, through: int) -> int:
-        """Return how many records there are with `after < sequence <= through`."""
+        """Return how many records all histories together have with `after < sequence <= through`."""
         sql = "SELECT count(*) FROM records WHERE sequence > ? AND sequence <= ?"
         return self._database.query_number(sql, (after, through))
+
+    def are_neighbours(self, older: int, newer: int) -> bool:
+        """Return whether nothing but the records of other histories came between two records."""
+        between = newer - older - 1
+        if between <= 0:
+            return between == 0
+        sql = f"SELECT count(*) FROM records WHERE sequence > ? AND sequence < ? AND ({self._in_scope}) IS NOT 1"
+        return self._database.query_number(sql, (older, newer)) == between
 
     def of_steps(self, steps: list[int]) -> list[RecordRow]:
         """Return the records of these steps, oldest first."""
@@ -203,6 +219,13 @@ class RecordTable:
             rows += [
                 row for row in self._select("WHERE step = ?", step) if _is_listed(row, with_superseded=False)
             ]
+        # A step may have gone on recording in the draft that this one was forked from.
+        inherited = {part.draft for part in self._scope.parts}
+        rows = [
+            row
+            for row in rows
+            if row.draft not in inherited or self._scope.has_record(row.draft, row.sequence)
+        ]
         return sorted(rows, key=lambda row: row.sequence)
 
     def scan(
@@ -222,7 +245,8 @@ class RecordTable:
         if before is None:
             before = MAX_ROW_NUMBER
         direction = "DESC" if backward else "ASC"
-        clauses = f"WHERE sequence > ? AND sequence < ? ORDER BY sequence {direction} LIMIT {_ROWS_PER_QUERY}"
+        clauses = f"""WHERE {self._in_scope} AND sequence > ? AND sequence < ?
+            ORDER BY sequence {direction} LIMIT {_ROWS_PER_QUERY}"""
         while page := self._select(clauses, after, before):
             yield from (row for row in page if _is_listed(row, with_superseded=with_superseded))
             if backward:
@@ -244,10 +268,13 @@ class RecordTable:
             rows = self._select(
                 f"WHERE sequence IN ({', '.join('?' * len(page))}) ORDER BY sequence DESC", *page
             )
-            yield from (row for row in rows if _is_listed(row, with_superseded=with_superseded))
+            for row in rows:
+                is_in_scope = self._scope.has_record(row.draft, row.sequence)
+                if is_in_scope and _is_listed(row, with_superseded=with_superseded):
+                    yield row
 
     def all(self) -> list[RecordRow]:
-        """Return every record, oldest first, including those of unknown kinds."""
+        """Return every record of every history, oldest first, including those of unknown kinds."""
         return self._select("ORDER BY sequence")
 
     def drop(self, sequences: Iterable[int]) -> None:
@@ -259,8 +286,10 @@ class RecordTable:
             self._paths.forget_dropped()
 
     def all_reversals(self) -> list[tuple[int, int]]:
-        """Return pairs of sequence numbers, ordered by the first: a record, and one that reversed it."""
-        return self._database.query("SELECT record, by FROM reversals ORDER BY record")
+        """Return pairs of sequence numbers, ordered by the first: a record, and one of ours that reversed it."""
+        sql = f"""SELECT record, by FROM reversals LEFT JOIN records ON sequence = by
+            WHERE {self._in_scope} ORDER BY record"""
+        return self._database.query(sql)
 
     def add_reversal(self, record: int, reversal: Reversal) -> None:
         """Note that the record with this sequence number has been reversed."""
@@ -268,9 +297,42 @@ class RecordTable:
         self._database.execute(sql, (record, reversal.by, pack(reversal)))
 
     def reversals(self, record: int) -> list[Reversal]:
-        """Return the reversals of the record with this sequence number."""
-        rows = self._database.query("SELECT data FROM reversals WHERE record = ?", (record,))
-        return [unpack(data, Reversal) for (data,) in rows]
+        """Return the reversals of the record with this sequence number that count in this history.
+
+        In the workspace, a draft's undo counts once it has been committed, and so does the undo of that commit.
+        """
+        if self._scope.parts:
+            return self._reversals_where(record, self._in_scope)
+        commits = self._commits_of(record)
+        if commits:
+            condition = "draft IS NULL OR step IN (SELECT step FROM merged_steps)"
+        else:
+            condition = "draft IS NULL OR draft = (SELECT draft FROM records WHERE sequence = ?1)"
+        reversals = self._reversals_where(record, condition)
+        for commit in commits:
+            for reversal in self.reversals(commit):
+                # The blocks are those of the commit's diff, and say nothing of this record's.
+                reversal.blocks = {}
+                if len(commits) > 1:
+                    committed = [delta.path for delta in self.body(commit).deltas]
+                    named = {ROOT} if reversal.paths is None else set(reversal.paths)
+                    reversal.paths = [path for path in committed if enclosing(path, named)]
+                reversals.append(reversal)
+        return reversals
+
+    def _reversals_where(self, record: int, condition: str) -> list[Reversal]:
+        """Return those reversals of a record that were made by a record for which an SQL condition holds."""
+        sql = f"""SELECT reversals.data FROM reversals LEFT JOIN records ON sequence = by
+            WHERE record = ?1 AND ({condition})"""
+        return [unpack(data, Reversal) for (data,) in self._database.query(sql, (record,))]
+
+    def _commits_of(self, record: int) -> list[int]:
+        """Return the records of the commits that have brought a draft's record into the workspace."""
+        sql = """SELECT commits.sequence FROM records AS own
+            JOIN merged_steps ON merged_steps.step = own.step
+            JOIN records AS commits ON commits.step = merged_by
+            WHERE own.sequence = ?"""
+        return [sequence for (sequence,) in self._database.query(sql, (record,))]
 
     def _complete_path_index(self) -> None:
         """Index the records that an older release has added, in transactions that keep no writer waiting for long."""

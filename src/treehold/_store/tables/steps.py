@@ -5,7 +5,7 @@ time in which changes found on the disk are attributed to a step.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 import msgspec
@@ -16,6 +16,7 @@ from treehold._objects.entry import Entry, ExclusionReason
 from treehold._store.codec import pack, unpack
 from treehold._store.database import MAX_ROW_NUMBER, NO_LIMIT, Database
 from treehold._store.tables.records import Recording, RecordTable
+from treehold._store.tables.scope import WORKSPACE, Scope
 
 
 class StepKind(StrEnum):
@@ -67,6 +68,12 @@ class StepRow(msgspec.Struct):
     """What was not saved at its end, if it was protected. None means whatever `after` omits."""
     conversation: str | None = None
     """For the turn of a hooked agent, the agent's id for the conversation."""
+    draft: int | None = None
+    """The draft whose history it is part of. It is set by `StepTable.add`."""
+    draft_name: str | None = None
+    """The name that this draft had."""
+    merged: Scope | None = None
+    """For a commit, the history of its draft until then."""
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
     """Given by `StepTable.add`. No number is given out twice."""
@@ -109,6 +116,8 @@ class Interval(msgspec.Struct):
     """Whether ignored data was saved before it began."""
     evidence: Evidence | None = None
     """None unless it is the time in which a hooked tool runs."""
+    unsaved: dict[str, Entry] = {}
+    """In a draft, the ignored data that its checkout held when it began, so that a loss can be reported."""
     number: int = 0
 
     @property
@@ -132,16 +141,19 @@ class Interval(msgspec.Struct):
 
 
 class StepTable:
-    """The steps of a store, and the intervals that are open."""
+    """The steps of one history, and its open intervals. A method that is given a step's number finds it in any."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, scope: Scope = WORKSPACE) -> None:
         self._database = database
+        self._scope = scope
+        self._in_scope = scope.step_condition()
 
     def add(self, row: StepRow) -> StepRow:
         """Insert a new step, set its `sequence` and its `number`, and return it."""
         row.sequence = RecordTable(self._database).last_sequence()
-        sql = "INSERT INTO steps (parent, data) VALUES (?, ?)"
-        row.number = self._database.execute(sql, (row.parent, pack(row)))
+        row.draft = self._scope.draft
+        sql = "INSERT INTO steps (parent, draft, data) VALUES (?, ?, ?)"
+        row.number = self._database.execute(sql, (row.parent, row.draft, pack(row)))
         return row
 
     def save(self, row: StepRow) -> None:
@@ -150,11 +162,17 @@ class StepTable:
 
     def drop(self, numbers: list[int]) -> None:
         """Delete steps, but not their records."""
-        self._database.execute_many("DELETE FROM steps WHERE number = ?", [(number,) for number in numbers])
+        rows = [(number,) for number in numbers]
+        self._database.execute_many("DELETE FROM steps WHERE number = ?", rows)
+        self._database.execute_many("DELETE FROM merged_steps WHERE step = ?1 OR merged_by = ?1", rows)
 
     def count(self) -> int:
-        """Return how many steps there are."""
+        """Return how many steps all histories have together."""
         return self._database.query_number("SELECT count(*) FROM steps")
+
+    def last_number(self) -> int:
+        """Return the last number that was given out, even if that step has been dropped, or 0."""
+        return self._database.last_number("steps")
 
     def get(self, number: int) -> StepRow | None:
         """Return the step with this number, if there is one."""
@@ -162,7 +180,7 @@ class StepTable:
 
     def all(self, limit: int | None = None, *, before: int = MAX_ROW_NUMBER) -> list[StepRow]:
         """Return all the steps with numbers below `before`, or the newest `limit` of them, oldest first."""
-        clauses = "WHERE number < ? ORDER BY number DESC LIMIT ?"
+        clauses = f"WHERE {self._in_scope} AND number < ? ORDER BY number DESC LIMIT ?"
         rows = self._select(clauses, before, NO_LIMIT if limit is None else limit)
         rows.reverse()
         return rows
@@ -170,8 +188,24 @@ class StepTable:
     def latest_outermost(self) -> StepRow | None:
         """Return the newest step that is recorded in full and is not part of another, if there is one."""
         return self._select_one(
-            "WHERE parent IS NULL AND json_extract(data, '$.recording') = 'full' ORDER BY number DESC LIMIT 1"
+            f"""WHERE {self._in_scope} AND parent IS NULL AND json_extract(data, '$.recording') = 'full'
+            ORDER BY number DESC LIMIT 1"""
         )
+
+    def add_merged(self, commit: int, numbers: Iterable[int]) -> None:
+        """Note that a commit has brought these steps of a draft into the workspace, wholly or in part."""
+        sql = "INSERT INTO merged_steps VALUES (?, ?)"
+        self._database.execute_many(sql, [(number, commit) for number in numbers])
+
+    def merged_by(self, commit: int) -> list[StepRow]:
+        """Return the steps that a commit has brought into the workspace, oldest first."""
+        clauses = "WHERE number IN (SELECT step FROM merged_steps WHERE merged_by = ?) ORDER BY number"
+        return self._select(clauses, commit)
+
+    def commits_of(self, number: int) -> list[int]:
+        """Return the commits that have brought a draft's step into the workspace, oldest first."""
+        sql = "SELECT merged_by FROM merged_steps WHERE step = ? ORDER BY merged_by"
+        return [commit for (commit,) in self._database.query(sql, (number,))]
 
     def with_ancestors(self, number: int | None) -> Iterator[StepRow]:
         """Yield a step, and then each step that it is part of, innermost first."""
@@ -198,13 +232,20 @@ class StepTable:
 
     def intervals(self) -> list[Interval]:
         """Return the open intervals, oldest first."""
-        rows = self._database.query("SELECT number, data FROM intervals ORDER BY number")
+        sql = "SELECT number, data FROM intervals WHERE ? OR draft IS ? ORDER BY number"
+        rows = self._database.query(sql, (self._scope.has_everything, self._scope.draft))
         return [msgspec.structs.replace(unpack(data, Interval), number=number) for number, data in rows]
 
     def open_interval(self, interval: Interval) -> Interval:
         """Insert a new interval, set its `number`, and return it."""
-        interval.number = self._database.execute("INSERT INTO intervals (data) VALUES (?)", (pack(interval),))
+        sql = "INSERT INTO intervals (draft, data) VALUES (?, ?)"
+        interval.number = self._database.execute(sql, (self._scope.draft, pack(interval)))
         return interval
+
+    def is_recording(self, number: int) -> bool:
+        """Return whether a step has an open interval."""
+        sql = "SELECT 1 FROM intervals WHERE json_extract(data, '$.step') = ?"
+        return bool(self._database.query(sql, (number,)))
 
     def close_interval(
         self,

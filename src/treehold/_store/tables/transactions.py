@@ -13,6 +13,7 @@ from treehold._git.repository import Heads
 from treehold._objects.entry import Entry, Move
 from treehold._store.codec import pack, unpack
 from treehold._store.database import Database
+from treehold._store.tables.scope import DraftPart, Scope
 
 
 class StoredConflict(msgspec.Struct):
@@ -78,9 +79,20 @@ class TransactionRow(msgspec.Struct):
     deferred_requests: list[DeferredRequest] = msgspec.field(default_factory=list, name="asked")
     has_had_markers: bool = False
     """Whether a rebase has written conflict markers, so that a commit must look for those that are left."""
+    inherited: tuple[DraftPart, ...] = ()
+    """What it has of the histories of the drafts that it was forked from, nearest first."""
+    committed_through: int = 0
+    """The last record that there was when all its changes were last committed."""
+    first_number: int = 0
+    """The number that it began with, if it has been discarded and brought back. Its history is kept under that."""
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
     """Given by `TransactionTable.add`. No number is given out twice."""
+
+    @property
+    def scope(self) -> Scope:
+        """Its history."""
+        return Scope((DraftPart(self.first_number or self.number), *self.inherited), self.sequence)
 
     def entries(self) -> Iterator[Entry]:
         """Yield the entries whose objects it needs: its base, its draft, and the sides of its conflicts."""
@@ -150,9 +162,33 @@ class TransactionTable:
         sql = "UPDATE transactions SET name = ?, data = ? WHERE number = ?"
         self._database.execute(sql, (_name_column(row), pack(row), row.number))
 
-    def drop(self, number: int) -> None:
-        """Delete a transaction, which puts its checkout back in the pool."""
-        self._database.execute("DELETE FROM transactions WHERE number = ?", (number,))
+    def drop(self, row: TransactionRow) -> None:
+        """Delete a transaction and its open intervals, which puts its checkout back in the pool."""
+        self._database.execute("DELETE FROM transactions WHERE number = ?", (row.number,))
+        self._database.execute("DELETE FROM intervals WHERE draft = ?", (row.scope.draft,))
+
+    def discard(self, row: TransactionRow) -> None:
+        """Delete a transaction. If it has a name, keep it for `take_discarded` until the next compaction."""
+        self.drop(row)
+        if row.name:
+            kept = msgspec.structs.replace(row, first_number=row.first_number or row.number)
+            self._database.execute(
+                "INSERT INTO discarded (name, data) VALUES (?, ?)", (pack(row.name), pack(kept))
+            )
+
+    def take_discarded(self, name: str) -> TransactionRow | None:
+        """Remove and return the transaction of this name that was discarded last, if one is still kept."""
+        sql = "SELECT number, data FROM discarded WHERE name = ? ORDER BY number DESC LIMIT 1"
+        rows = self._database.query(sql, (pack(name),))
+        if not rows:
+            return None
+        number, data = rows[0]
+        self._database.execute("DELETE FROM discarded WHERE number = ?", (number,))
+        return unpack(data, TransactionRow)
+
+    def forget_discarded(self) -> None:
+        """Delete the discarded transactions for good."""
+        self._database.execute("DELETE FROM discarded")
 
     def get(self, number: int | None) -> TransactionRow | None:
         """Return the transaction with this number, if it is open."""
