@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from treehold._posix.socket_server import Listener, ServerThread
+from treehold._posix.socket_server import Listener, Server
 from treehold._posix.sockets import connect
 
 TIMEOUT_SECONDS = 60
@@ -23,11 +23,11 @@ def listener(tmp_path, monkeypatch):
 @contextlib.contextmanager
 def echoing(listener):
     """Send each client's line back to it, during a `with` block."""
-    thread = ServerThread(listener, lambda connection: connection.send_line(connection.receive_line()))
+    server = Server(listener, lambda connection: connection.send_line(connection.receive_line()))
     try:
         yield
     finally:
-        thread.stop()
+        server.stop()
 
 
 def echo(path, message):

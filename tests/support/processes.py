@@ -166,3 +166,13 @@ def open_descriptors():
             os.fstat(int(name))
             found.add(int(name))
     return found
+
+
+def in_a_child(test):
+    """Run a test in a forked child, which has none of the threads and feeds that earlier tests left."""
+
+    @functools.wraps(test)
+    def run(**fixtures):
+        assert wait(start(lambda: test(**fixtures))) == 0, "the child's traceback is in the captured stderr"
+
+    return run

@@ -14,7 +14,7 @@ from treehold import IncompleteScan, MemoryFileSystem, Notice, UnavailableError,
 from treehold._posix.watchfiles_feed import WatchfilesFeed
 
 from support.filesystems import Watched, mounted
-from support.processes import start, wait
+from support.processes import in_a_child, start, wait
 from support.trees import commit_all, contents, effects, git, make, sh
 from support.watching import (
     PATIENCE,
@@ -154,15 +154,20 @@ def test_a_write_that_moves_no_timestamp_is_seen_and_stays_seen(root):
         assert walker.read_bytes("f", at=walker.checkpoint()) == b"200"
 
 
-def test_a_real_overflow_means_a_walk_and_is_reported(root):
+@pytest.mark.parametrize(
+    "lock_of",
+    [lambda feed: feed._lock, lambda feed: feed._queue._instance.lock],
+    ids=["ours", "the kernel's"],
+)
+def test_a_real_overflow_of_a_queue_means_a_walk_and_is_reported(root, lock_of):
     with open("/proc/sys/fs/inotify/max_queued_events") as setting:
         limit = int(setting.read())
     if limit > 100_000:
         pytest.skip("the kernel's queue is too long to fill quickly")
     make(root, {"0": b"", "1": b""})
     with opened(filesystem := FaultyFeedFileSystem(root)) as ws, ws.events() as events:
-        with filesystem.feed._lock:
-            for n in range(limit + 1):
+        with lock_of(filesystem.feed):
+            for n in range(max(limit, 16384) + 1):
                 os.utime(root / str(n % 2))
             make(root, {"made/meanwhile": b"1"})
         assert next_event(events, IncompleteScan).reason == "overflow"
@@ -243,6 +248,7 @@ def fail(number):
         ("inotify_simple.INotify.read", lambda *_, **__: [], "self-test"),
     ],
 )
+@in_a_child
 def test_an_untrusted_feed_means_a_walk_and_status_says_why(root, monkeypatch, target, replacement, why):
     monkeypatch.setattr(target, replacement)
     with opened(filesystem := FaultyFeedFileSystem(root)) as ws:
@@ -320,6 +326,7 @@ def test_the_periodic_rescan_finds_what_the_feed_missed_however_busy_it_is(root)
             assert next_event(events).changes.paths == ["d/7"]
 
 
+@in_a_child
 def test_only_a_feed_runs_in_the_background_and_closing_ends_it(root):
     before = set(threading.enumerate())
     for watch in ("never", "after-action", "always"):

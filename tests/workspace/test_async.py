@@ -19,7 +19,7 @@ from treehold import (
 from treehold.tools import Toolbox
 
 from support.filesystems import Watched
-from support.processes import open_descriptors, start, wait
+from support.processes import in_a_child, open_descriptors, start, wait
 from support.trees import contents, make
 from support.watching import PATIENCE
 
@@ -227,6 +227,7 @@ def test_a_call_that_fails_or_is_cancelled_while_it_waits_holds_up_no_later_one(
     assert contents(root) == {"first": b"1", "last": b"1"}
 
 
+@in_a_child
 def test_a_close_that_is_cancelled_while_it_waits_still_closes(root):
     blocker = Blocker("first")
 
@@ -243,6 +244,22 @@ def test_a_close_that_is_cancelled_while_it_waits_still_closes(root):
         assert open_descriptors() <= before
 
     run(main)
+
+
+@in_a_child
+def test_a_call_fails_if_the_system_has_no_thread_to_give_and_later_calls_work(root, monkeypatch):
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    async def main():
+        async with AsyncWorkspace.open(root) as ws:
+            with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="new thread"):
+                patch.setattr(threading.Thread, "start", refuse)
+                await ws.write_text("a", "1")
+            await ws.write_text("b", "1")
+
+    run(main)
+    assert contents(root) == {"b": b"1"}
 
 
 def test_a_forked_child_can_await(root):
@@ -324,6 +341,7 @@ def test_a_stream_with_a_wrong_argument_fails_at_its_first_use_and_not_at_closin
     ],
     ids=["path", "backend", "mounts"],
 )
+@in_a_child
 def test_a_closed_workspace_that_is_still_referenced_holds_no_descriptor(root, source, watch):
     before = open_descriptors()
     with Workspace.open(source(root), watch=watch) as ws:

@@ -39,16 +39,16 @@ if TYPE_CHECKING:
 
 
 class Watcher(Protocol):
-    """What the layers beneath `_watch` need from the watcher thread."""
+    """What the layers beneath `_watch` need from the watcher."""
 
     def wake(self) -> None:
-        """Have the thread check the store for new history now."""
+        """Have the watcher check the store for new history now."""
 
     def announce(self, path: str, reason: Reason, incomplete: tuple[Skipped, ...] = ()) -> None:
         """Tell the event streams that they may have missed changes beneath a path."""
 
     def stop(self) -> None:
-        """End every event stream, and wait for the thread to end."""
+        """End every event stream, and end the background work."""
 
 
 class UnstartedStream(Protocol):
@@ -74,7 +74,7 @@ class Resources:
 
     Attributes:
         mounts: The mounts that the caller gave, by their mount points.
-        watcher: The watcher thread, once something has needed one.
+        watcher: The watcher, once something has needed one.
         call_order: The order of the awaited calls.
         unstarted_streams: They are started before the workspace closes, so that their events can still be read.
         startup_lock: Held while a part that is made on first use is being made.

@@ -3,8 +3,13 @@
 The work is done by a child of low priority, which takes neither our interpreter lock nor our memory.
 """
 
+import contextlib
 import itertools
+import os
+import sys
+import threading
 import time
+from collections.abc import Iterator
 
 from treehold._index.index import Index
 from treehold._objects.diff import diff_trees
@@ -18,6 +23,8 @@ _MAX_DELAY_SECONDS = 60.0
 """This long after the last build started, the next one no longer waits for the tree to be quiet."""
 _MIN_CHANGED_FILES = 32
 """If fewer files have changed, scanning them in each search is quicker than indexing them."""
+_MAX_BUILDERS = 2
+"""How many builders may run at once, for all the workspaces of a process."""
 # The builder is named in a string, because importing it here would load numpy into the long-lived process.
 # Tools that rename modules or functions will not see it.
 _BUILDER_PROGRAM = (
@@ -29,6 +36,29 @@ def start_builder(store_directory: str, shard: int = 0, shard_count: int = 1) ->
     """Start a process that runs `build.main` with these arguments, or return None if none can be started."""
     arguments = ["-c", _BUILDER_PROGRAM, store_directory, str(shard), str(shard_count), *import_path()]
     return start_worker(arguments, own_process_group=True)
+
+
+class _BuilderSlots:
+    """The builders that this process has started, so that many workspaces do not all start one together."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._builders: list[Worker] = []
+
+    @contextlib.contextmanager
+    def reserve(self) -> Iterator[list[Worker] | None]:
+        """Give a `with` block the list to add a new builder to, or None if too many are running."""
+        with self._lock:
+            self._builders = [builder for builder in self._builders if builder.poll() is None]
+            yield self._builders if len(self._builders) < _MAX_BUILDERS else None
+
+
+_slots = _BuilderSlots()
 
 
 class Indexer:
@@ -50,6 +80,7 @@ class Indexer:
         now = time.monotonic()
         if self._builder is not None and self._builder.poll() is None:
             return
+        self.close()
         latest = store.state.get().latest
         if latest != self._latest_tree:
             self._latest_tree = latest
@@ -68,10 +99,14 @@ class Indexer:
             if not is_index_missing and not self._differs_enough(indexed, latest):
                 self._indexed_tree = indexed
                 return
-        self.close()
-        self._indexed_tree = latest
-        self._started_at = now
-        self._builder = start_builder(store.directory)
+        with _slots.reserve() as running:
+            if running is None:
+                return
+            self._indexed_tree = latest
+            self._started_at = now
+            self._builder = start_builder(store.directory)
+            if self._builder is not None:
+                running.append(self._builder)
 
     def close(self) -> None:
         """Stop the builder, if there is one. The segments that it has finished stay."""

@@ -7,7 +7,6 @@ read to its end, every finished change in a watched directory is known, and a sc
 import contextlib
 import errno
 import os
-import select
 import sys
 import threading
 import weakref
@@ -18,8 +17,11 @@ from inotify_simple import INotify, flags
 from treehold._fs.protocol import Notice, Notify
 from treehold._paths.names import ROOT, is_temporary_name, join
 from treehold._posix import filesystem_types, syscalls
-from treehold._posix.mount_table import MOUNT_TABLE, mount_points_beneath
+from treehold._posix.inotify_queue import InotifyQueue
+from treehold._posix.mount_table import mount_points_beneath
 from treehold._posix.short_lived_names import ShortLivedNames
+from treehold._threads.pool import Pool
+from treehold._threads.task import Task
 
 assert sys.platform == "linux"  # This also tells a type checker for another system to skip the rest.
 
@@ -30,12 +32,14 @@ _NAME_EVENTS = int(flags.MOVED_FROM | flags.MOVED_TO | flags.CREATE | flags.DELE
 _WATCHED_EVENTS = _MODIFY | _CLOSE_WRITE | int(flags.ATTRIB) | _NAME_EVENTS
 
 _GONE_OR_UNREADABLE_ERRNOS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
-_GATHER_SECONDS = 0.002
-"""The pause between two reads of the queue, so that a burst of events is read in batches."""
+
+_pool = Pool("treehold-inotify", 1)
+_tested_devices: set[int] = set()
+"""The disks that have passed the self-test in this process."""
 
 
 class InotifyFeed:
-    """A feed with one inotify watch for each watched directory, and a thread that reads the events.
+    """A feed with one inotify watch for each watched directory, and a task that reports the events as they come.
 
     The lock guards the watches, the short-lived names and all reading of the queue.
 
@@ -49,24 +53,16 @@ class InotifyFeed:
         self._open_directory = open_directory
         self._notify = notify
         self._lock = threading.Lock()
-        self._closed = threading.Event()
+        self._is_closed = False
         self._watch_by_path: dict[str, int] = {}
         # One directory has two paths under a bind mount, or from a move until the old path is scanned.
         self._paths_by_watch: dict[int, set[str]] = {}
         self._has_run_self_test = False
         self._short_lived_names = ShortLivedNames()
-        with contextlib.ExitStack() as descriptors:
-            # Mounting something over a directory makes no event, but it does change the mount table.
-            mount_table = descriptors.enter_context(open(MOUNT_TABLE, "rb"))
-            self._mount_changes = select.poll()
-            self._mount_changes.register(mount_table, select.POLLPRI)
-            self._inotify = descriptors.enter_context(INotify(nonblocking=True))
-            self._stop_fd = os.eventfd(0)
-            descriptors.callback(os.close, self._stop_fd)
-            self._descriptors = descriptors.pop_all()
+        self._task = Task(_pool, self.flush)
+        with self._lock:  # An overflow of a shared instance can wake the task at once.
+            self._queue = InotifyQueue(self._task.wake)
         _all_feeds.add(self)
-        self._reader = threading.Thread(target=self._read_until_closed, name="treehold-inotify", daemon=True)
-        self._reader.start()
 
     def watch(self, directory: str) -> None:
         """Start reporting changes to the entries of one directory, or set `doubt` to why that failed."""
@@ -78,7 +74,7 @@ class InotifyFeed:
             return
         try:
             with self._lock:
-                if not self._closed.is_set():
+                if not self._is_closed:
                     self._add_watch(directory, fd)
                     if directory == ROOT:
                         self._watch_mounted_files(fd)
@@ -93,15 +89,15 @@ class InotifyFeed:
     def unwatch(self, directory: str) -> None:
         """Stop reporting changes to the entries of one directory."""
         with self._lock:
-            if not self._closed.is_set():
+            if not self._is_closed:
                 self._remove_watch(directory)
 
     def flush(self) -> None:
         """Read the kernel's queue to its end, and give notice of each event."""
         with self._lock:
-            if self._closed.is_set():
+            if self._is_closed:
                 return
-            if self._mount_changes.poll(0):
+            if self._queue.have_mounts_changed():
                 self._notify(ROOT, Notice.CHANGED)
             self._report_events()
 
@@ -116,34 +112,22 @@ class InotifyFeed:
             self._short_lived_names.end_scan()
 
     def close(self) -> None:
-        """Stop the reading thread, and release every watch."""
+        """Stop reporting, and release every watch."""
         with self._lock:
-            if self._closed.is_set():
+            if self._is_closed:
                 return
-            self._closed.set()
-            os.eventfd_write(self._stop_fd, 1)
-        self._reader.join()
-        self._descriptors.close()
+            self._is_closed = True
+        self._task.stop()
+        self._queue.close()
 
     def _close_after_fork(self) -> None:
-        """Close this feed in a forked child, which has no reading thread and may have inherited a held lock."""
+        """Close this feed in a forked child, which may have inherited a held lock."""
         self._lock = threading.Lock()
-        self._closed = threading.Event()
-        self._closed.set()
-        self._descriptors.close()
-
-    def _read_until_closed(self) -> None:
-        """Flush whenever there are events, to keep the kernel's queue short and the notices timely."""
-        poller = select.poll()
-        poller.register(self._inotify.fileno(), select.POLLIN)
-        poller.register(self._stop_fd, select.POLLIN)
-        while poller.poll() and not self._closed.is_set():
-            self.flush()
-            self._closed.wait(_GATHER_SECONDS)
+        self._is_closed = True
 
     def _report_events(self) -> None:
         unnamed_files: dict[str, dict[int, Notice]] = {}
-        for watch, mask, cookie, name in self._inotify.read(timeout=0):
+        for watch, mask, cookie, name in self._queue.take_events():
             if watch < 0:  # The queue has overflowed.
                 self._notify(ROOT, Notice.LOST)
             if mask & _NAME_EVENTS:
@@ -206,7 +190,7 @@ class InotifyFeed:
         """Watch an open entry under a path, in place of whatever was watched under that path."""
         if not self.doubt:
             self.doubt = self._why_unreliable(path, fd)
-        watch = self._inotify.add_watch(f"/proc/self/fd/{fd}", _WATCHED_EVENTS)
+        watch = self._queue.add_watch(fd, _WATCHED_EVENTS)
         if self._watch_by_path.get(path) != watch:
             self._remove_watch(path)
             self._watch_by_path[path] = watch
@@ -220,8 +204,7 @@ class InotifyFeed:
         self._paths_by_watch[watch].discard(path)
         if not self._paths_by_watch[watch]:
             del self._paths_by_watch[watch]
-            with contextlib.suppress(OSError):  # The kernel drops a watch when its directory is deleted.
-                self._inotify.rm_watch(watch)
+            self._queue.remove_watch(watch)
 
     def _why_unreliable(self, path: str, fd: int) -> str | None:
         """Return why inotify may miss changes to an open entry, or None if it will not."""
@@ -231,9 +214,23 @@ class InotifyFeed:
             return f"{path} ignores case, so its notices may spell names otherwise"
         if not self._has_run_self_test:
             self._has_run_self_test = True
-            if not _passes_self_test(fd):
+            if not _is_reliable_on_disk(fd):
                 return "inotify failed its self-test"
         return None
+
+
+def _is_reliable_on_disk(directory_fd: int) -> bool:
+    """Run the self-test. It needs an instance of its own, so if none is left, go by an earlier one on that disk."""
+    device = os.fstat(directory_fd).st_dev
+    try:
+        has_passed = _passes_self_test(directory_fd)
+    except OSError as error:
+        if error.errno == errno.EMFILE and device in _tested_devices:
+            return True
+        raise
+    if has_passed:
+        _tested_devices.add(device)
+    return has_passed
 
 
 def _passes_self_test(directory_fd: int) -> bool:
@@ -262,7 +259,7 @@ _all_feeds: weakref.WeakSet[InotifyFeed] = weakref.WeakSet()
 
 
 def _close_feeds_in_child() -> None:
-    """Close every feed in a forked child. If it read from one, it would steal its parent's events."""
+    """Close every feed in a forked child, which has no instances."""
     for feed in list(_all_feeds):
         feed._close_after_fork()
 

@@ -2,14 +2,18 @@
 
 import contextlib
 import os
-import selectors
 import socket
-import threading
+from collections import deque
 from collections.abc import Callable
 
+from treehold._posix.poller import start_polling, stop_polling
 from treehold._posix.sockets import Connection, call_with_address
+from treehold._threads.pool import Pool
+from treehold._threads.task import Task
 
 _BACKLOG = 64
+
+_pool = Pool("treehold-server", 2)
 
 
 class Listener:
@@ -53,34 +57,33 @@ class Listener:
         self._socket.close()
 
 
-class ServerThread:
-    """A daemon thread that serves the clients of a listener, one at a time, until it is stopped."""
+class Server:
+    """Serves the clients of a listener, one at a time and in shared threads, until it is stopped."""
 
     def __init__(self, listener: Listener, serve: Callable[[Connection], None]) -> None:
-        """Start the thread. It calls `serve` for each connection, closes that, and ignores any `OSError`."""
+        """Start serving. It calls `serve` for each connection, closes that, and ignores any `OSError`."""
         self._listener = listener
         self._serve = serve
-        with contextlib.ExitStack() as cleanup:
-            stop_sender, self._stop_receiver = socket.socketpair()
-            cleanup.enter_context(stop_sender)
-            cleanup.enter_context(self._stop_receiver)
-            thread = threading.Thread(target=self._serve_until_stopped, name="treehold-server", daemon=True)
-            thread.start()
-            cleanup.callback(thread.join)
-            cleanup.callback(stop_sender.send, b".")
-            self._cleanup = cleanup.pop_all()
+        self._waiting: deque[Connection] = deque()
+        self._task = Task(_pool, self._serve_next)
+        start_polling(listener.fileno(), self._accept)
 
     def stop(self) -> None:
-        """Let the thread finish with its current client, and wait for it to end. The listener stays open."""
-        self._cleanup.close()
+        """Wait until the current client has been served, and hang up on the rest. The listener stays open."""
+        stop_polling(self._listener.fileno())
+        self._task.stop()
+        while self._waiting:
+            self._waiting.pop().close()
 
-    def _serve_until_stopped(self) -> None:
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._listener, selectors.EVENT_READ)
-            selector.register(self._stop_receiver, selectors.EVENT_READ)
-            while True:
-                readable = [key.fileobj for key, _ in selector.select()]
-                if self._stop_receiver in readable:
-                    return
-                with contextlib.suppress(OSError), self._listener.accept() as connection:
-                    self._serve(connection)
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            self._waiting.append(self._listener.accept(timeout=0))
+            if len(self._waiting) > _BACKLOG:
+                self._waiting.pop().close()  # If `serve` is stuck, its clients must not use up the descriptors.
+        self._task.wake()
+
+    def _serve_next(self) -> None:
+        if self._waiting:
+            self._task.wake()
+            with contextlib.suppress(OSError), self._waiting.popleft() as connection:
+                self._serve(connection)

@@ -30,6 +30,10 @@ class Connection:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Hang up."""
         self._socket.close()
 
     def set_timeout(self, seconds: float) -> None:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from treehold._fs.protocol import Notice
@@ -28,15 +28,15 @@ class DirtyPath:
 class DirtySet:
     """A thread-safe set of dirty paths, which feeds add to and scans empty.
 
-    It also keeps two tallies for the watcher thread. They are taken separately from the paths, because a snapshot
+    It also keeps two tallies for the watcher. They are taken separately from the paths, because a snapshot
     in any other thread may take those first.
 
     Attributes:
-        notice_arrived: Set at each notice. The watcher thread waits on it, and clears it.
+        on_notice: Called after each notice, to wake the watcher. It must return at once.
     """
 
     def __init__(self) -> None:
-        self.notice_arrived = threading.Event()
+        self.on_notice: Callable[[], None] = lambda: None
         self._lock = threading.Lock()
         self._paths: dict[str, DirtyPath] = {}
         self._notice_counts: Counter[str] = Counter()
@@ -64,7 +64,7 @@ class DirtySet:
             self._notice_counts[path] += 1
             if notice is Notice.LOST:
                 self._overflows.add(path)
-        self.notice_arrived.set()
+        self.on_notice()
 
     def take(self) -> dict[str, DirtyPath]:
         """Remove and return all the dirty paths."""

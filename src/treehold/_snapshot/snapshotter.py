@@ -63,7 +63,7 @@ class Snapshotter:
     Attributes:
         roots: Knows which mounts are available.
         recorder: Makes the records of outside changes.
-        tracker: Set by the watcher thread, if the workspace has change feeds.
+        tracker: Set by the watcher, if the workspace has change feeds.
     """
 
     def __init__(

@@ -61,7 +61,7 @@ class WatcherServer:
     """
 
     def __init__(self, directory: str, locks: FileLocks, answer: Callable[[], WatcherReply]) -> None:
-        """Prepare to serve the store in a directory. `answer` is called for each client, in the server's thread."""
+        """Prepare to serve the store in a directory. `answer` is called for each client, in a shared thread."""
         self._socket_path = os.path.join(directory, SOCKET_NAME)
         self._locks = locks
         self._answer = answer
@@ -81,13 +81,13 @@ class WatcherServer:
                 return
             cleanup.callback(release_lock)
 
-            from treehold._posix.socket_server import Listener, ServerThread
+            from treehold._posix.socket_server import Listener, Server
 
             listener = Listener(self._socket_path, mode=0o600)
             cleanup.callback(listener.close)
             cleanup.callback(listener.unlink)
-            thread = ServerThread(listener, self._reply)
-            cleanup.callback(thread.stop)
+            server = Server(listener, self._reply)
+            cleanup.callback(server.stop)
             self._cleanup = cleanup.pop_all()
             self._is_serving = True
 

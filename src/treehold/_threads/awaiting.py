@@ -23,7 +23,7 @@ T = TypeVar("T")
 PROMPT_ANSWER_SECONDS = 0.25
 """How long a call that waits for an approval keeps its place. A handler that answers at once reorders nothing."""
 
-_pool = Pool("treehold-async", min((os.cpu_count() or 1) + 4, 8))
+_pool = Pool("treehold-async", min((os.cpu_count() or 1) + 4, 8), is_background=False)
 
 
 class AwaitedCall(Generic[T]):
@@ -100,7 +100,12 @@ class AwaitedCall(Generic[T]):
             self._order.set_aside(self._submit)
 
     def _submit(self) -> None:
-        _pool.submit(self._do_work)
+        try:
+            _pool.submit(self._do_work)
+        except RuntimeError as error:
+            if self.outcome.set_running_or_notify_cancel():
+                self.outcome.set_exception(error)
+            self._loop.call_soon_threadsafe(self._leave_order)  # The order's lock is held now.
 
     def _do_work(self) -> None:
         if not self.outcome.set_running_or_notify_cancel():

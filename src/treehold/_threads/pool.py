@@ -19,11 +19,15 @@ _STALL_SECONDS = 0.1
 _BUSY_CPU_SHARE = 0.2
 """If the process used this much of a core during a stall, the jobs are more likely slow than stuck."""
 
+_background_pools: list["Pool"] = []
+
 
 class Pool:
     """Runs jobs in daemon threads, in the order in which they were submitted."""
 
-    def __init__(self, name: str, size: int, *, busy_stall_seconds: float = 2.0) -> None:
+    def __init__(
+        self, name: str, size: int, *, busy_stall_seconds: float = 2.0, is_background: bool = True
+    ) -> None:
         """Make a pool with no threads yet.
 
         Args:
@@ -31,16 +35,21 @@ class Pool:
             size: How many threads it has at most, while jobs keep finishing.
             busy_stall_seconds: How long a stall lasts before a thread is added, if the process is busy. Another
                 thread would then only share the interpreter with those that there are.
+            is_background: Whether `end_background_threads` applies to it.
         """
         self._name = name
         self._size = size
         self._busy_stall_seconds = busy_stall_seconds
         self._reset()
+        if is_background:
+            _background_pools.append(self)
         if sys.platform != "win32":
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._changed = threading.Condition()
+        lock = threading.RLock()
+        self._changed = threading.Condition(lock)
+        self._changed_to_idle = threading.Condition(lock)
         self._jobs: deque[Callable[[], object]] = deque()
         self._threads: set[threading.Thread] = set()
         self._idle_threads: set[threading.Thread] = set()
@@ -49,13 +58,20 @@ class Pool:
         self._stall_check: DelayedCall | None = None
 
     def submit(self, job: Callable[[], object]) -> None:
-        """Queue a job. An exception that it raises is reported like that of any other thread."""
+        """Queue a job. An exception that it raises is reported like that of any other thread.
+
+        Raises:
+            RuntimeError: The pool has no thread, and the system refuses to start one.
+        """
         with self._changed:
             if not self._jobs:
                 self._last_start_at = time.monotonic()
             self._jobs.append(job)
             self._changed.notify()
             self._provide_thread()
+            if not self._threads:
+                self._jobs.pop()
+                raise RuntimeError("can't start new thread")
 
     @contextlib.contextmanager
     def setting_aside(self) -> Iterator[None]:
@@ -69,9 +85,12 @@ class Pool:
             with self._changed:
                 self._set_aside_count -= 1
 
-    def end_idle_threads(self) -> None:
-        """End the threads that have no job now, and wait for that."""
+    def _end_idle_threads(self) -> None:
         with self._changed:
+            # A task that has just been stopped may still be on its way out of a thread.
+            self._changed_to_idle.wait_for(
+                lambda: not self._jobs and self._idle_threads >= self._threads, IDLE_SECONDS
+            )
             if self._jobs:
                 return
             timer.cancel(self._stall_check)
@@ -119,6 +138,7 @@ class Pool:
         finally:
             with self._changed:
                 self._threads.discard(threading.current_thread())
+                self._changed_to_idle.notify_all()
                 self._provide_thread()
 
     def _wait_for_job(self) -> Callable[[], object] | None:
@@ -131,6 +151,7 @@ class Pool:
             # The last idle thread stays even if it is extra, because all the others may be stuck.
             if not (is_extra and self._idle_threads - {thread}):
                 self._idle_threads.add(thread)
+                self._changed_to_idle.notify_all()
                 self._changed.wait_for(lambda: self._jobs or thread not in self._threads, IDLE_SECONDS)
             self._idle_threads.discard(thread)
             if not self._jobs or thread not in self._threads:
@@ -138,3 +159,10 @@ class Pool:
                 return None
             self._last_start_at = time.monotonic()
             return self._jobs.popleft()
+
+
+def end_background_threads() -> None:
+    """End the idle threads of the background pools and of the timer now, and wait for that."""
+    for pool in _background_pools:
+        pool._end_idle_threads()
+    timer.end_if_idle()

@@ -1,5 +1,6 @@
 """One thread that makes every delayed call of the process. The calls must return at once."""
 
+import contextlib
 import heapq
 import itertools
 import os
@@ -39,8 +40,11 @@ class Timer:
         with self._changed:
             if self._thread is None:
                 thread = threading.Thread(target=self._run, name="treehold-timer", daemon=True)
-                thread.start()
-                self._thread = thread
+                with contextlib.suppress(
+                    RuntimeError
+                ):  # The system has no thread to give. The next call tries again.
+                    thread.start()
+                    self._thread = thread
             heapq.heappush(self._heap, (time.monotonic() + seconds, next(self._tie_breakers), call))
             if self._heap[0][-1] is call:
                 self._changed.notify_all()

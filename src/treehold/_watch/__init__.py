@@ -1,4 +1,4 @@
-"""The watcher thread, and the streams of events that it feeds.
+"""The watcher, and the streams of events that it feeds.
 
 Events are not sent from the change feed to a consumer. The watcher `thread` has changes recorded in the store's
 history, as any snapshot does, and uses `debounce` to cut that history into batches. Each `subscription` queues the

@@ -33,7 +33,7 @@ class Events:
         self, context: Context, event_filter: EventFilter, debounce: float, *, keep_alive: object
     ) -> None:
         # Imported here, so that start-up does not pay for it.
-        from treehold._watch.thread import ensure_watcher
+        from treehold._watch.watcher import ensure_watcher
 
         debouncer = Debouncer(debounce, time.monotonic)
         reader = EventReader(context.store, ResultBuilder(context), event_filter)

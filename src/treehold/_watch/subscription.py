@@ -1,4 +1,4 @@
-"""The queue between the watcher thread and the consumer of one event stream."""
+"""The queue between the watcher and the consumer of one event stream."""
 
 import contextlib
 import itertools

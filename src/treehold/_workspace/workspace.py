@@ -421,7 +421,7 @@ class Workspace(History):
         )
         self._context = Context(resources, actor)
         if resources.mounts_watched(Watch.ALWAYS):
-            from treehold._watch.thread import ensure_watcher
+            from treehold._watch.watcher import ensure_watcher
 
-            # The thread refers to the resources, so it would keep them for ever if nobody closed them.
+            # The watcher refers to the resources, so it would keep them for ever if nobody closed them.
             weakref.finalize(self, ensure_watcher(resources).abandon).atexit = False

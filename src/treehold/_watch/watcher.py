@@ -1,17 +1,19 @@
-"""The watcher thread: it records what the feeds name, times batches of events, and paces the periodic rescan.
+"""The watcher: it records what the feeds name, times batches of events, and paces the periodic rescan.
 
-Each time it wakes, the thread:
+It has no thread of its own. Each time it wakes, one of a shared pool:
 
 1. Tells the debouncers of new notices, and of new history from any process.
 2. If some batch is due, takes a snapshot of the dirty paths, and queues the batch for its stream.
 3. If the periodic rescan is due, runs that, and gives the search index its chance to update.
 
-With feeds, the thread runs until the workspace is closed. Without them it only polls the store, and runs only
+With feeds, it keeps waking until the workspace is closed. Without them it only polls the store, and only
 while there is a stream.
 """
 
+import _thread
 import atexit
 import contextlib
+import math
 import os
 import threading
 import time
@@ -29,6 +31,8 @@ from treehold._results.skipped import Reason, Skipped
 from treehold._snapshot import watcher_ipc
 from treehold._snapshot.change_tracker import ChangeTracker
 from treehold._store.tables.records import RecordKind
+from treehold._threads.pool import Pool, end_background_threads
+from treehold._threads.task import Task
 from treehold._watch.debounce import BatchEnd, Debouncer
 from treehold._watch.event_reader import Position, Span
 from treehold._watch.events import IncompleteScan
@@ -46,14 +50,18 @@ _RECORDING_WINDOW = 0.5
 _MIN_SLEEP = 0.001
 _MAX_SLEEP = 60
 
+_pool = Pool("treehold-watcher", 3)
+# First walks are long, so they have their own pool. A call that needs one sooner makes it itself.
+_first_walk_pool = Pool("treehold-first-walk", 2, busy_stall_seconds=math.inf)
 
-class WatcherThread:
-    """A workspace's one background thread, and the event streams that it serves.
+
+class Watcher:
+    """A workspace's background work, and the event streams that it serves.
 
     `_lock` guards the list of subscriptions, their debouncers and their positions. It is taken before the change
-    tracker's lock. Other threads take it to do the thread's work themselves, when they subscribe or end a batch.
+    tracker's lock. Other threads take it to do the watcher's work themselves, when they subscribe or end a batch.
 
-    A forked child inherits this object but not the thread, and perhaps a lock that is held for ever. So in a child,
+    A forked child inherits this object but not the threads, and perhaps a lock that is held for ever. So in a child,
     the methods that may be called on it do nothing.
     """
 
@@ -62,8 +70,10 @@ class WatcherThread:
         self._resources = resources
         self._owner_pid = os.getpid()
         self._lock = threading.RLock()
-        self._wakeup = threading.Event()
-        self._thread: threading.Thread | None = None
+        self._task = Task(_pool, self._run)
+        self._first_walk = Task(_first_walk_pool, self._walk_for_first_time)
+        self._shutdown_lock = threading.Lock()
+        self._has_shut_down = False
         self._is_stopping = False
 
         self._subscriptions: list[Subscription] = []
@@ -86,8 +96,8 @@ class WatcherThread:
         watched_points = resources.mounts_watched(Watch.ALWAYS) if has_feeds else []
         if watched_points:
             self._set_up_feeds(watched_points)
-            self._ensure_thread()
-        _watchers.add(self)
+            self._first_walk.wake()
+        _watchers[id(self)] = self
 
     def _set_up_feeds(self, points: list[str]) -> None:
         resources = self._resources
@@ -102,7 +112,7 @@ class WatcherThread:
         )
         self._tracker = tracker
         resources.snapshotter.tracker = tracker
-        self._wakeup = tracker.dirty_set.notice_arrived
+        tracker.dirty_set.on_notice = self._task.wake
         self._rescan = PeriodicRescan(resources, tracker.dirty_set)
         if resources.keeps_index:
             self._indexer = Indexer(resources.index)
@@ -113,13 +123,13 @@ class WatcherThread:
 
     @property
     def is_inherited(self) -> bool:
-        """Whether this process is a forked child, which has none of the watcher's threads."""
+        """Whether this process is a forked child, which does none of the watcher's work."""
         return os.getpid() != self._owner_pid
 
     def wake(self) -> None:
-        """Have the thread check the store for new history now."""
+        """Have the watcher check the store for new history now."""
         if self._subscriptions and not self.is_inherited:
-            self._wakeup.set()
+            self._task.wake()
 
     def announce(self, path: str, reason: Reason, incomplete: tuple[Skipped, ...] = ()) -> None:
         """Tell the event streams that they may have missed changes beneath a path."""
@@ -141,8 +151,7 @@ class WatcherThread:
             subscription.begin(self._polled_position, self._take_changes_before_start())
             self._subscriptions.append(subscription)
             self._readable_subscriptions.add(subscription)
-            self._ensure_thread()
-        self._wakeup.set()
+        self._task.wake()
 
     def interrupt(self, subscription: Subscription) -> None:
         """Close a stream's batch now, with all that has happened so far."""
@@ -152,7 +161,7 @@ class WatcherThread:
             self._catch_up_and_close_batches([subscription], BatchEnd.INTERRUPTED)
 
     def stop(self) -> None:
-        """End every event stream after a last batch, and wait for the thread to end."""
+        """End every event stream after a last batch, and end the background work."""
         if self.is_inherited:
             return
         still_open = [subscription for subscription in self._subscriptions if not subscription.has_ended]
@@ -164,21 +173,37 @@ class WatcherThread:
         for subscription in list(self._readable_subscriptions):
             subscription.read_ahead()
             subscription.end()
-        self.abandon()
-        thread = self._thread
-        if thread is not None and thread is not threading.current_thread():
-            thread.join()
+        self._ask_to_stop()
+        if self._task.is_current or self._first_walk.is_current:
+            self._task.wake()  # A callback is closing the workspace, in the middle of a snapshot.
+            return
+        self._task.stop()
+        self._shut_down()
+        if not any(watcher._is_at_work for watcher in _all_watchers()):
+            end_background_threads()
 
     def abandon(self) -> None:
-        """Ask the thread to end, without waiting. This takes no lock of ours, so the garbage collector may call it."""
+        """End the background work, without waiting. This takes no lock, so the garbage collector may call it."""
+        if self._is_stopping:
+            return
+        self._ask_to_stop()
+        if not self.is_inherited:
+            # Waking the task takes locks that this thread may be holding, and so does `threading.Thread`.
+            with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
+                _thread.start_new_thread(self._task.wake, ())
+
+    @property
+    def _is_at_work(self) -> bool:
+        has_work = self._tracker is not None or bool(self._subscriptions)
+        return has_work and not self._is_stopping and not self.is_inherited
+
+    def _ask_to_stop(self) -> None:
         self._is_stopping = True
         if self._tracker is not None:
             self._tracker.watches.is_stopping = True
-        if not self.is_inherited:
-            self._wakeup.set()
 
     def _answer_other_process(self) -> watcher_ipc.WatcherReply:
-        """Bring the last known tree up to date for another process. This runs in the server's thread."""
+        """Bring the last known tree up to date for another process. This runs in a thread of the server's pool."""
         snapshotter = self._resources.snapshotter
         state = self._resources.store.state
         if snapshotter.walk_reasons().keys() == self._resources.layout.mount_points:
@@ -199,33 +224,41 @@ class WatcherThread:
         ]
         return min(timeouts, default=_DEFAULT_SAVE_TIMEOUT)
 
-    # The thread's loop
+    # The background work
 
-    def _ensure_thread(self) -> None:
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="treehold-watcher", daemon=True)
-            self._thread.start()
+    def _walk_for_first_time(self) -> None:
+        """Put the watches in place, unless a new stream has done so."""
+        try:
+            with self._lock:
+                self._take_snapshot()
+        except BaseException:
+            self._ask_to_stop()
+            raise
+        finally:
+            self._task.wake()
 
     def _run(self) -> None:
         try:
-            with self._lock:
-                self._take_snapshot()  # the first walk, which puts the watches in place
-            while not self._is_stopping:
-                self._wakeup.clear()
-                with self._lock:
-                    self._subscriptions = [
-                        subscription for subscription in self._subscriptions if not subscription.has_ended
-                    ]
-                    if self._tracker is None and not self._subscriptions:
-                        self._thread = None  # the next stream starts another
-                        return
-                    with contextlib.suppress(TreeholdError):  # the next snapshot reports what is wrong
-                        self._do_due_work()
-                    sleep_time = self._sleep_time()
-                self._wakeup.wait(sleep_time)
+            if not self._is_stopping:
+                self._do_one_round()
+        except BaseException:
+            self._ask_to_stop()
+            raise
         finally:
-            if self._thread is threading.current_thread():
+            if self._is_stopping:
+                self._task.stop()
                 self._shut_down()
+
+    def _do_one_round(self) -> None:
+        with self._lock:
+            self._subscriptions = [
+                subscription for subscription in self._subscriptions if not subscription.has_ended
+            ]
+            if self._tracker is None and not self._subscriptions:
+                return  # The next stream wakes the task.
+            with contextlib.suppress(TreeholdError):  # the next snapshot reports what is wrong
+                self._do_due_work()
+            self._task.wake_after(self._sleep_time())
 
     def _do_due_work(self) -> None:
         self._process_notices()
@@ -256,16 +289,21 @@ class WatcherThread:
         return max(min(waits), _MIN_SLEEP)
 
     def _shut_down(self) -> None:
-        self.abandon()
-        for subscription in self._subscriptions:
-            subscription.end()
-        if self._server is not None:
-            self._server.close()
-        if self._indexer is not None:
-            self._indexer.close()
-        if self._tracker is not None:
-            with self._tracker.lock:
-                self._tracker.watches.close()
+        """Release everything, once. The task must have been stopped."""
+        self._first_walk.stop()
+        with self._shutdown_lock:
+            if self._has_shut_down:
+                return
+            self._has_shut_down = True
+            for subscription in self._subscriptions:
+                subscription.end()
+            if self._server is not None:
+                self._server.close()
+            if self._indexer is not None:
+                self._indexer.close()
+            if self._tracker is not None:
+                with self._tracker.lock:
+                    self._tracker.watches.close()
 
     # Opening batches. From here on, `_lock` must be held.
 
@@ -417,24 +455,30 @@ def _reason_for(failure: TreeholdError | None) -> Reason:
     return Reason.UNREADABLE
 
 
-_watchers: weakref.WeakSet[WatcherThread] = weakref.WeakSet()
+_watchers: weakref.WeakValueDictionary[int, Watcher] = weakref.WeakValueDictionary()
+
+
+def _all_watchers() -> list[Watcher]:
+    # Unlike iterating, `valuerefs` is safe while other threads open workspaces.
+    watchers = [reference() for reference in _watchers.valuerefs()]
+    return [watcher for watcher in watchers if watcher is not None]
 
 
 @atexit.register
 def _stop_all() -> None:
     """Stop every watcher before the stores are closed, and before Python freezes a thread that holds their locks."""
-    for watcher in list(_watchers):
+    for watcher in _all_watchers():
         watcher.stop()
 
 
-def ensure_watcher(resources: Resources) -> WatcherThread:
-    """Return the workspace's watcher thread, making one if this process has none.
+def ensure_watcher(resources: Resources) -> Watcher:
+    """Return the workspace's watcher, making one if this process has none.
 
     The one that a forked child makes to replace its parent's has no feeds.
     """
     with resources.startup_lock:
         watcher = resources.watcher
-        if not isinstance(watcher, WatcherThread) or watcher.is_inherited:
-            watcher = WatcherThread(resources, has_feeds=watcher is None)
+        if not isinstance(watcher, Watcher) or watcher.is_inherited:
+            watcher = Watcher(resources, has_feeds=watcher is None)
             resources.watcher = watcher
         return watcher
