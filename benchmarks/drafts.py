@@ -19,40 +19,53 @@ def _worktree(bench, samples):
     os.sync()
 
 
-def _checkout(ws, name, entering, leaving):
-    """From `begin` until the directory can be used; and taking in what changed there."""
+def _cycle(ws, name, samples):
+    """Begin a draft, check it out, change a file there, take that change in, and discard the draft."""
     start = time.perf_counter()
-    with (tx := ws.begin()).checkout() as directory:
-        entering.seconds.append(time.perf_counter() - start)
+    tx = ws.begin("bench")
+    with tx.checkout() as directory:
         append(directory / name)
-        start = time.perf_counter()
-    leaving.seconds.append(time.perf_counter() - start)
+    working = time.perf_counter() - start
     assert tx.diff().paths == [name]
-    tx.discard()
+    samples.call(tx.discard)
+    samples.seconds[-1] += working
     return directory
 
 
+def _cycles(bench, ws, path, first, reused):
+    name = str(path.relative_to(bench.root))
+    os.sync()
+    _cycle(ws, name, first)
+    for _ in range(3):
+        append(path)
+        directory = _cycle(ws, name, reused)
+    shutil.rmtree(directory)
+
+
 def drafts(bench):
+    """The root has a repository, so that each checkout must be given one."""
     path, git = warm_up(bench), Samples()
     name, ours = str(path.relative_to(bench.root)), {key: Samples() for key in _NAMES}
     git_commit(bench)
-    with Workspace.open(bench.root, watch="always", index=False) as ws:
-        ws.checkpoint()
+    git_file = bench.root / ".git"
+    git_file.write_text(f"gitdir: {bench.git_directory}\n")
 
-        def round_trip():
-            with ws.transaction() as tx:
-                tx.append_text(name, "/* drafted */\n")
-            assert tx.result.paths == [name]
+    def round_trip(ws):
+        with ws.transaction() as tx:
+            tx.append_text(name, "/* drafted */\n")
+        assert tx.result.paths == [name]
 
-        for _ in range(min(bench.repeats, 3)):
-            _worktree(bench, git)
+    for _ in range(min(bench.repeats, 3)):
+        _worktree(bench, git)
+        with Workspace.open(bench.root, watch="always", index=False) as ws:
+            ws.checkpoint()
             for _ in range(20):
-                ours["begin_edit_commit"].call(round_trip)
-            _checkout(ws, name, ours["first_checkout"], ours["first_capture"])
-            for _ in range(3):
-                append(path)
-                directory = _checkout(ws, name, ours["reused_checkout"], ours["later_capture"])
-            shutil.rmtree(directory)
+                ours["begin_edit_commit"].call(round_trip, ws)
+            _cycles(bench, ws, path, ours["first_checkout"], ours["reused_checkout"])
+        with Workspace.open(bench.root, index=False) as ws:
+            _cycles(bench, ws, path, ours["first_without_feed"], ours["reused_without_feed"])
+    git_file.unlink()
+
     figures = {"peer": "git worktree add", "peer_median_ms": git.figures()["median_ms"]}
     for key, samples in ours.items():
         figures |= {
@@ -62,5 +75,11 @@ def drafts(bench):
     return figures
 
 
-_NAMES = ("begin_edit_commit", "first_checkout", "first_capture", "reused_checkout", "later_capture")
+_NAMES = (
+    "begin_edit_commit",
+    "first_checkout",
+    "reused_checkout",
+    "first_without_feed",
+    "reused_without_feed",
+)
 SCENARIOS = [drafts]

@@ -26,6 +26,7 @@ from support.trees import (
     reasons,
     sh,
     snapshot,
+    sql,
 )
 
 PROJECT = {".gitignore": b"out/\n.env\n.venv/\nnode_modules/\n", "a": b"1\n", "d/b": b"2\n", ".env": b"K=1\n"}
@@ -448,3 +449,25 @@ def test_a_crash_while_the_pool_renames_leaves_one_directory(ws, root, monkeypat
     with tx.checkout() as directory:
         assert (directory / "a").stat().st_ino == inode
     assert os.listdir(directory.parent.parent) == ["t-2"]
+
+
+def test_a_checkout_of_release_0_1_stays_at_its_path_until_its_draft_ends(root):
+    make(root, PROJECT)
+    commit_all(root)
+    with Workspace.open(root) as ws, ws.begin("t").checkout() as directory:
+        pass
+    old = directory.parent.rename(directory.parent.with_name("1")) / "root"
+    (old / ".git/treehold-tips").unlink()
+    new_fields = "'$.slot', '$.moved_from', '$.references', '$.placed', '$.kept'"
+    sql(root, f"UPDATE checkouts SET data = json_remove(data, {new_fields})")
+
+    with Workspace.open(root) as ws:
+        tx = ws.resume("t")
+        with tx.checkout() as directory:
+            assert directory == old
+            (directory / "a").write_text("work")
+            git(directory, "switch", "-c", "side")
+        assert tx.commit().paths == ["a"]
+        assert tx.kept_git[0].detail.startswith("the branch side, in")
+        with ws.begin("u").checkout() as directory:
+            assert os.listdir(directory.parent.parent) == ["u-2"]

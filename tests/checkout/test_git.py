@@ -134,6 +134,20 @@ def test_a_repository_that_was_made_in_the_checkout_or_removed_by_an_edit_is_kep
     assert git(root / "new", "show", "t-1.2/main:a") == b"new\n"
 
 
+def test_work_beside_the_checkout_and_lfs_objects_are_kept(ws, root):
+    make(root, FILES)
+    commit_all(root)
+    with ws.transaction("t") as tx, tx.checkout() as directory:
+        git(directory, "worktree", "add", "--detach", "../other")
+        commit_file(directory / "../other", b"other\n")
+        make(directory, {".git/lfs/objects/ab/cd/abcd": b"large", "../new/a": b"new\n"})
+        commit_all(directory / "../new")
+    fetch(tx.kept_git)
+    assert git(root, "show", "t-1/detached-0:a") == b"other\n"
+    assert git(root / "../new", "show", "t-1.2/main:a") == b"new\n"
+    assert contents(root / ".git/lfs") == {"objects/ab/cd/abcd": b"large"}
+
+
 def test_the_command_line_says_how_to_fetch_even_after_the_root_has_moved(root, tmp_path):
     make(root, FILES)
     commit_all(root)

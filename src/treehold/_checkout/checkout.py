@@ -4,17 +4,17 @@ import contextlib
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from treehold._checkout.references import References, find_references, update_references
-from treehold._checkout.scan import ScanResult, scan_checkout
+from treehold._checkout.scan import ScanResult, interpret_walk, scan_checkout
 from treehold._context.context import Context
 from treehold._disk.disk_cache import DiskCache, race_error
 from treehold._disk.ignore_rules import Coverage
 from treehold._disk.progress import ProgressHandler, ProgressMeter
-from treehold._errors import errors_at
+from treehold._errors import CorruptStoreError, errors_at
 from treehold._fs.capabilities import backend_at, host_roots
 from treehold._fs.errors import stat_or_none
 from treehold._fs.protocol import FileSystem
@@ -38,6 +38,9 @@ from treehold._store.tables.transactions import CheckoutRow
 from treehold._writer.cleanup import remove_all, remove_on_host
 from treehold._writer.writer import Writer
 
+if TYPE_CHECKING:
+    from treehold._snapshot.checkout_tracker import CheckoutTrackers
+
 _PRIVATE_DIRECTORY_MODE = 0o700
 
 
@@ -52,6 +55,7 @@ class ParentWorkspace(NamedTuple):
     progress: ProgressHandler | None
     checkouts_directory: Callable[[], str]
     """Returns the directory that holds all checkouts. It is a function, because it may have to make one."""
+    trackers: "CheckoutTrackers | None"
 
     @classmethod
     def of(cls, context: Context) -> "ParentWorkspace":
@@ -64,6 +68,7 @@ class ParentWorkspace(NamedTuple):
             context.authorizer,
             context.resources.progress,
             context.resources.checkouts_directory,
+            context.resources.checkout_trackers,
         )
 
     @property
@@ -204,8 +209,13 @@ class Checkout:
         while True:
             gc_count = store.state.get().gc_count
             disk = self._disk_cache()
-            with errors_at(None):
-                scanned = scan_checkout(store, disk, known_tree, scope, self._shared_link_ids())
+            try:
+                with errors_at(None):
+                    scanned = self._scan_once(disk, scope)
+            except CorruptStoreError:
+                if store.state.get().gc_count == gc_count:
+                    raise
+                continue
             disk.trees.buffer.wait()
             if scanned.tree == known_tree:
                 return scanned
@@ -264,8 +274,8 @@ class Checkout:
         marks the directory as filled.
         """
         # These are imported on first use, to keep start-up quick.
-        from treehold._checkout.populate import Populator
-        from treehold._posix.bulk_write import sync_on_exit
+        from treehold._checkout.populate import Populator, stat_cache_rows
+        from treehold._posix.bulk_write import last_past_time_ns, sync_on_exit
 
         store = self._store
         trees = store.builder()
@@ -280,12 +290,15 @@ class Checkout:
             # After a loss of power, a file that had not reached the disk would look like an edit.
             with sync_on_exit(self.slot):
                 meter = ProgressMeter(self.parent.progress, "writing", file_count)
-                new_tree, stat_cache_rows = populator.fill(trees, tree, meter)
+                new_tree = populator.fill(trees, tree, meter)
+                cutoff_ns = last_past_time_ns(self.slot)
+                rows = stat_cache_rows(self.filesystem, self._coverage(), trees, new_tree, cutoff_ns)
+        references = self.references_in(trees, new_tree)
         with store.write_lock(), store.transaction(durable=True):
             trees.buffer.flush()
-            store.stat_cache.put(stat_cache_rows)
+            store.stat_cache.put(rows)
             commit()
-            self.save(tree=new_tree, identity=identity, references=self.references_in(trees, new_tree))
+            self.save(tree=new_tree, identity=identity, references=references)
 
     def empty(self) -> None:
         """Delete the directory and all that it holds.
@@ -296,6 +309,8 @@ class Checkout:
             self.save(tree=None, owner=None, heads={}, placed={})
             self._store.stat_cache.forget()
             self._store.journal.end(list(self._store.journal.phases()))
+        if self.parent.trackers is not None:
+            self.parent.trackers.drop(self.row.number)
         with errors_at(self.slot):
             remove_on_host(self.slot)
         self.slot_filesystem = LocalFileSystem(self.slot)
@@ -319,6 +334,18 @@ class Checkout:
                 filesystem.chmod(directory, mode | stat.S_IWUSR)
                 restoring.callback(filesystem.chmod, directory, mode)
             remove_all(filesystem, path)
+
+    def _scan_once(self, disk: DiskCache, scope: Collection[str]) -> ScanResult:
+        """Scan the paths of `scope`. For the whole directory, a feed saves the walk if there is one."""
+        trackers = self.parent.trackers
+        tracker = None
+        if trackers is not None and ROOT in scope:
+            tracker = trackers.get(self.row.number, self.row.identity, self.filesystem)
+        tracked = None if tracker is None else tracker.read(self._store, self._coverage)
+        if tracked is None:
+            return scan_checkout(self._store, disk, self._known_tree(), scope, self._shared_link_ids())
+        walked_tree, hard_linked = tracked
+        return interpret_walk(disk, self._known_tree(), walked_tree, hard_linked, self._shared_link_ids())
 
     def _known_tree(self) -> Entry:
         assert self.row.tree is not None, "the checkout has not been filled"
@@ -362,7 +389,11 @@ class Checkout:
         return {object_id(os.fsencode(target)) for target in targets if target}
 
     def _disk_cache(self) -> DiskCache:
-        """Return a fresh view of the directory, under the parent's ignore rules, with shared paths ignored too.
+        """Return a fresh view of the directory."""
+        return DiskCache(self.filesystem, self._store, self._coverage())
+
+    def _coverage(self) -> Coverage:
+        """Return the parent's ignore rules, with shared paths ignored too.
 
         There is no size limit: a file that is made in a checkout is somebody's work, however large it is.
         """
@@ -377,8 +408,7 @@ class Checkout:
             options_by_mount[point] = replace(
                 options, max_file_size=None, ignore=(*options.ignore, *shared_patterns)
             )
-        coverage = Coverage(self.filesystem, layout, options_by_mount, copy_of=self.parent.filesystem)
-        return DiskCache(self.filesystem, self._store, coverage)
+        return Coverage(self.filesystem, layout, options_by_mount, copy_of=self.parent.filesystem)
 
 
 def lock_name(number: int) -> str:
@@ -387,8 +417,9 @@ def lock_name(number: int) -> str:
 
 
 def work_stamp(repository: Repository) -> str:
-    """Return a token that changes whenever a ref does, or a commit is left behind on a detached HEAD."""
-    return repository.refs_stamp() + "".join(abandoned_commits(repository.git_directory))
+    """Return a token that changes with a ref, a new worktree, or a commit that is left on a detached HEAD."""
+    directory = repository.git_directory
+    return repository.refs_stamp() + "".join([*abandoned_commits(directory), *directory.scan("worktrees")])
 
 
 def is_denied(authorizer: Authorizer, path: str, entry: Entry) -> bool:

@@ -18,7 +18,6 @@ from treehold._git.formats import DAMAGE
 from treehold._git.mirror import borrow_objects
 from treehold._git.repository import Repository, start_of
 from treehold._git.tips import DETACHED, STASH, Tip, read_tips
-from treehold._paths.names import ROOT
 from treehold._posix.bulk_write import sync_on_exit
 from treehold._results.skipped import Note, NoteKind
 from treehold._store.codec import pack, unpack
@@ -108,8 +107,12 @@ def describe(directory: str, name: str, original: Repository) -> Note:
     top = os.path.normpath(original.working_tree.host_path() or description.path)
     fetch = ["git", "-C", top, "fetch", "--no-tags", str(kept), *_refspecs(description.tips, name)]
     commands = [fetch] if original.exists else [["git", "init", "--quiet", top], fetch]
+    if (kept / "lfs/objects").is_dir():
+        # A fetch brings only the pointers to these.
+        lfs = os.path.normpath(os.path.join(directories[1] if directories else f"{top}/.git", "lfs"))
+        commands += [["mkdir", "-p", lfs], ["cp", "-R", str(kept / "lfs/objects"), lfs]]
     return Note(
-        start_of(description.path) or ROOT,
+        start_of(description.path),
         NoteKind.GIT_KEPT,
         detail=f"{_in_words(description.tips)}, in {kept}",
         commands=tuple(map(shlex.join, commands)),

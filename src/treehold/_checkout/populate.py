@@ -6,7 +6,9 @@ Nobody has the directory yet, so this needs no journal: a fill that was cut off 
 import os
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from stat import S_IMODE
 
+from treehold._disk.ignore_rules import Coverage, IgnoreStatus
 from treehold._disk.progress import ProgressMeter
 from treehold._disk.stat_cache import cached_entries, is_past_racy_window, partial_row
 from treehold._errors import errors_at
@@ -14,8 +16,8 @@ from treehold._fs.capabilities import working_in
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._objects.blobs import in_batches
 from treehold._objects.entry import Entry, Kind
-from treehold._objects.tree import TreeBuilder
-from treehold._paths.names import ROOT, join
+from treehold._objects.tree import TreeBuilder, Trees
+from treehold._paths.names import ROOT, join, pack_names
 from treehold._posix.bulk_write import Cloner
 from treehold._posix.filesystem import LocalFileSystem
 from treehold._store.store import Store
@@ -48,51 +50,31 @@ class Populator:
         """The directories made so far, each after its parent."""
         self._left_out: list[str] = []
 
-    def fill(
-        self, trees: TreeBuilder, tree: Entry, meter: ProgressMeter
-    ) -> tuple[Entry, dict[str, StatCacheRow]]:
-        """Write the tree.
-
-        Returns:
-            What the directory now holds, and the stat-cache rows that spare the first scan from reading it all.
-        """
-        stats_by_directory = self._write_tree(tree, meter)
+    def fill(self, trees: TreeBuilder, tree: Entry, meter: ProgressMeter) -> Entry:
+        """Write the tree, and return what the directory now holds."""
+        self._write_tree(tree, meter)
         self._set_directory_modes()
         meter.finish()
-        rows = self._stat_cache_rows(stats_by_directory)
-        return trees.graft(tree, dict.fromkeys(self._left_out)), rows
+        return trees.graft(tree, dict.fromkeys(self._left_out))
 
-    def _write_tree(self, tree: Entry, meter: ProgressMeter) -> dict[str, dict[str, Stat]]:
-        """Write every entry, and return the stats of the files and links, by directory and name."""
-        stats_by_directory = {}
+    def _write_tree(self, tree: Entry, meter: ProgressMeter) -> None:
         workers = ThreadPoolExecutor(_THREADS, "treehold-fill")
         try:
-            jobs = {
-                directory: workers.submit(self._write_files, directory, files)
+            jobs = [
+                (workers.submit(self._write_files, directory, files), len(files))
                 for directory, files in self._make_directories(tree)
-            }
-            for directory, job in jobs.items():
-                stats = job.result()
-                stats_by_directory[directory] = stats
-                meter.advance(len(stats))
+            ]
+            for job, file_count in jobs:
+                job.result()
+                meter.advance(file_count)
         finally:
             workers.shutdown(cancel_futures=True)
-        return stats_by_directory
 
     def _set_directory_modes(self) -> None:
         """Give directories their own modes, children first. They were made writable so as to be filled."""
         for path, entry in reversed(self._directories.items()):
             if path == ROOT or entry.mode & OWNER_ALL != OWNER_ALL:
                 self._filesystem.chmod(path, entry.mode)
-
-    def _stat_cache_rows(self, stats_by_directory: dict[str, dict[str, Stat]]) -> dict[str, StatCacheRow]:
-        """Return a row for each directory, without the files that are racily clean."""
-        cutoff_ns = self._filesystem.settled_ns()
-        rows = {}
-        for directory, stats in stats_by_directory.items():
-            cacheable = {name: stat for name, stat in stats.items() if is_past_racy_window(stat, cutoff_ns)}
-            rows[directory] = partial_row(self._directories[directory], cacheable)
-        return rows
 
     def _make_directories(self, tree: Entry) -> Iterator[tuple[str, dict[str, Entry]]]:
         """Make each directory, and then yield its path and its files and links."""
@@ -114,8 +96,8 @@ class Populator:
                     files[name] = child
             yield directory, files
 
-    def _write_files(self, directory: str, files: dict[str, Entry]) -> dict[str, Stat]:
-        """Write the files and links of one directory, and return their stats by name."""
+    def _write_files(self, directory: str, files: dict[str, Entry]) -> None:
+        """Write the files and links of one directory."""
         filesystem = self._filesystem
         objects = self._store.objects
         with working_in(filesystem, directory):
@@ -129,7 +111,6 @@ class Populator:
                             filesystem.symlink(path, os.fsdecode(b"".join(chunks)))
                         else:
                             filesystem.create(path, chunks, entry.mode)
-            return {name: filesystem.stat(join(directory, name)) for name in files}
 
     def _clone_or_yield(self, directory: str, files: dict[str, Entry]) -> Iterator[tuple[str, Entry]]:
         """Clone what can be cloned, and yield the rest, which has to be written from the store."""
@@ -160,3 +141,57 @@ class Populator:
             return False
         self._filesystem.chmod(path, entry.mode)
         return True
+
+
+def stat_cache_rows(
+    filesystem: FileSystem, coverage: Coverage, trees: Trees, tree: Entry, cutoff_ns: int
+) -> dict[str, StatCacheRow]:
+    """Return the rows that spare the first scan of a directory that has just been filled with `tree`.
+
+    Nobody may have written there since. `cutoff_ns` is the racy cutoff, which was read after the last write.
+    """
+    rows = {}
+    stack = [(ROOT, tree)]
+    while stack:
+        path, directory = stack.pop()
+        entries = trees.read(directory.id).entries
+        subdirectories = {name: entry for name, entry in entries.items() if entry.kind is Kind.DIRECTORY}
+        stack += [(join(path, name), entry) for name, entry in subdirectories.items()]
+        try:
+            listing = filesystem.scan(path)
+        except PermissionError:
+            continue
+        cacheable = {name: stat for name, stat in listing.items() if is_past_racy_window(stat, cutoff_ns)}
+        row = partial_row(directory, cacheable)
+        if cacheable.keys() == entries.keys() == listing.keys() and all(
+            entry.exclusion is None and entry.mode == S_IMODE(listing[name].mode)
+            for name, entry in entries.items()
+        ):
+            _complete_row(row, coverage, path, listing, subdirectories)
+        rows[path] = row
+    return rows
+
+
+def _complete_row(
+    row: StatCacheRow,
+    coverage: Coverage,
+    path: str,
+    listing: dict[str, Stat],
+    subdirectories: dict[str, Entry],
+) -> None:
+    """Make a partial row the one that a walk would store, provided that every entry is covered."""
+    inherited = coverage.inherited_rules(path)
+    rules = coverage.rules_in(path)
+    statuses = {
+        name: coverage.status_in(rules, join(path, name), name in subdirectories)
+        for name in coverage.possibly_ignored(rules, path, listing)
+    }
+    if not inherited.status.is_covered or not all(status.is_covered for status in statuses.values()):
+        return
+    if rules.repository is not None and IgnoreStatus.FORCED in statuses.values():
+        row.index = rules.repository.index_stamp
+    row.rules = inherited.digest
+    row.gitignore = coverage.read_gitignore(path, listing.get(".gitignore"))
+    row.subdirectories = pack_names(subdirectories)
+    row.statuses = [int(statuses.get(name, IgnoreStatus.COVERED)) for name in subdirectories]
+    row.subtrees = list(subdirectories.values())

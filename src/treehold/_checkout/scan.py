@@ -68,14 +68,26 @@ def scan_checkout(
     walk = Walk(disk.filesystem, store, disk.coverage, trees, ProgressMeter(None, ""), listener=hard_links)
     for path in scope:
         disk.load_subtree(path, walk)
-    walked_tree = trees.graft(known_tree, disk.seen)
+    return interpret_walk(
+        disk, known_tree, trees.graft(known_tree, disk.seen), hard_links.paths, shared_link_ids
+    )
 
+
+def interpret_walk(
+    disk: DiskCache,
+    known_tree: Entry,
+    walked_tree: Entry,
+    hard_linked: list[str],
+    shared_link_ids: Collection[bytes],
+) -> ScanResult:
+    """Return the result of a scan, given the tree that a walk gave. The rest is as for `scan_checkout`."""
+    trees = disk.trees
     corrections, left_out = _correct_walk(disk, known_tree, walked_tree, shared_link_ids)
     # The paths are removed first, so that a corrected directory keeps none of the children that it had.
     pruned_tree = trees.graft(walked_tree, dict.fromkeys(corrections))
     new_tree = trees.graft(pruned_tree, corrections)
     deltas = [delta for delta in diff_trees(trees, known_tree, new_tree) if delta.is_change]
-    return ScanResult(new_tree, deltas, left_out, hard_links.paths)
+    return ScanResult(new_tree, deltas, left_out, hard_linked)
 
 
 def _correct_walk(

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -36,6 +37,7 @@ from treehold._writer.writer import Writer
 if TYPE_CHECKING:
     from treehold._index.index import Index
     from treehold._protect.protector import Protector
+    from treehold._snapshot.checkout_tracker import CheckoutTrackers
 
 
 class Watcher(Protocol):
@@ -77,6 +79,7 @@ class Resources:
         watcher: The watcher, once something has needed one.
         call_order: The order of the awaited calls.
         unstarted_streams: They are started before the workspace closes, so that their events can still be read.
+        checkout_trackers: The feeds of the checkouts, if the workspace has a feed itself.
         startup_lock: Held while a part that is made on first use is being made.
     """
 
@@ -95,6 +98,7 @@ class Resources:
         self.call_order = CallOrder()
         self.unstarted_streams: weakref.WeakSet[UnstartedStream] = weakref.WeakSet()
         self.startup_lock = threading.Lock()
+        self.checkout_trackers = self._new_checkout_trackers()
         self._scratch_directory: str | None = None
         self._remove_scratch: Callable[[], object] | None = None
         self._open_roots = contextlib.ExitStack()
@@ -172,6 +176,8 @@ class Resources:
             self.watcher.stop()
         if "protector" in vars(self):
             self.protector.close()
+        if self.checkout_trackers is not None:
+            self.checkout_trackers.close()
         for claim in list(self.claims):
             claim.release()
         with self._open_roots, contextlib.closing(self.store):
@@ -207,6 +213,14 @@ class Resources:
             progress=self.progress,
             record_data=self.record_data,
         )
+
+    def _new_checkout_trackers(self) -> "CheckoutTrackers | None":
+        # Only Linux has feeds that miss nothing.
+        if sys.platform != "linux" or not self.mounts_watched(Watch.ALWAYS):
+            return None
+        from treehold._snapshot.checkout_tracker import CheckoutTrackers
+
+        return CheckoutTrackers()
 
     def _save_capture_options(self) -> None:
         for point, mount in self.mounts.items():

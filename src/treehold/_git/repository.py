@@ -204,6 +204,14 @@ class Repository:
             tail = directory.filesystem.read(join(directory.path, "index"), offset, _CHECKSUM_TAIL_SIZE)
         return f"{found.inode}:{found.size}:{found.ctime_ns}:{tail.hex()}"
 
+    def has_copy_of_index(self, original: "Repository") -> bool:
+        """Return whether its index is a copy, with the same mtime, of the one that another repository has now."""
+        ours = self.git_directory.stat("index")
+        theirs = original.git_directory.stat("index")
+        if ours is None or theirs is None or (ours.size, ours.mtime_ns) != (theirs.size, theirs.mtime_ns):
+            return False
+        return self.index_stamp.rpartition(":")[2] == original.index_stamp.rpartition(":")[2]
+
     @functools.cached_property
     def hash_size(self) -> int:
         """The size of an object id in bytes."""

@@ -83,6 +83,9 @@ def find_git_rules_of_copy(copy: FileSystem, original: FileSystem, directory: st
         return original_rules
     if original_rules is not None and not original_rules.repository.prefix:
         repository.config = original_rules.repository.config
+        # What was worked out from the original's index then holds for each new copy of it.
+        if repository.has_copy_of_index(original_rules.repository):
+            repository.index_stamp = original_rules.repository.index_stamp
     return GitRules(repository, _exclude_files(repository, ""))
 
 

@@ -51,6 +51,16 @@ class Cloner:
         return Stat(raw.st_mode, raw.st_size, raw.st_mtime_ns, raw.st_ctime_ns, raw.st_ino, raw.st_nlink)
 
 
+def last_past_time_ns(directory: str) -> int:
+    """Return a time that is earlier than any which the disk of a directory will give to a write from now on.
+
+    It is read from the disk's own clock, by touching the directory.
+    """
+    os.utime(directory)
+    touched = os.stat(directory)
+    return min(touched.st_mtime_ns, touched.st_ctime_ns) - 1
+
+
 @contextlib.contextmanager
 def sync_on_exit(directory: str) -> Iterator[None]:
     """Make all that a `with` block writes beneath a directory durable when the block ends without an error.

@@ -187,22 +187,23 @@ class ChangeTracker:
         self._taken |= taken
         self.watches.notices = {path: dirty.notice for path, dirty in taken.items()}
         written = [path for path, dirty in taken.items() if dirty.notice in WRITE_NOTICES]
-        self._forget_stale_stats(written)
+        forget_stale_stats(self._filesystem, self._store, written)
         return taken.keys() | mounts_to_walk
 
-    def _forget_stale_stats(self, written_paths: Collection[str]) -> None:
-        """Drop the stat-cache rows that still match a file although it has been written to.
 
-        A write through a memory mapping may move no timestamp, and a later walk would then believe the row.
-        """
-        old_stats: dict[str, dict[str, Stat]] = {}
-        for path in written_paths:
-            with contextlib.suppress(OSError):
-                stat = self._filesystem.stat(path)
-                if S_ISREG(stat.mode) and is_past_racy_window(stat, racy_cutoff_ns(self._filesystem, path)):
-                    directory, name = split(path)
-                    old_stats.setdefault(directory, {})[name] = stat
-        for directory, stats in old_stats.items():
-            cached = cached_entries(self._store.trees, self._store.stat_cache.get(directory))
-            if any(name in cached and cached[name][0] == stat for name, stat in stats.items()):
-                self._store.stat_cache.forget(directory, recursive=False)
+def forget_stale_stats(filesystem: FileSystem, store: Store, written_paths: Collection[str]) -> None:
+    """Drop the stat-cache rows that still match a file although it has been written to.
+
+    A write through a memory mapping may move no timestamp, and a later walk would then believe the row.
+    """
+    old_stats: dict[str, dict[str, Stat]] = {}
+    for path in written_paths:
+        with contextlib.suppress(OSError):
+            stat = filesystem.stat(path)
+            if S_ISREG(stat.mode) and is_past_racy_window(stat, racy_cutoff_ns(filesystem, path)):
+                directory, name = split(path)
+                old_stats.setdefault(directory, {})[name] = stat
+    for directory, stats in old_stats.items():
+        cached = cached_entries(store.trees, store.stat_cache.get(directory))
+        if any(name in cached and cached[name][0] == stat for name, stat in stats.items()):
+            store.stat_cache.forget(directory, recursive=False)

@@ -40,7 +40,9 @@ class Scan:
         *,
         thorough: bool,
         max_new_file_size: int | None,
+        known_tree: Entry | None = None,
     ) -> None:
+        """Prepare a scan. For a directory other than the root, `known_tree` stands for the last known tree."""
         self.trees = store.builder(repair=thorough)
         self.heads: Heads = {}
         self.is_thorough = thorough
@@ -51,6 +53,7 @@ class Scan:
         self._watches = watches
         self._progress = progress
         self._max_new_file_size = max_new_file_size
+        self._known_tree = known_tree
         self._results: list[dict[str, Entry | None]] = []
 
     def scan_paths(self, paths: Collection[str]) -> None:
@@ -66,7 +69,7 @@ class Scan:
 
     def _scan_once(self, paths: Collection[str]) -> Collection[str]:
         """Read these paths with freshly loaded ignore rules, and return the paths that must be read too."""
-        latest = self._store.state.get().latest
+        latest = self._known_tree or self._store.state.get().latest
         coverage = self._new_coverage()
         coverage.max_new_file_size = self._max_new_file_size
         disk = DiskCache(self._filesystem, self._store, coverage, self.trees)

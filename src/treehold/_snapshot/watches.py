@@ -273,6 +273,11 @@ class Watches:
 
     # Polling
 
+    @property
+    def polled_paths(self) -> Collection[str]:
+        """The files that can be written without a notice. Every file that was seen with several links is one."""
+        return self._polled_files.keys()
+
     def find_unannounced_changes(
         self, trees: Trees, latest: Entry, coverage: Coverage
     ) -> tuple[set[str], Heads]:
