@@ -22,6 +22,7 @@ from benchmarks import (
     search,
     store,
     trees,
+    ui,
     undo,
 )
 from benchmarks.measure import Bench
@@ -37,9 +38,10 @@ SCENARIOS = [
     *hooks.SCENARIOS,
     *history.SCENARIOS,
     *store.SCENARIOS,
+    *ui.SCENARIOS,
     *peers.SCENARIOS,
 ]
-SLOW = [undo.killed_undo, history.long_history]
+SLOW = [undo.killed_undo, history.long_history, ui.review_page_speed]
 
 
 def parse_arguments():
@@ -52,7 +54,9 @@ def parse_arguments():
     parser.add_argument("--tree", type=Path, help="use a copy of this tree instead")
     names = ", ".join(scenario.__name__ for scenario in SCENARIOS)
     parser.add_argument(
-        "--only", metavar="REGEX", help=f"among {names}; killed_undo and long_history run only if asked for"
+        "--only",
+        metavar="REGEX",
+        help=f"among {names}; killed_undo, long_history and review_page_speed run only if asked for",
     )
     parser.add_argument("--repeats", type=int, default=11)
     parser.add_argument("--scratch", type=Path, help="where to put the trees and the stores")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from treehold import ChangeSet, ConflictError, Note, Transaction, TransactionEndedError, TreeholdError
+from treehold._authors import short_name
 from treehold._cli import report, terminal
-from treehold._cli.authors import short_name
 from treehold._cli.drafts import draft_json
 from treehold._plain_data import plain
 

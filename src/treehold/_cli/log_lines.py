@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from treehold import Checkpoint, Step
+from treehold._authors import short_name
 from treehold._cli import diffs, report
-from treehold._cli.authors import short_name
 from treehold._cli.outside_changes import OutsideChanges
 from treehold._cli.terminal import Line, safe_line
 

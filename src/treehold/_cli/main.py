@@ -24,6 +24,7 @@ _COMMANDS = (
     "show",
     "diff",
     "blame",
+    "ui",
     "restore",
     "export",
     "bisect",

@@ -1,6 +1,10 @@
 """Under each real agent, a turn is one step, and one undo takes it back."""
 
+from pathlib import Path
+
 import pytest
+
+from treehold._agents.outbox import send_message
 
 from .drivers import DRIVERS
 from .project import prepare, turn_labels, working_tree
@@ -39,7 +43,12 @@ def test_one_undo_takes_back_a_turn_of_edits_and_commands(agent, sandbox):
     assert working_tree(sandbox.project) == before
 
     assert not sandbox.model.was_told("an undo or a restore has changed these files")
+    [author] = {
+        step["author"] for step in sandbox.treehold_json("log")["steps"] if step["label"] == "Tidy up"
+    }
+    send_message(Path(sandbox.treehold_json("status")["store"]), author, "a.txt:1\n> two\nWhy not three?")
     agent.run("Go on", resume=True)
+    assert sandbox.model.was_told("Why not three?")
     assert sandbox.model.was_told("an undo or a restore has changed these files")
     assert sandbox.treehold_json("doctor", status=None)["ok"] == (
         agent.name != "codex"

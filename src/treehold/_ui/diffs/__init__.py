@@ -1,0 +1,1 @@
+"""Turning diffs and files into rows of HTML."""

@@ -1,0 +1,1 @@
+"""The handlers of requests, with a file for each part of the site."""

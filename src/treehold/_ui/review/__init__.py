@@ -1,0 +1,1 @@
+"""What is being reviewed, what the person has decided about it, and carrying that out."""

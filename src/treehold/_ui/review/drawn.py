@@ -1,0 +1,227 @@
+"""A review as a page was drawn from it.
+
+The page loads its files one by one and names them by position, so the server keeps what it drew. An action then
+applies to what the person saw, and never to a change that has been made since.
+"""
+
+import contextlib
+import hashlib
+import os
+import secrets
+import threading
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+
+from treehold import ChangeSet, Effect, FileChange, Hunk, Kind, RevisionNotFoundError, Step, TreeholdError
+from treehold._ui.diffs.rows import FileDiff
+from treehold._ui.errors import OutdatedError
+from treehold._ui.reading import MAX_TEXT_BYTES, find_step, is_covered, listed_changes
+from treehold._ui.review.notes import Notes
+from treehold._ui.review.scopes import DraftScope, Scope, Source, StepScope
+
+_MAX_REVIEWS = 16
+
+OPEN = "-"
+KEPT = "k"
+REJECTED = "r"
+"""Rejected in a review, where that can be taken back."""
+UNDONE = "u"
+"""Undone in some other way."""
+PARTLY_UNDONE = "p"
+
+
+class ReviewedFile:
+    """One changed path. Nothing is read until it is asked for."""
+
+    def __init__(self, scope: Scope, change: FileChange, *, is_kept_aside: bool) -> None:
+        self.change = change
+        self.path = change.path
+        self.old_path = change.moved_from or change.path
+        self._scope = scope
+        self._is_kept_aside = is_kept_aside
+
+    @cached_property
+    def sources(self) -> tuple[Source | None, Source | None]:
+        """Where the old and the new version can be read. A side that does not exist has no source."""
+        old, new = self._scope.sources(self.path)
+        effect = self.change.effect
+        return (None if effect is Effect.ADDED else old), (None if effect is Effect.DELETED else new)
+
+    @cached_property
+    def is_hidden(self) -> bool:
+        """Whether it is an ignored file, whose content is never shown."""
+        if self._is_kept_aside or not isinstance(self._scope, StepScope):
+            return self._is_kept_aside
+        if not self._scope.may_list_ignored_files:
+            return False
+        sides = zip(self.sources, (self.old_path, self.path), strict=True)
+        return not all(is_covered(source.files, path, source.at) for source, path in sides if source)
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """For each hunk, a name that lasts for as long as its lines and their context stay the same."""
+        owner = self._scope.key if isinstance(self._scope, DraftScope) else ""
+        seen: Counter[str] = Counter()
+        marks = []
+        for hunk in self.change.hunks:
+            content = lines_of(hunk) or hunk.id
+            seen[content] += 1
+            text = "\0".join([owner, self.path, content, str(seen[content])])
+            marks.append(hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:20])
+        return marks
+
+    @cached_property
+    def diff(self) -> FileDiff:
+        """Its rows."""
+        hunks = () if self.is_hidden else self.change.hunks
+        return FileDiff(self.path, [hunk.text for hunk in hunks], self._read_text)
+
+    def _read_text(self, is_new: bool) -> str | None:
+        source = self.sources[is_new]
+        path = self.path if is_new else self.old_path
+        if source is not None and not self.is_hidden:
+            with contextlib.suppress(TreeholdError):
+                info = source.files.info(path, at=source.at)
+                if info.kind is Kind.FILE and info.size <= MAX_TEXT_BYTES:
+                    return source.files.read(path, at=source.at).text
+        return None
+
+
+class _Undos:
+    """What has been undone. It holds until there is a newer step, and is kept because each file needs it."""
+
+    def __init__(self, scope: Scope, newest: list[Step]) -> None:
+        self.newest = newest
+        self._scope = scope
+        self._standing: dict[str, bool] = {}
+
+    @cached_property
+    def hunks_in_effect(self) -> set[str] | None:
+        """The ids of those hunks of the reviewed step that stand, or None if there is no reason to ask."""
+        if not isinstance(self._scope, StepScope):
+            return None
+        step = find_step(self._scope.workspace, self._scope.step.id)
+        return {hunk.id for hunk in step.hunks} if step.undone or step.partly_undone else None
+
+    def stands(self, step_id: str) -> bool:
+        """Return whether a step is still known, and is in effect."""
+        if step_id not in self._standing:
+            try:
+                self._standing[step_id] = not find_step(self._scope.workspace, step_id).undone
+            except RevisionNotFoundError:
+                self._standing[step_id] = False
+        return self._standing[step_id]
+
+
+class DrawnReview:
+    """The changes of a scope at one moment."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.id = secrets.token_hex(6)
+        self.scope = scope
+        self._expected = scope.changes()
+        self.skipped = [item for changes in self._expected for item in changes.skipped]
+        files = []
+        for changes in self._expected:
+            files += [ReviewedFile(scope, change, is_kept_aside=False) for change in listed_changes(changes)]
+            files += [
+                ReviewedFile(scope, change, is_kept_aside=True)
+                for change in listed_changes(changes.kept_aside)
+            ]
+        self.files = sorted(files, key=lambda file: _tree_order(file.path))
+        self._undos = _Undos(scope, [])
+
+    def file(self, index: int) -> ReviewedFile:
+        """Return the file at a position."""
+        if not 0 <= index < len(self.files):
+            raise OutdatedError("this review has no such file.")
+        return self.files[index]
+
+    def is_outdated(self, paths: Collection[str] | None = None) -> bool:
+        """Return whether the scope's changes, or those at some paths, differ other than by this page's actions."""
+        return not self.is_same(*self.scope.changes(), paths=paths)
+
+    def is_same(self, *change_sets: ChangeSet, paths: Collection[str] | None = None) -> bool:
+        """Return whether some changes are the ones that the page knows of."""
+
+        def chosen(sets: Iterable[ChangeSet]) -> list[FileChange]:
+            changes = (change for listed in sets for change in (*listed, *listed.kept_aside))
+            return [change for change in changes if paths is None or change.path in paths]
+
+        return chosen(change_sets) == chosen(self._expected)
+
+    @contextlib.contextmanager
+    def acting(self) -> Iterator[None]:
+        """Keep what a `with` block does to the files from making this review outdated."""
+        is_current = self.scope.follows_undos and not self.is_outdated()
+        try:
+            yield
+        finally:
+            if is_current:
+                self._expected = self.scope.changes()
+
+    def rejection_key(self, hunk: Hunk) -> str:
+        """Return the name under which the rejection of a hunk is remembered."""
+        # In a scope that follows undos, a hunk that comes back with the same id is a new change.
+        return f"{self.id if self.scope.follows_undos else self.scope.key} {hunk.id}"
+
+    def states(self, files: Iterable[ReviewedFile], notes: Notes) -> list[str]:
+        """Return for each of some files a string that has the state of each of its hunks."""
+        undos = self._current_undos()
+        in_effect = undos.hunks_in_effect
+
+        def state_of(hunk: Hunk, mark: str) -> str:
+            steps = notes.rejections.get(self.rejection_key(hunk))
+            if steps and all(map(undos.stands, steps)):
+                return REJECTED
+            # A step lists a file that is too large for its own diff as one hunk, whose id starts those of ours.
+            if in_effect is not None and not {hunk.id, hunk.id.partition("-")[0]} & in_effect:
+                return PARTLY_UNDONE if any(piece.id in in_effect for piece in hunk.split()) else UNDONE
+            return KEPT if mark in notes.kept else OPEN
+
+        return [
+            "".join(state_of(hunk, mark) for hunk, mark in zip(file.change.hunks, file.marks, strict=True))
+            for file in files
+        ]
+
+    def _current_undos(self) -> _Undos:
+        newest = self.scope.workspace.steps(limit=1)
+        if newest != self._undos.newest:
+            self._undos = _Undos(self.scope, newest)
+        return self._undos
+
+
+class DrawnReviews:
+    """The reviews that were used last."""
+
+    def __init__(self) -> None:
+        self._reviews: dict[str, DrawnReview] = {}
+        self._lock = threading.Lock()
+
+    def add(self, review: DrawnReview) -> None:
+        """Keep a review, and forget the one that has gone unused for longest."""
+        with self._lock:
+            self._reviews[review.id] = review
+            for old_id in list(self._reviews)[:-_MAX_REVIEWS]:
+                del self._reviews[old_id]
+
+    def get(self, review_id: str) -> DrawnReview:
+        """Return a review that a page names."""
+        with self._lock:
+            review = self._reviews.pop(review_id, None)
+            if review is None:
+                raise OutdatedError("this page was drawn too long ago.")
+            self._reviews[review_id] = review
+            return review
+
+
+def lines_of(hunk: Hunk) -> str:
+    """Return a hunk's text without its line numbers."""
+    return hunk.text.partition("\n")[2]
+
+
+def _tree_order(path: str) -> list[tuple[bool, bytes]]:
+    """Return a key that sorts each directory's subdirectories before its files."""
+    *directories, name = os.fsencode(path).split(b"/")
+    return [*((False, directory) for directory in directories), (True, name)]

@@ -1,0 +1,30 @@
+// The pages that are lists: comments, files, drafts, conflicts and health.
+
+import { commands } from "./page.js";
+import { act, showProblem, toast } from "./requests.js";
+
+function commentsBeside(button) {
+  return { ids: [...button.closest("section").querySelectorAll("[data-comment]")].map((each) => each.dataset.comment) };
+}
+
+commands.send = (button) => act("comments/send", commentsBeside(button));
+
+commands["delete-all"] = async (button) => {
+  if (await act("comments/delete", commentsBeside(button))) location.reload();
+};
+
+commands.copy = async (button) => {
+  try {
+    await navigator.clipboard.writeText(button.dataset.text);
+    toast({ message: "Copied. Paste it to your agent." });
+  } catch {
+    showProblem({ message: "The browser refused to copy.", hint: "Copy it from here.", details: [button.dataset.text] });
+  }
+};
+
+for (const form of document.querySelectorAll("form[data-conflict]")) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    act("conflicts/resolve", { ...form.dataset, choices: [...new FormData(form).values()] });
+  });
+}

@@ -1,0 +1,87 @@
+"""The words that pages use for treehold's values."""
+
+import zlib
+from collections.abc import Callable
+from datetime import date, datetime
+from typing import Any
+
+from treehold import ConflictKind, Reason, Step
+from treehold._authors import short_name
+
+_HUES = 6
+_REASONS = {
+    Reason.UNRECOVERABLE: "lost: it was never saved",
+    Reason.IGNORED: "ignored, and not saved",
+    Reason.OVERSIZE: "too large to save",
+    Reason.OVER_BUDGET: "over the budget for ignored data",
+    Reason.REBUILDABLE: "rebuildable, and not saved",
+    Reason.REPOSITORY: "a repository's own data",
+    Reason.CONFLICT: "it conflicts with a later change",
+    Reason.UNCERTAIN: "the change may be somebody else's",
+    Reason.IN_USE: "another program has it open",
+    Reason.NOT_EMPTY: "it holds other files now",
+    Reason.ONLY_COPY: "it may be the only copy of something unsaved",
+}
+_CONFLICTS = {
+    ConflictKind.BOTH_MODIFIED: "both sides changed the same part",
+    ConflictKind.BOTH_CREATED: "both sides created it",
+    ConflictKind.MODIFIED_AND_DELETED: "one side changed it, and the other deleted it",
+    ConflictKind.STRUCTURAL: "one side removed a directory in which the other has changes",
+    ConflictKind.IN_USE: "another program has it open",
+    ConflictKind.MARKERS: "it still has conflict markers",
+}
+
+
+def plural(count: int, noun: str) -> str:
+    """Return a count with its noun."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    """Return one of treehold's messages with a capital letter."""
+    return text[:1].upper() + text[1:]
+
+
+def step_title(step: Step) -> str:
+    """Return a step's prompt or command, or else its kind."""
+    return step.label or sentence(step.kind.value)
+
+
+def reason_text(reason: Reason) -> str:
+    """Return why a path was passed over."""
+    return _REASONS.get(reason, reason.value.replace("_", " "))
+
+
+def conflict_text(kind: ConflictKind) -> str:
+    """Return how two changes conflict."""
+    return _CONFLICTS.get(kind, "it has changed since")
+
+
+def _day(time: datetime) -> str:
+    day = time.astimezone().date()
+    age = (date.today() - day).days
+    return {0: "Today", 1: "Yesterday"}.get(age, f"{day:%A}, {day.day} {day:%B %Y}")
+
+
+def _size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "plural": plural,
+    "sentence": sentence,
+    "step_title": step_title,
+    "reason": reason_text,
+    "conflict": conflict_text,
+    "short_name": short_name,
+    "agent": lambda author: author.partition(":")[0],
+    "day": _day,
+    "clock": lambda time: f"{time.astimezone():%H:%M}",
+    "size": _size,
+    "hue": lambda author: zlib.crc32(author.encode("utf-8", "replace")) % _HUES,
+}
+"""The filters that templates can use."""

@@ -1,0 +1,210 @@
+import pytest
+from playwright.sync_api import expect
+
+from treehold import StepKind
+
+from support.reviews import ORIGINAL, button, edited, file_in, turn
+from support.trees import contents, git, make
+
+TWO_HUNKS = edited(at10="ten", at60="sixty")
+
+
+@pytest.fixture
+def changed(ws, root):
+    """One turn, s1, has changed two places in a.py and has added b.txt."""
+    make(root, {"a.py": ORIGINAL})
+    turn(ws, "Change things", {"a.py": TWO_HUNKS, "b.txt": b"new\n"})
+
+
+def expect_hunks(page, states):
+    for number, state in enumerate(states):
+        expect(page.locator(f"#f0 [data-hunk='{number}']")).to_have_attribute("data-state", state)
+
+
+def test_a_rejected_hunk_is_undone_and_one_click_takes_that_back(changed, ws, root, visit):
+    page = visit("review?step=s1")
+    button(file_in(page, "a.py"), "Reject hunk").first.click()
+    expect_hunks(page, "r-")
+    assert contents(root) == {"a.py": edited(at60="sixty"), "b.txt": b"new\n"}
+    assert ws.steps()[-1].kind is StepKind.UNDO
+
+    button(visit("review?step=s1", restart=True), "Take back the rejection of this hunk").click()
+    expect_hunks(page, "--")
+    assert contents(root)["a.py"] == TWO_HUNKS
+
+
+def test_a_file_and_a_turn_are_rejected_and_later_edits_stay(changed, root, visit):
+    page = visit("review?step=s1")
+    make(root, {"a.py": edited(at10="ten", at30="mine", at60="sixty")})
+    button(file_in(page, "a.py"), "Reject file").click()
+    expect_hunks(page, "rr")
+    assert contents(root) == {"a.py": edited(at30="mine"), "b.txt": b"new\n"}
+    button(page, "Take back").click()
+    expect_hunks(page, "--")
+
+    button(page, "Reject turn").click()
+    expect(page.locator("#t1")).to_have_attribute("data-state", "r")
+    assert contents(root) == {"a.py": edited(at30="mine")}
+    button(page, "Take back").click()
+    expect_hunks(page, "--")
+    assert contents(root) == {"a.py": edited(at10="ten", at30="mine", at60="sixty"), "b.txt": b"new\n"}
+
+
+def test_taking_back_one_file_of_a_rejected_turn_leaves_the_rest_rejected(changed, root, visit):
+    page = visit("review?step=s1")
+    button(page, "Reject turn").click()
+    button(file_in(page, "a.py"), "Take back the rejection of this hunk").first.click()
+    expect_hunks(page, "--")
+    assert contents(root) == {"a.py": TWO_HUNKS}
+    button(file_in(page, "b.txt"), "Take back the rejection of this file").click()
+    expect(page.locator("#t1")).to_have_attribute("data-state", "-")
+    assert contents(root) == {"a.py": TWO_HUNKS, "b.txt": b"new\n"}
+
+
+def test_a_conflict_with_the_disk_is_shown_and_nothing_is_overwritten(changed, root, visit):
+    page = visit("review?step=s1")
+    mine = edited(at10="mine", at60="sixty")
+    make(root, {"a.py": mine})
+    button(file_in(page, "a.py"), "Reject hunk").first.click()
+    expect(page.get_by_role("alert")).to_contain_text("a.py: both sides changed")
+    button(page, "Reject turn").click()
+    expect(button(page, "Leave these files, and do the rest")).to_be_visible()
+    assert contents(root) == {"a.py": mine, "b.txt": b"new\n"}
+
+    button(page, "Leave these files, and do the rest").click()
+    expect(page.locator(".toast")).to_contain_text("Left alone: a.py")
+    expect_hunks(page, "--")
+    assert contents(root) == {"a.py": mine}
+    button(file_in(page, "a.py"), "Reject hunk").first.click()
+    button(page, "See what has changed since").click()
+    expect(page.locator(".add")).to_have_text(["value_10 = mine"])
+
+
+def test_a_move_of_head_needs_a_second_click(ws, root, visit):
+    make(root, {"a": b"old\n"})
+    git(root, "init", "-q")
+    git(root, "add", "a")
+    git(root, "commit", "-qm", "one")
+    with ws.record():
+        make(root, {"a": b"new\n"})
+        git(root, "commit", "-qam", "two")
+    page = visit("review?step=s1")
+    button(page, "Reject turn").click()
+    expect(page.get_by_role("alert")).to_contain_text("HEAD")
+    assert (root / "a").read_bytes() == b"new\n"
+    button(page, "Go on anyway").click()
+    expect_hunks(page, "r")
+    assert (root / "a").read_bytes() == b"old\n"
+
+
+@pytest.mark.parametrize("view", ["review?step=s1", "review?by=claude:one", "review"])
+def test_work_that_the_page_has_not_shown_is_not_rejected(changed, ws, root, visit, view):
+    page = visit(view)
+    with ws.record(step="s1"):
+        make(root, {"unseen": b"x\n"})
+    expect(page.get_by_role("link", name="There are newer changes")).to_be_visible()
+    page.locator(".heading .danger").click()
+    expect(page.get_by_role("alert")).to_contain_text("more changes since this page was drawn")
+    assert contents(root) == {"a.py": TWO_HUNKS, "b.txt": b"new\n", "unseen": b"x\n"}
+
+
+def test_marks_survive_a_restart_and_go_when_the_lines_change_again(changed, ws, root, visit):
+    page = visit("review?step=s1")
+    button(page, "Keep all").click()
+    expect(page.get_by_text("2 of 2 reviewed")).to_be_visible()
+    turn(ws, "Again", {"a.py": edited(at10="ten", at60="again")})
+    visit("review?by=claude:one", restart=True)
+    expect_hunks(page, "k-")
+    expect(page.get_by_text("1 of 2 reviewed")).to_be_visible()
+    button(file_in(page, "a.py"), "Keep hunk").first.click()
+    expect_hunks(page, "--")
+    assert contents(root) == {"a.py": edited(at10="ten", at60="again"), "b.txt": b"new\n"}
+
+
+@pytest.mark.parametrize("view", ["review?by=claude:one", "review?from=s1^&to=s2", "review"])
+def test_the_net_change_of_several_turns_is_rejected_by_hunk_or_whole(changed, ws, root, visit, view):
+    turn(ws, "Again", {"a.py": edited(at10="ten", at60="again", at90="ninety")})
+    page = visit(view)
+    button(file_in(page, "a.py"), "Reject hunk").first.click()
+    expect_hunks(page, "r--")
+    # Both turns wrote this one.
+    button(file_in(page, "a.py"), "Reject hunk").first.click()
+    expect_hunks(page, "rr-")
+    assert contents(root)["a.py"] == edited(at90="ninety")
+    assert {step.kind for step in ws.steps(since="s2")} == {StepKind.UNDO}
+
+    button(page, "Reject all").click()
+    expect_hunks(page, "rrr")
+    assert contents(root) == {"a.py": ORIGINAL}
+    button(page, "Take back").click()
+    expect_hunks(page, "rr-")
+    assert contents(root) == {"a.py": edited(at90="ninety"), "b.txt": b"new\n"}
+
+
+def test_a_hunk_is_found_in_its_turn_although_lines_have_moved_and_repeat(ws, root, visit):
+    block = b"a\nb\nc\nd\n%s\ne\nf\ng\nh\n"
+    make(root, {"a.py": ORIGINAL + block % b"old" * 2})
+    turn(ws, "Both", {"a.py": ORIGINAL + block % b"new" * 2})
+    turn(ws, "Push them down", {"a.py": b"top\n" * 9 + ORIGINAL + block % b"new" * 2})
+    page = visit("review?by=claude:one")
+    button(file_in(page, "a.py"), "Reject hunk").nth(1).click()
+    expect_hunks(page, "-r-")
+    assert contents(root) == {"a.py": b"top\n" * 9 + ORIGINAL + block % b"old" + block % b"new"}
+
+
+def test_a_hunk_that_no_turn_wrote_is_rejected_only_while_its_lines_are_as_shown(changed, root, visit):
+    make(root, {"a.py": edited(at10="ten", at30="outside", at60="sixty", at90="outside")})
+    page = visit("review")
+    expect_hunks(page, "----")
+    make(root, {"a.py": edited(at10="ten", at30="outside", at60="sixty", at90="newer")})
+    button(file_in(page, "a.py"), "Reject hunk").nth(3).click()
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was changed")
+    button(file_in(page, "a.py"), "Reject hunk").nth(1).click()
+    expect_hunks(page, "-r--")
+    assert contents(root)["a.py"] == edited(at10="ten", at60="sixty", at90="newer")
+
+
+def test_a_range_that_conflicts_in_an_older_turn_changes_nothing(changed, ws, root, visit):
+    turn(ws, "More", {"c": b"c\n"})
+    make(root, {"a.py": edited(at10="mine", at60="sixty")})
+    before = contents(root)
+    page = visit("review?from=s1^&to=s2")
+    button(page, "Reject all").click()
+    expect(page.get_by_role("alert")).to_contain_text("a.py")
+    assert contents(root) == before
+
+
+def test_finishing_a_review_leaves_only_what_comes_after_it(changed, ws, visit):
+    page = visit("review")
+    turn(ws, "Unseen", {"c": b"c\n"})
+    button(page, "Finish review").click()
+    expect(page.get_by_role("alert")).to_contain_text("more changes")
+    button(page, "Reload").click()
+    expect(page.locator(".file h2")).to_have_text(["a.py", "b.txt", "c"])
+    button(page, "Finish review").click()
+    expect(page.get_by_text("You have reviewed everything")).to_be_visible()
+    turn(ws, "Later", {"d": b"d\n"})
+    expect(page.locator(".file h2")).to_have_text(["d"])
+
+
+def test_a_review_by_keyboard_alone(changed, root, visit):
+    page = visit()
+    page.keyboard.press("j")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("0 of 2 reviewed")).to_be_visible()
+    page.wait_for_load_state()
+    page.keyboard.type("jajr")
+    expect_hunks(page, "kr")
+    assert contents(root)["a.py"] == edited(at10="ten")
+    page.keyboard.type("unR")
+    expect(page.locator("#t1")).to_have_attribute("data-state", "r")
+    assert contents(root) == {"a.py": TWO_HUNKS}
+
+    page.keyboard.type("keJJc")
+    page.get_by_role("textbox", name="Comment").press_sequentially("jar")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".comment")).to_contain_text("jar")
+    expect(button(page, "Comment on line 58")).to_be_focused()
+    expect(page.get_by_text("value_30 = 30")).to_be_attached()
+    page.keyboard.press("3")
+    expect(page.get_by_role("link", name="a.py:58")).to_be_visible()

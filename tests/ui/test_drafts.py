@@ -1,0 +1,72 @@
+from playwright.sync_api import expect
+
+from support.reviews import ORIGINAL, button, edited
+from support.trees import contents, make
+
+
+def test_drafts_are_listed_compared_and_committed_in_part_or_whole(ws, root, visit):
+    make(root, {"a.py": ORIGINAL})
+    ws.begin("other").write_bytes("a.py", edited(at10="ten"))
+    draft = ws.begin("both", label="Two changes")
+    draft.write_bytes("a.py", edited(at10="ten", at60="sixty"))
+    page = visit("drafts")
+    expect(page.get_by_text("merges cleanly")).to_have_count(2)
+    button(page, "Compare").click()
+    expect(page.locator(".add")).to_have_text(["value_60 = sixty"])
+    page.go_back()
+
+    page.get_by_role("link", name="both").click()
+    button(page, "Commit kept hunks").click()
+    expect(page.get_by_role("alert")).to_contain_text("No hunk is marked as kept")
+    button(page, "Keep hunk").last.click()
+    expect(button(page, "Keep hunk").last).to_have_attribute("aria-pressed", "true")
+    button(page, "Commit kept hunks").click()
+    expect(page.locator(".toast")).to_contain_text("The rest is still in the draft")
+    assert contents(root) == {"a.py": edited(at60="sixty")}
+
+    visit("review?draft=both")
+    draft.write_text("unseen", "x\n")
+    button(page, "Commit all").click()
+    expect(page.get_by_role("alert")).to_contain_text("The draft has changed")
+    assert contents(root) == {"a.py": edited(at60="sixty")}
+    button(visit("review?draft=both"), "Commit all").click()
+    expect(page.locator(".toast")).to_contain_text("Committed 2 files")
+    assert contents(root) == {"a.py": edited(at10="ten", at60="sixty"), "unseen": b"x\n"}
+    assert [each.name for each in ws.transactions()] == ["other"]
+
+
+def test_conflicts_are_resolved_hunk_by_hunk(ws, root, visit):
+    def crlf(data):
+        return data.replace(b"\n", b"\r\n")
+
+    make(root, {"a.py": crlf(ORIGINAL), "gone": b"old\n"})
+    draft = ws.begin("d")
+    draft.write_bytes("a.py", crlf(edited(at10="draft", at30="draft", at50="draft", at70="clean")))
+    draft.write_text("gone", "edited\n")
+    make(root, {"a.py": crlf(edited(at10="mine", at30="mine", at50="mine"))})
+    (root / "gone").unlink()
+    page = visit("review?draft=d")
+    button(page, "Commit all").click()
+    button(page, "Resolve the conflicts").click()
+
+    def decide():
+        form = page.get_by_role("form", name="a.py")
+        for number, side in enumerate(["The draft", "Your files", "Both"]):
+            form.get_by_role("group").nth(number).get_by_label(side).check()
+        button(form, "Resolve file").click()
+
+    expect(page.get_by_role("form")).to_have_count(2)
+    make(root, {"a.py": crlf(edited(at10="mine", at30="mine", at50="mine", at90="later"))})
+    decide()
+    expect(page.get_by_role("alert")).to_contain_text("since this page was drawn")
+    visit("conflicts?draft=d")
+    decide()
+    expect(page.get_by_role("form")).to_have_count(1)
+    page.get_by_label("The draft").check()
+    button(page, "Resolve file").click()
+    expect(page.get_by_text("No conflict is left")).to_be_visible()
+    page.get_by_role("link", name="Review and commit").click()
+    button(page, "Commit all").click()
+    expect(page.locator(".toast")).to_contain_text("Committed")
+    merged = edited(at10="draft", at30="mine", at50="mine\nvalue_50 = draft", at70="clean", at90="later")
+    assert contents(root) == {"a.py": crlf(merged), "gone": b"edited\n"}
