@@ -3,18 +3,22 @@
 import contextlib
 import errno
 import gc
+import itertools
 import os
 import queue
 import resource
 import shutil
 import threading
 import time
+import types
 
 import pytest
 
 from treehold import IncompleteScan, Workspace
 from treehold._index import background
+from treehold._snapshot.dirty_set import DirtySet
 from treehold._snapshot.watcher_ipc import ask_watcher
+from treehold._watch import rescan
 
 from support.filesystems import Watched
 from support.processes import in_a_child, open_descriptors, start, wait
@@ -143,6 +147,29 @@ def test_a_feed_that_falls_behind_is_the_only_one_on_its_instance_to_overflow(ne
         assert_up_to_date(noisy, noisy.root)
 
 
+@linux_only
+@in_a_child
+def test_an_interrupt_in_one_workspace_loses_no_change_of_another_on_its_instance(new_root, monkeypatch):
+    def read_and_be_interrupted(timeout):
+        del instance.inotify.read
+        assert instance.inotify.read(timeout)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("treehold._posix.inotify_queue._MAX_INSTANCES", 1)
+    monkeypatch.setattr("treehold._posix.inotify_queue.start_polling", lambda *_: None)
+    monkeypatch.setattr("treehold._posix.inotify_queue.stop_polling", lambda *_: None)
+    with opened(filesystem := FaultyFeedFileSystem(new_root())) as first, opened(new_root()) as other:
+        first.events().close()
+        other.events().close()
+        instance = filesystem.feed._queue._instance
+        with first._context.resources.watcher._lock, other._context.resources.watcher._lock:
+            make(other.root, {"a": b"1"})
+            instance.inotify.read = read_and_be_interrupted
+            with pytest.raises(KeyboardInterrupt):
+                first.checkpoint()
+        assert other.exists("a", at=other.checkpoint())
+
+
 @pytest.mark.parametrize("inner", [".", "d"])
 @in_a_child
 def test_closing_one_of_two_workspaces_on_a_directory_leaves_the_watch_of_the_other(new_root, inner):
@@ -229,3 +256,17 @@ def test_only_two_workspaces_build_their_indexes_at_once_and_the_rest_follow(new
             for builder in builders:
                 builder.stdin.close()
                 builder.wait()
+
+
+@in_a_child
+def test_the_rescans_of_many_workspaces_share_one_budget(ws, monkeypatch):
+    monkeypatch.setattr(rescan, "_open_rescans", set())
+    clock = types.SimpleNamespace(monotonic=lambda: 0, thread_time=itertools.count().__next__)
+    monkeypatch.setattr(rescan, "time", clock)  # Each pass takes one second.
+    rescans = [rescan.PeriodicRescan(ws._context.resources, DirtySet()) for _ in range(200)]
+    rescans[0].run(lambda: False)
+    assert len(rescans) / rescans[0].due_at < 0.04
+    for other in rescans[1:]:
+        other.close()
+    rescans[0].run(lambda: False)
+    assert rescans[0].due_at == 150

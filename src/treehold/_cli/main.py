@@ -13,6 +13,7 @@ import click
 from treehold import ConflictError, LimitError, TreeholdError
 from treehold._cli import exit_status, terminal
 from treehold._cli.session import Session
+from treehold._cli.verbose import verbose_flag
 
 _COMMANDS = (
     "run",
@@ -67,6 +68,7 @@ class _LazyGroup(click.Group):
 @click.option("-C", "directory", metavar="DIR", help="Make DIR both the root and the current directory.")
 @click.option("--force", is_flag=True, help="Allow / or the home directory as the root.")
 @click.option("--accept-root", is_flag=True, help="Go on with a root that has been replaced.")
+@verbose_flag
 @click.version_option(package_name="treehold")
 @click.pass_obj
 def _treehold(session: Session, directory: str | None, force: bool, accept_root: bool) -> None:

@@ -20,6 +20,7 @@ from treehold import (
 )
 from treehold._cli import exit_status, report, terminal
 from treehold._cli.progress import ProgressBar
+from treehold._cli.verbose import verbose_flag
 from treehold._config import DEFAULTS, FILE_NAME, Config, read_config
 from treehold._real_path import real_path
 
@@ -264,6 +265,7 @@ def session_command(*, force_help: str = "Allow / or the home directory as the r
         _session_flag("--json", "Print the result as JSON."),
         _session_flag("--force", force_help),
         _session_flag("--accept-root", "Go on with a root that has been replaced."),
+        verbose_flag,
     )
 
     def decorate(function: F) -> Any:

@@ -31,6 +31,7 @@ from treehold._objects.rows import (
 )
 from treehold._objects.rows import CHUNK_SIZE as CHUNK_SIZE
 from treehold._objects.rows import ID_SIZE as ID_SIZE
+from treehold._tracing import measure
 
 T = TypeVar("T")
 
@@ -189,7 +190,9 @@ class Objects:
             for id, data in contents.items()
             if id not in present or (repair and not checker.is_intact(id))
         }
-        self._storage.put(*pack(new))
+        rows, blocks = pack(new)
+        self._storage.put(rows, blocks)
+        measure("bytes_stored", sum(len(row[-1]) for row in rows) + sum(len(block.data) for block in blocks))
 
     def store_chunked(self, id: bytes, chunks: list[Chunk], *, repair: bool = False) -> None:
         """Store a large object as the list of its chunks, which must be stored already.

@@ -10,6 +10,7 @@ from blake3 import blake3
 from treehold._objects.blobs import CHUNK_SIZE, Objects, ObjectStorage, object_id
 from treehold._objects.chunking import Chunk, cut
 from treehold._posix.system import release_free_memory
+from treehold._tracing import in_context
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -127,7 +128,7 @@ class WriteBuffer(Objects):
             self._pool = ThreadPoolExecutor(_WORKERS, thread_name_prefix="treehold-buffer")
         while len(self._running) > _WORKERS:
             self._running.popleft().result()
-        self._running.append(self._pool.submit(self._stored.store, batch, repair=self._repair))
+        self._running.append(self._pool.submit(in_context(self._stored.store), batch, repair=self._repair))
 
     def load(self, id: bytes) -> bytes | list[Chunk]:
         """Return the content or the chunks of an object, which may be pending."""

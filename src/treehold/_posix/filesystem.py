@@ -16,6 +16,7 @@ from treehold._paths.names import ROOT, join, parent
 from treehold._posix import filesystem_types, mount_table
 from treehold._posix.identity import is_same_entry
 from treehold._real_path import real_path
+from treehold._tracing import measure
 
 if sys.platform != "win32":
     from treehold._posix import syscalls
@@ -177,6 +178,7 @@ class LocalFileSystem:
                 if not chunk:
                     break
                 data += chunk
+            measure("bytes_read", len(data))
             return data
         finally:
             os.close(fd)

@@ -54,11 +54,17 @@ class _Instance:
     def deal_out_events(self) -> set["InotifyQueue"]:
         """Read the kernel's queue to its end, and return the queues that got events. The lock must be held."""
         receivers: set[InotifyQueue] = set()
-        for event in self.inotify.read(timeout=0):
-            queues = self.queues if event.wd < 0 else self.queues_by_watch.get(event.wd, ())
-            for queue in queues:
-                queue._put(event)
-            receivers.update(queues)
+        try:
+            for event in self.inotify.read(timeout=0):
+                queues = self.queues if event.wd < 0 else self.queues_by_watch.get(event.wd, ())
+                for queue in queues:
+                    queue._put(event)
+                receivers.update(queues)
+        except BaseException:
+            # Ctrl+C in one workspace's call may have dropped the events of any other.
+            for queue in self.queues:
+                queue._put(_OVERFLOW)
+            raise
         return receivers
 
     def _on_input(self) -> None:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from treehold._errors import UnavailableError, translate
+from treehold._tracing import measuring_lock_wait
 
 if sys.platform != "win32":
     import fcntl
@@ -149,7 +150,8 @@ class _Flock:
         except BlockingIOError:
             if operation & fcntl.LOCK_NB:
                 raise
-            _wait_for_lock(self._fd, operation)
+            with measuring_lock_wait():
+                _wait_for_lock(self._fd, operation)
 
 
 def _open_lock_file(path: str) -> int:

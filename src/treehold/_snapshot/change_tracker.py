@@ -29,6 +29,7 @@ from treehold._snapshot.dirty_set import DirtyPath, DirtySet
 from treehold._snapshot.scan import Scan
 from treehold._snapshot.watches import WRITE_NOTICES, Watches
 from treehold._store.store import Store
+from treehold._tracing import measuring_lock_wait
 
 EMPTY_FILE_DELAY = 0.1
 """How many seconds an empty file is deferred for, where the feed does not say when its writer closes it."""
@@ -84,7 +85,9 @@ class ChangeTracker:
     @contextlib.contextmanager
     def scanning(self) -> Iterator[None]:
         """Hold the lock for one snapshot. If that fails, put its notices back and have the next one walk."""
-        with self.lock:
+        with contextlib.ExitStack() as held_lock:
+            with measuring_lock_wait():
+                held_lock.enter_context(self.lock)
             try:
                 yield
             except BaseException:

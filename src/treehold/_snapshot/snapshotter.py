@@ -39,6 +39,7 @@ from treehold._store.tables.journal import Phase
 from treehold._store.tables.records import Recording
 from treehold._store.tables.state import CaptureOptions
 from treehold._store.tables.steps import Interval
+from treehold._tracing import operation
 
 if TYPE_CHECKING:
     from treehold._snapshot.change_tracker import ChangeTracker
@@ -241,7 +242,13 @@ class Snapshotter:
     ) -> Snapshot:
         """Carry out the steps in the module's docstring, and leave the write lock held in `held_locks`."""
         tracker = self._running_tracker()
-        with contextlib.nullcontext() if tracker is None else tracker.scanning():
+        # The watcher takes a snapshot of the dirty paths every second, which would drown the rest of a trace.
+        tracing = (
+            contextlib.nullcontext()
+            if dirty_only
+            else operation("snapshot", {"root": self._layout.host_of(ROOT)})
+        )
+        with tracing, contextlib.nullcontext() if tracker is None else tracker.scanning():
             with self.read_lock():
                 touch_position = self._store.state.touch_position()
                 is_suspect = self._store.state.get().is_suspect

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
+from treehold._tracing import measuring_lock_wait
+
 _EXCLUSIVE = -1
 
 
@@ -56,7 +58,7 @@ class ThreadLocks:
 
         increment = 1 if shared else _EXCLUSIVE
         turnstile = self._turnstiles.setdefault(name, threading.Lock())
-        with turnstile, self._changed:
+        with measuring_lock_wait(), turnstile, self._changed:
             self._changed.wait_for(is_available)
             self._counts[name] += increment
         try:

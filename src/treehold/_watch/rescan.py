@@ -1,6 +1,7 @@
 """Rescanning the watched mounts a little at a time, to find the changes that a feed has missed."""
 
 import time
+import weakref
 from collections.abc import Callable
 
 from treehold._context.options import Watch
@@ -13,6 +14,10 @@ from treehold._snapshot.incremental import changed_entries
 _MAX_ENTRIES_PER_PASS = 1000
 _IDLE_RATIO = 150
 """The rescan rests this many times as long as it has worked, and so uses under 1% of a core."""
+_FULL_SPEED_COUNT = 5
+"""If a process has more rescans than this, they all rest longer, and together use no more than this many would."""
+
+_open_rescans: weakref.WeakSet["PeriodicRescan"] = weakref.WeakSet()
 
 
 class PeriodicRescan:
@@ -29,6 +34,11 @@ class PeriodicRescan:
         self._resources = resources
         self._dirty_set = dirty_set
         self._cursors: dict[str, str | None] = {}
+        _open_rescans.add(self)
+
+    def close(self) -> None:
+        """Leave this rescan's share of the processor to the others."""
+        _open_rescans.discard(self)
 
     def run(self, take_snapshot: Callable[[], bool]) -> None:
         """Make one pass over each watched mount, and set the time of the next.
@@ -42,7 +52,8 @@ class PeriodicRescan:
                     self._rescan_mount(point)
         finally:
             cpu_seconds = time.thread_time() - started_at
-            self.due_at = time.monotonic() + max(self._resources.poll_interval, _IDLE_RATIO * cpu_seconds)
+            rest = _IDLE_RATIO * cpu_seconds * max(1, len(_open_rescans) / _FULL_SPEED_COUNT)
+            self.due_at = time.monotonic() + max(self._resources.poll_interval, rest)
 
     def _rescan_mount(self, point: str) -> None:
         limit = min(self._resources.walk_cap(point), _MAX_ENTRIES_PER_PASS)

@@ -33,6 +33,7 @@ from treehold._snapshot.change_tracker import ChangeTracker
 from treehold._store.tables.records import RecordKind
 from treehold._threads.pool import Pool, end_background_threads
 from treehold._threads.task import Task
+from treehold._tracing import warn
 from treehold._watch.debounce import BatchEnd, Debouncer
 from treehold._watch.event_reader import Position, Span
 from treehold._watch.events import IncompleteScan
@@ -68,6 +69,7 @@ class Watcher:
     def __init__(self, resources: Resources, *, has_feeds: bool) -> None:
         """If `has_feeds`, start watching the mounts that have `watch="always"`."""
         self._resources = resources
+        self._host_root = resources.layout.host_of(ROOT)
         self._owner_pid = os.getpid()
         self._lock = threading.RLock()
         self._task = Task(_pool, self._run)
@@ -112,7 +114,7 @@ class Watcher:
         )
         self._tracker = tracker
         resources.snapshotter.tracker = tracker
-        tracker.dirty_set.on_notice = self._task.wake
+        tracker.dirty_set.on_notice = self._on_notice
         self._rescan = PeriodicRescan(resources, tracker.dirty_set)
         if resources.keeps_index:
             self._indexer = Indexer(resources.index)
@@ -201,6 +203,10 @@ class Watcher:
         self._is_stopping = True
         if self._tracker is not None:
             self._tracker.watches.is_stopping = True
+
+    def _on_notice(self) -> None:
+        if not self.is_inherited:  # The feed of a backend in memory goes on in a forked child.
+            self._task.wake()
 
     def _answer_other_process(self) -> watcher_ipc.WatcherReply:
         """Bring the last known tree up to date for another process. This runs in a thread of the server's pool."""
@@ -299,6 +305,8 @@ class Watcher:
                 subscription.end()
             if self._server is not None:
                 self._server.close()
+            if self._rescan is not None:
+                self._rescan.close()
             if self._indexer is not None:
                 self._indexer.close()
             if self._tracker is not None:
@@ -403,6 +411,7 @@ class Watcher:
             failure = error
             unreachable = {ROOT}
         for path in sorted(self._tracker.dirty_set.take_overflows()):
+            warn("%r: notices were dropped beneath %r, which is walked instead.", self._host_root, path)
             self.announce(path, Reason.OVERFLOW)
         self._announce_unreachable(unreachable - self._unreachable, _reason_for(failure))
         self._failure = failure
@@ -416,6 +425,9 @@ class Watcher:
         if self._is_stopping:
             return
         for point in sorted(points):
+            warn(
+                "%r: the watcher cannot record changes beneath %r (%s).", self._host_root, point, reason.value
+            )
             with contextlib.suppress(TreeholdError):
                 self._close_batches_now(self._subscriptions, BatchEnd.DISCONNECTED)
             self.announce(point, reason)

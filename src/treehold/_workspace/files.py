@@ -12,7 +12,7 @@ from treehold._edit.specs import CellAction, CellType, Expect
 from treehold._history.applied import Applied
 from treehold._instructions.conversation import Conversation, step_listener
 from treehold._objects.entry import Kind
-from treehold._paths.names import PathArgument
+from treehold._paths.names import ROOT, PathArgument
 from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
 from treehold._policy.quota import Limits
@@ -24,6 +24,7 @@ from treehold._search import query
 from treehold._search.listing import list_entries
 from treehold._search.match import Match, MatchCount
 from treehold._search.query import MAX_FILE_SIZE, GlobList, Output
+from treehold._tracing import Attributes, traced
 from treehold._workspace.access import FileAccess, WorkspaceAccess
 from treehold._workspace.apply_edits import apply_edits
 
@@ -90,6 +91,7 @@ class Files:
 
     # Reading
 
+    @traced
     def read(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> Content:
         """Return a file's bytes, text, encoding and version, all from one moment.
 
@@ -104,6 +106,7 @@ class Files:
         """
         return reading.read_content(self._access(), path, at=at, encoding=encoding)
 
+    @traced
     def read_bytes(
         self, path: PathArgument, *, offset: int = 0, length: int | None = None, at: Revision = None
     ) -> bytes:
@@ -117,6 +120,7 @@ class Files:
         """
         return reading.read_bytes(self._access(), path, offset=offset, length=length, at=at)
 
+    @traced
     def read_text(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> str:
         """Return a file's text, with its own line endings and without its byte order mark.
 
@@ -130,6 +134,7 @@ class Files:
         """
         return reading.read_text(self._access(), path, at=at, encoding=encoding)
 
+    @traced
     def read_json(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> Any:
         """Return the value in a JSON file.
 
@@ -154,6 +159,7 @@ class Files:
         """Return an entry's kind, size, mode and version. A symlink is described as a symlink."""
         return reading.info(self._access(), path, at=at)
 
+    @traced
     def list(
         self,
         path: PathArgument = ".",
@@ -172,6 +178,7 @@ class Files:
         """
         return list_entries(self._access(), path, at, max_entries, cursor, recursive=False)
 
+    @traced
     def tree(
         self,
         path: PathArgument = ".",
@@ -186,12 +193,14 @@ class Files:
         """
         return list_entries(self._access(), path, at, max_entries, cursor, recursive=True)
 
+    @traced
     def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
         """Return what is covered at and beneath a path, in a form that any workspace can import."""
         return export_archive(self._access(), path, at)
 
     # Searching
 
+    @traced
     def glob(
         self,
         pattern: str | Sequence[str],
@@ -252,6 +261,7 @@ class Files:
         self, pattern: str, *, output: Output | OutputName, **options: Unpack[SearchOptions]
     ) -> Page[Match | str | MatchCount]: ...
 
+    @traced
     def search(
         self,
         pattern: str,
@@ -322,6 +332,7 @@ class Files:
 
     # Editing
 
+    @traced
     def apply(
         self,
         edits: Edit | Iterable[Edit],
@@ -347,6 +358,7 @@ class Files:
         """
         return apply_edits(self._access(), edits, on_error=on_error, author=author, label=label)
 
+    @traced
     def preview(
         self, edits: Edit | Iterable[Edit], *, on_error: OnError | OnErrorName = OnError.ROLLBACK
     ) -> Applied:
@@ -589,6 +601,9 @@ class Files:
     def _access(self) -> FileAccess:
         """Return the means to read and edit these files. A transaction gives those of its draft."""
         return WorkspaceAccess(self._context)
+
+    def _trace_attributes(self) -> Attributes:
+        return {"root": self._context.layout.host_of(ROOT), "author": self._context.actor.author}
 
     def _with_context(self, context: Context) -> Self:
         """Return a handle on the same files that has another context, and that does not own them."""

@@ -24,6 +24,7 @@ from treehold._results.history import Record, Revision, Step
 from treehold._results.hunk import Hunk
 from treehold._results.page import Page
 from treehold._store.tables.records import RecordKind
+from treehold._tracing import traced
 from treehold._watch.event_reader import EventFilter
 from treehold._watch.stream import Events
 from treehold._workspace.files import Files
@@ -126,6 +127,7 @@ class History(Files):
         """
         return get_step(self._history_context(), id)
 
+    @traced
     def blame(self, path: PathArgument, /, *, at: Revision = None) -> Page[BlameLine]:
         """Return each line of a text file with the step that wrote it, following renames and undos.
 
@@ -206,6 +208,7 @@ class History(Files):
 
     # Undo
 
+    @traced
     def undo(
         self,
         step: str | Step | None = None,
@@ -255,6 +258,7 @@ class History(Files):
             hunks=hunks,
         )
 
+    @traced
     def redo(
         self, *, paths: Paths = None, skip_conflicts: bool = False, dry_run: bool = False, force: bool = False
     ) -> Applied:
@@ -267,6 +271,7 @@ class History(Files):
 
     # Export
 
+    @traced
     def export(
         self, branch: str, /, *, since: Revision = None, by: str | None = None, squash: bool = False
     ) -> Export:

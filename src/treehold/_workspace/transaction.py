@@ -32,6 +32,7 @@ from treehold._results.page import Page
 from treehold._results.skipped import Note
 from treehold._results.transactions import PathStatus, Resolution, Side, Strategy
 from treehold._store.tables.transactions import TransactionRow
+from treehold._tracing import Attributes, traced
 from treehold._workspace.access import DraftAccess, FileAccess
 from treehold._workspace.history import History
 
@@ -91,6 +92,7 @@ class Transaction(History):
 
         return checkouts.is_in_use(self._load())
 
+    @traced
     def fork(self, name: str | None = None, /, *, label: str | None = None) -> "Transaction":
         """Start another transaction with this one's base, changes and steps. Nothing is copied.
 
@@ -108,6 +110,7 @@ class Transaction(History):
             row, claim = fork_transaction(self._context, state.row, name, label)
         return Transaction(self._workspace, row, claim=claim, is_new=True)
 
+    @traced
     def diff(
         self,
         old: Revision = LATEST,
@@ -162,6 +165,7 @@ class Transaction(History):
 
         return draft_status(self._load().refresh())
 
+    @traced
     def commit(
         self,
         *,
@@ -222,6 +226,7 @@ class Transaction(History):
                 self.result = dataclasses.replace(self.result, notes=self.result.notes + self.kept_git)
         return self.result
 
+    @traced
     def rebase(self, *, markers: bool = False) -> Page[PathStatus]:
         """Bring the workspace's changes into the draft, and return the draft's status.
 
@@ -242,6 +247,7 @@ class Transaction(History):
 
         return draft_status(retry_on_race(attempt))
 
+    @traced
     def resolve(
         self,
         path: PathArgument,
@@ -286,6 +292,7 @@ class Transaction(History):
 
         return retry_on_race(attempt)
 
+    @traced
     def bisect(self, check: Callable[["Transaction"], bool | None], /, *, good: Revision = None) -> Bisection:
         """Find the first of the draft's steps at which a check fails, as `Workspace.bisect` does."""
         from treehold._bisect.bisect import bisect
@@ -296,6 +303,7 @@ class Transaction(History):
         finally:
             probe.discard()
 
+    @traced
     def discard(self) -> None:
         """End the transaction and drop its draft. If it has a name, `Workspace.undiscard` can bring it back."""
         store = self._context.store
@@ -392,6 +400,9 @@ class Transaction(History):
         from treehold._transaction.draft_tree import draft_context
 
         return draft_context(self._load())
+
+    def _trace_attributes(self) -> Attributes:
+        return {**super()._trace_attributes(), "draft": self.name or ""}
 
     def _access(self) -> FileAccess:
         return DraftAccess(self._context, self._number)

@@ -36,6 +36,7 @@ from treehold._results.history import Checkpoint, Record, Revision, Step
 from treehold._results.skipped import Note
 from treehold._store.gc import Compaction
 from treehold._store.verify import Verification
+from treehold._tracing import traced
 from treehold._transaction.begin import begin_transaction, find_transaction, undiscard_transaction
 from treehold._workspace.history import History
 from treehold._workspace.maintenance import (
@@ -166,6 +167,7 @@ class Workspace(History):
 
     # Checkpoints and revisions
 
+    @traced
     def checkpoint(self, label: str | None = None, /) -> Checkpoint:
         """Save the tree as it is now. The checkpoint is durable when this returns.
 
@@ -178,6 +180,7 @@ class Workspace(History):
         """Return all checkpoints, or the newest `limit`, oldest first."""
         return list_checkpoints(self._context, limit)
 
+    @traced
     def diff(
         self,
         old: Revision = LATEST,
@@ -208,6 +211,7 @@ class Workspace(History):
             self._context, old, new, step=step, by=by, paths=paths, max_text_bytes=max_text_bytes
         )
 
+    @traced
     def status(self) -> Status:
         """Return what has changed lately, what is not covered, and what is being watched or recorded.
 
@@ -215,6 +219,7 @@ class Workspace(History):
         """
         return workspace_status(self._context)
 
+    @traced
     def restore(
         self,
         revision: str | Checkpoint | Step,
@@ -241,6 +246,7 @@ class Workspace(History):
 
         return restore(self._context, revision, paths=paths, dry_run=dry_run, force=force)
 
+    @traced
     def bisect(self, check: Callable[[Transaction], bool | None], /, *, good: Revision = None) -> Bisection:
         """Find the first step in effect, or outside change, at which a check fails. The tree is not touched.
 
@@ -263,6 +269,7 @@ class Workspace(History):
 
     # Transactions
 
+    @traced
     def begin(
         self, name: str | None = None, /, *, label: str | None = None, at: Revision = None
     ) -> Transaction:
@@ -316,6 +323,7 @@ class Workspace(History):
 
     # Watching
 
+    @traced
     def sync(self, path: PathArgument = ".", /, *, resume: bool = True) -> SyncReport:
         """Make one bounded pass over the files, and record the outside changes that it finds.
 
@@ -371,6 +379,7 @@ class Workspace(History):
 
     # Looking after the store
 
+    @traced
     def compact(
         self,
         *,
@@ -398,10 +407,12 @@ class Workspace(History):
             dry_run=dry_run,
         )
 
+    @traced
     def build_index(self) -> int:
         """Index the tree and the drafts for searching, and return how many contents were new to the index."""
         return build_search_index(self._context)
 
+    @traced
     def verify(self) -> Verification:
         """Check every object in the store. If any is damaged, the next checkpoint saves the whole tree afresh."""
         return verify_store(self._context)

@@ -19,6 +19,7 @@ from treehold._objects.tree import Trees
 from treehold._paths.names import depth, parent, relocate, split
 from treehold._plan.plan import Plan
 from treehold._store.tables.journal import Action, Batch, Op
+from treehold._tracing import measure
 from treehold._writer.fsync import sync_all
 from treehold._writer.order import OWNER_ALL
 
@@ -73,6 +74,7 @@ def stage(filesystem: FileSystem, plan: Plan, batch: Batch, meter: ProgressMeter
                     # A replacement gets the owner and the extended attributes of the file that it replaces.
                     replaced_path = action.source or None
                     filesystem.create(temporary, trees.objects.chunks(entry.id), entry.mode, replaced_path)
+                    measure("bytes_written", entry.size)
                 if path != action.path:  # The top entry gets its real name, and is checked, when it arrives.
                     check_spelling(filesystem, temporary)
             if path in group_of:

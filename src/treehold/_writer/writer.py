@@ -40,6 +40,7 @@ from treehold._store.store import Store
 from treehold._store.tables.journal import Batch, Op, Phase
 from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
 from treehold._store.tables.steps import StepKind, StepRow
+from treehold._tracing import warn
 from treehold._writer.apply import BatchApplier
 from treehold._writer.cleanup import BatchCleanup, temporary_names
 from treehold._writer.fsync import sync_all
@@ -334,6 +335,7 @@ class Writer:
             )
             self._store.records.add(record, RecordBody(deltas=[], moves=[]))
             self.recoveries.append(record)
+        warn("%r: a write that had been cut off was recovered.", self._store.directory)
 
 
 def _retry_if_disk_full(write: Callable[[], None]) -> None:
