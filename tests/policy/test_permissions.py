@@ -435,6 +435,8 @@ def calls_on_workspace(ws, events):
         "begin": [lambda: ws.begin().read("d/secret")],
         "transaction": [lambda: entered(ws.transaction()).result],
         "resume": [lambda: ws.resume("t").diff()],
+        "step": [lambda: ws.step("s1")],
+        "undiscard": [lambda: ws.resume("t").fork("gone").discard(), lambda: ws.undiscard("gone").diff()],
         "conversation": [lambda: ws.conversation("new", directory="d").baseline()],
         "instructions": [lambda: ws.instructions("d/secret")],
         **{name: [lambda name=name: getattr(ws, name)] for name in ("recoveries", "root", "read_only")},
@@ -442,8 +444,16 @@ def calls_on_workspace(ws, events):
     }
 
 
-def calls_on_draft(tx):
+def calls_on_draft(tx, events):
     return {
+        **{name: [getattr(tx, name)] for name in ("steps", "history", "undo", "redo")},
+        "events": [events.drain],
+        "step": [lambda: tx.step("s1")],
+        "blame": [lambda: tx.blame("d/secret"), lambda: tx.blame("link")],
+        "record": [lambda: entered(tx.record())],
+        "abandon": [lambda: tx.abandon("s1")],
+        "bisect": [lambda: tx.bisect(lambda state: "draft" not in state.read_text("d/secret"))],
+        "export": [lambda: tx.export("drafted")],
         "checkout": [
             lambda: everything_in(entered(tx.checkout()), {}),
             lambda: entered(tx.checkout(share=["d"])),
@@ -496,7 +506,7 @@ def leaks(root, authorizer):
                     *(calls_on_files(ws, p, [None, "c1"]) for p in ("d/secret", "link")),
                 ],
             ),
-            (Transaction, [calls_on_files(ws.begin(), "d/secret", [None]), calls_on_draft(tx)]),
+            (Transaction, [calls_on_files(ws.begin(), "d/secret", [None]), calls_on_draft(tx, tx.events())]),
         ]
         for kind, tables in subjects:
             public = {name for name, _ in inspect.getmembers(kind) if name[0] != "_"}
