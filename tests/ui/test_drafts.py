@@ -35,6 +35,37 @@ def test_drafts_are_listed_compared_and_committed_in_part_or_whole(ws, root, vis
     assert [each.name for each in ws.transactions()] == ["other"]
 
 
+def test_a_drafts_turn_is_rejected_in_the_draft_and_blame_finds_it_after_the_commit(ws, root, visit):
+    make(root, {"a.py": ORIGINAL})
+    draft = ws.begin("d")
+    with draft.record(author="claude:one", label="Two values"):
+        draft.write_bytes("a.py", edited(at10="ten", at60="sixty"))
+    page = visit("review?draft=d")
+    button(page, "Comment on line 60").click()
+    page.get_by_role("textbox", name="Comment").fill("Why?")
+    button(page, "Add comment").click()
+    expect(page.locator(".comment")).to_be_visible()
+    page.get_by_text("1 step of the draft").click()
+    page.get_by_role("link", name="Two values").click()
+    for name, state, kept in [
+        ("Reject hunk", "r", edited(at60="sixty")),
+        ("Take back the rejection of this hunk", "-", edited(at10="ten", at60="sixty")),
+        ("Reject hunk", "r", edited(at60="sixty")),
+    ]:
+        button(page, name).first.click()
+        expect(page.locator(".hunk").first).to_have_attribute("data-state", state)
+        assert draft.read_bytes("a.py") == kept
+    assert contents(root) == {"a.py": ORIGINAL}
+    expect(visit("comments").get_by_role("heading", name="For claude:one")).to_be_visible()
+
+    draft.commit()
+    visit("files?path=a.py").locator("a.origin").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Two values")
+    button(page, "Reject turn").click()
+    expect(page.locator(".hunk").last).to_have_attribute("data-state", "r")
+    assert contents(root) == {"a.py": ORIGINAL}
+
+
 def test_conflicts_are_resolved_hunk_by_hunk(ws, root, visit):
     def crlf(data):
         return data.replace(b"\n", b"\r\n")

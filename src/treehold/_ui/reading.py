@@ -11,7 +11,6 @@ from treehold import (
     LimitError,
     NotPermittedError,
     Reason,
-    Step,
     Transaction,
     Workspace,
 )
@@ -38,12 +37,6 @@ IMAGE_HEADERS = {
 
 _line_counts: dict[int, tuple[int, int]] = {}
 """By the hash of a change, which covers both contents. The change itself would keep its whole diff in memory."""
-
-
-def find_step(workspace: Workspace, step_id: str) -> Step:
-    """Return a step as it is now."""
-    workspace.diff(step=step_id, paths=[])
-    return next(step for step in workspace.steps(since=f"{step_id}^") if step.id == step_id)
 
 
 def is_covered(files: Workspace | Transaction, path: str, at: str | None) -> bool:

@@ -109,7 +109,8 @@ def reject(visit: Visit) -> Response:
                 ) from None
             raise
 
-    steps = [result.step.id for result in reversed(results) if result.step and (result or result.kept_aside)]
+    made = (result.step or result.draft_step for result in reversed(results) if result or result.kept_aside)
+    steps = [step.id for step in made if step is not None]
     changed = {
         path
         for result in results
@@ -147,7 +148,7 @@ def take_back(visit: Visit) -> Response:
     # A step that rejected several files is taken back only at the file that is named.
     paths = None if target.file is None else sorted({target.file.path, target.file.old_path})
     with _offering_ways_on(target), review.acting():
-        results = rejecting.undo_each(visit.workspace, steps, paths=paths, options=target.options)
+        results = rejecting.undo_each(review.scope.owner, steps, paths=paths, options=target.options)
 
     left = {item.path for result in results for item in result.skipped}
     with visit.project.notes.editing() as notes:

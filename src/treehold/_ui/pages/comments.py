@@ -70,7 +70,7 @@ def add(visit: Visit) -> Response:
         raise InvalidArgumentError("the comment is empty.", hint="Write something, or cancel it.")
     if len(given.text) > _MAX_TEXT_LENGTH:
         raise LimitError(f"a comment can have {_MAX_TEXT_LENGTH:,} characters.", hint="Shorten it.")
-    authors = (step.author for step in review.scope.steps(file.path))
+    authors = [step.author for step in review.scope.steps(file.path)]
     comment = Comment(
         id=secrets.token_hex(8),
         text=given.text.strip(),

@@ -16,7 +16,7 @@ from functools import cached_property
 from treehold import ChangeSet, Effect, FileChange, Hunk, Kind, RevisionNotFoundError, Step, TreeholdError
 from treehold._ui.diffs.rows import FileDiff
 from treehold._ui.errors import OutdatedError
-from treehold._ui.reading import MAX_TEXT_BYTES, find_step, is_covered, listed_changes
+from treehold._ui.reading import MAX_TEXT_BYTES, is_covered, listed_changes
 from treehold._ui.review.notes import Notes
 from treehold._ui.review.scopes import DraftScope, Scope, Source, StepScope
 
@@ -101,14 +101,14 @@ class _Undos:
         """The ids of those hunks of the reviewed step that stand, or None if there is no reason to ask."""
         if not isinstance(self._scope, StepScope):
             return None
-        step = find_step(self._scope.workspace, self._scope.step.id)
+        step = self._scope.workspace.step(self._scope.step)
         return {hunk.id for hunk in step.hunks} if step.undone or step.partly_undone else None
 
     def stands(self, step_id: str) -> bool:
         """Return whether a step is still known, and is in effect."""
         if step_id not in self._standing:
             try:
-                self._standing[step_id] = not find_step(self._scope.workspace, step_id).undone
+                self._standing[step_id] = not self._scope.workspace.step(step_id).undone
             except RevisionNotFoundError:
                 self._standing[step_id] = False
         return self._standing[step_id]
@@ -186,7 +186,7 @@ class DrawnReview:
         ]
 
     def _current_undos(self) -> _Undos:
-        newest = self.scope.workspace.steps(limit=1)
+        newest = self.scope.owner.steps(limit=1)
         if newest != self._undos.newest:
             self._undos = _Undos(self.scope, newest)
         return self._undos

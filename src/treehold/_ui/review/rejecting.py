@@ -14,6 +14,7 @@ from treehold import (
     Hunk,
     NoMatchError,
     Step,
+    Transaction,
     TreeholdError,
     Workspace,
 )
@@ -36,7 +37,7 @@ def reject(
 ) -> list[Applied]:
     """Take back one hunk of a file, or the file, or with neither the whole review. Return each step's result."""
     scope = review.scope
-    workspace = scope.workspace
+    workspace = scope.owner
     if file is not None and hunk is not None:
         if isinstance(scope, StepScope):
             return [workspace.undo(scope.step, hunks=[hunk], force=options.force)]
@@ -55,7 +56,7 @@ def reject(
 
 
 def undo_each(
-    workspace: Workspace,
+    workspace: Workspace | Transaction,
     newest_first: Iterable[str],
     *,
     paths: list[str] | None = None,

@@ -19,7 +19,7 @@ from treehold import (
     Workspace,
 )
 from treehold._authors import SETUP_AUTHOR, short_name
-from treehold._ui.reading import MAX_TEXT_BYTES, find_step
+from treehold._ui.reading import MAX_TEXT_BYTES
 from treehold._ui.wording import step_title
 
 _RECORDS_PER_PAGE = 50
@@ -45,6 +45,8 @@ class Scope:
 
     def __init__(self, workspace: Workspace, query: Mapping[str, str]) -> None:
         self.workspace = workspace
+        self.owner: Workspace | Transaction = workspace
+        """Where a rejection is carried out."""
         self.query = dict(query)
         self.paths = [query["path"]] if "path" in query else None
 
@@ -75,8 +77,12 @@ class StepScope(Scope):
 
     def __init__(self, workspace: Workspace, query: Mapping[str, str]) -> None:
         super().__init__(workspace, query)
-        self.step = find_step(workspace, query["step"])
+        self.step = workspace.step(query["step"])
         self.title = step_title(self.step)
+        self.inner_steps = workspace.steps(under=self.step) if self.step.kind is StepKind.COMMIT else []
+        """For a commit, the steps of its draft that it brought in."""
+        if self.step.draft is not None and self.step.commit is None:
+            self.owner = workspace.resume(self.step.draft)
 
     @cached_property
     def may_list_ignored_files(self) -> bool:
@@ -223,6 +229,10 @@ class DraftScope(Scope):
         """Return the other draft or the workspace, and the draft."""
         # A draft's base has no name. The workspace's version is the one that a commit would replace.
         return Source(self.against or self.workspace), Source(self.draft)
+
+    def steps(self, path: str | None = None) -> list[Step]:
+        """Return the draft's own steps."""
+        return _own_work(self.draft.steps(path=path))
 
 
 _ARGUMENTS = ("step", "from", "to", "by", "outside", "restore", "draft", "against", "path")
