@@ -55,6 +55,8 @@ def _time_view(page, address, selector, repeats):
         page.goto("about:blank")
         page.goto(f"{address}#{selector}")
         samples.seconds.append(page.evaluate("firstShown")[0] / 1e3)
+        # The counts of lines come later. They must not still be taking the server's time during the next sample.
+        page.wait_for_function("() => !document.querySelector('#totals:empty, .entry [data-load]')")
     return samples
 
 

@@ -50,6 +50,17 @@ def test_a_file_and_a_turn_are_rejected_and_later_edits_stay(changed, root, visi
     assert contents(root) == {"a.py": edited(at10="ten", at30="mine", at60="sixty"), "b.txt": b"new\n"}
 
 
+def test_rejecting_a_new_file_removes_the_directories_that_were_made_for_it(ws, root, visit):
+    turn(ws, "Add", {"deep/er/a": b"a\n", "z": b"z\n"})
+    page = visit("review?step=s1")
+    button(file_in(page, "deep/er/a"), "Reject file").click()
+    expect_hunks(page, "r")
+    assert [path.name for path in root.iterdir()] == ["z"]
+    button(page, "Take back").click()
+    expect_hunks(page, "-")
+    assert contents(root) == {"deep/er/a": b"a\n", "z": b"z\n"}
+
+
 def test_taking_back_one_file_of_a_rejected_turn_leaves_the_rest_rejected(changed, root, visit):
     page = visit("review?step=s1")
     button(page, "Reject turn").click()

@@ -18,6 +18,18 @@ def test_blame_links_to_the_turn_and_any_version_can_be_read(ws, root, visit):
     expect(page.get_by_role("heading", level=1)).to_have_text("Add one")
 
 
+def test_a_long_file_and_a_turn_of_very_many_files_come_in_pages(ws, visit):
+    lines = b"".join(b"%d\n" % number for number in range(1, 2003))
+    turn(ws, "many", {"a": lines} | {f"b{number:04}": b"" for number in range(2000)})
+    page = visit("files?path=a")
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator(".row")).to_have_text(["2001", "2002"])
+    visit("review?step=s1").locator(".pager a").first.click()
+    expect(page.locator(".file h2")).to_have_text(["b1999"])
+    button(page, "Keep file").click()
+    expect(page.get_by_text("1 of 1 reviewed")).to_be_visible()
+
+
 def test_a_file_is_restored_after_a_preview(ws, root, visit):
     turn(ws, "one", {"a": b"1\n", "b": b"1\n"})
     turn(ws, "two", {"a": b"2\n", "b": b"2\n"})

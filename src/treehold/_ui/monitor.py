@@ -49,7 +49,7 @@ class Monitor:
     def _run(self) -> None:
         while not self.is_stopping:
             # There may be no store yet, or the root may be away. The pages themselves report that.
-            with contextlib.suppress(TreeholdError):
+            with contextlib.suppress(TreeholdError, OSError):
                 self._follow(self._get_workspace())
             time.sleep(_CHECK_SECONDS)
 

@@ -13,6 +13,7 @@ from treehold._posix.processes import on_stop_signal
 from treehold._ui.app import make_app
 from treehold._ui.guard import Guard
 from treehold._ui.project import Project
+from treehold._ui.visit import compile_templates
 
 _TOKEN_BYTES = 24
 _SHUTDOWN_SECONDS = 5
@@ -64,4 +65,5 @@ def serve(project: Project, *, port: int, announce: Callable[[str, str], None]) 
     on_stop_signal(lambda: server.handle_exit(0, None))
     with listener, project.monitor.running():
         announce(f"http://{ADDRESS}:{port}/{token}/", f"http://{ADDRESS}:{port}/{launch_token}/")
+        compile_templates()  # The browser is starting meanwhile.
         server.run(sockets=[listener])

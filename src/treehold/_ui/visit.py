@@ -89,6 +89,12 @@ def as_json(value: object, *, status: int = 200) -> Response:
     return Response(json.dumps(value, separators=(",", ":")), status, media_type="application/json")
 
 
+def compile_templates() -> None:
+    """Do ahead of the first request what would make that one slow."""
+    for name in _templates().list_templates():
+        _templates().get_template(name)
+
+
 @functools.cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(

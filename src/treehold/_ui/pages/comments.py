@@ -11,7 +11,7 @@ from treehold import InvalidArgumentError, LimitError
 from treehold._agents import outbox
 from treehold._agents.adapters import NAMES as AGENT_NAMES
 from treehold._ui.errors import OutdatedError
-from treehold._ui.review.drawn import DrawnReview, ReviewedFile
+from treehold._ui.review.drawn import ReviewedFile
 from treehold._ui.review.notes import Comment, Side, storable
 from treehold._ui.visit import Visit, as_json
 
@@ -116,13 +116,11 @@ def delete(visit: Visit) -> Response:
     return as_json({})
 
 
-def comments_by_line(
-    visit: Visit, review: DrawnReview, file: ReviewedFile
-) -> dict[tuple[Side, int], list[ShownComment]]:
-    """Return the comments of a file whose lines are still where they were, by side and number."""
+def comments_by_line(visit: Visit, file: ReviewedFile) -> dict[tuple[Side, int], list[ShownComment]]:
+    """Return the comments, from any review, on lines that this diff has in the same place, by side and number."""
     found: dict[tuple[Side, int], list[ShownComment]] = {}
     for comment in visit.project.notes.read().comments:
-        if comment.scope != review.scope.key or comment.path != storable(file.path):
+        if comment.path != storable(file.path):
             continue
         line = file.diff.text_of(comment.line, is_new=comment.side == "new")
         if line is not None and _quoted(line) == comment.quote:

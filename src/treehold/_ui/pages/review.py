@@ -106,7 +106,7 @@ def diff(visit: Visit) -> Response:
         images=images,
         remark=_remark(file, has_images=bool(images)),
         states=review.states([file], notes)[0],
-        comments=comments_by_line(visit, review, file),
+        comments=comments_by_line(visit, file),
     )
 
 
@@ -139,7 +139,7 @@ def context(visit: Visit) -> Response:
         segment=file.diff.context(shown),
         above=above,
         below=below,
-        comments=comments_by_line(visit, review, file),
+        comments=comments_by_line(visit, file),
     )
 
 

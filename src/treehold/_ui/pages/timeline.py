@@ -16,7 +16,8 @@ from treehold._ui.visit import Visit
 T = TypeVar("T", Step, Checkpoint)
 
 _PAGE_SIZE = 40
-_RECORDS_PER_READ = 100
+_RECORDS_PER_READ = 50
+_RECENT_STEPS = 100
 _MAX_RECORDS_PER_PAGE = 1000
 _MAX_COUNTED_FILES = 150
 """The lines of this many files are counted while a page is drawn. The page asks for the other counts afterwards."""
@@ -178,7 +179,7 @@ def _outside_rows(newest_first: list[Record]) -> Iterator[OutsideRow]:
 def _conversations(workspace: Workspace) -> list[Step]:
     """Return the latest step of each author who has been active lately, newest first."""
     latest: dict[str | None, Step] = {}
-    for step in reversed(workspace.steps(limit=_RECORDS_PER_READ)):
+    for step in reversed(workspace.steps(limit=_RECENT_STEPS)):
         if step.author not in (None, SETUP_AUTHOR):
             latest.setdefault(step.author, step)
     return list(latest.values())

@@ -38,6 +38,9 @@ def reject(
     """Take back one hunk of a file, or the file, or with neither the whole review. Return each step's result."""
     scope = review.scope
     workspace = scope.owner
+    if file is not None and file.change.effect is Effect.ADDED and file.change.hunks:
+        # Unlike its path, its hunk takes with it the directories that were made only for it.
+        hunk = file.change.hunks[0]
     if file is not None and hunk is not None:
         if isinstance(scope, StepScope):
             return [workspace.undo(scope.step, hunks=[hunk], force=options.force)]
