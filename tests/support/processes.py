@@ -176,3 +176,20 @@ def in_a_child(test):
         assert wait(start(lambda: test(**fixtures))) == 0, "the child's traceback is in the captured stderr"
 
     return run
+
+
+_LIST_MODULES = """
+import atexit, sys
+before = set(sys.modules)
+atexit.register(lambda: print("", *(set(sys.modules) - before), sep="\\0", end="", file=sys.stderr))
+from treehold._cli.entry import main
+main()
+"""
+
+
+def modules_loaded_by(directory, *arguments):
+    """Run a command that must succeed, and return the modules that it adds to those of a bare interpreter."""
+    command = [sys.executable, "-P", "-c", _LIST_MODULES, *arguments]
+    done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return set(done.stderr.split("\0")[1:])

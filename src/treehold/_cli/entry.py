@@ -1,11 +1,13 @@
 """The entry point of the `treehold` program.
 
-A hook runs around every tool call of an agent, so it is recognized here, before click and the library
-are imported.
+Importing click and the library takes far longer than most commands do. So what needs neither is recognized here:
+an agent's hook, `--help` and `--version`.
 """
 
 import gc
 import sys
+
+from treehold._cli import overview
 
 _GC_THRESHOLD = 100_000
 _HOOK_OPTIONS = {"--serve", "--worktree", "--help", "-h"}
@@ -28,6 +30,10 @@ def main() -> None:
 
         agent = arguments[1] if len(arguments) > 1 else ""
         run(root, agent)
+    elif arguments in (["--help"], ["-h"]):
+        print(overview.HELP, end="")
+    elif arguments == ["--version"]:
+        print(overview.VERSION_LINE)
     else:
         from treehold._cli.main import main as run_command
 

@@ -12,41 +12,13 @@ import click
 
 from treehold import ConflictError, LimitError, TreeholdError
 from treehold._cli import exit_status, terminal
+from treehold._cli.overview import COMMANDS, VERSION_LINE
 from treehold._cli.session import Session
 from treehold._cli.verbose import verbose_flag
+from treehold._version import VERSION
 
-_COMMANDS = (
-    "run",
-    "undo",
-    "redo",
-    "checkpoint",
-    "log",
-    "status",
-    "show",
-    "diff",
-    "blame",
-    "ui",
-    "restore",
-    "export",
-    "bisect",
-    "apply",
-    "replace",
-    "draft",
-    "glob",
-    "grep",
-    "index",
-    "instructions",
-    "watch",
-    "sync",
-    "mcp",
-    "install",
-    "doctor",
-    "hook",
-    "compact",
-    "verify",
-    "stores",
-)
-"""In the order of `--help`. Each is a module of `commands/` that defines `command`."""
+_COMPLETION_VARIABLE = "_TREEHOLD_COMPLETE"
+"""A shell sets it to ask for completions."""
 
 
 class _LazyGroup(click.Group):
@@ -54,11 +26,11 @@ class _LazyGroup(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         """Return the commands' names, without importing them."""
-        return list(_COMMANDS)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """Import a command's module and return the command, or None if there is no such command."""
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"treehold._cli.commands.{cmd_name}").command
         return command
@@ -69,7 +41,7 @@ class _LazyGroup(click.Group):
 @click.option("--force", is_flag=True, help="Allow / or the home directory as the root.")
 @click.option("--accept-root", is_flag=True, help="Go on with a root that has been replaced.")
 @verbose_flag
-@click.version_option(package_name="treehold")
+@click.version_option(VERSION, message=VERSION_LINE)
 @click.pass_obj
 def _treehold(session: Session, directory: str | None, force: bool, accept_root: bool) -> None:
     """Checkpoints and undo for a real directory, whatever changes it."""
@@ -86,8 +58,13 @@ def main() -> NoReturn:
     if sys.stderr is None:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
 
+    if os.environ.get(_COMPLETION_VARIABLE):
+        from treehold._cli.completion import complete_files_by_default
+
+        complete_files_by_default()
+
     try:
-        status = _run(Session())
+        status = run(Session(), sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes stdout again as it exits, which would fail in the same way.
@@ -97,11 +74,11 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _run(session: Session) -> int:
-    """Run the command, report any failure, and return the exit status."""
+def run(session: Session, arguments: list[str]) -> int:
+    """Run a command, report any failure, and return the exit status."""
     try:
         with contextlib.closing(session):
-            status = _treehold.main(prog_name="treehold", obj=session, standalone_mode=False)
+            status = _treehold.main(arguments, prog_name="treehold", obj=session, standalone_mode=False)
             return int(status or exit_status.SUCCESS)
     except click.ClickException as error:
         _report_usage_error(error)
