@@ -49,10 +49,11 @@ def _make_history(workspace):
     )
 
 
-def _time_view(page, address, selector, repeats):
+def _time_view(page, address, selector, repeats, *, start="about:blank"):
+    """Time a view. From a blank tab, that includes Chromium's start of a process for the site."""
     samples = Samples()
     for _ in range(repeats):
-        page.goto("about:blank")
+        page.goto(start)
         page.goto(f"{address}#{selector}")
         samples.seconds.append(page.evaluate("firstShown")[0] / 1e3)
         # The counts of lines come later. They must not still be taking the server's time during the next sample.
@@ -90,6 +91,9 @@ def review_page_speed(bench):
             plain.call(page.goto, patch.as_uri())
         views = {
             "timeline": _time_view(page, address, ".entry", bench.repeats),
+            "timeline_by_link": _time_view(
+                page, address, ".entry", bench.repeats, start=f"{address}comments"
+            ),
             "many_files": _time_view(page, f"{address}review?step={many}", _USABLE, bench.repeats),
             "long_diff": _time_view(page, f"{address}review?step={long}", _USABLE, bench.repeats),
             "new_change": _time_news(page, address, workspace, bench.repeats),

@@ -2,6 +2,7 @@ from playwright.sync_api import expect
 
 from treehold import Workspace, store_for
 
+from support.agents import Agent, steps
 from support.processes import cli
 from support.reviews import button, turn
 from support.trees import make
@@ -112,6 +113,16 @@ def test_it_follows_a_working_agent_without_moving_what_is_being_read(ws, root, 
 
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("Old 1")
+
+
+def test_watching_gives_a_turn_nothing_that_the_person_typed_during_an_edit(root, visit):
+    agent = Agent(root, "claude")
+    agent.prompt("Write a")
+    page = visit()
+    with agent.tool("Write", file_path=str(root / "a")):
+        make(root, {"a": b"agent\n", "b": b"mine\n"})
+        expect(page.locator(".entry.outside")).to_contain_text("b")
+    assert steps(root) == [("claude:one", "Write a", ["a"])]
 
 
 def test_two_picked_turns_are_reviewed_as_a_range(ws, visit):
