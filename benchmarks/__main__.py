@@ -19,6 +19,7 @@ from benchmarks import (
     hooks,
     peers,
     protection,
+    remotes,
     search,
     store,
     trees,
@@ -39,6 +40,7 @@ SCENARIOS = [
     *history.SCENARIOS,
     *store.SCENARIOS,
     *ui.SCENARIOS,
+    *remotes.SCENARIOS,
     *peers.SCENARIOS,
 ]
 SLOW = [undo.killed_undo, history.long_history, ui.review_page_speed]

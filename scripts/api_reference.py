@@ -25,7 +25,7 @@ This page is generated from the docstrings. [Library conventions](library.md) ex
 [Options](options.md) lists the options of a workspace, and [Errors](errors.md) has the code of each error."""
 
 # These come first, in this order. A method that two classes share is described under the earlier one.
-MAIN_CLASSES = ["Workspace", "Transaction", "Edit", "Conversation", "Events"]
+MAIN_CLASSES = ["Workspace", "Transaction", "Edit", "Conversation", "Events", "Remote"]
 GROUPS = [
     "Main classes",
     "Async classes",
@@ -36,7 +36,7 @@ GROUPS = [
 ]
 # The classes that callers construct. The others are only returned, so their constructors are not public.
 CONSTRUCTED = re.compile(
-    r"(Workspace|^Mount|^Rules?|Approvals|Limits|\wFileSystem|Toolbox|Backend|EditorTool|^Stat)$"
+    r"(Workspace|Remote|^Mount|^Rules?|Approvals|Limits|\wFileSystem|Toolbox|Backend|EditorTool|^Stat)$"
 )
 SHOWN_DECORATORS = {"classmethod", "staticmethod", "contextmanager", "asynccontextmanager"}
 VERBATIM = " verbatim"

@@ -58,6 +58,15 @@ from treehold._policy.quota import Limits
 from treehold._policy.requests import Operation, Request
 from treehold._policy.rules import Decision, Rule
 from treehold._posix.filesystem import LocalFileSystem
+from treehold._remote.remote import Remote
+from treehold._remote.results import (
+    Pulled,
+    Pushed,
+    RemoteCompaction,
+    RemoteRepository,
+    RemoteVerification,
+    RemoteWorkspace,
+)
 from treehold._results.blame import BlameLine
 from treehold._results.changeset import ChangeSet, Statistics
 from treehold._results.file_change import Effect, FileChange, Omission
@@ -84,7 +93,7 @@ from treehold._watch.events import (
     InstructionsDiscovered,
 )
 from treehold._watch.stream import AsyncEvents, Events
-from treehold._workspace.aio import AsyncConversation, AsyncTransaction, AsyncWorkspace
+from treehold._workspace.aio import AsyncConversation, AsyncRemote, AsyncTransaction, AsyncWorkspace
 from treehold._workspace.maintenance import Storage
 from treehold._workspace.status import MountStatus, Status
 from treehold._workspace.stores import StoreInfo, store_for, stores
@@ -101,6 +110,7 @@ __all__ = [
     "Archive",
     "AsyncConversation",
     "AsyncEvents",
+    "AsyncRemote",
     "AsyncTransaction",
     "AsyncWorkspace",
     "BatchEnd",
@@ -174,6 +184,8 @@ __all__ = [
     "PathStatus",
     "Progress",
     "Protection",
+    "Pulled",
+    "Pushed",
     "Question",
     "QuotaError",
     "RaceError",
@@ -182,6 +194,11 @@ __all__ = [
     "Record",
     "RecordKind",
     "Recording",
+    "Remote",
+    "RemoteCompaction",
+    "RemoteRepository",
+    "RemoteVerification",
+    "RemoteWorkspace",
     "Request",
     "Resolution",
     "RevisionNotFoundError",

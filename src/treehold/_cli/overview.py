@@ -37,6 +37,10 @@ Commands:
   apply         Apply a patch from FILE or stdin, all or nothing.
   replace       Replace text across files, all or nothing.
   draft         Work apart in a named draft, and merge it later.
+  push          Save the tree, its history and its drafts on a remote.
+  pull          Bring the files and the history forward to the last push.
+  clone         Make DIR the same as a workspace on a remote.
+  remote        Look after the workspaces on a remote.
   glob          List the paths that match, such as '**/*.py'.
   grep          Search for text or a regular expression.
   index         Bring the search index up to date.

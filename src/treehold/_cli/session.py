@@ -41,6 +41,7 @@ class Session:
         root: The real path of the workspace's root.
         is_inside_store: Whether the command was run in the root's store, as it is in a checkout.
         config: What the root's `treehold.toml` says.
+        progress: Draws progress bars, if stderr is a terminal.
         draft_name: The argument of `--draft`, for the commands that open a history.
         draft: The draft that this names, or whose checkout the command was run in, if any.
     """
@@ -59,7 +60,7 @@ class Session:
         self.is_inside_store = False
         self._checkout_directory = ""
         self._workspace: Workspace | None = None
-        self._progress_bar = ProgressBar() if sys.stderr.isatty() else None
+        self.progress = ProgressBar() if sys.stderr.isatty() else None
 
     def open(
         self,
@@ -92,7 +93,7 @@ class Session:
                 raise
             terminal.note(f"treehold: {error.path}: {error.message} Going on with the stored options.")
 
-        defaults: dict[str, Any] = {"progress": self._progress_bar, "walk_cap": self.config.walk_cap}
+        defaults: dict[str, Any] = {"progress": self.progress, "walk_cap": self.config.walk_cap}
         self._workspace = Workspace.open(self.root, **(defaults | self.config.options | options))
         if self.accept_root:
             _accept_root(self._workspace)
@@ -148,8 +149,8 @@ class Session:
 
     def close(self) -> None:
         """Report what was recovered from any earlier crash, and close the workspace."""
-        if self._progress_bar is not None:
-            self._progress_bar.close()
+        if self.progress is not None:
+            self.progress.close()
         if self._workspace is None:
             return
         with self._workspace as workspace:
@@ -193,13 +194,22 @@ class Session:
 
         if self.directory is None:
             self.root = nearest_root(self._current_directory)
-        if real_path(self.root) in roots_needing_force() and not self.force:
-            raise TreeholdError(
-                f"{self.root} is your home directory or /, and saving all of it is rarely what is meant.",
-                hint="Go to a project, name one with -C DIR, or pass --force.",
-            )
+        self.check_is_project(self.root)
         if self.root != self._current_directory:
             terminal.note((f"treehold: the root is {self.root}", "dim"))
+
+    def enter_directory(self) -> None:
+        """Change to the directory of `-C`, for a command that has no root to find."""
+        if self.directory is not None:
+            os.chdir(self.directory)
+
+    def check_is_project(self, root: str) -> None:
+        """Refuse `/` or the home directory as a root, unless `--force` was given."""
+        if real_path(root) in roots_needing_force() and not self.force:
+            raise TreeholdError(
+                f"{root} is your home directory or /, and saving all of it is rarely what is meant.",
+                hint="Go to a project, name one with -C DIR, or pass --force.",
+            )
 
     def _check_root(self, *, needs_history: bool) -> None:
         """Check that a root with no store may be given one. A root that has a store may even be missing."""

@@ -15,7 +15,7 @@ class Progress(PlainData):
     """How far a long operation has got. A workspace's `progress` callback is given these."""
 
     activity: str
-    """What is being done: `scanning`, `writing` or `indexing`."""
+    """What is being done: `scanning`, `writing`, `indexing`, `uploading`, `downloading`, `verifying` or `deleting`."""
     done: int
     """How many entries have been dealt with so far."""
     total: int | None

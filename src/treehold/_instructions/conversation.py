@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from treehold._arguments import check_count, check_flags, check_text
 from treehold._context.context import Context, StepListener
-from treehold._errors import ConflictError, ExistsError, TreeholdError
+from treehold._errors import ConflictError, DiskFullError, ExistsError, TreeholdError
 from treehold._history.applied import Applied
 from treehold._history.effects import Effects
 from treehold._instructions import render
 from treehold._instructions.files import InstructionFile, InstructionFiles, contents
-from treehold._instructions.state import REACHED, SOURCES, ConversationState, with_files
+from treehold._instructions.state import REACHED, READ, SOURCES, ConversationState, with_files
 from treehold._paths.names import PathArgument, parent
 from treehold._store.tables.conversations import EventKind, EventRow
 from treehold._watch.events import ConversationEvent, InstructionsDiscovered, as_discovery
@@ -197,7 +197,7 @@ class Conversation:
         """
         rows = self._store.conversations.events_of(self.id) if every else self._state().discovered.values()
         events: list[InstructionsDiscovered | ConversationEvent] = []
-        for row, files in with_files(rows):
+        for row, files in with_files(row for row in rows if row.kind != READ):
             permitted = {path: file.content for path, file in self._files.permitted(files).items()}
             if row.kind != EventKind.DISCOVERED:
                 step = f"s{row.step}" if row.step else None
@@ -317,6 +317,21 @@ def conversation_through(conversation: Conversation, context: Context) -> Conver
 def conversation_state(conversation: Conversation) -> ConversationState:
     """Return the present state of a conversation. The caller must not change it."""
     return conversation._state()
+
+
+def log_read(conversation: Conversation, path: str, note: str | None) -> None:
+    """Keep a toolbox's note of what its model has read of a file. If a crash loses it, the model reads again."""
+    state = conversation._state()
+    event = EventRow(conversation.id, READ, state.message, state.directory, files={path: note})
+    with contextlib.suppress(DiskFullError):
+        conversation._store.conversations.add(event)
+
+
+def logged_reads(conversation: Conversation) -> list[EventRow]:
+    """Return the events that `log_read` has made and no revert has dropped, oldest first."""
+    return [
+        event for event in conversation._store.conversations.events_of(conversation.id) if event.kind == READ
+    ]
 
 
 def step_listener(conversation: Conversation | None) -> StepListener | None:

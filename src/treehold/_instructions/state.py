@@ -10,6 +10,8 @@ from treehold._store.tables.conversations import EventKind, EventRow
 
 REACHED = "reached"
 """The kind of event for a further name of a file that has been discovered."""
+READ = "read"
+"""The kind of row that says which version of a file a toolbox has shown its model, or that it knows of none."""
 SOURCES = "sources"
 """The kind of row that says where links led, for the files of the next row. The two are written together."""
 

@@ -69,6 +69,17 @@ class ObjectStorage(Protocol):
         """Return whether this thread is in a transaction, for which every other thread has to wait."""
 
 
+class Fallback:
+    """Where the objects that a store lacks may still come from.
+
+    Attributes:
+        fetch: Stores an object and returns True, or returns False if it knows of no such object.
+    """
+
+    def __init__(self) -> None:
+        self.fetch: Callable[[bytes], bool] = lambda id: False
+
+
 def object_id(data: bytes) -> bytes:
     """Return the id of the object that has this content."""
     return blake3(data).digest()
@@ -95,8 +106,9 @@ class Objects:
     A block that was read lately is not read again. To find out what is damaged, use a new instance.
     """
 
-    def __init__(self, storage: ObjectStorage) -> None:
+    def __init__(self, storage: ObjectStorage, fallback: Fallback | None = None) -> None:
         self._storage = storage
+        self._fallback = fallback or Fallback()
         self._reader_number = next(_reader_numbers)
 
     def read(self, id: bytes) -> bytes:
@@ -215,6 +227,8 @@ class Objects:
     def _row(self, id: bytes) -> tuple[int, int, bytes]:
         """Return an object's size, form and data. This is the only place that decides that one is missing."""
         row = self._storage.get(id)
+        if row is None and self._fallback.fetch(id):
+            row = self._storage.get(id)
         if row is None:
             raise damaged_object_error(id, "is missing")
         return row

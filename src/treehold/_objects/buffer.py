@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from blake3 import blake3
 
-from treehold._objects.blobs import CHUNK_SIZE, Objects, ObjectStorage, object_id
+from treehold._objects.blobs import CHUNK_SIZE, Fallback, Objects, ObjectStorage, object_id
 from treehold._objects.chunking import Chunk, cut
 from treehold._posix.system import release_free_memory
 from treehold._tracing import in_context
@@ -28,9 +28,11 @@ class WriteBuffer(Objects):
     To bound the memory, each batch that fills up is compressed and stored at once, in the background.
     """
 
-    def __init__(self, storage: ObjectStorage, *, repair: bool = False) -> None:
+    def __init__(
+        self, storage: ObjectStorage, fallback: Fallback | None = None, *, repair: bool = False
+    ) -> None:
         """Make an empty buffer. With `repair`, an added object replaces a stored copy that is damaged."""
-        super().__init__(storage)
+        super().__init__(storage, fallback)
         # Storing goes through a plain `Objects`. Through `self`, a repair would check the pending copy.
         self._stored = Objects(storage)
         self._repair = repair

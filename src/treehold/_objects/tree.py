@@ -13,7 +13,16 @@ from treehold._cache import LruCache
 from treehold._objects.blobs import Objects, damaged_object_error
 from treehold._objects.buffer import WriteBuffer
 from treehold._objects.entry import UNKNOWN_DIRECTORY_MODE, UNSEEN, Entry, ExclusionReason, Kind
-from treehold._paths.names import ROOT, depth, pack_names, parent, self_and_ancestors, split, unpack_names
+from treehold._paths.names import (
+    ROOT,
+    depth,
+    is_repository_name,
+    pack_names,
+    parent,
+    self_and_ancestors,
+    split,
+    unpack_names,
+)
 
 _MAX_CACHED_ENTRIES = 150_000
 _MIN_CACHED_TREES = 8
@@ -63,7 +72,7 @@ class Trees:
         """Return the tree that has this id."""
         tree = self._cache.get(id)
         if tree is None:
-            tree = _decode_tree(id, self.objects.read(id))
+            tree = decode_tree(id, self.objects.read(id))
             self._cache.add(id, tree)
         return tree
 
@@ -312,12 +321,18 @@ class _Graft:
                 tree.absent.discard(name)
 
 
-def _decode_tree(id: bytes, data: bytes) -> Tree:
+def decode_tree(id: bytes, data: bytes) -> Tree:
+    """Decode a tree. It may have come from a remote, so its names must not lead out of it, or into a `.git`."""
     try:
         names, entries, absent = _decoder.decode(data)
         by_name = dict(zip(unpack_names(names), entries, strict=True))
     except (msgspec.DecodeError, ValueError) as error:
         raise damaged_object_error(id, "is not a tree") from error
+    if b"/" in names or not by_name.keys().isdisjoint(("", ".", "..")):
+        raise damaged_object_error(id, "has a name that no directory can hold")
+    dotted = [name for name in by_name if name[0] == "."] if names.startswith(b".") or b"\0." in names else []
+    if any(is_repository_name(name) and by_name[name].is_saved for name in dotted):
+        raise damaged_object_error(id, "holds a repository's own data")
     return Tree(by_name, None if absent is None else set(unpack_names(absent)))
 
 

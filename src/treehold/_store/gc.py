@@ -103,6 +103,7 @@ def compact(store: Store, retention: Retention, summarize: Summarize, *, dry_run
                 _prune_stat_cache(store.data_stat_cache, reachable)
                 _note_compaction(store, dropped.records)
             store.object_table.drop(list(garbage))
+            store.remote.forget_dropped_trees()
             repack(store)
             store.state.update(size_after_gc=store.database.size())
     return Compaction(
@@ -258,6 +259,9 @@ def _add_objects_in_use(store: Store, reachability: Reachability) -> None:
     reachability.add([state.latest])
     if state.ignored_sizes is not None:
         reachability.add([state.ignored_sizes])
+    link = store.remote.state().link
+    if link is not None:
+        reachability.add([link.tree])
     if state.protected is not None:
         reachability.add(state.protected.entries())
     for transaction in store.transactions.all():

@@ -7,8 +7,11 @@ from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry
 from treehold._objects.tree import TreeCache, Trees
 from treehold._store.store import Store
+from treehold._store.tables.checkpoints import CheckpointRow
 from treehold._store.tables.journal import Batch
-from treehold._store.tables.records import RecordBody
+from treehold._store.tables.records import RecordBody, Recording
+from treehold._store.tables.steps import StepRow
+from treehold._store.tables.transactions import TransactionRow
 
 
 def entries_of_body(body: RecordBody) -> Iterator[Entry]:
@@ -18,6 +21,19 @@ def entries_of_body(body: RecordBody) -> Iterator[Entry]:
             yield before
         if after is not None:
             yield after
+
+
+def entries_of_row(row: object) -> Iterator[Entry]:
+    """Yield the entries whose objects a row of history keeps. Those of a record are in its body."""
+    if isinstance(row, CheckpointRow):
+        yield row.tree
+    elif isinstance(row, TransactionRow):
+        yield from row.entries()
+    elif isinstance(row, StepRow) and row.recording == Recording.FULL:
+        yield row.before
+        yield row.after
+        if row.whole_before is not None:
+            yield row.whole_before
 
 
 def entries_of_batch(batch: Batch) -> Iterator[Entry]:

@@ -51,6 +51,22 @@ _TO_FORMAT_2 = [
     "CREATE TABLE merged_steps (step INTEGER, merged_by INTEGER, PRIMARY KEY (step, merged_by)) WITHOUT ROWID",
     "CREATE INDEX merged_steps_by_commit ON merged_steps (merged_by)",
     "CREATE TABLE discarded (number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, data TEXT NOT NULL)",
+    "CREATE TABLE remote (number INTEGER PRIMARY KEY, state TEXT NOT NULL)",
+    "CREATE TABLE remote_editions (number INTEGER PRIMARY KEY AUTOINCREMENT)",
+    """CREATE TABLE remote_blocks (
+        number INTEGER PRIMARY KEY, edition INTEGER, pack TEXT, start INTEGER, length INTEGER, kind INTEGER
+    )""",
+    "CREATE INDEX remote_blocks_by_edition ON remote_blocks (edition)",
+    """CREATE TABLE remote_objects (
+        id BLOB, block INTEGER, offset INTEGER, size INTEGER, PRIMARY KEY (id, block)
+    ) WITHOUT ROWID""",
+    "CREATE TABLE remote_trees (id BLOB, encrypted INTEGER, entry TEXT, PRIMARY KEY (id, encrypted)) WITHOUT ROWID",
+    """CREATE TABLE remote_pages (
+        name TEXT, level INTEGER, position INTEGER, id BLOB, PRIMARY KEY (name, level, position)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE remote_changes (
+        serial INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, key INTEGER, UNIQUE (name, key)
+    )""",
 ]
 """The statements that turn format 1 into format 2, in order. None may rewrite the content of objects."""
 

@@ -5,7 +5,7 @@ import copy
 import os
 
 from treehold._errors import errors_at
-from treehold._objects.blobs import Objects
+from treehold._objects.blobs import Fallback, Objects
 from treehold._objects.buffer import WriteBuffer
 from treehold._objects.entry import Entry
 from treehold._objects.tree import TreeBuilder, TreeCache, Trees
@@ -14,9 +14,11 @@ from treehold._store.database import Database
 from treehold._store.locks import Locks, ThreadLocks
 from treehold._store.tables.checkpoints import CheckpointTable
 from treehold._store.tables.conversations import ConversationTable
+from treehold._store.tables.history_rows import HistoryRows
 from treehold._store.tables.journal import JournalTable
 from treehold._store.tables.objects import ObjectTable
 from treehold._store.tables.records import RecordTable
+from treehold._store.tables.remote import RemoteTable
 from treehold._store.tables.scope import WORKSPACE, Scope
 from treehold._store.tables.stat_cache import StatCacheTable
 from treehold._store.tables.state import StateTable
@@ -41,6 +43,7 @@ class Store:
 
     Attributes:
         directory: Where the store is, or None if it is in memory.
+        fallback: Fetches the old content that a clone has left on its remote.
         transaction: The database's `transaction`. It has nothing to do with `transactions`, the table of drafts.
         data_stat_cache: The stat cache of the inventory of ignored data.
         state: The state of the whole tree, which is kept in the root mount's row.
@@ -58,6 +61,7 @@ class Store:
         else:
             self.locks = FileLocks(_make_directories(directory))
         self.database = Database(directory, self.locks)
+        self.fallback = Fallback()
         self._tree_cache = TreeCache()
         self._connect_tables(checkout=None)
 
@@ -66,7 +70,7 @@ class Store:
         database = self.database
         self.transaction = database.transaction
         self.object_table = ObjectTable(database)
-        self.objects = Objects(self.object_table)
+        self.objects = Objects(self.object_table, self.fallback)
         self.trees = Trees(self.objects, self._tree_cache)
         self.checkpoints = CheckpointTable(database)
         self.steps = StepTable(database)
@@ -75,6 +79,8 @@ class Store:
         self.transactions = TransactionTable(database)
         self.conversations = ConversationTable(database)
         self.checkouts = CheckoutTable(database)
+        self.history_rows = HistoryRows(database)
+        self.remote = RemoteTable(database)
         self.state = StateTable(database, _ROOT_MOUNT)
         self._mount_states = {_ROOT_MOUNT: self.state}
 
@@ -115,7 +121,7 @@ class Store:
 
         With `repair`, each object that is added replaces its stored copy if that is damaged.
         """
-        return TreeBuilder(WriteBuffer(self.object_table, repair=repair), self._tree_cache)
+        return TreeBuilder(WriteBuffer(self.object_table, self.fallback, repair=repair), self._tree_cache)
 
     def write_lock(self) -> contextlib.AbstractContextManager[None]:
         """Return the lock that is held to plan and write a batch, or to change the last known tree."""
@@ -170,6 +176,7 @@ class _CheckoutView(Store):
         self.directory = store.directory
         self.locks = store.locks
         self.database = store.database
+        self.fallback = store.fallback
         self._tree_cache = store._tree_cache
         self._connect_tables(checkout=checkout)
 

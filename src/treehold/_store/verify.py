@@ -8,7 +8,7 @@ from treehold._errors import CorruptStoreError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry
 from treehold._plain_data import PlainData, plain_fields
-from treehold._store.reachability import Reachability, entries_of_body
+from treehold._store.reachability import Reachability, entries_of_body, entries_of_row
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordRow
 from treehold._store.tables.scope import EVERYTHING
@@ -65,12 +65,7 @@ def verify(store: Store) -> Verification:
         if state.protected is not None:
             checker.check(state.protected.entries())
         broken_checkpoints = [row.number for row in checkpoints if not checker.check([row.tree])]
-        broken_steps = {
-            row.number
-            for row in steps
-            if row.recording == Recording.FULL
-            and not checker.check([row.before, row.after, row.whole_before or row.before])
-        }
+        broken_steps = {row.number for row in steps if not checker.check(entries_of_row(row))}
         broken_steps |= _check_records(store, checker, records, problems)
     return Verification(
         objects=len(checker.present),
@@ -125,6 +120,7 @@ class _Checker:
             id for id in in_stored_order if id not in self._absent_chunks and not objects.is_intact(id)
         }
         self.missing: set[bytes] = set()
+        self._remote = store.remote
         self._reachability = Reachability(store)
         self._is_tree_whole: dict[bytes, bool] = {}
 
@@ -147,7 +143,9 @@ class _Checker:
                 results = [self._is_whole(child) for child in children]
                 self._is_tree_whole[entry.id] = all(results)
                 continue
-            if self._check_object(entry.id):
+            if self._is_on_remote(entry.id):
+                children = []
+            elif self._check_object(entry.id):
                 children = self._reachability.children(entry)
             if children is None:
                 self._is_tree_whole[entry.id] = False
@@ -164,8 +162,14 @@ class _Checker:
             return self._is_tree_whole[entry.id]
         return self._check_object(entry.id)
 
+    def _is_on_remote(self, id: bytes) -> bool:
+        """Return whether an object is not stored, but can be fetched when it is needed."""
+        return id not in self.present and bool(self._remote.locate([id]))
+
     def _check_object(self, id: bytes) -> bool:
         """Return whether an object can be read, and add it or its absent chunks to `missing`."""
+        if self._is_on_remote(id):
+            return True
         if id not in self.present:
             self.missing.add(id)
             return False

@@ -23,6 +23,7 @@ from typing import (
 
 from treehold._context.mounts import MountSource
 from treehold._context.options import Options
+from treehold._disk.progress import ProgressHandler
 from treehold._fs.protocol import FileSystem
 from treehold._history.applied import Applied
 from treehold._history.current_step import inside_step
@@ -34,6 +35,7 @@ from treehold._paths.names import PathArgument, Paths
 from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
 from treehold._policy.quota import Limits
+from treehold._remote.remote import Remote
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Record, Revision, Step
@@ -69,6 +71,16 @@ def awaited(method: Callable[Concatenate[Any, P], T], access: Access = Access.CH
     @functools.wraps(method)
     async def call(self: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return await _in_order(self._wrapped, lambda: method(self._wrapped, *arguments, **keywords), access)
+
+    return cast(AwaitedMethod[P, T], call)
+
+
+def _awaited_in_any_order(method: Callable[Concatenate[Any, P], T]) -> AwaitedMethod[P, T]:
+    """Return an async method as `awaited` does, for an object that belongs to no workspace."""
+
+    @functools.wraps(method)
+    async def call(self: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return await in_thread(lambda: method(self._wrapped, *arguments, **keywords))
 
     return cast(AwaitedMethod[P, T], call)
 
@@ -370,6 +382,34 @@ class AsyncWorkspace(AsyncHistory[Workspace]):
         """Open a directory, or several as one tree, as `Workspace.open` does."""
         return cls._wrapping(Workspace.open(root, store=store, **options))
 
+    @classmethod
+    async def clone(
+        cls,
+        url: PathArgument,
+        directory: PathArgument,
+        /,
+        *,
+        name: str = "main",
+        at: str | None = None,
+        key: str | None = None,
+        full: bool = False,
+        store: PathArgument | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Make a directory the same as a workspace on a remote, and open it, as `Workspace.clone` does."""
+
+        def clone() -> Workspace:
+            workspace = Workspace.clone(
+                url, directory, name=name, at=at, key=key, full=full, store=store, **options
+            )
+            return cleanup.enter_context(workspace)
+
+        # If the caller is cancelled, nobody else gets the workspace to close it.
+        with contextlib.ExitStack() as cleanup:
+            workspace = await in_thread(clone)
+            cleanup.pop_all()
+        return cls._wrapping(workspace)
+
     close = awaited(Workspace.close, Access.CLOSE)
     accept_root = awaited(Workspace.accept_root)
     checkpoint = awaited(Workspace.checkpoint)
@@ -379,6 +419,8 @@ class AsyncWorkspace(AsyncHistory[Workspace]):
     restore = awaited(Workspace.restore)
     bisect = awaited(Workspace.bisect, Access.LONG)
     sync = awaited(Workspace.sync)
+    push = awaited(Workspace.push, Access.LONG)
+    pull = awaited(Workspace.pull)
     kept_git = awaited(Workspace.kept_git)
     instructions = awaited(Workspace.instructions, Access.READ)
     compact = awaited(Workspace.compact, Access.LONG)
@@ -469,6 +511,26 @@ class AsyncWorkspace(AsyncHistory[Workspace]):
         wrapper = cls.__new__(cls)
         wrapper._wrapped = workspace
         return wrapper
+
+
+class AsyncRemote:
+    """The awaited form of `Remote`."""
+
+    def __init__(
+        self, url: PathArgument, /, *, key: str | None = None, progress: ProgressHandler | None = None
+    ) -> None:
+        self._wrapped = Remote(url, key=key, progress=progress)
+        self.url: str = self._wrapped.url
+
+    def __repr__(self) -> str:
+        return f"<AsyncRemote {self.url!r}>"
+
+    list = _awaited_in_any_order(Remote.list)
+    info = _awaited_in_any_order(Remote.info)
+    fork = _awaited_in_any_order(Remote.fork)
+    delete = _awaited_in_any_order(Remote.delete)
+    verify = _awaited_in_any_order(Remote.verify)
+    gc = _awaited_in_any_order(Remote.gc)
 
 
 def sync_files(files: Workspace | Transaction | AsyncWorkspace | AsyncTransaction) -> Workspace | Transaction:

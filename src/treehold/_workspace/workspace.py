@@ -30,13 +30,16 @@ from treehold._instructions.files import DEFAULT_BUDGET, DEFAULT_NAMES, Instruct
 from treehold._paths.names import ROOT, PathArgument, Paths
 from treehold._policy.policy import Policy
 from treehold._policy.quota import Quota
+from treehold._remote.access import RemoteAccess
+from treehold._remote.remote import Remote
+from treehold._remote.results import Pulled, Pushed
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Checkpoint, Record, Revision, Step
 from treehold._results.skipped import Note
 from treehold._store.gc import Compaction
 from treehold._store.verify import Verification
-from treehold._tracing import traced
+from treehold._tracing import operation, traced
 from treehold._transaction.begin import begin_transaction, find_transaction, undiscard_transaction
 from treehold._workspace.history import History
 from treehold._workspace.maintenance import (
@@ -377,6 +380,103 @@ class Workspace(History):
         files = InstructionFiles(self._context, names, global_file, max_bytes)
         return render_instructions(self._context, files, path)
 
+    # Remotes
+
+    @traced
+    def push(
+        self,
+        url: PathArgument | None = None,
+        /,
+        *,
+        name: str | None = None,
+        key: str | None = None,
+        overwrite: bool = False,
+    ) -> Pushed:
+        """Save the tree, its history, its named drafts and its conversations on a remote, wholly or not at all.
+
+        Only what the remote lacks is sent. `.git` never is, and ignored files such as `.env` only with a key.
+
+        Args:
+            url: A directory, or `s3://`, `gs://` or `az://` with a bucket and perhaps a prefix. By default, that of
+                the last push or of the clone.
+            name: The workspace's name there. By default the last one, or `main`.
+            key: Encrypts everything. The first push to a remote sets it for good. By default, `$TREEHOLD_KEY`.
+            overwrite: Replace whatever the name stands for, even though its history is then lost.
+
+        Raises:
+            ConflictError: The name has history that this workspace lacks. Pull, or push under a new name.
+            DeniedError: The key does not fit, or the server refuses access.
+            UnavailableError: The remote cannot be reached. The next push goes on where this one stopped.
+            UnsupportedError: The remote has a newer format, or its server ignores conditional writes.
+        """
+        from treehold._remote.push import push
+
+        return push(self._context, self._remote, url, name, key, overwrite=overwrite)
+
+    @traced
+    def pull(self, *, key: str | None = None, full: bool = False) -> Pulled:
+        """Bring the files and the history forward to what has been pushed since, wholly or not at all.
+
+        Edits that other programs have made here are kept, and merged line by line where need be.
+
+        Args:
+            key: The remote's key. By default the one that this workspace last used, or `$TREEHOLD_KEY`.
+            full: Fetch all old content too, so that the remote is no longer needed.
+
+        Raises:
+            ConflictError: The histories have diverged, or an edit here is in the way. Nothing was written.
+        """
+        from treehold._remote.pull import pull
+
+        return pull(self._context, self._remote, key, full=full)
+
+    @classmethod
+    def clone(
+        cls,
+        url: PathArgument,
+        directory: PathArgument,
+        /,
+        *,
+        name: str = "main",
+        at: str | None = None,
+        key: str | None = None,
+        full: bool = False,
+        store: PathArgument | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Make a directory the same as a workspace on a remote, with all its history, and open it.
+
+        Old content stays on the remote until it is needed. What the directory holds already is not downloaded.
+
+        Args:
+            url: The remote.
+            directory: Where to put the files. It is made if it is missing.
+            name: The workspace's name on the remote.
+            at: Then restore this revision, as a step of its own.
+            key: The remote's key. By default, `$TREEHOLD_KEY`.
+            full: Fetch all old content too, so that the remote is no longer needed.
+            store: As for `open`.
+            **options: As for `open`. Those that say what is saved default to the pushed workspace's.
+
+        Raises:
+            NotFoundError: There is no such remote, or no such workspace on it.
+            ConflictError: A file is in the way, and the remote does not have its content. Nothing was written.
+            ExistsError: The directory has a history already.
+        """
+        from treehold._remote.pull import clone
+
+        # A wrong URL, name or key must not leave an empty directory and a store behind.
+        remote = Remote(url, key=key)
+        remote.info(name)
+        workspace = cls.open(directory, store=store, **options)
+        try:
+            with operation("clone", workspace._trace_attributes()):
+                clone(workspace._context, workspace._remote, remote.url, name, key, at=at, full=full)
+        except BaseException:
+            workspace.close()
+            raise
+        return workspace
+
     # Looking after the store
 
     @traced
@@ -431,6 +531,8 @@ class Workspace(History):
             Quota(listed_limits(options.get("limits"))),
         )
         self._context = Context(resources, actor)
+        self._remote = RemoteAccess(resources.store.database)
+        resources.store.fallback.fetch = self._remote.fetch_missing
         if resources.mounts_watched(Watch.ALWAYS):
             from treehold._watch.watcher import ensure_watcher
 

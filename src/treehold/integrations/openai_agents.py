@@ -1,4 +1,4 @@
-"""A toolbox for the OpenAI Agents SDK: as function tools, or as an `apply_patch` that is all or nothing."""
+"""For the OpenAI Agents SDK: a toolbox as function tools or as an atomic `apply_patch`, and sandbox snapshots."""
 
 from typing import Any
 
@@ -9,7 +9,9 @@ from treehold.tools._results import without_encoding_advice
 with _requires_extra("openai-agents"):
     from agents import CustomTool, FunctionTool, ToolOutputImage, ToolOutputText
 
-__all__ = ["apply_patch_tool", "function_tools"]
+    from treehold.integrations._sandbox_snapshots import TreeholdSnapshot, TreeholdSnapshotSpec
+
+__all__ = ["TreeholdSnapshot", "TreeholdSnapshotSpec", "apply_patch_tool", "function_tools"]
 
 _APPLY_PATCH_DESCRIPTION = (
     "Edit files with a patch between *** Begin Patch and *** End Patch. All of it is applied, or none."

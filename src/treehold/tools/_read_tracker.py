@@ -1,11 +1,15 @@
 """Tracking which version of each file the model has seen."""
 
+import contextlib
+import json
 import threading
 from collections.abc import Generator
 from typing import NamedTuple
 
+import msgspec
+
 from treehold import ChangeSet, Conversation, Kind, Transaction, TreeholdError, Workspace
-from treehold._instructions.conversation import conversation_state
+from treehold._instructions.conversation import conversation_state, log_read, logged_reads
 from treehold._results.file_change import sides_of
 from treehold._workspace.tool_support import context_of
 
@@ -34,6 +38,8 @@ class _Read(NamedTuple):
 class ReadTracker:
     """The versions of files that one model has seen. Its paths have their symlinks resolved.
 
+    With a conversation they are kept in its log, so a later toolbox knows them too, even in a clone.
+
     Attributes:
         change_lock: Held from when a change is planned until `note_own_changes` has noted it, so that a
             concurrent call does not take it for an outside change.
@@ -44,6 +50,12 @@ class ReadTracker:
         self._conversation = conversation
         self._reads: dict[str, _Read] = {}
         """In the order in which they were made."""
+        for event in () if conversation is None else logged_reads(conversation):
+            for path, note in event.files.items():
+                self._reads.pop(path, None)
+                with contextlib.suppress(ValueError):  # The log may have come from a remote.
+                    named, version, size = msgspec.convert(json.loads(note or "null"), tuple[str, str, int])
+                    self._reads[path] = _Read(named, version, size, event.message, event.number)
 
     def note_read(self, path: str, version: str, size: int, *, named: str | None = None) -> None:
         """Note that the model has seen a version of a file, which it knows as `named`."""
@@ -52,12 +64,16 @@ class ReadTracker:
             state = conversation_state(self._conversation)
             message = state.message
             event = state.last_event
+            earlier = self._valid_reads().get(path)
+            if earlier is None or (earlier.named, earlier.version) != (named or path, version):
+                log_read(self._conversation, path, json.dumps([named or path, version, size]))
         self._reads.pop(path, None)  # This moves it to the end.
         self._reads[path] = _Read(named or path, version, size, message, event)
 
     def forget(self, path: str) -> None:
         """Forget that the model has seen a file."""
-        self._reads.pop(path, None)
+        if self._reads.pop(path, None) is not None and self._conversation is not None:
+            log_read(self._conversation, path, None)
 
     def versions(self) -> dict[str, str]:
         """Return the version of each file that the model has seen."""
@@ -125,7 +141,7 @@ class ReadTracker:
             for path, read in list(reads.items()):
                 if revert.number > read.event and revert.message < read.message:
                     del reads[path]
-                    self.forget(path)
+                    self._reads.pop(path, None)
         return reads
 
 

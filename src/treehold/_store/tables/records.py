@@ -157,7 +157,7 @@ class RecordTable:
         """Append a record, set the row's `sequence`, and return the row."""
         row.draft = self._scope.draft
         sql = "INSERT INTO records (step, draft, data, body) VALUES (?, ?, ?, ?)"
-        row.sequence = self._database.execute(sql, (row.step, row.draft, pack(row), _encode_body(body)))
+        row.sequence = self._database.execute(sql, (row.step, row.draft, pack(row), encode_body(body)))
         if self._paths.unindexed(limit=1) == [row.sequence]:
             self._paths.add(row.sequence, (delta.path for delta in body.deltas))
         return row
@@ -175,25 +175,16 @@ class RecordTable:
     def save_body(self, sequence: int, body: RecordBody) -> None:
         """Replace the body of an existing record."""
         self._database.execute(
-            "UPDATE records SET body = ? WHERE sequence = ?", (_encode_body(body), sequence)
+            "UPDATE records SET body = ? WHERE sequence = ?", (encode_body(body), sequence)
         )
 
     def body(self, sequence: int) -> RecordBody:
         """Return a record's body. Raise `CorruptStoreError` if it is missing or damaged."""
         rows = self._database.query("SELECT body FROM records WHERE sequence = ?", (sequence,))
         try:
-            encoded = msgspec.msgpack.decode(decompress(rows[0][0]), type=_EncodedBody)
-        except (IndexError, TypeError, msgspec.DecodeError) as error:
+            return decode_body(rows[0][0])
+        except (IndexError, CorruptStoreError) as error:
             raise corrupt_store_error(f"record {sequence} cannot be read") from error
-        paths, entries_before, entries_after, moves, brought_in = encoded
-        move_paths = unpack_names(moves)
-        sources = move_paths[::2]
-        destinations = move_paths[1::2]
-        return RecordBody(
-            deltas=list(map(Delta, unpack_names(paths), entries_before, entries_after)),
-            moves=list(map(Move, sources, destinations)),
-            brought_in=unpack_names(brought_in),
-        )
 
     def last_sequence(self) -> int:
         """Return the last sequence number that was given out, even if that record has been dropped, or 0."""
@@ -351,7 +342,25 @@ class RecordTable:
         return [msgspec.structs.replace(unpack(data, RecordRow), sequence=number) for number, data in rows]
 
 
-def _encode_body(body: RecordBody) -> bytes:
+def decode_body(data: bytes) -> RecordBody:
+    """Decode the result of `encode_body`, or raise `CorruptStoreError`."""
+    try:
+        encoded = msgspec.msgpack.decode(decompress(data), type=_EncodedBody)
+    except (TypeError, msgspec.DecodeError) as error:
+        raise corrupt_store_error("a record cannot be decoded") from error
+    paths, entries_before, entries_after, moves, brought_in = encoded
+    move_paths = unpack_names(moves)
+    sources = move_paths[::2]
+    destinations = move_paths[1::2]
+    return RecordBody(
+        deltas=list(map(Delta, unpack_names(paths), entries_before, entries_after)),
+        moves=list(map(Move, sources, destinations)),
+        brought_in=unpack_names(brought_in),
+    )
+
+
+def encode_body(body: RecordBody) -> bytes:
+    """Return the stored form of a record's body."""
     encoded: _EncodedBody = (
         pack_names(delta.path for delta in body.deltas),
         [delta.before for delta in body.deltas],

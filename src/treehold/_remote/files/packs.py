@@ -1,0 +1,236 @@
+"""Writing and reading packs, which are sealed blocks laid end to end. Only an index says where each one begins."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Self
+
+from treehold._cache import LruCache
+from treehold._objects.blobs import ID_SIZE, object_id
+from treehold._remote.files.backend import damage_error, missing_file_error
+from treehold._remote.files.connection import Connection
+from treehold._remote.files.format import (
+    MAX_BLOCK_BYTES,
+    NO_OBJECT,
+    PACKS,
+    Block,
+    BlockKind,
+    Index,
+    Pack,
+    new_token,
+)
+from treehold._remote.files.transfers import in_parallel
+from treehold._store.tables.remote import BlockPlace, Location
+from treehold._tracing import in_context
+
+BLOCK_BYTES = 512 << 10
+PACK_BYTES = 8 << 20
+"""These two are sizes before compression. Readers do not depend on them."""
+
+_UPLOAD_THREADS = 4
+_DOWNLOAD_THREADS = 6
+_MAX_RANGE_BYTES = 4 << 20
+_MAX_GAP_BYTES = 16 << 10
+"""Two blocks that are closer than this are fetched in one request."""
+_CACHE_BYTES = 16 << 20
+
+
+@dataclass
+class _OpenBlock:
+    """A block that has not been sealed."""
+
+    kind: BlockKind
+    ids: list[bytes] = field(default_factory=list)
+    contents: list[bytes] = field(default_factory=list)
+    size: int = 0
+
+
+class PackWriter:
+    """Gathers objects into packs, which worker threads seal and upload. Use it in a `with` block.
+
+    Attributes:
+        packs: Those that have been uploaded.
+    """
+
+    def __init__(self, connection: Connection, on_upload: Callable[[Pack], None] | None = None) -> None:
+        """`on_upload` is called in this thread for each uploaded pack, even if another one fails."""
+        self.packs: list[Pack] = []
+        self._connection = connection
+        self._on_upload = on_upload
+        self._open_blocks: dict[tuple[BlockKind, bool], _OpenBlock] = {}
+        self._full_blocks: list[_OpenBlock] = []
+        self._pool = ThreadPoolExecutor(_UPLOAD_THREADS, thread_name_prefix="treehold-upload")
+        self._uploads: deque[Future[Pack]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if error is None:
+                self._full_blocks += self._open_blocks.values()
+                self._start_upload()
+                self._wait_until_at_most(0)
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            for upload in self._uploads:
+                if not upload.cancelled() and upload.exception() is None:
+                    self._note_upload(upload.result())
+
+    def add(self, id: bytes, data: bytes, kind: BlockKind, *, is_metadata: bool) -> None:
+        """Add an object. Metadata is kept apart from files, so that it can be fetched without them."""
+        key = (kind, is_metadata)
+        block = self._open_blocks.get(key)
+        if block is not None and block.size + len(data) > BLOCK_BYTES:
+            self._full_blocks.append(block)
+            block = None
+            if sum(full.size for full in self._full_blocks) >= PACK_BYTES:
+                self._wait_until_at_most(_UPLOAD_THREADS - 1)
+                self._start_upload()
+        if block is None:
+            block = self._open_blocks[key] = _OpenBlock(kind)
+        block.ids.append(id)
+        block.contents.append(data)
+        block.size += len(data)
+
+    def _start_upload(self) -> None:
+        if self._full_blocks:
+            self._uploads.append(self._pool.submit(in_context(self._upload), deque(self._full_blocks)))
+            self._full_blocks = []
+
+    def _wait_until_at_most(self, count: int) -> None:
+        while len(self._uploads) > count or (self._uploads and self._uploads[0].done()):
+            pack = self._uploads[0].result()
+            self._uploads.popleft()
+            self._note_upload(pack)
+
+    def _note_upload(self, pack: Pack) -> None:
+        self.packs.append(pack)
+        if self._on_upload is not None:
+            self._on_upload(pack)
+
+    def _upload(self, blocks: deque[_OpenBlock]) -> Pack:
+        name = new_token()
+        path = pack_path(name)
+        pieces = []
+        listing = []
+        start = 0
+        while blocks:
+            block = blocks.popleft()
+            sealed = self._connection.sealer.seal(b"".join(block.contents), path, start)
+            sizes = list(map(len, block.contents))
+            listing.append(Block(block.kind, start, len(sealed), b"".join(block.ids), sizes))
+            pieces.append(sealed)
+            start += len(sealed)
+        self._connection.backend.write(path, b"".join(pieces))
+        return Pack(name, start, listing)
+
+
+class PackReader:
+    """Downloads objects, and checks them. It keeps the latest blocks, since neighbours are often wanted next."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._blocks: LruCache[BlockPlace, bytes] = LruCache(_CACHE_BYTES)
+
+    def read(self, locations: Mapping[bytes, Location]) -> Iterator[tuple[bytes, bytes]]:
+        """Yield each object's id and what its block holds for it, which is its content or its chunks' ids.
+
+        Raises:
+            CorruptStoreError: A pack is missing or damaged.
+        """
+        members: dict[BlockPlace, list[bytes]] = {}
+        for id, location in sorted(locations.items(), key=lambda item: item[1]):
+            members.setdefault(location.block, []).append(id)
+        for place, block in self._blocks_at(members):
+            is_chunked = BlockKind(place.kind).is_chunked
+            for id in members[place]:
+                _, offset, size = locations[id]
+                data = block[offset : offset + size]
+                is_sound = len(data) == size and size % ID_SIZE == 0 if is_chunked else object_id(data) == id
+                if not is_sound:
+                    raise damage_error(
+                        f"object {id.hex()[:16]} in {pack_path(place.pack)} does not match its name"
+                    )
+                yield id, data
+
+    def _blocks_at(self, places: Collection[BlockPlace]) -> Iterator[tuple[BlockPlace, bytes]]:
+        uncached = []
+        for place in places:
+            block = self._blocks.get(place)
+            if block is None:
+                uncached.append(place)
+            else:
+                yield place, block
+        for sealed_blocks in in_parallel(self._download, _in_ranges(uncached), _DOWNLOAD_THREADS):
+            for place, sealed in sealed_blocks:
+                path = pack_path(place.pack)
+                block = self.connection.sealer.unseal(sealed, path, place.start, limit=MAX_BLOCK_BYTES)
+                self._blocks.put(place, block, weight=len(block) + 1)
+                yield place, block
+
+    def _download(self, places: list[BlockPlace]) -> list[tuple[BlockPlace, bytes]]:
+        path = pack_path(places[0].pack)
+        start = places[0].start
+        data = self.connection.backend.read_range(path, start, places[-1].start + places[-1].length - start)
+        if data is None:
+            raise missing_file_error(path)
+        return [(place, data[place.start - start : place.start - start + place.length]) for place in places]
+
+
+def pack_path(name: str) -> str:
+    """Return where a pack is on its remote."""
+    return f"{PACKS}/{name}"
+
+
+def place_of(pack: Pack, block: Block) -> BlockPlace:
+    """Return where one of a pack's blocks is."""
+    return BlockPlace(pack.name, block.start, block.length, int(block.kind))
+
+
+def objects_of(block: Block) -> Iterator[tuple[bytes, int, int]]:
+    """Yield the id, offset and size of each object of a block that is still in use."""
+    offset = 0
+    for id, size in zip(split_ids(block.ids), block.sizes, strict=True):
+        if id != NO_OBJECT:
+            yield id, offset, size
+        offset += size
+
+
+def split_ids(data: bytes) -> list[bytes]:
+    """Return the ids that are joined in some bytes."""
+    return [data[start : start + ID_SIZE] for start in range(0, len(data), ID_SIZE)]
+
+
+def walk_indexes(
+    read: Callable[[str], Index], top: Index, *, without: Iterable[str] = ()
+) -> Iterator[tuple[str | None, Index]]:
+    """Yield a manifest's own index under the name None, and then each index file that it leads to."""
+    yield None, top
+    seen = set(without)
+    names = top.indexes
+    while unread := [name for name in dict.fromkeys(names) if name not in seen]:
+        seen.update(unread)
+        names = []
+        for name, index in zip(unread, in_parallel(read, unread, _DOWNLOAD_THREADS), strict=True):
+            names += index.indexes
+            yield name, index
+
+
+def _in_ranges(places: list[BlockPlace]) -> Iterator[list[BlockPlace]]:
+    """Group sorted blocks into the runs that one request fetches."""
+    run: list[BlockPlace] = []
+    for place in places:
+        if run:
+            gap = place.start - run[-1].start - run[-1].length
+            is_full = place.start + place.length - run[0].start > _MAX_RANGE_BYTES
+            if place.pack != run[0].pack or not 0 <= gap <= _MAX_GAP_BYTES or is_full:
+                yield run
+                run = []
+        run.append(place)
+    if run:
+        yield run

@@ -1,0 +1,1 @@
+"""Looking after a remote, with no workspace: its names, its garbage and its damage."""
