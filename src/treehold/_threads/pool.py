@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterator
 
 from treehold._threads.timer import IDLE_SECONDS, DelayedCall, timer
 
-_STALL_SECONDS = 0.1
-"""A pool in which no queued job has started for this long is stalled."""
+_CHECK_SECONDS = 0.1
+"""How often a pool with queued jobs checks whether it has stalled."""
+_MAX_BACKOFF = 8
 _BUSY_CPU_SHARE = 0.2
 """If the process used this much of a core during a stall, the jobs are more likely slow than stuck."""
 
@@ -26,19 +27,28 @@ class Pool:
     """Runs jobs in daemon threads, in the order in which they were submitted."""
 
     def __init__(
-        self, name: str, size: int, *, busy_stall_seconds: float = 2.0, is_background: bool = True
+        self,
+        name: str,
+        size: int,
+        *,
+        stall_seconds: float = _CHECK_SECONDS,
+        busy_stall_seconds: float = 2.0,
+        is_background: bool = True,
     ) -> None:
         """Make a pool with no threads yet.
 
         Args:
             name: The name of its threads.
             size: How many threads it has at most, while jobs keep finishing.
-            busy_stall_seconds: How long a stall lasts before a thread is added, if the process is busy. Another
-                thread would then only share the interpreter with those that there are.
+            stall_seconds: How long no queued job may start, before a thread is added. Each further one takes
+                longer, because when a disk pauses for everybody, more threads are no help.
+            busy_stall_seconds: The same if the process is busy. Another thread would then only share the
+                interpreter with those that there are.
             is_background: Whether `end_background_threads` applies to it.
         """
         self._name = name
         self._size = size
+        self._stall_seconds = stall_seconds
         self._busy_stall_seconds = busy_stall_seconds
         self._reset()
         if is_background:
@@ -110,14 +120,18 @@ class Pool:
             self._start_thread()
         if len(self._jobs) > len(self._idle_threads) and self._stall_check is None:
             cpu_seconds = time.process_time()
-            self._stall_check = timer.call_later(_STALL_SECONDS, lambda: self._check_for_stall(cpu_seconds))
+            self._stall_check = timer.call_later(_CHECK_SECONDS, lambda: self._check_for_stall(cpu_seconds))
 
     def _check_for_stall(self, cpu_seconds_before: float) -> None:
-        is_busy = time.process_time() - cpu_seconds_before > _BUSY_CPU_SHARE * _STALL_SECONDS
+        is_busy = time.process_time() - cpu_seconds_before > _BUSY_CPU_SHARE * _CHECK_SECONDS
         with self._changed:
             self._stall_check = None
             stalled_for = time.monotonic() - self._last_start_at
-            is_stalled = stalled_for >= (self._busy_stall_seconds if is_busy else _STALL_SECONDS)
+            extra_count = max(len(self._threads) - self._size - self._set_aside_count, 0)
+            backoff = min(extra_count + 1, _MAX_BACKOFF)
+            is_stalled = stalled_for >= (
+                self._busy_stall_seconds if is_busy else self._stall_seconds * backoff
+            )
             if self._jobs and not self._idle_threads and is_stalled:
                 self._start_thread()
             self._provide_thread()

@@ -53,7 +53,7 @@ _MAX_SLEEP = 60
 
 _pool = Pool("treehold-watcher", 3)
 # First walks are long, so they have their own pool. A call that needs one sooner makes it itself.
-_first_walk_pool = Pool("treehold-first-walk", 2, busy_stall_seconds=math.inf)
+_first_walk_pool = Pool("treehold-first-walk", 2, stall_seconds=5, busy_stall_seconds=math.inf)
 
 
 class Watcher:
