@@ -10,6 +10,7 @@ from stat import S_IMODE
 
 from treehold._disk.ignore_rules import Coverage, IgnoreStatus
 from treehold._disk.progress import ProgressMeter
+from treehold._disk.seals import Seals
 from treehold._disk.stat_cache import cached_entries, is_past_racy_window, partial_row
 from treehold._errors import errors_at
 from treehold._fs.capabilities import working_in
@@ -151,6 +152,7 @@ def stat_cache_rows(
     Nobody may have written there since. `cutoff_ns` is the racy cutoff, which was read after the last write.
     """
     rows = {}
+    seals = Seals(filesystem, coverage.layout)
     stack = [(ROOT, tree)]
     while stack:
         path, directory = stack.pop()
@@ -168,6 +170,7 @@ def stat_cache_rows(
             for name, entry in entries.items()
         ):
             _complete_row(row, coverage, path, listing, subdirectories)
+            row.seal = seals.make(path, listing, cutoff_ns)
         rows[path] = row
     return rows
 

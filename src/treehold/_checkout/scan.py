@@ -31,22 +31,6 @@ class ScanResult(NamedTuple):
     """The files that have other names too, which may be in the parent."""
 
 
-class _HardLinkCollector:
-    """A walk listener that collects the paths of files that have more than one name."""
-
-    def __init__(self) -> None:
-        self.paths: list[str] = []
-
-    def before_listing(self, directory: str) -> None:
-        """Do nothing: only the listings matter here."""
-
-    def after_listing(self, directory: str, listing: Mapping[str, Stat], cutoff_ns: int, /) -> None:
-        """Collect the hard links of one directory."""
-        self.paths += [
-            join(directory, name) for name, stat in listing.items() if stat.links > 1 and S_ISREG(stat.mode)
-        ]
-
-
 def scan_checkout(
     store: Store,
     disk: DiskCache,
@@ -64,13 +48,18 @@ def scan_checkout(
         shared_link_ids: The object ids of the links to shared directories.
     """
     trees = disk.trees
-    hard_links = _HardLinkCollector()
-    walk = Walk(disk.filesystem, store, disk.coverage, trees, ProgressMeter(None, ""), listener=hard_links)
+    hard_linked: list[str] = []
+
+    def collect_hard_links(directory: str, listing: Mapping[str, Stat]) -> None:
+        names = [name for name, stat in listing.items() if stat.links > 1 and S_ISREG(stat.mode)]
+        hard_linked.extend(join(directory, name) for name in names)
+
+    walk = Walk(
+        disk.filesystem, store, disk.coverage, trees, ProgressMeter(None, ""), on_listing=collect_hard_links
+    )
     for path in scope:
         disk.load_subtree(path, walk)
-    return interpret_walk(
-        disk, known_tree, trees.graft(known_tree, disk.seen), hard_links.paths, shared_link_ids
-    )
+    return interpret_walk(disk, known_tree, trees.graft(known_tree, disk.seen), hard_linked, shared_link_ids)
 
 
 def interpret_walk(

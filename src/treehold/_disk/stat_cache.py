@@ -22,16 +22,31 @@ from treehold._paths.names import pack_names, unpack_names
 from treehold._store.tables.stat_cache import StatCacheRow
 
 _listing_decoder = msgspec.msgpack.Decoder(tuple[bytes, list[Stat]])
+_LENGTH_BYTES_BY_HEADER = {b"\x92\xc4": 1, b"\x92\xc5": 2, b"\x92\xc6": 4}
+"""How a listing starts in MessagePack: an array of two, and then bytes whose length takes this much room."""
 _RACY_MTIME_WINDOW_NS = 4_000_000_000
 """An mtime further past the cutoff than this was set on purpose, and is no sign of a recent write."""
 
 
-def encode_listing(packed_names: bytes, listing: Mapping[str, Stat]) -> bytes:
-    """Encode a directory's names and `stat`s, so that a whole listing can be compared as one string of bytes.
+def encode_listing(listing: Mapping[str, Stat]) -> bytes:
+    """Encode a directory's names and `stat`s, so that a whole listing can be compared as one string of bytes."""
+    return msgspec.msgpack.encode((pack_names(listing), list(listing.values())))
 
-    `packed_names` must be `pack_names(listing)`, which a walk has at hand already.
-    """
-    return msgspec.msgpack.encode((packed_names, list(listing.values())))
+
+def decode_listing(row: StatCacheRow) -> dict[str, Stat] | None:
+    """Return the listing that a row holds, or None if it is damaged."""
+    try:
+        packed_names, stats = _listing_decoder.decode(row.listing)
+        return dict(zip(unpack_names(packed_names), stats, strict=True))
+    except (msgspec.DecodeError, ValueError):
+        return None
+
+
+def packed_names_of(row: StatCacheRow) -> bytes:
+    """Return the packed names in a row's listing. A decoder would spend far longer on skipping the `stat`s."""
+    listing = row.listing
+    start = 2 + _LENGTH_BYTES_BY_HEADER.get(listing[:2], 0)
+    return listing[start : start + int.from_bytes(listing[2:start])]
 
 
 def partial_row(directory: Entry, listing: Mapping[str, Stat]) -> StatCacheRow:
@@ -40,7 +55,7 @@ def partial_row(directory: Entry, listing: Mapping[str, Stat]) -> StatCacheRow:
     It names no ignore rules. So the next walk works out the status of each entry again, but need not read these.
     """
     return StatCacheRow(
-        listing=encode_listing(pack_names(listing), listing),
+        listing=encode_listing(listing),
         rules=b"",
         index="",
         gitignore=b"",
@@ -59,13 +74,12 @@ def cached_entries(trees: Trees, row: StatCacheRow | None) -> dict[str, tuple[St
     if row is None:
         return {}
     try:
-        packed_names, stats = _listing_decoder.decode(row.listing)
         entries = trees.read(row.entry.id).entries
-    except (CorruptStoreError, msgspec.DecodeError):
+    except CorruptStoreError:
         return {}
     return {
         name: (stat, entries[name])
-        for name, stat in zip(unpack_names(packed_names), stats, strict=False)
+        for name, stat in (decode_listing(row) or {}).items()
         if name in entries and not entries[name].is_directory
     }
 

@@ -1,6 +1,7 @@
 """Walking a directory into a stored tree: one `stat` for each entry, and a read only where that has changed.
 
-This is the hottest loop in treehold. Each directory is listed, and then goes one of two routes:
+This is the hottest loop in treehold. A directory whose seal is intact (see `seals`) takes its listing from its
+stat-cache row, and any other is listed. Then it goes one of two routes:
 
 - **Unchanged.** Its encoded listing equals the one in its stat-cache row, byte for byte, and so do its ignore
   rules. Its subdirectories are still visited, because a change deep in a tree moves no timestamp above it. If they
@@ -12,7 +13,8 @@ A walk holds no lock, and other programs may be changing the disk. What keeps it
 1. The racy cutoff is read before a directory is listed. An entry whose `stat` cannot prove its content later (see
    `stat_cache`) is cached with a `stat` that matches nothing, so the next walk reads it again.
 2. The listener is told before a directory is listed. A watch that it adds then misses no change: one made earlier
-   is in the listing, and one made later gives a notice.
+   is in the listing, and one made later gives a notice. Other cores check seals ahead of the walk, so they are
+   used only if there is no listener.
 3. Files are read by path. If the directory was replaced meanwhile, their content may not belong with the listed
    `stat`s, so its row is not cached.
 4. A row names only objects that are in the store. The write buffer is flushed before rows are saved, and they are
@@ -24,14 +26,22 @@ The result is not an atomic picture of the disk. `Snapshotter` scans again whate
 recorded during the walk.
 """
 
-from collections.abc import Container, Generator
+from collections.abc import Callable, Container, Generator
 from stat import S_IMODE
 from typing import Protocol
 
 from treehold._disk.capture import Capture, is_fatal
 from treehold._disk.ignore_rules import Coverage, DirectoryRules, IgnoreStatus
 from treehold._disk.progress import ProgressMeter
-from treehold._disk.stat_cache import cached_entries, encode_listing, is_cacheable, racy_cutoff_ns
+from treehold._disk.seals import Seals
+from treehold._disk.stat_cache import (
+    cached_entries,
+    decode_listing,
+    encode_listing,
+    is_cacheable,
+    packed_names_of,
+    racy_cutoff_ns,
+)
 from treehold._errors import MountUnavailableError
 from treehold._fs.capabilities import working_in
 from treehold._fs.errors import GONE_ERRNOS, stat_or_none
@@ -40,7 +50,7 @@ from treehold._objects.entry import UNAVAILABLE, Entry, ExclusionReason
 from treehold._objects.tree import Tree, TreeBuilder
 from treehold._paths.names import ROOT, TEMPORARY_PREFIX, is_temporary_name, join, pack_names, unpack_names
 from treehold._store.store import Store
-from treehold._store.tables.stat_cache import StatCacheRow, StatCacheTable, decode_stat_cache_row
+from treehold._store.tables.stat_cache import StatCacheRow, StatCacheTable
 
 _Visit = Generator["_Visit", Entry | None, Entry | None]
 """The visit of one directory, which returns its entry, or None if it has gone.
@@ -49,7 +59,6 @@ In place of a recursive call, it yields the visit of a subdirectory and is sent 
 tree is not limited by Python's stack.
 """
 
-_TEMPORARY_PREFIX_BYTES = TEMPORARY_PREFIX.encode()
 _NEVER_MATCHES = Stat(mode=0, size=-1, mtime_ns=0, ctime_ns=0, inode=0)
 _INDEX_DEPENDENT = frozenset({IgnoreStatus.FORCED, IgnoreStatus.ASIDE, IgnoreStatus.IGNORED})
 """The statuses that a change to git's index can alter."""
@@ -82,6 +91,7 @@ class Walk:
         update_stat_cache: If false, no stat-cache row is written.
         without: Paths to leave out, as if they were absent.
         listener: Is told about each directory.
+        on_listing: Is given each directory and its listing, which may have been read a little earlier in the run.
         capture: Makes the entries, if they are not to be those of a snapshot.
         stat_cache: Where such entries are cached, in place of the store's own stat cache.
     """
@@ -98,6 +108,7 @@ class Walk:
         update_stat_cache: bool = True,
         without: Container[str] = (),
         listener: WalkListener | None = None,
+        on_listing: Callable[[str, dict[str, Stat]], None] | None = None,
         capture: Capture | None = None,
         stat_cache: StatCacheTable | None = None,
     ) -> None:
@@ -112,9 +123,11 @@ class Walk:
         self._update_stat_cache = update_stat_cache
         self._without = without
         self._listener = listener
+        self._on_listing = on_listing
+        self._seals = Seals(filesystem, coverage.layout)
 
         # The stat cache as it was when the run began.
-        self._encoded_rows: dict[str, bytes] = {}
+        self._old_rows: dict[str, StatCacheRow] = {}
         self._gc_count = 0
         # Changes to the stat cache that have not been saved yet.
         self._new_rows: dict[str, StatCacheRow] = {}
@@ -125,19 +138,20 @@ class Walk:
         """Return the entry of a directory with all that is covered beneath it, or None if it has gone."""
         with self._store.gc_lock(shared=True):
             self._gc_count = self._store.state.get().gc_count
-            self._encoded_rows = self._stat_cache.beneath(path) if self._use_stat_cache else {}
+            self._old_rows = self._stat_cache.beneath(path) if self._use_stat_cache else {}
         stack = [self._visit(path, stat, inherited)]
         result: Entry | None = None
         try:
-            while stack:
-                try:
-                    subdirectory_visit = stack[-1].send(result)
-                except StopIteration as finished:
-                    stack.pop()
-                    result = finished.value
-                else:
-                    stack.append(subdirectory_visit)
-                    result = None  # which is what starts a generator
+            with self._seals.checking_ahead(path, self._old_rows if self._listener is None else {}):
+                while stack:
+                    try:
+                        subdirectory_visit = stack[-1].send(result)
+                    except StopIteration as finished:
+                        stack.pop()
+                        result = finished.value
+                    else:
+                        stack.append(subdirectory_visit)
+                        result = None  # which is what starts a generator
             self._save_rows()
         except BaseException:
             self._trees.buffer.abandon()
@@ -149,8 +163,14 @@ class Walk:
         cutoff_ns = racy_cutoff_ns(self._filesystem, path)
         if self._listener is not None:
             self._listener.before_listing(path)
+        row = self._old_rows.pop(path, None)
+        sealed_listing = None
+        if row is not None and not self._without and self._seals.is_intact(path, row):
+            if self._count_if_plain_leaf(row, inherited):
+                return row.entry.with_mode(S_IMODE(stat.mode))
+            sealed_listing = decode_listing(row)
         try:
-            listing = self._filesystem.scan(path)
+            listing = self._scan(path) if sealed_listing is None else sealed_listing
         except MountUnavailableError:
             return (yield from self._visit_unavailable(path))
         except OSError as error:
@@ -160,24 +180,20 @@ class Walk:
                 return None
             return self._capture.omitted(path, stat, ExclusionReason.UNREADABLE)
 
-        # One search of the packed names is far quicker than a test of each name.
-        packed_names = pack_names(listing)
-        if _TEMPORARY_PREFIX_BYTES in packed_names or self._without:
-            listing = self._filter_listing(path, listing)
-            packed_names = pack_names(listing)
         if self._listener is not None:
             self._listener.after_listing(path, listing, cutoff_ns)
+        if self._on_listing is not None:
+            self._on_listing(path, listing)
         if ".git" in listing:
             inherited = self._coverage.enter_repository(inherited, path)
 
-        row = decode_stat_cache_row(self._encoded_rows.pop(path, None))
         if row is not None and row.index:
             self._coverage.index_dependent.add(path)
         subtrees: dict[str, Entry | None] = {}
         if (
             row is not None
             and _has_same_inherited_rules(row, inherited)
-            and row.listing == encode_listing(packed_names, listing)
+            and (sealed_listing is not None or row.listing == encode_listing(listing))
         ):
             rules = inherited.with_ignore_file(path, row.gitignore)
             for name, status in zip(unpack_names(row.subdirectories), row.statuses, strict=True):
@@ -186,11 +202,39 @@ class Walk:
                 )
             if list(subtrees.values()) == row.subtrees:
                 self._meter.advance(len(listing))
+                if sealed_listing is None and self._update_stat_cache:
+                    self._renew_seal(path, row, listing, cutoff_ns)
                 return row.entry.with_mode(S_IMODE(stat.mode))
         return (yield from self._rebuild(path, stat, inherited, listing, cutoff_ns, row, subtrees))
 
-    def _filter_listing(self, directory: str, listing: dict[str, Stat]) -> dict[str, Stat]:
-        """Drop treehold's temporary files, and the paths that the caller wants left out."""
+    def _count_if_plain_leaf(self, row: StatCacheRow, inherited: DirectoryRules) -> bool:
+        """Return whether a sealed row is the whole answer for its directory, and if so, count its entries.
+
+        Most directories have no subdirectory and nothing to do with git, and this spares decoding their listings.
+        """
+        if row.subdirectories or row.index or row.rules != inherited.digest:
+            return False
+        if self._listener is not None or self._on_listing is not None:
+            return False
+        packed_names = packed_names_of(row)
+        if b"\0.git\0" in b"\0" + packed_names + b"\0":
+            return False
+        self._meter.advance(packed_names.count(0) + bool(packed_names))
+        return True
+
+    def _renew_seal(self, path: str, row: StatCacheRow, listing: dict[str, Stat], cutoff_ns: int) -> None:
+        """Seal a row that is still right, although its directory was too new to seal or has been touched since."""
+        seal = self._seals.make(path, listing, cutoff_ns)
+        if seal and seal != row.seal:
+            row.seal = seal
+            self._queue_row(path, row)
+
+    def _scan(self, directory: str) -> dict[str, Stat]:
+        """List a directory, without treehold's temporary files and the paths that the caller wants left out."""
+        listing = self._filesystem.scan(directory)
+        # One search of the joined names is far quicker than a test of each name.
+        if TEMPORARY_PREFIX not in "/".join(listing) and not self._without:
+            return listing
         return {
             name: stat
             for name, stat in listing.items()
@@ -274,7 +318,7 @@ class Walk:
         directory = self._trees.write(Tree(entries), S_IMODE(stat.mode))
         if self._update_stat_cache and not was_replaced:
             new_row = StatCacheRow(
-                listing=encode_listing(pack_names(stats_to_cache), stats_to_cache),
+                listing=encode_listing(stats_to_cache),
                 rules=inherited.digest,
                 index=rules.repository.index_stamp if depends_on_index and rules.repository else "",
                 gitignore=gitignore,
@@ -283,6 +327,8 @@ class Walk:
                 statuses=[int(status) for status in present.values()],
                 subtrees=[entries[name] for name in present],
             )
+            if stats_to_cache == listing:
+                new_row.seal = self._seals.make(path, listing, cutoff_ns)
             if old_row is not None:
                 old_names = unpack_names(old_row.subdirectories)
                 self._dropped_directories += [join(path, name) for name in old_names if name not in present]

@@ -483,6 +483,17 @@ def open_directory(filesystem: LocalFileSystem, path: str) -> contextlib.Abstrac
     return filesystem._opened(path, os.O_DIRECTORY)
 
 
+def directory_descriptor(filesystem: LocalFileSystem, path: str) -> int:
+    """Open a directory as `open_directory` does, but more quickly. The caller must close the descriptor."""
+    return filesystem._open(path, os.O_DIRECTORY)
+
+
+def device_with_directory_times(filesystem: LocalFileSystem) -> int | None:
+    """Return the root's device, or None unless a directory's ctime there is known to follow its names."""
+    with open_directory(filesystem, ROOT) as fd:
+        return os.fstat(fd).st_dev if syscalls.keeps_directory_times(fd) else None
+
+
 @contextlib.contextmanager
 def _ignore_unsupported_modes() -> Iterator[None]:
     """Ignore a refusal to set a mode. FAT and some network disks refuse even for a file that we have just made."""

@@ -20,6 +20,8 @@ _IS_MACOS = sys.platform == "darwin"
 _UNSUPPORTED_ERRNOS = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 _RESULT_BUFFER_SIZE = 256
 """Enough for a `struct statx` or a `struct statfs`."""
+_MACOS_STATFS_SIZE = 2168
+_MACOS_TYPE_NAME_OFFSET = 72
 
 # macOS calls these flags RENAME_EXCL and RENAME_SWAP.
 _RENAME_NOREPLACE = 4 if _IS_MACOS else 1
@@ -106,6 +108,18 @@ def filesystem_type(fd: int) -> int:
         return 0
     (magic,) = struct.unpack_from("l", buffer)
     return int(magic) & 0xFFFFFFFF
+
+
+def keeps_directory_times(fd: int) -> bool:
+    """Return whether the filesystem that holds `fd` is known to move a directory's ctime when its names change."""
+    if not _IS_MACOS:
+        return filesystem_type(fd) in filesystem_types.KEEP_DIRECTORY_TIMES
+    # On Intel, the plain name is that of an older function, with another layout.
+    fstatfs = getattr(_libc, "fstatfs$INODE64", None) or getattr(_libc, "fstatfs", None)
+    buffer = ctypes.create_string_buffer(_MACOS_STATFS_SIZE)
+    if fstatfs is None or fstatfs(fd, buffer):
+        return False
+    return buffer.raw.startswith(b"apfs\0", _MACOS_TYPE_NAME_OFFSET)
 
 
 def ignores_case(directory_fd: int) -> bool:

@@ -22,7 +22,7 @@ from treehold._store.store import Store
 from treehold._store.tables.checkpoints import CheckpointRow, Summary
 from treehold._store.tables.records import Recording, RecordRow
 from treehold._store.tables.scope import EVERYTHING, Scope
-from treehold._store.tables.stat_cache import StatCacheTable, decode_stat_cache_row
+from treehold._store.tables.stat_cache import StatCacheTable
 from treehold._store.tables.steps import StepRow
 
 T = TypeVar("T")
@@ -300,9 +300,8 @@ def _drop_rows(store: Store, rows: _Rows) -> None:
 
 def _prune_stat_cache(stat_cache: StatCacheTable, reachable: set[bytes]) -> None:
     """Forget the directories whose trees are about to be deleted, so that no scan reuses their ids."""
-    for path, data in stat_cache.beneath(ROOT).items():
-        row = decode_stat_cache_row(data)
-        if row is None or row.entry.id not in reachable:
+    for path, row in stat_cache.beneath(ROOT).items():
+        if row.entry.id not in reachable:
             stat_cache.forget(path, recursive=False)
 
 

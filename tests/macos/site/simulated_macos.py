@@ -217,6 +217,11 @@ class _MacLibc:
             return _fail(errno.EINVAL)
         return _linux_libc().renameat2(source_fd, source, destination_fd, destination, linux_flags)
 
+    def fstatfs(self, fd, buffer):
+        """Name the filesystem, in the `f_fstypename` of a `struct statfs`."""
+        buffer[72:77] = b"apfs\0"
+        return 0
+
     def fclonefileat(self, source_fd, directory_fd, name, flags):
         """Copy a file with its mode and times, as APFS can always do."""
         try:

@@ -32,15 +32,15 @@ class StatCacheRow(msgspec.Struct, array_like=True, gc=False):
     """The ignore status of each of those subdirectories."""
     subtrees: list[Entry]
     """The entry of each of those subdirectories."""
+    seal: bytes = b""
+    """A hash of the directory's own `Stat` and those in `listing`, or nothing if it must be listed again."""
 
 
 _decoder = msgspec.msgpack.Decoder(StatCacheRow)
 
 
-def decode_stat_cache_row(data: bytes | None) -> StatCacheRow | None:
-    """Decode a row that `StatCacheTable.beneath` returned. Return None for one that is absent or damaged."""
-    if data is None:
-        return None
+def _decode_row(data: bytes) -> StatCacheRow | None:
+    """Decode a row, or return None if it is damaged."""
     try:
         return _decoder.decode(data)
     except (msgspec.DecodeError, TypeError):
@@ -55,21 +55,26 @@ class StatCacheTable:
         self._database = database
         self._tree_key = tree_key
 
-    def beneath(self, path: str) -> dict[str, bytes]:
-        """Return the encoded rows of a directory and of all beneath it, by path.
+    def beneath(self, path: str) -> dict[str, StatCacheRow]:
+        """Return the rows of a directory and of all beneath it, by path, leaving out any that is damaged.
 
-        This is far quicker than a `get` for each. Decode those that are needed with `decode_stat_cache_row`.
+        This is far quicker than a `get` for each.
         """
-        rows = []
+        rows = {}
         for condition, parameters in self._conditions(path, recursive=True):
-            rows += self._database.query(f"SELECT path, data FROM fingerprints WHERE {condition}", parameters)
-        return {os.fsdecode(encoded_path): data for encoded_path, data in rows}
+            found = self._database.query(f"SELECT path, data FROM fingerprints WHERE {condition}", parameters)
+            while found:
+                encoded_path, data = found.pop()  # This frees each encoded row as soon as it is decoded.
+                row = _decode_row(data)
+                if row is not None:
+                    rows[os.fsdecode(encoded_path)] = row
+        return rows
 
     def get(self, path: str) -> StatCacheRow | None:
         """Return a directory's row, or None if it is absent or damaged."""
         sql = "SELECT data FROM fingerprints WHERE mount = ? AND path = ?"
         rows = self._database.query(sql, (self._tree_key, os.fsencode(path)))
-        return decode_stat_cache_row(rows[0][0]) if rows else None
+        return _decode_row(rows[0][0]) if rows else None
 
     def put(self, rows: dict[str, StatCacheRow]) -> None:
         """Store rows, given by path. The objects that they name must be stored already."""
