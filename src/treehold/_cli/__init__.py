@@ -3,4 +3,5 @@
 A call begins in `entry.py`. `main.py` then picks a module of `commands/`, and hands it a `Session`
 (`session.py`), which finds and opens the root. Results become words in `report.py`, or JSON by their own
 `to_dict`, and are printed by `terminal.py`. An agent's hooks take a shorter path: see the package `_agents`.
+While a watcher is running, so do the most common commands: see `handover/`.
 """

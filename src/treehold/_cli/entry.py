@@ -1,23 +1,21 @@
 """The entry point of the `treehold` program.
 
 Importing click and the library takes far longer than most commands do. So what needs neither is recognized here:
-an agent's hook, `--help` and `--version`.
+an agent's hook, `--help`, `--version`, and a command that a watcher can take over.
 """
 
-import gc
 import sys
 
 from treehold._cli import overview
+from treehold._cli.garbage_collector import collect_rarely
 
-_GC_THRESHOLD = 100_000
 _HOOK_OPTIONS = {"--serve", "--worktree", "--help", "-h"}
 """With one of these, `treehold hook` needs the full command line."""
 
 
 def main() -> None:
     """Run the command in `sys.argv`, importing only what it needs."""
-    # Imports and walks make many objects and few cycles, so frequent collections would find nothing.
-    gc.set_threshold(_GC_THRESHOLD)
+    collect_rarely()
 
     arguments = sys.argv[1:]
     root = None
@@ -35,6 +33,16 @@ def main() -> None:
     elif arguments == ["--version"]:
         print(overview.VERSION_LINE)
     else:
-        from treehold._cli.main import main as run_command
+        _run_command(root, arguments)
 
-        run_command()
+
+def _run_command(root: str | None, arguments: list[str]) -> None:
+    from treehold._cli.handover.client import hand_over
+
+    status = hand_over(root, arguments)
+    if status is not None:
+        sys.exit(status)
+
+    from treehold._cli.main import main as run_here
+
+    run_here()

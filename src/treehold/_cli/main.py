@@ -87,7 +87,7 @@ def run(session: Session, arguments: list[str]) -> int:
         terminal.note("treehold: interrupted.")
         return exit_status.INTERRUPTED
     except TreeholdError as error:
-        _report_error(session, error)
+        report_error(error, as_json=session.json)
         return exit_status.CONFLICT if isinstance(error, ConflictError) else session.failure_status
     except BrokenPipeError:
         raise
@@ -95,7 +95,7 @@ def run(session: Session, arguments: list[str]) -> int:
         terminal.note(f"treehold: {error}")
         return session.failure_status
     except MemoryError:
-        _report_error(session, LimitError("there is not enough memory to finish."))
+        report_error(LimitError("there is not enough memory to finish."), as_json=session.json)
         return session.failure_status
     except Exception:
         # Python would exit with 1, which from a search means that nothing matched.
@@ -112,8 +112,9 @@ def _report_usage_error(error: click.ClickException) -> None:
     terminal.note(*message.getvalue().removesuffix("\n").split("\n"))
 
 
-def _report_error(session: Session, error: TreeholdError) -> None:
-    if session.json:
+def report_error(error: TreeholdError, *, as_json: bool) -> None:
+    """Print an error and its hint to stderr, and with `as_json` to stdout too."""
+    if as_json:
         terminal.print_json(error.to_dict())
     cause = error.message if error.path is None else f"{error.path}: {error.message}"
     hint_lines = (error.hint or "").splitlines()

@@ -46,7 +46,7 @@ class Session:
         draft: The draft that this names, or whose checkout the command was run in, if any.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, shows_progress: bool = True) -> None:
         self.directory: str | None = None
         self.force = False
         self.accept_root = False
@@ -60,7 +60,7 @@ class Session:
         self.is_inside_store = False
         self._checkout_directory = ""
         self._workspace: Workspace | None = None
-        self.progress = ProgressBar() if sys.stderr.isatty() else None
+        self.progress = ProgressBar() if shows_progress and sys.stderr.isatty() else None
 
     def open(
         self,

@@ -26,6 +26,28 @@ Line = str | tuple[str, str]
 """One line of output: its text, or its text and the name of a style. The style "" is plain."""
 
 
+class Screen:
+    """The terminal that stdout leads to. A command that was handed over gets one that stands for its client's."""
+
+    def size(self) -> os.terminal_size:
+        """Return its columns and lines, which are 0 if it does not say."""
+        return os.get_terminal_size()
+
+    def has_keyboard(self) -> bool:
+        """Return whether stdin is a terminal too."""
+        return sys.stdin.isatty()
+
+    def run_pager(self, text: str) -> None:
+        """Show text in the user's pager, and wait until that exits."""
+        import click
+
+        os.environ.setdefault("LESS", "FRX")
+        click.echo_via_pager(text, color=True)
+
+
+screen = Screen()
+
+
 def say(*lines: Line) -> None:
     """Print lines to stdout, escaped."""
     _write(sys.stdout, render(lines, sys.stdout))
@@ -61,19 +83,16 @@ def print_escaped(text: str) -> None:
 
 def page(text: str) -> None:
     """Print text that is already escaped, through a pager if it is more than the terminal holds."""
-    is_interactive = sys.stdout.isatty() and sys.stdin.isatty()
-    if is_interactive and 0 < os.get_terminal_size().lines <= text.count("\n"):
-        import click
-
-        os.environ.setdefault("LESS", "FRX")
-        click.echo_via_pager(text.removesuffix("\n"), color=True)
+    is_interactive = sys.stdout.isatty() and screen.has_keyboard()
+    if is_interactive and 0 < screen.size().lines <= text.count("\n"):
+        screen.run_pager(text.removesuffix("\n"))
     else:
         _write(sys.stdout, text)
 
 
 def width() -> int:
     """Return how many columns the terminal has. For a pipe it is 80."""
-    return (os.get_terminal_size().columns if sys.stdout.isatty() else 0) or _DEFAULT_WIDTH
+    return (screen.size().columns if sys.stdout.isatty() else 0) or _DEFAULT_WIDTH
 
 
 def clear() -> None:

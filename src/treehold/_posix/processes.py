@@ -125,6 +125,37 @@ def start_daemon(command: Sequence[str], environment: Mapping[str, str]) -> "sub
     )
 
 
+def run_dependent(command: Sequence[str], *, pass_fds: Sequence[int]) -> None:
+    """Run a process that the terminal's signals do not reach, and wait for it.
+
+    Its stdin is a pipe that closes when this process ends, however that happens. It should then exit.
+    """
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        pass_fds=pass_fds,
+    ) as process:
+        process.wait()
+
+
+@contextlib.contextmanager
+def calling_every(seconds: float, function: Callable[[], None]) -> Iterator[None]:
+    """Call a function at intervals during a `with` block. Use it in the main thread.
+
+    It is called from a signal handler, so unlike a thread it runs during a long match of a regular expression too.
+    """
+    previous_handler = signal.signal(signal.SIGALRM, lambda number, frame: function())
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous_handler)
+
+
 def is_running(pid: int) -> bool:
     """Return whether a process with this id exists. No signal is sent to it."""
     try:

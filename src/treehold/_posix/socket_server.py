@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import select
 import socket
+import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from treehold._posix.poller import start_polling, stop_polling
 from treehold._posix.sockets import Connection, call_with_address
@@ -55,6 +57,18 @@ class Listener:
     def close(self) -> None:
         """Stop listening. The socket's file stays, unless `unlink` is called too."""
         self._socket.close()
+
+
+def clients_until_input_ends(listener_fd: int) -> Iterator[Connection]:
+    """Yield the clients of a listener that this process has inherited, until its stdin is closed."""
+    with socket.socket(fileno=listener_fd) as listener:
+        listener.setblocking(False)
+        while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+            try:
+                connected_socket, _ = listener.accept()
+            except (BlockingIOError, ConnectionError):
+                continue  # The client has left already.
+            yield Connection(connected_socket)
 
 
 class Server:

@@ -1,7 +1,7 @@
 """Connections between processes over Unix sockets. `socket_server.py` has the listening side.
 
-A connection carries at most one message in each direction. A message is one line, which ends with a newline unless
-it is the reply of the hook watcher.
+Most connections carry one message in each direction. It is one line, which ends with a newline unless it is the
+reply of the hook watcher. A longer exchange uses *frames*, each of which begins with its length.
 
 The hook client imports this module around every tool call of an agent, so it must import next to nothing.
 In particular it uses `_socket`, because `socket` takes 3 ms more to import.
@@ -15,6 +15,7 @@ from collections.abc import Callable
 _MAX_ADDRESS_BYTES = 100
 """An address holds 108 bytes on Linux and 104 on macOS, and the path of a store may be longer."""
 _CHUNK_SIZE = 1 << 16
+_LENGTH_BYTES = 8
 
 
 class Connection:
@@ -61,6 +62,23 @@ class Connection:
     def receive_unterminated(self) -> bytes:
         """Return a short message that has no newline, without waiting for the other end to close."""
         return self._socket.recv(_CHUNK_SIZE)
+
+    def send_frame(self, message: bytes) -> None:
+        """Send any bytes as one frame."""
+        self._socket.sendall(len(message).to_bytes(_LENGTH_BYTES) + message)
+
+    def receive_frame(self) -> bytes:
+        """Return the next frame's bytes. Raise `ConnectionError` if the other end closes first."""
+        return self._receive_exactly(int.from_bytes(self._receive_exactly(_LENGTH_BYTES)))
+
+    def _receive_exactly(self, size: int) -> bytes:
+        received = bytearray()
+        while len(received) < size:
+            chunk = self._socket.recv(min(size - len(received), _CHUNK_SIZE))
+            if not chunk:
+                raise ConnectionError("the other end has closed the connection")
+            received += chunk
+        return bytes(received)
 
 
 def connect(path: str, *, timeout: float | None = None) -> Connection:

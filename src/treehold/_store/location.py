@@ -1,7 +1,6 @@
 """Where stores are kept by default. The hook client imports this module, so it must import next to nothing."""
 
 import os
-import re
 
 from blake3 import blake3
 
@@ -9,6 +8,7 @@ from treehold._real_path import has_other_spellings, real_path
 
 _MAX_NAME_LENGTH = 40
 _DIGEST_LENGTH = 16
+_SAFE_CHARACTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 
 
 def stores_directory() -> str:
@@ -28,8 +28,26 @@ def default_store(root: str, mounts: str = "") -> str:
         root: The real path of the root, with no links in it.
         mounts: Text that identifies the workspace's other mounts. Each value gives another store.
     """
-    digest = blake3(os.fsencode(root + mounts)).hexdigest()[:_DIGEST_LENGTH]
-    return os.path.join(stores_directory(), f"{_store_name(root)}-{digest}")
+    return os.path.join(stores_directory(), _directory_name(root, mounts))
+
+
+def likely_stores(root: str) -> list[str]:
+    """Return the directories in which a root's store usually is, for a caller that can do without finding it.
+
+    It spares the import of `platformdirs`, which takes longer than starting Python does.
+    """
+    home = os.environ.get("TREEHOLD_HOME")
+    if home:
+        homes = [home]
+    else:
+        data_directories = (
+            os.environ.get("XDG_DATA_HOME"),
+            "~/.local/share",
+            "~/Library/Application Support",
+        )
+        homes = [os.path.join(directory, "treehold") for directory in data_directories if directory]
+    name = _directory_name(root, "")
+    return [os.path.join(os.path.expanduser(home), "stores", name) for home in homes]
 
 
 def find_store(typed_root: str) -> str:
@@ -48,8 +66,13 @@ def find_store(typed_root: str) -> str:
     return _store_under_another_spelling(root) or as_listed
 
 
+def _directory_name(root: str, mounts: str) -> str:
+    digest = blake3(os.fsencode(root + mounts)).hexdigest()[:_DIGEST_LENGTH]
+    return f"{_store_name(root)}-{digest}"
+
+
 def _store_name(root: str) -> str:
-    safe_name = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(root))
+    safe_name = "".join(each if each in _SAFE_CHARACTERS else "_" for each in os.path.basename(root))
     return safe_name[:_MAX_NAME_LENGTH].lstrip(".") or "root"
 
 

@@ -32,10 +32,12 @@ def command(session: Session, agent: str | None, serve: bool, worktree: bool) ->
 
 def _serve(session: Session) -> None:
     from treehold._agents.watcher import serve
+    from treehold._cli.handover.supervisor import accepting_commands
 
     session.leave_checkout()
     # If the home directory has a store, somebody has passed `--force` for it before.
     if session.directory is not None and store_for(session.directory).exists():
         session.force = True
     workspace = session.open(tolerates_bad_config=True, watch="always", progress=None)
-    serve(workspace, session.root, after_turn=lambda: compact_if_large(session, workspace))
+    with accepting_commands(store_for(session.root)):
+        serve(workspace, session.root, after_turn=lambda: compact_if_large(session, workspace))

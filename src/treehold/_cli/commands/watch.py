@@ -21,9 +21,11 @@ from treehold import (
     Skipped,
     TreeholdError,
     Workspace,
+    store_for,
 )
 from treehold._cli import report, terminal
 from treehold._cli.auto_compact import compact_if_large
+from treehold._cli.handover.supervisor import accepting_commands
 from treehold._cli.session import Session, session_command
 from treehold._cli.signals import Stopper
 from treehold._posix.processes import start_process_group
@@ -92,7 +94,10 @@ def command(
     workspace = session.open(watch="always", poll_interval=poll_interval, progress=None)
     scope = "." if path is None else session.path(path)
     window_seconds = min(debounce, _MAX_DEBOUNCE_MS) / 1000
-    with workspace.events(scope, debounce=window_seconds, glob=globs or None) as events:
+    with (
+        accepting_commands(store_for(session.root)),
+        workspace.events(scope, debounce=window_seconds, glob=globs or None) as events,
+    ):
         try:
             stopper.arm(events.close)
             on_ready = functools.partial(_announce_ready, session, workspace, ready_file)
