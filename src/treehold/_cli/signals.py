@@ -6,13 +6,12 @@ the code of a lock can leave the lock held.
 
 import contextlib
 import os
-import queue
 import subprocess
 import threading
 from collections.abc import Callable
 
 from treehold import TreeholdError
-from treehold._posix.processes import end_process_group, on_stop_signal
+from treehold._posix.processes import end_process_group, on_stop_signal, signal_waiter
 
 _COMMAND_GRACE_SECONDS = 2
 _FORCED_EXIT_SECONDS = 10
@@ -31,8 +30,7 @@ class Stopper:
     def __init__(self) -> None:
         self.stop_requested = threading.Event()
         self._is_armed = False
-        # Unlike an event or a lock, a SimpleQueue is safe to use in a signal handler.
-        self._stop_requests: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wait_for_signal = signal_waiter()
         self._command_lock = threading.Lock()
         self._command: subprocess.Popen[bytes] | None = None
         on_stop_signal(self._handle_signal)
@@ -63,10 +61,9 @@ class Stopper:
     def _handle_signal(self) -> None:
         if not self._is_armed:
             os._exit(0)
-        self._stop_requests.put(None)
 
     def _stop_when_asked(self, end: Callable[[], None]) -> None:
-        self._stop_requests.get()
+        self._wait_for_signal()
         # The main thread could block for ever, if nobody reads what it has left to print.
         threading.Timer(_FORCED_EXIT_SECONDS, os._exit, [0]).start()
         with self._command_lock:

@@ -100,6 +100,17 @@ def on_stop_signal(handler: Callable[[], None]) -> None:
         signal.signal(signal.SIGHUP, handle)
 
 
+def signal_waiter() -> Callable[[], object]:
+    """Return a function with which another thread can wait for a signal that has a handler. Use it in the main thread.
+
+    Unlike a handler, it does not depend on the main thread, which misses a signal that comes as it begins to wait.
+    """
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    return lambda: os.read(reader, 1)
+
+
 def start_process_group(script: str, *, stdout: TextIO | None) -> "subprocess.Popen[bytes]":
     """Start a shell command, with no input, as the leader of a new process group."""
     return subprocess.Popen(script, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, process_group=0)
