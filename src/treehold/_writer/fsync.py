@@ -8,8 +8,10 @@ from treehold._fs.protocol import FileSystem
 from treehold._paths.names import ROOT
 from treehold._posix import drive_cache
 
-_SYNC_THREADS = 8
-_MIN_PATHS_FOR_THREADS = 2 * _SYNC_THREADS
+_MIN_THREADS = 8
+_MAX_THREADS = 32
+_MIN_PATHS_FOR_THREADS = 2 * _MIN_THREADS
+_PATHS_PER_THREAD = 16
 
 
 def sync_all(filesystem: FileSystem, paths: Collection[str]) -> None:
@@ -39,8 +41,9 @@ def _sync_each(filesystem: FileSystem, paths: Collection[str]) -> None:
 
     from concurrent.futures import ThreadPoolExecutor
 
-    shares = [ordered[start::_SYNC_THREADS] for start in range(_SYNC_THREADS)]
-    with ThreadPoolExecutor(_SYNC_THREADS, thread_name_prefix="treehold-sync") as pool:
+    thread_count = min(max(len(ordered) // _PATHS_PER_THREAD, _MIN_THREADS), _MAX_THREADS)
+    shares = [ordered[start::thread_count] for start in range(thread_count)]
+    with ThreadPoolExecutor(thread_count, thread_name_prefix="treehold-sync") as pool:
         futures = [pool.submit(contextvars.copy_context().run, sync_in_order, share) for share in shares]
         for future in futures:
             future.result()  # This raises the share's error.

@@ -7,6 +7,7 @@ A new directory is staged with everything in it, so that it arrives in one renam
 import os
 from collections.abc import Iterable
 from stat import S_IMODE, S_ISDIR
+from typing import NamedTuple
 
 from treehold._disk.progress import ProgressMeter
 from treehold._disk.view import DiskView
@@ -23,30 +24,56 @@ from treehold._tracing import measure
 from treehold._writer.fsync import sync_all
 from treehold._writer.order import OWNER_ALL
 
+_MAX_KEPT_BYTES = 128 << 20
+"""How much of the content that has been checked waits in memory, so that staging need not read it again."""
 
-def check_content(trees: Trees, actions: list[Action]) -> int:
-    """Check that all the content that the actions bring can be read, and return the number of new entries.
+
+class CheckedContent(NamedTuple):
+    """What `check_content` found."""
+
+    entry_count: int
+    """The number of new entries."""
+    kept: dict[bytes, list[bytes]]
+    """The chunks of some of the files, by id. `stage` takes them out as it writes them."""
+
+
+def check_content(trees: Trees, actions: list[Action], *, for_staging: bool = False) -> CheckedContent:
+    """Check that all the content that the actions bring can be read, and keep some of it if `for_staging`.
 
     Raises:
         CorruptStoreError: Some content is missing from the store, or is damaged.
     """
     intact = {b""}  # Shallow directories have no id, and nothing to check.
     count = 0
+    kept: dict[bytes, list[bytes]] = {}
+    room = _MAX_KEPT_BYTES if for_staging else 0
     # Neighbouring paths share their blocks in the store, so this order is the quickest.
     for action in sorted(actions, key=lambda action: action.path):
         for path, entry in _new_entries(trees, action):
-            if entry.id not in intact and not trees.objects.is_intact(entry.id):
+            count += 1
+            if entry.id in intact:
+                continue
+            try:
+                chunks = trees.objects.chunks(entry.id)
+                if entry.kind is Kind.FILE and entry.size <= room:
+                    kept[entry.id] = list(chunks)
+                    room -= entry.size
+                else:
+                    for _ in chunks:
+                        pass
+            except CorruptStoreError:
                 raise CorruptStoreError(
                     "its saved content is missing or damaged. Nothing was written.",
                     path=path,
                     hint="Name the other paths to bring back those alone.",
-                )
+                ) from None
             intact.add(entry.id)
-            count += 1
-    return count
+    return CheckedContent(count, kept)
 
 
-def stage(filesystem: FileSystem, plan: Plan, batch: Batch, meter: ProgressMeter) -> None:
+def stage(
+    filesystem: FileSystem, plan: Plan, batch: Batch, content: CheckedContent, meter: ProgressMeter
+) -> None:
     """Make every new entry under its action's temporary name, and sync it. The batch must be in the journal.
 
     The read-only directories that the batch writes in are made writable first, and stay so until it ends.
@@ -73,7 +100,8 @@ def stage(filesystem: FileSystem, plan: Plan, batch: Batch, meter: ProgressMeter
                 else:
                     # A replacement gets the owner and the extended attributes of the file that it replaces.
                     replaced_path = action.source or None
-                    filesystem.create(temporary, trees.objects.chunks(entry.id), entry.mode, replaced_path)
+                    chunks = content.kept.pop(entry.id, None) or trees.objects.chunks(entry.id)
+                    filesystem.create(temporary, chunks, entry.mode, replaced_path)
                     measure("bytes_written", entry.size)
                 if path != action.path:  # The top entry gets its real name, and is checked, when it arrives.
                     check_spelling(filesystem, temporary)

@@ -86,8 +86,8 @@ class Writer:
         """
         store = self._store
         trees = plan.source.trees
-        new_entry_count = check_content(trees, plan.actions)
-        meter = ProgressMeter(self._progress, "writing", new_entry_count)
+        content = check_content(trees, plan.actions, for_staging=True)
+        meter = ProgressMeter(self._progress, "writing", content.entry_count)
         batch = make_batch(plan, title)
         applier = BatchApplier(self._filesystem, trees, batch)
         trees.buffer.wait()
@@ -102,7 +102,7 @@ class Writer:
                     store.journal.begin(batch)
 
                 # Step 2. Readers can go on meanwhile, because no real name changes.
-                stage(self._filesystem, plan, batch, meter)
+                stage(self._filesystem, plan, batch, content, meter)
                 meter.finish()
 
                 # Step 3.
