@@ -9,6 +9,7 @@ import time
 import pytest
 
 from treehold import Workspace
+from treehold._checkout.scan import scan_checkout
 from treehold._disk import seals
 from treehold._posix import filesystem, seal_pool, syscalls
 
@@ -63,8 +64,8 @@ def worker_answers(monkeypatch):
             super().start()
             self.join()
 
-    def run_job(worker, job, share, intact, real=seal_pool._run_job):
-        real(worker, job, share, intact)
+    def run_job(worker, job, share, passed, intact, real=seal_pool._run_job):
+        real(worker, job, share, passed, intact)
         answers.update(intact)
 
     monkeypatch.setattr(seals, "_LISTING_BYTES_PER_WORKER", 1)
@@ -168,6 +169,16 @@ def test_a_worker_that_is_dead_or_stuck_is_not_waited_for(root, ws, settle, monk
     make(root, {"d/e/f1": b"2"})
     assert ws.diff(first).paths == ["d/e/f1"]
     assert [worker.returncode is not None for worker in workers] == [True]
+
+
+def test_a_sealed_directory_still_reports_its_hard_links(root, ws, settle):
+    make(root, PROJECT)
+    os.link(root / "c/f1", root.with_name("outside"))
+    settle()
+    ws.checkpoint()
+    disk = ws._context.snapshotter.new_disk_cache()
+    known_tree = ws._context.store.state.get().latest
+    assert scan_checkout(ws._context.store, disk, known_tree, ["."], ()).hard_linked == ["c/f1"]
 
 
 def change_at_random(rng, root):

@@ -170,7 +170,7 @@ def stat_cache_rows(
             for name, entry in entries.items()
         ):
             _complete_row(row, coverage, path, listing, subdirectories)
-            row.seal = seals.make(path, listing, cutoff_ns)
+            seals.seal(path, row, listing, cutoff_ns)
         rows[path] = row
     return rows
 

@@ -2,14 +2,12 @@
 
 import contextlib
 from collections.abc import Collection, Mapping
-from stat import S_ISREG
 from typing import NamedTuple
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._disk.progress import ProgressMeter
 from treehold._disk.walk import Walk
 from treehold._errors import TreeholdError
-from treehold._fs.protocol import Stat
 from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind
 from treehold._objects.tree import Trees
@@ -49,13 +47,8 @@ def scan_checkout(
     """
     trees = disk.trees
     hard_linked: list[str] = []
-
-    def collect_hard_links(directory: str, listing: Mapping[str, Stat]) -> None:
-        names = [name for name, stat in listing.items() if stat.links > 1 and S_ISREG(stat.mode)]
-        hard_linked.extend(join(directory, name) for name in names)
-
     walk = Walk(
-        disk.filesystem, store, disk.coverage, trees, ProgressMeter(None, ""), on_listing=collect_hard_links
+        disk.filesystem, store, disk.coverage, trees, ProgressMeter(None, ""), on_hard_link=hard_linked.append
     )
     for path in scope:
         disk.load_subtree(path, walk)

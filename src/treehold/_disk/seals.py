@@ -16,11 +16,11 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import astuple
 
-from treehold._disk.stat_cache import is_past_racy_window, packed_names_of
+from treehold._disk.stat_cache import hard_linked_names, is_past_racy_window, packed_names_of
 from treehold._fs.capabilities import backend_at
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._paths.layout import Layout
-from treehold._paths.names import ROOT, parts
+from treehold._paths.names import ROOT
 from treehold._posix.filesystem import (
     LocalFileSystem,
     device_with_directory_times,
@@ -44,12 +44,15 @@ class Seals:
         self._worker_backend: LocalFileSystem | None = None
         self._found_intact: set[str] = set()
         """The paths in `_worker_backend` that the workers have answered for so far."""
+        self._checked_here: set[str] = set()
+        """Those that the walk reached first."""
 
-    def make(self, path: str, listing: Mapping[str, Stat], cutoff_ns: int) -> bytes:
-        """Return the seal for a directory's row, or nothing if it cannot have one.
+    def seal(self, path: str, row: StatCacheRow, listing: Mapping[str, Stat], cutoff_ns: int) -> None:
+        """Give a directory's row a new seal, if it can have one.
 
         Args:
             path: The directory.
+            row: Its row, which is changed in place.
             listing: What the row holds. Every `stat` in it must be cacheable.
             cutoff_ns: A racy cutoff that was read before this call.
         """
@@ -58,8 +61,8 @@ class Seals:
             with contextlib.suppress(OSError), open_directory(backend, inner_path) as fd:
                 own_fields = stat_fields(os.fstat(fd))
                 if is_past_racy_window(Stat(*own_fields), cutoff_ns) and os.listdir(fd) == list(listing):
-                    return compute_seal(own_fields, list(map(astuple, listing.values())))
-        return b""
+                    row.seal = compute_seal(own_fields, list(map(astuple, listing.values())))
+                    row.may_have_hard_links = bool(hard_linked_names(listing))
 
     def is_intact(self, path: str, row: StatCacheRow) -> bool:
         """Return whether a directory's seal proves that a scan would give the listing in its row."""
@@ -68,8 +71,10 @@ class Seals:
         backend, inner_path = self._locate(path)
         if backend is None:
             return False
-        if backend is self._worker_backend and inner_path in self._found_intact:
-            return True
+        if backend is self._worker_backend:
+            if inner_path in self._found_intact:
+                return True
+            self._checked_here.add(inner_path)
         try:
             fd = directory_descriptor(backend, inner_path)
             try:
@@ -84,14 +89,13 @@ class Seals:
         """Have other cores check the rows in the mount of `top` during a `with` block, if there are enough."""
         backend, _ = backend_at(self._filesystem, top)
         sealed_bytes = sum(len(row.listing) for row in rows.values() if row.seal)
-        worker_count = sealed_bytes // _LISTING_BYTES_PER_WORKER
-        if type(backend) is not LocalFileSystem or not worker_count:
+        if type(backend) is not LocalFileSystem or sealed_bytes < _LISTING_BYTES_PER_WORKER:
             yield
             return
         from treehold._posix.seal_pool import checking_in_workers
 
         directories = []
-        for path in sorted(rows, key=parts):
+        for path in sorted(rows, key=_walk_order):
             row = rows[path]
             holder, inner_path = self._locate(path)
             if row.seal and holder is backend:
@@ -99,8 +103,11 @@ class Seals:
         with contextlib.ExitStack() as workers:
             with contextlib.suppress(OSError):  # The walk reports a root that cannot be opened.
                 root_fd = workers.enter_context(open_directory(backend, ROOT))
+                device = self._trusted_device(backend)
+                max_workers = sealed_bytes // _LISTING_BYTES_PER_WORKER
+                self._checked_here = set()
                 self._found_intact = workers.enter_context(
-                    checking_in_workers(root_fd, self._trusted_device(backend), directories, worker_count)
+                    checking_in_workers(root_fd, device, directories, self._checked_here, max_workers)
                 )
                 self._worker_backend = backend
             try:
@@ -120,3 +127,8 @@ class Seals:
         if backend not in self._trusted_devices:
             self._trusted_devices[backend] = device_with_directory_times(backend)
         return self._trusted_devices[backend]
+
+
+def _walk_order(path: str) -> str:
+    """Return a key that sorts each directory just before all that is beneath it."""
+    return "" if path == ROOT else path.replace("/", "\0")

@@ -9,6 +9,7 @@ is examined, which gives the *racy cutoff*, and a `stat` is cached only if its t
 """
 
 from collections.abc import Mapping
+from stat import S_ISREG
 
 import msgspec
 
@@ -47,6 +48,11 @@ def packed_names_of(row: StatCacheRow) -> bytes:
     listing = row.listing
     start = 2 + _LENGTH_BYTES_BY_HEADER.get(listing[:2], 0)
     return listing[start : start + int.from_bytes(listing[2:start])]
+
+
+def hard_linked_names(listing: Mapping[str, Stat]) -> list[str]:
+    """Return the files in a listing that have more than one name."""
+    return [name for name, stat in listing.items() if stat.links > 1 and S_ISREG(stat.mode)]
 
 
 def partial_row(directory: Entry, listing: Mapping[str, Stat]) -> StatCacheRow:

@@ -38,6 +38,7 @@ from treehold._disk.stat_cache import (
     cached_entries,
     decode_listing,
     encode_listing,
+    hard_linked_names,
     is_cacheable,
     packed_names_of,
     racy_cutoff_ns,
@@ -91,7 +92,7 @@ class Walk:
         update_stat_cache: If false, no stat-cache row is written.
         without: Paths to leave out, as if they were absent.
         listener: Is told about each directory.
-        on_listing: Is given each directory and its listing, which may have been read a little earlier in the run.
+        on_hard_link: Is given the path of each file that has more than one name.
         capture: Makes the entries, if they are not to be those of a snapshot.
         stat_cache: Where such entries are cached, in place of the store's own stat cache.
     """
@@ -108,7 +109,7 @@ class Walk:
         update_stat_cache: bool = True,
         without: Container[str] = (),
         listener: WalkListener | None = None,
-        on_listing: Callable[[str, dict[str, Stat]], None] | None = None,
+        on_hard_link: Callable[[str], None] | None = None,
         capture: Capture | None = None,
         stat_cache: StatCacheTable | None = None,
     ) -> None:
@@ -123,7 +124,7 @@ class Walk:
         self._update_stat_cache = update_stat_cache
         self._without = without
         self._listener = listener
-        self._on_listing = on_listing
+        self._on_hard_link = on_hard_link
         self._seals = Seals(filesystem, coverage.layout)
 
         # The stat cache as it was when the run began.
@@ -182,8 +183,9 @@ class Walk:
 
         if self._listener is not None:
             self._listener.after_listing(path, listing, cutoff_ns)
-        if self._on_listing is not None:
-            self._on_listing(path, listing)
+        if self._on_hard_link is not None:
+            for name in hard_linked_names(listing):
+                self._on_hard_link(join(path, name))
         if ".git" in listing:
             inherited = self._coverage.enter_repository(inherited, path)
 
@@ -214,7 +216,7 @@ class Walk:
         """
         if row.subdirectories or row.index or row.rules != inherited.digest:
             return False
-        if self._listener is not None or self._on_listing is not None:
+        if self._listener is not None or (self._on_hard_link is not None and row.may_have_hard_links):
             return False
         packed_names = packed_names_of(row)
         if b"\0.git\0" in b"\0" + packed_names + b"\0":
@@ -224,9 +226,9 @@ class Walk:
 
     def _renew_seal(self, path: str, row: StatCacheRow, listing: dict[str, Stat], cutoff_ns: int) -> None:
         """Seal a row that is still right, although its directory was too new to seal or has been touched since."""
-        seal = self._seals.make(path, listing, cutoff_ns)
-        if seal and seal != row.seal:
-            row.seal = seal
+        old_seal = row.seal
+        self._seals.seal(path, row, listing, cutoff_ns)
+        if row.seal != old_seal:
             self._queue_row(path, row)
 
     def _scan(self, directory: str) -> dict[str, Stat]:
@@ -328,7 +330,7 @@ class Walk:
                 subtrees=[entries[name] for name in present],
             )
             if stats_to_cache == listing:
-                new_row.seal = self._seals.make(path, listing, cutoff_ns)
+                self._seals.seal(path, new_row, listing, cutoff_ns)
             if old_row is not None:
                 old_names = unpack_names(old_row.subdirectories)
                 self._dropped_directories += [join(path, name) for name in old_names if name not in present]

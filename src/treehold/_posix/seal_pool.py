@@ -7,7 +7,7 @@ have not found intact by then. So a worker that is slow, stuck or dead costs onl
 
 import contextlib
 import marshal
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from threading import Thread
 
 from treehold._posix import seal_worker
@@ -19,11 +19,16 @@ SealedDirectory = tuple[str, bytes, bytes]
 
 @contextlib.contextmanager
 def checking_in_workers(
-    root_fd: int, trusted_device: int | None, directories: list[SealedDirectory], max_workers: int
+    root_fd: int,
+    trusted_device: int | None,
+    directories: list[SealedDirectory],
+    passed: Container[str],
+    max_workers: int,
 ) -> Iterator[set[str]]:
     """Check directories during a `with` block, and give it a set that fills with the paths of the intact ones.
 
-    The directories must be in the order of the walk.
+    The directories must be in the order of the walk. The walk keeps in `passed` those that it has checked itself,
+    and a worker is stopped when it gets to one of them.
     """
     intact: set[str] = set()
     worker_count = min(max_workers, usable_cores() - 1)
@@ -36,7 +41,7 @@ def checking_in_workers(
             share = directories[::-1][number::worker_count]
             job = marshal.dumps((root_fd, trusted_device, share))
             thread = Thread(
-                target=_run_job, args=(worker, job, share, intact), name="treehold-seals", daemon=True
+                target=_run_job, args=(worker, job, share, passed, intact), name="treehold-seals", daemon=True
             )
             try:
                 thread.start()
@@ -48,12 +53,17 @@ def checking_in_workers(
         yield intact
 
 
-def _run_job(worker: Worker, job: bytes, share: list[SealedDirectory], intact: set[str]) -> None:
-    """Send a worker its job, and add each directory that it finds intact to the set, until it exits."""
+def _run_job(
+    worker: Worker, job: bytes, share: list[SealedDirectory], passed: Container[str], intact: set[str]
+) -> None:
+    """Send a worker its job, and add each directory that it finds intact to the set, until it meets the walk."""
     assert worker.stdin is not None and worker.stdout is not None
     with contextlib.suppress(OSError, ValueError):
         with worker.stdin:
             worker.stdin.write(job)
         for path, _, _ in share:
+            if path in passed:
+                worker.kill()
+                return
             if worker.stdout.read(1) == b"\1":
                 intact.add(path)

@@ -47,27 +47,37 @@ def is_seal_intact(fd: int, packed_names: bytes, seal: bytes, trusted_device: in
     return compute_seal(stat_fields(directory), entries) == seal
 
 
-def _open_beneath(top_fd: int, path: str) -> int:
-    """Open a directory a name at a time, through no symlink."""
-    first, *names = path.split("/")
-    fd = os.open(first, _DIRECTORY_FLAGS, dir_fd=top_fd)
-    for name in names:
-        outer_fd = fd
-        try:
-            fd = os.open(name, _DIRECTORY_FLAGS, dir_fd=outer_fd)
-        finally:
-            os.close(outer_fd)
-    return fd
+class _Opener:
+    """Opens directories through no symlink. It keeps the last one's parent open, because the next often shares it."""
+
+    def __init__(self, root_fd: int) -> None:
+        self._root_fd = root_fd
+        self._parent_names: list[str] = []
+        self._parent_fd = os.dup(root_fd)
+
+    def open(self, path: str) -> int:
+        """Return a descriptor of a directory, which the caller must close."""
+        *parent_names, last_name = path.split("/")
+        if parent_names != self._parent_names:
+            os.dup2(self._root_fd, self._parent_fd)
+            self._parent_names = []
+            for name in parent_names:
+                fd = os.open(name, _DIRECTORY_FLAGS, dir_fd=self._parent_fd)
+                os.close(self._parent_fd)
+                self._parent_fd = fd
+                self._parent_names.append(name)
+        return os.open(last_name, _DIRECTORY_FLAGS, dir_fd=self._parent_fd)
 
 
 def _main() -> None:
     """Check the directories of one job. If the parent has died, the next reply fails and ends this process."""
     root_fd, trusted_device, directories = marshal.loads(sys.stdin.buffer.read())
+    opener = _Opener(root_fd)
     for start in range(0, len(directories), _DIRECTORIES_PER_REPLY):
         reply = bytearray()
         for path, packed_names, seal in directories[start : start + _DIRECTORIES_PER_REPLY]:
             try:
-                fd = _open_beneath(root_fd, path)
+                fd = opener.open(path)
                 try:
                     reply.append(is_seal_intact(fd, packed_names, seal, trusted_device))
                 finally:

@@ -34,6 +34,8 @@ class StatCacheRow(msgspec.Struct, array_like=True, gc=False):
     """The entry of each of those subdirectories."""
     seal: bytes = b""
     """A hash of the directory's own `Stat` and those in `listing`, or nothing if it must be listed again."""
+    may_have_hard_links: bool = True
+    """False if it is known that no file in `listing` has another name."""
 
 
 _decoder = msgspec.msgpack.Decoder(StatCacheRow)
