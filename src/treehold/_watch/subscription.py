@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import threading
 import time
 from collections import deque
@@ -14,6 +15,8 @@ from treehold._watch.event_reader import EventFilter, EventReader, Position, Spa
 from treehold._watch.events import Event, IncompleteScan
 
 _MAX_QUEUED = 1000
+_SIGNAL_CHECK_SECONDS = 0.5
+"""A signal that comes just before a wait begins does not end it, and Python runs the handler only afterwards."""
 
 
 class Subscription:
@@ -171,8 +174,10 @@ class Subscription:
             if event is not None or had_ended:
                 return event
             with self._queue_changed:
-                wait = None if deadline is None else min(deadline - time.monotonic(), threading.TIMEOUT_MAX)
-                if not self._queue_changed.wait_for(lambda: self._queue or self.has_ended, wait):
+                remaining = math.inf if deadline is None else deadline - time.monotonic()
+                wait = min(remaining, _SIGNAL_CHECK_SECONDS)
+                has_news = self._queue_changed.wait_for(lambda: self._queue or self.has_ended, wait)
+                if not has_news and wait == remaining:
                     return None
 
     def drain(self) -> list[Event]:
