@@ -24,7 +24,7 @@ def minio(tmp_path_factory):
 def _empty_environment(_scratch_home, monkeypatch):
     """Keep out the user's key, credentials and proxies."""
     for name in list(os.environ):
-        if name not in KEPT_VARIABLES and not name.startswith(("GIT_", "TREEHOLD_LONG")):
+        if name not in KEPT_VARIABLES and not name.startswith("GIT_"):
             monkeypatch.delenv(name)
 
 

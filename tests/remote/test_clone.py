@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import shutil
+import time
 
 import pytest
 
@@ -13,6 +14,8 @@ from treehold import (
     ConflictError,
     CorruptStoreError,
     ExistsError,
+    LocalFileSystem,
+    MemoryFileSystem,
     Reason,
     Remote,
     RevisionNotFoundError,
@@ -23,17 +26,20 @@ from treehold._store.tables.history_rows import KEY_COLUMNS
 from treehold.tools import Toolbox
 
 from support.remotes import files_of, history_of
-from support.trees import DIRECTORY, Link, empty_repository, make, sh, snapshot, sql
+from support.trees import DIRECTORY, Link, empty_repository, git, make, sh, snapshot, sql
 
 
 def noise(seed, size):
     return random.Random(seed).randbytes(size)
 
 
-def test_a_clone_has_every_kind_of_entry(ws, root, url, clone):
+@pytest.mark.parametrize("is_empty", [True, False])
+def test_a_clone_has_every_kind_of_entry(ws, root, url, clone, tmp_path, is_empty):
     files = {
         "a.txt": b"text\n",
         "empty": b"",
+        "same as a.txt": (b"text\n", 0o666),
+        "closed/inner/file": b"in a read-only directory",
         "run.sh": (b"#!/bin/sh\n", 0o755),
         "private": (b"mine", 0o600),
         "deep/er/still/file": b"x",
@@ -49,9 +55,11 @@ def test_a_clone_has_every_kind_of_entry(ws, root, url, clone):
     }
     make(root, files)
     ws.push(url)
-    copy = clone(url)
+    make(tmp_path / "copy", {} if is_empty else {"a.txt": b"text\n"})
+    copy = clone(url, tmp_path / "copy")
     assert snapshot(copy.root) == snapshot(root)
     assert copy.verify().ok
+    assert not copy.push().changed
     assert copy.history() == []
     assert Remote(url).verify().ok
 
@@ -280,6 +288,32 @@ def test_git_is_not_pushed_but_its_head_is_noted(ws, root, url, clone):
     assert (repository.path, repository.branch, repository.commit) == (".", "main", "ab" * 20)
 
 
+def test_ignored_files_that_git_tracks_are_not_lost_on_the_way(ws, root, directory_url, clone):
+    make(root, {".gitignore": b"build/\n*.bin\n", "build/keep [1]": b"kept", "a.bin": b"\0"})
+    git(root, "init")
+    git(root, "add", "--force", ".")
+    ws.push(directory_url)
+    first = clone(directory_url)
+    make(first.root, {"build/output": b"ignored"})
+    first.write_text("b", "")
+    first.push()
+    assert set(snapshot(clone(directory_url).root)) == {".gitignore", "build", "build/keep [1]", "a.bin", "b"}
+
+
+@pytest.mark.parametrize("is_empty", [True, False])
+def test_a_file_that_came_with_a_key_is_not_passed_on_without_one(
+    ws, root, directory_url, clone, tmp_path, is_empty
+):
+    make(root, {".gitignore": b".env\n", ".env": b"SECRET"})
+    ws.push(directory_url, key="key")
+    make(tmp_path / "copy", {} if is_empty else {"other": b""})
+    copy = clone(directory_url, tmp_path / "copy", key="key")
+    copy.write_text("a", "")
+    copy.push(tmp_path / "plain")
+    with pytest.raises(UnavailableError):
+        clone(tmp_path / "plain").read_bytes(".env", at="s1")
+
+
 def test_the_options_that_say_what_is_saved_come_along(root, directory_url, clone):
     make(root, {".gitignore": b"*.log\n", "kept.log": b"\0", "a": b"a"})
     with Workspace.open(root, unignore=["kept.log"]) as ws:
@@ -314,6 +348,59 @@ def test_compacted_history_leaves_the_remote(ws, url, clone):
     copy = clone(url)
     assert history_of(copy) == history_of(ws)
     assert copy.write_text("b", "").step.id == "s41"
+
+
+@pytest.mark.parametrize("recording", ["paths", "off"])
+def test_content_that_history_does_not_keep_is_not_pushed(root, directory_url, clone, recording):
+    with Workspace.open(root, recording=recording) as ws:
+        ws.write_bytes("a", noise(1, 50_000))
+        ws.write_text("a", "new")
+        assert ws.push(directory_url).bytes < 5000
+        copy = clone(directory_url, full=True)
+        assert history_of(copy) == history_of(ws)
+    assert Remote(directory_url).verify().ok
+
+
+def test_mounts_and_other_backends_become_one_directory(root, directory_url, clone):
+    with Workspace.open({".": root, "scratch": MemoryFileSystem()}) as ws:
+        ws.write_text("a", "on the disk")
+        ws.write_text("scratch/b", "in memory")
+        ws.push(directory_url)
+    copy = clone(directory_url)
+    assert (copy.root / "scratch/b").read_text() == "in memory"
+    copy.undo()
+    assert not (copy.root / "scratch/b").exists()
+
+
+def test_a_push_during_a_recording_has_the_step_so_far(ws, root, directory_url, clone):
+    with ws.record():
+        (root / "early").touch()
+        ws.push(directory_url)
+        (root / "late").touch()
+    copy = clone(directory_url)
+    assert [change.path for change in copy.undo(dry_run=True)] == ["early"]
+    ws.push()
+    copy.pull()
+    copy.undo()
+    assert snapshot(copy.root) == {}
+
+
+def test_the_next_scan_does_not_read_a_clone_again(ws, root, directory_url, clone, monkeypatch):
+    make(root, {"d/a": b"a", "d/e/b": b"b"})
+    ws.push(directory_url)
+    monkeypatch.setattr(LocalFileSystem, "settled_ns", lambda self: time.time_ns())
+    copy = clone(directory_url)
+    paths = []
+
+    def noting_read(self, path, *rest, read=LocalFileSystem.read):
+        paths.append(path)
+        return read(self, path, *rest)
+
+    monkeypatch.setattr(LocalFileSystem, "read", noting_read)
+    (copy.root / "d/a").write_bytes(b"changed")
+    assert not copy.push(name="again").skipped
+    assert "d/e/b" not in paths
+    assert clone(directory_url, name="again").read_bytes("d/a") == b"changed"
 
 
 def test_an_unchanged_workspace_writes_nothing(ws, url):

@@ -3,14 +3,18 @@
 import contextlib
 import functools
 import itertools
+import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from treehold import ConflictError, Remote, UnavailableError, Workspace
+from treehold._paths.names import is_temporary_name
 from treehold._remote.files import packs
+from treehold._store.tables.journal import JournalTable, Phase
 
 from support.processes import die, was_killed
 from support.remotes import history_of, operate, was_killed_in_new_process
@@ -117,10 +121,35 @@ def test_a_clone_can_be_repeated(ws, root, url, clone, is_cut_off, tmp_path, fau
         directory = tmp_path / f"copy-{last}"
         if not is_cut_off(fault, last, "clone", directory, url):
             break
-        assert not directory.exists() or snapshot(directory) == {}
+        assert all(is_temporary_name(entry.name) for entry in directory.glob("*"))
         assert history_of(clone(url, directory)) == history_of(ws)
         assert snapshot(directory) == snapshot(root)
     assert last >= 8
+
+
+@pytest.mark.parametrize("operation", ["clone", "pull"])
+@pytest.mark.parametrize("phase", [Phase.APPLYING, Phase.COMMITTED])
+def test_a_kill_while_the_files_are_written(ws, root, directory_url, clone, tmp_path, operation, phase):
+    """It comes as the writer is about to note a phase: before any file is in place, or when all are."""
+    directory = tmp_path / "copy"
+    make(root, {"a": b"old", "d/b": b"old"})
+    ws.push(directory_url)
+    if operation == "pull":
+        clone(directory_url, directory).close()
+    ws.write_text("a", "new")
+    ws.write_text("d/c", "new")
+    ws.push()
+
+    def killed():
+        advance = JournalTable.advance
+        JournalTable.advance = lambda self, batch, new: die() if new is phase else advance(self, batch, new)
+        operate(operation, directory, directory_url)
+
+    assert was_killed(killed)
+    operate(operation, directory, directory_url)
+    assert snapshot(directory) == snapshot(root)
+    with Workspace.open(directory) as copy:
+        assert history_of(copy) == history_of(ws)
 
 
 def leave_garbage(ws, url, seed):
@@ -258,6 +287,25 @@ def test_a_gc_and_a_push_at_every_point_of_each_other(url, clone, requests, tmp_
                 break
             assert remote.verify().ok
             assert snapshot(clone(each_url, name=name).root) == snapshot(ws.root)
+    assert at >= 6
+
+
+def test_a_gc_spares_the_old_packs_of_a_slow_push(directory_url, clone, requests, tmp_path):
+    """The packs are older than the grace period, and the manifest is not."""
+    for at in itertools.count():
+        url = f"{directory_url}/{at}"
+
+        def collect(url=url):
+            for pack in Path(url, "packs").iterdir():
+                os.utime(pack, (0, 0))
+            Remote(url).gc()
+
+        with Workspace.open(tmp_path / f"root-{at}") as ws:
+            ws.push(url)
+            ws.write_bytes("new", noise(1))
+            if not interleave(requests, ws.push, collect, at=at):
+                break
+            assert snapshot(clone(url).root) == snapshot(ws.root)
     assert at >= 6
 
 

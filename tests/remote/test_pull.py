@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from treehold import ConflictError, CorruptStoreError, InvalidArgumentError, Remote
+from treehold import ConflictError, CorruptStoreError, IncompleteScan, InvalidArgumentError, Remote
 
 from support.remotes import backend_of, files_of, history_of
 from support.trees import make, snapshot
@@ -79,6 +79,25 @@ def test_a_compaction_here_leaves_no_half_of_a_step(ws, other):
     assert history_of(other) == history_of(ws)
     assert len(other.history()) == len(ws.history())
     assert other.push().objects == 0
+
+
+@pytest.mark.parametrize("has_own_edit", [False, True])
+def test_an_event_stream_hears_of_a_pull(ws, directory_url, clone, has_own_edit):
+    ws.write_text("a", "old")
+    ws.push(directory_url)
+    copy = clone(directory_url)
+    ws.write_text("a", "new")
+    ws.push()
+    if has_own_edit:
+        (copy.root / "mine").touch()
+        copy.sync()
+    with copy.events(debounce=0) as events:
+        copy.pull()
+        for event in events:
+            if isinstance(event, IncompleteScan) or "a" in [change.path for change in event.changes]:
+                break
+        else:
+            pytest.fail("the stream ended")
 
 
 def test_an_edit_in_the_way_stops_the_pull(ws, other):

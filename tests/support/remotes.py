@@ -17,7 +17,14 @@ from treehold._remote.files import connection
 BUCKET = "bucket"
 USER = "made-up-user"
 PASSWORD = "made-up-password"
-KEPT_VARIABLES = ("PATH", "HOME", "TREEHOLD_HOME", "PYTHONPATH", "PYTEST_CURRENT_TEST")
+KEPT_VARIABLES = (
+    "PATH",
+    "HOME",
+    "TREEHOLD_HOME",
+    "PYTHONPATH",
+    "PYTEST_CURRENT_TEST",
+    "TREEHOLD_TEST_MACOS_STATE",
+)
 _READY_SECONDS = 60
 _open_backend = connection.open_backend
 

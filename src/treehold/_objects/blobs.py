@@ -17,7 +17,7 @@ from blake3 import blake3
 
 from treehold._cache import LruCache
 from treehold._errors import CorruptStoreError, corrupt_store_error
-from treehold._objects.chunking import Chunk, encode_chunk_list
+from treehold._objects.chunking import Chunk
 from treehold._objects.compression import decompress
 from treehold._objects.rows import (
     BLOCK_SIZE,
@@ -25,6 +25,7 @@ from treehold._objects.rows import (
     Block,
     Form,
     ObjectRow,
+    chunked_row,
     decode_chunks,
     decode_location,
     pack,
@@ -212,8 +213,7 @@ class Objects:
         A list that is there stays if it is whole, though it may have other cuts. A compaction that is under way
         keeps only the chunks of the list that it has read. With `repair`, their content is checked too.
         """
-        size = sum(length for _, length in chunks)
-        new_row = (size, int(Form.CHUNKS), encode_chunk_list(id, chunks))
+        new_row = chunked_row(id, chunks)[1:]
         old_row = self._storage.get(id)
         if old_row == new_row:
             return

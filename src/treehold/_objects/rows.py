@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from treehold._objects.chunking import Chunk, decode_chunk_list
+from treehold._objects.chunking import Chunk, decode_chunk_list, encode_chunk_list
 from treehold._objects.compression import compress_all
 
 CHUNK_SIZE = 2 << 20
@@ -98,6 +98,11 @@ def _group(contents: Mapping[bytes, bytes]) -> list[dict[bytes, bytes]]:
         filling[id] = data
         room -= size
     return groups
+
+
+def chunked_row(id: bytes, chunks: list[Chunk]) -> ObjectRow:
+    """Return the row of an object that is stored in these chunks."""
+    return id, sum(length for _, length in chunks), int(Form.CHUNKS), encode_chunk_list(id, chunks)
 
 
 def decode_location(data: bytes) -> tuple[int, int]:

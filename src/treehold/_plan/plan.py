@@ -1,6 +1,6 @@
 """Comparing a mutable tree with its source, to get deltas for history and actions for the writer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from stat import S_IWUSR
 
@@ -13,7 +13,7 @@ from treehold._paths.names import ROOT, enclosing, join, relocate
 from treehold._plan.host_mounts import check_holds_no_mount, mount_point_error, moves_that_must_copy
 from treehold._plan.mutable_tree import MutableTree, Node
 from treehold._results.skipped import Note, NoteKind
-from treehold._store.tables.journal import Action, Op
+from treehold._store.tables.journal import Action, Batch, Op
 
 _WHY_UNSAVED = {
     ExclusionReason.REPOSITORY: "it is a repository's own data, which treehold never writes",
@@ -45,6 +45,8 @@ class Plan:
     """Side effects that the caller should be told about."""
     rewritten: set[str] = field(default_factory=set)
     """The files that were given whole new content, rather than edited."""
+    stage: Callable[[Batch], None] | None = None
+    """Does the writer's staging instead, for new content that is not in the store yet. It must put it there too."""
 
 
 def make_plan(tree: MutableTree) -> Plan:

@@ -478,6 +478,29 @@ class LocalFileSystem:
             os.close(fd)
 
 
+def create_in(directory_fd: int, name: str, chunks: Iterable[bytes], mode: int) -> Stat:
+    """Make a new file in an open directory, in as few system calls as can be, and return its `stat`.
+
+    Unlike with `create`, it has its permissions from the start. It is not durable until it is synced.
+    """
+    fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=directory_fd)
+    try:
+        for chunk in chunks:
+            written = os.write(fd, chunk)
+            while written < len(chunk):
+                written += os.write(fd, chunk[written:])
+        raw = os.fstat(fd)
+        if stat.S_IMODE(raw.st_mode) != mode:  # The umask has taken some away.
+            with _ignore_unsupported_modes():
+                os.fchmod(fd, mode)
+            raw = os.fstat(fd)
+        if not mode & stat.S_IRUSR:
+            syscalls.full_sync(fd)  # Nothing will be able to open it later.
+    finally:
+        os.close(fd)
+    return Stat(raw.st_mode, raw.st_size, raw.st_mtime_ns, raw.st_ctime_ns, raw.st_ino, raw.st_nlink)
+
+
 def open_directory(filesystem: LocalFileSystem, path: str) -> contextlib.AbstractContextManager[int]:
     """Open a directory for listing, through no symlink, and give its descriptor to a `with` block."""
     return filesystem._opened(path, os.O_DIRECTORY)

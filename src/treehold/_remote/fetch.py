@@ -1,25 +1,21 @@
 """Downloading objects into a store, and loading a remote's indexes into the store's catalog."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from treehold._disk.progress import ProgressMeter
 from treehold._errors import CorruptStoreError, DiskFullError, TreeholdError, UnavailableError
 from treehold._objects.blobs import Objects
-from treehold._objects.buffer import WriteBuffer
 from treehold._objects.entry import Entry
 from treehold._objects.tree import Trees
+from treehold._remote.arrivals import Arrivals, ContentHandler
 from treehold._remote.files.backend import MissingFileError, damage_error
 from treehold._remote.files.connection import Connection
 from treehold._remote.files.format import BlockKind, Index, Pack
-from treehold._remote.files.packs import PackReader, objects_of, place_of, split_ids, walk_indexes
+from treehold._remote.files.packs import PackReader, ReadBlock, objects_of, place_of, split_ids, walk_indexes
 from treehold._store.database import Database
 from treehold._store.tables.objects import ObjectTable
 from treehold._store.tables.remote import Location, RemoteTable
-
-_IDS_PER_ROUND = 20_000
-_MAX_HELD_BYTES = 32 << 20
 
 
 class Fetcher:
@@ -49,16 +45,44 @@ class Fetcher:
                         add_to_catalog(self._table, edition, pack)
         return edition
 
-    def fetch(self, ids: Iterable[bytes], meter: ProgressMeter | None = None) -> None:
-        """Store those of some objects that the store lacks."""
+    def fetch(
+        self,
+        ids: Iterable[bytes],
+        meter: ProgressMeter | None = None,
+        on_content: ContentHandler | None = None,
+    ) -> None:
+        """Store those of some objects that the store lacks. `on_content` gets each of those, in any thread."""
         wanted = list(dict.fromkeys(ids))
         meter = meter or ProgressMeter(None, "")
-        for start in range(0, len(wanted), _IDS_PER_ROUND):
-            batch = wanted[start : start + _IDS_PER_ROUND]
-            missing = self._missing(batch)
-            meter.advance(len(batch) - len(missing))
-            if missing:
-                self._fetch_missing(missing, meter)
+        missing = self._missing(wanted)
+        meter.advance(len(wanted) - len(missing))
+        if not missing:
+            return
+        whole = self._locate(missing)
+        chunked = {id: place for id, place in whole.items() if BlockKind(place.block.kind).is_chunked}
+        chunk_lists = {id: split_ids(data) for id, data in self._reader.read(chunked)}
+        for id in chunked:
+            del whole[id]
+        chunks = self._locate(self._missing(list({id for parts in chunk_lists.values() for id in parts})))
+        if any(BlockKind(place.block.kind).is_chunked for place in chunks.values()):
+            raise damage_error("a list of chunks names another list")
+
+        def pass_on(block: ReadBlock) -> None:
+            if on_content is not None:
+                on_content({id: (data,) for id, data in block.objects.items() if id in whole})
+
+        arrivals = Arrivals(self._storage, chunk_lists, chunks.keys(), on_content)
+        try:
+            meter.advance(arrivals.join_ready())
+            with contextlib.closing(self._reader.read_blocks(whole | chunks, pass_on)) as blocks:
+                for block in blocks:
+                    arrivals.add(block)
+                    meter.advance(sum(id in whole for id in block.objects) + arrivals.join_ready())
+        except TreeholdError:
+            with contextlib.suppress(TreeholdError):  # What has arrived need not be downloaded again.
+                arrivals.flush()
+            raise
+        arrivals.flush()
 
     def fetch_or_follow(self, fetch: Callable[[], object], name: str) -> None:
         """Call `fetch`. If garbage collection has replaced a pack, learn a name's present packs and call it again."""
@@ -99,85 +123,6 @@ class Fetcher:
             if id not in locations:
                 raise damage_error(f"no index lists object {id.hex()[:16]}")
         return locations
-
-    def _fetch_missing(self, ids: list[bytes], meter: ProgressMeter) -> None:
-        locations = self._locate(ids)
-        chunked = {id: place for id, place in locations.items() if BlockKind(place.block.kind).is_chunked}
-        chunk_lists = {id: split_ids(data) for id, data in self._reader.read(chunked)}
-        whole = {id: place for id, place in locations.items() if id not in chunked}
-        chunks = self._locate(self._missing(list({id for parts in chunk_lists.values() for id in parts})))
-        if any(BlockKind(place.block.kind).is_chunked for place in chunks.values()):
-            raise damage_error("a list of chunks names another list")
-
-        buffer = WriteBuffer(self._storage)
-        try:
-            assembler = _Assembler(buffer, chunk_lists, chunks.keys())
-            meter.advance(assembler.join_ready())
-            for id, data in self._reader.read(whole | chunks):
-                if id in whole:
-                    buffer.add(data)
-                    meter.advance()
-                if id in chunks:
-                    assembler.add(id, data)
-                    meter.advance(assembler.join_ready())
-            buffer.flush()
-        except TreeholdError:
-            with contextlib.suppress(TreeholdError):  # What has arrived need not be downloaded again.
-                buffer.flush()
-            raise
-        finally:
-            buffer.abandon()
-
-
-class _Assembler:
-    """Joins chunks into their objects as they arrive. Chunks wait in memory, or in the store if there are many."""
-
-    def __init__(
-        self, buffer: WriteBuffer, chunk_lists: Mapping[bytes, list[bytes]], expected: Collection[bytes]
-    ) -> None:
-        self._buffer = buffer
-        self._chunk_lists = chunk_lists
-        self._held: dict[bytes, bytes] = {}
-        self._held_bytes = 0
-        self._owners: dict[bytes, list[bytes]] = {}
-        self._uses: Counter[bytes] = Counter()
-        self._awaited: Counter[bytes] = Counter()
-        for id, chunk_ids in chunk_lists.items():
-            for chunk_id in set(chunk_ids):
-                self._uses[chunk_id] += 1
-                if chunk_id in expected:
-                    self._owners.setdefault(chunk_id, []).append(id)
-                    self._awaited[id] += 1
-        self._ready = [id for id in chunk_lists if not self._awaited[id]]
-
-    def add(self, chunk_id: bytes, data: bytes) -> None:
-        """Take one of the expected chunks."""
-        if self._held_bytes > _MAX_HELD_BYTES:
-            for held in self._held.values():
-                self._buffer.add(held)
-            self._held = {}
-            self._held_bytes = 0
-        self._held[chunk_id] = data
-        self._held_bytes += len(data)
-        for id in self._owners[chunk_id]:
-            self._awaited[id] -= 1
-            if not self._awaited[id]:
-                self._ready.append(id)
-
-    def join_ready(self) -> int:
-        """Add to the buffer each object whose chunks have all arrived, and return how many there were."""
-        count = len(self._ready)
-        while self._ready:
-            id = self._ready.pop()
-            chunk_ids = self._chunk_lists[id]
-            pieces = (self._held.get(chunk_id) or self._buffer.read(chunk_id) for chunk_id in chunk_ids)
-            if self._buffer.add_chunks(pieces)[0] != id:
-                raise damage_error(f"the chunks of object {id.hex()[:16]} do not match its name")
-            for chunk_id in set(chunk_ids):
-                self._uses[chunk_id] -= 1
-                if not self._uses[chunk_id]:
-                    self._held_bytes -= len(self._held.pop(chunk_id, b""))
-        return count
 
 
 def add_to_catalog(table: RemoteTable, edition: int, pack: Pack) -> None:

@@ -77,7 +77,8 @@ class IncomingHistory:
     def install(self, overtaken_paths: Collection[str]) -> set[str]:
         """Replace the store's history. The write lock must be held, and a database transaction be open.
 
-        The store must have nothing new but outside changes. Their records are put after the incoming history.
+        The store must have nothing new but rollbacks, which are dropped, and outside changes. The records of those
+        are put after the incoming history.
 
         Args:
             overtaken_paths: The paths that the pull changes. What those records say of them no longer fits.
@@ -86,7 +87,9 @@ class IncomingHistory:
             The paths that the records still tell of.
         """
         rows = self._store.history_rows
+        last_record = self._store.records.last_sequence()
         own_records = self._take_own_records()
+        self._store.steps.drop(rows.keys("steps", after=self._old_numbers["steps"]))
         for page in self._pages:
             rows.delete(page.table, page.keys)
         for table in KEY_COLUMNS:
@@ -107,6 +110,8 @@ class IncomingHistory:
             if deltas:
                 self._store.records.add(record, RecordBody(deltas, moves=[]))
                 recorded.update(delta.path for delta in deltas)
+        # An event stream waits for numbers above the last that it has seen.
+        rows.set_last_numbers({"records": max(last_record, self._store.records.last_sequence())})
         return recorded
 
     def _take_own_records(self) -> list[tuple[RecordRow, RecordBody]]:

@@ -14,7 +14,9 @@ from treehold._remote.rows import decode_state, kept_entries
 from treehold._store.reachability import Reachability
 from treehold._store.store import Store
 from treehold._store.tables.history_rows import KEY_COLUMNS
+from treehold._store.tables.records import RecordKind
 from treehold._store.tables.remote import Link
+from treehold._store.tables.scope import EVERYTHING
 
 DEFAULT_NAME = "main"
 REMOTE_LOCK = "remote"
@@ -64,19 +66,25 @@ def last_numbers(link: Link | None) -> dict[str, int]:
 def has_new_history(store: Store, link: Link | None) -> bool:
     """Return whether a step, a checkpoint, a draft or a conversation has come about since the link was made.
 
-    Outside changes that belong to no step do not count, and nor does what compaction has dropped.
+    Outside changes that belong to no step do not count, and nor does what compaction has dropped. Nor does the
+    rollback of an interrupted batch, which may have been a pull, unless it has the only copy of something.
     """
     rows = store.history_rows
     last = last_numbers(link)
-    if any(rows.keys(table, after=last[table]) for table in ("steps", "checkpoints", "conversations")):
+    if any(rows.keys(table, after=last[table]) for table in ("checkpoints", "conversations")):
         return True
     if any(key <= last["transactions"] for key in rows.changed_keys("transactions")):
         return True
     if rows.keys("transactions", after=last["transactions"]):
         return True
-    new_keys = rows.keys("records", after=last["records"])
-    new_records = (row for key in new_keys for row in rows.read("records", range(key, key + 1)))
-    return any("step" in row or "draft" in row for row in new_records)
+    everything = store.with_scope(EVERYTHING)
+    rollbacks = set()
+    for record in everything.records.scan(last["records"], backward=False, with_superseded=True):
+        if record.kind == RecordKind.RECOVERY and not record.rescued:
+            rollbacks.add(record.step)
+        elif record.step is not None or record.draft is not None:
+            return True
+    return not rollbacks.issuperset(rows.keys("steps", after=last["steps"]))
 
 
 def fetch_everything(context: Context, access: RemoteAccess, link: Link) -> None:

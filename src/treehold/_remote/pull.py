@@ -5,6 +5,7 @@ the database transaction that commits it also puts the remote's history in place
 """
 
 import collections
+import re
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
@@ -26,6 +27,7 @@ from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Delta, Entry, same_content
 from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT
+from treehold._paths.wildcards import escape
 from treehold._plan.apply_delta import DeltaApplier, describe_conflicts
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
@@ -33,11 +35,13 @@ from treehold._policy.policy import with_approvals
 from treehold._remote.access import RemoteAccess
 from treehold._remote.files.backend import damage_error
 from treehold._remote.files.connection import Connection, Name, diverged_error, retry_if_overtaken
+from treehold._remote.first_fill import FirstFill, can_fill
 from treehold._remote.incoming import IncomingHistory
 from treehold._remote.link import (
     REMOTE_LOCK,
     fetch_everything,
     has_new_history,
+    last_numbers,
     manifest_of,
     pointer_of,
     save_link,
@@ -168,8 +172,9 @@ class _Pull:
         if self._link is None:
             # The options decide which of the files that are here already get saved, and so need no download.
             self._adopt_options()
-        self._context.snapshotter.snapshot()
-        self._download([] if also_fetched is None else [also_fetched])
+        found = self._context.snapshotter.snapshot().tree
+        will_fill = self._link is None and can_fill(self._context, found)
+        self._download([] if also_fetched is None else [also_fetched], with_files=not will_fill)
         return with_approvals(lambda: retry_on_race(self._write))
 
     def _check_no_new_history(self) -> None:
@@ -187,21 +192,21 @@ class _Pull:
             protection=_with_own_choices(self._state.protection, state.protection, ProtectionOptions()),
         )
 
-    def _download(self, other_trees: list[Entry]) -> None:
+    def _download(self, other_trees: list[Entry], *, with_files: bool) -> None:
         """Fetch the tree, the open drafts, and the listings that the next checkpoint is compared with."""
         trees = self._store.trees
         file_ids = self._fetcher.fetch_trees(trees, [self._state.tree])
         _check_tree(trees, self._state.tree)
-        drafts = [
-            entry for row in self.history.rows("transactions") for entry in kept_entries("transactions", row)
-        ]
-        file_ids += self._fetcher.fetch_trees(trees, [*drafts, *other_trees])
+        for row in self.history.rows("transactions"):
+            other_trees = [*other_trees, *kept_entries("transactions", row)]
+        other_ids = self._fetcher.fetch_trees(trees, other_trees)
         for row in collections.deque(self.history.rows("checkpoints"), maxlen=1):
             self._fetcher.fetch_trees(trees, kept_entries("checkpoints", row))
-        file_ids = list(dict.fromkeys(file_ids))
-        meter = ProgressMeter(self._context.resources.progress, "downloading", len(file_ids))
-        self._fetcher.fetch(file_ids, meter)
-        meter.finish()
+        wanted = {*file_ids, *other_ids} if with_files else set(other_ids).difference(file_ids)
+        if wanted:
+            meter = ProgressMeter(self._context.resources.progress, "downloading", len(wanted))
+            self._fetcher.fetch(wanted, meter)
+            meter.finish()
 
     def _write(self) -> _Written:
         context = self._context
@@ -212,15 +217,11 @@ class _Pull:
                     "a step is being recorded. Nothing was changed.", hint="Pull once it has ended."
                 )
             self.history.add_pages_changed_here()
-            planned = MutableTree(context.snapshotter.new_disk_cache())
-            applier = DeltaApplier(planned)
-            if self._link is None:
-                applier.apply(self._deltas_of_clone(now.tree))
-            else:
-                applier.apply(list(_changes(self._store.trees, self._link.tree, self._state.tree)))
-            if applier.conflicts:
-                raise self._conflict_error(applier.conflicts)
-            plan = make_plan(planned)
+            fill = None
+            if self._link is None and can_fill(context, now.tree):
+                fill = FirstFill(context, self._fetcher, self._state.tree)
+            written = self._plan(now.tree) if fill is None else _Written(fill.plan, {})
+            plan = written.plan
             results = ResultBuilder(context)
             authorize_plan(
                 context.authorizer, results, plan, dry_run=False, check_quota=context.tree.check_quota
@@ -229,8 +230,69 @@ class _Pull:
             _, after, apply = context.tree.prepare_write(plan, RecordKind.APPLY, None)
             differences = diff_trees(plan.source.trees, self._state.tree, after)
             own_edits = [delta for delta in differences if delta.is_change and delta.path != ROOT]
-            apply(lambda: self._commit(own_edits, {delta.path for delta in plan.deltas}))
-            return _Written(plan, applier.skipped)
+
+            def commit() -> None:
+                self._commit(own_edits, {delta.path for delta in plan.deltas})
+                if fill is not None:
+                    self._store.stat_cache.put(fill.stat_cache_rows())
+
+            has_own_records = self._store.records.last_sequence() > last_numbers(self._link)["records"]
+            apply(commit)
+            if self._state.heads.keys() - now.heads.keys():
+                self._cover_tracked_files()
+        watcher = context.resources.watcher
+        if has_own_records and watcher is not None:
+            # Some of the incoming records have numbers that the event streams have passed already.
+            watcher.announce(ROOT, Reason.OVERFLOW)
+        return written
+
+    def _cover_tracked_files(self) -> None:
+        """Unignore the pushed files that only git's index had kept from being ignored, since there is none here.
+
+        Otherwise the next push would leave them out.
+        """
+        coverage = self._context.snapshotter.new_coverage()
+        old = None if self._link is None else self._link.tree
+        patterns = [
+            "/" + re.sub(r" $", r"\\ ", escape(path))
+            for path, _, new in diff_trees(self._store.trees, old, self._state.tree)
+            if new is not None
+            and new.id
+            and new.exclusion is None
+            and not coverage.status_of(path, is_directory=False).is_covered
+        ]
+        options = self._store.state.get().options
+        if patterns:
+            unignore = tuple(dict.fromkeys([*options.unignore, *patterns]))
+            self._store.state.update(options=msgspec.structs.replace(options, unignore=unignore))
+
+    def _plan(self, found: Entry) -> _Written:
+        """Plan the changes, given the tree that is on the disk."""
+        trees = self._store.trees
+        if self._link is None:
+            deltas = self._deltas_of_clone(found)
+        else:
+            deltas = list(_changes(trees, self._link.tree, self._state.tree))
+        # Usually they are all there. But a compaction may have run, or the directory have ceased to be empty.
+        self._fetcher.fetch(new.id for _, _, new in deltas if new is not None and new.id)
+        planned = MutableTree(self._context.snapshotter.new_disk_cache())
+        applier = DeltaApplier(planned)
+        applier.apply(deltas)
+        if applier.conflicts:
+            raise self._conflict_error(applier.conflicts)
+        plan = make_plan(planned)
+
+        # The plan was made under the ignore files that are here now, and the pull may bring others.
+        ignored = {
+            path: new.exclusion for path, _, new in deltas if new is not None and new.exclusion is not None
+        }
+        plan.deltas = [
+            Delta(
+                path, old, new.with_exclusion(ignored[path]) if new is not None and path in ignored else new
+            )
+            for path, old, new in plan.deltas
+        ]
+        return _Written(plan, applier.skipped)
 
     def _commit(self, own_edits: list[Delta], written: set[str]) -> None:
         """Put the remote's history in place, followed by the edits by which the disk differs from its tree."""

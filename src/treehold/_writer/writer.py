@@ -86,7 +86,7 @@ class Writer:
         """
         store = self._store
         trees = plan.source.trees
-        content = check_content(trees, plan.actions, for_staging=True)
+        content = check_content(trees, plan.actions if plan.stage is None else [], for_staging=True)
         meter = ProgressMeter(self._progress, "writing", content.entry_count)
         batch = make_batch(plan, title)
         applier = BatchApplier(self._filesystem, trees, batch)
@@ -102,8 +102,11 @@ class Writer:
                     store.journal.begin(batch)
 
                 # Step 2. Readers can go on meanwhile, because no real name changes.
-                stage(self._filesystem, plan, batch, content, meter)
-                meter.finish()
+                if plan.stage is None:
+                    stage(self._filesystem, plan, batch, content, meter)
+                    meter.finish()
+                else:
+                    plan.stage(batch)
 
                 # Step 3.
                 tree_lock.enter_context(store.tree_lock(shared=False))

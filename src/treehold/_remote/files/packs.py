@@ -1,14 +1,16 @@
 """Writing and reading packs, which are sealed blocks laid end to end. Only an index says where each one begins."""
 
+import contextlib
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 
 from treehold._cache import LruCache
 from treehold._objects.blobs import ID_SIZE, object_id
+from treehold._objects.rows import BLOCK_SIZE
 from treehold._remote.files.backend import damage_error, missing_file_error
 from treehold._remote.files.connection import Connection
 from treehold._remote.files.format import (
@@ -25,13 +27,16 @@ from treehold._remote.files.transfers import in_parallel
 from treehold._store.tables.remote import BlockPlace, Location
 from treehold._tracing import in_context
 
-BLOCK_BYTES = 512 << 10
+BLOCK_BYTES = BLOCK_SIZE
+"""As in the store, which can then keep a downloaded block without compressing it again."""
 PACK_BYTES = 8 << 20
-"""These two are sizes before compression. Readers do not depend on them."""
+"""Before compression. Readers depend on neither size."""
 
 _UPLOAD_THREADS = 4
-_DOWNLOAD_THREADS = 6
-_MAX_RANGE_BYTES = 4 << 20
+_DOWNLOAD_THREADS = 5
+_UNSEALING_THREADS = 2
+_BLOCKS_PER_TASK = 8
+_MAX_RANGE_BYTES = 2 << 20
 _MAX_GAP_BYTES = 16 << 10
 """Two blocks that are closer than this are fetched in one request."""
 _CACHE_BYTES = 16 << 20
@@ -130,6 +135,16 @@ class PackWriter:
         return Pack(name, start, listing)
 
 
+class ReadBlock(NamedTuple):
+    """The wanted objects of one block."""
+
+    objects: dict[bytes, bytes]
+    """What the block holds for each, in order, which is its content or its chunks' ids."""
+    frame: bytes | None
+    """The block as it is compressed, if it holds just those."""
+    kind: BlockKind
+
+
 class PackReader:
     """Downloads objects, and checks them. It keeps the latest blocks, since neighbours are often wanted next."""
 
@@ -138,40 +153,54 @@ class PackReader:
         self._blocks: LruCache[BlockPlace, bytes] = LruCache(_CACHE_BYTES)
 
     def read(self, locations: Mapping[bytes, Location]) -> Iterator[tuple[bytes, bytes]]:
-        """Yield each object's id and what its block holds for it, which is its content or its chunks' ids.
+        """Yield each object's id and what its block holds for it. Raise `CorruptStoreError` for a damaged pack."""
+        for block in self.read_blocks(locations):
+            yield from block.objects.items()
 
-        Raises:
-            CorruptStoreError: A pack is missing or damaged.
-        """
-        members: dict[BlockPlace, list[bytes]] = {}
-        for id, location in sorted(locations.items(), key=lambda item: item[1]):
-            members.setdefault(location.block, []).append(id)
-        for place, block in self._blocks_at(members):
-            is_chunked = BlockKind(place.kind).is_chunked
-            for id in members[place]:
-                _, offset, size = locations[id]
-                data = block[offset : offset + size]
-                is_sound = len(data) == size and size % ID_SIZE == 0 if is_chunked else object_id(data) == id
-                if not is_sound:
-                    raise damage_error(
-                        f"object {id.hex()[:16]} in {pack_path(place.pack)} does not match its name"
-                    )
-                yield id, data
+    def read_blocks(
+        self, locations: Mapping[bytes, Location], on_block: Callable[[ReadBlock], None] | None = None
+    ) -> Generator[ReadBlock, None, None]:
+        """Yield the blocks that hold some objects. `on_block` gets each first, usually in a worker thread."""
+        members: dict[BlockPlace, list[tuple[int, int, bytes]]] = {}
+        for id, (place, offset, size) in locations.items():
+            members.setdefault(place, []).append((offset, size, id))
 
-    def _blocks_at(self, places: Collection[BlockPlace]) -> Iterator[tuple[BlockPlace, bytes]]:
+        def take_apart(place: BlockPlace, content: bytes, frame: bytes | None) -> ReadBlock:
+            block = _take_apart(place, content, frame, sorted(members[place]))
+            if on_block is not None:
+                on_block(block)
+            return block
+
+        def unseal(sealed_blocks: list[tuple[BlockPlace, bytes]]) -> list[ReadBlock]:
+            return [take_apart(place, *self._unseal(place, sealed)) for place, sealed in sealed_blocks]
+
         uncached = []
-        for place in places:
-            block = self._blocks.get(place)
-            if block is None:
+        for place in sorted(members):
+            content = self._blocks.get(place)
+            if content is None:
                 uncached.append(place)
             else:
-                yield place, block
-        for sealed_blocks in in_parallel(self._download, _in_ranges(uncached), _DOWNLOAD_THREADS):
-            for place, sealed in sealed_blocks:
-                path = pack_path(place.pack)
-                block = self.connection.sealer.unseal(sealed, path, place.start, limit=MAX_BLOCK_BYTES)
-                self._blocks.put(place, block, weight=len(block) + 1)
-                yield place, block
+                yield take_apart(place, content, None)
+        ranges = in_parallel(self._download, _in_ranges(uncached), _DOWNLOAD_THREADS)
+        tasks = (
+            each[at : at + _BLOCKS_PER_TASK]
+            for each in ranges
+            for at in range(0, len(each), _BLOCKS_PER_TASK)
+        )
+        with (
+            contextlib.closing(ranges),
+            contextlib.closing(in_parallel(unseal, tasks, _UNSEALING_THREADS)) as done,
+        ):
+            for blocks in done:
+                yield from blocks
+
+    def _unseal(self, place: BlockPlace, sealed: bytes) -> tuple[bytes, bytes]:
+        path = pack_path(place.pack)
+        content, frame = self.connection.sealer.unseal_with_frame(
+            sealed, path, place.start, limit=MAX_BLOCK_BYTES
+        )
+        self._blocks.put(place, content, weight=len(content) + 1)
+        return content, frame
 
     def _download(self, places: list[BlockPlace]) -> list[tuple[BlockPlace, bytes]]:
         path = pack_path(places[0].pack)
@@ -219,6 +248,25 @@ def walk_indexes(
         for name, index in zip(unread, in_parallel(read, unread, _DOWNLOAD_THREADS), strict=True):
             names += index.indexes
             yield name, index
+
+
+def _take_apart(
+    place: BlockPlace, content: bytes, frame: bytes | None, members: list[tuple[int, int, bytes]]
+) -> ReadBlock:
+    """Cut objects out of a block, given their offsets, sizes and ids, and check them."""
+    kind = BlockKind(place.kind)
+    is_chunked = kind.is_chunked
+    objects = {}
+    end = 0
+    for offset, size, id in members:
+        data = objects[id] = content[offset : offset + size]
+        is_sound = size % ID_SIZE == 0 if is_chunked else object_id(data) == id
+        if not is_sound or len(data) != size:
+            raise damage_error(f"object {id.hex()[:16]} in {pack_path(place.pack)} does not match its name")
+        if offset != end:
+            frame = None
+        end = offset + size
+    return ReadBlock(objects, frame if end == len(content) else None, kind)
 
 
 def _in_ranges(places: list[BlockPlace]) -> Iterator[list[BlockPlace]]:

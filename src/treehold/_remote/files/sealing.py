@@ -76,12 +76,16 @@ class Sealer:
 
     def unseal(self, sealed: bytes, path: str, start: int = 0, *, limit: int) -> bytes:
         """Return what was sealed, which is at most `limit` bytes, or raise `CorruptStoreError`."""
+        return self.unseal_with_frame(sealed, path, start, limit=limit)[0]
+
+    def unseal_with_frame(self, sealed: bytes, path: str, start: int, *, limit: int) -> tuple[bytes, bytes]:
+        """Return what was sealed, and also the zstd frame that holds it."""
         frame = self._authentic_frame(sealed, path, start)
         if frame is None:
             raise damage_error(f"{path} has been altered or cut short")
         try:
             if 0 <= zstandard.frame_content_size(frame) <= limit:
-                return _codecs.decompressor.decompress(frame)
+                return _codecs.decompressor.decompress(frame), frame
         except zstandard.ZstdError:
             pass
         raise damage_error(f"{path} holds data that is too large or cannot be decompressed")
