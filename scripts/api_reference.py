@@ -343,7 +343,7 @@ class Reference:
                 parts.append(self.expression(definition.value))
             else:
                 parts.append("Any")
-        return "".join(parts).replace("<module>.", "")
+        return "".join(parts).replace("<module>.", "").replace("treehold.", "")
 
     def lookup(self, path):
         if not path.startswith("treehold."):

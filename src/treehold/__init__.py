@@ -8,14 +8,39 @@ if TYPE_CHECKING:
 else:
     del TYPE_CHECKING
 
+    # The names that the most common commands use, by module. These are imported without the rest of `_api.py`.
+    _SHORTCUTS = {
+        "_disk.progress": "Progress",
+        "_errors": "ConfigError ConflictError LimitError TreeholdError UnavailableError",
+        "_objects.entry": "Kind",
+        "_policy.quota": "Limits",
+        "_policy.rules": "Rule",
+        "_results.changeset": "ChangeSet",
+        "_results.file_change": "Effect FileChange Omission",
+        "_results.history": "Checkpoint Record Step",
+        "_results.hunk": "Hunk",
+        "_results.page": "Page",
+        "_results.protection": "Protection",
+        "_results.skipped": "Note Reason Skipped",
+        "_search.match": "Match",
+        "_store.tables.checkpoints": "Summary",
+        "_store.tables.steps": "StepKind",
+        "_workspace.maintenance": "Storage",
+        "_workspace.status": "MountStatus Status",
+        "_workspace.stores": "store_for stores",
+        "_workspace.workspace": "Workspace",
+    }
+
     def __getattr__(name):
         if name == "__all__" or not name.startswith("_"):
-            from treehold import _api
+            from importlib import import_module
 
-            globals().update({each: getattr(_api, each) for each in (*_api.__all__, "__all__")})
-        if name not in globals():
-            raise AttributeError(f"module 'treehold' has no attribute {name!r}")
-        return globals()[name]
+            source = next((module for module, names in _SHORTCUTS.items() if name in names.split()), "_api")
+            module = import_module(f"treehold.{source}")
+            if source != "_api" or name in (*module.__all__, "__all__"):
+                globals()[name] = getattr(module, name)
+                return globals()[name]
+        raise AttributeError(f"module 'treehold' has no attribute {name!r}")
 
     def __dir__():
         return sorted({*__getattr__("__all__"), *globals()})

@@ -77,8 +77,8 @@ from treehold._results.page import Page
 from treehold._results.protection import Protection
 from treehold._results.skipped import Note, NoteKind, Reason, Skipped
 from treehold._results.transactions import DroppedChange, PathState, PathStatus, Resolution, Side, Strategy
+from treehold._search.arguments import Output
 from treehold._search.match import Match, MatchCount
-from treehold._search.query import Output
 from treehold._store.gc import Compaction
 from treehold._store.tables.checkpoints import Origin, Summary
 from treehold._store.tables.records import Recording, RecordKind

@@ -1,8 +1,13 @@
 """What a command imports, which is most of the time that it takes."""
 
+import inspect
+import typing
+
 import click
 import pytest
 
+import treehold
+from treehold import Workspace, _api
 from treehold._cli import overview
 from treehold._cli.main import _treehold
 
@@ -20,3 +25,39 @@ def test_the_version_and_the_help_import_no_library(root, option):
     loaded = modules_loaded_by(root, option)
     assert {name for name in loaded if not name.startswith("treehold")} <= {"gc"}
     assert len(loaded) <= 8
+
+
+_UNWANTED = {
+    *("asyncio", "logging", "numpy", "chardet", "rich", "regex", "treehold._api"),
+    *(
+        "treehold._transaction",
+        "treehold._undo",
+        "treehold._watch",
+        "treehold._checkout",
+        "treehold._edit.editor",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "most"), [("status", 245), ("log", 220), ("diff", 215), ("checkpoint", 210), ("grep new", 235)]
+)
+def test_a_common_command_loads_few_modules(root, ws, command, most):
+    """If this fails, look for the new import with `python -X importtime`, before raising the limit."""
+    ws.checkpoint()
+    ws.write_text("a.txt", "new\n")
+    loaded = modules_loaded_by(root, *command.split())
+    assert loaded & _UNWANTED == set()
+    assert len([name for name in loaded if name.startswith("treehold")]) <= most
+
+
+def test_a_name_that_is_imported_by_a_shortcut_is_the_public_one():
+    for name in " ".join(treehold._SHORTCUTS.values()).split():
+        assert treehold.__getattr__(name) is getattr(_api, name)
+
+
+def test_the_types_of_a_workspaces_methods_can_be_resolved():
+    """Agent frameworks do this to a method that is given to them as a tool."""
+    methods = inspect.getmembers(Workspace, inspect.isroutine)
+    hints = {name: typing.get_type_hints(method) for name, method in methods if not name.startswith("_")}
+    assert hints["glob"]["return"] == treehold.Page[str]

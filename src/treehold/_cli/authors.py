@@ -1,10 +1,15 @@
 """Finding the author that a short name stands for."""
 
-from treehold import Transaction, Workspace
+from typing import TYPE_CHECKING
+
+from treehold import Workspace
 from treehold._authors import SHORT_ID_LENGTH, short_name
 
+if TYPE_CHECKING:
+    from treehold import Transaction
 
-def full_name(files: Workspace | Transaction, name: str | None) -> str | None:
+
+def full_name(files: "Workspace | Transaction", name: str | None) -> str | None:
     """Return the author that a short name stands for. Any other name, or one that fits several, stays as it is."""
     if name is None or len(name.partition(":")[2]) != SHORT_ID_LENGTH:
         return name

@@ -1,7 +1,6 @@
-"""The checks of `treehold doctor`, and the line about agents in `treehold status`."""
+"""The checks of `treehold doctor`."""
 
 import shutil
-import time
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
@@ -9,9 +8,10 @@ from typing import NamedTuple
 from treehold import ConfigError, Reason, Status, TreeholdError, Workspace, store_for
 from treehold._agents.client import is_watcher_answering
 from treehold._agents.roots import roots_for
-from treehold._agents.setup.agent_checks import AgentStatus, check_agents, probe_hook_command
+from treehold._agents.setup.agent_checks import check_agents, probe_hook_command
 from treehold._agents.watcher import watcher_pid
 from treehold._cli import report
+from treehold._cli.agents_summary import last_event
 from treehold._cli.session import Session, roots_needing_force
 from treehold._config import FILE_NAME, read_config
 
@@ -72,17 +72,6 @@ def examine(session: Session) -> Iterator[Finding]:
             yield Finding("store", Level.PROBLEM, error.message, fix)
 
 
-def agents_summary(root: str) -> str:
-    """Return one line that says which agents are recorded for a root."""
-    phrases = []
-    for status in check_agents(root):
-        if status.problem is not None:
-            phrases.append(f"{status.adapter.name} is NOT recorded (see `treehold doctor`)")
-        elif status.hook_files:
-            phrases.append(f"{status.adapter.name} ({_last_event(status)})")
-    return ", ".join(phrases) or "none has hooks here (see `treehold doctor`)"
-
-
 def _agent_findings(root: str, *, is_in_subdirectory: bool) -> Iterator[Finding]:
     statuses = check_agents(root)
     if not any(status.hook_files for status in statuses):
@@ -94,14 +83,14 @@ def _agent_findings(root: str, *, is_in_subdirectory: bool) -> Iterator[Finding]
         name = status.adapter.name
         if not status.hook_files:
             yield Finding(
-                name, Level.NOTE, f"it has no hooks here; {_last_event(status)}.", f"treehold install {name}"
+                name, Level.NOTE, f"it has no hooks here; {last_event(status)}.", f"treehold install {name}"
             )
             continue
         problem = status.problem or probe_hook_command(status, root)
         if problem is not None:
-            yield Finding(name, Level.PROBLEM, f"{problem.text}; {_last_event(status)}.", problem.fix)
+            yield Finding(name, Level.PROBLEM, f"{problem.text}; {last_event(status)}.", problem.fix)
             continue
-        text = f"hooks in {' and '.join(file.path for file in status.hook_files)}; {_last_event(status)}."
+        text = f"hooks in {' and '.join(file.path for file in status.hook_files)}; {last_event(status)}."
         if status.last_event is None:
             fix = f"If {status.adapter.title} has worked here, restart it in the root, and let it trust the project."
             yield Finding(name, Level.NOTE, text, fix)
@@ -113,12 +102,6 @@ def _agent_findings(root: str, *, is_in_subdirectory: bool) -> Iterator[Finding]
             yield Finding(
                 name, Level.NOTE, text, f"Start it in the root, or: treehold install {name} --global"
             )
-
-
-def _last_event(status: AgentStatus) -> str:
-    if status.last_event is None:
-        return "no event yet"
-    return f"last event {report.time_ago(time.time() - status.last_event)}"
 
 
 def _watcher_finding(root: str) -> Finding:

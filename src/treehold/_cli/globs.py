@@ -1,9 +1,13 @@
 """Turning path and glob arguments, which start at the current directory, into globs that start at the root."""
 
 import os
+from typing import TYPE_CHECKING
 
-from treehold import Transaction, TreeholdError, Workspace
+from treehold import TreeholdError, Workspace
 from treehold._cli.session import Session
+
+if TYPE_CHECKING:
+    from treehold import Transaction
 
 _PATTERN_CHARACTERS = frozenset("*?[{\\")
 """An argument with none of these is a plain path."""
@@ -11,7 +15,7 @@ _ESCAPED_CHARACTERS = frozenset("*?[]{},\\")
 
 
 def check_paths_exist(
-    session: Session, files: Workspace | Transaction, arguments: tuple[str, ...], at: str | None = None
+    session: Session, files: "Workspace | Transaction", arguments: tuple[str, ...], at: str | None = None
 ) -> None:
     """Raise if a plain path is missing, so that a mistyped name is not taken for a glob with no matches."""
     for argument in arguments:

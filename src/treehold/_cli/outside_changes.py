@@ -4,10 +4,13 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from treehold import Effect, Kind, Record, Step, StepKind, Transaction, TreeholdError, Workspace
+from treehold import Effect, Kind, Record, Step, StepKind, TreeholdError, Workspace
 from treehold._cli import report, terminal
+
+if TYPE_CHECKING:
+    from treehold import Transaction
 
 _MAX_RECORDS = 500
 """How many of the newest records are searched."""
@@ -21,7 +24,7 @@ class OutsideChanges(NamedTuple):
     paths: list[str]
 
 
-def recent_outside_changes(files: Workspace | Transaction) -> Iterator[OutsideChanges]:
+def recent_outside_changes(files: "Workspace | Transaction") -> Iterator[OutsideChanges]:
     """Yield the outside changes that history has lately recorded, oldest first."""
     records = files.history(limit=_MAX_RECORDS)
     for is_outside, group in itertools.groupby(records, key=lambda record: record.step is None):
@@ -31,7 +34,7 @@ def recent_outside_changes(files: Workspace | Transaction) -> Iterator[OutsideCh
             yield OutsideChanges(run[-1].time, paths)
 
 
-def newer_changes_lines(files: Workspace | Transaction, step: Step) -> list[terminal.Line]:
+def newer_changes_lines(files: "Workspace | Transaction", step: Step) -> list[terminal.Line]:
     """Return the lines that name the files which have changed outside any step since this one, if any have."""
     with contextlib.suppress(TreeholdError):  # This is only a remark on an undo that is done.
         files.diff(None, None)  # This takes a snapshot, without which history may not know of them yet.
@@ -49,7 +52,7 @@ def newer_changes_lines(files: Workspace | Transaction, step: Step) -> list[term
     return []
 
 
-def no_turn_hint(files: Workspace | Transaction) -> str | None:
+def no_turn_hint(files: "Workspace | Transaction") -> str | None:
     """Return what to tell somebody who expected an agent's turn, if history has no recording at all."""
     steps = files.steps(limit=_MAX_RECORDS)
     if any(step.kind is StepKind.RECORDING for step in steps):

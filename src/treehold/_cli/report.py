@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from treehold import (
     ChangeSet,
     Checkpoint,
-    Compaction,
     Effect,
     FileChange,
     Kind,
@@ -18,6 +18,9 @@ from treehold import (
     Summary,
 )
 from treehold._cli.terminal import Line
+
+if TYPE_CHECKING:
+    from treehold import Compaction
 
 MAX_LISTED = 40
 """How many changes are listed, or paths named in a warning, before the rest are only counted."""
@@ -293,7 +296,7 @@ def recovery(record: Record) -> Iterator[Line]:
     yield from skipped_lines(skipped)
 
 
-def compaction(result: Compaction) -> str:
+def compaction(result: "Compaction") -> str:
     """Return what a compaction dropped, such as "3 checkpoints, 0 steps and 12 KiB (among c1 to c3)"."""
     checkpoints = plural(len(result.checkpoints), "checkpoint")
     steps = plural(len(result.steps), "step")

@@ -4,14 +4,17 @@ import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from treehold import Page, Reason, Transaction, Workspace
+from treehold import Page, Reason, Workspace
 from treehold._cli import exit_status, report, terminal
 from treehold._cli.option_types import POSITIVE_COUNT
 from treehold._cli.session import Session, session_command
+
+if TYPE_CHECKING:
+    from treehold import Transaction
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -38,7 +41,7 @@ def search_command(function: F) -> Any:
     return decorated
 
 
-def open_searched_files(session: Session, draft_name: str | None) -> Workspace | Transaction:
+def open_searched_files(session: Session, draft_name: str | None) -> "Workspace | Transaction":
     """Return what is to be searched: the named draft, the current checkout's draft, or the workspace.
 
     From here on, a failure has the exit status of a failed search.

@@ -4,25 +4,19 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from treehold import (
-    ConfigError,
-    Transaction,
-    TreeholdError,
-    UnavailableError,
-    Workspace,
-    _root_search,
-    store_for,
-    stores,
-)
+from treehold import ConfigError, TreeholdError, UnavailableError, Workspace, _root_search, store_for, stores
 from treehold._cli import exit_status, report, terminal
 from treehold._cli.progress import ProgressBar
 from treehold._cli.verbose import verbose_flag
 from treehold._config import DEFAULTS, FILE_NAME, Config, read_config
 from treehold._real_path import real_path
+
+if TYPE_CHECKING:
+    from treehold import Transaction
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -101,12 +95,12 @@ class Session:
             self._find_draft(self._workspace)
         return self._workspace
 
-    def open_files(self) -> Workspace | Transaction:
+    def open_files(self) -> "Workspace | Transaction":
         """Open the workspace, and return what an edit should go to: inside a checkout, that is its draft."""
         workspace = self.open(allows_checkout=True)
         return self.draft or workspace
 
-    def open_history(self, *, tolerates_bad_config: bool = True) -> Workspace | Transaction:
+    def open_history(self, *, tolerates_bad_config: bool = True) -> "Workspace | Transaction":
         """Open the workspace, and return whose steps are meant: a draft's, if one is named or this is its checkout."""
         workspace = self.open(
             needs_history=True, tolerates_bad_config=tolerates_bad_config, allows_checkout=True

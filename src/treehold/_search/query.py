@@ -5,7 +5,6 @@ import functools
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from treehold._arguments import check_count, check_flags, check_limits, choose
@@ -17,6 +16,7 @@ from treehold._paths.names import PathArgument, join
 from treehold._read.source import FileSource, SearchInput, coverage_of
 from treehold._results.history import Revision
 from treehold._results.page import Page
+from treehold._search.arguments import GlobList, Output
 from treehold._search.glob_filter import Scope, only_searchable, walk_scope
 from treehold._search.match import Match, MatchCount, Matcher, count_matches, locate_matches
 from treehold._search.paging import CursorPosition, Pager
@@ -26,27 +26,13 @@ from treehold._search.walk import Gap, Halt, WalkEvent
 if TYPE_CHECKING:
     from treehold._search.scan import FileText
 
-MAX_FILE_SIZE = 64 << 20
-"""The default size above which a search skips a file."""
 MAX_CONTEXT = 1000
 """The most lines of context on each side of a match."""
 
-GlobList = str | Sequence[str] | None
 
 _Result = Match | MatchCount | str
 _SIGNS_OF_ANY_NAME = {"", "/"}
 """Every name holds these, so a glob that has one of them as its sign rules nothing out."""
-
-
-class Output(StrEnum):
-    """What the items of a search are."""
-
-    MATCHES = "matches"
-    """A `Match` for each match."""
-    FILES = "files"
-    """The path of each file that has a match."""
-    COUNTS = "counts"
-    """A `MatchCount` for each file that has a match."""
 
 
 def glob(

@@ -41,8 +41,8 @@ from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Record, Revision, Step
 from treehold._results.page import Page
 from treehold._results.skipped import Note
+from treehold._search.arguments import Output
 from treehold._search.match import Match, MatchCount
-from treehold._search.query import Output
 from treehold._threads.awaiting import in_thread
 from treehold._threads.call_order import Access, CallOrder
 from treehold._watch.stream import AsyncEvents

@@ -3,30 +3,23 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
+import treehold
 from treehold._context.context import Context
 from treehold._context.options import check_options
 from treehold._edit.archive import Archive
 from treehold._edit.edit import Bytes, Edit, OnError
-from treehold._edit.import_export import export_archive
 from treehold._edit.specs import CellAction, CellType, Expect
 from treehold._history.applied import Applied
-from treehold._instructions.conversation import Conversation, step_listener
 from treehold._objects.entry import Kind
 from treehold._paths.names import ROOT, PathArgument
 from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
 from treehold._policy.quota import Limits
 from treehold._read import files as reading
-from treehold._results.files import Content, Info
 from treehold._results.history import Revision
-from treehold._results.page import Page
-from treehold._search import query
-from treehold._search.listing import list_entries
-from treehold._search.match import Match, MatchCount
-from treehold._search.query import MAX_FILE_SIZE, GlobList, Output
+from treehold._search.arguments import MAX_FILE_SIZE, GlobList, Output
 from treehold._tracing import Attributes, traced
 from treehold._workspace.access import FileAccess, WorkspaceAccess
-from treehold._workspace.apply_edits import apply_edits
 
 H = TypeVar("H")
 OnErrorName = Literal["rollback", "stop", "continue"]
@@ -71,7 +64,7 @@ class Files:
         author: str | None = None,
         authorizer: Rules | Approvals | None = None,
         limits: Limits | Sequence[Limits] | None = None,
-        conversation: Conversation | None = None,
+        conversation: "treehold.Conversation | None" = None,
     ) -> Self:
         """Return a handle on the same files for another author, or bound by further rules.
 
@@ -83,6 +76,8 @@ class Files:
             limits: Quotas that hold in addition to this handle's.
             conversation: The conversation that the handle's steps belong to.
         """
+        from treehold._instructions.conversation import step_listener
+
         check_options({"author": author, "authorizer": authorizer, "limits": limits})
         actor = self._context.actor.derive(
             author=author, rules=authorizer, limits=limits, on_step=step_listener(conversation)
@@ -92,7 +87,9 @@ class Files:
     # Reading
 
     @traced
-    def read(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> Content:
+    def read(
+        self, path: PathArgument, *, at: Revision = None, encoding: str | None = None
+    ) -> "treehold.Content":
         """Return a file's bytes, text, encoding and version, all from one moment.
 
         Args:
@@ -155,7 +152,7 @@ class Files:
         """Return whether there is an entry with this name. A broken symlink counts as one."""
         return reading.exists(self._access(), path, at=at)
 
-    def info(self, path: PathArgument, *, at: Revision = None) -> Info:
+    def info(self, path: PathArgument, *, at: Revision = None) -> "treehold.Info":
         """Return an entry's kind, size, mode and version. A symlink is described as a symlink."""
         return reading.info(self._access(), path, at=at)
 
@@ -167,7 +164,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> Page[Info]:
+    ) -> "treehold.Page[treehold.Info]":
         """Return a directory's entries in order of name, ignored ones included.
 
         Args:
@@ -176,6 +173,8 @@ class Files:
             cursor: The `next_cursor` of the page before.
             at: List it as it was at this revision.
         """
+        from treehold._search.listing import list_entries
+
         return list_entries(self._access(), path, at, max_entries, cursor, recursive=False)
 
     @traced
@@ -186,16 +185,20 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> Page[Info]:
+    ) -> "treehold.Page[treehold.Info]":
         """Return everything beneath a directory. Ignored directories are listed, but not entered.
 
         The arguments are those of `list`.
         """
+        from treehold._search.listing import list_entries
+
         return list_entries(self._access(), path, at, max_entries, cursor, recursive=True)
 
     @traced
     def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
         """Return what is covered at and beneath a path, in a form that any workspace can import."""
+        from treehold._edit.import_export import export_archive
+
         return export_archive(self._access(), path, at)
 
     # Searching
@@ -213,7 +216,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> Page[str]:
+    ) -> "treehold.Page[str]":
         """Return the paths that match a glob, in path order.
 
         Args:
@@ -227,6 +230,8 @@ class Files:
             cursor: The `next_cursor` of the page before.
             at: Look at this revision.
         """
+        from treehold._search import query
+
         return query.glob(
             self._access(),
             pattern,
@@ -247,19 +252,19 @@ class Files:
         *,
         output: Literal[Output.MATCHES, "matches"] = ...,
         **options: Unpack[SearchOptions],
-    ) -> Page[Match]: ...
+    ) -> "treehold.Page[treehold.Match]": ...
     @overload
     def search(
         self, pattern: str, *, output: Literal[Output.FILES, "files"], **options: Unpack[SearchOptions]
-    ) -> Page[str]: ...
+    ) -> "treehold.Page[str]": ...
     @overload
     def search(
         self, pattern: str, *, output: Literal[Output.COUNTS, "counts"], **options: Unpack[SearchOptions]
-    ) -> Page[MatchCount]: ...
+    ) -> "treehold.Page[treehold.MatchCount]": ...
     @overload
     def search(
         self, pattern: str, *, output: Output | OutputName, **options: Unpack[SearchOptions]
-    ) -> Page[Match | str | MatchCount]: ...
+    ) -> "treehold.Page[treehold.Match | str | treehold.MatchCount]": ...
 
     @traced
     def search(
@@ -282,7 +287,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> Page[Match | str | MatchCount]:
+    ) -> "treehold.Page[treehold.Match | str | treehold.MatchCount]":
         """Search the text files under `root`, in path order.
 
         Args:
@@ -309,6 +314,8 @@ class Files:
             InvalidArgumentError: The pattern or a glob is not valid.
             LimitError: The regular expression takes too long.
         """
+        from treehold._search import query
+
         return query.search(
             self._access(),
             pattern,
@@ -356,6 +363,8 @@ class Files:
             ws.apply([Edit.write_text("a.txt", "one"), Edit.move("a.txt", "b.txt")])
             ```
         """
+        from treehold._workspace.apply_edits import apply_edits
+
         return apply_edits(self._access(), edits, on_error=on_error, author=author, label=label)
 
     @traced
@@ -363,6 +372,8 @@ class Files:
         self, edits: Edit | Iterable[Edit], *, on_error: OnError | OnErrorName = OnError.ROLLBACK
     ) -> Applied:
         """Return or raise what `apply` would, but write nothing and add no step."""
+        from treehold._workspace.apply_edits import apply_edits
+
         return apply_edits(self._access(), edits, on_error=on_error, dry_run=True)
 
     def write_text(

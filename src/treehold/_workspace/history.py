@@ -8,25 +8,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Literal
 
+import treehold
 from treehold._context.context import Context
-from treehold._export.result import Export
 from treehold._history.applied import Applied
 from treehold._history.current_step import inside_step
 from treehold._history.find_steps import get_step, list_steps
 from treehold._history.log import list_records
-from treehold._history.record import abandon_step, record_step
-from treehold._history.sync import resolve_scope
-from treehold._instructions.conversation import Conversation, step_listener
 from treehold._paths.names import PathArgument, Paths
-from treehold._results.blame import BlameLine
 from treehold._results.file_change import Effect
 from treehold._results.history import Record, Revision, Step
 from treehold._results.hunk import Hunk
-from treehold._results.page import Page
 from treehold._store.tables.records import RecordKind
 from treehold._tracing import traced
-from treehold._watch.event_reader import EventFilter
-from treehold._watch.stream import Events
 from treehold._workspace.files import Files
 
 _Effect = Effect | Literal["added", "modified", "deleted", "moved"]
@@ -51,7 +44,7 @@ class History(Files):
         author: str | None = None,
         label: str | None = None,
         step: str | Step | None = None,
-        conversation: Conversation | None = None,
+        conversation: "treehold.Conversation | None" = None,
         save: Paths = None,
         protect: bool = False,
     ) -> Iterator[Step]:
@@ -71,6 +64,9 @@ class History(Files):
         Yields:
             The step. Its `changes` are complete once the block has ended.
         """
+        from treehold._history.record import record_step
+        from treehold._instructions.conversation import step_listener
+
         recording = record_step(
             self._history_context(),
             author=author,
@@ -85,6 +81,8 @@ class History(Files):
 
     def abandon(self, step: str | Step, /) -> None:
         """End a recording whose real end was missed. What changed during it is marked as uncertain."""
+        from treehold._history.record import abandon_step
+
         abandon_step(self._history_context(), step)
 
     # Reading history
@@ -128,7 +126,7 @@ class History(Files):
         return get_step(self._history_context(), id)
 
     @traced
-    def blame(self, path: PathArgument, /, *, at: Revision = None) -> Page[BlameLine]:
+    def blame(self, path: PathArgument, /, *, at: Revision = None) -> "treehold.Page[treehold.BlameLine]":
         """Return each line of a text file with the step that wrote it, following renames and undos.
 
         Args:
@@ -191,7 +189,7 @@ class History(Files):
         debounce: float = 0.1,
         glob: str | Sequence[str] | None = None,
         effects: EffectFilter = None,
-    ) -> Events:
+    ) -> "treehold.Events":
         """Return a stream of the changes and checkpoints that any process on the store makes from now on.
 
         A draft's stream has only the draft's changes, and ends with the draft.
@@ -202,6 +200,10 @@ class History(Files):
             glob: Report only paths that match. Globs start at `path`.
             effects: Report only changes with these effects.
         """
+        from treehold._history.sync import resolve_scope
+        from treehold._watch.event_reader import EventFilter
+        from treehold._watch.stream import Events
+
         context = self._history_context()
         wanted = EventFilter(resolve_scope(context, path), glob, effects)
         return Events(context, wanted, debounce, keep_alive=self)
@@ -274,7 +276,7 @@ class History(Files):
     @traced
     def export(
         self, branch: str, /, *, since: Revision = None, by: str | None = None, squash: bool = False
-    ) -> Export:
+    ) -> "treehold.Export":
         """Make a new git branch with one commit for each step that is in effect.
 
         It starts at the commit that the work started from. Changes made between steps get commits of their own,

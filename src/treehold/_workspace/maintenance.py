@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from treehold._arguments import check_count
 from treehold._context.context import Context
@@ -13,8 +14,10 @@ from treehold._history.history_writer import HistoryWriter
 from treehold._history.revisions import resolve_revision
 from treehold._plain_data import PlainData
 from treehold._results.history import Checkpoint
-from treehold._store.gc import Compaction, Retention, compact
-from treehold._store.verify import Verification, verify
+
+if TYPE_CHECKING:
+    from treehold._store.gc import Compaction
+    from treehold._store.verify import Verification
 
 _MAX_INDEX_HELPERS = 3
 
@@ -45,8 +48,10 @@ def compact_store(
     keep_days: float,
     keep: Iterable[str | Checkpoint],
     dry_run: bool,
-) -> Compaction:
+) -> "Compaction":
     """Drop old checkpoints and old history, as `Workspace.compact` describes."""
+    from treehold._store.gc import Retention, compact
+
     check_count("keep_latest", keep_latest)
     check_count("keep_steps", keep_steps)
     if isinstance(keep_days, bool) or not isinstance(keep_days, int | float) or not keep_days >= 0:
@@ -74,8 +79,10 @@ def build_search_index(context: Context) -> int:
     return build_index(context.resources.index, meter, extra_workers=min(spare_cores, _MAX_INDEX_HELPERS))
 
 
-def verify_store(context: Context) -> Verification:
+def verify_store(context: Context) -> "Verification":
     """Check every object. If one is damaged, have the next snapshot store the whole tree afresh."""
+    from treehold._store.verify import verify
+
     result = verify(context.store)
     if not result.ok and not result.problems:
         context.snapshotter.mark_store_suspect()

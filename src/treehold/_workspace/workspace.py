@@ -1,7 +1,10 @@
 """`Workspace`: a tree of files and its history.
 
 This file has the methods that only a workspace has. Those that read, search and edit are in `files.py`, and
-those for steps and undo in `history.py`. Some code is imported when it is first used, to keep start-up quick.
+those for steps and undo in `history.py`.
+
+To keep start-up quick, these three files import the code behind a method when that is first called, unless the most
+common commands need it. Annotations name its types as `treehold.NAME`, which `typing.get_type_hints` can resolve.
 """
 
 import weakref
@@ -10,37 +13,28 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self, Unpack
 
+import treehold
 from treehold._arguments import check_text
-from treehold._bisect.result import Bisection
 from treehold._context.context import Actor, Context
 from treehold._context.mounts import MountSource, mount_table
 from treehold._context.options import Options, Watch, listed_limits
 from treehold._context.resources import Resources
 from treehold._errors import InvalidArgumentError
-from treehold._fs.memory import MemoryFileSystem
 from treehold._fs.protocol import FileSystem
 from treehold._history.applied import Applied
 from treehold._history.checkpoints import list_checkpoints, take_checkpoint
 from treehold._history.log import LATEST, diff_revisions
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.sync import SyncReport
-from treehold._history.sync import sync as sync_mounts
-from treehold._instructions.conversation import Conversation, open_conversation
 from treehold._instructions.files import DEFAULT_BUDGET, DEFAULT_NAMES, InstructionFiles, render_instructions
 from treehold._paths.names import ROOT, PathArgument, Paths
 from treehold._policy.policy import Policy
 from treehold._policy.quota import Quota
 from treehold._remote.access import RemoteAccess
-from treehold._remote.remote import Remote
-from treehold._remote.results import Pulled, Pushed
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Checkpoint, Record, Revision, Step
 from treehold._results.skipped import Note
-from treehold._store.gc import Compaction
-from treehold._store.verify import Verification
 from treehold._tracing import operation, traced
-from treehold._transaction.begin import begin_transaction, find_transaction, undiscard_transaction
 from treehold._workspace.history import History
 from treehold._workspace.maintenance import (
     Storage,
@@ -49,8 +43,6 @@ from treehold._workspace.maintenance import (
     describe_storage,
     verify_store,
 )
-from treehold._workspace.status import Status, workspace_status
-from treehold._workspace.transaction import Transaction
 
 _SAVE_EVERYTHING: Options = {"gitignore": False, "max_file_size": None}
 
@@ -86,6 +78,8 @@ class Workspace(History):
             **options: As for `open`.
         """
         if filesystem is None:
+            from treehold._fs.memory import MemoryFileSystem
+
             filesystem = MemoryFileSystem()
             options = _SAVE_EVERYTHING | options
         elif not isinstance(filesystem, FileSystem):
@@ -215,11 +209,13 @@ class Workspace(History):
         )
 
     @traced
-    def status(self) -> Status:
+    def status(self) -> "treehold.Status":
         """Return what has changed lately, what is not covered, and what is being watched or recorded.
 
         While there is nothing to compare with, it does not make the first walk of the tree.
         """
+        from treehold._workspace.status import workspace_status
+
         return workspace_status(self._context)
 
     @traced
@@ -250,7 +246,9 @@ class Workspace(History):
         return restore(self._context, revision, paths=paths, dry_run=dry_run, force=force)
 
     @traced
-    def bisect(self, check: Callable[[Transaction], bool | None], /, *, good: Revision = None) -> Bisection:
+    def bisect(
+        self, check: "Callable[[treehold.Transaction], bool | None]", /, *, good: Revision = None
+    ) -> "treehold.Bisection":
         """Find the first step in effect, or outside change, at which a check fails. The tree is not touched.
 
         Args:
@@ -275,7 +273,7 @@ class Workspace(History):
     @traced
     def begin(
         self, name: str | None = None, /, *, label: str | None = None, at: Revision = None
-    ) -> Transaction:
+    ) -> "treehold.Transaction":
         """Start a transaction from the tree as it is now.
 
         Args:
@@ -286,22 +284,28 @@ class Workspace(History):
         Raises:
             ExistsError: There is a draft with this name already.
         """
+        from treehold._transaction.begin import begin_transaction
+        from treehold._workspace.transaction import Transaction
+
         row, claim = begin_transaction(self._context, name, label, at)
         return Transaction(self, row, claim=claim, is_new=True)
 
-    def transaction(self, name: str | None = None, /, *, label: str | None = None) -> Transaction:
+    def transaction(self, name: str | None = None, /, *, label: str | None = None) -> "treehold.Transaction":
         """Start a transaction for a `with` block, which commits it at the end or discards it on an error."""
         return self.begin(name, label=label)
 
-    def resume(self, name: str, /) -> Transaction:
+    def resume(self, name: str, /) -> "treehold.Transaction":
         """Return the open draft that has this name.
 
         Raises:
             NotFoundError: There is no such draft.
         """
+        from treehold._transaction.begin import find_transaction
+        from treehold._workspace.transaction import Transaction
+
         return Transaction(self, find_transaction(self._context, name))
 
-    def undiscard(self, name: str, /, *, new_name: str | None = None) -> Transaction:
+    def undiscard(self, name: str, /, *, new_name: str | None = None) -> "treehold.Transaction":
         """Bring back a discarded draft, with its steps. It is kept until the next compaction.
 
         Args:
@@ -312,10 +316,15 @@ class Workspace(History):
             NotFoundError: There is no such draft.
             ExistsError: An open draft has the name.
         """
+        from treehold._transaction.begin import undiscard_transaction
+        from treehold._workspace.transaction import Transaction
+
         return Transaction(self, undiscard_transaction(self._context, name, new_name))
 
-    def transactions(self) -> list[Transaction]:
+    def transactions(self) -> "list[treehold.Transaction]":
         """Return the open transactions that have names, oldest first."""
+        from treehold._workspace.transaction import Transaction
+
         return [Transaction(self, row) for row in self._context.store.transactions.all() if row.name]
 
     def kept_git(self) -> tuple[Note, ...]:
@@ -327,7 +336,7 @@ class Workspace(History):
     # Watching
 
     @traced
-    def sync(self, path: PathArgument = ".", /, *, resume: bool = True) -> SyncReport:
+    def sync(self, path: PathArgument = ".", /, *, resume: bool = True) -> "treehold.SyncReport":
         """Make one bounded pass over the files, and record the outside changes that it finds.
 
         A pass takes at most `walk_cap` entries of each mount. The cap does not bound the names that are
@@ -337,6 +346,8 @@ class Workspace(History):
             path: The mount, directory or file to scan.
             resume: Start where the last pass over this path stopped, and note where this one stops.
         """
+        from treehold._history.sync import sync as sync_mounts
+
         return sync_mounts(self._context, path, resume=resume)
 
     # Directory instructions
@@ -350,7 +361,7 @@ class Workspace(History):
         names: Sequence[str] = DEFAULT_NAMES,
         global_file: PathArgument | None = None,
         max_bytes: int = DEFAULT_BUDGET,
-    ) -> Conversation:
+    ) -> "treehold.Conversation":
         """Begin a conversation that tracks which instructions a model has been given, or go on with one.
 
         Args:
@@ -360,6 +371,8 @@ class Workspace(History):
             global_file: A file on this machine whose instructions apply everywhere.
             max_bytes: The most text that is returned at a time.
         """
+        from treehold._instructions.conversation import open_conversation
+
         check_text("an id", id, required=True)
         files = InstructionFiles(self._context, names, global_file, max_bytes)
         return open_conversation(self._context, id, files, directory, keep_alive=self)
@@ -391,7 +404,7 @@ class Workspace(History):
         name: str | None = None,
         key: str | None = None,
         overwrite: bool = False,
-    ) -> Pushed:
+    ) -> "treehold.Pushed":
         """Save the tree, its history, its named drafts and its conversations on a remote, wholly or not at all.
 
         Only what the remote lacks is sent. `.git` never is, and ignored files such as `.env` only with a key.
@@ -414,7 +427,7 @@ class Workspace(History):
         return push(self._context, self._remote, url, name, key, overwrite=overwrite)
 
     @traced
-    def pull(self, *, key: str | None = None, full: bool = False) -> Pulled:
+    def pull(self, *, key: str | None = None, full: bool = False) -> "treehold.Pulled":
         """Bring the files and the history forward to what has been pushed since, wholly or not at all.
 
         Edits that other programs have made here are kept, and merged line by line where need be.
@@ -464,6 +477,7 @@ class Workspace(History):
             ExistsError: The directory has a history already.
         """
         from treehold._remote.pull import clone
+        from treehold._remote.remote import Remote
 
         # A wrong URL, name or key must not leave an empty directory and a store behind.
         remote = Remote(url, key=key)
@@ -488,7 +502,7 @@ class Workspace(History):
         keep_days: float = 14,
         keep: Iterable[str | Checkpoint] = (),
         dry_run: bool = False,
-    ) -> Compaction:
+    ) -> "treehold.Compaction":
         """Drop old checkpoints and old history, and give their space back. Labelled checkpoints stay.
 
         Args:
@@ -513,7 +527,7 @@ class Workspace(History):
         return build_search_index(self._context)
 
     @traced
-    def verify(self) -> Verification:
+    def verify(self) -> "treehold.Verification":
         """Check every object in the store. If any is damaged, the next checkpoint saves the whole tree afresh."""
         return verify_store(self._context)
 

@@ -5,17 +5,20 @@ import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from treehold import Checkpoint, Step, StepKind, Transaction, Workspace
+from treehold import Checkpoint, Step, StepKind, Workspace
 from treehold._cli import terminal
 from treehold._cli.authors import full_name
 from treehold._cli.log_lines import LogItem, log_lines
 from treehold._cli.option_types import COUNT
 from treehold._cli.outside_changes import recent_outside_changes
 from treehold._cli.session import CommandWithPaths, Session, draft_option, session_command
+
+if TYPE_CHECKING:
+    from treehold import Transaction
 
 _DURATION = re.compile(r"([0-9]{1,4})([smhdw])")
 _MAX_STEPS_SEARCHED = 1000
@@ -99,7 +102,7 @@ class _Filters(NamedTuple):
 
 
 def _newest_steps(
-    files: Workspace | Transaction, filters: _Filters, path: Path | None, count: int, *, hides_empty: bool
+    files: "Workspace | Transaction", filters: _Filters, path: Path | None, count: int, *, hides_empty: bool
 ) -> list[Step]:
     """Return at least the newest `count` steps that are to be shown, or all of them if there are fewer."""
     limit = count
@@ -114,7 +117,7 @@ def _newest_steps(
 
 
 def _steps_beneath_commits(
-    files: Workspace | Transaction,
+    files: "Workspace | Transaction",
     found: Iterable[Step],
     filters: _Filters,
     paths: list[Path | None],

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import click
 
 from treehold import MountStatus, Protection, Status, store_for
-from treehold._cli import drafts, report, terminal
-from treehold._cli.checkup import agents_summary
+from treehold._cli import report, terminal
+from treehold._cli.agents_summary import agents_summary
 from treehold._cli.session import Session, session_command
 
 
@@ -18,6 +18,8 @@ def command(session: Session) -> None:
     """Say what has changed lately, and what is not covered."""
     workspace = session.open(allows_checkout=True)
     if session.draft is not None:
+        from treehold._cli import drafts
+
         drafts.show_status(session, session.draft, session.draft.status())
     elif session.json:
         terminal.print_json(_status_json(session.root, workspace.status()))
