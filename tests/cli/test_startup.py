@@ -40,7 +40,8 @@ _UNWANTED = {
 
 
 @pytest.mark.parametrize(
-    ("command", "most"), [("status", 245), ("log", 220), ("diff", 215), ("checkpoint", 210), ("grep new", 235)]
+    ("command", "most"),
+    [("status", 245), ("log", 220), ("diff", 215), ("checkpoint", 210), ("grep new", 235)],
 )
 def test_a_common_command_loads_few_modules(root, ws, command, most):
     """If this fails, look for the new import with `python -X importtime`, before raising the limit."""
