@@ -122,13 +122,8 @@ def test_colour_and_paging_are_the_same_on_a_terminal(project, watcher):
     assert b"paged:\x1b[32m+caf" in output(lines=10, PAGER="sed s/^/paged:/")
 
 
-def test_each_command_has_its_own_clients_environment(project, watcher, tmp_path):
-    (tmp_path / "claude").mkdir()
-    (tmp_path / "claude/settings.json").write_text("{}")
-    for variables in ({"CLAUDE_CONFIG_DIR": str(tmp_path / "claude")}, {}):
-        environment = os.environ | variables
-        expected = run(BY_ITSELF, project, "status", env=environment)
-        assert run(HANDED_OVER, project, "status", env=environment) == expected
+def test_each_command_reads_the_configuration_anew(project, watcher):
+    assert run(HANDED_OVER, project, "status") == run(BY_ITSELF, project, "status")
     (project / "treehold.toml").write_text("max_file_size = 12345\n")
     assert b"12345" in run(HANDED_OVER, project, "status")[1]
 

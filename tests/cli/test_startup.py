@@ -24,7 +24,7 @@ def test_the_written_help_is_what_click_would_print():
 def test_the_version_and_the_help_import_no_library(root, option):
     loaded = modules_loaded_by(root, option)
     assert {name for name in loaded if not name.startswith("treehold")} <= {"gc"}
-    assert len(loaded) <= 8
+    assert len(loaded) <= 10
 
 
 _UNWANTED = {

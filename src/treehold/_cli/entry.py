@@ -4,9 +4,10 @@ Importing click and the library takes far longer than most commands do. So what 
 an agent's hook, `--help`, `--version`, and a command that a watcher can take over.
 """
 
+import os
 import sys
 
-from treehold._cli import overview
+from treehold._cli import exit_status, overview
 from treehold._cli.garbage_collector import collect_rarely
 
 _HOOK_OPTIONS = {"--serve", "--worktree", "--help", "-h"}
@@ -29,11 +30,22 @@ def main() -> None:
         agent = arguments[1] if len(arguments) > 1 else ""
         run(root, agent)
     elif arguments in (["--help"], ["-h"]):
-        print(overview.HELP, end="")
+        _print(overview.HELP)
     elif arguments == ["--version"]:
-        print(overview.VERSION_LINE)
+        _print(overview.VERSION_LINE + "\n")
     else:
         _run_command(root, arguments)
+
+
+def _print(text: str) -> None:
+    """Print a short text without a buffer, which Python would fail to flush into a closed pipe."""
+    try:
+        if sys.stdout is not None:
+            os.write(sys.stdout.fileno(), text.encode())
+    except BrokenPipeError:
+        sys.exit(exit_status.BROKEN_PIPE)
+    except OSError as error:
+        sys.exit(f"treehold: {error}")
 
 
 def _run_command(root: str | None, arguments: list[str]) -> None:
