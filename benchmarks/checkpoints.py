@@ -37,6 +37,17 @@ def checkpoint_one_change(bench):
     return versus(ours, git, "shadow git") | bench.counted(Workspace.checkpoint)
 
 
+def run_nothing(bench):
+    """`run -- true` with no watcher, which takes two snapshots, beside one of shadow git's."""
+    ours, git = Samples(), Samples()
+    warm_up(bench)
+    bench.treehold("run", "--", "true")
+    for _ in range(bench.repeats):
+        bench.treehold("run", "--", "true", samples=ours)
+        bench.git_checkpoint(git)
+    return versus(ours, git, "shadow git")
+
+
 def restore_one_change(bench):
     ours, git, path = Samples(), Samples(), warm_up(bench)
     bench.treehold("checkpoint", "base")
@@ -49,4 +60,4 @@ def restore_one_change(bench):
     return versus(ours, git, "git read-tree --reset -u") | bench.counted(lambda ws: ws.restore("base"))
 
 
-SCENARIOS = [first_checkpoint, checkpoint_one_change, restore_one_change]
+SCENARIOS = [first_checkpoint, checkpoint_one_change, run_nothing, restore_one_change]

@@ -58,6 +58,8 @@ def versus(ours, peer, peer_name):
 
 
 class Counting(LocalFileSystem):
+    """A walk lists every directory of a subclass, so `listings` is more than the timed commands make."""
+
     def __init__(self, root):
         super().__init__(root)
         self.counts = collections.Counter(reads=0, stats=0, listings=0)

@@ -105,8 +105,6 @@ class IgnoreRules:
         lines = text.removeprefix(codecs.BOM_UTF8).decode("latin-1").split("\n")
         parsed = (_parse(line, folding.ignore_case) for line in lines)
         self._patterns = [pattern for pattern in parsed if pattern is not None]
-        self._for_directories = _runs(self._patterns)
-        self._for_files = _runs([pattern for pattern in self._patterns if not pattern.directories_only])
 
     def match(self, path: str, is_directory: bool) -> bool | None:
         """Return whether the last pattern that matches a path ignores it, or None if none matches.
@@ -147,6 +145,16 @@ class IgnoreRules:
         """Return whether a pattern that spells out its directories could match something under this one."""
         names = _as_bytes(directory).split("/")
         return any(_reaches_into(pattern, names) for pattern in self._patterns)
+
+    # Compiling is put off because `possibly_ignored` often leaves nothing to match.
+
+    @functools.cached_property
+    def _for_directories(self) -> list[_Run]:
+        return _runs(self._patterns)
+
+    @functools.cached_property
+    def _for_files(self) -> list[_Run]:
+        return _runs([pattern for pattern in self._patterns if not pattern.directories_only])
 
     @functools.cached_property
     def _name_literals(self) -> _NameLiterals:

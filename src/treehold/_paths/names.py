@@ -61,6 +61,8 @@ def is_within(path: str, directory: str) -> bool:
 
 def enclosing(path: str, directories: Container[str]) -> str | None:
     """Return the innermost of `directories` that is `path` or holds it, or None."""
+    if not directories:
+        return None
     for candidate in self_and_ancestors(path):
         if candidate in directories:
             return candidate

@@ -193,11 +193,15 @@ class Authorizer:
         if mount in self._layout.read_only:
             what = "workspace" if mount == ROOT else f"mount {mount}"
             raise DeniedError(f"the {what} is read-only.", path=path)
-        for name in parts(path):
-            if is_repository_name(name):
-                raise NotPermittedError(f"treehold never writes a repository's {name}.", path=path)
-            if is_temporary_name(name):
-                raise NotPermittedError("this name has the form of treehold's temporary files.", path=path)
+        # Both kinds of name start with a dot, so most paths need no test of each name.
+        if "/." in f"/{path}":
+            for name in parts(path):
+                if is_repository_name(name):
+                    raise NotPermittedError(f"treehold never writes a repository's {name}.", path=path)
+                if is_temporary_name(name):
+                    raise NotPermittedError(
+                        "this name has the form of treehold's temporary files.", path=path
+                    )
         hidden = enclosing(path, self._hidden)
         if hidden is not None:
             raise NotPermittedError(f"this is {self._describe_hidden(hidden)}.", path=path)

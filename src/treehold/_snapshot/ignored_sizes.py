@@ -92,7 +92,9 @@ def _seen_outside_tree(trees: Trees, tree: Entry, seen: Mapping[str, Entry | Non
     for path, entry in seen.items():
         directory = parent(path)
         if directory not in is_saved:
-            is_saved[directory] = is_saved_directory(trees.lookup(tree, directory))
+            # Nothing is saved beneath a directory that is not, and a lookup there would be slow in a deep tree.
+            may_be_saved = is_saved.get(parent(directory), True)
+            is_saved[directory] = may_be_saved and is_saved_directory(trees.lookup(tree, directory))
         if not is_saved[directory] and path != ROOT:
             changes[path] = entry
     return changes
