@@ -82,3 +82,13 @@ def test_a_discard_is_taken_back(root):
     cli(root, "draft", "discard", "work")
     assert [item["path"] for item in cli_json(root, "draft undiscard", "work")["paths"]] == ["one"]
     assert b"no discarded draft" in cli(root, "draft", "undiscard", "work", status=1).stderr
+
+
+def test_a_draft_whose_name_starts_with_a_dash_is_shown_and_committed(root):
+    cli(root, "run", "--draft=-x", "--", "sh", "-c", "echo new > ./-f; echo more >> a.txt")
+    assert b"+more" in cli(root, "draft", "diff", "--", "-x").stdout
+    directory = Path(cli(root, "draft", "path", "--", "-x").stdout.decode().strip())
+    cli(directory, "draft", "commit", "--", "-f")
+    assert (root / "a.txt").read_text() == "one\n"
+    cli(root, "draft", "commit", "--", "-x")
+    assert (root / "a.txt").read_text() == "one\nmore\n"

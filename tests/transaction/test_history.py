@@ -184,6 +184,30 @@ def test_a_loss_of_ignored_data_in_a_checkout_is_named_and_stops_undo(ws):
         assert (directory / "work.txt").exists()
 
 
+@pytest.mark.parametrize(("ignored", "stays"), [("uploads", True), ("__pycache__", False)])
+def test_an_undo_leaves_a_directory_that_holds_ignored_data_of_the_checkout(ws, ignored, stays):
+    draft = ws.begin("work")
+    with draft.checkout() as directory:
+        draft.write_text("new/inner/a.txt", "a\n")
+        make(directory, {f"new/inner/{ignored}/data": b"data\n"})
+        result = draft.undo()
+    assert not (directory / "new/inner/a.txt").exists()
+    assert (directory / f"new/inner/{ignored}/data").exists() == stays
+    assert reasons(result.skipped) == (dict.fromkeys(["new", "new/inner"], Reason.NOT_EMPTY) if stays else {})
+
+
+def test_an_undo_puts_no_file_in_place_of_a_directory_with_ignored_data_of_the_checkout(ws):
+    draft = ws.begin("work")
+    with draft.checkout() as directory:
+        with draft.record():
+            (directory / "a.txt").unlink()
+            make(directory, {"a.txt/inner": b"inner\n"})
+        make(directory, {"a.txt/uploads/data": b"data\n"})
+        with pytest.raises(ConflictError):
+            draft.undo()
+    assert (directory / "a.txt/uploads/data").exists()
+
+
 def test_a_recording_whose_process_died_is_uncertain(ws, root):
     with ws.begin("work").checkout() as directory:
         pass
@@ -409,6 +433,97 @@ def test_an_undo_in_an_open_draft_counts_in_the_workspace_only_once_it_is_commit
     assert ws.step(step).undone
 
 
+@pytest.mark.parametrize("undone", [1, 2])
+def test_a_commit_is_undone_after_one_of_its_steps(ws, root, undone):
+    draft = ws.begin("work")
+    edits = [
+        draft.write_text("new.txt", LINES),
+        draft.replace("new.txt", "line 2\n", "two\n"),
+        draft.replace("new.txt", "line 30\n", "thirty\n"),
+    ]
+    draft.commit()
+    committed = (root / "new.txt").read_text()
+    ws.undo(edits[undone].draft_step)
+    ws.undo()
+    assert not (root / "new.txt").exists()
+    ws.redo()
+    ws.redo()
+    assert (root / "new.txt").read_text() == committed
+
+
+def test_a_commit_is_undone_after_the_step_that_renamed_its_file(ws, root):
+    before = contents(root)
+    draft = ws.begin("work")
+    draft.write_text("new.txt", "new\n")
+    step = draft.move("new.txt", "renamed.txt").draft_step
+    draft.commit()
+    ws.undo(step)
+    ws.undo()
+    assert contents(root) == before
+
+
+def test_undoing_a_commit_leaves_a_file_that_was_written_again_after_its_step_was_undone(ws, root):
+    draft = ws.begin("work")
+    step = draft.write_text("new.txt", "new\n").draft_step
+    commit = draft.commit().step
+    ws.undo(step)
+    (root / "new.txt").write_text("new\n")
+    ws.undo(commit)
+    assert (root / "new.txt").exists()
+
+
+@pytest.mark.parametrize("in_checkout", [False, True])
+@pytest.mark.parametrize("why", ["left in the draft", "the same on both sides", "the parent's side taken"])
+def test_undoing_a_committed_step_leaves_what_the_commit_did_not_bring_in(ws, root, why, in_checkout):
+    draft = ws.begin("work")
+    with draft.checkout() as directory, draft.record() as step:
+        for name in ("one.txt", "two.txt"):
+            (directory / name).write_text("draft\n") if in_checkout else draft.write_text(name, "draft\n")
+    own = "parent\n" if why == "the parent's side taken" else "draft\n"
+    (root / "two.txt").write_text(own)
+    if why == "the parent's side taken":
+        draft.resolve("two.txt", "parent")
+    draft.commit(paths=["one.txt"] if why == "left in the draft" else None, keep_open=True)
+    assert ws.undo(step).paths == ["one.txt"]
+    assert (root / "two.txt").read_text() == own
+
+
+def test_the_rest_of_an_undone_step_can_be_undone_once_it_is_committed_too(ws):
+    draft = ws.begin("work")
+    with draft.checkout() as directory, draft.record() as step:
+        make(directory, {"one.txt": b"1\n", "two.txt": b"2\n"})
+    draft.commit(paths=["one.txt"], keep_open=True)
+    ws.undo(step)
+    draft.commit()
+    assert ws.undo(step).paths == ["two.txt"]
+
+
+def test_a_committed_step_is_undone_where_it_cancelled_an_earlier_one(ws, root):
+    draft = ws.begin("work")
+    draft.write_text("pkg/b.txt", "first\n")
+    with draft.record() as step:
+        draft.write_text("pkg/b.txt", "b\n")
+        draft.write_text("new.txt", "new\n")
+    draft.commit()
+    ws.undo(step)
+    assert (root / "pkg/b.txt").read_text() == "first\n"
+
+
+@pytest.mark.parametrize("undone_in", ["fork", "workspace"])
+def test_a_step_that_one_fork_took_back_is_in_effect_through_the_commit_of_another(ws, undone_in):
+    draft = ws.begin("work")
+    step = draft.write_text("new.txt", "new\n").draft_step
+    fork = draft.fork("other")
+    if undone_in == "fork":
+        fork.undo()
+    fork.write_text("other.txt", "other\n")
+    fork.commit()
+    if undone_in == "workspace":
+        ws.undo()
+    draft.commit()
+    assert ws.undo(step).paths == ["new.txt"]
+
+
 def test_a_commit_during_a_recording_ends_it(ws):
     draft = ws.begin("work")
     with draft.checkout() as directory, draft.record(label="turn") as step:
@@ -523,6 +638,18 @@ def test_reverting_a_conversation_after_the_commit_undoes_its_steps_in_the_works
     assert conversation.revert(1, files=True).paths == ["2.txt", "3.txt"]
     assert {path.name for path in root.glob("?.txt")} == {"1.txt", "a.txt"}
     assert not ws.resume("work").exists("3.txt")
+
+
+def test_a_conversation_that_committed_its_own_draft_is_reverted(ws, root):
+    conversation = ws.conversation("chat")
+    box = Toolbox(ws, conversation=conversation)
+    conversation.at(1)
+    ok(box, "draft", action="begin")
+    for name, text in (("1.txt", "one\n"), ("1.txt", "two\n")):
+        ok(box, "apply", edits=[write(name, text)])
+    ok(box, "draft", action="commit")
+    assert conversation.revert(0, files=True).paths == ["1.txt"]
+    assert not (root / "1.txt").exists()
 
 
 def test_a_conflict_in_one_history_leaves_the_others_as_they_are(ws, root):

@@ -123,8 +123,8 @@ def test_a_conflict_gives_each_part_with_its_line_in_the_draft(ws, root):
     assert raised.value.conflicts[0].hunks == (ConflictHunk(2, "draft\nmore\n", "parent\n"),)
 
 
-THIRTY = DroppedChange("parent", 30, "@@ -30 +30 @@\n-line 30\n+thirty\n")
-TEN = DroppedChange("draft", 10, "@@ -10 +10 @@\n-line 10\n+ten\n")
+THIRTY = DroppedChange("a.txt", "parent", 30, "@@ -30 +30 @@\n-line 30\n+thirty\n")
+TEN = DroppedChange("a.txt", "draft", 10, "@@ -10 +10 @@\n-line 10\n+ten\n")
 
 
 @pytest.mark.parametrize(
@@ -149,15 +149,40 @@ def test_a_dropped_deletion_and_a_dropped_mode_are_reported(ws, root):
     ws.replace("a.txt", "thirty\n", "")
     (root / "a.txt").chmod(0o755)
     assert draft.resolve("a.txt", "draft").dropped == (
-        DroppedChange("parent", None, "old mode 644\nnew mode 755\n"),
-        DroppedChange("parent", 30, "@@ -30 +29,0 @@\n-line 30\n"),
+        DroppedChange("a.txt", "parent", None, "old mode 644\nnew mode 755\n"),
+        DroppedChange("a.txt", "parent", 30, "@@ -30 +29,0 @@\n-line 30\n"),
     )
+
+
+@pytest.mark.parametrize(
+    ("side", "dropped"),
+    [
+        ("draft", [("d/added", None), ("d/binary", None), ("d/deleted", None), ("d/text", 1)]),
+        ("parent", [("d/drafted", None)]),
+    ],
+)
+def test_taking_a_side_of_a_directory_reports_every_change_of_the_other(ws, root, side, dropped):
+    make(root, {"d/text": b"old\n", "d/binary": b"\0old", "d/deleted": b"old\n"})
+    draft = ws.begin()
+    draft.write_text("d/drafted", "new\n")
+    make(root, {"d/text": b"new\n", "d/binary": b"\0new", "d/added": b"new\n"})
+    (root / "d/deleted").unlink()
+    assert [(change.path, change.line_number) for change in draft.resolve("d", side).dropped] == dropped
+
+
+@pytest.mark.parametrize("path", ["added", "."])
+def test_taking_the_drafts_side_reports_a_file_that_only_the_parent_has(ws, root, path):
+    draft = ws.begin()
+    make(root, {"added": b"new\n"})
+    assert [(change.path, change.side) for change in draft.resolve(path, "draft").dropped] == [
+        ("added", "parent")
+    ]
 
 
 def test_a_dropped_change_to_a_secret_is_reported_without_its_lines(ws, root):
     make(root, {".gitignore": b".env\n"})
     draft = conflicting(ws, root, name=".env")
-    assert draft.resolve(".env", "draft").dropped == (DroppedChange("parent", 30, None),)
+    assert draft.resolve(".env", "draft").dropped == (DroppedChange(".env", "parent", 30, None),)
 
 
 def test_markers_are_written_into_the_checkout_and_block_the_commit_until_they_are_gone(ws, root):

@@ -69,10 +69,8 @@ def show_resolution(session: Session, draft: Transaction, resolution: Resolution
         return
     terminal.say(*_status_lines(draft, status))
     for change in resolution.dropped:
-        where = "the mode" if change.line_number is None else f"line {change.line_number}"
-        title = (
-            f"Dropped the {change.side}'s change to {where} of {resolution.path}, which was in no conflict."
-        )
+        where = change.path if change.line_number is None else f"line {change.line_number} of {change.path}"
+        title = f"Dropped the {change.side}'s change to {where}, which was in no conflict."
         terminal.note((title, "yellow"), *(f"  {line}" for line in (change.diff or "").splitlines()))
 
 

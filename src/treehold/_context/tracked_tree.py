@@ -61,6 +61,9 @@ class TrackedTree(Protocol):
     def disk(self) -> FileSystem | None:
         """Return where other programs find the files and their repositories. A draft has only its checkout."""
 
+    def unlisted_data(self) -> Collection[str]:
+        """Return the paths of the ignored data that `disk` holds, and that a plan does not see."""
+
     def new_disk_cache(self) -> DiskCache:
         """Return a fresh view of the files, for one plan."""
 
@@ -111,6 +114,10 @@ class WorkspaceTree:
     def disk(self) -> FileSystem:
         """Return the disk."""
         return self._resources.filesystem
+
+    def unlisted_data(self) -> Collection[str]:
+        """Return nothing, because a plan is made on the disk itself."""
+        return ()
 
     def check_quota(self, plan: Plan) -> None:
         """Check a plan against the last known tree, with the outside changes that planning came upon."""

@@ -57,12 +57,14 @@ class PathStatus(PlainData):
 class DroppedChange(PlainData):
     """A change that was in no conflict, and that a resolution has left out."""
 
+    path: str
+    """The path that was resolved or, if that is a directory, one beneath it."""
     side: Side
     """Who had made it."""
     line_number: int | None
-    """Where it was in that side's file, from 1. It is None for a change of mode."""
+    """Where it was in that side's file, from 1. It is None for a change of mode, or of a whole entry."""
     diff: str | None
-    """The change, from its `@@` line on. It is None if the file is kept aside, or the rules hide it."""
+    """The change, from its `@@` line on. It is None if the file is not text or is kept aside, or the rules hide it."""
 
 
 @dataclass(frozen=True)
@@ -72,4 +74,4 @@ class Resolution(PlainData):
     path: str
     """Where the file now is in the draft."""
     dropped: tuple[DroppedChange, ...] = ()
-    """The changes to the file that would have merged cleanly, and that it now lacks."""
+    """The changes at that path that would have merged cleanly, and that the draft now lacks."""

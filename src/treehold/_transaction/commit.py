@@ -109,7 +109,8 @@ def _write(
         nonlocal checkpoint
         update_row(record.sequence)
         assert record.step is not None
-        merge_steps(state, record.step, {delta.path for delta in plan.deltas}, is_whole=is_whole)
+        written = {delta.path for delta in plan.deltas}
+        merge_steps(state, record.step, written, after.tree, is_whole=is_whole)
         snapshot = Snapshot(context.snapshotter.mask_unavailable(after.tree), now.heads)
         checkpoint = history.checkpoint(snapshot, committed.label, Origin.TRANSACTION, record.author)
 

@@ -82,6 +82,10 @@ class DraftTree:
         checkout = self._state.checkout
         return None if checkout is None else checkout.filesystem
 
+    def unlisted_data(self) -> Collection[str]:
+        """Return the ignored data that has been made in the checkout, unless it is rebuildable."""
+        return list_unsaved_data(self._state).keys() & self._state.left_out.keys()
+
     def new_disk_cache(self) -> DiskCache:
         """Return the draft as a source to plan on."""
         return self._state.disk_cache()

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._errors import ConflictKind, InvalidArgumentError, NotFoundError
-from treehold._objects.entry import Entry, is_saved_file
-from treehold._paths.names import is_within
+from treehold._objects.diff import diff_trees
+from treehold._objects.entry import Entry, is_saved_file, same_entry
+from treehold._paths.names import ROOT, is_within, relocate
 from treehold._plan.merge_entry import merge_mode
 from treehold._policy.authorizer import Authorizer
 from treehold._policy.requests import Operation
@@ -148,7 +149,55 @@ def _file_with_content(disk: DiskCache, conflict: StoredConflict, content: str |
 def _dropped_changes(
     disk: DiskCache, authorizer: Authorizer, conflict: StoredConflict, chosen: Entry | None
 ) -> tuple[DroppedChange, ...]:
-    """Return the changes to a file that would have merged cleanly, and that `chosen` lacks."""
+    """Return the changes at a path that would have merged cleanly, and that `chosen` lacks."""
+    if conflict.kind is not ConflictKind.PARENT_CHANGED:
+        return _dropped_from_file(disk, authorizer, conflict, chosen)
+    # Nothing conflicts, so every change at the path or beneath it is a clean one.
+    sides = (conflict.base, conflict.draft, conflict.parent, chosen)
+    paths = {
+        delta.path
+        for side in (conflict.draft, conflict.parent)
+        for delta in diff_trees(disk.trees, conflict.base, side, conflict.path)
+        if delta.is_change
+    }
+    dropped: list[DroppedChange] = []
+    for path in sorted(paths):
+        inner_path = relocate(path, conflict.path, ROOT)
+        base, draft, parent, kept = (side and disk.trees.lookup(side, inner_path) for side in sides)
+        inner = StoredConflict(path, conflict.kind, base, parent, draft, path, path, path)
+        changes = _dropped_from_entry(disk, authorizer, inner, kept)
+        is_shown = authorizer.may_show(path)
+        dropped += [
+            change if is_shown else DroppedChange(conflict.path, change.side, None, None)
+            for change in changes
+        ]
+    return tuple(dropped)
+
+
+def _dropped_from_entry(
+    disk: DiskCache, authorizer: Authorizer, conflict: StoredConflict, chosen: Entry | None
+) -> tuple[DroppedChange, ...]:
+    """Return what `chosen` lacks of the changes to an entry that is in no conflict: by line, or else whole."""
+    base = conflict.base
+    versions = (base, conflict.draft, conflict.parent, chosen)
+    is_text = None not in versions and lines_of(disk.trees.objects, versions, MAX_MERGE_BYTES) is not None
+    if is_text and disk.coverage.merges_by_line(conflict.path):
+        return _dropped_from_file(disk, authorizer, conflict, chosen)
+
+    def differ(one: Entry | None, other: Entry | None) -> bool:
+        return not same_entry(one and one.shallow(), other and other.shallow())
+
+    return tuple(
+        DroppedChange(conflict.path, side, None, None)
+        for side, entry in ((Side.DRAFT, conflict.draft), (Side.PARENT, conflict.parent))
+        if differ(base, entry) and differ(entry, chosen)
+    )
+
+
+def _dropped_from_file(
+    disk: DiskCache, authorizer: Authorizer, conflict: StoredConflict, chosen: Entry | None
+) -> tuple[DroppedChange, ...]:
+    """Return the changes to a file's lines and mode that would have merged cleanly, and that `chosen` lacks."""
     base, draft, parent = conflict.base, conflict.draft, conflict.parent
     if conflict.kind is ConflictKind.MARKERS:
         # With the parent's side of each marked part, the file differs from the base by the draft's clean changes.
@@ -162,7 +211,9 @@ def _dropped_changes(
     mode = merge_mode(base.mode, draft.mode, parent.mode)
     if mode is not None and mode != chosen.mode:
         side = Side.DRAFT if mode == draft.mode else Side.PARENT
-        dropped.append(DroppedChange(side, None, f"old mode {base.mode:o}\nnew mode {mode:o}\n"))
+        dropped.append(
+            DroppedChange(conflict.path, side, None, f"old mode {base.mode:o}\nnew mode {mode:o}\n")
+        )
     versions = lines_of(disk.trees.objects, (base, draft, parent, chosen), MAX_MERGE_BYTES)
     if versions is None or not disk.coverage.merges_by_line(conflict.path):
         return tuple(dropped)
@@ -172,5 +223,5 @@ def _dropped_changes(
     for is_ours, block in missing_clean_changes(*versions):
         side, lines = (Side.DRAFT, draft_lines) if is_ours else (Side.PARENT, parent_lines)
         diff = format_hunk([block], base_lines, lines, extent=block) if may_show else None
-        dropped.append(DroppedChange(side, block.new_start + 1, diff))
+        dropped.append(DroppedChange(conflict.path, side, block.new_start + 1, diff))
     return tuple(dropped)

@@ -8,13 +8,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from treehold._disk.disk_cache import DiskCache
+from treehold._errors import ConflictKind
 from treehold._objects.blobs import CHUNK_SIZE
 from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind, Move, same_entry
 from treehold._objects.renames import Relocation, pair_moves
-from treehold._paths.names import ROOT, enclosing, is_within, split
+from treehold._paths.names import ROOT, depth, enclosing, is_within, parent, self_and_ancestors, split
 from treehold._plan.apply_delta import DeltaApplier
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan
+from treehold._results.skipped import Reason
 from treehold._store.tables.records import RecordBody
 from treehold._text.encoding import is_text
 from treehold._undo.renamed_files import NewPaths
@@ -64,6 +66,21 @@ def plan_undo(
             deltas = _at_new_paths(tree, deltas, new_paths[record.sequence])
         _reverse_record(applier, tree, body, deltas, lost_anywhere)
     return applier
+
+
+def keep_directories_of(tree: MutableTree, applier: DeltaApplier, data: Collection[str]) -> None:
+    """Put back each directory that an undo would remove, and that holds some data which the tree does not list."""
+    directories = {ancestor for path in data for ancestor in self_and_ancestors(parent(path))}
+    for path in sorted(directories, key=depth):
+        old = tree.source.entry(path)
+        new = tree.entry(path)
+        if old is None or not old.is_directory or enclosing(path, applier.conflicts):
+            continue
+        if new is None:
+            tree.put(path, Entry(old.kind, old.mode))
+            applier.skipped[path] = Reason.NOT_EMPTY
+        elif not new.is_directory:
+            applier.conflicts[path] = ConflictKind.STRUCTURAL
 
 
 def _at_new_paths(tree: MutableTree, deltas: list[Delta], new_paths: Mapping[str, str]) -> list[Delta]:

@@ -242,7 +242,7 @@ class StepSelector:
             if record.uncertain and not with_uncertain:
                 self._pass_over_uncertain(record)
                 continue
-            body = effects.remaining(record, with_conflicts=with_conflicts)
+            body = effects.reversible(record, with_conflicts=with_conflicts)
             if body.deltas:
                 lineage = list(self._store.steps.with_ancestors(record.step))
                 outermost = max(index for index, step in enumerate(lineage) if step.number in numbers)
@@ -258,12 +258,12 @@ class StepSelector:
         return Selection(uncertain=selection.uncertain, is_compacted=selection.is_compacted)
 
     def _pass_over_uncertain(self, record: RecordRow) -> None:
-        body = self._effects.remaining(record)
+        body = self._effects.reversible(record)
         self._selection.uncertain += [delta.path for delta in body.deltas if body.concerns_undo(delta)]
 
     def _has_work_left(self, record: RecordRow) -> bool:
         """Return whether reversing a record would do or report anything at the named paths."""
-        body = self._effects.remaining(record)
+        body = self._effects.reversible(record)
         return any(body.concerns_undo(delta) and self._is_named(record, delta) for delta in body.deltas)
 
     def _is_named(self, record: RecordRow, delta: Delta) -> bool:

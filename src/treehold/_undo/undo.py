@@ -32,12 +32,14 @@ from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordKind, RecordRow, Reversal
 from treehold._store.tables.steps import StepRow
 from treehold._text.merge import MAX_MERGE_BYTES
+from treehold._undo.commits import without_overlaps
 from treehold._undo.databases import databases_left, find_databases, obstacles_to_undo, with_whole_databases
 from treehold._undo.git_head import check_undo, git_notes
 from treehold._undo.hunks import ChosenHunks, choose_hunks, with_partial_files
 from treehold._undo.plan_undo import (
     as_shown,
     ignore_files_to_keep,
+    keep_directories_of,
     plan_undo,
     set_aside,
     with_both_ends_of_moves,
@@ -235,7 +237,9 @@ class _UndoOperation:
         chosen = self._choose_hunks(results, selection)
         recorded_paths = [{delta.path for delta in body.deltas} for body in selection.bodies]
         selection = with_partial_files(self.context.store, disk.trees.buffer, selection, chosen)
-        if self.hunks is not None:
+        if self.hunks is None:
+            selection = without_overlaps(self.context.store, disk.trees.buffer, selection)
+        else:
             chosen.whole_paths = with_both_ends_of_moves(chosen.whole_paths, selection.bodies)
             paths = chosen.whole_paths | chosen.blocks.keys()
             if not paths:
@@ -359,9 +363,11 @@ class _UndoOperation:
             databases = {database for database in databases if enclosing(database, paths)}
         left = dict.fromkeys(ignore_files_to_keep(disk, selection) if paths is None else (), Reason.IGNORED)
         obstacles = obstacles_to_undo(disk, selection, databases)
+        unlisted = self.context.tree.unlisted_data()
         while True:
             tree = MutableTree(disk)
             applier = plan_undo(tree, selection, paths=paths, excluded=left, new_paths=new_paths)
+            keep_directories_of(tree, applier, unlisted)
             if applier.conflicts:
                 if not self.skip_conflicts or applier.conflicts.keys() <= left.keys():
                     hint = (

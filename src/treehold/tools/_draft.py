@@ -137,7 +137,12 @@ def _status_result(
         summary["dropped"] = len(dropped)
         heading += f"\nThat dropped {len(dropped)} changes that were in no conflict."
     if dropped and call.budget >= _MIN_BUDGET_FOR_DIFFS:
-        diffs = "".join(f"The {change.side}'s:\n{change.diff}" for change in dropped if change.diff)
+        diffs = "".join(
+            f"The {change.side}'s:\n{change.diff}"
+            if change.diff
+            else f"The {change.side}'s, to {change.path}\n"
+            for change in dropped
+        )
         summary["dropped_diff"] = _clipped(diffs, call.budget // 32)
         heading += f"\n{summary['dropped_diff']}"
     if call.budget >= _MIN_BUDGET_FOR_DIFFS and any(

@@ -88,6 +88,7 @@ def diff(
     session: Session, name: str | None, stat: bool, against: str | None, binary: bool, paths: tuple[str, ...]
 ) -> None:
     """Print a patch from the draft's base to the draft."""
+    name, paths = _with_dashed_name(session, name, paths)
     _, draft = _open_draft(session, name, tolerates_bad_config=True)
     changes = draft.diff(paths=_workspace_paths(session, paths), against=against)
     diffs.show(changes, as_json=session.json, stat=stat, binary=binary)
@@ -169,6 +170,7 @@ def commit(
     paths: tuple[str, ...],
 ) -> None:
     """Merge the draft into the tree, as one step that can be undone."""
+    name, paths = _with_dashed_name(session, name, paths)
     workspace, draft = _open_draft(session, name)
     directory = draft.directory  # The draft gives it up when it ends.
     keep_open = keep_open or bool(paths or hunks)
@@ -290,6 +292,17 @@ def _open_draft(
     if session.draft is None:
         raise click.UsageError("Name a draft. `treehold draft list` shows them.")
     return workspace, session.draft
+
+
+def _with_dashed_name(
+    session: Session, name: str | None, paths: tuple[str, ...]
+) -> tuple[str | None, tuple[str, ...]]:
+    """Return the name and the paths. A name that starts with a dash can only come after `--`, before the paths."""
+    if name is None and paths and paths[0].startswith("-"):
+        session.open(allows_checkout=True, needs_history=True)
+        if session.draft is None:
+            return paths[0], paths[1:]
+    return name, paths
 
 
 def _workspace_paths(session: Session, arguments: tuple[str, ...]) -> list[str] | None:

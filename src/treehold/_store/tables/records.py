@@ -14,7 +14,7 @@ import msgspec
 from treehold._errors import CorruptStoreError, corrupt_store_error
 from treehold._objects.compression import compress, decompress
 from treehold._objects.entry import Delta, Entry, Move
-from treehold._paths.names import ROOT, enclosing, pack_names, unpack_names
+from treehold._paths.names import ROOT, pack_names, unpack_names
 from treehold._store.codec import pack, unpack
 from treehold._store.database import MAX_ROW_NUMBER, Database
 from treehold._store.tables.record_paths import RecordPathTable
@@ -290,40 +290,29 @@ class RecordTable:
     def reversals(self, record: int) -> list[Reversal]:
         """Return the reversals of the record with this sequence number that count in this history.
 
-        In the workspace, a draft's undo counts once it has been committed, and so does the undo of that commit.
+        In the workspace, a draft's undo of a committed record is among them once it has been committed too.
         """
         if self._scope.parts:
             return self._reversals_where(record, self._in_scope)
-        commits = self._commits_of(record)
-        if commits:
-            condition = "draft IS NULL OR step IN (SELECT step FROM merged_steps)"
-        else:
-            condition = "draft IS NULL OR draft = (SELECT draft FROM records WHERE sequence = ?1)"
-        reversals = self._reversals_where(record, condition)
-        for commit in commits:
-            for reversal in self.reversals(commit):
-                # The blocks are those of the commit's diff, and say nothing of this record's.
-                reversal.blocks = {}
-                if len(commits) > 1:
-                    committed = [delta.path for delta in self.body(commit).deltas]
-                    named = {ROOT} if reversal.paths is None else set(reversal.paths)
-                    reversal.paths = [path for path in committed if enclosing(path, named)]
-                reversals.append(reversal)
-        return reversals
+        if self.commits_of(record):
+            return self._reversals_where(record, "draft IS NULL OR step IN (SELECT step FROM merged_steps)")
+        return self._reversals_where(
+            record, "draft IS NULL OR draft = (SELECT draft FROM records WHERE sequence = ?1)"
+        )
+
+    def commits_of(self, record: int) -> list[tuple[int, int, int]]:
+        """Return the commits that a record's step is beneath, oldest first: its draft, their record and their step."""
+        sql = """SELECT own.draft, commits.sequence, merged_by FROM records AS own
+            JOIN merged_steps ON merged_steps.step = own.step
+            JOIN records AS commits ON commits.step = merged_by
+            WHERE own.sequence = ? ORDER BY commits.sequence"""
+        return self._database.query(sql, (record,))
 
     def _reversals_where(self, record: int, condition: str) -> list[Reversal]:
         """Return those reversals of a record that were made by a record for which an SQL condition holds."""
         sql = f"""SELECT reversals.data FROM reversals LEFT JOIN records ON sequence = by
             WHERE record = ?1 AND ({condition})"""
         return [unpack(data, Reversal) for (data,) in self._database.query(sql, (record,))]
-
-    def _commits_of(self, record: int) -> list[int]:
-        """Return the records of the commits that have brought a draft's record into the workspace."""
-        sql = """SELECT commits.sequence FROM records AS own
-            JOIN merged_steps ON merged_steps.step = own.step
-            JOIN records AS commits ON commits.step = merged_by
-            WHERE own.sequence = ?"""
-        return [sequence for (sequence,) in self._database.query(sql, (record,))]
 
     def _complete_path_index(self) -> None:
         """Index the records that an older release has added, in transactions that keep no writer waiting for long."""

@@ -74,6 +74,8 @@ class StepRow(msgspec.Struct):
     """The name that this draft had."""
     merged: Scope | None = None
     """For a commit, the history of its draft until then."""
+    withheld: list[str] = []
+    """For a commit, the paths at which the steps beneath it made changes that it did not bring in."""
     time: float = msgspec.field(default_factory=time.time)
     number: int = 0
     """Given by `StepTable.add`. No number is given out twice."""

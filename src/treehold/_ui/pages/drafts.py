@@ -103,7 +103,8 @@ def resolve(visit: Visit) -> Response:
             "go": visit.url("conflicts", draft=draft.name),
             "message": f"Resolved {resolution.path} in the draft.",
             "details": [
-                f"A change of the {item.side} was left out: {item.diff or ''}" for item in resolution.dropped
+                f"A change of the {item.side} was left out: {item.diff or item.path}"
+                for item in resolution.dropped
             ],
         }
     )
