@@ -1,6 +1,8 @@
 """The commands that read and undo steps, inside a checkout and with `--draft`."""
 
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,3 +94,15 @@ def test_a_draft_whose_name_starts_with_a_dash_is_shown_and_committed(root):
     assert (root / "a.txt").read_text() == "one\n"
     cli(root, "draft", "commit", "--", "-x")
     assert (root / "a.txt").read_text() == "one\nmore\n"
+
+
+@pytest.mark.parametrize("command", [["undo", "--draft=work", "s1"], ["run", "--draft=work", "--", "true"]])
+def test_a_draft_can_be_changed_straight_after_its_run_was_killed(root, command):
+    killed = "echo new > new.txt; kill -9 $PPID"
+    treehold = [sys.executable, "-m", "treehold", "-C", str(root)]
+    assert (
+        subprocess.run([*treehold, "run", "--draft=work", "--", "sh", "-c", killed], check=False).returncode
+        == -9
+    )
+    subprocess.run([*treehold, *command], check=True, timeout=120)
+    assert (checkout(root) / "new.txt").exists() == (command[0] == "run")

@@ -212,6 +212,22 @@ def test_markers_block_the_commit_after_a_move_and_after_another_rebase(ws, root
     assert [(each.path, each.kind) for each in raised.value.conflicts] == [("b.txt", "markers")]
 
 
+def test_a_file_that_markers_would_make_too_large_to_check_stays_in_conflict(ws, root, monkeypatch):
+    draft = conflicting(ws, root)
+    monkeypatch.setattr("treehold._transaction.markers.MAX_MERGE_BYTES", len(draft.read_bytes("a.txt")) + 20)
+    draft.rebase(markers=True)
+    with pytest.raises(ConflictError):
+        draft.commit()
+
+
+def test_markers_that_were_indented_block_the_commit(ws, root):
+    draft = conflicting(ws, root)
+    draft.rebase(markers=True)
+    draft.write_text("a.txt", "".join(f"  {line}\n" for line in draft.read_text("a.txt").splitlines()))
+    with pytest.raises(ConflictError, match="markers"):
+        draft.commit()
+
+
 def test_markers_that_the_base_has_block_nothing(ws, root):
     example = b"<<<<<<< draft\n=======\n>>>>>>> parent\n"
     make(root, {"edited.md": example, "moved.md": example + b"end\n"})

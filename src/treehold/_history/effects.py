@@ -6,7 +6,7 @@ from typing import NamedTuple
 from treehold._paths.names import enclosing, parent
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, RecordRow, RevertedBlocks
-from treehold._store.tables.scope import Scope
+from treehold._store.tables.scope import WORKSPACE, Scope
 
 
 class _Reversal(NamedTuple):
@@ -154,8 +154,8 @@ class Effects:
     def _commit(self, sequence: int, step: int) -> _Commit:
         if step not in self._commits_by_step:
             row = self._store.steps.get(step)
-            assert row is not None and row.merged is not None
-            self._commits_by_step[step] = _Commit(sequence, row.merged, set(row.withheld))
+            assert row is not None
+            self._commits_by_step[step] = _Commit(sequence, row.merged or WORKSPACE, set(row.withheld))
         return self._commits_by_step[step]
 
     def _may_be_reversed(self, record: int) -> bool:

@@ -8,7 +8,8 @@ from treehold._text.merge import LineConflict
 _OPENING = "<<<<<<< draft"
 _SEPARATOR = "======="
 _CLOSING = ">>>>>>> parent"
-_OPENING_OR_CLOSING = re.compile(rf"^(?:{_OPENING}|{_CLOSING})\r?$", re.MULTILINE)
+_OPENING_OR_CLOSING = re.compile(rf"^[ \t]*(?:{_OPENING}|{_CLOSING})[ \t]*\r?$", re.MULTILINE)
+"""A formatter may have indented a marker."""
 
 
 def marked_lines(conflict: LineConflict) -> list[str]:

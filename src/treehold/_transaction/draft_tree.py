@@ -73,9 +73,11 @@ class DraftTree:
     @contextlib.contextmanager
     def locked_snapshot(self, *, complete: bool = False) -> Iterator[Snapshot]:
         """Take in the checkout's changes, and hold both locks. A commit that is under way is waited for."""
-        with self._state.locked_after_commit(), self._parent.snapshotter.write_lock():
+        with self._state.locked_after_commit():
+            # This takes the write lock itself, and that lock is not reentrant.
             self._close_abandoned_intervals()
-            yield self._now()
+            with self._parent.snapshotter.write_lock():
+                yield self._now()
 
     def disk(self) -> FileSystem | None:
         """Return the checkout, if there is one."""

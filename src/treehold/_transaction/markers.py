@@ -27,7 +27,8 @@ def with_markers(row: TransactionRow, disk: DiskCache, authorizer: Authorizer) -
         if not authorizer.may(Operation.WRITE_FILE, conflict.path):
             continue
         marked = merge_conflicting_file(disk, conflict, marked_lines)
-        if marked is not None:
+        # The markers in a larger file would not be found again.
+        if marked is not None and marked.size <= MAX_MERGE_BYTES:
             row = replace(transitions.resolved(disk.trees, row, conflict, marked), has_had_markers=True)
     return row
 

@@ -299,8 +299,8 @@ def _with_dashed_name(
 ) -> tuple[str | None, tuple[str, ...]]:
     """Return the name and the paths. A name that starts with a dash can only come after `--`, before the paths."""
     if name is None and paths and paths[0].startswith("-"):
-        session.open(allows_checkout=True, needs_history=True)
-        if session.draft is None:
+        session.find_root()
+        if not session.is_inside_store:
             return paths[0], paths[1:]
     return name, paths
 
