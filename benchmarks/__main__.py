@@ -46,12 +46,26 @@ SCENARIOS = [
     *peers.SCENARIOS,
 ]
 SLOW = [undo.killed_undo, history.long_history, ui.review_page_speed]
+PRESETS = {
+    "small": {
+        "files": [1_000],
+        "repeats": 5,
+        "only": "first_check|one_change|run_nothing|one_edit|feed|drafts|search_(un)?indexed|hooks|startup",
+    },
+    "ordinary": {"files": [1_000], "repeats": 21, "only": "startup|one_edit"},
+    "linux": {"only": "first|one_change|^run_|feed|hooks|^beside|search|drafts", "repeats": 7},
+    "storage": {"only": "^store_|^remote_", "repeats": 7},
+    "page": {"files": [10], "only": "review_page"},
+}
+"""Each is a set of defaults for the other arguments."""
+_PRESETS_FOR_A_TREE = ("linux", "storage")
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Time treehold beside its peers."
     )
+    parser.add_argument("preset", nargs="?", choices=PRESETS, help="a named set of scenarios and sizes")
     parser.add_argument(
         "--files", type=int, nargs="+", default=[1_000, 10_000, 100_000], help="sizes of generated trees"
     )
@@ -68,7 +82,11 @@ def parse_arguments():
     parser.add_argument(
         "--compare", type=Path, metavar="FILE", help="show each figure beside that of an earlier report"
     )
-    return parser.parse_args()
+    parser.set_defaults(**PRESETS.get(parser.parse_args().preset, {}))
+    arguments = parser.parse_args()
+    if arguments.preset in _PRESETS_FOR_A_TREE and arguments.tree is None:
+        parser.error(f"the preset {arguments.preset} needs --tree, with the Linux source")
+    return arguments
 
 
 def show(name, figures, earlier):
@@ -104,13 +122,20 @@ def main():
         raise SystemExit("No scenario has such a name." if not chosen else "git is needed, as the peer.")
     earlier = json.loads(arguments.compare.read_text())["results"] if arguments.compare else {}
     compileall.compile_dir(Path(treehold.__file__).parent, quiet=1)  # as an installation would
-    git = subprocess.run(["git", "--version"], capture_output=True, text=True, check=True).stdout.strip()
     machine = {
         "system": platform.platform(),
         "cores": os.cpu_count(),
         "python": platform.python_version(),
-        "git": git,
     }
+    for peer, option in (
+        ("git", "--version"),
+        ("rg", "--version"),
+        ("jj", "--version"),
+        ("restic", "version"),
+    ):
+        if shutil.which(peer):
+            done = subprocess.run([peer, option], capture_output=True, text=True, check=True)
+            machine[peer] = done.stdout.splitlines()[0]
     show("machine", machine, {})
     results = {}
     for size in [arguments.tree.name] if arguments.tree else arguments.files:
