@@ -129,3 +129,16 @@ def test_a_cancelled_mutation_has_finished_when_the_cancellation_arrives(root):
         assert contents(root) == {"a": b"1", "b": b"2"}
 
     asyncio.run(main())
+
+
+def test_a_change_gives_the_bytes_of_both_sides_unless_it_is_kept_aside(ws, root):
+    make(root, {".gitignore": b".env\n", ".env": b"old", "image": b"\0old"})
+    with ws.record() as step:
+        make(root, {".env": b"new", "image": b"\0newer", "added": b""})
+    added, image = step.changes
+    (aside,) = step.changes.kept_aside
+    assert (image.content(before=True), image.content()) == (b"\0old", b"\0newer")
+    assert image.content(max_bytes=5) is None
+    assert (added.content(before=True), added.content()) == (None, b"")
+    assert (aside.content(before=True), aside.content()) == (None, None)
+    assert (image.covered, aside.covered) == (True, False)

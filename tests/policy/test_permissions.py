@@ -110,7 +110,9 @@ def test_a_read_denial_covers_every_way_of_reading(root):
             for at in (None, checkpoint):
                 with pytest.raises(PermissionError):
                     ws.read(path, at=at)
-        assert ws.replace(".env", "dummy", "other")[0].omission == "denied"
+        (change,) = ws.replace(".env", "dummy", "other")
+        assert change.omission == "denied"
+        assert (change.content(before=True), change.content()) == (None, None)
         assert not ws.diff(checkpoint) and ws.info("link").version is None
 
 

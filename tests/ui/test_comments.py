@@ -1,7 +1,8 @@
 from playwright.sync_api import expect
 
 from support.agents import Agent
-from support.reviews import button, file_in
+from support.processes import cli, cli_json
+from support.reviews import button, file_in, turn
 from support.trees import make
 
 
@@ -45,3 +46,29 @@ def test_comments_are_copied_as_one_prompt_or_sent_to_their_conversations(root, 
     assert told.endswith("Please address these review comments.\n\na.py:1\n> new = 1\nName it <b>better</b>.")
     assert one.prompt("and on") == ""
     expect(visit("comments").get_by_text("delivered")).to_have_count(1)
+
+
+def test_a_comment_reaches_an_agent_that_works_in_a_drafts_checkout(root, visit):
+    agent = Agent(root, "claude", "one")
+    cli(root, "draft", "new", "d")
+    agent.fields["cwd"] = cli_json(root, "draft path", "d")["directory"]
+    agent.turn("first", "echo 'new = 1' > a.py")
+    page = visit("review?draft=d")
+    comment(file_in(page, "a.py"), "line 1", "Why one?")
+    button(visit("comments"), "Send with the next prompt").click()
+    expect(page.get_by_text("waiting for the next prompt")).to_be_visible()
+    told = agent.prompt("go on")
+    assert "Why one?" in told
+    # That is the user's own tree, in which this agent must not work.
+    assert str(root) not in told
+
+
+def test_leaving_a_half_written_comment_asks_first(ws, visit):
+    turn(ws, "first", {"a.py": b"new = 1\n"})
+    page = visit("review")
+    button(page, "Comment on line 1").click()
+    page.get_by_role("textbox", name="Comment").fill("Half")
+    with page.expect_event("dialog") as asked:
+        page.evaluate("setTimeout(() => location.reload())")
+    asked.value.dismiss()
+    expect(page.get_by_role("textbox", name="Comment")).to_have_value("Half")

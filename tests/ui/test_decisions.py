@@ -219,3 +219,74 @@ def test_a_review_by_keyboard_alone(changed, root, visit):
     expect(page.get_by_text("value_30 = 30")).to_be_attached()
     page.keyboard.press("3")
     expect(page.get_by_role("link", name="a.py:58")).to_be_visible()
+
+
+def test_a_hunk_that_another_tab_has_rejected_is_not_rejected_twice(ws, root, visit):
+    make(root, {"a.py": ORIGINAL})
+    turn(ws, "Cut the end", {"a.py": ORIGINAL.removesuffix(b"value_100 = 100\n")})
+    page = visit("review")
+    other = page.context.new_page()
+    other.goto(page.url)
+    button(other, "Reject hunk").click()
+    expect_hunks(other, "r")
+    button(page, "Reject hunk").click()
+    expect(page.get_by_role("alert")).to_contain_text("changed or rejected since")
+    assert contents(root) == {"a.py": ORIGINAL}
+
+
+def test_a_renamed_file_is_rejected_with_what_was_done_under_its_old_names(changed, ws, root, visit):
+    ws.move("a.py", "between.py")
+    turn(ws, "Between", {"between.py": edited(at10="ten", at30="thirty", at60="sixty")})
+    turn(ws, "Unrelated", {"b.txt": b"newer\n"})
+    last = ws.move("between.py", "c.py").step
+    page = visit(f"review?from=s1^&to={last}")
+    button(file_in(page, "c.py"), "Reject file").click()
+    expect(page.locator(".toast")).to_contain_text("Rejected c.py")
+    assert contents(root) == {"a.py": ORIGINAL, "b.txt": b"newer\n"}
+    button(page.locator(".toast"), "Take back").click()
+    expect(page.locator(".toast")).to_contain_text("Taken back")
+    assert contents(root) == {"c.py": edited(at10="ten", at30="thirty", at60="sixty"), "b.txt": b"newer\n"}
+
+
+def test_a_range_does_not_reject_what_its_turn_did_afterwards(ws, root, visit):
+    make(root, {"a.py": ORIGINAL})
+    with ws.record(author="claude:one"):
+        make(root, {"a.py": edited(at10="ten"), "b.txt": b"new\n"})
+        ws.checkpoint("middle")
+        make(root, {"a.py": TWO_HUNKS})
+    page = visit("review?from=s1^&to=middle")
+    button(page, "Reject all").click()
+    expect(page.get_by_role("alert")).to_contain_text("went on after this range")
+    button(file_in(page, "b.txt"), "Reject file").click()
+    expect(page.locator("#t1")).to_have_attribute("data-state", "r")
+    assert contents(root) == {"a.py": TWO_HUNKS}
+
+
+def test_an_outside_change_that_stays_is_not_shown_as_rejected(changed, root, visit):
+    make(root, {"a.py": edited(at10="ten", at30="mine", at60="sixty")})
+    page = visit("review")
+    button(file_in(page, "a.py"), "Reject file").click()
+    expect(page.locator(".toast")).to_contain_text("Some changes stay in a.py")
+    expect_hunks(page, "r-r")
+    assert contents(root)["a.py"] == edited(at30="mine")
+
+
+def test_files_that_the_filter_hides_are_not_rejected(changed, root, visit):
+    page = visit("review?step=s1")
+    page.get_by_label("Filter files").fill("b.txt")
+    button(page, "Reject turn").click()
+    expect(page.get_by_role("alert")).to_contain_text("the filter hides")
+    assert contents(root) == {"a.py": TWO_HUNKS, "b.txt": b"new\n"}
+
+
+def test_the_second_click_of_a_double_click_does_not_reverse_the_first(changed, root, visit):
+    page = visit("review?step=s1")
+    posts = []
+    page.on("request", lambda sent: sent.method == "POST" and posts.append(sent.url.rpartition("/")[2]))
+    button(page, "Keep hunk").first.click()
+    expect_hunks(page, "k-")
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    button(page, "Reject hunk").nth(1).click()
+    expect_hunks(page, "kr")
+    assert posts == ["keep", "reject"]

@@ -83,16 +83,24 @@ def test_ignored_files_are_named_and_never_shown(ws, root, visit):
     turn(ws, "shell", {".env": b"secret 1\n"})
     ws.write_text(".env", "secret 2\n")
     ws.write_text("data/a.svg", "secret 3\n")
-    ws.begin("draft").write_text(".env", "secret 4\n")
+    draft = ws.begin("draft")
+    draft.write_text(".env", "secret 4\n")
+    draft.write_text("data/a.svg", "secret 5\n")
+    undo = ws.undo("s4").step
+    with ws.record(author="claude:two") as mixed:
+        ws.write_text("data/a.svg", "secret 6\n")
+        make(root, {"other": b""})
     views = [
         *(f"review?step=s{number}" for number in (2, 3, 4)),
         *("review?from=s2^", "review?by=claude:one", "review?draft=draft", "review?restore=s2&path=.env"),
+        *(f"review?step={undo}", f"review?step={mixed}", "review?by=claude:two", "conflicts?draft=draft"),
         *("files?path=.env", "files?path=.env&at=s2", "files?path=data/a.svg", "files?path=link/a.svg"),
     ]
     for view in views:
         page = visit(view)
         expect(page.get_by_text("its content is never shown").first).to_be_visible()
-        assert "secret " not in page.content(), view
+        expect(page.locator(".file.unloaded")).to_have_count(0)
+        assert "secret" not in page.content().replace("may hold secrets", ""), view
     assert page.request.get(page.url.replace("files?", "files/image?")).status == 409
     expect(visit("review?step=s1").locator(".add")).to_have_text(["shown"])
 
@@ -142,3 +150,22 @@ def test_only_the_files_and_pieces_in_view_are_loaded(ws, visit):
     expect(page.get_by_text("line 5000")).to_be_attached()
     page.get_by_label("Filter files").fill("b19")
     expect(page.locator(".file:visible")).to_have_count(10)
+
+
+def test_a_name_or_a_prompt_cannot_reorder_the_page(ws, visit):
+    name = "a\N{RIGHT-TO-LEFT OVERRIDE}txt.exe"
+    turn(ws, name, {name: b"content\n"})
+    for view in ("", "review?step=s1", "files"):
+        page = visit(view)
+        expect(page.locator("main")).to_contain_text("a<U+202E>txt.exe")
+        assert name not in page.inner_text("body")
+    page.locator(".listing a").click()
+    page.get_by_label("At", exact=True).fill("s1")
+    with page.expect_navigation():
+        button(page, "Show").click()
+    expect(page.locator(".blame")).to_contain_text("content")
+
+
+def test_a_deep_path_takes_one_row_of_the_tree(ws, visit):
+    turn(ws, "deep", {"a/b/c/one": b"1\n", "a/b/c/d/e/two": b"2\n"})
+    expect(visit("review?step=s1").locator("#tree summary")).to_have_text(["a/b/c", "d/e"])

@@ -93,6 +93,8 @@ def test_conflicts_are_resolved_hunk_by_hunk(ws, root, visit):
     visit("conflicts?draft=d")
     decide()
     expect(page.get_by_role("form")).to_have_count(1)
+    expect(page.locator(".parent .remark")).to_have_text("There is no such file.")
+    expect(page.locator(".draft .add")).to_have_text(["edited"])
     page.get_by_label("The draft").check()
     button(page, "Resolve file").click()
     expect(page.get_by_text("No conflict is left")).to_be_visible()
@@ -101,3 +103,33 @@ def test_conflicts_are_resolved_hunk_by_hunk(ws, root, visit):
     expect(page.locator(".toast")).to_contain_text("Committed")
     merged = edited(at10="draft", at30="mine", at50="mine\nvalue_50 = draft", at70="clean", at90="later")
     assert contents(root) == {"a.py": crlf(merged), "gone": b"edited\n"}
+
+
+def test_a_drafts_pages_follow_its_edits(ws, visit):
+    draft = ws.begin("d")
+    page = visit("drafts")
+    expect(page.get_by_text("0 files")).to_be_visible()
+    draft.write_text("a", "one\n")
+    expect(page.get_by_text("1 file")).to_be_visible()
+    ws.begin("second")
+    expect(page.get_by_role("link", name="second")).to_be_visible()
+
+    with draft.checkout() as directory:
+        visit("review?draft=d")
+        expect(page.locator("#totals")).to_contain_text("+1")
+        expect(page.locator("#outdated")).to_be_hidden()
+        make(directory, {"a": b"two\n"})
+        expect(page.locator("#outdated")).to_be_visible()
+    expect(page.locator(".add")).to_have_text(["one"])
+    ws.write_text("a", "mine\n")
+    expect(page.get_by_role("link", name="Resolve 1 conflict")).to_be_visible()
+
+
+def test_a_drafts_image_is_compared_with_its_base(ws, root, visit):
+    picture = b'<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="9"/>'
+    make(root, {"a.svg": picture % 10})
+    ws.begin("d").write_bytes("a.svg", picture % 20)
+    make(root, {"a.svg": picture % 30})
+    page = visit("review?draft=d")
+    expect(page.get_by_alt_text("Before")).to_have_js_property("naturalWidth", 10)
+    expect(page.get_by_alt_text("After")).to_have_js_property("naturalWidth", 20)

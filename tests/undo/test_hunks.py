@@ -227,3 +227,15 @@ def test_undoing_any_hunks_and_then_the_rest_equals_undoing_the_step(root, seed)
         ws.undo(step)
         assert snapshot(root) == before
         assert step_now(ws, step).hunks == ()
+
+
+def test_a_step_is_only_partly_undone_while_a_skipped_conflict_stands(ws, root):
+    with ws.record() as step:
+        (root / "clean").write_text("turn\n")
+        (root / "edited").write_text("turn\n")
+    (root / "edited").write_text("mine\n")
+    ws.undo(step, skip_conflicts=True)
+    assert (ws.step(step).undone, ws.step(step).partly_undone) == (False, True)
+    (root / "edited").write_text("turn\n")
+    ws.undo(step)
+    assert (ws.step(step).undone, ws.step(step).partly_undone) == (True, False)

@@ -94,9 +94,11 @@ class Effects:
         undos = self._undos_at(record, path, with_conflicts=True)
         return any(not self._commits_of(undo) for undo in undos)
 
-    def is_in_effect(self, record: RecordRow) -> bool:
-        """Return whether any part of a record has not been taken back."""
-        return not self._may_be_reversed(record.sequence) or bool(self.remaining(record).deltas)
+    def is_in_effect(self, record: RecordRow, *, with_conflicts: bool = False) -> bool:
+        """Return whether any part of a record has not been taken back. See `remaining` for `with_conflicts`."""
+        if not self._may_be_reversed(record.sequence):
+            return True
+        return bool(self.remaining(record, with_conflicts=with_conflicts).deltas)
 
     def pending(self, record: RecordRow) -> set[str]:
         """Return the paths of a record at which an undo has stopped, unless it has been dealt with since."""

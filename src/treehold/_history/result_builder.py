@@ -219,7 +219,9 @@ class ResultBuilder:
         if changes is None:
             effects = Effects(self._store)
             records = [record for record in self._records_of(row.number) if record.changed]
-            is_undone = bool(records) and not any(effects.is_in_effect(record) for record in records)
+            is_undone = bool(records) and not any(
+                effects.is_in_effect(record, with_conflicts=True) for record in records
+            )
             is_partly_undone = not is_undone and not all(map(effects.is_untouched, records))
             is_uncertain = is_uncertain or any(record.uncertain for record in records)
             is_recording = self._store.steps.is_recording(row.number)

@@ -111,6 +111,29 @@ class FileChange(PlainData):
         """How many lines the diff removes."""
         return self._rendered.lines_removed
 
+    @property
+    def covered(self) -> bool:
+        """Whether checkpoints cover it on both sides. If not, it is an ignored file, say, and may hold secrets."""
+        return all(entry is None or entry.exclusion is None for entry in (self._before, self._after))
+
+    def content(self, *, before: bool = False, max_bytes: int = MAX_TEXT_BYTES) -> bytes | None:
+        """Return the file's bytes after the change, whether or not it is text.
+
+        Args:
+            before: Return the bytes from before the change instead.
+            max_bytes: A file that is larger than this is not read.
+
+        Returns:
+            None if that side is no file, is too large, was not saved, or may not be shown in a `diff`.
+        """
+        path, entry = (self._old_path, self._before) if before else (self.path, self._after)
+        if entry is None or entry.kind is not Kind.FILE or not entry.id or entry.size > max_bytes:
+            return None
+        may_read = self._contents.may_read
+        if self._contents.withheld or (may_read and not may_read(path, entry.kind)):
+            return None
+        return self._read(entry)
+
     @cached_property
     def hunks(self) -> tuple[Hunk, ...]:
         """The parts of the change that can be taken back one by one.

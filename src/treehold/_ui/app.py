@@ -132,10 +132,11 @@ def _failure(visit: Visit, error: Exception, *, is_page: bool) -> Response:
     details = list(error.details) if isinstance(error, PageError) else []
     if isinstance(error, ConflictError):
         details = [f"{item.path}: {wording.conflict_text(item.kind)}" for item in error.conflicts]
+    message = f"{error.path}: {error.message}" if error.path else wording.sentence(error.message)
     problem = {
-        "message": f"{error.path}: {error.message}" if error.path else wording.sentence(error.message),
+        "message": wording.visible(message),
         "hint": error.hint,
-        "details": details,
+        "details": [wording.visible(line) for line in details],
         "offers": [offer._asdict() for offer in error.offers] if isinstance(error, PageError) else [],
     }
     if is_page:

@@ -11,12 +11,11 @@ from treehold import (
     LimitError,
     NotPermittedError,
     Reason,
-    Transaction,
     Workspace,
 )
 
 MAX_TEXT_BYTES = 8_000_000
-_MAX_IMAGE_BYTES = 32_000_000
+MAX_IMAGE_BYTES = 32_000_000
 _MAX_REMEMBERED_COUNTS = 100_000
 _IMAGE_TYPES = {
     ".avif": "image/avif",
@@ -39,7 +38,7 @@ _line_counts: dict[int, tuple[int, int]] = {}
 """By the hash of a change, which covers both contents. The change itself would keep its whole diff in memory."""
 
 
-def is_covered(files: Workspace | Transaction, path: str, at: str | None) -> bool:
+def is_covered(files: Workspace, path: str, at: str | None) -> bool:
     """Return whether there is such an entry, and it is neither ignored nor reached through a symlink."""
     pattern = re.sub(r"([^\w/])", r"\\\1", path)
     return path in files.glob(pattern, at=at).items
@@ -77,11 +76,11 @@ def image_type(path: str) -> str | None:
     return _IMAGE_TYPES.get(os.path.splitext(path)[1].lower())
 
 
-def read_image(files: Workspace | Transaction, path: str, at: str | None) -> bytes:
+def read_image(files: Workspace, path: str, at: str | None) -> bytes:
     """Return the bytes of an image that may be shown."""
     if not (image_type(path) and is_covered(files, path, at) and files.info(path, at=at).kind is Kind.FILE):
         raise NotPermittedError("it is not an image that may be shown.", path=path)
-    data = files.read_bytes(path, length=_MAX_IMAGE_BYTES + 1, at=at)
-    if len(data) > _MAX_IMAGE_BYTES:
+    data = files.read_bytes(path, length=MAX_IMAGE_BYTES + 1, at=at)
+    if len(data) > MAX_IMAGE_BYTES:
         raise LimitError("the image is larger than 32 MB.", path=path)
     return data

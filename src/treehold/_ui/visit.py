@@ -100,6 +100,8 @@ def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("treehold._ui"),
         autoescape=True,
+        # A value that the browser must send back exactly is passed through `e`, which makes it `Markup`.
+        finalize=lambda value: wording.visible(value) if type(value) is str else value,
         undefined=jinja2.StrictUndefined,
         auto_reload=False,
         trim_blocks=True,

@@ -1,5 +1,6 @@
 """The words that pages use for treehold's values."""
 
+import re
 import zlib
 from collections.abc import Callable
 from datetime import date, datetime
@@ -7,6 +8,10 @@ from typing import Any
 
 from treehold import ConflictKind, Reason, Step
 from treehold._authors import short_name
+
+HIDDEN_FILE = "This file is ignored and may hold secrets, so its content is never shown."
+INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u200b\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff]")
+"""These would hide text or reorder it, so they are shown by their numbers."""
 
 _HUES = 6
 _REASONS = {
@@ -30,6 +35,11 @@ _CONFLICTS = {
     ConflictKind.IN_USE: "another program has it open",
     ConflictKind.MARKERS: "it still has conflict markers",
 }
+
+
+def visible(text: str) -> str:
+    """Return a name or a prompt with a number in place of each character that would hide or reorder text."""
+    return INVISIBLE.sub(lambda match: f"<U+{ord(match[0]):04X}>", text.replace("\r\n", "\n"))
 
 
 def plural(count: int, noun: str) -> str:

@@ -12,6 +12,8 @@ from pygments.lexers import find_lexer_class_for_filename
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String
 from rapidfuzz.distance import Indel
 
+from treehold._ui.wording import INVISIBLE
+
 Tokens = list[tuple[str, str]]
 """The pieces of one line, each with its CSS class."""
 Span = tuple[int, int]
@@ -21,8 +23,6 @@ _MAX_ANALYSED_LENGTH = 1000
 """A longer line is probably minified, and some lexers take minutes on those."""
 _MIN_SHARED_FRACTION = 0.35
 _WORD = re.compile(r"\w+|\s+|.")
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u200b\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff]")
-"""These would hide text or reorder it, so they are shown by their numbers."""
 _CLASSES = (
     (Comment, "tc"),
     (String, "ts"),
@@ -106,7 +106,7 @@ def line_html(tokens: Tokens, marked: Sequence[Span] = ()) -> Markup:
 
 
 def _escape(text: str) -> str:
-    return _INVISIBLE.sub(lambda match: f'<span class="sign">U+{ord(match[0]):04X}</span>', html.escape(text))
+    return INVISIBLE.sub(lambda match: f'<span class="sign">U+{ord(match[0]):04X}</span>', html.escape(text))
 
 
 def _add_span(spans: list[Span], start: int, length: int) -> None:

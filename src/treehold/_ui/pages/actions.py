@@ -18,7 +18,7 @@ from treehold._ui import wording
 from treehold._ui.errors import Offer, OutdatedError, PageError
 from treehold._ui.reading import MAX_TEXT_BYTES, listed_changes
 from treehold._ui.review import rejecting
-from treehold._ui.review.drawn import KEPT, OPEN, PARTLY_UNDONE, DrawnReview, ReviewedFile
+from treehold._ui.review.drawn import KEPT, OPEN, PARTLY_UNDONE, DrawnReview, ReviewedFile, lines_of
 from treehold._ui.review.notes import Layout
 from treehold._ui.review.scopes import DraftScope, RestoreScope, UnreviewedScope
 from treehold._ui.visit import Visit, as_json
@@ -117,6 +117,14 @@ def reject(visit: Visit) -> Response:
         for change in (*result, *result.kept_aside)
         for path in (change.path, change.moved_from)
     }
+    details = _remarks(results)
+    if steps and target.hunk is None and review.scope.follows_undos:
+        present = review.present_hunks(None if target.file is None else [target.file.path])
+        left = {
+            hunk.id: hunk.path for hunk, _ in standing if (hunk.path, lines_of(hunk) or hunk.id) in present
+        }
+        standing = [(hunk, mark) for hunk, mark in standing if hunk.id not in left]
+        details += _shortened([f"Some changes stay in {path}" for path in sorted(set(left.values()))])
     with visit.project.notes.editing() as notes:
         for hunk, mark in standing:
             if hunk.path in changed or (steps and target.file is not None):
@@ -124,14 +132,16 @@ def reject(visit: Visit) -> Response:
                 notes.rejections[review.rejection_key(hunk)] = steps
 
     if not steps:
-        message = "Nothing was taken back. Changes that were made outside any turn stay as they are."
+        message = (
+            "Nothing was taken back. Undos, and changes that were made outside any turn, stay as they are."
+        )
     elif target.file is None:
         message = "Rejected these changes."
     else:
-        message = f"Rejected {'' if target.hunk is None else 'a hunk of '}{target.file.path}."
-    return as_json(
-        {"states": target.states(), "message": message, "details": _remarks(results), "steps": steps}
-    )
+        message = (
+            f"Rejected {'' if target.hunk is None else 'a hunk of '}{wording.visible(target.file.path)}."
+        )
+    return as_json({"states": target.states(), "message": message, "details": details, "steps": steps})
 
 
 def take_back(visit: Visit) -> Response:
@@ -146,7 +156,10 @@ def take_back(visit: Visit) -> Response:
         }
         steps = sorted(found, key=lambda step: int(step[1:]), reverse=True)
     # A step that rejected several files is taken back only at the file that is named.
-    paths = None if target.file is None else sorted({target.file.path, target.file.old_path})
+    paths = None
+    if target.file is not None:
+        names = rejecting.names_through(map(visit.workspace.step, steps), target.file.old_path)
+        paths = sorted({target.file.path, *names})
     with _offering_ways_on(target), review.acting():
         results = rejecting.undo_each(review.scope.owner, steps, paths=paths, options=target.options)
 
@@ -285,5 +298,6 @@ def _remarks(results: Sequence[Applied]) -> list[str]:
 
 
 def _shortened(lines: list[str]) -> list[str]:
+    lines = [wording.visible(line) for line in lines]
     rest = len(lines) - _MAX_DETAILS
     return [*lines[:_MAX_DETAILS], f"and {rest:,} more"] if rest > 0 else lines

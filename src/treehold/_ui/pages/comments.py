@@ -129,7 +129,7 @@ def comments_by_line(visit: Visit, file: ReviewedFile) -> dict[tuple[Side, int],
 
 
 def _send(visit: Visit, author: str, comments: list[Comment]) -> None:
-    text = f"treehold: the user has reviewed your changes in {visit.project.root}.\n{_as_prompt(comments)}"
+    text = f"treehold: the user has reviewed your changes. Paths are relative to the project.\n{_as_prompt(comments)}"
     message = outbox.send_message(visit.project.store, author, text)
     for comment in comments:
         comment.message = message

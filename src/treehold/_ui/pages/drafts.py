@@ -1,6 +1,7 @@
 """The list of drafts, and resolving a draft's conflicts. A draft's diff is a review like any other."""
 
 import hashlib
+import re
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -11,17 +12,21 @@ from treehold import (
     Conflict,
     ConflictError,
     InvalidArgumentError,
+    Kind,
     Resolution,
     Side,
     Transaction,
     TreeholdError,
+    Workspace,
 )
 from treehold._text.markers import parse_markers
 from treehold._text.merge import LineConflict
 from treehold._ui.diffs.highlight import line_html, tokenize
+from treehold._ui.diffs.rows import PIECE_ROWS, FileDiff, Segment
 from treehold._ui.errors import OutdatedError
-from treehold._ui.reading import count_lines, listed_changes
+from treehold._ui.reading import count_lines, is_covered, listed_changes
 from treehold._ui.visit import Visit, as_json
+from treehold._ui.wording import HIDDEN_FILE, plural
 
 _CONTEXT_LINES = 3
 
@@ -43,12 +48,21 @@ class Part(NamedTuple):
     below: list[Markup]
 
 
+class WholeSide(NamedTuple):
+    """What one side did to a file that can only be decided as a whole."""
+
+    remark: str
+    rows: list[Segment]
+
+
 class ShownConflict(NamedTuple):
     """A conflict. If it has no parts, it can only be decided as a whole."""
 
     conflict: Conflict
     fingerprint: str
     parts: list[Part]
+    sides: dict[str, WholeSide]
+    """For one without parts, what `parent` and `draft` each did."""
 
 
 def list_page(visit: Visit) -> Response:
@@ -80,10 +94,7 @@ def state(visit: Visit) -> Response:
 def conflicts_page(visit: Visit) -> Response:
     """Show both sides of each of a draft's conflicts."""
     draft = _draft(visit)
-    shown = [
-        ShownConflict(conflict, _fingerprint(visit, draft, conflict), _parts(conflict))
-        for conflict in _conflicts(draft)
-    ]
+    shown = [_shown(visit, draft, conflict) for conflict in _conflicts(draft)]
     return visit.html("conflicts.html", draft=draft, conflicts=shown)
 
 
@@ -95,15 +106,16 @@ def resolve(visit: Visit) -> Response:
     if not matching:
         raise OutdatedError("this file has changed, in the draft or on the disk, since this page was drawn.")
     conflict = matching[0]
-    if len(decision.choices) != max(len(_parts(conflict)), 1):
+    if len(decision.choices) != max(len(_shown(visit, draft, conflict).parts), 1):
         raise InvalidArgumentError("not every part has been decided.", hint="Choose a side for each.")
+    is_hidden = _is_hidden(visit, draft, conflict)
     resolution = _resolve(draft, conflict, decision)
     return as_json(
         {
             "go": visit.url("conflicts", draft=draft.name),
             "message": f"Resolved {resolution.path} in the draft.",
             "details": [
-                f"A change of the {item.side} was left out: {item.diff or item.path}"
+                f"A change of the {item.side} was left out: {item.path if is_hidden else item.diff or item.path}"
                 for item in resolution.dropped
             ],
         }
@@ -141,6 +153,38 @@ def _conflicts(draft: Transaction) -> list[Conflict]:
     except ConflictError as error:
         return list(error.conflicts)
     return []
+
+
+def _is_hidden(visit: Visit, draft: Transaction, conflict: Conflict) -> bool:
+    """Return whether a conflict is in a file that either side ignores."""
+    changes = draft.diff(paths=[conflict.path])
+    if not all(change.covered for change in (*changes, *changes.kept_aside)):
+        return True
+    return visit.workspace.exists(conflict.path) and not is_covered(visit.workspace, conflict.path, None)
+
+
+def _shown(visit: Visit, draft: Transaction, conflict: Conflict) -> ShownConflict:
+    is_hidden = _is_hidden(visit, draft, conflict)
+
+    def side(files: Workspace | Transaction, diff: str | None) -> WholeSide:
+        if not files.exists(conflict.path):
+            return WholeSide("There is no such file.", [])
+        if is_hidden:
+            return WholeSide(HIDDEN_FILE, [])
+        rows = FileDiff(conflict.path, re.split(r"(?m)^(?=@@ )", diff or "")[1:], lambda is_new: None)
+        if not rows.row_count:
+            info = files.info(conflict.path)
+            size = f" of {plural(info.size, 'byte')}" if info.kind is Kind.FILE else ""
+            return WholeSide(f"A {info.kind}{size}.", [])
+        rest = rows.row_count - PIECE_ROWS
+        return WholeSide(f"And {plural(rest, 'more line')}." if rest > 0 else "", rows.piece(0))
+
+    parts = [] if is_hidden else _parts(conflict)
+    sides = {}
+    if not parts:
+        sides["parent"] = side(visit.workspace, conflict.parent_diff)
+        sides["draft"] = side(draft, conflict.draft_diff)
+    return ShownConflict(conflict, _fingerprint(visit, draft, conflict), parts, sides)
 
 
 def _fingerprint(visit: Visit, draft: Transaction, conflict: Conflict) -> str:

@@ -10,6 +10,7 @@ from treehold import BlameLine, EncodingError, Info, Kind
 from treehold._ui.diffs.highlight import line_html, tokenize
 from treehold._ui.reading import IMAGE_HEADERS, MAX_TEXT_BYTES, image_type, is_covered, read_image
 from treehold._ui.visit import Visit
+from treehold._ui.wording import HIDDEN_FILE
 
 _LINES_PER_PAGE = 2000
 _ENTRIES_PER_PAGE = 1000
@@ -62,7 +63,7 @@ def _content(visit: Visit, info: Info, at: str | None) -> dict[str, Any]:
         entries = sorted(listing, key=lambda entry: entry.kind is not Kind.DIRECTORY)
         return {"entries": entries, "next_cursor": listing.next_cursor}
     if not is_covered(workspace, info.path, at):
-        return {"remark": "This file is ignored and may hold secrets, so its content is never shown."}
+        return {"remark": HIDDEN_FILE}
     if info.kind is Kind.SYMLINK:
         return {"remark": f"This is a symbolic link to {workspace.read_link(info.path, at=at)}."}
     if info.kind is not Kind.FILE:

@@ -9,10 +9,11 @@ from treehold import Effect, InvalidArgumentError, Kind, NotFoundError, Omission
 from treehold._ui.diffs.notebooks import changed_cells
 from treehold._ui.diffs.rows import PIECE_ROWS, Gap
 from treehold._ui.pages.comments import comments_by_line
-from treehold._ui.reading import IMAGE_HEADERS, count_lines, image_type, read_image
+from treehold._ui.reading import IMAGE_HEADERS, MAX_IMAGE_BYTES, count_lines, image_type
 from treehold._ui.review.drawn import DrawnReview, ReviewedFile
 from treehold._ui.review.scopes import scope_for
 from treehold._ui.visit import Visit, as_json
+from treehold._ui.wording import HIDDEN_FILE
 
 _FILES_PER_PAGE = 2000
 _CONTEXT_STEP = 30
@@ -86,12 +87,9 @@ def diff(visit: Visit) -> Response:
     cells = None
     if is_notebook and file.diff.versions is not None and not (start or "raw" in visit.query):
         cells = changed_cells(*file.diff.versions)
-    is_image = image_type(file.path) and file.change.kind is Kind.FILE and not file.is_hidden
-    images = (
-        [side for side, source in zip(("old", "new"), file.sources, strict=True) if source]
-        if is_image
-        else []
-    )
+    images = []
+    if image_type(file.path) and file.change.kind is Kind.FILE and not file.is_hidden:
+        images = {Effect.ADDED: ["new"], Effect.DELETED: ["old"]}.get(file.change.effect, ["old", "new"])
     return visit.html(
         "diff.html",
         review=review,
@@ -147,13 +145,11 @@ def image(visit: Visit) -> Response:
     """Give one version of an image."""
     file = _review(visit).file(visit.names["file"])
     is_new = visit.query.get("side") == "new"
-    source = file.sources[is_new]
-    if source is None or file.is_hidden:
-        raise NotFoundError("there is no such version to show.", path=file.path)
-    path = file.path if is_new else file.old_path
-    return Response(
-        read_image(source.files, path, source.at), media_type=image_type(path), headers=IMAGE_HEADERS
-    )
+    media_type = image_type(file.path if is_new else file.old_path)
+    data = file.content(is_new=is_new, max_bytes=MAX_IMAGE_BYTES) if media_type else None
+    if data is None:
+        raise NotFoundError("there is no such image to show.", path=file.path)
+    return Response(data, media_type=media_type, headers=IMAGE_HEADERS)
 
 
 def _review(visit: Visit) -> DrawnReview:
@@ -166,9 +162,22 @@ def _shown_files(visit: Visit, review: DrawnReview) -> range:
 
 
 def _tree_rows(review: DrawnReview, shown: range) -> Iterator[TreeRow]:
+    paths = [tuple(review.files[position].path.split("/")) for position in shown]
+    children: dict[tuple[str, ...], set[str]] = {}
+    for path in paths:
+        for depth, child in enumerate(path):
+            children.setdefault(path[:depth], set()).add(child)
+
     entered: list[str] = []
-    for position in shown:
-        *directories, name = review.files[position].path.split("/")
+    for position, path in zip(shown, paths, strict=True):
+        name = path[-1]
+        directories: list[str] = []
+        for depth, directory in enumerate(path[:-1]):
+            # A directory that holds only one other shares its row.
+            if depth and len(children[path[:depth]]) == 1:
+                directories[-1] += f"/{directory}"
+            else:
+                directories.append(directory)
         shared = len(entered)
         while entered[:shared] != directories[:shared]:
             shared -= 1
@@ -183,7 +192,7 @@ def _remark(file: ReviewedFile, *, has_images: bool) -> str | None:
     """Return what there is to say of a change besides its lines."""
     change = file.change
     if file.is_hidden:
-        return "This file is ignored and may hold secrets, so its content is never shown."
+        return HIDDEN_FILE
     if change.omission in _OMISSIONS:
         return None if has_images else _OMISSIONS[change.omission]
     header = (change.diff or "").partition("\n@@ ")[0].split("\n")

@@ -13,12 +13,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
-from treehold import ChangeSet, Effect, FileChange, Hunk, Kind, RevisionNotFoundError, Step, TreeholdError
+from treehold import ChangeSet, FileChange, Hunk, RevisionNotFoundError, Step
+from treehold._text.encoding import decode
 from treehold._ui.diffs.rows import FileDiff
 from treehold._ui.errors import OutdatedError
-from treehold._ui.reading import MAX_TEXT_BYTES, is_covered, listed_changes
+from treehold._ui.reading import MAX_TEXT_BYTES, listed_changes
 from treehold._ui.review.notes import Notes
-from treehold._ui.review.scopes import DraftScope, Scope, Source, StepScope
+from treehold._ui.review.scopes import DraftScope, Scope, StepScope
 
 _MAX_REVIEWS = 16
 
@@ -34,29 +35,13 @@ PARTLY_UNDONE = "p"
 class ReviewedFile:
     """One changed path. Nothing is read until it is asked for."""
 
-    def __init__(self, scope: Scope, change: FileChange, *, is_kept_aside: bool) -> None:
+    def __init__(self, scope: Scope, change: FileChange) -> None:
         self.change = change
         self.path = change.path
         self.old_path = change.moved_from or change.path
-        self._scope = scope
-        self._is_kept_aside = is_kept_aside
-
-    @cached_property
-    def sources(self) -> tuple[Source | None, Source | None]:
-        """Where the old and the new version can be read. A side that does not exist has no source."""
-        old, new = self._scope.sources(self.path)
-        effect = self.change.effect
-        return (None if effect is Effect.ADDED else old), (None if effect is Effect.DELETED else new)
-
-    @cached_property
-    def is_hidden(self) -> bool:
+        self.is_hidden = not change.covered
         """Whether it is an ignored file, whose content is never shown."""
-        if self._is_kept_aside or not isinstance(self._scope, StepScope):
-            return self._is_kept_aside
-        if not self._scope.may_list_ignored_files:
-            return False
-        sides = zip(self.sources, (self.old_path, self.path), strict=True)
-        return not all(is_covered(source.files, path, source.at) for source, path in sides if source)
+        self._scope = scope
 
     @cached_property
     def marks(self) -> list[str]:
@@ -77,15 +62,14 @@ class ReviewedFile:
         hunks = () if self.is_hidden else self.change.hunks
         return FileDiff(self.path, [hunk.text for hunk in hunks], self._read_text)
 
+    def content(self, *, is_new: bool, max_bytes: int) -> bytes | None:
+        """Return the bytes of one version, if there is one that may be shown."""
+        return None if self.is_hidden else self.change.content(before=not is_new, max_bytes=max_bytes)
+
     def _read_text(self, is_new: bool) -> str | None:
-        source = self.sources[is_new]
-        path = self.path if is_new else self.old_path
-        if source is not None and not self.is_hidden:
-            with contextlib.suppress(TreeholdError):
-                info = source.files.info(path, at=source.at)
-                if info.kind is Kind.FILE and info.size <= MAX_TEXT_BYTES:
-                    return source.files.read(path, at=source.at).text
-        return None
+        data = self.content(is_new=is_new, max_bytes=MAX_TEXT_BYTES)
+        decoded = None if data is None else decode(data)
+        return None if decoded is None else decoded.text
 
 
 class _Undos:
@@ -122,13 +106,11 @@ class DrawnReview:
         self.scope = scope
         self._expected = scope.changes()
         self.skipped = [item for changes in self._expected for item in changes.skipped]
-        files = []
-        for changes in self._expected:
-            files += [ReviewedFile(scope, change, is_kept_aside=False) for change in listed_changes(changes)]
-            files += [
-                ReviewedFile(scope, change, is_kept_aside=True)
-                for change in listed_changes(changes.kept_aside)
-            ]
+        files = [
+            ReviewedFile(scope, change)
+            for changes in self._expected
+            for change in listed_changes([*changes, *changes.kept_aside])
+        ]
         self.files = sorted(files, key=lambda file: _tree_order(file.path))
         self._undos = _Undos(scope, [])
 
@@ -160,6 +142,16 @@ class DrawnReview:
         finally:
             if is_current:
                 self._expected = self.scope.changes()
+
+    def present_hunks(self, paths: list[str] | None) -> set[tuple[str, str]]:
+        """Return the path and the lines of each hunk that a scope which follows undos has now."""
+        return {
+            (change.path, lines_of(hunk) or hunk.id)
+            for changes in self.scope.changes()
+            for change in (*changes, *changes.kept_aside)
+            if paths is None or change.path in paths
+            for hunk in change.hunks
+        }
 
     def rejection_key(self, hunk: Hunk) -> str:
         """Return the name under which the rejection of a hunk is remembered."""

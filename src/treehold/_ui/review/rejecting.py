@@ -22,7 +22,7 @@ from treehold._text.diff import Block, diff_lines
 from treehold._ui.diffs.rows import parse_hunk, sides_of_hunk
 from treehold._ui.errors import OutdatedError, PageError
 from treehold._ui.review.drawn import DrawnReview, ReviewedFile, lines_of
-from treehold._ui.review.scopes import AuthorScope, RangeScope, StepScope
+from treehold._ui.review.scopes import AuthorScope, RangeScope, Scope, StepScope
 
 
 class Options(NamedTuple):
@@ -54,8 +54,25 @@ def reject(
         return [workspace.undo(by=scope.author, paths=paths, **options._asdict())]
     if isinstance(scope, RangeScope) and scope.new is None:
         return [workspace.undo(since=scope.old, paths=paths, **options._asdict())]
-    steps = scope.steps(None if file is None else file.path)
+    steps = scope.steps(None if file is None or file.change.moved_from else file.path)
+    if file is not None and file.change.moved_from:
+        paths = sorted({file.old_path, *names_through(steps, file.path)})
+    for step in steps:
+        if isinstance(scope, RangeScope) and scope.goes_on_afterwards(step, paths):
+            raise PageError(
+                f"step {step.id} went on after this range, so its undo would take back more than is shown.",
+                hint=f"Nothing was changed. Reject single hunks here, or review {step.id} itself.",
+            )
     return undo_each(workspace, [step.id for step in steps], paths=paths, options=options)
+
+
+def names_through(newest_first: Iterable[Step], path: str) -> list[str]:
+    """Return the name that a file has after some steps, and each that it had before one of them."""
+    names = [path]
+    for step in newest_first:
+        changes = (*step.changes, *step.changes.kept_aside)
+        names += [change.moved_from for change in changes if change.moved_from and change.path == names[-1]]
+    return names
 
 
 def undo_each(
@@ -83,7 +100,10 @@ def undo_each(
 def _reject_net_hunk(review: DrawnReview, file: ReviewedFile, hunk: Hunk, options: Options) -> list[Applied]:
     """Take back a hunk of the difference that several steps made, by undoing what each of them did there."""
     scope = review.scope
-    found = {step.id: _pieces_within(scope.workspace, step, file, hunk) for step in scope.steps(file.path)}
+    # Its lines may still be found in the file although it has been rejected, as when it only removed the last ones.
+    if scope.follows_undos and (file.path, lines_of(hunk)) not in review.present_hunks([file.path]):
+        raise OutdatedError("this hunk has been changed or rejected since this page was drawn.")
+    found = {step.id: _pieces_within(scope, step, file, hunk) for step in scope.steps(file.path)}
     pieces = {step: own for step, own in found.items() if own}
     if pieces and _balance(piece for own in pieces.values() for piece in own) == _balance([hunk]):
         return undo_each(scope.workspace, pieces, hunks=pieces, options=options)
@@ -101,14 +121,12 @@ def _reject_net_hunk(review: DrawnReview, file: ReviewedFile, hunk: Hunk, option
     )
 
 
-def _pieces_within(workspace: Workspace, step: Step, file: ReviewedFile, hunk: Hunk) -> list[Hunk]:
+def _pieces_within(scope: Scope, step: Step, file: ReviewedFile, hunk: Hunk) -> list[Hunk]:
     """Return the runs of changed lines that a step has in effect where a later version of the file has a hunk."""
     changes = [change for change in step.changes if change.path == file.path]
     if not changes or changes[0].effect is not Effect.MODIFIED:
         return []
-    then = ReviewedFile(
-        StepScope(workspace, {"step": step.id}), changes[0], is_kept_aside=False
-    ).diff.versions
+    then = ReviewedFile(scope, changes[0]).diff.versions
     if then is None or file.diff.versions is None:
         return []
     blocks = diff_lines(file.diff.versions[1], then[1])

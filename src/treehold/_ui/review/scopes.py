@@ -1,17 +1,15 @@
-"""The things that can be reviewed. Each says what its changes are, and where their two sides can be read."""
+"""The things that can be reviewed. Each says what its changes are, and which steps made them."""
 
 import contextlib
 import re
-from collections.abc import Mapping
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from urllib.parse import urlencode
 
 from treehold import (
     ChangeSet,
     InvalidArgumentError,
     NotFoundError,
-    RecordKind,
     RevisionNotFoundError,
     Step,
     StepKind,
@@ -24,13 +22,6 @@ from treehold._ui.wording import step_title
 
 _RECORDS_PER_PAGE = 50
 _MAX_OUTSIDE_RECORDS = 2000
-
-
-class Source(NamedTuple):
-    """Where one side of a change can be read."""
-
-    files: Workspace | Transaction
-    at: str | None = None
 
 
 class Scope:
@@ -56,13 +47,14 @@ class Scope:
         named = {name: value for name, value in self.query.items() if name != "path"}
         return urlencode(named, errors="surrogateescape")
 
+    @property
+    def is_in_draft(self) -> bool:
+        """Whether its changes are a draft's, of which the workspace has no events."""
+        return self.owner is not self.workspace or "draft" in self.query
+
     def changes(self) -> list[ChangeSet]:
         """Return its changes as they are now. Only outside changes come in more than one set."""
         raise NotImplementedError
-
-    def sources(self, path: str) -> tuple[Source | None, Source | None]:
-        """Return where a path's old and new versions are. Somebody else's edits may be mixed into either."""
-        return None, None
 
     def steps(self, path: str | None = None) -> list[Step]:
         """Return the steps that made its changes, or those at one path, newest first."""
@@ -84,19 +76,9 @@ class StepScope(Scope):
         if self.step.draft is not None and self.step.commit is None:
             self.owner = workspace.resume(self.step.draft)
 
-    @cached_property
-    def may_list_ignored_files(self) -> bool:
-        """Whether it may consist of edits only. The ignored files that those named count as ordinary changes."""
-        records = self.workspace.history(step=self.step, limit=1)
-        return all(record.kind is RecordKind.APPLY for record in records)
-
     def changes(self) -> list[ChangeSet]:
         """Return the step's net changes."""
         return [self.workspace.diff(step=self.step, paths=self.paths, max_text_bytes=MAX_TEXT_BYTES)]
-
-    def sources(self, path: str) -> tuple[Source | None, Source | None]:
-        """Return the trees before and after the step."""
-        return Source(self.workspace, f"{self.step}^"), Source(self.workspace, self.step.id)
 
     def steps(self, path: str | None = None) -> list[Step]:
         """Return the step."""
@@ -121,15 +103,23 @@ class RangeScope(Scope):
         """Return the difference, which includes outside changes."""
         return [self.workspace.diff(self.old, self.new, paths=self.paths, max_text_bytes=MAX_TEXT_BYTES)]
 
-    def sources(self, path: str) -> tuple[Source | None, Source | None]:
-        """Return the two revisions."""
-        return Source(self.workspace, self.old), Source(self.workspace, self.new)
-
     def steps(self, path: str | None = None) -> list[Step]:
         """Return the steps that began between the two revisions."""
         later = set() if self.new is None else set(self.workspace.steps(since=self.new, path=path))
         steps = self.workspace.steps(since=self.old, path=path)
         return _own_work([step for step in steps if step not in later])
+
+    def goes_on_afterwards(self, step: Step, paths: list[str] | None) -> bool:
+        """Return whether a step made more changes, at some paths or anywhere, after the range had ended."""
+        if self.new is None:
+            return False
+        end = _time_of(self.workspace, self.new)
+        places: Sequence[str | None] = paths or (None,)
+        return any(
+            record.time > end
+            for path in places
+            for record in self.workspace.history(step=step, path=path, limit=1)
+        )
 
 
 class UnreviewedScope(RangeScope):
@@ -159,13 +149,6 @@ class AuthorScope(Scope):
     def changes(self) -> list[ChangeSet]:
         """Return what the author changed, as far as that has not been undone."""
         return [self.workspace.diff(by=self.author, paths=self.paths, max_text_bytes=MAX_TEXT_BYTES)]
-
-    def sources(self, path: str) -> tuple[Source | None, Source | None]:
-        """Return the trees before the author's first change to the path, and after the last."""
-        steps = self.steps(path)
-        if not steps:
-            return None, None
-        return Source(self.workspace, f"{steps[-1]}^"), Source(self.workspace, steps[0].id)
 
     def steps(self, path: str | None = None) -> list[Step]:
         """Return the author's steps."""
@@ -204,10 +187,6 @@ class RestoreScope(Scope):
         # A move of git's HEAD is raised when the restore is asked for, where it can be overridden.
         return [self.workspace.restore(self.revision, paths=self.paths, dry_run=True, force=True)]
 
-    def sources(self, path: str) -> tuple[Source | None, Source | None]:
-        """Return the present tree and the revision."""
-        return Source(self.workspace), Source(self.workspace, self.revision)
-
 
 class DraftScope(Scope):
     """A draft's changes, or its differences from another draft."""
@@ -223,12 +202,7 @@ class DraftScope(Scope):
 
     def changes(self) -> list[ChangeSet]:
         """Return the draft's diff."""
-        return [self.draft.diff(paths=self.paths, against=self.against)]
-
-    def sources(self, path: str) -> tuple[Source | None, Source | None]:
-        """Return the other draft or the workspace, and the draft."""
-        # A draft's base has no name. The workspace's version is the one that a commit would replace.
-        return Source(self.against or self.workspace), Source(self.draft)
+        return [self.draft.diff(paths=self.paths, against=self.against, max_text_bytes=MAX_TEXT_BYTES)]
 
     def steps(self, path: str | None = None) -> list[Step]:
         """Return the draft's own steps."""
@@ -263,6 +237,15 @@ def _own_work(oldest_first: list[Step]) -> list[Step]:
         for step in reversed(oldest_first)
         if step.kind not in (StepKind.UNDO, StepKind.REDO) and step.parent not in ids
     ]
+
+
+def _time_of(workspace: Workspace, revision: str) -> datetime:
+    """Return when the files were as a revision has them."""
+    if not re.fullmatch(r"s[0-9]+\^?", revision):
+        return max(each.time for each in workspace.checkpoints() if revision in (each.id, each.label))
+    step = workspace.step(revision.removesuffix("^"))
+    records = [] if revision.endswith("^") else workspace.history(step=step, limit=1)
+    return records[0].time if records else step.time
 
 
 def _start_of_review(workspace: Workspace, reviewed_through: str | None) -> str:

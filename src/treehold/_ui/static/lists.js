@@ -1,7 +1,7 @@
 // The pages that are lists: comments, files, drafts, conflicts and health.
 
-import { commands } from "./page.js";
-import { act, showProblem, toast } from "./requests.js";
+import { changeListeners, commands } from "./page.js";
+import { act, request, showProblem, toast } from "./requests.js";
 
 function commentsBeside(button) {
   return { ids: [...button.closest("section").querySelectorAll("[data-comment]")].map((each) => each.dataset.comment) };
@@ -22,9 +22,18 @@ commands.copy = async (button) => {
   }
 };
 
+if (document.querySelector(".drafts")) {
+  const names = (page) => [...page.querySelectorAll(".drafts .title")].map((link) => link.textContent).join("\n");
+  changeListeners.push(async () => {
+    if (names(await request("drafts")) !== names(document)) location.reload();
+  });
+}
+
 for (const form of document.querySelectorAll("form[data-conflict]")) {
-  form.addEventListener("submit", (event) => {
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    act("conflicts/resolve", { ...form.dataset, choices: [...new FormData(form).values()] });
+    if (form.ariaBusy) return;
+    form.ariaBusy = "true";
+    if (!(await act("conflicts/resolve", { ...form.dataset, choices: [...new FormData(form).values()] }))) form.ariaBusy = null;
   });
 }

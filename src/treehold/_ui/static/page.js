@@ -12,6 +12,9 @@ export const changeListeners = [];
 export const loadListeners = [];
 
 const RETRY_MILLISECONDS = 2000;
+const POLL_MILLISECONDS = 500;
+// On a large tree, polling waits this many times as long as it worked.
+const POLL_REST_FACTOR = 5;
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
@@ -32,7 +35,8 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("click", (event) => {
   const button = event.target.closest("[data-do]");
-  if (button) commands[button.dataset.do](button);
+  // By the second click of a double click, the button may have become its opposite.
+  if (button && (event.detail < 2 || button.dataset.do === "expand")) commands[button.dataset.do](button);
 });
 
 document.getElementById("show-keys").addEventListener("click", () => document.getElementById("keys").showModal());
@@ -94,6 +98,31 @@ async function fill(placeholder) {
 
 // News
 
+async function untilVisible() {
+  while (document.hidden) {
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  }
+}
+
+changeListeners.push(async () => {
+  for (const part of document.querySelectorAll("[data-follow]")) {
+    const newer = await request(part.dataset.follow).catch(() => null);
+    if (newer && newer.textContent !== part.textContent) part.replaceChildren(newer);
+  }
+});
+
+// The server hears of no edit in a draft, so a page that shows one keeps asking.
+async function pollDrafts() {
+  let worked = 0;
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS + worked * POLL_REST_FACTOR));
+    await untilVisible();
+    const start = performance.now();
+    for (const listener of changeListeners) await listener().catch(() => {});
+    worked = performance.now() - start;
+  }
+}
+
 // A browser opens only six connections to a server, so a page that is hidden does not keep one waiting.
 async function followChanges() {
   const light = document.getElementById("live");
@@ -101,9 +130,7 @@ async function followChanges() {
   let waiting;
   document.addEventListener("visibilitychange", () => waiting?.abort());
   for (;;) {
-    while (document.hidden) {
-      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
-    }
+    await untilVisible();
     waiting = new AbortController();
     let version;
     try {
@@ -125,3 +152,4 @@ async function followChanges() {
 
 watchPlaceholders(document);
 followChanges();
+if (document.querySelector("[data-poll]")) pollDrafts();

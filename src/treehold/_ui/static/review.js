@@ -36,6 +36,12 @@ for (const action of ["keep", "reject", "take-back", "finish", "restore", "commi
   commands[action] = async (button) => {
     if (button.ariaBusy) return;
     const body = { ...targetOf(button), clear: button.ariaPressed === "true" };
+    if (body.file === null && files.some((file) => file.hidden)) {
+      return showProblem({
+        message: "This would also apply to the files that the filter hides.",
+        hint: "Nothing was changed. Clear the filter, or decide file by file.",
+      });
+    }
     if (button.dataset.flag) body[button.dataset.flag] = true;
     button.ariaBusy = "true";
     await decide(action, body);
@@ -88,6 +94,10 @@ commands.comment = (button) => {
   (button.closest(".pair") ?? button.closest(".row")).after(form);
   form.elements.text.focus();
 };
+
+addEventListener("beforeunload", (event) => {
+  if ([...document.querySelectorAll(".comment-form textarea")].some((box) => box.value.trim())) event.preventDefault();
+});
 
 keys.c = inOrder(() => {
   const focus = document.activeElement;
