@@ -262,9 +262,11 @@ def test_a_range_does_not_reject_what_its_turn_did_afterwards(ws, root, visit):
     assert contents(root) == {"a.py": TWO_HUNKS}
 
 
-def test_an_outside_change_that_stays_is_not_shown_as_rejected(changed, root, visit):
+@pytest.mark.parametrize("view", ["review", "review?from=s1^&to=end"])
+def test_an_outside_change_that_stays_is_not_shown_as_rejected(changed, ws, root, visit, view):
     make(root, {"a.py": edited(at10="ten", at30="mine", at60="sixty")})
-    page = visit("review")
+    ws.checkpoint("end")
+    page = visit(view)
     button(file_in(page, "a.py"), "Reject file").click()
     expect(page.locator(".toast")).to_contain_text("Some changes stay in a.py")
     expect_hunks(page, "r-r")

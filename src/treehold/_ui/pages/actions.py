@@ -118,7 +118,7 @@ def reject(visit: Visit) -> Response:
         for path in (change.path, change.moved_from)
     }
     details = _remarks(results)
-    if steps and target.hunk is None and review.scope.follows_undos:
+    if steps and target.hunk is None:
         present = review.present_hunks(None if target.file is None else [target.file.path])
         left = {
             hunk.id: hunk.path for hunk, _ in standing if (hunk.path, lines_of(hunk) or hunk.id) in present
@@ -132,9 +132,7 @@ def reject(visit: Visit) -> Response:
                 notes.rejections[review.rejection_key(hunk)] = steps
 
     if not steps:
-        message = (
-            "Nothing was taken back. Undos, and changes that were made outside any turn, stay as they are."
-        )
+        message = "Nothing was taken back. These changes are from undos, from earlier turns, or from outside any turn."
     elif target.file is None:
         message = "Rejected these changes."
     else:

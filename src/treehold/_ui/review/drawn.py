@@ -144,10 +144,10 @@ class DrawnReview:
                 self._expected = self.scope.changes()
 
     def present_hunks(self, paths: list[str] | None) -> set[tuple[str, str]]:
-        """Return the path and the lines of each hunk that a scope which follows undos has now."""
+        """Return the path and the lines of each hunk of the scope's present changes."""
         return {
             (change.path, lines_of(hunk) or hunk.id)
-            for changes in self.scope.changes()
+            for changes in self.scope.present_changes()
             for change in (*changes, *changes.kept_aside)
             if paths is None or change.path in paths
             for hunk in change.hunks

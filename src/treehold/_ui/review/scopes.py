@@ -56,6 +56,10 @@ class Scope:
         """Return its changes as they are now. Only outside changes come in more than one set."""
         raise NotImplementedError
 
+    def present_changes(self) -> list[ChangeSet]:
+        """Return the changes from its start that are in the files now, if it can tell. Otherwise there are none."""
+        return self.changes() if self.follows_undos else []
+
     def steps(self, path: str | None = None) -> list[Step]:
         """Return the steps that made its changes, or those at one path, newest first."""
         return []
@@ -102,6 +106,10 @@ class RangeScope(Scope):
     def changes(self) -> list[ChangeSet]:
         """Return the difference, which includes outside changes."""
         return [self.workspace.diff(self.old, self.new, paths=self.paths, max_text_bytes=MAX_TEXT_BYTES)]
+
+    def present_changes(self) -> list[ChangeSet]:
+        """Return the difference between its start and the present."""
+        return [self.workspace.diff(self.old, paths=self.paths, max_text_bytes=MAX_TEXT_BYTES)]
 
     def steps(self, path: str | None = None) -> list[Step]:
         """Return the steps that began between the two revisions."""
