@@ -133,3 +133,19 @@ def test_a_drafts_image_is_compared_with_its_base(ws, root, visit):
     page = visit("review?draft=d")
     expect(page.get_by_alt_text("Before")).to_have_js_property("naturalWidth", 10)
     expect(page.get_by_alt_text("After")).to_have_js_property("naturalWidth", 20)
+
+
+def test_resolving_part_by_part_adds_no_final_newline(ws, root, visit):
+    def text(first, last):
+        return edited(at1=first, at100=last).removesuffix(b"\n")
+
+    make(root, {"a.py": text("old", "old")})
+    draft = ws.begin("d")
+    draft.write_bytes("a.py", text("draft", "draft"))
+    make(root, {"a.py": text("mine", "mine")})
+    page = visit("conflicts?draft=d")
+    page.get_by_label("Your files").first.check()
+    page.get_by_label("The draft").last.check()
+    button(page, "Resolve file").click()
+    expect(page.get_by_text("No conflict is left")).to_be_visible()
+    assert draft.read_bytes("a.py") == text("mine", "draft")

@@ -140,6 +140,12 @@ def _resolve(draft: Transaction, conflict: Conflict, decision: _Decision) -> Res
             lines += sides[next(choices)]
         else:
             lines += stretch
+    last = conflict.hunks[-1]
+    sides_at_end = {"draft": last.draft, "parent": last.parent, "both": last.draft or last.parent}
+    end = sides_at_end[decision.choices[-1]]
+    if end and not end.endswith("\n") and not stretches[-1]:
+        # The file's last line had no ending, and was given one for the sake of the marker after it.
+        lines[-1] = end.rpartition("\n")[2]
     return draft.resolve(conflict.path, content="".join(lines))
 
 
