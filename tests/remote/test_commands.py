@@ -24,11 +24,11 @@ def test_there_and_back(root, url, tmp_path):
     copy = tmp_path / "copy"
     cli(copy, "run", "--", "sh", "-c", "echo two >> a")
     assert cli_json(copy, "push")["changed"]
-    assert cli_json(root, "pull")["steps"] == ["s1"]
+    assert "`treehold undo --since s1^`" in said(root, "pull")
     assert (root / "a").read_text() == "one\ntwo\n"
-    assert "Nothing new" in said(root, "pull")
+    assert not cli_json(root, "pull")["changed"]
 
-    cli(root, "undo")
+    cli(root, "undo", "--since", "s1^")
     cli(root, "push")
     cli(copy, "checkpoint")
     assert "treehold push --name NEW" in said(copy, "pull", status=3)

@@ -208,17 +208,21 @@ def test_an_interrupted_download_is_not_fetched_again(ws, root, url, clone, requ
     make(root, {f"f{number}": noise(number) for number in range(100)})
     ws.push(url)
 
-    def fail_late(number, name):
-        if requests.received > 1_600_000:
+    requests.reset()
+    clone(url)
+    last = len(requests.made) - 1
+
+    def fail_the_last_request(number, name):
+        if number == last:
             raise UnavailableError("the line went dead.")
 
     requests.reset()
-    requests.before = fail_late
+    requests.before = fail_the_last_request
     with pytest.raises(UnavailableError):
         clone(url, tmp_path / "copy")
     requests.reset()
     assert snapshot(clone(url, tmp_path / "copy").root) == snapshot(root)
-    assert requests.received < 1_300_000
+    assert requests.received < 1_700_000  # Of 2 MB. What was still on its way is lost.
 
 
 def test_of_eight_pushers_on_one_name_one_wins(ws, url, clone):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from treehold import CorruptStoreError, ExistsError, NotFoundError, Remote, Workspace
+from treehold import CorruptStoreError, ExistsError, NotFoundError, Remote, UnavailableError, Workspace
 from treehold._remote.files import connection
 
 from support.remotes import backend_of, files_of, history_of
@@ -107,16 +107,37 @@ def test_compacted_content_is_freed_and_clones_follow_what_has_moved(ws, url, cl
 
 
 def test_a_tree_that_returns_after_a_repack_is_uploaded_whole(ws, root, directory_url, clone):
-    make(root, {"kept": noise(1, 9 * MB), "d/a": noise(2, 9 * MB)})
+    """The file has a pack to itself, which goes. Its directory's listing is in the next pack, which stays."""
+    make(root, {"d/a": noise(2, 9 * MB), "z/kept": noise(1, 6 * MB)})
     ws.push(directory_url)
+    uploaded = files_of(directory_url, ["packs"]).keys()
     ws.remove("d", recursive=True)
     ws.compact(keep_steps=0, keep_days=0)
     ws.push()
     Remote(directory_url).gc(grace_hours=0)
-    assert size_of(directory_url) < 12 * MB
+    assert (len(uploaded), len(uploaded & files_of(directory_url, ["packs"]).keys())) == (2, 1)
     make(root, {"d/a": noise(2, 9 * MB)})
     ws.push()
     assert snapshot(clone(directory_url).root) == snapshot(root)
+
+
+@pytest.mark.parametrize("name", ["main", "new"])
+def test_a_push_that_died_before_its_pointer_keeps_nothing_for_ever(ws, url, requests, name):
+    def fail_at_the_pointer(number, request):
+        if request.startswith("write_if names"):
+            raise UnavailableError("the line went dead.")
+
+    ws.push(url)
+    ws.write_bytes("a", noise(1))
+    requests.before = fail_at_the_pointer
+    with pytest.raises(UnavailableError):
+        ws.push(name=name)
+    requests.reset()
+    Remote(url).gc(grace_hours=0)
+    assert size_of(url) < 5000
+    assert [each.name for each in Remote(url).list()] == ["main"]
+    ws.push(name=name)
+    assert Remote(url).verify().ok
 
 
 def test_many_small_packs_are_joined(ws, directory_url, clone, requests):

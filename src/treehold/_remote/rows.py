@@ -130,6 +130,8 @@ def check_row(table: str, row: Row, columns: Mapping[str, str]) -> None:
         raise damage_error(f"a row of {table} has an impossible time")
     if isinstance(value, StepRow) and max(value.parent or 0, row.get("parent", 0)) >= row["number"]:
         raise damage_error("a step is part of itself, or of a later one")
+    if isinstance(value, Reversal) and value.by <= row["record"]:
+        raise damage_error("a record is reversed by itself, or by an earlier one")
     # A claim is the name of a lock file, which is deleted when it is found to be stale.
     if isinstance(value, TransactionRow) and not _CLAIM.fullmatch(value.claim):
         raise damage_error("a draft has an impossible claim")

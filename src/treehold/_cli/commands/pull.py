@@ -21,5 +21,7 @@ def command(session: Session, full: bool) -> None:
         steps = report.plural(len(result.steps), "step")
         terminal.say((f"Pulled {steps} of {result.name} from {result.url}.", "bold"))
         terminal.say(*report.change_lines(result.changes), *report.left_lines(result.changes.skipped))
+        if result.steps:
+            terminal.say((f"`treehold undo --since {result.steps[0]}^` takes those steps back.", "dim"))
     else:
         terminal.say(f"Nothing new has been pushed to {result.name} on {result.url}.")
