@@ -12,6 +12,8 @@ from treehold._store.database import Database
 
 _IDS_PER_QUERY = 500
 _ROWS_PER_INSERT = 200
+_BLOCKS_PER_INSERT = 20
+"""Each number of rows makes another statement, and a cached statement keeps a copy of its last values."""
 _ROWS_PER_DELETE = 200
 _ROWS_PER_DELETE_ON_TIGHT_DISK = 16
 _VALUES = "CAST(size AS INTEGER), form, CAST(data AS BLOB)"
@@ -88,15 +90,15 @@ class ObjectTable:
         if blocks:
             numbered = list(enumerate(blocks, self._database.last_number("blocks") + 1))
             block_rows = [(number, sum(block.members.values()), block.data) for number, block in numbered]
-            self._insert_rows("INSERT INTO blocks", block_rows)
+            self._insert_rows("INSERT INTO blocks", block_rows, _BLOCKS_PER_INSERT)
             rows = rows + [row for number, block in numbered for row in block.rows(number)]
-        self._insert_rows("INSERT OR REPLACE INTO objects", rows)
+        self._insert_rows("INSERT OR REPLACE INTO objects", rows, _ROWS_PER_INSERT)
 
-    def _insert_rows(self, insert: str, rows: Sequence[tuple[object, ...]]) -> None:
+    def _insert_rows(self, insert: str, rows: Sequence[tuple[object, ...]], step: int) -> None:
         # Many rows go in one statement, because each statement gives up the interpreter lock and then has to wait
         # for it.
-        for start in range(0, len(rows), _ROWS_PER_INSERT):
-            batch = rows[start : start + _ROWS_PER_INSERT]
+        for start in range(0, len(rows), step):
+            batch = rows[start : start + step]
             values = ",".join([f"({_placeholders(len(batch[0]))})"] * len(batch))
             self._database.execute(f"{insert} VALUES {values}", [value for row in batch for value in row])
 
