@@ -421,6 +421,14 @@ def calls_on_files(handle, path, revisions):
     return found
 
 
+def pushed_secret(ws):
+    """Push, and read the secret in a clone, which no rule binds."""
+    remote = ws.root.with_name(f"{ws.root.name}-remote")
+    ws.push(remote)
+    with Workspace.clone(remote, ws.root.with_name(f"{ws.root.name}-clone")) as clone:
+        return clone.read_text("d/secret")
+
+
 def calls_on_workspace(ws, events):
     simple = "checkpoint checkpoints status steps history sync verify storage build_index undo redo"
     simple += " transactions accept_root kept_git"
@@ -442,7 +450,9 @@ def calls_on_workspace(ws, events):
         "conversation": [lambda: ws.conversation("new", directory="d").baseline()],
         "instructions": [lambda: ws.instructions("d/secret")],
         **{name: [lambda name=name: getattr(ws, name)] for name in ("recoveries", "root", "read_only")},
-        **dict.fromkeys(["open", "close"], ()),
+        "push": [lambda: pushed_secret(ws)],
+        "pull": [ws.pull],
+        **dict.fromkeys(["open", "clone", "close"], ()),
     }
 
 
@@ -549,6 +559,7 @@ def test_no_method_shows_a_denied_file(tmp_path):
         "checkout",
         "baseline",
         "undo",
+        "push",
     }
     assert leaks(tmp_path / "free", None) >= shown
 

@@ -16,8 +16,7 @@ from inotify_simple import INotify, flags
 
 from treehold._fs.protocol import Notice, Notify
 from treehold._paths.names import ROOT, is_temporary_name, join
-from treehold._posix import filesystem_types, syscalls
-from treehold._posix.inotify_queue import InotifyQueue
+from treehold._posix import filesystem_types, inotify_queue, syscalls
 from treehold._posix.mount_table import mount_points_beneath
 from treehold._posix.short_lived_names import ShortLivedNames
 from treehold._threads.pool import Pool
@@ -61,7 +60,7 @@ class InotifyFeed:
         self._short_lived_names = ShortLivedNames()
         self._task = Task(_pool, self.flush)
         with self._lock:  # An overflow of a shared instance can wake the task at once.
-            self._queue = InotifyQueue(self._task.wake)
+            self._queue = inotify_queue.InotifyQueue(self._task.wake)
         _all_feeds.add(self)
 
     def watch(self, directory: str) -> None:
