@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 
 import pytest
 
@@ -227,3 +228,120 @@ def test_random_work_passes_from_machine_to_machine(ws, directory_url, clone, se
     for id, files in expected.items():
         last.restore(id)
         assert snapshot(last.root) == files
+
+
+@pytest.fixture
+def with_secret(ws, root):
+    make(root, {".gitignore": b".env\ndata/\n", ".env": b"first", "data/rows": b"\0rows", "a": b"a"})
+    return ws
+
+
+@pytest.mark.parametrize("is_undone_there", [False, True])
+def test_a_pull_keeps_the_history_that_was_not_pushed(
+    with_secret, root, directory_url, clone, is_undone_there
+):
+    ws = with_secret
+    first = ws.checkpoint()
+    ws.write_text(".env", "second")
+    with ws.record(protect=True) as removal:
+        shutil.rmtree(root / "data")
+        (root / "a").write_text("changed")
+    ws.write_text(".env", "third")
+    ws.push(directory_url)
+    other = clone(directory_url)
+    if is_undone_there:
+        other.undo(removal.id)
+        other.redo()
+    other.write_text("b", "b")
+    other.checkpoint()
+    other.push()
+
+    ws.pull()
+    ws.compact()
+    assert ws.read_text(".env", at=first.id) == "first"
+    ws.undo(removal.id)
+    assert (root / "data/rows").read_bytes() == b"\0rows"
+    ws.undo("s3")
+    assert (root / ".env").read_text() == "second"
+    assert ws.verify().ok
+    ws.push()
+    assert Remote(directory_url).verify().ok
+
+
+def test_a_pull_keeps_a_drafts_edit_of_an_ignored_file(with_secret, directory_url, clone):
+    draft = with_secret.begin("mine")
+    draft.write_text(".env", "drafted")
+    with_secret.push(directory_url)
+    other = clone(directory_url)
+    other.begin("theirs")
+    other.push()
+    with_secret.pull()
+    assert draft.read_text(".env") == "drafted"
+
+    other.resume("mine").write_text("b", "b")
+    other.push()
+    with pytest.raises(ConflictError, match=r"ignored file \.env"):
+        with_secret.pull()
+    draft.commit()
+    assert with_secret.read_text(".env") == "drafted"
+
+
+@pytest.fixture
+def checked_out(ws, root, directory_url, clone):
+    """A pushed draft, the directory of its checkout, and a clone."""
+    make(root, {"a": b"a"})
+    draft = ws.begin("task")
+    with draft.checkout() as directory:
+        (directory / "a").write_text("pushed")
+    ws.push(directory_url)
+    return draft, directory, clone(directory_url)
+
+
+def test_a_push_has_what_was_written_in_a_checkout(ws, checked_out):
+    _, directory, other = checked_out
+    (directory / "b").write_text("later")
+    ws.push()
+    other.pull()
+    assert other.resume("task").read_text("b") == "later"
+
+
+def test_work_in_a_checkout_stops_a_pull(ws, checked_out):
+    draft, directory, other = checked_out
+    other.resume("task").commit()
+    other.push()
+    (directory / "b").write_text("later")
+    with pytest.raises(ConflictError, match="diverged"):
+        ws.pull()
+    assert draft.read_text("b") == "later"
+
+
+def test_a_checkout_follows_its_pulled_draft_once_it_is_not_in_use(ws, checked_out):
+    draft, _, other = checked_out
+    other.resume("task").write_text("a", "pulled")
+    other.push()
+    with draft.checkout(), pytest.raises(ConflictError, match="in use"):
+        ws.pull()
+    ws.pull()
+    with draft.checkout() as directory:
+        assert (directory / "a").read_text() == "pulled"
+
+
+def test_a_pull_leaves_the_checkout_of_a_draft_that_it_does_not_change(ws, checked_out):
+    draft, directory, other = checked_out
+    other.begin("another")
+    other.push()
+    with draft.checkout():
+        assert ws.pull().changed
+    assert draft.directory == directory
+
+
+def test_a_pull_does_not_end_an_unnamed_transaction(ws, root, directory_url, clone):
+    with ws.transaction() as transaction:
+        transaction.write_text("a", "unnamed")
+        ws.push(directory_url)
+        other = clone(directory_url)
+        other.begin("another")
+        other.push()
+        with pytest.raises(ConflictError, match="a transaction is open"):
+            ws.pull()
+    assert (root / "a").read_text() == "unnamed"

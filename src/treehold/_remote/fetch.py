@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from treehold._disk.progress import ProgressMeter
-from treehold._errors import CorruptStoreError, DiskFullError, TreeholdError, UnavailableError
+from treehold._errors import CorruptStoreError, DiskFullError, NotFoundError, TreeholdError, UnavailableError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry
 from treehold._objects.tree import Trees
@@ -144,6 +144,9 @@ def fetching_old_content(url: str) -> Iterator[None]:
     except (CorruptStoreError, DiskFullError):
         raise
     except TreeholdError as error:
+        hint = error.hint
+        if isinstance(error, NotFoundError):
+            hint = "If it has moved, push to where it is now. Otherwise `treehold compact` can drop that history."
         raise UnavailableError(
-            f"this needs old content that is still on the remote, and {error.message}", hint=error.hint
+            f"this needs old content that is still on the remote, and {error.message}", hint=hint
         ) from error

@@ -10,11 +10,16 @@ from treehold._remote.files.backend import damage_error
 from treehold._remote.files.format import Manifest
 from treehold._remote.link import last_numbers
 from treehold._remote.pages import Page, compare_pages, large_values, pages_of, read_rows
-from treehold._remote.rows import check_row
+from treehold._remote.rows import check_row, with_withheld_parts
+from treehold._remote.upload import Uploader
+from treehold._store.codec import unpack
 from treehold._store.store import Store
 from treehold._store.tables.history_rows import KEY_COLUMNS, Row
 from treehold._store.tables.records import RecordBody, RecordRow
 from treehold._store.tables.remote import Link
+from treehold._store.tables.transactions import TransactionRow
+
+_PROJECTED_TABLES = ("checkpoints", "steps", "records", "transactions", "conversations")
 
 
 class IncomingHistory:
@@ -28,6 +33,7 @@ class IncomingHistory:
         self._old_numbers = last_numbers(link)
         self._changes = compare_pages(manifest, self._read_objects, store.remote.pages)
         self._pages: dict[Page, bytes | None] = {}
+        self._merged: dict[tuple[str, int], Row] = {}
         self._add({Page(table, at): id for (table, level, at), id in self._changes.items() if level == 0})
 
     def add_pages_changed_here(self) -> None:
@@ -42,6 +48,36 @@ class IncomingHistory:
                     known = self._store.remote.pages(table, 0, range(page.position, page.position + 1))
                     pages[page] = known.get(page.position)
         self._add(pages)
+
+    def keep_withheld_parts(self, uploader: Uploader) -> None:
+        """Put back in the incoming rows what this store's pushes left out of them. The write lock must be held."""
+        self._merged = {}
+        for page, id in self._pages.items():
+            if id is None or page.table not in _PROJECTED_TABLES:
+                continue
+            column = KEY_COLUMNS[page.table]
+            own = {row[column]: row for row in self._store.history_rows.read(page.table, page.keys)}
+            for row in read_rows(page, self._store.objects.read(id), self._store.objects.read):
+                key = row[column]
+                if key in own and key <= self._old_numbers[page.table] and own[key] != row:
+                    merged = with_withheld_parts(uploader, page.table, own[key], row)
+                    if merged != row:
+                        self._merged[page.table, key] = merged
+
+    def replaced_drafts(self) -> list[TransactionRow]:
+        """Return the store's named drafts that this history ends, or gives other files."""
+        incoming = {row["number"]: unpack(row["data"], TransactionRow) for row in self.rows("transactions")}
+        replaced = []
+        for own in self._store.transactions.all():
+            [page] = pages_of("transactions", [own.number])
+            new = incoming.get(own.number)
+            if (
+                own.name
+                and page in self._pages
+                and (new is None or (new.base, new.tree) != (own.base, own.tree))
+            ):
+                replaced.append(own)
+        return replaced
 
     def _add(self, pages: Mapping[Page, bytes | None]) -> None:
         read = self._store.objects.read
@@ -59,7 +95,8 @@ class IncomingHistory:
         read = self._store.objects.read
         for page, id in sorted(self._pages.items()):
             if page.table == table and id is not None:
-                yield from read_rows(page, read(id), read)
+                for row in read_rows(page, read(id), read):
+                    yield self._merged.get((table, row[KEY_COLUMNS[table]]), row)
 
     def new_steps(self) -> list[int]:
         """Return the numbers of the workspace's own steps that have been made since the link."""

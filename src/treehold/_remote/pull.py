@@ -32,6 +32,7 @@ from treehold._plan.apply_delta import DeltaApplier, describe_conflicts
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
 from treehold._policy.policy import with_approvals
+from treehold._remote import drafts
 from treehold._remote.access import RemoteAccess
 from treehold._remote.files.backend import damage_error
 from treehold._remote.files.connection import Connection, Name, diverged_error, retry_if_overtaken
@@ -49,10 +50,12 @@ from treehold._remote.link import (
 from treehold._remote.push import check_is_outside
 from treehold._remote.results import Pulled
 from treehold._remote.rows import body_of, check_entry, decode_state, kept_entries
+from treehold._remote.upload import Uploader
 from treehold._results.skipped import Reason
 from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
 from treehold._store.tables.remote import Link
 from treehold._store.tables.state import CaptureOptions, ProtectionOptions
+from treehold._store.tables.transactions import TransactionRow
 from treehold._undo.restore import restore
 
 Options = TypeVar("Options", CaptureOptions, ProtectionOptions)
@@ -178,6 +181,8 @@ class _Pull:
         return with_approvals(lambda: retry_on_race(self._write))
 
     def _check_no_new_history(self) -> None:
+        if self._link is not None:
+            drafts.check_none_is_unnamed(self._context)
         if not has_new_history(self._store, self._link):
             return
         if self._link is None:
@@ -210,13 +215,14 @@ class _Pull:
 
     def _write(self) -> _Written:
         context = self._context
+        drafts.scan_checkouts(context)
         with context.snapshotter.locked_snapshot(complete=True) as now:
             self._check_no_new_history()
             if self._store.steps.intervals():
                 raise ConflictError(
                     "a step is being recorded. Nothing was changed.", hint="Pull once it has ended."
                 )
-            self.history.add_pages_changed_here()
+            replaced_drafts = self._fit_history()
             fill = None
             if self._link is None and can_fill(context, now.tree):
                 fill = FirstFill(context, self._fetcher, self._state.tree)
@@ -233,6 +239,8 @@ class _Pull:
 
             def commit() -> None:
                 self._commit(own_edits, {delta.path for delta in plan.deltas})
+                for row in replaced_drafts:
+                    drafts.release_checkout(context, row)
                 if fill is not None:
                     self._store.stat_cache.put(fill.stat_cache_rows())
 
@@ -245,6 +253,21 @@ class _Pull:
             # Some of the incoming records have numbers that the event streams have passed already.
             watcher.announce(ROOT, Reason.OVERFLOW)
         return written
+
+    def _fit_history(self) -> list[TransactionRow]:
+        """Fit the incoming history to the store's own, and return the drafts that it changes or ends."""
+        self.history.add_pages_changed_here()
+        if self._link is None:
+            return []
+        is_encrypted = self._connection.sealer.is_encrypted
+        meter = ProgressMeter(None, "")
+        self.history.keep_withheld_parts(
+            Uploader(self._store, None, self._link.edition, meter, is_encrypted=is_encrypted)
+        )
+        replaced = self.history.replaced_drafts()
+        for row in replaced:
+            drafts.check_can_replace(self._context, row, is_encrypted=is_encrypted)
+        return replaced
 
     def _cover_tracked_files(self) -> None:
         """Unignore the pushed files that only git's index had kept from being ignored, since there is none here.

@@ -14,6 +14,7 @@ from treehold._objects.diff import omissions
 from treehold._objects.entry import Entry
 from treehold._paths.names import PathArgument, beneath_host
 from treehold._remote.access import RemoteAccess
+from treehold._remote.drafts import scan_checkouts
 from treehold._remote.fetch import Fetcher, add_to_catalog
 from treehold._remote.files.connection import Connection, Name, diverged_error, full_url, retry_if_overtaken
 from treehold._remote.files.format import (
@@ -88,6 +89,7 @@ def push(
             name = link.name if link is not None and link.url == full else DEFAULT_NAME
         check_name(name)
         check_is_outside(context, full)
+        scan_checkouts(context)
 
         def attempt() -> Pushed:
             connection = access.connect(full, key, create=url is not None)

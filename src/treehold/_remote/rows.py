@@ -91,6 +91,32 @@ def project_row(uploader: Uploader, table: str, row: Row) -> Row | None:
     return row | {"data": pack(projected)}
 
 
+def with_withheld_parts(uploader: Uploader, table: str, own: Row, incoming: Row) -> Row:
+    """Return a row from a remote, with this store's own version of each part that differs only by projection.
+
+    Otherwise a pull would drop from history what was never pushed, such as old versions of ignored files.
+    """
+    projected = project_row(uploader, table, own)
+    if projected is None or projected == own:
+        return incoming
+    if projected == incoming:
+        return own
+    own_value, projected_value, value = (
+        unpack(row["data"], _SHAPES[table]) for row in (own, projected, incoming)
+    )
+    if getattr(own_value, "recording", None) != getattr(value, "recording", None):
+        return incoming  # One side has dropped its content.
+    if isinstance(value, RecordRow):
+        return incoming | {"body": own["body"]} if projected["body"] == incoming["body"] else incoming
+    unchanged = {
+        name for name in value.__struct_fields__ if getattr(projected_value, name) == getattr(value, name)
+    }
+    if isinstance(value, TransactionRow) and not unchanged >= {"base", "tree"}:
+        return incoming  # Those two are compared with each other, so they must omit the same.
+    merged = msgspec.structs.replace(value, **{name: getattr(own_value, name) for name in unchanged})
+    return incoming | {"data": pack(merged)}
+
+
 def kept_entries(table: str, row: Row) -> Iterator[Entry]:
     """Yield the entries whose objects a row from a remote needs."""
     if table in _SHAPES:

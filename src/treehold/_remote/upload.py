@@ -33,8 +33,15 @@ class Uploader:
     """
 
     def __init__(
-        self, store: Store, writer: PackWriter, edition: int, meter: ProgressMeter, *, is_encrypted: bool
+        self,
+        store: Store,
+        writer: PackWriter | None,
+        edition: int,
+        meter: ProgressMeter,
+        *,
+        is_encrypted: bool,
     ) -> None:
+        """Prepare to upload. With no writer, it only works out projections."""
         self.projections: dict[bytes, Entry] = {}
         self.is_encrypted = is_encrypted
         self._store = store
@@ -70,6 +77,8 @@ class Uploader:
 
     def add_files(self, entries: Iterable[Entry]) -> None:
         """Upload the contents of projected files and links."""
+        if self._writer is None:
+            return
         sizes = {entry.id: entry.size for entry in entries if entry.id}
         objects = self._store.objects
         for batch in in_batches(self._unknown(sizes), sizes.__getitem__):
@@ -152,6 +161,8 @@ class Uploader:
             self._add_bytes(id, b"".join(pieces), is_tree=False, is_metadata=False)
 
     def _add_bytes(self, id: bytes, data: bytes, *, is_tree: bool, is_metadata: bool) -> None:
+        if self._writer is None:
+            return
         if len(data) > _MAX_WHOLE_BYTES:
             kind = BlockKind.CHUNKED_TREE if is_tree else BlockKind.CHUNKED_CONTENT
             self._add_chunked(id, [data], kind, is_metadata=is_metadata)
@@ -162,6 +173,7 @@ class Uploader:
             self._added.add(id)
 
     def _add_chunked(self, id: bytes, pieces: Iterable[bytes], kind: BlockKind, *, is_metadata: bool) -> None:
+        assert self._writer is not None
         chunk_ids = []
         for batch in in_batches(cut(pieces), len):
             batch_ids = list(map(object_id, batch))
