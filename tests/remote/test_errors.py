@@ -17,6 +17,7 @@ from blake3 import blake3
 from treehold import (
     CorruptStoreError,
     DeniedError,
+    Edit,
     InvalidArgumentError,
     NotFoundError,
     NotPermittedError,
@@ -88,6 +89,34 @@ def test_without_a_key_no_ignored_content_is_pushed(ws, root, directory_url, clo
     assert b"SECRET" not in pushed
     assert set(snapshot(clone(directory_url).root)) == {".gitignore", "a"}
     assert Remote(directory_url).verify().ok
+
+
+@pytest.mark.parametrize("is_drafted", [False, True])
+def test_a_file_that_was_made_together_with_its_ignore_rule_is_not_pushed(
+    ws, root, directory_url, is_drafted
+):
+    edits = [
+        Edit.write_text(".gitignore", ".env\ndata/\n"),
+        Edit.write_text(".env", "SECRET 1"),
+        Edit.write_text("data/key", "SECRET 2"),
+        Edit.write_text("a", "public"),
+    ]
+    if is_drafted:
+        with ws.transaction("idea") as draft:
+            for edit in edits:
+                draft.apply([edit])
+    else:
+        ws.apply(edits)
+    written = snapshot(root)
+    ws.undo()
+    assert snapshot(root) == {}
+    ws.redo()
+    assert snapshot(root) == written
+
+    ws.push(directory_url)
+    pushed = all_objects(directory_url)
+    assert b"public" in pushed
+    assert b"SECRET" not in pushed
 
 
 def test_with_a_key_ignored_files_and_their_history_come_along(ws, root, url, clone):

@@ -175,9 +175,11 @@ class DiskCache:
                 self._force_saved[path] = self._force_save(path, entry, without)
         return self._force_saved[path]
 
-    def exclusion_for(self, path: str, entry: Entry) -> ExclusionReason | None:
-        """Return the exclusion reason that the ignore rules give an entry which is about to be written."""
-        status = self.coverage.status_of(path, entry.is_directory)
+    def exclusion_for(
+        self, path: str, entry: Entry, coverage: Coverage | None = None
+    ) -> ExclusionReason | None:
+        """Return the exclusion reason that the ignore rules, or other ones, give an entry about to be written."""
+        status = (coverage or self.coverage).status_of(path, entry.is_directory)
         if status.is_covered or entry.is_directory:
             return None
         if status is IgnoreStatus.ASIDE and entry.kind is Kind.FILE:

@@ -7,6 +7,7 @@ statuses still hold without compiling a pattern.
 """
 
 import contextlib
+import copy
 import os
 from collections.abc import Collection, Mapping
 from enum import IntEnum
@@ -30,7 +31,7 @@ from treehold._paths.names import ROOT, is_repository_name, join, parent, self_a
 from treehold._store.codec import pack
 from treehold._store.tables.state import CaptureOptions
 
-_MAX_IGNORE_FILE_SIZE = 100 << 20  # as in git
+MAX_IGNORE_FILE_SIZE = 100 << 20  # as in git
 
 
 class IgnoreStatus(IntEnum):
@@ -145,6 +146,14 @@ class Coverage:
         self.digest = b"".join(self._mount_rules[point].digest for point in sorted(self._mount_rules))
         self._parents_of_hidden = set(map(parent, layout.hidden_directories))
         self._rules_inside: dict[str, DirectoryRules] = {}
+        self._planned_gitignores: Mapping[str, bytes] = {}
+
+    def with_gitignores(self, texts: Mapping[str, bytes]) -> "Coverage":
+        """Return the coverage that there will be once the `.gitignore` files of some directories have these texts."""
+        planned = copy.copy(self)
+        planned._rules_inside = {}
+        planned._planned_gitignores = texts
+        return planned
 
     def options_at(self, path: str) -> CaptureOptions:
         """Return the capture options of the mount that holds a path."""
@@ -259,11 +268,11 @@ class Coverage:
 
         As in git, one that is a link, is too large or cannot be read counts as empty.
         """
-        if stat is None or not S_ISREG(stat.mode) or stat.size > _MAX_IGNORE_FILE_SIZE:
+        if stat is None or not S_ISREG(stat.mode) or stat.size > MAX_IGNORE_FILE_SIZE:
             return b""
         if self.options_at(directory).gitignore:
             with contextlib.suppress(OSError):
-                return self._filesystem.read(join(directory, ".gitignore"), 0, _MAX_IGNORE_FILE_SIZE)
+                return self._filesystem.read(join(directory, ".gitignore"), 0, MAX_IGNORE_FILE_SIZE)
         return b""
 
     def heads(self) -> Heads:
@@ -315,6 +324,8 @@ class Coverage:
             return rules
         if try_stat(self._filesystem, join(directory, ".git")) is not None:
             rules = self.enter_repository(rules, directory)
+        if directory in self._planned_gitignores and self.options_at(directory).gitignore:
+            return rules.with_ignore_file(directory, self._planned_gitignores[directory])
         gitignore_stat = try_stat(self._filesystem, join(directory, ".gitignore"))
         return rules.with_ignore_file(directory, self.read_gitignore(directory, gitignore_stat))
 

@@ -5,11 +5,21 @@ from dataclasses import dataclass, field
 from stat import S_IWUSR
 
 from treehold._disk.disk_cache import DiskCache
+from treehold._disk.ignore_rules import MAX_IGNORE_FILE_SIZE
 from treehold._errors import NotPermittedError, UnsupportedError
 from treehold._objects.diff import flatten
-from treehold._objects.entry import UNSEEN, Delta, Entry, ExclusionReason, Kind, Move, same_content
+from treehold._objects.entry import (
+    UNSEEN,
+    Delta,
+    Entry,
+    ExclusionReason,
+    Kind,
+    Move,
+    is_saved_file,
+    same_content,
+)
 from treehold._objects.renames import Relocation
-from treehold._paths.names import ROOT, enclosing, join, relocate
+from treehold._paths.names import ROOT, enclosing, join, parent, relocate, split
 from treehold._plan.host_mounts import check_holds_no_mount, mount_point_error, moves_that_must_copy
 from treehold._plan.mutable_tree import MutableTree, Node
 from treehold._results.skipped import Note, NoteKind
@@ -115,6 +125,7 @@ class _Planner:
             stack += self._visit(*stack.pop())
         for move in self._plan.moves:
             self._list_moved_paths(move.source)
+        self._apply_planned_gitignores()
         paths = sorted(self._before.keys() | self._after.keys())
         self._plan.deltas = [Delta(path, self._before.get(path), self._after.get(path)) for path in paths]
         self._plan.hard_link_groups = [
@@ -263,6 +274,26 @@ class _Planner:
             if enclosing(path, departures) == source:
                 self._before.setdefault(path, entry)
                 self._after.setdefault(relocate(path, source, destination), entry)
+
+    def _apply_planned_gitignores(self) -> None:
+        """Mark the new files that the batch itself ignores, so that history never holds them as ordinary ones."""
+        texts = {
+            parent(path): self._tree.trees.buffer.read(entry.id)
+            for path, entry in self._after.items()
+            if split(path)[1] == ".gitignore" and is_saved_file(entry) and entry.size <= MAX_IGNORE_FILE_SIZE
+        }
+        if not texts:
+            return
+        coverage = self._source.coverage.with_gitignores(texts)
+        moved = self._relocation.sources.keys()
+        for path, entry in self._after.items():
+            if (
+                entry.id
+                and entry.exclusion is None
+                and path not in self._before
+                and enclosing(path, moved) is None
+            ):
+                self._after[path] = entry.with_exclusion(self._source.exclusion_for(path, entry, coverage))
 
     def _with_exclusion_at(self, path: str, entry: Entry) -> Entry:
         """Return an entry with the exclusion reason that the ignore rules give it at a path."""
