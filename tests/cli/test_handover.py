@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import shutil
@@ -237,7 +238,9 @@ def test_a_slow_command_holds_up_no_hook_and_stops_with_its_client(root):
         agent.turn("first", "echo 1 > one")
         start_runner(root)
         command = [*HANDED_OVER, "grep", "-E", "(a|aa)+$"]
-        with subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE) as slow:
+        # A shell has its background jobs ignore SIGINT, and the tests may be one.
+        heed_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as slow:
             try:
                 wait_until(lambda: is_busy(root))
                 agent.turn("second", "echo 2 > two")

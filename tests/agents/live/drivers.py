@@ -180,8 +180,7 @@ trust_level = "trusted"
         self.requires_hook_trust = True
         screen = Screen(self.sandbox, self.screen_command(), environment=self.environment)
         screen.wait_for("Trust all and continue")
-        screen.press("Down")
-        screen.wait_for("\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} 2. Trust all")
+        screen.press_until("Down", "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} 2. Trust all")
         screen.press("Enter")
         settings = self.sandbox.home / ".codex/config.toml"
         wait_until(lambda: "trusted_hash" in settings.read_text(), screen.text)

@@ -7,6 +7,7 @@ from .sandbox import wait_until
 
 _PASTE_WINDOW_SECONDS = 0.5
 """The agents take an Enter that comes sooner than this after other keys for a line break in pasted text."""
+_DROPPED_KEY_SECONDS = 5
 
 
 class Screen:
@@ -39,6 +40,21 @@ class Screen:
     def press(self, key):
         """Press a key, by the name that tmux has for it."""
         self._control("send-keys", key)
+
+    def press_until(self, key, text):
+        """Press a key until the text is there. An agent may drop a key that comes just as a menu opens."""
+        pressed_at = None
+
+        def has_worked():
+            nonlocal pressed_at
+            if text in self.text():
+                return True
+            if pressed_at is None or time.monotonic() > pressed_at + _DROPPED_KEY_SECONDS:
+                self.press(key)
+                pressed_at = time.monotonic()
+            return False
+
+        wait_until(has_worked, lambda: f"{text!r} never came:\n{self.text()}")
 
     def escape(self):
         self.press("Escape")
