@@ -116,6 +116,15 @@ def _traffic_of_a_push(bench, url, path, port):
     return {"edit_requests": requests, "edit_kb": round(size / 1e3, 1)}
 
 
+def _check_clone(root, clone):
+    """The clone must equal the tree, but for the paths that a checkpoint omits."""
+    with Workspace.open(root) as ws:
+        omitted = [root / item.path for item in ws.checkpoint().omitted]
+    done = subprocess.run(["diff", "-rq", "--no-dereference", root, clone], capture_output=True, text=True)
+    differences = set(done.stdout.splitlines()) - {f"Only in {path.parent}: {path.name}" for path in omitted}
+    assert not (differences or done.stderr), (differences, done.stderr)
+
+
 def _named(prefix, figures):
     return {f"{prefix}_{key}": value for key, value in figures.items() if key != "peer"}
 
@@ -152,9 +161,7 @@ def remote_beside_restic(bench):
             clone.process([*TREEHOLD, "clone", url, copy / f"treehold-{run}"], bench.scratch)
             os.sync()
             restic(restore, "restore", "latest", "--target", copy / f"restic-{run}")
-        assert not subprocess.run(
-            ["diff", "-rq", "--no-dereference", bench.root, copy / f"treehold-{run}"]
-        ).returncode
+        _check_clone(bench.root, copy / f"treehold-{run}")
         size, peer_size = (
             trees.disk_usage(data / "bucket" / f"{name}-{run}") for name in ("treehold", "restic")
         )
