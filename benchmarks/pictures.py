@@ -1,4 +1,4 @@
-"""The manual's pictures: `python -m benchmarks.pictures terminal`, or `chart REPORT` for a report of `--json`."""
+"""The manual's pictures: `python -m benchmarks.pictures terminal`, or `chart REPORT...` for reports of `--json`."""
 
 import json
 import math
@@ -33,17 +33,16 @@ _COMMANDS = [
 ]
 _BARS = [
     ("First checkpoint / shadow git", "first_checkpoint", "ratio"),
-    ("First checkpoint / jj", "beside_restic_and_jj", "first_jj_ratio"),
-    ("First checkpoint / restic", "beside_restic_and_jj", "first_restic_ratio"),
+    ("First checkpoint / restic", "store_size", "ratio"),
     ("One change, no feed / shadow git", "checkpoint_one_change", "ratio"),
-    ("One change, no feed / jj", "beside_restic_and_jj", "later_jj_ratio"),
-    ("One change, no feed / restic", "beside_restic_and_jj", "later_restic_ratio"),
     ("One change, feed / shadow git", "feed_checkpoint", "ratio"),
-    ("One change, feed / git with fsmonitor", "beside_fsmonitor", "ratio"),
     ("Restore, feed / git reset", "feed_restore", "ratio"),
     ("Undo of a large deletion / git read-tree", "run_and_undo", "ratio"),
     ("Hook after a tool / shadow git", "hooks", "ratio"),
-    ("Reused checkout / git worktree add", "drafts", "reused_checkout_ratio"),
+    ("Reused checkout, feed / git worktree add", "drafts", "reused_checkout_ratio"),
+    ("First push / restic backup", "remote_beside_restic", "first_push_ratio"),
+    ("Clone / restic restore", "remote_beside_restic", "clone_ratio"),
+    ("Push of one edit, feed / restic backup", "remote_beside_restic", "edit_ratio"),
     ("Indexed search / ripgrep", "search_indexed", "geometric_mean_ratio"),
     ("Search with no index / ripgrep", "search_unindexed", "ratio"),
 ]
@@ -90,9 +89,11 @@ def terminal():
     _svg("terminal.svg", 780, 18 * len(lines) + 24, "#0d1117", texts)
 
 
-def chart(report):
+def chart(*reports):
     results = {
-        name.partition("[")[0]: each for name, each in json.loads(Path(report).read_text())["results"].items()
+        name.partition("[")[0]: each
+        for report in reports
+        for name, each in json.loads(Path(report).read_text())["results"].items()
     }
     parts, even = [_text(14, 22, "treehold against each peer, on the Linux tree (log scale)", "#000")], 480
     for number, (title, scenario, key) in enumerate(_BARS):
@@ -105,7 +106,7 @@ def chart(report):
             _text(even + max(length, 0) + 6, y + 12, words, colour),
         ]
     parts.append(f'<path d="M{even} 34v{22 * len(_BARS) + 6}" stroke="#000"/>')
-    _svg("performance.svg", 820, 22 * len(_BARS) + 50, "#ffffff", parts)
+    _svg("performance.svg", 860, 22 * len(_BARS) + 50, "#ffffff", parts)
 
 
 if __name__ == "__main__":
