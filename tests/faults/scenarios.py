@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from faults.calls import Disk
 from faults.recording import RecordingTrial
@@ -108,6 +109,13 @@ def _change_read_only(root, ws):
 def _draft(root, ws):
     ws.begin("draft").apply(EDITS)
     make(root, {"other": b"meanwhile"})
+
+
+@contextlib.contextmanager
+def _nothing_racily_clean(root):
+    """Otherwise the clock would decide how many rows of a checkout's stat cache are written, and so how many calls."""
+    with mock.patch("treehold._posix.filesystem._RACY_WINDOW_NS", 0):
+        yield
 
 
 def _checked_out_draft(root, ws):
@@ -214,18 +222,21 @@ RECORDING = Scenario(
     trial=RecordingTrial,
 )
 IN_A_DRAFT = replace(CHECKPOINT, name="draft-edit", run=lambda ws: ws.resume("draft").apply(EDITS[:7]))
+IN_A_CHECKOUT = replace(
+    IN_A_DRAFT, setting=_nothing_racily_clean, lead_in=lambda ws: ws.resume("draft").status()
+)
 SCENARIOS = [
     *BATCHES,
     replace(IN_A_DRAFT, prepare=lambda root, ws: ws.begin("draft")),
-    replace(IN_A_DRAFT, name="checkout-edit", prepare=_checked_out_draft),
+    replace(IN_A_CHECKOUT, name="checkout-edit", prepare=_checked_out_draft),
     replace(
-        IN_A_DRAFT,
+        IN_A_CHECKOUT,
         name="checkout-undo",
         run=lambda ws: ws.resume("draft").undo(),
         prepare=_step_in_a_checkout,
     ),
     replace(
-        IN_A_DRAFT,
+        IN_A_CHECKOUT,
         name="checkout-rebase",
         run=lambda ws: ws.resume("draft").rebase(),
         prepare=_rebasable_draft,
