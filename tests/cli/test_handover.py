@@ -18,6 +18,7 @@ import pytest
 import treehold
 from treehold import Workspace, store_for
 from treehold._cli.handover import protocol
+from treehold._posix.locks import FileLocks
 from treehold._posix.socket_server import Listener
 from treehold._posix.sockets import connect
 from treehold._store.location import likely_stores
@@ -231,16 +232,20 @@ def is_busy(root):
 
 
 def test_a_slow_command_holds_up_no_hook_and_stops_with_its_client(root):
-    # A pattern may take a second for each megabyte, and this one takes all of that.
-    (root / "slow.txt").write_text("a" * 200 + "!\n" + "-\n" * 25_000_000)
     agent = Agent(root, "claude")
     try:
         agent.turn("first", "echo 1 > one")
         start_runner(root)
-        command = [*HANDED_OVER, "grep", "-E", "(a|aa)+$"]
+        cli(root, "run", "--draft", "held", "--", "true")
+        # A search of a draft's checkout waits for the draft's lock, which no hook in the root needs.
+        draft_lock = FileLocks(str(store_for(root) / "locks")).hold("draft-1")
+        command = [*HANDED_OVER, "grep", "--draft", "held", "needle"]
         # A shell has its background jobs ignore SIGINT, and the tests may be one.
         heed_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        with subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as slow:
+        with (
+            draft_lock,
+            subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as slow,
+        ):
             try:
                 wait_until(lambda: is_busy(root))
                 agent.turn("second", "echo 2 > two")
