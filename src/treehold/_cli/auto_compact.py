@@ -3,7 +3,7 @@
 import time
 
 from treehold import Storage, TreeholdError, Workspace
-from treehold._cli import report, terminal
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session
 
 _RETRY_AFTER_SECONDS = 24 * 60 * 60

@@ -10,8 +10,8 @@ from treehold._agents.client import is_watcher_answering
 from treehold._agents.roots import roots_for
 from treehold._agents.setup.agent_checks import check_agents, probe_hook_command
 from treehold._agents.watcher import watcher_pid
-from treehold._cli import report
-from treehold._cli.agents_summary import last_event
+from treehold._cli.output import report
+from treehold._cli.output.agents_summary import last_event
 from treehold._cli.session import Session, roots_needing_force
 from treehold._config import FILE_NAME, read_config
 

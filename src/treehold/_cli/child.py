@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from treehold._cli import terminal
+from treehold._cli.output import terminal
 from treehold._posix.database_files import guarding_open_databases
 from treehold._posix.processes import SignalForwarder
 

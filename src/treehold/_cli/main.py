@@ -11,10 +11,11 @@ from typing import NoReturn
 import click
 
 from treehold import ConflictError, LimitError, TreeholdError
-from treehold._cli import exit_status, terminal
+from treehold._cli import exit_status
+from treehold._cli.output import terminal
+from treehold._cli.output.verbose import verbose_flag
 from treehold._cli.overview import COMMANDS, VERSION_LINE
 from treehold._cli.session import Session
-from treehold._cli.verbose import verbose_flag
 from treehold._version import VERSION
 
 _COMPLETION_VARIABLE = "_TREEHOLD_COMPLETE"
@@ -59,7 +60,7 @@ def main() -> NoReturn:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
 
     if os.environ.get(_COMPLETION_VARIABLE):
-        from treehold._cli.completion import complete_files_by_default
+        from treehold._cli.options.completion import complete_files_by_default
 
         complete_files_by_default()
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from treehold import ConfigError, TreeholdError, UnavailableError, Workspace, _root_search, store_for, stores
-from treehold._cli import exit_status, report, terminal
-from treehold._cli.progress import ProgressBar
-from treehold._cli.verbose import verbose_flag
+from treehold._cli import exit_status
+from treehold._cli.output import report, terminal
+from treehold._cli.output.progress import ProgressBar
+from treehold._cli.output.verbose import verbose_flag
 from treehold._config import DEFAULTS, FILE_NAME, Config, read_config
 from treehold._real_path import real_path
 

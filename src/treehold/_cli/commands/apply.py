@@ -7,7 +7,7 @@ import sys
 import click
 
 from treehold import Edit, TreeholdError
-from treehold._cli import edit_options
+from treehold._cli.options import edit_options
 from treehold._cli.session import Session, session_command
 from treehold._text.encoding import decode
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import click
 
 from treehold import Bisection, Transaction, TreeholdError
-from treehold._cli import drafts, report, terminal
-from treehold._cli.checkout_setup import set_up
+from treehold._cli.drafts.checkout_setup import set_up
+from treehold._cli.drafts.run import enter_checkout
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, draft_option, session_command
 from treehold._posix.database_files import guarding_open_databases
 
@@ -45,7 +46,7 @@ def _check(session: Session, draft: Transaction, arguments: Sequence[str]) -> bo
     with draft.checkout(share=session.config.share) as directory:
         if is_new:
             set_up(session.root, session.config.setup, draft)
-        environment = drafts.enter_checkout(session, draft, directory, arguments[0])
+        environment = enter_checkout(session, draft, directory, arguments[0])
         # Python would use stale bytecode for a file that is rewritten within a second and keeps its size.
         status = _run(arguments, environment | {"PYTHONDONTWRITEBYTECODE": "1"})
         os.chdir(session.root)

@@ -7,9 +7,9 @@ import click
 
 from treehold import BlameLine
 from treehold._authors import short_name
-from treehold._cli import terminal
-from treehold._cli.agent_trace import agent_trace
-from treehold._cli.log_lines import fit
+from treehold._cli.output import terminal
+from treehold._cli.output.agent_trace import agent_trace
+from treehold._cli.output.log_lines import fit
 from treehold._cli.session import Session, draft_option, session_command
 
 _LABEL_WIDTH = 24

@@ -2,8 +2,8 @@
 
 import click
 
-from treehold._cli import report, terminal
 from treehold._cli.auto_compact import compact_if_large
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 from treehold._plain_data import plain
 

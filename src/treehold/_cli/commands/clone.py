@@ -5,7 +5,8 @@ import os
 import click
 
 from treehold import Remote, Workspace
-from treehold._cli import remotes, report, terminal
+from treehold._cli.options import remotes
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 

@@ -2,8 +2,9 @@
 
 import click
 
-from treehold._cli import edit_options, report, terminal
-from treehold._cli.option_types import COUNT
+from treehold._cli.options import edit_options
+from treehold._cli.options.option_types import COUNT
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 

@@ -5,9 +5,9 @@ import re
 import click
 
 from treehold import Workspace
-from treehold._cli import diffs
-from treehold._cli.authors import full_name
-from treehold._cli.option_types import COUNT
+from treehold._cli.options.authors import full_name
+from treehold._cli.options.option_types import COUNT
+from treehold._cli.output import diffs
 from treehold._cli.session import CommandWithPaths, Session, draft_option, session_command
 
 _RANGE = re.compile(r"([cs][0-9]+\^?)\.\.([cs][0-9]+\^?)?")

@@ -2,8 +2,9 @@
 
 import click
 
-from treehold._cli import exit_status, terminal
+from treehold._cli import exit_status
 from treehold._cli.checkup import Finding, Level, examine
+from treehold._cli.output import terminal
 from treehold._cli.session import Session, session_command
 
 _STYLES = {Level.OK: "", Level.NOTE: "yellow", Level.PROBLEM: "red"}

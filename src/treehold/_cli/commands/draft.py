@@ -6,17 +6,13 @@ import os
 import click
 
 from treehold import PathState, Reason, Side, Strategy, Transaction, TreeholdError, Workspace
-from treehold._cli import (
-    checkout_setup,
-    diffs,
-    draft_list,
-    drafts,
-    edit_options,
-    exit_status,
-    report,
-    terminal,
-)
+from treehold._cli import exit_status
 from treehold._cli.auto_compact import compact_if_large
+from treehold._cli.drafts import checkout_setup, draft_list
+from treehold._cli.drafts.run import warn_of_unrecorded_agents
+from treehold._cli.drafts.status import draft_json, show_conflict, show_resolution, show_status
+from treehold._cli.options import edit_options
+from treehold._cli.output import diffs, report, terminal
 from treehold._cli.session import CommandWithPaths, Session, session_command
 from treehold._plain_data import plain
 from treehold._text.encoding import decode
@@ -56,7 +52,7 @@ def new(
     else:
         draft = workspace.resume(original).fork(name, label=label)
     if session.json:
-        terminal.print_json(drafts.draft_json(draft))
+        terminal.print_json(draft_json(draft))
     else:
         terminal.say(f"Began the draft {name}.")
 
@@ -75,7 +71,7 @@ def list_(session: Session) -> None:
 def status(session: Session, name: str | None) -> None:
     """List each path as draft, deleted or in conflict."""
     _, draft = _open_draft(session, name, tolerates_bad_config=True)
-    drafts.show_status(session, draft, draft.status())
+    show_status(session, draft, draft.status())
 
 
 @command.command("diff", cls=CommandWithPaths)
@@ -104,7 +100,7 @@ def rebase(session: Session, name: str | None, markers: bool) -> int:
     """Bring the parent's changes into the draft. If a conflict is left, the exit status is 3."""
     _, draft = _open_draft(session, name)
     new_status = draft.rebase(markers=markers)
-    drafts.show_status(session, draft, new_status)
+    show_status(session, draft, new_status)
     has_conflict = any(item.state is PathState.CONFLICT for item in new_status)
     return exit_status.CONFLICT if has_conflict else exit_status.SUCCESS
 
@@ -138,12 +134,12 @@ def resolve(
     _, draft = _open_draft(session, name)
     path = session.relative(names[-1])
     if show:
-        drafts.show_conflict(session, draft, path)
+        show_conflict(session, draft, path)
         return
     resolution = draft.resolve(
         path, Side(take) if take else None, content=content, prefer=Side(prefer) if prefer else None
     )
-    drafts.show_resolution(session, draft, resolution)
+    show_resolution(session, draft, resolution)
 
 
 @command.command("commit", cls=CommandWithPaths)
@@ -221,7 +217,7 @@ def undiscard(session: Session, name: str, new_name: str | None) -> None:
     session.leave_checkout()  # The shell may still be in the directory that the draft had.
     workspace = session.open(needs_history=True, tolerates_bad_config=True)
     draft = workspace.undiscard(name, new_name=new_name)
-    drafts.show_status(session, draft, draft.status())
+    show_status(session, draft, draft.status())
 
 
 @command.command("path")
@@ -235,9 +231,9 @@ def path(session: Session, name: str | None) -> None:
         checkout_setup.set_up(session.root, session.config.setup, draft)
         skipped = draft.status().skipped if is_new else ()
     if is_new:
-        drafts.warn_of_unrecorded_agents(session, directory)
+        warn_of_unrecorded_agents(session, directory)
     if session.json:
-        terminal.print_json({**drafts.draft_json(draft), "skipped": plain(skipped)})
+        terminal.print_json({**draft_json(draft), "skipped": plain(skipped)})
     else:
         terminal.note(*report.skipped_lines(skipped))
         # The path is not escaped, so that `cd "$(treehold draft path)"` works whatever it holds.

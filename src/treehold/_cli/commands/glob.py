@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from treehold import Kind
-from treehold._cli import search_options
-from treehold._cli.globs import glob_from_root
+from treehold._cli.options import search_options
+from treehold._cli.options.globs import glob_from_root
 from treehold._cli.session import Session
 
 

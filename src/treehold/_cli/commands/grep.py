@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from treehold import ConfigError, Match
-from treehold._cli import search_options
-from treehold._cli.globs import check_paths_exist, glob_from_root
-from treehold._cli.option_types import POSITIVE_COUNT
+from treehold._cli.options import search_options
+from treehold._cli.options.globs import check_paths_exist, glob_from_root
+from treehold._cli.options.option_types import POSITIVE_COUNT
 from treehold._cli.session import Session
 from treehold._config import parse_size
 from treehold._plain_data import plain

@@ -21,7 +21,7 @@ def command(session: Session, agent: str | None, serve: bool, worktree: bool) ->
     if serve:
         _serve(session)
     elif worktree:
-        from treehold._cli.worktrees import handle_worktree_event
+        from treehold._cli.drafts.worktrees import handle_worktree_event
 
         handle_worktree_event(session, agent or "")
     else:

@@ -9,7 +9,7 @@ from treehold._agents.adapters import NAMES, adapter_for
 from treehold._agents.adapters.base import Adapter
 from treehold._agents.setup.install import Installed, install_for_user, install_in_project
 from treehold._agents.setup.installed import find_hook_files, is_present
-from treehold._cli import terminal
+from treehold._cli.output import terminal
 from treehold._cli.session import Session, roots_needing_force, session_command
 
 

@@ -2,8 +2,8 @@
 
 import click
 
-from treehold._cli import terminal
-from treehold._cli.option_types import COUNT
+from treehold._cli.options.option_types import COUNT
+from treehold._cli.output import terminal
 from treehold._cli.session import Session, session_command
 
 _DEFAULT_MAX_BYTES = 32 << 10

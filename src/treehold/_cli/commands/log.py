@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from treehold import Checkpoint, Step, StepKind, Workspace
-from treehold._cli import terminal
-from treehold._cli.authors import full_name
-from treehold._cli.log_lines import LogItem, log_lines
-from treehold._cli.option_types import COUNT
-from treehold._cli.outside_changes import recent_outside_changes
+from treehold._cli.options.authors import full_name
+from treehold._cli.options.option_types import COUNT
+from treehold._cli.output import terminal
+from treehold._cli.output.log_lines import LogItem, log_lines
+from treehold._cli.output.outside_changes import recent_outside_changes
 from treehold._cli.session import CommandWithPaths, Session, draft_option, session_command
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import os
 import click
 
 from treehold import TreeholdError
-from treehold._cli import terminal
+from treehold._cli.output import terminal
 from treehold._cli.session import Session, roots_needing_force
 from treehold._real_path import real_path
 

@@ -3,7 +3,8 @@
 import click
 
 from treehold import Reason
-from treehold._cli import remotes, report, terminal
+from treehold._cli.options import remotes
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 _MAX_NAMED_PATHS = 5

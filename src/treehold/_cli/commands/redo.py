@@ -2,7 +2,8 @@
 
 import click
 
-from treehold._cli import edit_options, report
+from treehold._cli.options import edit_options
+from treehold._cli.output import report
 from treehold._cli.session import CommandWithPaths, Session, draft_option
 
 

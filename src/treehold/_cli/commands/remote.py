@@ -3,7 +3,9 @@
 import click
 
 from treehold import Remote
-from treehold._cli import exit_status, remotes, report, terminal
+from treehold._cli import exit_status
+from treehold._cli.options import remotes
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 _url_argument = click.argument("url")

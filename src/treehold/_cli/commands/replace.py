@@ -3,8 +3,9 @@
 import click
 
 from treehold import Edit
-from treehold._cli import edit_options, exit_status
-from treehold._cli.globs import check_paths_exist, glob_from_root
+from treehold._cli import exit_status
+from treehold._cli.options import edit_options
+from treehold._cli.options.globs import check_paths_exist, glob_from_root
 from treehold._cli.session import Session, session_command
 
 _MAX_TEXT_IN_LABEL = 80

@@ -2,7 +2,7 @@
 
 import click
 
-from treehold._cli import edit_options
+from treehold._cli.options import edit_options
 from treehold._cli.session import Session
 
 

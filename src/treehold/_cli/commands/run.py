@@ -8,12 +8,13 @@ from collections.abc import Iterator
 import click
 
 from treehold import ChangeSet, Kind, Step, StepKind, UnavailableError, Workspace
-from treehold._cli import drafts, report, terminal
 from treehold._cli.auto_compact import compact_if_large
-from treehold._cli.checkout_setup import set_up
 from treehold._cli.child import Child
+from treehold._cli.drafts.checkout_setup import set_up
+from treehold._cli.drafts.run import enter_checkout, resume_or_begin, run_in_checkout, step_variable
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
-from treehold._cli.undo_advice import command_for
+from treehold._cli.undo.advice import command_for
 from treehold._plain_data import plain
 
 _MAX_LABEL_LENGTH = 200
@@ -52,10 +53,10 @@ def command(
         return _run_at(session, at, arguments)
 
     workspace = session.open(allows_checkout=True, author=author if draft else None)
-    transaction = session.draft if draft is None else drafts.resume_or_begin(workspace, draft, label)
+    transaction = session.draft if draft is None else resume_or_begin(workspace, draft, label)
     label = label or shlex.join(arguments)[:_MAX_LABEL_LENGTH]
     if transaction is not None:
-        return drafts.run_in_checkout(session, transaction, arguments, author=author, label=label)
+        return run_in_checkout(session, transaction, arguments, author=author, label=label)
 
     step, status = _run_recorded(session, workspace, arguments, author=author, label=label)
 
@@ -82,7 +83,7 @@ def _run_at(session: Session, revision: str, arguments: tuple[str, ...]) -> int:
         with draft.checkout(share=session.config.share) as directory:
             set_up(session.root, session.config.setup, draft)
             with child.forwarding_signals():
-                status = child.run(arguments, drafts.enter_checkout(session, draft, directory, arguments[0]))
+                status = child.run(arguments, enter_checkout(session, draft, directory, arguments[0]))
     finally:
         draft.discard()
         terminal.note(*report.kept_git_lines(draft.kept_git))
@@ -105,7 +106,7 @@ def _run_recorded(
             workspace.record(author=author, label=label, protect=True) as step,
         ):
             signals.enter_context(child.forwarding_signals())
-            status = child.run(arguments, os.environ | drafts.step_variable(session, step))
+            status = child.run(arguments, os.environ | step_variable(session, step))
     except UnavailableError as error:
         if step is None:
             raise

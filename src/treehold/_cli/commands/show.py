@@ -7,7 +7,7 @@ import sys
 import click
 
 from treehold import Kind, Transaction, TreeholdError, Workspace
-from treehold._cli import diffs, report, terminal
+from treehold._cli.output import diffs, report, terminal
 from treehold._cli.session import Session, draft_option, session_command
 
 _CHUNK_BYTES = 8 << 20

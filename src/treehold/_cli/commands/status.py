@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import click
 
 from treehold import MountStatus, Protection, Status, store_for
-from treehold._cli import report, terminal
-from treehold._cli.agents_summary import agents_summary
+from treehold._cli.output import report, terminal
+from treehold._cli.output.agents_summary import agents_summary
 from treehold._cli.session import Session, session_command
 
 
@@ -18,9 +18,9 @@ def command(session: Session) -> None:
     """Say what has changed lately, and what is not covered."""
     workspace = session.open(allows_checkout=True)
     if session.draft is not None:
-        from treehold._cli import drafts
+        from treehold._cli.drafts.status import show_status
 
-        drafts.show_status(session, session.draft, session.draft.status())
+        show_status(session, session.draft, session.draft.status())
     elif session.json:
         terminal.print_json(_status_json(session.root, workspace.status()))
     else:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from treehold import StoreInfo, TreeholdError, store_for, stores
-from treehold._cli import report, terminal
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 

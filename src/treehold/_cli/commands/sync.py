@@ -2,7 +2,7 @@
 
 import click
 
-from treehold._cli import report, terminal
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 

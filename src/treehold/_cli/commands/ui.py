@@ -9,8 +9,8 @@ import webbrowser
 import click
 
 from treehold import TreeholdError, UnavailableError, store_for
-from treehold._cli import terminal
 from treehold._cli.checkup import Finding, examine
+from treehold._cli.output import terminal
 from treehold._cli.session import Session, session_command
 
 

@@ -7,19 +7,21 @@ from pathlib import PurePath
 import click
 
 from treehold import Applied, ConflictError, Hunk, Reason, Step, Transaction, TreeholdError, Workspace
-from treehold._cli import edit_options, exit_status, report, terminal
-from treehold._cli.authors import full_name
-from treehold._cli.choose_hunks import choose_hunks
-from treehold._cli.outside_changes import newer_changes_lines, no_turn_hint
+from treehold._cli import exit_status
+from treehold._cli.options import edit_options
+from treehold._cli.options.authors import full_name
+from treehold._cli.output import report, terminal
+from treehold._cli.output.outside_changes import newer_changes_lines, no_turn_hint
 from treehold._cli.session import CommandWithPaths, Session, draft_option
-from treehold._cli.undo_advice import (
+from treehold._cli.undo.advice import (
     ask,
     choice_lines,
     is_interactive,
     next_choices,
     old_content_lines,
 )
-from treehold._cli.undo_conflicts import explain_conflict
+from treehold._cli.undo.choose_hunks import choose_hunks
+from treehold._cli.undo.conflicts import explain_conflict
 
 
 @click.command("undo", cls=CommandWithPaths)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import click
 
 from treehold import Verification
-from treehold._cli import exit_status, report, terminal
+from treehold._cli import exit_status
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 

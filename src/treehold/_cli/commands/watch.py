@@ -23,9 +23,9 @@ from treehold import (
     Workspace,
     store_for,
 )
-from treehold._cli import report, terminal
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.handover.supervisor import accepting_commands
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 from treehold._cli.signals import Stopper
 from treehold._posix.processes import start_process_group

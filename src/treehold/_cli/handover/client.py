@@ -130,7 +130,7 @@ def _print_result(output: _Output, status: int, failure_status: int) -> int:
     try:
         for destination, data in output:
             if destination == protocol.PAGER:
-                from treehold._cli import terminal
+                from treehold._cli.output import terminal
 
                 terminal.screen.run_pager(data.decode())
             else:

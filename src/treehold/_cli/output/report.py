@@ -17,7 +17,7 @@ from treehold import (
     Step,
     Summary,
 )
-from treehold._cli.terminal import Line
+from treehold._cli.output.terminal import Line
 
 if TYPE_CHECKING:
     from treehold import Compaction

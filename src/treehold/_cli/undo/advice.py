@@ -10,7 +10,7 @@ import click
 
 from treehold import Applied, Effect, Kind, Reason, Step, StepKind, Transaction, Workspace
 from treehold._authors import SETUP_AUTHOR
-from treehold._cli import report, terminal
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session
 from treehold._sqlite_files import main_file
 

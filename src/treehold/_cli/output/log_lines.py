@@ -7,9 +7,9 @@ from datetime import datetime
 
 from treehold import Checkpoint, Step
 from treehold._authors import short_name
-from treehold._cli import diffs, report
-from treehold._cli.outside_changes import OutsideChanges
-from treehold._cli.terminal import Line, safe_line
+from treehold._cli.output import diffs, report
+from treehold._cli.output.outside_changes import OutsideChanges
+from treehold._cli.output.terminal import Line, safe_line
 
 LogItem = Step | Checkpoint | OutsideChanges
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from treehold import Effect, Kind, Record, Step, StepKind, TreeholdError, Workspace
-from treehold._cli import report, terminal
+from treehold._cli.output import report, terminal
 
 if TYPE_CHECKING:
     from treehold import Transaction

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import click
 
 from treehold import Applied, Edit, Note, NoteKind, Reason, Transaction, TreeholdError, Workspace
-from treehold._cli import report, terminal
 from treehold._cli.auto_compact import compact_if_large
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")

@@ -13,7 +13,7 @@ from typing import Literal
 from blake3 import blake3
 
 from treehold import Transaction, store_for
-from treehold._cli import terminal
+from treehold._cli.output import terminal
 from treehold._config import FILE_NAME
 from treehold._posix.database_files import guarding_open_databases
 from treehold._posix.locks import FileLocks

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from treehold import Page, Reason, Workspace
-from treehold._cli import exit_status, report, terminal
-from treehold._cli.option_types import POSITIVE_COUNT
+from treehold._cli import exit_status
+from treehold._cli.options.option_types import POSITIVE_COUNT
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from treehold import ConflictError, Hunk, Step, Transaction, Workspace
-from treehold._cli import report, terminal
+from treehold._cli.output import report, terminal
 from treehold._cli.session import Session
-from treehold._cli.undo_advice import command_for
-from treehold._cli.undo_obstacles import Obstacle, find_obstacles, split_hunks, steps_to_undo_first
+from treehold._cli.undo.advice import command_for
+from treehold._cli.undo.obstacles import Obstacle, find_obstacles, split_hunks, steps_to_undo_first
 
 _MAX_FILES_SHOWN = 5
 _MAX_LINES_SHOWN = 24

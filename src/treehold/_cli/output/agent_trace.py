@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from treehold import BlameLine
 from treehold._agents.adapters import NAMES
-from treehold._cli.terminal import Json
+from treehold._cli.output.terminal import Json
 
 
 def agent_trace(path: str, lines: Sequence[BlameLine]) -> Json:

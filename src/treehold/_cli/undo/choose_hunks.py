@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from treehold import FileChange, Hunk, Omission, Step
-from treehold._cli import report, terminal
-from treehold._cli.diffs import hunk_text
+from treehold._cli.output import report, terminal
+from treehold._cli.output.diffs import hunk_text
 
 _HELP = {
     "y": "take this hunk back",

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from treehold import ChangeSet, FileChange, Hunk, Kind, Omission
-from treehold._cli import report, terminal
+from treehold._cli.output import report, terminal
 
 _STYLES_BY_FIRST_CHARACTER = {"+": "green", "-": "red", "@": "cyan"}
 _MAX_NAME_WIDTH = 60

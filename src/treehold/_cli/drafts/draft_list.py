@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from treehold import ChangeSet, ConflictError, Note, Transaction, TransactionEndedError, TreeholdError
 from treehold._authors import short_name
-from treehold._cli import report, terminal
-from treehold._cli.drafts import draft_json
+from treehold._cli.drafts.status import draft_json
+from treehold._cli.output import report, terminal
 from treehold._plain_data import plain
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from treehold import Transaction, TreeholdError, Workspace
 from treehold._agents.adapters import NAMES, adapter_for
 from treehold._agents.adapters.base import text_of
-from treehold._cli import drafts, terminal
-from treehold._cli.checkout_setup import set_up
+from treehold._cli.drafts.checkout_setup import set_up
+from treehold._cli.drafts.run import resume_or_begin
+from treehold._cli.output import terminal
 from treehold._cli.session import Session
 
 
@@ -32,7 +33,7 @@ def handle_worktree_event(session: Session, agent: str) -> None:
 def _create(session: Session, workspace: Workspace, name: str) -> None:
     if not name:
         raise TreeholdError("the event names no worktree.")
-    draft = drafts.resume_or_begin(workspace, name)
+    draft = resume_or_begin(workspace, name)
     with draft.checkout(share=session.config.share) as directory:
         set_up(session.root, session.config.setup, draft, may_ask=False)
         terminal.print_bytes(bytes(directory) + b"\n")

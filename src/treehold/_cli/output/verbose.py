@@ -4,7 +4,7 @@ import functools
 
 import click
 
-from treehold._cli import terminal
+from treehold._cli.output import terminal
 
 
 @functools.cache  # The flag may be given both before and after the command's name.

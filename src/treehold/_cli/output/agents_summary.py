@@ -3,7 +3,7 @@
 import time
 
 from treehold._agents.setup.agent_checks import AgentStatus, check_agents
-from treehold._cli import report
+from treehold._cli.output import report
 
 
 def agents_summary(root: str) -> str:

@@ -1,0 +1,1 @@
+"""Printing drafts, setting up their checkouts, and running commands there."""

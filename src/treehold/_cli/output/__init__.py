@@ -1,0 +1,1 @@
+"""Turning results into words, and printing them."""
