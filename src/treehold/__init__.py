@@ -8,10 +8,13 @@ if TYPE_CHECKING:
 else:
     del TYPE_CHECKING
 
-    # The names that the most common commands use, by module. These are imported without the rest of `_api.py`.
+    # The names that the common commands use, by module. These are imported without the rest of `_api.py`.
     _SHORTCUTS = {
         "_disk.progress": "Progress",
-        "_errors": "ConfigError ConflictError LimitError TreeholdError UnavailableError",
+        "_edit.edit": "Edit",
+        "_errors": "ConfigError ConflictError ExistsError LimitError NotFoundError TransactionEndedError "
+        "TreeholdError UnavailableError",
+        "_history.applied": "Applied",
         "_objects.entry": "Kind",
         "_policy.quota": "Limits",
         "_policy.rules": "Rule",
@@ -21,13 +24,16 @@ else:
         "_results.hunk": "Hunk",
         "_results.page": "Page",
         "_results.protection": "Protection",
-        "_results.skipped": "Note Reason Skipped",
+        "_results.skipped": "Note NoteKind Reason Skipped",
+        "_results.transactions": "PathState PathStatus Resolution Side Strategy",
         "_search.match": "Match",
         "_store.tables.checkpoints": "Summary",
         "_store.tables.steps": "StepKind",
         "_workspace.maintenance": "Storage",
         "_workspace.status": "MountStatus Status",
-        "_workspace.stores": "store_for stores",
+        "_workspace.stores": "stores",
+        "_workspace.transaction": "Transaction",
+        "_workspace.user_dirs": "store_for",
         "_workspace.workspace": "Workspace",
     }
 

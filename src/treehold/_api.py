@@ -5,8 +5,8 @@ from treehold._context.mounts import Mount
 from treehold._context.options import Watch
 from treehold._disk.progress import Progress
 from treehold._edit.archive import Archive
-from treehold._edit.edit import Edit, Failure, OnError
-from treehold._edit.specs import ABSENT
+from treehold._edit.arguments import ABSENT, OnError
+from treehold._edit.edit import Edit, Failure
 from treehold._errors import (
     AmbiguousMatchError,
     ConfigError,
@@ -96,9 +96,9 @@ from treehold._watch.stream import AsyncEvents, Events
 from treehold._workspace.aio import AsyncConversation, AsyncRemote, AsyncTransaction, AsyncWorkspace
 from treehold._workspace.maintenance import Storage
 from treehold._workspace.status import MountStatus, Status
-from treehold._workspace.stores import StoreInfo, store_for, stores
+from treehold._workspace.stores import StoreInfo, stores
 from treehold._workspace.transaction import Transaction
-from treehold._workspace.user_dirs import user_directory
+from treehold._workspace.user_dirs import store_for, user_directory
 from treehold._workspace.workspace import Workspace
 
 __all__ = [

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from treehold import ConfigError, Reason, Status, TreeholdError, Workspace, store_for
 from treehold._agents.client import is_watcher_answering
 from treehold._agents.roots import roots_for
-from treehold._agents.setup.agent_checks import check_agents, probe_hook_command
+from treehold._agents.setup.agent_checks import check_agents
+from treehold._agents.setup.probe import probe_hook_command
 from treehold._agents.watcher import watcher_pid
 from treehold._cli.output import report
 from treehold._cli.output.agents_summary import last_event

@@ -6,7 +6,9 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
+from treehold import Step
 from treehold._cli.output import terminal
+from treehold._cli.session import Session
 from treehold._posix.database_files import guarding_open_databases
 from treehold._posix.processes import SignalForwarder
 
@@ -47,6 +49,11 @@ class Child:
             terminal.note(f"treehold: cannot run {program}: {error.strerror}.")
             return NOT_EXECUTABLE
         return self._signals.wait(process)
+
+
+def step_variable(session: Session, step: Step) -> dict[str, str]:
+    """Return the environment variable that makes any step that a command itself takes a part of ours."""
+    return {"TREEHOLD_STEP": f"{step.id}:{session.root}"}
 
 
 def _is_missing(program: str, error: OSError, environment: Mapping[str, str]) -> bool:

@@ -8,7 +8,7 @@ import os
 import sys
 
 from treehold._cli import exit_status, overview
-from treehold._cli.garbage_collector import collect_rarely
+from treehold._cli.interpreter import collect_rarely, exit_without_teardown
 
 _HOOK_OPTIONS = {"--serve", "--worktree", "--help", "-h"}
 """With one of these, `treehold hook` needs the full command line."""
@@ -53,7 +53,7 @@ def _run_command(root: str | None, arguments: list[str]) -> None:
 
     status = hand_over(root, arguments)
     if status is not None:
-        sys.exit(status)
+        exit_without_teardown(status)
 
     from treehold._cli.main import main as run_here
 

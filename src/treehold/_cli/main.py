@@ -6,12 +6,14 @@ import importlib
 import io
 import os
 import sys
+import threading
 from typing import NoReturn
 
 import click
 
 from treehold import ConflictError, LimitError, TreeholdError
 from treehold._cli import exit_status
+from treehold._cli.interpreter import exit_without_teardown
 from treehold._cli.output import terminal
 from treehold._cli.output.verbose import verbose_flag
 from treehold._cli.overview import COMMANDS, VERSION_LINE
@@ -71,6 +73,8 @@ def main() -> NoReturn:
         # Python flushes stdout again as it exits, which would fail in the same way.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = exit_status.BROKEN_PIPE
+    if threading.active_count() == 1:
+        exit_without_teardown(status)
     gc.freeze()  # This spares the exit a last collection.
     sys.exit(status)
 

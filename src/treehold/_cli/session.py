@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from treehold import ConfigError, TreeholdError, UnavailableError, Workspace, _root_search, store_for, stores
+from treehold import ConfigError, TreeholdError, UnavailableError, Workspace, _root_search, store_for
 from treehold._cli import exit_status
 from treehold._cli.output import report, terminal
 from treehold._cli.output.progress import ProgressBar
@@ -248,6 +248,8 @@ def _root_of_enclosing_store(directory: str) -> str | None:
     stores_directory = store_for(directory).parent.resolve()
     if stores_directory not in Path(directory).parents:
         return None
+    from treehold import stores
+
     store_name = Path(directory).relative_to(stores_directory).parts[0]
     for store in stores():
         if store.directory.name == store_name and store.root:

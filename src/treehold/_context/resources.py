@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from treehold._context.mounts import ResolvedMount, layout_of, store_directory
@@ -22,22 +22,22 @@ from treehold._errors import TreeholdError, UnavailableError, errors_at
 from treehold._fs.capabilities import host_roots, keeps_root_open
 from treehold._fs.mounted import MountedFileSystem
 from treehold._fs.protocol import FileSystem
-from treehold._index.summaries import Summaries
 from treehold._objects.entry import Entry
+from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, PathArgument
 from treehold._results.skipped import Reason, Skipped
 from treehold._snapshot.roots import Roots, add_mounts
 from treehold._snapshot.snapshotter import Snapshotter
 from treehold._store.store import Store
-from treehold._store.tables.records import Recording
+from treehold._store.tables.records import Recording, RecordRow
 from treehold._threads.call_order import CallOrder
-from treehold._writer.cleanup import remove_on_host
-from treehold._writer.writer import Writer
 
 if TYPE_CHECKING:
     from treehold._index.index import Index
+    from treehold._index.summaries import Summaries
     from treehold._protect.protector import Protector
     from treehold._snapshot.checkout_tracker import CheckoutTrackers
+    from treehold._writer.writer import Writer
 
 
 class Watcher(Protocol):
@@ -74,6 +74,8 @@ class Claim:
 class Resources:
     """The parts of an open workspace that do not depend on who is acting.
 
+    The parts that most commands do without are imported and made on first use, to keep start-up quick.
+
     Attributes:
         mounts: The mounts that the caller gave, by their mount points.
         watcher: The watcher, once something has needed one.
@@ -92,13 +94,13 @@ class Resources:
         self.poll_interval = options.get("poll_interval", DEFAULT_POLL_INTERVAL)
         self.keeps_index = options.get("index", True)
         self.progress = options.get("progress")
-        self.summaries = Summaries()
         self.claims: weakref.WeakSet[Claim] = weakref.WeakSet()
         self.watcher: Watcher | None = None
         self.call_order = CallOrder()
         self.unstarted_streams: weakref.WeakSet[UnstartedStream] = weakref.WeakSet()
         self.startup_lock = threading.Lock()
         self.checkout_trackers = self._new_checkout_trackers()
+        self._writer: Writer | None = None
         self._scratch_directory: str | None = None
         self._remove_scratch: Callable[[], object] | None = None
         self._open_roots = contextlib.ExitStack()
@@ -117,16 +119,37 @@ class Resources:
             self._open_roots.close()
             raise
 
+    @property
+    def writer(self) -> "Writer":
+        """The one writer. The write lock must be held."""
+        if self._writer is None:
+            from treehold._writer.writer import Writer
+
+            self._writer = Writer(self.filesystem, self.store, self.progress)
+        return self._writer
+
+    @property
+    def recoveries(self) -> Sequence[RecordRow]:
+        """The recovery records that the writer has added to history."""
+        return () if self._writer is None else self._writer.recoveries
+
+    @functools.cached_property
+    def summaries(self) -> "Summaries":
+        """What each stored directory holds, for searches."""
+        from treehold._index.summaries import Summaries
+
+        return Summaries()
+
     @functools.cached_property
     def index(self) -> "Index":
-        """The search index. It is imported on first use, to keep start-up quick."""
+        """The search index."""
         from treehold._index.index import Index
 
         return Index(self.store)
 
     @functools.cached_property
     def protector(self) -> "Protector":
-        """What saves ignored data for a step. It is imported on first use, to keep start-up quick."""
+        """What saves ignored data for a step."""
         from treehold._protect.protector import Protector
 
         return Protector(self.filesystem, self.layout, self.store, self.snapshotter, self._watched_backends)
@@ -181,7 +204,7 @@ class Resources:
         for claim in list(self.claims):
             claim.release()
         with self._open_roots, contextlib.closing(self.store):
-            if self.writer.cleaned_up:
+            if self._writer is not None and self._writer.cleaned_up:
                 with contextlib.suppress(TreeholdError), self.store.write_lock():
                     self.writer.drop_finished_batches()
         if self._remove_scratch is not None:
@@ -200,19 +223,25 @@ class Resources:
         else:
             self.filesystem = MountedFileSystem(self.layout, backends)
 
-        self.writer = Writer(self.filesystem, store, self.progress)
         self.snapshotter = Snapshotter(
             self.filesystem,
             self.layout,
             Roots(self.filesystem, self.layout, backends, store),
             store,
-            recover=self.writer.recover,
-            is_cleaned_up=lambda batch: batch in self.writer.cleaned_up,
+            recover=self._recover,
+            is_cleaned_up=self._is_cleaned_up,
             verify_contents=verify_contents,
             recording=self.recording,
             progress=self.progress,
             record_data=self.record_data,
         )
+
+    def _recover(self, layout: Layout, unavailable: Collection[str]) -> None:
+        if self._writer is not None or self.store.journal.phases():
+            self.writer.recover(layout, unavailable)
+
+    def _is_cleaned_up(self, batch: str) -> bool:
+        return self._writer is not None and batch in self._writer.cleaned_up
 
     def _new_checkout_trackers(self) -> "CheckoutTrackers | None":
         # Only Linux has feeds that miss nothing.
@@ -257,6 +286,8 @@ class Resources:
 
 
 def _remove_scratch(directory: str, owner_pid: int) -> None:
+    from treehold._writer.cleanup import remove_on_host
+
     # A forked child inherits the finalizer, and must leave its parent's checkouts alone.
     if os.getpid() == owner_pid:
         with contextlib.suppress(OSError):

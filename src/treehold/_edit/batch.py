@@ -6,7 +6,8 @@ from typing import assert_never
 import msgspec
 
 from treehold._edit import files, notebook, specs, text
-from treehold._edit.edit import Edit, Failure, OnError
+from treehold._edit.arguments import OnError
+from treehold._edit.edit import Edit, Failure
 from treehold._edit.editor import Editor
 from treehold._edit.import_export import import_archive
 from treehold._edit.patch import patch

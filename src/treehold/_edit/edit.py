@@ -4,21 +4,19 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any, get_args
 
 import msgspec
 
 from treehold._edit import specs
 from treehold._edit.archive import Archive
-from treehold._edit.specs import CellAction, CellType, EditSpec, Expect
+from treehold._edit.arguments import Bytes, CellAction, CellType, Expect
+from treehold._edit.specs import EditSpec
 from treehold._errors import InvalidArgumentError, LimitError, TreeholdError
 from treehold._paths.glob import glob_list
 from treehold._paths.names import PathArgument
 from treehold._plain_data import PlainData
 from treehold._text.encoding import check_encoding
-
-Bytes = bytes | bytearray | memoryview
 
 _ARGUMENT_TYPES: dict[str, Any] = {
     **dict.fromkeys(["path", "source", "destination", "existing", "root", "target"], str | os.PathLike),
@@ -217,17 +215,6 @@ class Edit:
     def import_archive(cls, archive: Archive, path: PathArgument = ".", *, overwrite: bool = False) -> "Edit":
         """Return an edit that puts an archive's entries beneath `path`."""
         return _checked("import_archive", specs.ImportArchive(archive, path, overwrite), path)
-
-
-class OnError(StrEnum):
-    """What a batch of edits does when one of them fails."""
-
-    ROLLBACK = "rollback"
-    """Raise the error, and change nothing."""
-    STOP = "stop"
-    """Keep the edits before it, and try no more."""
-    CONTINUE = "continue"
-    """Keep every edit that succeeds."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from treehold._disk.symlinks import resolve_links
-from treehold._edit.specs import ABSENT, Expect
+from treehold._edit.arguments import ABSENT, Expect
 from treehold._errors import (
     AmbiguousMatchError,
     Conflict,

@@ -3,27 +3,11 @@
 Their fields are the arguments of the methods of `Files`, where they are documented.
 """
 
-from enum import Enum
-from typing import Literal
-
 import msgspec
 
 from treehold._edit.archive import Archive
+from treehold._edit.arguments import CellAction, CellType, Expect
 from treehold._paths.names import PathArgument
-
-
-class Absent(Enum):
-    """The type of `ABSENT`."""
-
-    ABSENT = "absent"
-
-
-ABSENT = Absent.ABSENT
-"""Pass it as `expect` to require that a path does not exist."""
-Expect = str | Absent | None
-"""A `version` that the file must still have, `ABSENT` if it must not exist, or None for no check."""
-CellAction = Literal["replace", "insert", "delete"]
-CellType = Literal["code", "markdown", "raw"]
 
 
 class WriteText(msgspec.Struct, frozen=True):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from treehold._objects.buffer import WriteBuffer
 from treehold._objects.diff import compose_deltas
 from treehold._objects.entry import Delta, Entry, is_saved_file, same_entry
-from treehold._plan.merge_entry import merge_entry
 
 
 def net_deltas(buffer: WriteBuffer, oldest_first: Sequence[list[Delta]]) -> list[Delta]:
@@ -30,6 +29,8 @@ def _without_chain(buffer: WriteBuffer, chain: list[Delta]) -> Entry | None:
     first = chain[0].before
     if all(same_entry(earlier.after, later.before) for earlier, later in itertools.pairwise(chain)):
         return first
+    from treehold._plan.merge_entry import merge_entry
+
     state = chain[-1].after
     for _, before, after in reversed(chain):
         if (

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from treehold._context.context import Context
 from treehold._disk.symlinks import try_resolve_links
 from treehold._disk.view import TreeView
-from treehold._history.applied import Applied
 from treehold._history.effects import Effects
 from treehold._history.net_change import net_deltas
 from treehold._history.protected_data import DataChanges
@@ -28,10 +27,10 @@ from treehold._results.skipped import Reason, Skipped, as_skipped, skip_reasons
 from treehold._store.tables.checkpoints import CheckpointRow
 from treehold._store.tables.records import Recording, RecordKind, RecordRow
 from treehold._store.tables.steps import StepKind, StepRow
-from treehold._writer.stage import check_content
 
 if TYPE_CHECKING:
     from treehold._edit.batch import EditBatch
+    from treehold._history.applied import Applied
 
 
 class ResultBuilder:
@@ -291,10 +290,12 @@ class ResultBuilder:
             overlapping=row.overlapping,
         )
 
-    # Mutations
+    # Mutations. Most commands make none, so their code is imported late.
 
-    def nothing_applied(self, skipped: Mapping[str, Reason]) -> Applied:
+    def nothing_applied(self, skipped: Mapping[str, Reason]) -> "Applied":
         """Return the result of a mutation that found nothing to do."""
+        from treehold._history.applied import Applied
+
         return Applied((), kept_aside=(), skipped=as_skipped(self._visible(skipped)))
 
     def applied(
@@ -308,8 +309,11 @@ class ResultBuilder:
         edits: "EditBatch | None" = None,
         withheld: Omission | None = None,
         dry_run: bool = False,
-    ) -> Applied:
+    ) -> "Applied":
         """Return the result of a plan. Without a `step` it was not written, as in a dry run."""
+        from treehold._history.applied import Applied
+        from treehold._writer.stage import check_content
+
         objects = None
         if step is None:
             # A dry run fails as the real write would. Its new content is only in the plan's buffer.

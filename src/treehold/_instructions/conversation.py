@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from treehold._arguments import check_count, check_flags, check_text
-from treehold._context.context import Context, StepListener
+from treehold._context.context import Context
 from treehold._errors import ConflictError, DiskFullError, ExistsError, TreeholdError
 from treehold._history.applied import Applied
 from treehold._history.effects import Effects
@@ -332,11 +332,6 @@ def logged_reads(conversation: Conversation) -> list[EventRow]:
     return [
         event for event in conversation._store.conversations.events_of(conversation.id) if event.kind == READ
     ]
-
-
-def step_listener(conversation: Conversation | None) -> StepListener | None:
-    """Return the function that notes a new step in a conversation, if there is a conversation."""
-    return None if conversation is None else conversation._note_step
 
 
 def _files_to_record(

@@ -17,10 +17,6 @@ from treehold._policy.authorizer import Authorizer
 from treehold._text.encoding import decode
 from treehold._text.lines import with_line_feeds
 
-DEFAULT_NAMES = ("AGENTS.md", "CLAUDE.md")
-"""The default names of instruction files. In each directory, the first that exists is used."""
-DEFAULT_BUDGET = 32 << 10
-"""The default limit on one text for a model, in bytes."""
 _MAX_BYTES_READ = 4 << 20
 
 

@@ -11,7 +11,6 @@ from treehold._plain_data import PlainData
 from treehold._policy.requests import Operation, Request
 from treehold._policy.rules import LOG_LENGTH, Decision
 from treehold._results.changeset import ChangeSet
-from treehold._threads.awaiting import current_call, run_awaitable
 
 
 @dataclass(frozen=True)
@@ -110,6 +109,8 @@ class Approvals:
 
 def ask_handler(approvals: Approvals, question: Question) -> Answer:
     """Put a question to the handler, and wait for its answer. A call that was cancelled meanwhile is denied."""
+    from treehold._threads.awaiting import current_call, run_awaitable
+
     call = current_call.get()
     with contextlib.nullcontext() if call is None else call.waiting_for_answer():
         answer: object = approvals._handler(question)

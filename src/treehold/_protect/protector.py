@@ -10,6 +10,7 @@ Events are made from the superseded records, and never from the protector's.
 
 import contextlib
 from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -23,7 +24,6 @@ from treehold._objects.renames import Relocation
 from treehold._objects.tree import TreeBuilder
 from treehold._paths.layout import Layout
 from treehold._plan.plan import Plan
-from treehold._protect.data_watches import DataWatches
 from treehold._protect.inventory import InventoryScan, data_tops, empty_inventory, is_same_file
 from treehold._protect.repositories import add_git_changes, read_git_states
 from treehold._protect.saving import DataSaver
@@ -34,6 +34,9 @@ from treehold._store.codec import pack
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, RecordRow
 from treehold._store.tables.state import ProtectedState
+
+if TYPE_CHECKING:
+    from treehold._protect.data_watches import DataWatches
 
 
 class Protector:
@@ -228,8 +231,11 @@ class Protector:
             self._filesystem, self._layout, self._store, trees, options, state.rebuildable, tops
         )
 
-    def _running_watches(self) -> DataWatches | None:
+    def _running_watches(self) -> "DataWatches | None":
         if self._watches is None or not self._watches.is_alive:
             backends = self._watched_backends()
-            self._watches = DataWatches(self._filesystem, self._layout, backends) if backends else None
+            if backends:
+                from treehold._protect.data_watches import DataWatches
+
+                self._watches = DataWatches(self._filesystem, self._layout, backends)
         return self._watches

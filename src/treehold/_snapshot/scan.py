@@ -1,6 +1,7 @@
 """Reading some paths, or the whole tree, from the disk, and laying the result over the last known tree."""
 
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._disk.ignore_rules import Coverage
@@ -11,8 +12,10 @@ from treehold._fs.protocol import FileSystem
 from treehold._git.repository import Heads
 from treehold._objects.entry import Entry
 from treehold._paths.names import ROOT, outermost, parent, parts, split
-from treehold._snapshot.watches import Watches
 from treehold._store.store import Store
+
+if TYPE_CHECKING:
+    from treehold._snapshot.watches import Watches
 
 _NAMES_THAT_CHANGE_RULES = (".gitignore", ".git")
 
@@ -35,7 +38,7 @@ class Scan:
         filesystem: FileSystem,
         store: Store,
         new_coverage: Callable[[], Coverage],
-        watches: Watches | None,
+        watches: "Watches | None",
         progress: ProgressHandler | None,
         *,
         thorough: bool,

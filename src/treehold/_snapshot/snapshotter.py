@@ -33,7 +33,6 @@ from treehold._snapshot.ignored_sizes import SizedTree, update_ignored_sizes
 from treehold._snapshot.outside_changes import OutsideChangeRecorder
 from treehold._snapshot.roots import Roots, keep_last_known, mask_unavailable
 from treehold._snapshot.scan import Scan
-from treehold._snapshot.watches import NOT_WATCHED
 from treehold._store.store import WRITE_LOCK_NAME, Store
 from treehold._store.tables.journal import Phase
 from treehold._store.tables.records import Recording
@@ -403,7 +402,7 @@ class Snapshotter:
             return tracker.watches.walk_reasons()
         if reply := self._last_watcher_reply:
             return reply.doubts
-        return dict.fromkeys(self._layout.mount_points, NOT_WATCHED)
+        return dict.fromkeys(self._layout.mount_points, watcher_ipc.NOT_WATCHED)
 
     def has_trusted_feed(self) -> bool:
         """Return whether a snapshot needs no walk, thanks to a feed here or in another process.

@@ -19,6 +19,8 @@ from treehold._store.codec import pack, unpack
 if TYPE_CHECKING:
     from treehold._posix.sockets import Connection
 
+NOT_WATCHED = "it is not watched"
+"""The reason for walking a mount that has no feed."""
 SOCKET_NAME = "watcher.socket"
 _LOCK_NAME = "watcher"
 _TIMEOUT_SECONDS = 1.0

@@ -30,9 +30,8 @@ from treehold._objects.tree import Trees
 from treehold._paths.layout import Layout
 from treehold._paths.names import ROOT, enclosing, is_temporary_name, join, relocate
 from treehold._snapshot.dirty_set import DirtySet
+from treehold._snapshot.watcher_ipc import NOT_WATCHED
 
-NOT_WATCHED = "it is not watched"
-"""The reason for walking a mount that has no feed."""
 WRITE_NOTICES = (Notice.WRITING, Notice.WRITTEN)
 
 _IGNORED_REASONS = (ExclusionReason.IGNORED, ExclusionReason.KEPT_ASIDE)

@@ -29,8 +29,8 @@ from treehold._history.applied import Applied
 from treehold._history.current_step import inside_step
 from treehold._history.log import LATEST
 from treehold._history.record import record_step
-from treehold._instructions.conversation import Conversation, step_listener
-from treehold._instructions.files import DEFAULT_BUDGET, DEFAULT_NAMES
+from treehold._instructions.conversation import Conversation
+from treehold._instructions.defaults import DEFAULT_BUDGET, DEFAULT_NAMES
 from treehold._paths.names import PathArgument, Paths
 from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
@@ -46,7 +46,7 @@ from treehold._search.match import Match, MatchCount
 from treehold._threads.awaiting import in_thread
 from treehold._threads.call_order import Access, CallOrder
 from treehold._watch.stream import AsyncEvents
-from treehold._workspace.files import Files, OutputName, SearchOptions, second_handle
+from treehold._workspace.files import Files, OutputName, SearchOptions, second_handle, step_listener
 from treehold._workspace.history import EffectFilter, History
 from treehold._workspace.transaction import Transaction
 from treehold._workspace.workspace import Workspace

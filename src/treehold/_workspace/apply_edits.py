@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from treehold._arguments import check_text, choose
 from treehold._context.context import Context
-from treehold._edit.edit import Edit, OnError
+from treehold._edit.arguments import OnError
+from treehold._edit.edit import Edit
 from treehold._edit.editor import Editor
 from treehold._errors import InvalidArgumentError, RaceError, RollbackError, TreeholdError
 from treehold._history.applied import Applied

@@ -1,25 +1,28 @@
-"""`Files`: the methods that read, search and edit, which `Workspace` and `Transaction` share."""
+"""`Files`: the methods that read, search and edit, which `Workspace` and `Transaction` share.
+
+`workspace.py` says why so much is imported late.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 import treehold
-from treehold._context.context import Context
+from treehold._context.context import Context, StepListener
 from treehold._context.options import check_options
-from treehold._edit.archive import Archive
-from treehold._edit.edit import Bytes, Edit, OnError
-from treehold._edit.specs import CellAction, CellType, Expect
-from treehold._history.applied import Applied
+from treehold._edit.arguments import Bytes, CellAction, CellType, Expect, OnError
 from treehold._objects.entry import Kind
 from treehold._paths.names import ROOT, PathArgument
 from treehold._policy.approvals import Approvals
 from treehold._policy.policy import Rules
 from treehold._policy.quota import Limits
-from treehold._read import files as reading
 from treehold._results.history import Revision
 from treehold._search.arguments import MAX_FILE_SIZE, GlobList, Output
 from treehold._tracing import Attributes, traced
-from treehold._workspace.access import FileAccess, WorkspaceAccess
+
+if TYPE_CHECKING:
+    from treehold._workspace.access import FileAccess
 
 H = TypeVar("H")
 OnErrorName = Literal["rollback", "stop", "continue"]
@@ -55,7 +58,7 @@ class Files:
     """
 
     _context: Context
-    _origin: "Files | None" = None
+    _origin: Files | None = None
     """The handle that `acting` made this one from. It must not be garbage collected first."""
 
     def acting(
@@ -64,7 +67,7 @@ class Files:
         author: str | None = None,
         authorizer: Rules | Approvals | None = None,
         limits: Limits | Sequence[Limits] | None = None,
-        conversation: "treehold.Conversation | None" = None,
+        conversation: treehold.Conversation | None = None,
     ) -> Self:
         """Return a handle on the same files for another author, or bound by further rules.
 
@@ -76,8 +79,6 @@ class Files:
             limits: Quotas that hold in addition to this handle's.
             conversation: The conversation that the handle's steps belong to.
         """
-        from treehold._instructions.conversation import step_listener
-
         check_options({"author": author, "authorizer": authorizer, "limits": limits})
         actor = self._context.actor.derive(
             author=author, rules=authorizer, limits=limits, on_step=step_listener(conversation)
@@ -89,7 +90,7 @@ class Files:
     @traced
     def read(
         self, path: PathArgument, *, at: Revision = None, encoding: str | None = None
-    ) -> "treehold.Content":
+    ) -> treehold.Content:
         """Return a file's bytes, text, encoding and version, all from one moment.
 
         Args:
@@ -101,7 +102,9 @@ class Files:
             NotFoundError: There is no such file. The hint names any that is spelled much like it.
             UnavailableError: The revision did not save the file.
         """
-        return reading.read_content(self._access(), path, at=at, encoding=encoding)
+        from treehold._read.files import read_content
+
+        return read_content(self._access(), path, at=at, encoding=encoding)
 
     @traced
     def read_bytes(
@@ -115,7 +118,9 @@ class Files:
             length: The most bytes to return. By default, all the rest.
             at: Read it as it was at this revision.
         """
-        return reading.read_bytes(self._access(), path, offset=offset, length=length, at=at)
+        from treehold._read.files import read_bytes
+
+        return read_bytes(self._access(), path, offset=offset, length=length, at=at)
 
     @traced
     def read_text(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> str:
@@ -129,7 +134,9 @@ class Files:
         Raises:
             EncodingError: The file is binary.
         """
-        return reading.read_text(self._access(), path, at=at, encoding=encoding)
+        from treehold._read.files import read_text
+
+        return read_text(self._access(), path, at=at, encoding=encoding)
 
     @traced
     def read_json(self, path: PathArgument, *, at: Revision = None, encoding: str | None = None) -> Any:
@@ -138,7 +145,9 @@ class Files:
         Raises:
             InvalidArgumentError: The file is not valid JSON.
         """
-        return reading.read_json(self._access(), path, at=at, encoding=encoding)
+        from treehold._read.files import read_json
+
+        return read_json(self._access(), path, at=at, encoding=encoding)
 
     def read_link(self, path: PathArgument, *, at: Revision = None) -> str:
         """Return the target of a symlink, as it is stored.
@@ -146,15 +155,21 @@ class Files:
         Raises:
             InvalidArgumentError: The path is not a symlink.
         """
-        return reading.read_link(self._access(), path, at=at)
+        from treehold._read.files import read_link
+
+        return read_link(self._access(), path, at=at)
 
     def exists(self, path: PathArgument, *, at: Revision = None) -> bool:
         """Return whether there is an entry with this name. A broken symlink counts as one."""
-        return reading.exists(self._access(), path, at=at)
+        from treehold._read.files import exists
 
-    def info(self, path: PathArgument, *, at: Revision = None) -> "treehold.Info":
+        return exists(self._access(), path, at=at)
+
+    def info(self, path: PathArgument, *, at: Revision = None) -> treehold.Info:
         """Return an entry's kind, size, mode and version. A symlink is described as a symlink."""
-        return reading.info(self._access(), path, at=at)
+        from treehold._read.files import info
+
+        return info(self._access(), path, at=at)
 
     @traced
     def list(
@@ -164,7 +179,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> "treehold.Page[treehold.Info]":
+    ) -> treehold.Page[treehold.Info]:
         """Return a directory's entries in order of name, ignored ones included.
 
         Args:
@@ -185,7 +200,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> "treehold.Page[treehold.Info]":
+    ) -> treehold.Page[treehold.Info]:
         """Return everything beneath a directory. Ignored directories are listed, but not entered.
 
         The arguments are those of `list`.
@@ -195,7 +210,7 @@ class Files:
         return list_entries(self._access(), path, at, max_entries, cursor, recursive=True)
 
     @traced
-    def archive(self, path: PathArgument = ".", *, at: Revision = None) -> Archive:
+    def archive(self, path: PathArgument = ".", *, at: Revision = None) -> treehold.Archive:
         """Return what is covered at and beneath a path, in a form that any workspace can import."""
         from treehold._edit.import_export import export_archive
 
@@ -216,7 +231,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> "treehold.Page[str]":
+    ) -> treehold.Page[str]:
         """Return the paths that match a glob, in path order.
 
         Args:
@@ -252,19 +267,19 @@ class Files:
         *,
         output: Literal[Output.MATCHES, "matches"] = ...,
         **options: Unpack[SearchOptions],
-    ) -> "treehold.Page[treehold.Match]": ...
+    ) -> treehold.Page[treehold.Match]: ...
     @overload
     def search(
         self, pattern: str, *, output: Literal[Output.FILES, "files"], **options: Unpack[SearchOptions]
-    ) -> "treehold.Page[str]": ...
+    ) -> treehold.Page[str]: ...
     @overload
     def search(
         self, pattern: str, *, output: Literal[Output.COUNTS, "counts"], **options: Unpack[SearchOptions]
-    ) -> "treehold.Page[treehold.MatchCount]": ...
+    ) -> treehold.Page[treehold.MatchCount]: ...
     @overload
     def search(
         self, pattern: str, *, output: Output | OutputName, **options: Unpack[SearchOptions]
-    ) -> "treehold.Page[treehold.Match | str | treehold.MatchCount]": ...
+    ) -> treehold.Page[treehold.Match | str | treehold.MatchCount]: ...
 
     @traced
     def search(
@@ -287,7 +302,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> "treehold.Page[treehold.Match | str | treehold.MatchCount]":
+    ) -> treehold.Page[treehold.Match | str | treehold.MatchCount]:
         """Search the text files under `root`, in path order.
 
         Args:
@@ -342,12 +357,12 @@ class Files:
     @traced
     def apply(
         self,
-        edits: Edit | Iterable[Edit],
+        edits: treehold.Edit | Iterable[treehold.Edit],
         *,
         on_error: OnError | OnErrorName = OnError.ROLLBACK,
         author: str | None = None,
         label: str | None = None,
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Make several edits as one step. Each edit sees the results of those before it.
 
         Args:
@@ -369,8 +384,11 @@ class Files:
 
     @traced
     def preview(
-        self, edits: Edit | Iterable[Edit], *, on_error: OnError | OnErrorName = OnError.ROLLBACK
-    ) -> Applied:
+        self,
+        edits: treehold.Edit | Iterable[treehold.Edit],
+        *,
+        on_error: OnError | OnErrorName = OnError.ROLLBACK,
+    ) -> treehold.Applied:
         """Return or raise what `apply` would, but write nothing and add no step."""
         from treehold._workspace.apply_edits import apply_edits
 
@@ -378,7 +396,7 @@ class Files:
 
     def write_text(
         self, path: PathArgument, text: str, *, expect: Expect = None, encoding: str | None = None
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Write a text file, making the directories above it if need be.
 
         An existing text file keeps its encoding, byte order mark and line endings. A new file is UTF-8.
@@ -395,11 +413,11 @@ class Files:
             ConflictError: The file is not as `expect` says, or another program has it open for writing.
             EncodingError: The file's encoding cannot hold a character of the text.
         """
-        return self.apply([Edit.write_text(path, text, expect=expect, encoding=encoding)])
+        return self.apply([treehold.Edit.write_text(path, text, expect=expect, encoding=encoding)])
 
-    def write_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> Applied:
+    def write_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> treehold.Applied:
         """Write exactly these bytes to a file, making the directories above it if need be."""
-        return self.apply([Edit.write_bytes(path, data, expect=expect)])
+        return self.apply([treehold.Edit.write_bytes(path, data, expect=expect)])
 
     def write_json(
         self,
@@ -409,23 +427,25 @@ class Files:
         indent: int | None = 2,
         expect: Expect = None,
         encoding: str | None = None,
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Write a value as JSON, with a final newline.
 
         Raises:
             InvalidArgumentError: JSON cannot represent the value.
         """
-        return self.apply([Edit.write_json(path, value, indent=indent, expect=expect, encoding=encoding)])
+        return self.apply(
+            [treehold.Edit.write_json(path, value, indent=indent, expect=expect, encoding=encoding)]
+        )
 
     def append_text(
         self, path: PathArgument, text: str, *, expect: Expect = None, encoding: str | None = None
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Add text to the end of a file, in its encoding and line endings. A missing file is made."""
-        return self.apply([Edit.append_text(path, text, expect=expect, encoding=encoding)])
+        return self.apply([treehold.Edit.append_text(path, text, expect=expect, encoding=encoding)])
 
-    def append_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> Applied:
+    def append_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> treehold.Applied:
         """Add bytes to the end of a file. A missing file is made."""
-        return self.apply([Edit.append_bytes(path, data, expect=expect)])
+        return self.apply([treehold.Edit.append_bytes(path, data, expect=expect)])
 
     def replace(
         self,
@@ -437,7 +457,7 @@ class Files:
         exact: bool = False,
         expect: Expect = None,
         encoding: str | None = None,
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Replace literal text in one file. Every other byte stays as it is.
 
         Args:
@@ -455,14 +475,14 @@ class Files:
             AmbiguousMatchError: The text occurs more than once.
         """
         return self.apply(
-            [Edit.replace(path, old, new, all=all, exact=exact, expect=expect, encoding=encoding)]
+            [treehold.Edit.replace(path, old, new, all=all, exact=exact, expect=expect, encoding=encoding)]
         )
 
     def insert(
         self, path: PathArgument, line: int, text: str, *, expect: Expect = None, encoding: str | None = None
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Insert whole lines after line number `line`. Line 0 is the top of the file."""
-        return self.apply([Edit.insert(path, line, text, expect=expect, encoding=encoding)])
+        return self.apply([treehold.Edit.insert(path, line, text, expect=expect, encoding=encoding)])
 
     def edit_cell(
         self,
@@ -473,7 +493,7 @@ class Files:
         action: CellAction = "replace",
         cell_type: CellType | None = None,
         expect: Expect = None,
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Replace, insert or delete one cell of a Jupyter notebook. Every other byte stays as it is.
 
         Args:
@@ -487,7 +507,7 @@ class Files:
         Raises:
             InvalidArgumentError: The file is not a notebook, or it has no such cell.
         """
-        edit = Edit.edit_cell(path, cell, text, action=action, cell_type=cell_type, expect=expect)
+        edit = treehold.Edit.edit_cell(path, cell, text, action=action, cell_type=cell_type, expect=expect)
         return self.apply([edit])
 
     def replace_across(
@@ -501,7 +521,7 @@ class Files:
         regex: bool = False,
         ignore_case: bool = False,
         encoding: str | None = None,
-    ) -> Applied:
+    ) -> treehold.Applied:
         r"""Replace every match of a pattern in many text files, as one step.
 
         Ignored files are left alone and named in `skipped`, unless `root` itself is ignored.
@@ -516,7 +536,7 @@ class Files:
             ignore_case: Match letters in either case.
             encoding: The encoding of all the files. By default, that of each is detected.
         """
-        edit = Edit.replace_across(
+        edit = treehold.Edit.replace_across(
             pattern,
             replacement,
             include=include,
@@ -528,7 +548,7 @@ class Files:
         )
         return self.apply([edit])
 
-    def patch(self, text: str, *, root: PathArgument = ".", encoding: str | None = None) -> Applied:
+    def patch(self, text: str, *, root: PathArgument = ".", encoding: str | None = None) -> treehold.Applied:
         """Apply a unified diff, a git diff or a `*** Begin Patch` envelope, wholly or not at all.
 
         Args:
@@ -540,20 +560,22 @@ class Files:
             InvalidArgumentError: The patch is malformed.
             NoMatchError: A hunk does not fit its file.
         """
-        return self.apply([Edit.patch(text, root=root, encoding=encoding)])
+        return self.apply([treehold.Edit.patch(text, root=root, encoding=encoding)])
 
-    def mkdir(self, path: PathArgument, *, expect: Expect = None) -> Applied:
+    def mkdir(self, path: PathArgument, *, expect: Expect = None) -> treehold.Applied:
         """Make a directory and those above it. One that exists is no error, unless `expect=ABSENT`."""
-        return self.apply([Edit.mkdir(path, expect=expect)])
+        return self.apply([treehold.Edit.mkdir(path, expect=expect)])
 
-    def remove(self, path: PathArgument, *, recursive: bool = False, expect: Expect = None) -> Applied:
+    def remove(
+        self, path: PathArgument, *, recursive: bool = False, expect: Expect = None
+    ) -> treehold.Applied:
         """Remove a file, a symlink or a directory. What is removed is saved first, even if it is ignored.
 
         Raises:
             NotEmptyError: The directory holds something, and `recursive` is not set.
             NotPermittedError: It holds something that cannot be saved, such as a `.git` or a socket.
         """
-        return self.apply([Edit.remove(path, recursive=recursive, expect=expect)])
+        return self.apply([treehold.Edit.remove(path, recursive=recursive, expect=expect)])
 
     def copy(
         self,
@@ -562,7 +584,7 @@ class Files:
         *,
         overwrite: bool = False,
         expect: Expect = None,
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Copy a file or a directory. Symlinks are copied as symlinks.
 
         Args:
@@ -574,7 +596,7 @@ class Files:
         Raises:
             ExistsError: The destination exists, and `overwrite` is not set.
         """
-        return self.apply([Edit.copy(source, destination, overwrite=overwrite, expect=expect)])
+        return self.apply([treehold.Edit.copy(source, destination, overwrite=overwrite, expect=expect)])
 
     def move(
         self,
@@ -583,34 +605,38 @@ class Files:
         *,
         overwrite: bool = False,
         expect: Expect = None,
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Move or rename a file or a directory. The arguments are those of `copy`."""
-        return self.apply([Edit.move(source, destination, overwrite=overwrite, expect=expect)])
+        return self.apply([treehold.Edit.move(source, destination, overwrite=overwrite, expect=expect)])
 
-    def symlink(self, path: PathArgument, target: PathArgument, *, expect: Expect = None) -> Applied:
+    def symlink(self, path: PathArgument, target: PathArgument, *, expect: Expect = None) -> treehold.Applied:
         """Make `path` a symlink. `target` is stored as given, so a relative one starts beside the link."""
-        return self.apply([Edit.symlink(path, target, expect=expect)])
+        return self.apply([treehold.Edit.symlink(path, target, expect=expect)])
 
-    def hardlink(self, path: PathArgument, target: PathArgument, *, expect: Expect = None) -> Applied:
+    def hardlink(
+        self, path: PathArgument, target: PathArgument, *, expect: Expect = None
+    ) -> treehold.Applied:
         """Make `path` another name for the file at the workspace path `target`."""
-        return self.apply([Edit.hardlink(path, target, expect=expect)])
+        return self.apply([treehold.Edit.hardlink(path, target, expect=expect)])
 
-    def chmod(self, path: PathArgument, mode: int, *, expect: Expect = None) -> Applied:
+    def chmod(self, path: PathArgument, mode: int, *, expect: Expect = None) -> treehold.Applied:
         """Set the permission bits of a file or a directory, such as `0o755`."""
-        return self.apply([Edit.chmod(path, mode, expect=expect)])
+        return self.apply([treehold.Edit.chmod(path, mode, expect=expect)])
 
     def import_archive(
-        self, archive: Archive, path: PathArgument = ".", *, overwrite: bool = False
-    ) -> Applied:
+        self, archive: treehold.Archive, path: PathArgument = ".", *, overwrite: bool = False
+    ) -> treehold.Applied:
         """Put an archive's entries beneath `path`, among whatever is there.
 
         Raises:
             ExistsError: One of its files exists already, and `overwrite` is not set.
         """
-        return self.apply([Edit.import_archive(archive, path, overwrite=overwrite)])
+        return self.apply([treehold.Edit.import_archive(archive, path, overwrite=overwrite)])
 
     def _access(self) -> FileAccess:
         """Return the means to read and edit these files. A transaction gives those of its draft."""
+        from treehold._workspace.access import WorkspaceAccess
+
         return WorkspaceAccess(self._context)
 
     def _trace_attributes(self) -> Attributes:
@@ -619,6 +645,11 @@ class Files:
     def _with_context(self, context: Context) -> Self:
         """Return a handle on the same files that has another context, and that does not own them."""
         return second_handle(self, _context=context, _origin=self)
+
+
+def step_listener(conversation: treehold.Conversation | None) -> StepListener | None:
+    """Return the function that notes a new step in a conversation, if there is a conversation."""
+    return None if conversation is None else conversation._note_step
 
 
 def second_handle(handle: H, **attributes: object) -> H:

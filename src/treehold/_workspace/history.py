@@ -1,7 +1,9 @@
 """`History`: the methods for steps, undo and events, which a workspace and a draft share.
 
-Undo, blame and export are imported when they are first used, to keep start-up quick.
+`workspace.py` says why so much is imported late.
 """
+
+from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +12,6 @@ from typing import Literal
 
 import treehold
 from treehold._context.context import Context
-from treehold._history.applied import Applied
 from treehold._history.current_step import inside_step
 from treehold._history.find_steps import get_step, list_steps
 from treehold._history.log import list_records
@@ -20,7 +21,7 @@ from treehold._results.history import Record, Revision, Step
 from treehold._results.hunk import Hunk
 from treehold._store.tables.records import RecordKind
 from treehold._tracing import traced
-from treehold._workspace.files import Files
+from treehold._workspace.files import Files, step_listener
 
 _Effect = Effect | Literal["added", "modified", "deleted", "moved"]
 _RecordKind = (
@@ -44,7 +45,7 @@ class History(Files):
         author: str | None = None,
         label: str | None = None,
         step: str | Step | None = None,
-        conversation: "treehold.Conversation | None" = None,
+        conversation: treehold.Conversation | None = None,
         save: Paths = None,
         protect: bool = False,
     ) -> Iterator[Step]:
@@ -65,7 +66,6 @@ class History(Files):
             The step. Its `changes` are complete once the block has ended.
         """
         from treehold._history.record import record_step
-        from treehold._instructions.conversation import step_listener
 
         recording = record_step(
             self._history_context(),
@@ -126,7 +126,7 @@ class History(Files):
         return get_step(self._history_context(), id)
 
     @traced
-    def blame(self, path: PathArgument, /, *, at: Revision = None) -> "treehold.Page[treehold.BlameLine]":
+    def blame(self, path: PathArgument, /, *, at: Revision = None) -> treehold.Page[treehold.BlameLine]:
         """Return each line of a text file with the step that wrote it, following renames and undos.
 
         Args:
@@ -189,7 +189,7 @@ class History(Files):
         debounce: float = 0.1,
         glob: str | Sequence[str] | None = None,
         effects: EffectFilter = None,
-    ) -> "treehold.Events":
+    ) -> treehold.Events:
         """Return a stream of the changes and checkpoints that any process on the store makes from now on.
 
         A draft's stream has only the draft's changes, and ends with the draft.
@@ -223,7 +223,7 @@ class History(Files):
         dry_run: bool = False,
         force: bool = False,
         hunks: str | Hunk | Iterable[str | Hunk] | None = None,
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Take back a step, and keep whatever has changed since.
 
         A draft's step is undone in the draft. Once it has been committed, it can be undone in the workspace too.
@@ -263,7 +263,7 @@ class History(Files):
     @traced
     def redo(
         self, *, paths: Paths = None, skip_conflicts: bool = False, dry_run: bool = False, force: bool = False
-    ) -> Applied:
+    ) -> treehold.Applied:
         """Take back the latest undo that is still in effect. The arguments are those of `undo`."""
         from treehold._undo.undo import redo
 
@@ -276,7 +276,7 @@ class History(Files):
     @traced
     def export(
         self, branch: str, /, *, since: Revision = None, by: str | None = None, squash: bool = False
-    ) -> "treehold.Export":
+    ) -> treehold.Export:
         """Make a new git branch with one commit for each step that is in effect.
 
         It starts at the commit that the work started from. Changes made between steps get commits of their own,

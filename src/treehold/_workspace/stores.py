@@ -23,9 +23,10 @@ from treehold._posix.filesystem import LocalFileSystem
 from treehold._posix.locks import FileLocks
 from treehold._snapshot.roots import Root
 from treehold._store.database import DATABASE_LOCK, FILE_NAME
-from treehold._store.location import find_store, stores_directory
+from treehold._store.location import stores_directory
 from treehold._store.store import WRITE_LOCK_NAME, Store
 from treehold._store.tables.journal import Phase
+from treehold._workspace.user_dirs import store_for
 from treehold._writer.cleanup import remove_on_host
 
 
@@ -89,17 +90,6 @@ class StoreInfo(PlainData):
     def to_dict(self) -> dict[str, Any]:
         """Return it as `stores --json` prints it."""
         return {"name": self.directory.name, **plain_fields(self)}
-
-
-def store_for(root: str | os.PathLike[str]) -> Path:
-    """Return the path of the store that a directory gets unless another is asked for.
-
-    The store need not exist, and nothing is created.
-
-    Args:
-        root: The workspace's directory. Links in the path are resolved. On a disk that ignores case, so is its case.
-    """
-    return Path(find_store(os.path.realpath(root)))
 
 
 def stores() -> list[StoreInfo]:

@@ -16,7 +16,7 @@ from treehold._arguments import check_count, choose
 from treehold._bisect.result import Bisection
 from treehold._context.context import Context
 from treehold._context.resources import Claim
-from treehold._edit.edit import Bytes
+from treehold._edit.arguments import Bytes
 from treehold._errors import InvalidArgumentError, TransactionEndedError, TreeholdError
 from treehold._history.applied import Applied
 from treehold._history.log import LATEST, diff_revisions

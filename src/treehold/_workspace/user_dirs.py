@@ -1,5 +1,6 @@
-"""Finding the directories that the system sets aside for a user."""
+"""Finding the directories that the system sets aside for a user, and a root's store among them."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from treehold._errors import InvalidArgumentError
 from treehold._paths.names import ROOT, collapse
 from treehold._posix.system import private_temporary_directory
+from treehold._store.location import find_store
 
 _PLACES = ("data", "cache", "documents", "temporary")
 
@@ -32,3 +34,14 @@ def user_directory(place: Literal["data", "cache", "documents", "temporary"], na
         "documents": platformdirs.user_documents_dir,
     }
     return Path(directories[place](), name)
+
+
+def store_for(root: str | os.PathLike[str]) -> Path:
+    """Return the path of the store that a directory gets unless another is asked for.
+
+    The store need not exist, and nothing is created.
+
+    Args:
+        root: The workspace's directory. Links in the path are resolved. On a disk that ignores case, so is its case.
+    """
+    return Path(find_store(os.path.realpath(root)))

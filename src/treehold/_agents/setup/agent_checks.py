@@ -1,8 +1,6 @@
 """Checking that the agents which work in a directory are really recorded there."""
 
-import json
 import shutil
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,10 +8,9 @@ from treehold import store_for
 from treehold._agents import events
 from treehold._agents.adapters import NAMES, adapter_for
 from treehold._agents.adapters.base import Adapter, value_of
-from treehold._agents.client import PROBE_EVENT
 from treehold._agents.conversations import DRAFT_FILE_NAME, ROOT_FILE_NAME, load_state
 from treehold._agents.roots import checkout_slot
-from treehold._agents.setup.commands import hook_command, program_of_plain_command
+from treehold._agents.setup.commands import program_of_plain_command
 from treehold._agents.setup.installed import (
     HookFile,
     find_hook_files,
@@ -23,7 +20,6 @@ from treehold._agents.setup.installed import (
     settings_paths,
 )
 
-_PROBE_TIMEOUT_SECONDS = 30
 _ESSENTIAL_KINDS = (events.PROMPT, events.BEFORE_TOOL, events.AFTER_TOOL, events.STOP)
 
 
@@ -73,41 +69,16 @@ def lost_in_checkout(root: str, checkout: str) -> list[Adapter]:
     return [adapter for adapter in in_root if adapter not in in_checkout]
 
 
-def probe_hook_command(status: AgentStatus, root: str) -> Problem | None:
-    """Run the command that an agent's hooks run, and return the problem if it does not reach treehold.
-
-    A program that the settings name is never run, as they may have come with a stranger's repository.
-    """
-    adapter = status.adapter
-    commands = [command for file in status.hook_files for command in file.commands.values()]
-    if commands and all(program_of_plain_command(command, adapter.name) for command in commands):
-        return None
-    event = json.dumps({"hook_event_name": PROBE_EVENT}).encode()
-    command = hook_command(adapter, warns=False)
-    try:
-        done = subprocess.run(
-            command, shell=True, cwd=root, input=event, capture_output=True, timeout=_PROBE_TIMEOUT_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        cause = "it does not answer"
-    else:
-        if b'"protocol"' in done.stdout:
-            return None
-        last_lines = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        cause = "".join(last_lines) or "it reaches another version of treehold"
-    return Problem(f"its hook command does not run ({cause})", _install_again(adapter, status.hook_files[0]))
-
-
 def _problem_with(adapter: Adapter, file: HookFile, root: str) -> Problem | None:
     if is_plugin(adapter):
         return None
     installed_kinds = {adapter.event_kinds[name] for name in file.commands}
     if not installed_kinds.issuperset(_ESSENTIAL_KINDS):
-        return Problem(f"some of its hooks are missing from {file.path}", _install_again(adapter, file))
+        return Problem(f"some of its hooks are missing from {file.path}", install_again(adapter, file))
     for command in file.commands.values():
         program = program_of_plain_command(command, adapter.name)
         if program is not None and shutil.which(program) is None:
-            return Problem(f"its hooks run {program}, which is not there", _install_again(adapter, file))
+            return Problem(f"its hooks run {program}, which is not there", install_again(adapter, file))
     for path in settings_paths(adapter, root):
         settings = read_settings(path)
         if (
@@ -126,5 +97,6 @@ def _problem_with(adapter: Adapter, file: HookFile, root: str) -> Problem | None
     return None
 
 
-def _install_again(adapter: Adapter, file: HookFile) -> str:
+def install_again(adapter: Adapter, file: HookFile) -> str:
+    """Return the command that writes a file's hooks anew."""
     return f"treehold install {adapter.name}{' --global' if file.is_global else ''}"

@@ -9,12 +9,9 @@ import click
 
 from treehold import ChangeSet, Kind, Step, StepKind, UnavailableError, Workspace
 from treehold._cli.auto_compact import compact_if_large
-from treehold._cli.child import Child
-from treehold._cli.drafts.checkout_setup import set_up
-from treehold._cli.drafts.run import enter_checkout, resume_or_begin, run_in_checkout, step_variable
+from treehold._cli.child import Child, step_variable
 from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
-from treehold._cli.undo.advice import command_for
 from treehold._plain_data import plain
 
 _MAX_LABEL_LENGTH = 200
@@ -50,15 +47,20 @@ def command(
     if at is not None:
         if (author, label, draft) != (None, None, None):
             raise click.UsageError("--at records nothing, so it cannot go with --author, --label or --draft.")
-        return _run_at(session, at, arguments)
+        from treehold._cli.drafts.run import run_at
+
+        return run_at(session, at, arguments)
 
     workspace = session.open(allows_checkout=True, author=author if draft else None)
-    transaction = session.draft if draft is None else resume_or_begin(workspace, draft, label)
-    label = label or shlex.join(arguments)[:_MAX_LABEL_LENGTH]
-    if transaction is not None:
-        return run_in_checkout(session, transaction, arguments, author=author, label=label)
+    step_label = label or shlex.join(arguments)[:_MAX_LABEL_LENGTH]
+    if draft is not None or session.draft is not None:
+        from treehold._cli.drafts.run import resume_or_begin, run_in_checkout
 
-    step, status = _run_recorded(session, workspace, arguments, author=author, label=label)
+        transaction = session.draft if draft is None else resume_or_begin(workspace, draft, label)
+        assert transaction is not None
+        return run_in_checkout(session, transaction, arguments, author=author, label=step_label)
+
+    step, status = _run_recorded(session, workspace, arguments, author=author, label=step_label)
 
     changes = [*step.changes, *step.changes.kept_aside]
     has_log_in_tree = any(
@@ -72,24 +74,6 @@ def command(
     with workspace.record(step=step, protect=True) if has_log_in_tree else contextlib.nullcontext():
         _print_summary(session, step, status, overlapping)
     compact_if_large(session, workspace)
-    return status
-
-
-def _run_at(session: Session, revision: str, arguments: tuple[str, ...]) -> int:
-    """Run the command in a throwaway checkout of a revision, and return its exit status."""
-    draft = session.open(needs_history=True).begin(at=revision)
-    child = Child()
-    try:
-        with draft.checkout(share=session.config.share) as directory:
-            set_up(session.root, session.config.setup, draft)
-            with child.forwarding_signals():
-                status = child.run(arguments, enter_checkout(session, draft, directory, arguments[0]))
-    finally:
-        draft.discard()
-        terminal.note(*report.kept_git_lines(draft.kept_git))
-    if session.json:
-        terminal.say("")  # The command's output may have left a line open.
-        terminal.print_json({"at": revision, "status": status})
     return status
 
 
@@ -110,6 +94,8 @@ def _run_recorded(
     except UnavailableError as error:
         if step is None:
             raise
+        from treehold._cli.undo.advice import command_for
+
         # Unlike a restore, an undo brings back the protected data too.
         undo = f"{command_for(session, 'undo')} {step.id} --accept-root"
         if not os.path.isdir(session.root):

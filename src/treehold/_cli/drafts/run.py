@@ -14,7 +14,7 @@ from treehold import (
     TransactionEndedError,
     Workspace,
 )
-from treehold._cli.child import Child
+from treehold._cli.child import Child, step_variable
 from treehold._cli.drafts.checkout_setup import PARENT_VARIABLES, set_up
 from treehold._cli.drafts.status import status_json, status_lines
 from treehold._cli.output import report, terminal
@@ -52,11 +52,6 @@ def warn_of_unrecorded_agents(session: Session, directory: Path) -> None:
         )
 
 
-def step_variable(session: Session, step: Step) -> dict[str, str]:
-    """Return the environment variable that makes any step that a command itself takes a part of ours."""
-    return {"TREEHOLD_STEP": f"{step.id}:{session.root}"}
-
-
 def run_in_checkout(
     session: Session, draft: Transaction, arguments: Sequence[str], *, author: str | None, label: str
 ) -> int:
@@ -75,6 +70,24 @@ def run_in_checkout(
     with contextlib.suppress(BrokenPipeError):
         _print_run_summary(session, draft, directory, step, command_status)
     return command_status
+
+
+def run_at(session: Session, revision: str, arguments: Sequence[str]) -> int:
+    """Run a command in a throwaway checkout of a revision, and return its exit status."""
+    draft = session.open(needs_history=True).begin(at=revision)
+    child = Child()
+    try:
+        with draft.checkout(share=session.config.share) as directory:
+            set_up(session.root, session.config.setup, draft)
+            with child.forwarding_signals():
+                status = child.run(arguments, enter_checkout(session, draft, directory, arguments[0]))
+    finally:
+        draft.discard()
+        terminal.note(*report.kept_git_lines(draft.kept_git))
+    if session.json:
+        terminal.say("")  # The command's output may have left a line open.
+        terminal.print_json({"at": revision, "status": status})
+    return status
 
 
 def _print_run_summary(

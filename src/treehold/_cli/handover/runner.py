@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 from treehold import store_for
 from treehold._cli import exit_status, main
-from treehold._cli.garbage_collector import collect_rarely
 from treehold._cli.handover import protocol
+from treehold._cli.interpreter import collect_rarely
 from treehold._cli.output import terminal
 from treehold._cli.session import Session, nearest_root
 from treehold._posix.processes import calling_every

@@ -12,8 +12,9 @@ from typing import TextIO
 
 _CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff"
 """Control characters other than tab and newline, bidirectional overrides, and surrogates."""
-_UNSAFE_IN_TEXT = re.compile(f"[{_CONTROLS}]")
-_UNSAFE_IN_LINE = re.compile(f"[\t\n\u2028\u2029{_CONTROLS}]")
+# These are compiled on first use, because most output needs neither.
+_UNSAFE_IN_TEXT = f"[{_CONTROLS}]"
+_UNSAFE_IN_LINE = f"[\t\n\u2028\u2029{_CONTROLS}]"
 _ESCAPED_BYTES = range(0xDC80, 0xDD00)
 """The code points that `surrogateescape` gives to undecodable bytes."""
 _STYLE_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
@@ -102,12 +103,12 @@ def clear() -> None:
 
 def safe_text(text: str) -> str:
     """Return a file's text with every control character escaped, other than tabs and line endings."""
-    return _UNSAFE_IN_TEXT.sub(_escape, text.replace("\r\n", "\n"))
+    return re.sub(_UNSAFE_IN_TEXT, _escape, text.replace("\r\n", "\n"))
 
 
 def safe_line(text: str) -> str:
     """Return text with every control character escaped, so that it stays on one line."""
-    return _UNSAFE_IN_LINE.sub(_escape, text)
+    return text if text.isprintable() else re.sub(_UNSAFE_IN_LINE, _escape, text)
 
 
 def styled(text: str, style: str, stream: TextIO) -> str:
