@@ -1,7 +1,9 @@
 """The commands other than `run`, `watch`, `draft` and the hooks, and what all commands have in common."""
 
 import os
+import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -209,6 +211,35 @@ def test_a_large_store_is_compacted_unasked_but_not_below_the_retention(root):
 def test_a_closed_stdout_is_no_error(root):
     sh(root, f"{shlex.join(TREEHOLD)} checkpoint >&-")
     assert b"c1" in cli(root, "log").stdout
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.parametrize("lines", [1, 10_000])
+def test_a_full_stdout_is_reported_once(ws, root, lines):
+    ws.write_text("a", "line\n" * lines)
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([*TREEHOLD, "diff"], cwd=root, stdout=full, stderr=subprocess.PIPE)
+    assert done.stderr == b"treehold: [Errno 28] No space left on device\n"
+    assert done.returncode == 1
+
+
+def test_the_log_keeps_outside_changes_on_their_side_of_a_checkpoint(ws, root):
+    ws.checkpoint("start")
+    for name in ("first", "second"):
+        make(root, {f"{name}.txt": b"by hand\n"})
+        ws.checkpoint(name)
+    described = re.findall(r"ago  (.*?)  ", cli(root, "log").stdout.decode())
+    assert described == [
+        "checkpoint second",
+        "outside any step: second.txt",
+        "checkpoint first",
+        "outside any step: first.txt",
+        "checkpoint start",
+    ]
+
+
+def test_a_count_out_of_range_is_wrong_usage(root):
+    assert b"Invalid value for '-n' / '--limit'" in cli(root, "log", "--limit", 1 << 64, status=2).stderr
 
 
 def test_an_edit_in_a_guessed_encoding_says_so(root):

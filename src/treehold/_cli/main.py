@@ -66,13 +66,15 @@ def main() -> NoReturn:
 
         complete_files_by_default()
 
+    status = exit_status.FAILURE
     try:
         status = run(Session(), sys.argv[1:])
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes stdout again as it exits, which would fail in the same way.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = exit_status.BROKEN_PIPE
+        if isinstance(error, BrokenPipeError):  # `run` has reported any other failure.
+            status = exit_status.BROKEN_PIPE
     if threading.active_count() == 1:
         exit_without_teardown(status)
     gc.freeze()  # This spares the exit a last collection.
@@ -84,7 +86,8 @@ def run(session: Session, arguments: list[str]) -> int:
     try:
         with contextlib.closing(session):
             status = _treehold.main(arguments, prog_name="treehold", obj=session, standalone_mode=False)
-            return int(status or exit_status.SUCCESS)
+        sys.stdout.flush()
+        return int(status or exit_status.SUCCESS)
     except click.ClickException as error:
         _report_usage_error(error)
         return error.exit_code

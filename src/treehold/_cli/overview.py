@@ -27,9 +27,9 @@ Commands:
   checkpoint    Save the tree as it is now.
   log           List steps, newest first.
   status        Say what has changed lately, and what is not covered.
-  show          Print a step with its patch, or with a PATH, a file, a...
+  show          Print a step, or a path as it was at a revision.
   diff          Print a patch that `git apply` accepts.
-  blame         Show the step, the author and the prompt that wrote each...
+  blame         Show the step, author and prompt that wrote each line.
   ui            Review turns and drafts in a browser.
   restore       Make the tree, or some paths, match a revision.
   export        Make a new git branch, with one commit for each step.
@@ -49,7 +49,7 @@ Commands:
   sync          Record outside changes, in one bounded pass.
   mcp           Serve the model tools over stdio.
   install       Make each turn of an agent a step that can be undone.
-  doctor        Check that agents are recorded here, and that the store...
+  doctor        Check that agents are recorded and the store is sound.
   hook          What an agent runs once `treehold install` has set it up.
   compact       Drop old checkpoints and history, and give their space back.
   verify        Read everything in the store, and say what is damaged.

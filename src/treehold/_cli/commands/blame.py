@@ -22,7 +22,7 @@ _LABEL_WIDTH = 24
 @draft_option
 @session_command()
 def command(session: Session, path: str, at: str | None, as_trace: bool) -> None:
-    """Show the step, the author and the prompt that wrote each line."""
+    """Show the step, author and prompt that wrote each line."""
     files = session.open_history()
     lines = files.blame(session.path(path), at=at).items
     if as_trace:

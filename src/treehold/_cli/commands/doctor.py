@@ -13,7 +13,7 @@ _STYLES = {Level.OK: "", Level.NOTE: "yellow", Level.PROBLEM: "red"}
 @click.command("doctor")
 @session_command()
 def command(session: Session) -> int:
-    """Check that agents are recorded here, and that the store is sound.
+    """Check that agents are recorded and the store is sound.
 
     Each problem comes with its fix. The exit status is 1 if there is one.
     """

@@ -43,7 +43,7 @@ def new(
     revision: str | None,
     original: str | None,
 ) -> None:
-    """Begin a draft from the tree as it is now, from a revision, or from another draft."""
+    """Begin a draft from the tree, a revision or another draft."""
     if revision is not None and original is not None:
         raise click.UsageError("Give either --at or --from, not both.")
     workspace = session.open(allows_checkout=True, author=author)
@@ -60,7 +60,7 @@ def new(
 @command.command("list")
 @session_command()
 def list_(session: Session) -> None:
-    """List the drafts, oldest first, with their sizes and whether they would conflict."""
+    """List the drafts, oldest first, with sizes and conflicts."""
     workspace = session.open(allows_checkout=True, tolerates_bad_config=True)
     draft_list.show(workspace.transactions(), workspace.kept_git(), as_json=session.json)
 
@@ -149,6 +149,7 @@ def resolve(
     type=click.Choice([strategy.value for strategy in Strategy]),
     default="merge",
     show_default=True,
+    help="With files, no lines are merged. With strict, any change in the parent is a conflict.",
 )
 @click.option("--keep-open", is_flag=True, help="Go on with the draft afterwards. Naming paths implies it.")
 @click.option(
@@ -224,7 +225,7 @@ def undiscard(session: Session, name: str, new_name: str | None) -> None:
 @_name_argument
 @session_command()
 def path(session: Session, name: str | None) -> None:
-    """Print the directory of the draft's checkout, which is made if need be."""
+    """Print the directory of the draft's checkout. It is made if need be."""
     _, draft = _open_draft(session, name)
     is_new = draft.directory is None
     with draft.checkout(share=session.config.share) as directory:
@@ -246,7 +247,10 @@ def path(session: Session, name: str | None) -> None:
 @click.option("--no", is_flag=True, help="Stop allowing it.")
 @session_command()
 def setup(session: Session, name: str | None, yes: bool, no: bool) -> int:
-    """Allow the `setup` command of treehold.toml, and run it in the draft's checkout if it has not run there."""
+    """Allow the `setup` command of treehold.toml.
+
+    It then runs in the draft's checkout, if it has not run there.
+    """
     if yes and no:
         raise click.UsageError("Give either --yes or --no, not both.")
     workspace = session.open(allows_checkout=True)

@@ -31,7 +31,8 @@ _WHOLE_LINE = 0
     "--context",
     type=click.IntRange(0, _MAX_CONTEXT_LINES),
     default=0,
-    help="Show this many lines around each.",
+    metavar="N",
+    help="Show this many lines around each match.",
 )
 @click.option("-l", "--files", is_flag=True, help="Print only the files.")
 @click.option("-c", "--count", is_flag=True, help="Print how many lines match in each file.")

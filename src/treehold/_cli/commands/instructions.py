@@ -19,7 +19,13 @@ _DEFAULT_MAX_BYTES = 32 << 10
     show_default=True,
     help="The files' names, by preference.",
 )
-@click.option("--max-bytes", type=COUNT, default=_DEFAULT_MAX_BYTES, show_default=True)
+@click.option(
+    "--max-bytes",
+    type=COUNT,
+    default=_DEFAULT_MAX_BYTES,
+    show_default=True,
+    help="Cut the text to this size.",
+)
 @session_command()
 def command(session: Session, path: str, names: tuple[str, ...], max_bytes: int) -> None:
     """Print the instructions that apply to PATH."""

@@ -86,7 +86,8 @@ def command(
 
     items: list[LogItem] = [*shown]
     if not is_filtered:
-        for changes in recent_outside_changes(files):
+        checkpoint_times = sorted(item.time for item in found if isinstance(item, Checkpoint))
+        for changes in recent_outside_changes(files, checkpoint_times):
             if not is_truncated or (shown and changes.time > shown[-1].time):
                 items.append(changes)
     items.sort(key=lambda item: item.time, reverse=True)

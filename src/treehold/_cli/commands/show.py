@@ -19,8 +19,9 @@ _CHUNK_BYTES = 8 << 20
 @draft_option
 @session_command()
 def command(session: Session, revision: str, path: str | None) -> None:
-    """Print a step with its patch, or with a PATH, a file, a link or a directory at a revision.
+    """Print a step, or a path as it was at a revision.
 
+    Without PATH, REV is a step, which is printed with its patch. PATH may be a file, a link or a directory.
     A pipe or a file is given a file's exact bytes.
     """
     if path is None and not re.fullmatch("s[0-9]+", revision):

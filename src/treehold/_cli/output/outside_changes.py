@@ -1,8 +1,9 @@
 """Telling the person about the changes that belong to no step, as those of an agent without hooks do."""
 
+import bisect
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,17 +18,26 @@ _MAX_RECORDS = 500
 
 
 class OutsideChanges(NamedTuple):
-    """The files that changed between two steps."""
+    """The files that changed between two steps or checkpoints."""
 
     time: datetime
     """When the last of them was noticed."""
     paths: list[str]
 
 
-def recent_outside_changes(files: "Workspace | Transaction") -> Iterator[OutsideChanges]:
-    """Yield the outside changes that history has lately recorded, oldest first."""
+def recent_outside_changes(
+    files: "Workspace | Transaction", checkpoint_times: Sequence[datetime]
+) -> Iterator[OutsideChanges]:
+    """Yield the outside changes that history has lately recorded, oldest first.
+
+    Changes on either side of one of the sorted `checkpoint_times` are kept apart.
+    """
+
+    def place(record: Record) -> tuple[bool, int]:
+        return record.step is None, bisect.bisect_left(checkpoint_times, record.time)
+
     records = files.history(limit=_MAX_RECORDS)
-    for is_outside, group in itertools.groupby(records, key=lambda record: record.step is None):
+    for (is_outside, _), group in itertools.groupby(records, key=place):
         run = list(group)
         paths = _changed_files(run) if is_outside else []
         if paths:
