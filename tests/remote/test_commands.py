@@ -17,7 +17,7 @@ def test_there_and_back(root, url, tmp_path):
     output = said(root, "push", url)
     assert f"Pushed main to {url}" in output
     assert "because there is no key ($TREEHOLD_KEY): .env" in output
-    assert "does not save them: build" in output
+    assert "checkpoints leave them out: build" in output
     assert "is up to date" in said(root, "push")
 
     assert "Cloned main into copy: 2 files" in said(tmp_path, "clone", url, "copy")

@@ -143,6 +143,23 @@ def test_an_encrypted_remote_shows_no_content_and_no_hashes(ws, root, url, tmp_p
         assert secret not in visible
 
 
+def test_a_clone_is_told_how_to_move_to_an_encrypted_remote(ws, directory_url, clone, tmp_path, monkeypatch):
+    ws.write_text("a", "old")
+    ws.write_text("a", "new")
+    ws.push(directory_url)
+    directory = clone(directory_url).root
+    encrypted_url = str(tmp_path / "encrypted")
+    monkeypatch.setenv("TREEHOLD_KEY", KEY)
+    with Workspace.open(directory) as copy:
+        with pytest.raises(UnavailableError) as refusal:
+            copy.push(encrypted_url)
+        assert "pull --full" in refusal.value.hint
+    monkeypatch.delenv("TREEHOLD_KEY")
+    with Workspace.open(directory) as copy:
+        copy.pull(full=True)
+        assert copy.push(encrypted_url, key=KEY).encrypted
+
+
 def test_the_key_can_come_from_the_environment(ws, directory_url, clone, monkeypatch):
     ws.write_text("a", "old")
     ws.write_text("a", "new")

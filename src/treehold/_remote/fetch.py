@@ -4,7 +4,14 @@ import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from treehold._disk.progress import ProgressMeter
-from treehold._errors import CorruptStoreError, DiskFullError, NotFoundError, TreeholdError, UnavailableError
+from treehold._errors import (
+    CorruptStoreError,
+    DeniedError,
+    DiskFullError,
+    NotFoundError,
+    TreeholdError,
+    UnavailableError,
+)
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry
 from treehold._objects.tree import Trees
@@ -147,6 +154,11 @@ def fetching_old_content(url: str) -> Iterator[None]:
         hint = error.hint
         if isinstance(error, NotFoundError):
             hint = "If it has moved, push to where it is now. Otherwise `treehold compact` can drop that history."
+        elif isinstance(error, DeniedError):
+            hint = (
+                "Give the key and the credentials that it was pushed with. "
+                "After `treehold pull --full` with those, it is no longer needed, and you can push elsewhere."
+            )
         raise UnavailableError(
             f"this needs old content that is still on the remote, and {error.message}", hint=hint
         ) from error

@@ -37,4 +37,4 @@ def command(session: Session, url: str | None, name: str | None) -> None:
         terminal.say((f"Not pushed, because there is no key ($TREEHOLD_KEY): {named}", "yellow"))
     if unsaved:
         named = report.first_paths(unsaved, _MAX_NAMED_PATHS)
-        terminal.say((f"Not pushed, because treehold does not save them: {named}", "dim"))
+        terminal.say((f"Not pushed, because checkpoints leave them out: {named}", "dim"))
