@@ -4,7 +4,6 @@ import functools
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -63,17 +62,12 @@ def quoted_words(page):
 
 def test_the_first_example_of_the_readme(tmp_path):
     script = code_blocks(REPOSITORY / "README.md", "sh")[0].replace("scripts/treehold", shlex.join(TREEHOLD))
-    # It runs in a copy, because other tests may write bytecode into the clone while it compares the two.
-    for name in ("docs", "src"):
-        shutil.copytree(
-            REPOSITORY / name, tmp_path / "clone" / name, ignore=shutil.ignore_patterns("__pycache__")
-        )
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     done = subprocess.run(
-        ["sh", "-ec", script], cwd=tmp_path / "clone", env=environment, capture_output=True, check=True
+        ["sh", "-ec", script], cwd=REPOSITORY, env=environment, capture_output=True, check=True
     )
     assert done.stdout.endswith(b"every byte is back\n")
-    assert b"deleted  docs/README.md" in done.stderr
+    assert b"deleted  design/glossary.md" in done.stderr
 
 
 def test_the_tutorial_shows_what_its_commands_print(tmp_path):
@@ -159,6 +153,21 @@ def test_every_command_and_option_is_in_the_reference():
             if is_shown and documented.isdisjoint(option.opts + option.secondary_opts):
                 missing.append((name, option.opts))
     assert not missing
+
+
+@pytest.mark.parametrize("name", ["", "draft", "remote"])
+def test_the_help_cuts_no_summary_short(name):
+    group = _treehold.get_command(None, name) or _treehold
+    context = click.Context(group, terminal_width=78, **_treehold.context_settings)
+    listed = group.get_help(context).partition("Commands:")[2]
+    assert listed
+    assert "..." not in listed
+
+
+def test_the_help_explains_every_option():
+    for name, command in commands():
+        for option in command.params:
+            assert not isinstance(option, click.Option) or option.help or option.hidden, (name, option.opts)
 
 
 def test_every_tool_is_in_the_reference(ws):
