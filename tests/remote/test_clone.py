@@ -21,11 +21,12 @@ from treehold import (
     RevisionNotFoundError,
     UnavailableError,
     Workspace,
+    store_for,
 )
 from treehold._store.tables.history_rows import KEY_COLUMNS
 from treehold.tools import Toolbox
 
-from support.remotes import files_of, history_of
+from support.remotes import IS_LONG, files_of, history_of, wide_directory
 from support.trees import DIRECTORY, Link, empty_repository, git, make, sh, snapshot, sql
 
 
@@ -48,10 +49,10 @@ def test_a_clone_has_every_kind_of_entry(ws, root, url, clone, tmp_path, is_empt
         "link": Link("a.txt"),
         "dangling": Link("/nowhere"),
         "medium.bin": noise(1, 300_000),
-        "large.bin": noise(2, 5 << 20),
+        "large.bin": noise(2, 5 << 20 if IS_LONG else 2_200_000),
         "zeros.bin": bytes(3 << 20),
         os.fsdecode(b"latin-\xe9"): b"not UTF-8",
-        **{f"wide/file-{number}": b"%d" % number for number in range(1800)},
+        **wide_directory(450),
     }
     make(root, files)
     ws.push(url)
@@ -275,7 +276,8 @@ def test_a_clone_at_a_revision_can_come_forward_again(ws, url, clone, tmp_path):
     assert (copy.root / "a").read_text() == "new"
     with pytest.raises(RevisionNotFoundError):
         clone(url, tmp_path / "wrong", at="never")
-    assert snapshot(tmp_path / "wrong") == {}
+    assert not (tmp_path / "wrong").exists()
+    assert not store_for(tmp_path / "wrong").exists()
 
 
 def test_git_is_not_pushed_but_its_head_is_noted(ws, root, url, clone):
@@ -381,7 +383,7 @@ def test_a_push_during_a_recording_has_the_step_so_far(ws, root, directory_url, 
     assert [change.path for change in copy.undo(dry_run=True)] == ["early"]
     ws.push()
     copy.pull()
-    copy.undo()
+    copy.undo("s1")
     assert snapshot(copy.root) == {}
 
 

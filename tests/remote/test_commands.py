@@ -12,7 +12,8 @@ def said(directory, *arguments, status=0):
     return (done.stdout + done.stderr).decode()
 
 
-def test_there_and_back(root, url, tmp_path):
+def test_there_and_back(root, directory_url, tmp_path):
+    url = directory_url
     make(root, {".gitignore": b".env\nbuild/\n", ".env": b"SECRET", "build/out": b"", "a": b"one\n"})
     output = said(root, "push", url)
     assert f"Pushed main to {url}" in output
@@ -24,17 +25,26 @@ def test_there_and_back(root, url, tmp_path):
     copy = tmp_path / "copy"
     cli(copy, "run", "--", "sh", "-c", "echo two >> a")
     assert cli_json(copy, "push")["changed"]
-    assert "`treehold undo --since s1^`" in said(root, "pull")
+    assert "`treehold undo` takes that back" in said(root, "pull")
     assert (root / "a").read_text() == "one\ntwo\n"
     assert not cli_json(root, "pull")["changed"]
 
-    cli(root, "undo", "--since", "s1^")
+    assert "pull from main" in said(root, "log")
+    cli(root, "undo")
+    assert (root / "a").read_text() == "one\n"
     cli(root, "push")
     cli(copy, "checkpoint")
     assert "treehold push --name NEW" in said(copy, "pull", status=3)
     assert cli_json(copy, "push", "--name", "mine")["name"] == "mine"
     assert cli_json(tmp_path, "clone", url, "third", "--name", "mine", "--at", "s1^")["name"] == "mine"
     assert (tmp_path / "third/a").read_text() == "one\n"
+
+
+def test_a_push_warns_of_a_secret_that_was_sent_before_its_rule(ws, root, url):
+    make(root, {".env": b"SECRET"})
+    ws.push(url)
+    make(root, {".gitignore": b".env\n"})
+    assert "an earlier push has sent them, unencrypted: .env" in said(root, "push")
 
 
 def test_looking_after_a_remote(ws, directory_url, tmp_path):

@@ -18,6 +18,7 @@ from treehold import (
     CorruptStoreError,
     DeniedError,
     Edit,
+    ExistsError,
     InvalidArgumentError,
     NotFoundError,
     NotPermittedError,
@@ -30,24 +31,13 @@ from treehold import (
     Workspace,
 )
 from treehold._remote.files import object_store
-from treehold._remote.files.connection import Connection
-from treehold._remote.files.packs import PackReader, walk_indexes
-from treehold._remote.upkeep.contents import locations_in
 
 from support.processes import start, wait
-from support.remotes import backend_of, files_of, free_port
+from support.remotes import all_objects, backend_of, files_of, free_port
 from support.trees import make, reasons, sh, snapshot
 
 CONFIG = "treehold-remote.json"
 KEY = "a made-up key"
-
-
-def all_objects(url):
-    """Return all the bytes that anybody can read from a remote with no key, with the records decompressed."""
-    connection = Connection.open(backend_of(url), None)
-    index = connection.read_manifest(connection.existing_name("main").pointer.manifest).index
-    packs = [pack for _, part in walk_indexes(connection.read_index, index) for pack in part.packs]
-    return b"".join(data for _, data in PackReader(connection).read(locations_in(packs)))
 
 
 def touch_ignored_files(ws, root):
@@ -277,6 +267,15 @@ def test_a_bad_name(ws, directory_url, name):
 def test_a_bad_url(ws, bad):
     with pytest.raises(InvalidArgumentError, match="not the URL of a remote"):
         ws.push(bad)
+
+
+def test_a_directory_that_holds_something_else_is_not_made_a_remote(ws, tmp_path):
+    make(tmp_path / "documents", {"letter": b"dear"})
+    with pytest.raises(ExistsError, match="not a remote, and is not empty: it holds 'letter'"):
+        ws.push(tmp_path / "documents")
+    assert snapshot(tmp_path / "documents").keys() == {"letter"}
+    make(tmp_path / "cut-off", {"lock": b"", "lock.gate": b"", "temporary/file": b""})
+    assert ws.push(tmp_path / "cut-off").changed
 
 
 def test_a_remote_inside_the_workspace(ws, root):

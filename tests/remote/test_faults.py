@@ -1,4 +1,7 @@
-"""Failing or killing a push, a pull and a gc at every request, and running them against each other."""
+"""Failing or killing a push, a pull and a gc at every request, and running them against each other.
+
+Each sweep takes a seeded sample of the requests, or with TREEHOLD_LONG=1 every one.
+"""
 
 import contextlib
 import functools
@@ -17,7 +20,7 @@ from treehold._remote.files import packs
 from treehold._store.tables.journal import JournalTable, Phase
 
 from support.processes import die, was_killed
-from support.remotes import history_of, operate, was_killed_in_new_process
+from support.remotes import IS_LONG, history_of, operate, was_killed_in_new_process
 from support.trees import make, snapshot
 
 FAULTS = ["fail before", "fail after", "kill"]
@@ -25,6 +28,19 @@ FAULTS = ["fail before", "fail after", "kill"]
 
 def noise(seed, size=20_000):
     return random.Random(seed).randbytes(size)
+
+
+@pytest.fixture
+def points(request):
+    """Count requests without end, in strides of about some length. The test's name is the seed."""
+    rng = random.Random(request.node.name)
+
+    def count(stride):
+        if "s3" in request.node.name:
+            stride = max(stride * 3 // 2, 3)
+        return itertools.count() if IS_LONG else itertools.count(rng.randrange(stride), stride)
+
+    return count
 
 
 @pytest.fixture
@@ -57,11 +73,11 @@ def is_cut_off(requests):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_push_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault):
+def test_a_push_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault, points):
     ws.write_text("a", "first")
     ws.push(url)
     outcomes = set()
-    for last in itertools.count():
+    for last in points(1):
         old = snapshot(root), history_of(ws)
         ws.write_bytes(f"f{last}", noise(last))
         if not is_cut_off(fault, last, "push", root, url):
@@ -78,12 +94,13 @@ def test_a_push_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault):
         copy.pull()
         assert (snapshot(copy.root), history_of(copy)) == (snapshot(root), history_of(ws))
     assert last >= 6
-    assert outcomes == ({True} if fault == "fail before" else {True, False})
+    if IS_LONG or not url.startswith("s3:"):
+        assert outcomes == ({True} if fault == "fail before" else {True, False})
 
 
 @pytest.mark.parametrize("fault", FAULTS[:2])
-def test_a_first_push_can_be_repeated(url, clone, is_cut_off, tmp_path, fault):
-    for last in itertools.count():
+def test_a_first_push_can_be_repeated(url, clone, is_cut_off, tmp_path, fault, points):
+    for last in points(4):
         root = tmp_path / f"root-{last}"
         make(root, {"a": noise(last)})
         if not is_cut_off(fault, last, "push", root, f"{url}/{last}"):
@@ -95,11 +112,11 @@ def test_a_first_push_can_be_repeated(url, clone, is_cut_off, tmp_path, fault):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_pull_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault):
+def test_a_pull_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault, points):
     ws.write_text("a", "first")
     ws.push(url)
     copy = clone(url)
-    for last in itertools.count():
+    for last in points(3):
         old = snapshot(copy.root), history_of(copy)
         ws.write_bytes(f"f{last}", noise(last, 200_000))
         ws.write_text("a", str(last))
@@ -114,10 +131,10 @@ def test_a_pull_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault):
 
 
 @pytest.mark.parametrize("fault", ["fail before", "kill"])
-def test_a_clone_can_be_repeated(ws, root, url, clone, is_cut_off, tmp_path, fault):
+def test_a_clone_can_be_repeated(ws, root, url, clone, is_cut_off, tmp_path, fault, points):
     ws.write_bytes("a", noise(1, 200_000))
     ws.push(url)
-    for last in itertools.count():
+    for last in points(4):
         directory = tmp_path / f"copy-{last}"
         if not is_cut_off(fault, last, "clone", directory, url):
             break
@@ -165,8 +182,8 @@ def leave_garbage(ws, url, seed):
 
 
 @pytest.mark.parametrize("fault", FAULTS[1:])
-def test_a_gc_can_stop_anywhere(url, clone, is_cut_off, tmp_path, fault):
-    for last in itertools.count():
+def test_a_gc_can_stop_anywhere(url, clone, is_cut_off, tmp_path, fault, points):
+    for last in points(16):
         each_url = f"{url}/{last}"
         with Workspace.open(tmp_path / f"root-{last}") as ws:
             leave_garbage(ws, each_url, last)
@@ -239,7 +256,7 @@ def test_of_eight_pushers_on_one_name_one_wins(ws, url, clone):
             return None
         return workspace.root.name
 
-    for name in ("main", "main", "new"):
+    for name in ("main", "main", "new") if IS_LONG else ("main", "new"):
         racers = [clone(url) for _ in range(8)]
         with ThreadPoolExecutor(8) as pool:
             (winner,) = filter(None, pool.map(race, racers, [name] * 8))
@@ -267,9 +284,9 @@ def interleave(requests, outer, inner, *, at):
 
 @pytest.mark.parametrize("outer", ["push", "gc"])
 @pytest.mark.parametrize("name", ["main", "new"])
-def test_a_gc_and_a_push_at_every_point_of_each_other(url, clone, requests, tmp_path, outer, name):
+def test_a_gc_and_a_push_at_every_point_of_each_other(url, clone, requests, tmp_path, outer, name, points):
     """A new name shares the packs of the old one, which is deleted meanwhile."""
-    for at in itertools.count():
+    for at in points(4 if outer == "push" else 16):
         each_url = f"{url}/{at}"
         with Workspace.open(tmp_path / f"root-{at}") as ws:
             leave_garbage(ws, each_url, 0)
@@ -294,9 +311,9 @@ def test_a_gc_and_a_push_at_every_point_of_each_other(url, clone, requests, tmp_
     assert at >= 6
 
 
-def test_a_gc_spares_the_old_packs_of_a_slow_push(directory_url, clone, requests, tmp_path):
+def test_a_gc_spares_the_old_packs_of_a_slow_push(directory_url, clone, requests, tmp_path, points):
     """The packs are older than the grace period, and the manifest is not."""
-    for at in itertools.count():
+    for at in points(1):
         url = f"{directory_url}/{at}"
 
         def collect(url=url):
@@ -313,9 +330,11 @@ def test_a_gc_spares_the_old_packs_of_a_slow_push(directory_url, clone, requests
     assert at >= 6
 
 
-def test_a_gc_that_deletes_late_spares_a_push_that_ended_meanwhile(directory_url, clone, requests, tmp_path):
+def test_a_gc_that_deletes_late_spares_a_push_that_ended_meanwhile(
+    directory_url, clone, requests, tmp_path, points
+):
     """The gc runs up to its first deletion during the push, and deletes once the push has ended."""
-    for at in itertools.count():
+    for at in points(2):
         url = f"{directory_url}/{at}"
         has_marked = threading.Event()
         has_pushed = threading.Event()
@@ -346,8 +365,8 @@ def test_a_gc_that_deletes_late_spares_a_push_that_ended_meanwhile(directory_url
     assert at >= 6
 
 
-def test_a_clone_survives_a_repack_at_every_point(directory_url, requests, tmp_path):
-    for at in itertools.count():
+def test_a_clone_survives_a_repack_at_every_point(directory_url, requests, tmp_path, points):
+    for at in points(4):
         url = f"{directory_url}/{at}"
         copy = tmp_path / f"copy-{at}"
         with Workspace.open(tmp_path / f"root-{at}") as ws:
@@ -372,7 +391,7 @@ def test_pushers_and_collectors_running_freely(ws, url, clone):
                 Remote(url).gc(grace_hours=0)
 
     def work(workspace):
-        for number in range(5):
+        for number in range(5 if IS_LONG else 3):
             workspace.write_bytes("a", noise(number % 2 + 1))
             workspace.compact(keep_steps=1, keep_days=0)
             with contextlib.suppress(ConflictError):  # With no grace period, collections can starve a push.

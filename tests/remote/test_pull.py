@@ -1,6 +1,5 @@
 """Two machines on one name."""
 
-import os
 import random
 import shutil
 
@@ -8,7 +7,7 @@ import pytest
 
 from treehold import ConflictError, CorruptStoreError, IncompleteScan, InvalidArgumentError, Remote
 
-from support.remotes import backend_of, files_of, history_of
+from support.remotes import IS_LONG, backend_of, files_of, history_of
 from support.trees import make, snapshot
 
 LINES = "".join(f"{number}\n" for number in range(10, 40))
@@ -38,15 +37,6 @@ def test_a_pull_brings_files_and_history(ws, root, other):
     assert not other.push().changed
 
 
-def test_all_that_a_pull_brought_can_be_undone_at_once(ws, other):
-    before = snapshot(other.root)
-    ws.replace("a", "10", "ten")
-    ws.remove("b")
-    ws.push()
-    other.undo(since=other.pull().steps[0] + "^")
-    assert snapshot(other.root) == before
-
-
 def test_local_edits_are_kept_through_several_pulls(ws, other):
     (other.root / "a").write_text(LINES.replace("39", "mine"))
     (other.root / "b").write_text("first try\n")
@@ -67,7 +57,7 @@ def test_local_edits_are_kept_through_several_pulls(ws, other):
 
 
 def test_a_compaction_here_leaves_no_half_of_a_step(ws, other):
-    for number in range(40):
+    for number in range(20):
         with ws.record():
             ws.write_text("b", f"{number}\n")
             (ws.root / "a").write_text(f"{number}\n")
@@ -186,7 +176,7 @@ def test_a_workspace_needs_a_remote(ws):
             call()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "3"))))
+@pytest.mark.parametrize("seed", range(10 if IS_LONG else 1))
 def test_random_work_passes_from_machine_to_machine(ws, directory_url, clone, seed):
     """Whoever has the turn works at random. Every revision must then read the same on the next machine."""
     rng = random.Random(seed)

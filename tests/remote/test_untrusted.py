@@ -16,15 +16,15 @@ import zstandard
 from treehold import CorruptStoreError, LimitError, Remote, TreeholdError, UnsupportedError, Workspace
 from treehold._objects.blobs import object_id
 from treehold._objects.entry import Delta, Entry, Kind
-from treehold._remote import pages
 from treehold._remote.files import packs, sealing
 from treehold._remote.files.connection import Connection
 from treehold._remote.files.format import BlockKind
+from treehold._remote.projection import RowProjector
 from treehold._remote.rows import decode_state
 from treehold._store.codec import pack
 from treehold._store.tables.records import RecordBody, encode_body
 
-from support.remotes import backend_of, files_of
+from support.remotes import IS_LONG, backend_of, files_of
 from support.trees import make, snapshot
 
 seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
@@ -154,11 +154,11 @@ def test_history_cannot_name_what_it_should_not(
 ):
     ws.write_text("a", "a")
     ws.begin("idea")
-    project = pages.project_row
+    project = RowProjector.project
     monkeypatch.setattr(
-        pages,
-        "project_row",
-        lambda uploader, name, row: change(row) if name == table else project(uploader, name, row),
+        RowProjector,
+        "project",
+        lambda self, name, row: change(row) if name == table else project(self, name, row),
     )
     ws.push(directory_url)
     with pytest.raises(CorruptStoreError, match="the remote is damaged"):
@@ -237,7 +237,7 @@ def test_fuzzed_files_never_give_wrong_content(sample, root, directory_url, monk
     sealer = Connection.open(backend, None).sealer
     originals = files_of(directory_url)
     outcomes = set()
-    for _ in range(80):
+    for _ in range(80 if IS_LONG else 25):
         path = rng.choice(sorted(originals))
         if path.startswith("packs"):
             backend.write(path, mutate_bytes(rng, originals[path]))
@@ -273,7 +273,7 @@ def test_fuzzed_objects_in_packs(sample, directory_url, monkeypatch, seed):
         lambda self, id, data, *rest, **more: add(self, id, sometimes_mutated(data, 0.01), *rest, **more),
     )
     outcomes = set()
-    for number in range(40):
+    for number in range(40 if IS_LONG else 12):
         sample.push(f"{directory_url}/{number}")
         outcomes.add(use(f"{directory_url}/{number}") is None)
     assert outcomes == {True, False}

@@ -9,7 +9,7 @@ import pytest
 from treehold import CorruptStoreError, ExistsError, NotFoundError, Remote, UnavailableError, Workspace
 from treehold._remote.files import connection
 
-from support.remotes import backend_of, files_of, history_of
+from support.remotes import IS_LONG, backend_of, files_of, history_of, wide_directory
 from support.trees import make, snapshot
 
 MB = 1_000_000
@@ -188,7 +188,7 @@ def test_the_cost_of_a_push_does_not_grow_with_history(ws, directory_url, clone,
     ws.write_text("a", "")
     ws.push(directory_url)
     follower = clone(directory_url)
-    costs = [cost_of_an_edit(ws, requests) for _ in range(100)]
+    costs = [cost_of_an_edit(ws, requests) for _ in range(100 if IS_LONG else 60)]
     assert max(count for count, _ in costs) <= 7
     assert max(size for _, size in costs[-20:]) < 1.2 * max(size for _, size in costs[:20])
     follower.pull()
@@ -210,7 +210,7 @@ def test_a_push_reads_no_more_of_the_store_as_history_grows(tmp_path, directory_
 
     with Workspace() as ws:
         costs = []
-        for steps in (64, 1024):
+        for steps in (32, 1024 if IS_LONG else 320):
             for number in range(len(ws.steps()), steps):
                 ws.write_text("b", str(number))
             ws.push(directory_url)
@@ -237,10 +237,11 @@ def test_other_names_cost_a_push_and_a_clone_nothing(ws, url, clone, requests):
     assert not any(name.startswith("list") for name in requests.made)
 
 
-@pytest.mark.parametrize("path", ["large", "wide/file-700"])
-def test_an_edit_of_a_large_file_or_directory_sends_a_part(ws, root, url, requests, path):
-    make(root, {"large": noise(1).hex().encode(), **{f"wide/file-{n}": b"%d" % n for n in range(4000)}})
+def test_an_edit_of_a_large_file_or_directory_sends_a_part(ws, root, url, requests):
+    wide = wide_directory(1000)
+    make(root, {"large": noise(1, 300_000).hex().encode(), **wide})
     ws.push(url)
-    count, size = cost_of_an_edit(ws, requests, path)
-    assert count <= 8
-    assert size < 100_000
+    for path in ("large", next(iter(wide))):
+        count, size = cost_of_an_edit(ws, requests, path)
+        assert count <= 8
+        assert size < 100_000

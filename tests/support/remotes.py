@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -13,7 +14,10 @@ from pathlib import Path
 
 from treehold import Remote, Workspace
 from treehold._remote.files import connection
+from treehold._remote.files.packs import PackReader, walk_indexes
+from treehold._remote.upkeep.contents import locations_in
 
+IS_LONG = os.environ.get("TREEHOLD_LONG") == "1"
 BUCKET = "bucket"
 USER = "made-up-user"
 PASSWORD = "made-up-password"
@@ -84,6 +88,14 @@ def files_of(url, directories=("packs", "indexes", "manifests", "names")):
     backend = _open_backend(url)
     paths = [file.path for directory in directories for file in backend.list(directory)]
     return {path: backend.read(path, 1 << 30)[0] for path in paths}
+
+
+def all_objects(url):
+    """Return all the bytes that anybody can read from a remote with no key."""
+    opened = connection.Connection.open(backend_of(url), None)
+    index = opened.read_manifest(opened.existing_name("main").pointer.manifest).index
+    packs = [pack for _, part in walk_indexes(opened.read_index, index) for pack in part.packs]
+    return b"".join(data for _, data in PackReader(opened).read(locations_in(packs)))
 
 
 def backend_of(url):
@@ -159,12 +171,19 @@ def was_killed_in_new_process(last, *arguments):
 
 
 def history_of(workspace):
-    """Return what a workspace says of its past, in a form that another machine should agree with."""
+    """Return what a workspace says of its past, in a form that another machine should agree with. Pulls are its own."""
     return {
-        "steps": [(step.id, step.author, step.label, step.time) for step in workspace.steps()],
+        "steps": [
+            (step.id, step.author, step.label, step.time) for step in workspace.steps() if step.kind != "pull"
+        ],
         "checkpoints": [(each.id, each.label, each.time) for each in workspace.checkpoints()],
         "drafts": {draft.name: draft.diff().patch() for draft in workspace.transactions()},
     }
+
+
+def wide_directory(count):
+    """Return files whose long names make a large listing that cannot be compressed much."""
+    return {f"wide/{random.Random(number).randbytes(100).hex()}": b"%d" % number for number in range(count)}
 
 
 def is_required():

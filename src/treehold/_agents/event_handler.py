@@ -147,7 +147,9 @@ class EventHandler:
         if conversation is None:
             # It may be a fork of another conversation, with the same old picture. So it hears what no other has.
             told = [other.told_through for other in conversations.values()]
-            conversation = ConversationState(max(told, default=self._context.store.records.last_sequence()))
+            conversation = ConversationState(
+                max(told, default=self._context.store.records.last_lasting_sequence())
+            )
         conversations[event.author] = conversation
 
         # A process that has run two hooks is the agent. One that has run only one may be a passing shell.
@@ -189,7 +191,7 @@ class EventHandler:
     def _notice_for(self, conversation: ConversationState) -> str:
         store = self._context.store
         after = conversation.told_through
-        conversation.told_through = store.records.last_sequence()
+        conversation.told_through = store.records.last_lasting_sequence()
         return notice_of_reverts(store, self._root, after=after, through=conversation.told_through)
 
     def _end_conversation(self, event: Event) -> None:

@@ -151,6 +151,7 @@ def capture_options(stored: CaptureOptions, given: MountOptions) -> CaptureOptio
         unignore=tuple(given.get("unignore", stored.unignore)),
         gitignore=given.get("gitignore", stored.gitignore),
         max_file_size=given.get("max_file_size", stored.max_file_size),
+        inherited_ignore=stored.inherited_ignore,
     )
 
 

@@ -240,6 +240,7 @@ class Coverage:
         status = IgnoreStatus.UNIGNORED if rules.status is IgnoreStatus.UNIGNORED else IgnoreStatus.COVERED
         digest = object_id(rules.mount.digest + bytes([status]) + found.stamp)
         ignore_files = tuple(file._replace(cut=_prefix_length(directory)) for file in found.ignore_files)
+        ignore_files += _inherited_ignore_files(rules.mount)
         repository = found.repository
         return DirectoryRules(digest, rules.mount, status, ignore_files, repository, repository.folding)
 
@@ -353,7 +354,12 @@ def _initial_rules(point: str, options: CaptureOptions, layout_key: object) -> D
         ignore=_parse_option(options.ignore),
         unignore=_parse_option(options.unignore),
     )
-    return DirectoryRules(digest, mount)
+    return DirectoryRules(digest, mount, ignore_files=_inherited_ignore_files(mount))
+
+
+def _inherited_ignore_files(mount: MountRules) -> tuple[IgnoreFile, ...]:
+    text = os.fsencode("\n".join(mount.options.inherited_ignore))
+    return (IgnoreFile(text, mount.prefix_length),) if text and mount.options.gitignore else ()
 
 
 def _parse_option(patterns: tuple[str, ...]) -> IgnoreRules | None:

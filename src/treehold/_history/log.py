@@ -16,7 +16,7 @@ from treehold._paths.names import PathArgument, Paths
 from treehold._results.changeset import ChangeSet
 from treehold._results.history import Record, Revision, Step
 from treehold._store.store import Store
-from treehold._store.tables.records import Recording, RecordKind, RecordRow
+from treehold._store.tables.records import PULL_RECORD, Recording, RecordKind, RecordRow
 
 LATEST = "\0latest"
 """The default first revision of a diff. No label can be spelled so."""
@@ -128,7 +128,7 @@ def _records_by(store: Store, author: str) -> list[list[Delta]]:
     own = [
         row
         for row in store.records.of_steps(sorted(numbers))
-        if row.kind not in (RecordKind.UNDO, RecordKind.REDO)
+        if row.kind not in (RecordKind.UNDO, RecordKind.REDO, PULL_RECORD)
     ]
     deltas = {row.sequence: store.records.body(row.sequence).deltas for row in own}
     paths = {delta.path for listed in deltas.values() for delta in listed}

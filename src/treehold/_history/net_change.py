@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
+from treehold._errors import UnavailableError
 from treehold._objects.buffer import WriteBuffer
 from treehold._objects.diff import compose_deltas
 from treehold._objects.entry import Delta, Entry, is_saved_file, same_entry
@@ -40,5 +41,8 @@ def _without_chain(buffer: WriteBuffer, chain: list[Delta]) -> Entry | None:
             or not all(map(is_saved_file, (before, after, state)))
         ):
             return first
-        state = merge_entry(buffer, base=after, ours=state, theirs=before, by_line=lambda: True)
+        try:
+            state = merge_entry(buffer, base=after, ours=state, theirs=before, by_line=lambda: True)
+        except UnavailableError:  # The versions are on a remote that is out of reach.
+            return first
     return state or first

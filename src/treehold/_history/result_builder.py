@@ -12,6 +12,7 @@ from treehold._disk.view import TreeView
 from treehold._history.effects import Effects
 from treehold._history.net_change import net_deltas
 from treehold._history.protected_data import DataChanges
+from treehold._history.pulls import PullEffects
 from treehold._objects.blobs import Objects
 from treehold._objects.diff import diff_trees, omissions
 from treehold._objects.entry import Delta, Entry, Kind, Move
@@ -222,6 +223,10 @@ class ResultBuilder:
                 effects.is_in_effect(record, with_conflicts=True) for record in records
             )
             is_partly_undone = not is_undone and not all(map(effects.is_untouched, records))
+            if row.kind == StepKind.PULL and records:
+                pull = PullEffects(self._store, row)
+                is_undone = not pull.remaining(with_conflicts=True)
+                is_partly_undone = not is_undone and (is_partly_undone or bool(pull.separate_paths))
             is_uncertain = is_uncertain or any(record.uncertain for record in records)
             is_recording = self._store.steps.is_recording(row.number)
         commits = [] if row.draft is None else self._store.steps.commits_of(row.number)

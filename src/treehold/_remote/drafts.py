@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from treehold._context.context import Context
 from treehold._errors import ConflictError, TransactionEndedError
 from treehold._objects.diff import diff_trees
+from treehold._remote.ignored import IgnoredPaths
 from treehold._store.tables.transactions import TransactionRow
 
 if TYPE_CHECKING:
@@ -28,10 +29,12 @@ def check_none_is_unnamed(context: Context) -> None:
         raise ConflictError("a transaction is open. Nothing was changed.", hint="Pull once it has ended.")
 
 
-def check_can_replace(context: Context, row: TransactionRow, *, is_encrypted: bool) -> None:
-    """Raise if work would be lost when a pull changes or ends a draft."""
+def check_can_replace(context: Context, row: TransactionRow, ignored: IgnoredPaths | None) -> None:
+    """Raise if work would be lost when a pull changes or ends a draft. With a key, `ignored` is None."""
     for delta in diff_trees(context.store.trees, row.base, row.tree):
-        if delta.is_change and delta.is_kept_aside and not is_encrypted:
+        if ignored is None or not delta.is_change:
+            continue
+        if delta.is_kept_aside or ignored.has(delta.path, delta.after or delta.before, row.scope.draft):
             raise ConflictError(
                 f"the draft {row.name} has been changed or ended on the remote, which never got its edit of "
                 f"the ignored file {delta.path}. Nothing was changed.",

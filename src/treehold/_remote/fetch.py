@@ -1,17 +1,10 @@
 """Downloading objects into a store, and loading a remote's indexes into the store's catalog."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 
 from treehold._disk.progress import ProgressMeter
-from treehold._errors import (
-    CorruptStoreError,
-    DeniedError,
-    DiskFullError,
-    NotFoundError,
-    TreeholdError,
-    UnavailableError,
-)
+from treehold._errors import TreeholdError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry
 from treehold._objects.tree import Trees
@@ -39,6 +32,7 @@ class Fetcher:
         self.objects = Objects(self._storage)
         self._table = RemoteTable(database)
         self._reader = PackReader(connection)
+        self._followed_manifest: str | None = None
 
     def load_catalog(self, index: Index, *, known: Index | None = None) -> int:
         """Add a manifest's packs to the catalog as a new edition, apart from those of `known`. Return its number."""
@@ -98,8 +92,12 @@ class Fetcher:
         except MissingFileError:
             found = self.connection.read_name(name)
             if not found.exists:
+                self.connection.current_config()  # The whole remote may be away, which is no loss.
+                raise
+            if found.pointer.manifest == self._followed_manifest:
                 raise
             self.load_catalog(self.connection.read_manifest(found.pointer.manifest).index)
+            self._followed_manifest = found.pointer.manifest
             fetch()
 
     def fetch_trees(self, trees: Trees, tops: Iterable[Entry]) -> list[bytes]:
@@ -136,29 +134,3 @@ def add_to_catalog(table: RemoteTable, edition: int, pack: Pack) -> None:
     """Add a pack's blocks to an edition of the catalog."""
     for block in pack.blocks:
         table.add_block(edition, place_of(pack, block), objects_of(block))
-
-
-@contextlib.contextmanager
-def fetching_old_content(url: str) -> Iterator[None]:
-    """Say in an error why the remote was needed. A denial or a missing remote must not seem to be about a path."""
-    try:
-        yield
-    except MissingFileError as error:
-        raise CorruptStoreError(
-            f"this needs old content that was left on {url}, and it is no longer there.",
-            hint="The files in the tree are not affected. `treehold compact` can drop the history that needs it.",
-        ) from error
-    except (CorruptStoreError, DiskFullError):
-        raise
-    except TreeholdError as error:
-        hint = error.hint
-        if isinstance(error, NotFoundError):
-            hint = "If it has moved, push to where it is now. Otherwise `treehold compact` can drop that history."
-        elif isinstance(error, DeniedError):
-            hint = (
-                "Give the key and the credentials that it was pushed with. "
-                "After `treehold pull --full` with those, it is no longer needed, and you can push elsewhere."
-            )
-        raise UnavailableError(
-            f"this needs old content that is still on the remote, and {error.message}", hint=hint
-        ) from error

@@ -1,7 +1,7 @@
 """The history that a pull brings: fetching it, checking it, and putting it in place of the store's own."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from treehold._history.revisions import resolve_revision
 from treehold._objects.entry import Entry
@@ -10,8 +10,8 @@ from treehold._remote.files.backend import damage_error
 from treehold._remote.files.format import Manifest
 from treehold._remote.link import last_numbers
 from treehold._remote.pages import Page, compare_pages, large_values, pages_of, read_rows
-from treehold._remote.rows import check_row, with_withheld_parts
-from treehold._remote.upload import Uploader
+from treehold._remote.projection import RowMerger
+from treehold._remote.rows import check_row
 from treehold._store.codec import unpack
 from treehold._store.store import Store
 from treehold._store.tables.history_rows import KEY_COLUMNS, Row
@@ -49,7 +49,7 @@ class IncomingHistory:
                     pages[page] = known.get(page.position)
         self._add(pages)
 
-    def keep_withheld_parts(self, uploader: Uploader) -> None:
+    def keep_withheld_parts(self, merger: RowMerger) -> None:
         """Put back in the incoming rows what this store's pushes left out of them. The write lock must be held."""
         self._merged = {}
         for page, id in self._pages.items():
@@ -60,7 +60,7 @@ class IncomingHistory:
             for row in read_rows(page, self._store.objects.read(id), self._store.objects.read):
                 key = row[column]
                 if key in own and key <= self._old_numbers[page.table] and own[key] != row:
-                    merged = with_withheld_parts(uploader, page.table, own[key], row)
+                    merged = merger.merge(page.table, own[key], row)
                     if merged != row:
                         self._merged[page.table, key] = merged
 
@@ -111,20 +111,31 @@ class IncomingHistory:
                     scratch.history_rows.insert(table, self.rows(table))
             return resolve_revision(scratch, revision).tree
 
-    def install(self, overtaken_paths: Collection[str]) -> set[str]:
+    def latest_steps(self) -> list[Row]:
+        """Return the workspace's last outermost step, and those after it."""
+        latest: list[Row] = []
+        for row in self.rows("steps"):
+            if "draft" not in row:
+                if "parent" not in row:
+                    latest = []
+                latest.append(row)
+        return latest
+
+    def install(self, overtaken_paths: Collection[str], add_pull: Callable[[], None]) -> set[str]:
         """Replace the store's history. The write lock must be held, and a database transaction be open.
 
-        The store must have nothing new but rollbacks, which are dropped, and outside changes. The records of those
-        are put after the incoming history.
+        The store must have no new history, in the sense of `has_new_history`. Its new steps are dropped, and the
+        records of its outside changes are put after the incoming history.
 
         Args:
             overtaken_paths: The paths that the pull changes. What those records say of them no longer fits.
+            add_pull: Adds the pull's own step, between the incoming history and those records.
 
         Returns:
             The paths that the records still tell of.
         """
         rows = self._store.history_rows
-        last_record = self._store.records.last_sequence()
+        last_record = self._store.records.last_lasting_sequence()
         own_records = self._take_own_records()
         self._store.steps.drop(rows.keys("steps", after=self._old_numbers["steps"]))
         for page in self._pages:
@@ -141,6 +152,7 @@ class IncomingHistory:
         rows.forget_changes(rows.log_position())
         self._store.remote.set_pages(self._changes, replace_all=False)
 
+        add_pull()
         recorded: set[str] = set()
         for record, body in own_records:
             deltas = [delta for delta in body.deltas if delta.path not in overtaken_paths]

@@ -6,17 +6,18 @@ from treehold._context.context import Context
 from treehold._disk.progress import ProgressMeter
 from treehold._objects.entry import Entry
 from treehold._remote.access import RemoteAccess
-from treehold._remote.fetch import fetching_old_content
 from treehold._remote.files.connection import Connection
 from treehold._remote.files.format import Manifest, Pointer
+from treehold._remote.old_content import fetching_old_content
 from treehold._remote.pages import pages_of
 from treehold._remote.rows import decode_state, kept_entries
 from treehold._store.reachability import Reachability
 from treehold._store.store import Store
 from treehold._store.tables.history_rows import KEY_COLUMNS
-from treehold._store.tables.records import RecordKind
+from treehold._store.tables.records import RecordKind, RecordRow
 from treehold._store.tables.remote import Link
 from treehold._store.tables.scope import EVERYTHING
+from treehold._store.tables.steps import StepKind
 
 DEFAULT_NAME = "main"
 REMOTE_LOCK = "remote"
@@ -66,8 +67,9 @@ def last_numbers(link: Link | None) -> dict[str, int]:
 def has_new_history(store: Store, link: Link | None) -> bool:
     """Return whether a step, a checkpoint, a draft or a conversation has come about since the link was made.
 
-    Outside changes that belong to no step do not count, and nor does what compaction has dropped. Nor does the
-    rollback of an interrupted batch, which may have been a pull, unless it has the only copy of something.
+    Outside changes that belong to no step do not count, and nor does what compaction has dropped. Nor do the steps that
+    a pull may drop: that of the pull before, those that changed nothing, and the rollback of an interrupted batch,
+    which may have been a pull, unless it has the only copy of something.
     """
     rows = store.history_rows
     last = last_numbers(link)
@@ -78,13 +80,36 @@ def has_new_history(store: Store, link: Link | None) -> bool:
     if rows.keys("transactions", after=last["transactions"]):
         return True
     everything = store.with_scope(EVERYTHING)
-    rollbacks = set()
     for record in everything.records.scan(last["records"], backward=False, with_superseded=True):
-        if record.kind == RecordKind.RECOVERY and not record.rescued:
-            rollbacks.add(record.step)
-        elif record.step is not None or record.draft is not None:
+        if record.draft is not None or (record.step is not None and not _may_be_dropped(store, record)):
             return True
-    return not rollbacks.issuperset(rows.keys("steps", after=last["steps"]))
+    steps = filter(None, map(store.steps.get, rows.keys("steps", after=last["steps"])))
+    # With no link it is a clone, which must not take over a directory that is in use.
+    return any(
+        step.draft is not None
+        or step.head_moves
+        or any(step.git_changes.values())
+        or (link is None and step.kind != StepKind.RECOVERY)
+        for step in steps
+    )
+
+
+def _may_be_dropped(store: Store, record: RecordRow) -> bool:
+    if record.kind == RecordKind.RECOVERY:
+        return not record.rescued
+    return record.kind == RecordKind.APPLY and not (
+        record.changed or store.records.body(record.sequence).deltas
+    )
+
+
+def has_only_a_pull(store: Store, link: Link) -> bool:
+    """Return whether the step of a pull is all that has changed in history since the link was made."""
+    step = store.remote.state().last_pull
+    last = last_numbers(link)
+    if step is None or step <= last["steps"] or store.records.last_lasting_sequence() != last["records"]:
+        return False
+    expected = {"steps": [step], "records": [last["records"] + 1]}
+    return all(store.history_rows.changed_keys(table) == expected.get(table, []) for table in KEY_COLUMNS)
 
 
 def fetch_everything(context: Context, access: RemoteAccess, link: Link) -> None:

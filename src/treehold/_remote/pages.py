@@ -14,7 +14,7 @@ import msgspec
 from treehold._errors import UnsupportedError
 from treehold._remote.files.backend import damage_error
 from treehold._remote.files.format import Manifest, Number, ObjectId, Table, decode
-from treehold._remote.rows import project_row
+from treehold._remote.projection import RowProjector
 from treehold._remote.upload import Uploader
 from treehold._store.store import Store
 from treehold._store.tables.history_rows import KEY_COLUMNS, Row
@@ -86,13 +86,13 @@ class FrozenPages:
         """Delete the temporary file."""
         self._spool.close()
 
-    def upload(self, uploader: Uploader) -> tuple[dict[str, Table], PageChanges]:
+    def upload(self, uploader: Uploader, projector: RowProjector) -> tuple[dict[str, Table], PageChanges]:
         """Upload the pages, the nodes above them and what their rows keep. Return the tables for a manifest."""
         changes: PageChanges = {}
         self._spool.seek(0)
         for _ in range(self.count):
             page, rows = pickle.load(self._spool)
-            projected = filter(None, (project_row(uploader, page.table, row) for row in rows))
+            projected = filter(None, (projector.project(page.table, row) for row in rows))
             encoded = [{column: _encode_value(uploader, row[column]) for column in row} for row in projected]
             changes[page.table, 0, page.position] = _upload_unless_empty(uploader, encoded)
 

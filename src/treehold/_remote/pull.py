@@ -2,12 +2,16 @@
 
 All that is needed is downloaded first, with no lock on the tree. Then one batch of the writer changes the files, and
 the database transaction that commits it also puts the remote's history in place.
+
+A pull then adds a step of its own. Until that is pushed it is provisional: the next pull drops it, and the other
+machine's next step gets its number. So pulling never makes two histories diverge.
 """
 
 import collections
-import re
-from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import msgspec
 
@@ -27,7 +31,6 @@ from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Delta, Entry, same_content
 from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT
-from treehold._paths.wildcards import escape
 from treehold._plan.apply_delta import DeltaApplier, describe_conflicts
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
@@ -37,6 +40,7 @@ from treehold._remote.access import RemoteAccess
 from treehold._remote.files.backend import damage_error
 from treehold._remote.files.connection import Connection, Name, diverged_error, retry_if_overtaken
 from treehold._remote.first_fill import FirstFill, can_fill
+from treehold._remote.ignored import IgnoredPaths
 from treehold._remote.incoming import IncomingHistory
 from treehold._remote.link import (
     REMOTE_LOCK,
@@ -47,18 +51,19 @@ from treehold._remote.link import (
     pointer_of,
     save_link,
 )
+from treehold._remote.options import adopt_options, match_ignore_rules
+from treehold._remote.projection import RowMerger
 from treehold._remote.push import check_is_outside
 from treehold._remote.results import Pulled
 from treehold._remote.rows import body_of, check_entry, decode_state, kept_entries
-from treehold._remote.upload import Uploader
 from treehold._results.skipped import Reason
-from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
+from treehold._snapshot.snapshotter import Snapshot
+from treehold._store.store import Store
+from treehold._store.tables.records import PULL_RECORD, RecordBody, RecordKind, RecordRow
 from treehold._store.tables.remote import Link
-from treehold._store.tables.state import CaptureOptions, ProtectionOptions
+from treehold._store.tables.steps import StepKind, StepRow
 from treehold._store.tables.transactions import TransactionRow
 from treehold._undo.restore import restore
-
-Options = TypeVar("Options", CaptureOptions, ProtectionOptions)
 
 MAX_ENTRIES = 10_000_000
 """A few small trees that name each other many times could otherwise stand for any number of files."""
@@ -143,6 +148,21 @@ def clone(
         restore(context, at, paths=None, dry_run=False, force=True)
 
 
+def check_revision(url: str, name: str, key: str | None, revision: str) -> None:
+    """Raise unless a workspace on a remote has a revision. Nothing is written on this machine."""
+
+    def attempt() -> None:
+        with contextlib.closing(Store(None)) as scratch:
+            access = RemoteAccess(scratch.database)
+            connection = access.connect(url, key)
+            manifest = connection.read_manifest(connection.existing_name(name).pointer.manifest)
+            fetcher = access.fetcher(connection)
+            fetcher.load_catalog(manifest.index)
+            IncomingHistory(scratch, fetcher, manifest, None).tree_of(revision)
+
+    retry_if_overtaken(attempt)
+
+
 def _fetch_rest(context: Context, access: RemoteAccess) -> None:
     link = context.store.remote.state().link
     assert link is not None
@@ -174,7 +194,7 @@ class _Pull:
         """Download the tree, and perhaps another. Then write the first."""
         if self._link is None:
             # The options decide which of the files that are here already get saved, and so need no download.
-            self._adopt_options()
+            adopt_options(self._store, self._state)
         found = self._context.snapshotter.snapshot().tree
         will_fill = self._link is None and can_fill(self._context, found)
         self._download([] if also_fetched is None else [also_fetched], with_files=not will_fill)
@@ -189,24 +209,20 @@ class _Pull:
             raise _has_history_error()
         raise diverged_error(self._link.url, self._link.name, "each has history that the other lacks")
 
-    def _adopt_options(self) -> None:
-        """Take the pushed workspace's options, except for those that have been set here."""
-        state = self._store.state.get()
-        self._store.state.update(
-            options=_with_own_choices(self._state.options, state.options, CaptureOptions()),
-            protection=_with_own_choices(self._state.protection, state.protection, ProtectionOptions()),
-        )
-
     def _download(self, other_trees: list[Entry], *, with_files: bool) -> None:
-        """Fetch the tree, the open drafts, and the listings that the next checkpoint is compared with."""
+        """Fetch the tree, the open drafts, and the listings that a status or a checkpoint compares with."""
         trees = self._store.trees
         file_ids = self._fetcher.fetch_trees(trees, [self._state.tree])
         _check_tree(trees, self._state.tree)
         for row in self.history.rows("transactions"):
             other_trees = [*other_trees, *kept_entries("transactions", row)]
         other_ids = self._fetcher.fetch_trees(trees, other_trees)
+        compared: list[Entry] = []
         for row in collections.deque(self.history.rows("checkpoints"), maxlen=1):
-            self._fetcher.fetch_trees(trees, kept_entries("checkpoints", row))
+            compared += kept_entries("checkpoints", row)
+        for row in self.history.latest_steps() if self._link is None else ():
+            compared += itertools.islice(kept_entries("steps", row), 1)
+        self._fetcher.fetch_trees(trees, compared)
         wanted = {*file_ids, *other_ids} if with_files else set(other_ids).difference(file_ids)
         if wanted:
             meter = ProgressMeter(self._context.resources.progress, "downloading", len(wanted))
@@ -217,12 +233,12 @@ class _Pull:
         context = self._context
         drafts.scan_checkouts(context)
         with context.snapshotter.locked_snapshot(complete=True) as now:
-            self._check_no_new_history()
             if self._store.steps.intervals():
                 raise ConflictError(
                     "a step is being recorded. Nothing was changed.", hint="Pull once it has ended."
                 )
-            replaced_drafts = self._fit_history()
+            self._check_no_new_history()
+            replaced_drafts = self._fit_history(now.tree)
             fill = None
             if self._link is None and can_fill(context, now.tree):
                 fill = FirstFill(context, self._fetcher, self._state.tree)
@@ -233,61 +249,90 @@ class _Pull:
                 context.authorizer, results, plan, dry_run=False, check_quota=context.tree.check_quota
             )
 
-            _, after, apply = context.tree.prepare_write(plan, RecordKind.APPLY, None)
+            before, after, apply = context.tree.prepare_write(plan, RecordKind.APPLY, None)
             differences = diff_trees(plan.source.trees, self._state.tree, after)
             own_edits = [delta for delta in differences if delta.is_change and delta.path != ROOT]
 
             def commit() -> None:
-                self._commit(own_edits, {delta.path for delta in plan.deltas})
+                self._commit(
+                    own_edits, {delta.path for delta in plan.deltas}, self._step_adder(plan, before, after)
+                )
+                match_ignore_rules(
+                    context,
+                    None if self._link is None else self._link.tree,
+                    self._state.tree,
+                    lacks_index=bool(self._state.heads.keys() - now.heads.keys()),
+                )
                 for row in replaced_drafts:
                     drafts.release_checkout(context, row)
                 if fill is not None:
                     self._store.stat_cache.put(fill.stat_cache_rows())
 
-            has_own_records = self._store.records.last_sequence() > last_numbers(self._link)["records"]
+            has_own_records = (
+                self._store.records.last_lasting_sequence() > last_numbers(self._link)["records"]
+            )
             apply(commit)
-            if self._state.heads.keys() - now.heads.keys():
-                self._cover_tracked_files()
         watcher = context.resources.watcher
         if has_own_records and watcher is not None:
             # Some of the incoming records have numbers that the event streams have passed already.
             watcher.announce(ROOT, Reason.OVERFLOW)
         return written
 
-    def _fit_history(self) -> list[TransactionRow]:
+    def _fit_history(self, present: Entry) -> list[TransactionRow]:
         """Fit the incoming history to the store's own, and return the drafts that it changes or ends."""
         self.history.add_pages_changed_here()
         if self._link is None:
             return []
         is_encrypted = self._connection.sealer.is_encrypted
-        meter = ProgressMeter(None, "")
-        self.history.keep_withheld_parts(
-            Uploader(self._store, None, self._link.edition, meter, is_encrypted=is_encrypted)
-        )
+        self.history.keep_withheld_parts(RowMerger(self._store, is_encrypted=is_encrypted))
         replaced = self.history.replaced_drafts()
+        ignored = None if is_encrypted else IgnoredPaths(self._context, present)
         for row in replaced:
-            drafts.check_can_replace(self._context, row, is_encrypted=is_encrypted)
+            drafts.check_can_replace(self._context, row, ignored)
         return replaced
 
-    def _cover_tracked_files(self) -> None:
-        """Unignore the pushed files that only git's index had kept from being ignored, since there is none here.
+    def _step_adder(self, plan: Plan, before: Snapshot, after: Entry) -> Callable[[], None]:
+        """Return what adds the pull's own step. Call this before the history is replaced, and that afterwards."""
+        store = self._store
+        if self._link is None:
+            return lambda: None
+        last = last_numbers(self._link)
+        step = StepRow(
+            kind=StepKind.PULL,
+            author=self._context.actor.author,
+            label=f"pull from {self._target.name}",
+            parent=None,
+            before=before.tree,
+            after=after,
+            heads_before=before.heads,
+            heads_after=before.heads,
+            recording=self._context.resources.recording,
+        )
+        start = last["records"]
+        body = RecordBody(plan.deltas, plan.moves)
+        is_changed = bool(plan.actions)
 
-        Otherwise the next push would leave them out.
-        """
-        coverage = self._context.snapshotter.new_coverage()
-        old = None if self._link is None else self._link.tree
-        patterns = [
-            "/" + re.sub(r" $", r"\\ ", escape(path))
-            for path, _, new in diff_trees(self._store.trees, old, self._state.tree)
-            if new is not None
-            and new.id
-            and new.exclusion is None
-            and not coverage.status_of(path, is_directory=False).is_covered
-        ]
-        options = self._store.state.get().options
-        if patterns:
-            unignore = tuple(dict.fromkeys([*options.unignore, *patterns]))
-            self._store.state.update(options=msgspec.structs.replace(options, unignore=unignore))
+        # A pull that writes nothing leaves the one before it for a plain undo to take back.
+        number = store.remote.state().last_pull or 0
+        previous = store.steps.get(number) if number > last["steps"] and not is_changed else None
+        if previous is not None:
+            [record] = store.records.of_steps([number])
+            step = msgspec.structs.replace(previous, time=step.time)
+            start = previous.sequence
+            body = store.records.body(record.sequence)
+            is_changed = record.changed
+
+        def add() -> None:
+            store.steps.add(step)
+            step.sequence = start  # The records that came are part of what it did.
+            store.steps.save(step)
+            row = RecordRow(
+                PULL_RECORD, step.number, step.author, changed=is_changed, recording=step.recording
+            )
+            store.records.add(row, body)
+            store.remote.update(last_pull=step.number)
+
+        return add
 
     def _plan(self, found: Entry) -> _Written:
         """Plan the changes, given the tree that is on the disk."""
@@ -317,11 +362,11 @@ class _Pull:
         ]
         return _Written(plan, applier.skipped)
 
-    def _commit(self, own_edits: list[Delta], written: set[str]) -> None:
+    def _commit(self, own_edits: list[Delta], written: set[str], add_pull: Callable[[], None]) -> None:
         """Put the remote's history in place, followed by the edits by which the disk differs from its tree."""
         store = self._store
         self._check_no_new_history()  # A conversation or a draft can change without the write lock.
-        recorded = self.history.install(written)
+        recorded = self.history.install(written, add_pull)
         unrecorded = [delta for delta in own_edits if delta.path not in recorded]
         if unrecorded:
             recording = self._context.resources.recording
@@ -411,13 +456,6 @@ def _check_tree(trees: Trees, root: Entry) -> None:
             raise LimitError(
                 f"the workspace on the remote has more than {MAX_ENTRIES:,} files and directories."
             )
-
-
-def _with_own_choices(pushed: Options, own: Options, default: Options) -> Options:
-    chosen = {name: getattr(own, name) for name in own.__struct_fields__}
-    return msgspec.structs.replace(
-        pushed, **{name: value for name, value in chosen.items() if value != getattr(default, name)}
-    )
 
 
 def _has_history_error() -> ExistsError:

@@ -25,20 +25,25 @@ from treehold._remote.files.format import (
     Manifest,
     Pack,
     Pointer,
+    Table,
     check_name,
     new_token,
 )
 from treehold._remote.files.packs import PackWriter, pack_path
+from treehold._remote.ignored import IgnoredPaths
 from treehold._remote.link import (
     DEFAULT_NAME,
     REMOTE_LOCK,
     fetch_everything,
     has_new_history,
+    has_only_a_pull,
     manifest_of,
     pointer_of,
     save_link,
 )
-from treehold._remote.pages import FrozenPages
+from treehold._remote.old_content import LostContentError
+from treehold._remote.pages import FrozenPages, PageChanges
+from treehold._remote.projection import RowProjector
 from treehold._remote.results import Pushed
 from treehold._remote.rows import WorkspaceState, decode_state
 from treehold._remote.upload import Uploader
@@ -47,6 +52,7 @@ from treehold._store import schema
 from treehold._store.codec import pack
 from treehold._store.store import Store
 from treehold._store.tables.remote import UNPUBLISHED, BlockPlace, Upload
+from treehold._store.tables.state import MountState
 
 _MAX_UNANSWERED_REVISIONS = 100
 
@@ -62,6 +68,20 @@ class _Basis:
     """The name that they belong to, if it is not the one that is pushed to."""
     is_link: bool
     """Whether they are those of the store's link, so that only the rows which have changed since need be read."""
+
+
+@dataclass(frozen=True)
+class _Sent:
+    """What a push has uploaded, and has yet to publish."""
+
+    tree: Entry
+    tables: dict[str, Table]
+    page_changes: PageChanges
+    packs: list[Pack]
+    projections: dict[bytes, Entry]
+    exposed_paths: list[str]
+    """The ignored paths that an earlier push has sent."""
+    lost_objects: int
 
 
 def push(
@@ -142,55 +162,82 @@ class _Push:
                 self._context.resources.record_data()
                 cleanup.enter_context(self._store.gc_lock(shared=True))
                 local = self._store.state.get()
-                pages = FrozenPages(self._store, everything=not basis.is_link)
-                cleanup.callback(pages.close)
-
-            files = None if basis.is_link or local.latest.totals is None else local.latest.totals[0]
-            meter = ProgressMeter(self._context.resources.progress, "uploading", files)
-            is_encrypted = self._connection.sealer.is_encrypted
-            with PackWriter(self._connection, self._note_upload) as writer:
-                uploader = Uploader(self._store, writer, basis.edition, meter, is_encrypted=is_encrypted)
-                tree = uploader.add_entry(local.latest)
-                tables, page_changes = pages.upload(uploader)
-                uploader.store_projections()
-            meter.finish()
+                pages = None
+                # Pushed by itself, a pull's step would take the number of the other machine's next step.
+                if not (self._link and basis.is_link and has_only_a_pull(self._store, self._link)):
+                    pages = FrozenPages(self._store, everything=not basis.is_link)
+                    cleanup.callback(pages.close)
+            sent = self._send(basis, local, pages)
 
             # A clone has no `.git` until somebody attaches one, but its files still come from those commits.
             old_heads = (
                 {} if self._old_link is None else decode_state(manifest_of(self._old_link).state).heads
             )
             state = WorkspaceState(
-                tree,
+                sent.tree,
                 old_heads | now.heads,
                 local.options,
                 local.protection,
                 local.dropped,
                 bool(local.gc_count),
             )
-            manifest = Manifest(schema.FORMAT, pack(state), tables, basis.index)
+            manifest = Manifest(schema.FORMAT, pack(state), sent.tables, basis.index)
             is_unchanged = self._link is not None and basis.is_link and manifest == manifest_of(self._link)
-            if is_unchanged and is_continued and not (writer.packs or resumed):
+            if is_unchanged and is_continued and not (sent.packs or resumed):
                 pointer = self._target.pointer
             else:
-                manifest, pointer = self._publish(manifest, basis, [*resumed, *writer.packs], is_continued)
+                manifest, pointer = self._publish(manifest, basis, [*resumed, *sent.packs], is_continued)
 
+            is_encrypted = self._connection.sealer.is_encrypted
             with self._store.transaction(durable=True):
-                for new_pack in writer.packs:
+                for new_pack in sent.packs:
                     add_to_catalog(self._store.remote, basis.edition, _part_of(new_pack, is_content=False))
                 self._store.remote.keep_editions(basis.edition, [UNPUBLISHED])
-                self._store.remote.add_projections(uploader.projections, is_encrypted=is_encrypted)
-                self._store.remote.set_pages(page_changes, replace_all=not basis.is_link)
-                self._store.history_rows.forget_changes(pages.log_position)
+                self._store.remote.add_projections(sent.projections, is_encrypted=is_encrypted)
+                self._store.remote.set_pages(sent.page_changes, replace_all=not basis.is_link)
+                if pages is not None:
+                    self._store.history_rows.forget_changes(pages.log_position)
                 save_link(self._store, self._connection, self._target.name, pointer, manifest, basis.edition)
             return Pushed(
                 url=self._connection.url,
                 name=self._target.name,
                 changed=pointer != self._target.pointer,
                 encrypted=is_encrypted,
-                objects=sum(len(block.sizes) for new_pack in writer.packs for block in new_pack.blocks),
-                bytes=sum(new_pack.size for new_pack in writer.packs),
-                skipped=_skipped(self._store, local.latest, tree),
+                objects=sum(len(block.sizes) for new_pack in sent.packs for block in new_pack.blocks),
+                bytes=sum(new_pack.size for new_pack in sent.packs),
+                skipped=_skipped(self._store, local.latest, sent.tree),
+                sent_earlier=tuple(sent.exposed_paths),
+                lost_objects=sent.lost_objects,
             )
+
+    def _send(self, basis: _Basis, local: MountState, pages: FrozenPages | None) -> _Sent:
+        """Upload the tree and some pages. With none, the history stays as the link has it."""
+        link = self._link
+        files = None if basis.is_link or local.latest.totals is None else local.latest.totals[0]
+        meter = ProgressMeter(self._context.resources.progress, "uploading", files)
+        is_encrypted = self._connection.sealer.is_encrypted
+        ignored = None if is_encrypted else IgnoredPaths(self._context, local.latest)
+        page_changes: PageChanges = {}
+        with PackWriter(self._connection, self._note_upload) as writer:
+            uploader = Uploader(self._store, writer, basis.edition, meter, is_encrypted=is_encrypted)
+            tree = uploader.add_entry(local.latest, may_be_lost=False)
+            uploader.store_projections()
+            exposed_paths = []
+            if ignored is not None and link is not None:
+                has_new_options = local.options != decode_state(manifest_of(link).state).options
+                exposed_paths = ignored.sent_earlier(
+                    uploader, link.tree, tree, has_new_options=has_new_options
+                )
+            if pages is not None:
+                tables, page_changes = pages.upload(uploader, RowProjector(uploader, ignored))
+                uploader.store_projections()
+            else:
+                assert link is not None
+                tables = manifest_of(link).tables
+        meter.finish()
+        return _Sent(
+            tree, tables, page_changes, writer.packs, uploader.projections, exposed_paths, len(uploader.lost)
+        )
 
     def _own_revisions(self) -> set[str]:
         """Return the revisions that this workspace's history is known to continue."""
@@ -215,7 +262,8 @@ class _Push:
         """Test the server, and stop depending on another remote, because the catalog is about only one."""
         self._connection.backend.check_conditional_writes()
         if self._old_link is not None:
-            fetch_everything(self._context, self._access, self._old_link)
+            with contextlib.suppress(LostContentError):  # The upload fetches the rest, and leaves that out.
+                fetch_everything(self._context, self._access, self._old_link)
 
     def _resume_upload(self) -> list[Pack]:
         """Return the packs that an unfinished push has left, without those that garbage collection may delete."""

@@ -27,6 +27,10 @@ class Pushed(PlainData):
     """Their size as they were sent."""
     skipped: tuple[Skipped, ...]
     """The paths that were not pushed. Those that are `KEPT_ASIDE`, such as `.env`, would be with a key."""
+    sent_earlier: tuple[str, ...]
+    """The paths that have become ignored since the last push, and whose content is on the remote with no key."""
+    lost_objects: int
+    """How many objects of old history were left out, because neither this store nor the remote has them any more."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Pulled(PlainData):
     changed: bool
     """False if nothing had been pushed since this workspace was last the same as the remote's."""
     steps: tuple[str, ...]
-    """The ids of the steps that came, oldest first."""
+    """The ids of the steps that came, oldest first. The pull's own step follows them."""
     changes: ChangeSet
     """What changed on the disk."""
 

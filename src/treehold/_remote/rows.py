@@ -1,4 +1,4 @@
-"""What is in the rows of history: projecting them for a remote, checking those from one, and finding their entries."""
+"""What is in the rows of history: checking those from a remote, and finding their entries."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -9,12 +9,12 @@ import zstandard
 
 from treehold._errors import CorruptStoreError, UnsupportedError
 from treehold._git.repository import Heads
-from treehold._objects.entry import UNSEEN, Delta, Entry
+from treehold._objects.entry import Entry
 from treehold._paths.names import collapse, is_repository_name, parts
 from treehold._remote.files.backend import damage_error
 from treehold._remote.files.format import MAX_NUMBER
-from treehold._remote.upload import SET_ID_BITS, Uploader, withheld
-from treehold._store.codec import pack, unpack
+from treehold._remote.upload import SET_ID_BITS
+from treehold._store.codec import unpack
 from treehold._store.reachability import entries_of_body, entries_of_row
 from treehold._store.tables.checkpoints import CheckpointRow
 from treehold._store.tables.conversations import EventRow
@@ -25,7 +25,6 @@ from treehold._store.tables.records import (
     RecordRow,
     Reversal,
     decode_body,
-    encode_body,
 )
 from treehold._store.tables.state import CaptureOptions, ProtectionOptions
 from treehold._store.tables.steps import StepRow
@@ -33,7 +32,7 @@ from treehold._store.tables.transactions import TransactionRow
 
 T = TypeVar("T")
 
-_SHAPES: dict[str, type[msgspec.Struct]] = {
+SHAPES: dict[str, type[msgspec.Struct]] = {
     "checkpoints": CheckpointRow,
     "steps": StepRow,
     "records": RecordRow,
@@ -69,58 +68,10 @@ def decode_state(text: str) -> WorkspaceState:
     return state
 
 
-def project_row(uploader: Uploader, table: str, row: Row) -> Row | None:
-    """Upload what a row keeps, and return the row for the remote. An unnamed transaction ends with its process."""
-    if table not in _SHAPES:
-        return row
-    value = unpack(row["data"], _SHAPES[table])
-    if isinstance(value, TransactionRow) and value.name is None:
-        return None
-    if isinstance(value, RecordRow):
-        return row | {"body": _project_body(uploader, value, row["body"])}
-    if isinstance(value, StepRow) and not uploader.is_encrypted:
-        value.whole_before = None
-    kept = set(entries_of_row(value))
-
-    def project(entry: Entry) -> Entry:
-        if entry in kept:
-            return uploader.add_entry(entry)
-        return UNSEEN if entry.is_directory and isinstance(value, StepRow) else uploader.project(entry)
-
-    projected = _map_entries(value, project)
-    return row | {"data": pack(projected)}
-
-
-def with_withheld_parts(uploader: Uploader, table: str, own: Row, incoming: Row) -> Row:
-    """Return a row from a remote, with this store's own version of each part that differs only by projection.
-
-    Otherwise a pull would drop from history what was never pushed, such as old versions of ignored files.
-    """
-    projected = project_row(uploader, table, own)
-    if projected is None or projected == own:
-        return incoming
-    if projected == incoming:
-        return own
-    own_value, projected_value, value = (
-        unpack(row["data"], _SHAPES[table]) for row in (own, projected, incoming)
-    )
-    if getattr(own_value, "recording", None) != getattr(value, "recording", None):
-        return incoming  # One side has dropped its content.
-    if isinstance(value, RecordRow):
-        return incoming | {"body": own["body"]} if projected["body"] == incoming["body"] else incoming
-    unchanged = {
-        name for name in value.__struct_fields__ if getattr(projected_value, name) == getattr(value, name)
-    }
-    if isinstance(value, TransactionRow) and not unchanged >= {"base", "tree"}:
-        return incoming  # Those two are compared with each other, so they must omit the same.
-    merged = msgspec.structs.replace(value, **{name: getattr(own_value, name) for name in unchanged})
-    return incoming | {"data": pack(merged)}
-
-
 def kept_entries(table: str, row: Row) -> Iterator[Entry]:
     """Yield the entries whose objects a row from a remote needs."""
-    if table in _SHAPES:
-        value = _unpack(row.get("data"), _SHAPES[table], f"a row of {table}")
+    if table in SHAPES:
+        value = _unpack(row.get("data"), SHAPES[table], f"a row of {table}")
         yield from entries_of_row(value)
         if isinstance(value, RecordRow) and value.recording == Recording.FULL:
             yield from entries_of_body(body_of(row))
@@ -148,10 +99,10 @@ def check_row(table: str, row: Row, columns: Mapping[str, str]) -> None:
         is_in_range = not isinstance(cell, int) or 0 <= cell <= MAX_NUMBER
         if not (isinstance(cell, _PYTHON_TYPES[columns[column]]) and is_in_range):
             raise damage_error(f"a row of {table} has a wrong value for {column}")
-    if table not in _SHAPES:
+    if table not in SHAPES:
         return
-    value = _unpack(row.get("data"), _SHAPES[table], f"a row of {table}")
-    _map_entries(value, check_entry)
+    value = _unpack(row.get("data"), SHAPES[table], f"a row of {table}")
+    map_entries(value, check_entry)
     if not 0 <= getattr(value, "time", 0) <= _MAX_TIME:
         raise damage_error(f"a row of {table} has an impossible time")
     if isinstance(value, StepRow) and max(value.parent or 0, row.get("parent", 0)) >= row["number"]:
@@ -207,50 +158,17 @@ def _paths_in(value: object) -> Iterator[str]:
             yield from (conflict.path, conflict.base_path, *conflict.paths)
 
 
-def _project_body(uploader: Uploader, record: RecordRow, encoded: bytes) -> bytes:
-    body = decode_body(encoded)
-    # These files were saved by name in spite of the ignore rules, and their entries do not say so.
-    withholds_all = record.is_of_saved_files and not uploader.is_encrypted
-    projected = body._replace(
-        deltas=[_project_delta(uploader, delta, withholds=withholds_all) for delta in body.deltas]
-    )
-    if record.recording == Recording.FULL:
-        uploader.add_files(entries_of_body(projected))
-    return encoded if projected == body else encode_body(projected)
-
-
-def _project_delta(uploader: Uploader, delta: Delta, *, withholds: bool) -> Delta:
-    """Project both sides so that they differ as they did, since that is how undo knows what it cannot bring back."""
-    path, old, new = delta
-    if not uploader.is_encrypted and new is not None and new.id and new.exclusion is not None:
-        withholds = True  # The version that an edit of an ignored file replaced is not marked as ignored.
-
-    def project(side: Entry | None, mark: int) -> Entry | None:
-        if side is None:
-            return None
-        result = withheld(side) if withholds and side.id else uploader.project(side)
-        if result.is_saved or old is None or new is None:
-            return result
-        if (old.id, old.identity, old.modified) == (new.id, new.identity, new.modified):
-            return result
-        identity = str(mark) if delta.is_omitted_directory_replaced else ""
-        is_modified = old.modified != new.modified or not side.is_directory
-        return msgspec.structs.replace(result, identity=identity, modified=mark if is_modified else 0)
-
-    return Delta(path, project(old, 1), project(new, 2))
-
-
-def _map_entries(value: Any, change: Callable[[Entry], Entry]) -> Any:
+def map_entries(value: Any, change: Callable[[Entry], Entry]) -> Any:
     """Return a value with every entry in it changed, wherever that is. Structures and lists are copied."""
     if isinstance(value, Entry):
         return change(value)
     if isinstance(value, msgspec.Struct):
-        fields = {name: _map_entries(getattr(value, name), change) for name in value.__struct_fields__}
+        fields = {name: map_entries(getattr(value, name), change) for name in value.__struct_fields__}
         return msgspec.structs.replace(value, **fields)
     if isinstance(value, list):
-        return [_map_entries(item, change) for item in value]
+        return [map_entries(item, change) for item in value]
     if isinstance(value, dict):
-        return {key: _map_entries(item, change) for key, item in value.items()}
+        return {key: map_entries(item, change) for key, item in value.items()}
     return value
 
 

@@ -4,6 +4,7 @@ The *projection* of an entry has no identity and no mtime, which only omitted en
 bit on a file. Unless the remote is encrypted, ignored files whose content was saved become omitted.
 """
 
+import contextlib
 import stat
 from collections.abc import Collection, Iterable, Iterator
 
@@ -15,6 +16,7 @@ from treehold._objects.entry import Entry, ExclusionReason, Kind
 from treehold._objects.tree import Tree
 from treehold._remote.files.format import MAX_BLOCK_BYTES, BlockKind
 from treehold._remote.files.packs import PackWriter
+from treehold._remote.old_content import LostContentError
 from treehold._store.store import Store
 from treehold._store.tables.remote import UNPUBLISHED
 
@@ -22,6 +24,7 @@ SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
 
 _MAX_WHOLE_BYTES = 96 << 10
 """A larger object is cut into chunks, so that an edit uploads only those near it. No chunk is this large."""
+_ALL_KINDS = tuple(BlockKind)
 _TREE_KINDS = (BlockKind.TREE, BlockKind.CHUNKED_TREE)
 
 
@@ -30,20 +33,21 @@ class Uploader:
 
     Attributes:
         projections: The entries of the trees that were found to project to other trees, by the originals' ids.
+        lost: The objects of old history that can be had from nowhere. Their entries become omitted.
     """
 
     def __init__(
         self,
         store: Store,
-        writer: PackWriter | None,
+        writer: PackWriter,
         edition: int,
         meter: ProgressMeter,
         *,
         is_encrypted: bool,
     ) -> None:
-        """Prepare to upload. With no writer, it only works out projections."""
         self.projections: dict[bytes, Entry] = {}
-        self.is_encrypted = is_encrypted
+        self.lost: set[bytes] = set()
+        self._is_encrypted = is_encrypted
         self._store = store
         self._writer = writer
         self._edition = edition
@@ -60,25 +64,45 @@ class Uploader:
             return (
                 entry if is_portable else Entry(entry.kind, entry.mode, entry.size, exclusion=entry.exclusion)
             )
-        if entry.exclusion is not None and not self.is_encrypted:
+        if entry.exclusion is not None and not self._is_encrypted:
             return withheld(entry)
+        if entry.id in self.lost:
+            return Entry(entry.kind, entry.mode, entry.size, exclusion=ExclusionReason.UNREADABLE)
         if entry.mode & SET_ID_BITS and entry.kind is Kind.FILE:
             return entry.with_mode(entry.mode & ~SET_ID_BITS)
         return entry
 
-    def add_entry(self, entry: Entry) -> Entry:
-        """Upload the projection of an entry with all beneath it, and return it."""
+    def was_sent(self, id: bytes) -> bool:
+        """Return whether an earlier push has put an object on the remote."""
+        return bool(self._store.remote.holding([id], (self._edition, UNPUBLISHED), _ALL_KINDS))
+
+    def can_read(self, id: bytes) -> bool:
+        """Return whether an object is in the store. It is fetched only if this push would have to upload it."""
+        self._find_lost([id])
+        return bool(self._store.objects.present([id]))
+
+    def find_lost(self, entries: Iterable[Entry]) -> bool:
+        """Fetch what has to be uploaded for some projected entries, and return whether any of it is lost."""
+        ids = [entry.id for entry in entries if entry.id]
+        self._find_lost(ids)
+        return not self.lost.isdisjoint(ids)
+
+    def add_entry(self, entry: Entry, *, may_be_lost: bool) -> Entry:
+        """Upload the projection of an entry with all beneath it, and return it.
+
+        Unless it `may_be_lost`, content that is missing is an error.
+        """
+        if may_be_lost:
+            self.find_lost([self.project(entry)])
         entry = self.project(entry)
         if not (entry.is_directory and entry.id):
             self.add_files([entry])
             return entry
-        self._add_tree(entry)
+        self._add_tree(entry, may_be_lost=may_be_lost)
         return self._finished_entry(entry)
 
     def add_files(self, entries: Iterable[Entry]) -> None:
         """Upload the contents of projected files and links."""
-        if self._writer is None:
-            return
         sizes = {entry.id: entry.size for entry in entries if entry.id}
         objects = self._store.objects
         for batch in in_batches(self._unknown(sizes), sizes.__getitem__):
@@ -101,7 +125,14 @@ class Uploader:
         """Put the projected trees in the store. A later pull merges from them."""
         self._builder.buffer.flush()
 
-    def _add_tree(self, top: Entry) -> None:
+    def _find_lost(self, ids: list[bytes]) -> None:
+        for id in self._unknown(set(ids) - self._store.objects.present(ids) - self.lost):
+            with contextlib.suppress(LostContentError):
+                if self._store.fallback.fetch(id):
+                    continue
+            self.lost.add(id)
+
+    def _add_tree(self, top: Entry, *, may_be_lost: bool) -> None:
         """Upload trees after their children. There is no recursion, because a tree can be very deep."""
         self._find_finished([top])
         stack: list[tuple[Entry, Tree | None]] = [(top, None)]
@@ -114,6 +145,8 @@ class Uploader:
                 continue
             tree = self._store.trees.read(directory.id)
             entries = {name: self.project(entry) for name, entry in tree.entries.items()}
+            if may_be_lost and self.find_lost(entries.values()):
+                entries = {name: self.project(entry) for name, entry in entries.items()}
             subdirectories = [
                 entry for entry in entries.values() if entry.id and entry.kind is Kind.DIRECTORY
             ]
@@ -125,7 +158,7 @@ class Uploader:
     def _find_finished(self, directories: list[Entry]) -> None:
         """Note the directories whose projections the remote has."""
         candidates = {entry.id: entry for entry in directories if entry.id not in self._finished}
-        candidates |= self._store.remote.projections(list(candidates), is_encrypted=self.is_encrypted)
+        candidates |= self._store.remote.projections(list(candidates), is_encrypted=self._is_encrypted)
         known = self._trees_on_remote({entry.id for entry in candidates.values()})
         self._finished |= {id: entry for id, entry in candidates.items() if entry.id in known}
 
@@ -135,7 +168,8 @@ class Uploader:
                 projected.entries[name] = self._finished_entry(entry)
         is_same = projected.entries == self._store.trees.read(directory.id).entries
         result = directory if is_same else self._builder.write(projected, directory.mode)
-        if not is_same:
+        # What is lost may come back, and a later push must not go on omitting it.
+        if not (is_same or self.lost):
             self.projections[directory.id] = result
         if result.id not in self._finished and (is_same or not self._trees_on_remote([result.id])):
             self._add_bytes(result.id, self._builder.buffer.read(result.id), is_tree=True, is_metadata=True)
@@ -151,7 +185,7 @@ class Uploader:
     def _unknown(self, ids: Iterable[bytes]) -> list[bytes]:
         """Return the ids whose bytes are neither on the remote nor in this push's packs."""
         new = [id for id in ids if id not in self._added]
-        known = self._store.remote.holding(new, (self._edition, UNPUBLISHED), tuple(BlockKind))
+        known = self._store.remote.holding(new, (self._edition, UNPUBLISHED), _ALL_KINDS)
         return [id for id in new if id not in known]
 
     def _add_pieces(self, id: bytes, pieces: Iterator[bytes], size: int) -> None:
@@ -161,8 +195,6 @@ class Uploader:
             self._add_bytes(id, b"".join(pieces), is_tree=False, is_metadata=False)
 
     def _add_bytes(self, id: bytes, data: bytes, *, is_tree: bool, is_metadata: bool) -> None:
-        if self._writer is None:
-            return
         if len(data) > _MAX_WHOLE_BYTES:
             kind = BlockKind.CHUNKED_TREE if is_tree else BlockKind.CHUNKED_CONTENT
             self._add_chunked(id, [data], kind, is_metadata=is_metadata)
@@ -173,7 +205,6 @@ class Uploader:
             self._added.add(id)
 
     def _add_chunked(self, id: bytes, pieces: Iterable[bytes], kind: BlockKind, *, is_metadata: bool) -> None:
-        assert self._writer is not None
         chunk_ids = []
         for batch in in_batches(cut(pieces), len):
             batch_ids = list(map(object_id, batch))

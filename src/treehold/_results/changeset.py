@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from treehold._errors import CorruptStoreError
+from treehold._errors import CorruptStoreError, UnavailableError
 from treehold._objects.entry import Delta, Kind, Move, is_saved_file
 from treehold._objects.renames import pair_moves
 from treehold._paths.names import parent
@@ -173,7 +173,8 @@ def _pair(contents: ContentSource, deltas: Sequence[Delta], moves: Sequence[Move
         if delta.before is None and is_saved_file(delta.after) and delta.path not in paired
     ]
     if 0 < len(removed) * len(added) <= _MAX_COMPARED_PAIRS:
-        with contextlib.suppress(CorruptStoreError):  # Their content may not have been kept.
+        # Their content may not have been kept, or be on a remote that is out of reach.
+        with contextlib.suppress(CorruptStoreError, UnavailableError):
             sources |= pair_moves([*removed, *added], objects=contents.objects)
     return sources
 

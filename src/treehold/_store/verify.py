@@ -1,6 +1,6 @@
 """Finding damage in a store, and saying which checkpoints, steps and transactions it affects."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +43,11 @@ class Verification(PlainData):
         return {"ok": self.ok, **plain_fields(self)}
 
 
-def verify(store: Store) -> Verification:
-    """Read every object, and check that all that the tables refer to is there. Only compaction has to wait."""
+def verify(store: Store, is_kept_remotely: Callable[[bytes], bool] = lambda id: True) -> Verification:
+    """Read every object, and check that all that the tables refer to is there. Only compaction has to wait.
+
+    `is_kept_remotely` is asked about each object that a clone has left on its remote.
+    """
     with store.gc_lock(shared=True):
         problems = store.database.check_integrity()
         # The rows are read before the objects are listed. An object is stored before any row names it, so
@@ -54,7 +57,7 @@ def verify(store: Store) -> Verification:
         steps = store.with_scope(EVERYTHING).steps.all()
         records = store.records.all()
         transactions = store.transactions.all()
-        checker = _Checker(store)
+        checker = _Checker(store, is_kept_remotely)
 
         # Unnamed transactions and the last known tree have no name to report, but what they lack is listed.
         broken_transactions = []
@@ -105,7 +108,7 @@ class _Checker:
         missing: The ids that the entries checked so far refer to, and that are not stored.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, is_kept_remotely: Callable[[bytes], bool]) -> None:
         # In this order, each block is decompressed only once.
         in_stored_order = [id for id, _ in store.object_table.stored_sizes()]
         self.present = set(in_stored_order)
@@ -121,6 +124,7 @@ class _Checker:
         }
         self.missing: set[bytes] = set()
         self._remote = store.remote
+        self._is_kept_remotely = is_kept_remotely
         self._reachability = Reachability(store)
         self._is_tree_whole: dict[bytes, bool] = {}
 
@@ -164,7 +168,7 @@ class _Checker:
 
     def _is_on_remote(self, id: bytes) -> bool:
         """Return whether an object is not stored, but can be fetched when it is needed."""
-        return id not in self.present and bool(self._remote.locate([id]))
+        return id not in self.present and bool(self._remote.locate([id])) and self._is_kept_remotely(id)
 
     def _check_object(self, id: bytes) -> bool:
         """Return whether an object can be read, and add it or its absent chunks to `missing`."""

@@ -5,17 +5,18 @@ paths or at all of them; `_history/effects.py` tells what is still in effect.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from treehold._authors import SETUP_AUTHOR
 from treehold._history.effects import Effects
+from treehold._history.pulls import PullEffects
 from treehold._objects.diff import compose_deltas
 from treehold._objects.entry import Delta
 from treehold._paths.names import enclosing
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
-from treehold._store.tables.steps import StepRow
+from treehold._store.tables.steps import StepKind, StepRow
 
 _ONLY_BY_ID = (RecordKind.UNDO, RecordKind.REDO, RecordKind.RECOVERY)
 """The kinds of record that an undo passes over unless it is given their step."""
@@ -34,6 +35,8 @@ class Selection:
     """For each record, what is still in effect of it."""
     owners: list[list[StepRow]] = field(default_factory=list)
     """For each record, its step and that step's ancestors, up to the outermost one that is selected."""
+    pulled: list[RecordRow] = field(default_factory=list)
+    """For a pull, the other records that came with it. They count as reversed too."""
     uncertain: list[str] = field(default_factory=list)
     """The paths of the uncertain records that were passed over."""
     stopped_at: StepRow | None = None
@@ -130,6 +133,8 @@ class StepSelector:
 
     def step(self, step: StepRow) -> Selection:
         """Select a step that was asked for by its id, with its uncertain records and what an earlier undo left."""
+        if step.kind == StepKind.PULL:
+            return self._select_pull(step, with_conflicts=True)
         return self._select([step], self._records_of(step), with_uncertain=True, with_conflicts=True)
 
     def steps(self, numbers: Collection[int]) -> Selection:
@@ -153,6 +158,7 @@ class StepSelector:
         """
         open_steps = {step.number for step in self._store.steps.with_ancestors(inside)}
         latest = None
+        last_certain = 0
         for record in self._records_in_effect():
             candidates = [step for step in self._steps_by(author, record) if step.number not in open_steps]
             if not candidates:
@@ -165,7 +171,15 @@ class StepSelector:
             # A background task of an old step has uncertain changes whenever the person types. That does not put
             # the step ahead of newer ones.
             if not record.uncertain:
+                last_certain = record.sequence
                 break
+        pull = self._last_pull(author)
+        if pull is not None and (latest is None or latest.number < pull.number):
+            # An older step may have gone on recording since.
+            is_last = all(last_certain < record.sequence for record in self._records_of(pull))
+            selection = self._select_pull(pull, with_conflicts=False)
+            if is_last and selection.records:
+                return selection
         if latest is None:
             return self._selection
         selection = self._select([latest], self._records_of(latest))
@@ -209,6 +223,28 @@ class StepSelector:
                 lineage = list(self._store.steps.with_ancestors(record.step))
                 return self._select(lineage[:1], [record])
         return self._selection
+
+    def _last_pull(self, author: str | None) -> StepRow | None:
+        """Return the step of the latest pull that this workspace has made, if it is an author's."""
+        number = None if self._store.scope.parts else self._store.remote.state().last_pull
+        step = None if number is None else self._store.steps.get(number)
+        return step if step is not None and author in (None, step.author) else None
+
+    def _select_pull(self, step: StepRow, *, with_conflicts: bool) -> Selection:
+        """Select what is in effect of all that a pull wrote."""
+        effects = PullEffects(self._store, step)
+        parts = effects.remaining(with_conflicts=with_conflicts)
+        if not any(self._is_named(record, delta) for record, body in parts for delta in body.deltas):
+            return self._selection
+        sequences = {record.sequence for record, _ in parts}
+        return replace(
+            self._selection,
+            steps=[step],
+            records=[record for record, _ in parts],
+            bodies=[body for _, body in parts],
+            owners=[[step] for _ in parts],
+            pulled=[record for record in effects.pulled_records if record.sequence not in sequences],
+        )
 
     def _records_in_effect(self) -> Iterator[RecordRow]:
         """Yield the records that a plain undo could reverse, newest first."""

@@ -398,6 +398,8 @@ class _UndoOperation:
             for record, reversal in zip(selection.records, reversals, strict=True):
                 reversal.by = new_record.sequence
                 store.records.add_reversal(record.sequence, reversal)
+            for record in selection.pulled:
+                store.records.add_reversal(record.sequence, msgspec.structs.replace(reversals[0], blocks={}))
 
         label = selection.label(self.kind)
         if self.hunks is not None:

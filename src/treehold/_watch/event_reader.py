@@ -39,7 +39,7 @@ class Position(NamedTuple):
         """Return the end of a store's history."""
         # The checkpoint is read first, so that it is never ahead of the records that it follows.
         checkpoint = store.checkpoints.last_number()
-        return cls(store.records.last_sequence(), checkpoint, store.conversations.last_number())
+        return cls(store.records.last_lasting_sequence(), checkpoint, store.conversations.last_number())
 
 
 class Span(NamedTuple):

@@ -16,6 +16,7 @@ from treehold._plain_data import PlainData
 from treehold._results.history import Checkpoint
 
 if TYPE_CHECKING:
+    from treehold._remote.access import RemoteAccess
     from treehold._store.gc import Compaction
     from treehold._store.verify import Verification
 
@@ -79,11 +80,9 @@ def build_search_index(context: Context) -> int:
     return build_index(context.resources.index, meter, extra_workers=min(spare_cores, _MAX_INDEX_HELPERS))
 
 
-def verify_store(context: Context) -> "Verification":
+def verify_store(context: Context, remote: "RemoteAccess") -> "Verification":
     """Check every object. If one is damaged, have the next snapshot store the whole tree afresh."""
-    from treehold._store.verify import verify
-
-    result = verify(context.store)
+    result = remote.verify(context.store)
     if not result.ok and not result.problems:
         context.snapshotter.mark_store_suspect()
     return result

@@ -95,12 +95,14 @@ def workspace_status(context: Context) -> Status:
         changes = results.difference(then.tree, now, None, MAX_TEXT_BYTES, data=data)
     open_steps = dict.fromkeys(interval.step for interval in store.steps.intervals())
     recording = filter(None, map(store.steps.get, open_steps))
+    options = msgspec.structs.asdict(store.state.get().options)
+    del options["inherited_ignore"]  # No caller can set it.
     return Status(
         since=since,
         changes=changes,
         omitted=results.omitted(now),
         recording=tuple(results.step(row) for row in recording),
-        options=msgspec.structs.asdict(store.state.get().options),
+        options=options,
         mounts=_mount_statuses(context, now),
         _protection=lambda: _visible_protection(context),
     )

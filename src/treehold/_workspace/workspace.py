@@ -435,7 +435,8 @@ class Workspace(History):
     def pull(self, *, key: str | None = None, full: bool = False) -> treehold.Pulled:
         """Bring the files and the history forward to what has been pushed since, wholly or not at all.
 
-        Edits that other programs have made here are kept, and merged line by line where need be.
+        Edits that other programs have made here are kept, and merged line by line where need be. The pull is a step
+        of its own, so `undo()` takes back all that it wrote.
 
         Args:
             key: The remote's key. By default the one that this workspace last used, or `$TREEHOLD_KEY`.
@@ -481,12 +482,14 @@ class Workspace(History):
             ConflictError: A file is in the way, and the remote does not have its content. Nothing was written.
             ExistsError: The directory has a history already.
         """
-        from treehold._remote.pull import clone
+        from treehold._remote.pull import check_revision, clone
         from treehold._remote.remote import Remote
 
-        # A wrong URL, name or key must not leave an empty directory and a store behind.
+        # A wrong URL, name, key or revision must not leave an empty directory and a store behind.
         remote = Remote(url, key=key)
         remote.info(name)
+        if at is not None:
+            check_revision(remote.url, name, key, at)
         workspace = cls.open(directory, store=store, **options)
         try:
             with operation("clone", workspace._trace_attributes()):
@@ -534,7 +537,7 @@ class Workspace(History):
     @traced
     def verify(self) -> treehold.Verification:
         """Check every object in the store. If any is damaged, the next checkpoint saves the whole tree afresh."""
-        return verify_store(self._context)
+        return verify_store(self._context, self._remote)
 
     def storage(self) -> Storage:
         """Return where the store is, how large it is, and when it was last compacted."""

@@ -13,7 +13,8 @@ from treehold._cli.session import Session, session_command
 def command(session: Session, full: bool) -> None:
     """Bring the files and the history forward to the last push.
 
-    Your own edits are kept. If there are new steps both here and there, nothing is changed.
+    Your own edits are kept, and `treehold undo` takes the pull back. If there are new steps both here and
+    there, nothing is changed.
     """
     result = session.open(needs_history=True).pull(full=full)
     if session.json:
@@ -22,7 +23,7 @@ def command(session: Session, full: bool) -> None:
         steps = report.plural(len(result.steps), "step")
         terminal.say((f"Pulled {steps} of {result.name} from {result.url}.", "bold"))
         terminal.say(*report.change_lines(result.changes), *report.left_lines(result.changes.skipped))
-        if result.steps:
-            terminal.say((f"`treehold undo --since {result.steps[0]}^` takes those steps back.", "dim"))
+        if result.changes or result.changes.kept_aside:
+            terminal.say(("`treehold undo` takes that back, and keeps your own edits.", "dim"))
     else:
         terminal.say(f"Nothing new has been pushed to {result.name} on {result.url}.")

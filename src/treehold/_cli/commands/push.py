@@ -35,6 +35,13 @@ def command(session: Session, url: str | None, name: str | None) -> None:
     if withheld:
         named = report.first_paths(withheld, _MAX_NAMED_PATHS)
         terminal.say((f"Not pushed, because there is no key ($TREEHOLD_KEY): {named}", "yellow"))
+    if result.sent_earlier:
+        named = report.first_paths(result.sent_earlier, _MAX_NAMED_PATHS)
+        terminal.say((f"Ignored now, but an earlier push has sent them, unencrypted: {named}", "red"))
+        terminal.say("They are still on the remote. Replace any secret that they held.")
+    if result.lost_objects:
+        count = report.plural(result.lost_objects, "object")
+        terminal.say((f"Old history was pushed without {count} that no longer exist anywhere.", "yellow"))
     if unsaved:
         named = report.first_paths(unsaved, _MAX_NAMED_PATHS)
         terminal.say((f"Not pushed, because checkpoints leave them out: {named}", "dim"))

@@ -1,5 +1,6 @@
 """The library's results in words, for people. Nothing here prints: `terminal.py` does that."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 from treehold import (
     ChangeSet,
     Checkpoint,
+    CorruptStoreError,
     Effect,
     FileChange,
     Kind,
@@ -16,6 +18,7 @@ from treehold import (
     Skipped,
     Step,
     Summary,
+    UnavailableError,
 )
 from treehold._cli.output.terminal import Line
 
@@ -186,8 +189,10 @@ def file_and_line_counts(changes: ChangeSet) -> str:
         return step_counts(changes)
     text = plural(len(files), "file")
     totals = changes.statistics
-    if len(files) <= _MAX_FILES_WITH_LINE_COUNTS and (totals.lines_added or totals.lines_removed):
-        text += f" +{totals.lines_added} -{totals.lines_removed}"
+    # In a clone, the content may be on a remote that is out of reach, or that has freed it.
+    with contextlib.suppress(UnavailableError, CorruptStoreError):
+        if len(files) <= _MAX_FILES_WITH_LINE_COUNTS and (totals.lines_added or totals.lines_removed):
+            text += f" +{totals.lines_added} -{totals.lines_removed}"
     if lost := lost_paths(changes):
         text += f", {len(lost):,} lost"
     return text

@@ -157,10 +157,13 @@ class Connection:
             NotFoundError: There is no remote there.
             UnsupportedError: It has a newer format, or its server ignores conditional writes.
             DeniedError: The key does not fit, or the server refuses.
+            ExistsError: It would be made in a directory that holds something else.
         """
         found = _read_config(backend)
         if found is None and create:
             config = Config(FORMAT, new_token(), None if key is None else new_encryption(key))
+            if isinstance(backend, DirectoryBackend):
+                backend.check_is_unused()
             backend.check_conditional_writes()
             backend.write_if(CONFIG, msgspec.json.encode(config), None)
             found = _read_config(backend)  # Another client may have been first.

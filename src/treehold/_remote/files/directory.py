@@ -9,14 +9,15 @@ from typing import BinaryIO
 
 from blake3 import blake3
 
-from treehold._errors import errors_at
+from treehold._errors import ExistsError, errors_at
 from treehold._posix.locks import FileLocks
 from treehold._posix.syscalls import full_sync
 from treehold._remote.files.backend import ListedFile, Version, damage_error
-from treehold._remote.files.format import MAX_POINTER_BYTES, TEMPORARY
+from treehold._remote.files.format import CONFIG, MAX_POINTER_BYTES, TEMPORARY
 
 _PRIVATE_MODE = 0o700
 _LOCK_NAME = "lock"
+_NAMES_IN_UNUSED_DIRECTORY = {TEMPORARY, _LOCK_NAME, f"{_LOCK_NAME}.gate", "lost+found", ".DS_Store"}
 
 
 class DirectoryBackend:
@@ -99,6 +100,17 @@ class DirectoryBackend:
 
     def check_conditional_writes(self) -> None:
         """Do nothing, because `write_if` checks the condition itself."""
+
+    def check_is_unused(self) -> None:
+        """Raise if the directory holds anything but what a first push, cut off or under way, has put there."""
+        with errors_at(self.url), contextlib.suppress(FileNotFoundError):
+            names = set(os.listdir(self.url))
+            foreign = sorted(names - _NAMES_IN_UNUSED_DIRECTORY)
+            if foreign and CONFIG not in names:
+                raise ExistsError(
+                    f"{self.url} is not a remote, and is not empty: it holds {foreign[0]!r}.",
+                    hint="Push to a new or an empty directory.",
+                )
 
     def _host_path(self, path: str) -> str:
         return os.path.join(self.url, path)

@@ -48,6 +48,8 @@ class RecordKind(StrEnum):
 
 
 _KNOWN_KINDS = frozenset(RecordKind)
+PULL_RECORD = "pull"
+"""The kind of a pull's record. It repeats the records that came with the pull, so only `of_steps` lists it."""
 
 
 class Recording(StrEnum):
@@ -190,25 +192,34 @@ class RecordTable:
         """Return the last sequence number that was given out, even if that record has been dropped, or 0."""
         return self._database.last_number("records")
 
+    def last_lasting_sequence(self) -> int:
+        """Return `last_sequence`, not counting a pull's record at the end, whose number the next pull may reuse."""
+        last = self.last_sequence()
+        rows = self._select("WHERE sequence = ?", last)
+        return last - 1 if rows and rows[0].kind == PULL_RECORD else last
+
     def count_between(self, after: int, through: int) -> int:
         """Return how many records all histories together have with `after < sequence <= through`."""
         sql = "SELECT count(*) FROM records WHERE sequence > ? AND sequence <= ?"
         return self._database.query_number(sql, (after, through))
 
     def are_neighbours(self, older: int, newer: int) -> bool:
-        """Return whether nothing but the records of other histories came between two records."""
+        """Return whether nothing but the records of other histories, or of pulls, came between two records."""
         between = newer - older - 1
         if between <= 0:
             return between == 0
-        sql = f"SELECT count(*) FROM records WHERE sequence > ? AND sequence < ? AND ({self._in_scope}) IS NOT 1"
-        return self._database.query_number(sql, (older, newer)) == between
+        sql = f"""SELECT count(*) FROM records WHERE sequence > ? AND sequence < ?
+            AND (({self._in_scope}) IS NOT 1 OR json_extract(data, '$.kind') = ?)"""
+        return self._database.query_number(sql, (older, newer, PULL_RECORD)) == between
 
     def of_steps(self, steps: list[int]) -> list[RecordRow]:
         """Return the records of these steps, oldest first."""
         rows: list[RecordRow] = []
         for step in steps:
             rows += [
-                row for row in self._select("WHERE step = ?", step) if _is_listed(row, with_superseded=False)
+                row
+                for row in self._select("WHERE step = ?", step)
+                if row.kind == PULL_RECORD or _is_listed(row, with_superseded=False)
             ]
         # A step may have gone on recording in the draft that this one was forked from.
         inherited = {part.draft for part in self._scope.parts}

@@ -50,6 +50,8 @@ class RemoteState(msgspec.Struct, frozen=True):
 
     link: Link | None = None
     upload: Upload | None = None
+    last_pull: int | None = None
+    """The step of this store's latest pull. A plain undo passes over those of other pulls."""
 
 
 class BlockPlace(NamedTuple):

@@ -26,6 +26,8 @@ class CaptureOptions(msgspec.Struct, frozen=True):
     """Whether git's ignore rules apply."""
     max_file_size: int | None = DEFAULT_MAX_FILE_SIZE
     """Larger files are omitted. None means that there is no limit."""
+    inherited_ignore: tuple[str, ...] = ()
+    """In a clone, the weakest ignore file. It has the paths that rules which were not pushed had ignored."""
 
 
 class ProtectionOptions(msgspec.Struct, frozen=True):

@@ -36,6 +36,8 @@ class StepKind(StrEnum):
     """A redo."""
     RECOVERY = "recovery"
     """The rollback of an unfinished batch, or the rescue of what another program wrote during a batch."""
+    PULL = "pull"
+    """A pull. It has all that the pull wrote, and the steps that came with it are listed too."""
 
 
 class StepRow(msgspec.Struct):

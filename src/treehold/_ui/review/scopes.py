@@ -238,12 +238,12 @@ def scope_for(workspace: Workspace, query: Mapping[str, str], reviewed_through: 
 
 
 def _own_work(oldest_first: list[Step]) -> list[Step]:
-    """Return the steps newest first, without undos and without those that are part of another in the list."""
+    """Return the steps newest first, without undos, pulls and those that are part of another in the list."""
     ids = {step.id for step in oldest_first}
     return [
         step
         for step in reversed(oldest_first)
-        if step.kind not in (StepKind.UNDO, StepKind.REDO) and step.parent not in ids
+        if step.kind not in (StepKind.UNDO, StepKind.REDO, StepKind.PULL) and step.parent not in ids
     ]
 
 

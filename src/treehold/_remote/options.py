@@ -1,0 +1,93 @@
+"""Setting the options of a clone so that it saves the same files as the workspace that was pushed.
+
+That one's rules may have come from what is not pushed: git's index, `.git/info/exclude` and a global ignore file.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import TypeVar
+
+import msgspec
+
+from treehold._context.context import Context
+from treehold._disk.ignore_rules import Coverage
+from treehold._objects.entry import Entry, ExclusionReason, is_saved_directory
+from treehold._objects.tree import Trees
+from treehold._paths.names import ROOT, join
+from treehold._paths.wildcards import escape
+from treehold._remote.rows import WorkspaceState
+from treehold._store.store import Store
+from treehold._store.tables.state import CaptureOptions, ProtectionOptions
+
+Options = TypeVar("Options", CaptureOptions, ProtectionOptions)
+
+_IGNORED = (ExclusionReason.IGNORED, ExclusionReason.KEPT_ASIDE)
+
+
+def adopt_options(store: Store, pushed: WorkspaceState) -> None:
+    """Take a pushed workspace's options, except for those that have been set here."""
+    state = store.state.get()
+    store.state.update(
+        options=_with_own_choices(pushed.options, state.options, CaptureOptions()),
+        protection=_with_own_choices(pushed.protection, state.protection, ProtectionOptions()),
+    )
+
+
+def match_ignore_rules(context: Context, old: Entry | None, new: Entry, *, lacks_index: bool) -> None:
+    """Add a pattern for each path that the rules here treat otherwise than a pushed tree does.
+
+    Otherwise the next push would send a secret, or leave out a file that git tracked.
+
+    Args:
+        context: The workspace, with the tree's files in place.
+        old: The tree that was pulled before. What has not changed since is left alone.
+        new: The tree.
+        lacks_index: Whether it comes from a repository that is not here, and whose index may have covered more.
+    """
+    options = context.store.state.get().options
+    unignore = dict.fromkeys(options.unignore)
+    inherited = dict.fromkeys(options.inherited_ignore)
+    coverage = context.snapshotter.new_coverage()
+    for path, entry in _doubtful_entries(context.store.trees, coverage, old, new):
+        pattern = _pattern_for(path)
+        is_covered = coverage.status_of(path, entry.is_directory).is_covered
+        if entry.exclusion in _IGNORED and is_covered and options.gitignore:
+            inherited[pattern] = None
+        elif entry.exclusion is None and pattern in inherited:
+            del inherited[pattern]
+        elif entry.exclusion is None and lacks_index and not (is_covered or entry.is_directory):
+            unignore[pattern] = None
+    matched = msgspec.structs.replace(options, unignore=tuple(unignore), inherited_ignore=tuple(inherited))
+    if matched != options:
+        context.store.state.update(options=matched)
+
+
+def _doubtful_entries(
+    trees: Trees, coverage: Coverage, old: Entry | None, new: Entry
+) -> Iterator[tuple[str, Entry]]:
+    """Yield the entries that differ from those of an old tree, and that are ignored there or may be here."""
+    pending = [(ROOT, old, new)]
+    while pending:
+        directory, before, after = pending.pop()
+        earlier = trees.read(before.id).entries if before and is_saved_directory(before) else {}
+        changed = {
+            name: entry for name, entry in trees.read(after.id).entries.items() if entry != earlier.get(name)
+        }
+        suspects = set(coverage.possibly_ignored(coverage.rules_in(directory), directory, changed))
+        for name, entry in changed.items():
+            if name in suspects or entry.exclusion is not None:
+                yield join(directory, name), entry
+            if entry.exclusion is None and is_saved_directory(entry):
+                pending.append((join(directory, name), earlier.get(name), entry))
+
+
+def _pattern_for(path: str) -> str:
+    """Return the line of an ignore file that matches one path. A line break in it has to be a wildcard."""
+    return "/" + re.sub(r"[\r\n]", "?", re.sub(r" $", r"\\ ", escape(path)))
+
+
+def _with_own_choices(pushed: Options, own: Options, default: Options) -> Options:
+    chosen = {name: getattr(own, name) for name in own.__struct_fields__}
+    return msgspec.structs.replace(
+        pushed, **{name: value for name, value in chosen.items() if value != getattr(default, name)}
+    )

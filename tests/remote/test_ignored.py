@@ -1,0 +1,122 @@
+"""Files that are older than their ignore rules, and files whose rules are not pushed."""
+
+import pytest
+
+from treehold import ConflictError, Reason, Remote, Workspace
+
+from support.remotes import all_objects
+from support.trees import make, snapshot
+
+RULES = ".env\nkeys/\n"
+REPOSITORY = {".git/HEAD": b"ref: refs/heads/main\n", ".git/objects/x": b"", ".git/refs/x": b""}
+
+
+def write_secrets(files):
+    files.write_text("a", "public")
+    files.write_text("app/.env", "SECRET 1")
+    files.write_text("keys/deep/key", "SECRET 2")
+    files.write_text("gone/.env", "SECRET 3")
+
+
+@pytest.mark.parametrize("source", [".gitignore", "exclude", "option"])
+def test_what_was_saved_before_its_rule_is_not_pushed(ws, root, directory_url, clone, source):
+    make(root, REPOSITORY)
+    write_secrets(ws)
+    first = ws.checkpoint()
+    with ws.record():
+        (root / "app/.env").write_text("SECRET 4")
+    ws.remove("gone", recursive=True)
+    draft = ws.begin("idea")
+    draft.write_text("app/.env", "SECRET 5")
+    draft.write_text("b", "drafted")
+    ws.write_text("app/.env", "SECRET 6")
+    draft.rebase()
+    if source == "option":
+        Workspace.open(root, ignore=RULES.split()).close()
+    else:
+        make(root, {".git/info/exclude" if source == "exclude" else source: RULES.encode()})
+
+    result = ws.push(directory_url)
+    assert b"SECRET" not in all_objects(directory_url)
+    assert {item.path for item in result.skipped} == {"app/.env", "keys"}
+    assert result.sent_earlier == ()
+    assert Remote(directory_url).verify().ok
+    copy = clone(directory_url)
+    assert copy.read_text("a", at=first.id) == "public"
+    assert copy.resume("idea").read_text("b") == "drafted"
+
+    copy.write_text("a", "changed")
+    copy.checkpoint()
+    copy.push()
+    ws.pull()
+    assert ws.read_text("gone/.env", at=first.id) == "SECRET 3"
+    assert ws.read_text("app/.env", at="s2") == "SECRET 1"
+    assert "SECRET 4" in ws.diff(step="s5").patch()
+    assert draft.read_text("app/.env") == "SECRET 5"
+
+
+@pytest.mark.parametrize("is_discarded", [False, True])
+def test_a_drafts_own_rule_counts(ws, directory_url, clone, is_discarded):
+    draft = ws.begin("idea")
+    write_secrets(draft)
+    draft.write_text(".gitignore", RULES)
+    if is_discarded:
+        draft.discard()
+    ws.push(directory_url)
+    assert b"SECRET" not in all_objects(directory_url)
+    if not is_discarded:
+        copy = clone(directory_url)
+        copy.resume("idea").commit()
+        assert set(snapshot(copy.root)) == {".gitignore", "a", "app", "gone"}
+        copy.push()
+        with pytest.raises(ConflictError, match="ignored file"):
+            ws.pull()
+
+
+def test_a_push_says_what_an_earlier_one_has_sent(ws, directory_url):
+    write_secrets(ws)
+    ws.remove("gone", recursive=True)
+    ws.push(directory_url)
+    ws.write_text("app/.env", "NEWER")
+    ws.write_text("late/.env", "NEWER too")
+    ws.write_text(".gitignore", RULES)
+    assert ws.push().sent_earlier == ("app/.env", "gone/.env", "keys")
+    assert b"NEWER" not in all_objects(directory_url)
+    ws.write_text("a", "later")
+    assert ws.push().sent_earlier == ()
+
+
+@pytest.mark.parametrize("arrival", ["clone", "clone among files", "pull"])
+def test_a_file_that_only_git_excludes_stays_ignored(ws, root, directory_url, clone, tmp_path, arrival):
+    make(root, REPOSITORY | {".git/info/exclude": b"notes*\nkeys/\n"})
+    make(tmp_path / "copy", {"other": b""} if arrival == "clone among files" else {})
+    if arrival == "pull":
+        ws.push(directory_url, key="key")
+        clone(directory_url, tmp_path / "copy", key="key").close()
+    make(root, {"d/notes [1]": b"SECRET 1", "keys/key": b"SECRET 2"})
+    ws.push(directory_url, key="key")
+    if arrival != "pull":
+        clone(directory_url, tmp_path / "copy", key="key").close()
+
+    with Workspace.open(tmp_path / "copy") as copy:
+        copy.pull(key="key")
+        assert (copy.root / "d/notes [1]").read_text() == "SECRET 1"
+        with copy.record() as step:
+            make(copy.root, {"d/notes [1]": b"SECRET 3", "keys/key": b"SECRET 4"})
+        assert not step.changes
+        copy.push()
+        skipped = {item.path: item.reason for item in copy.push(tmp_path / "plain").skipped}
+    assert skipped == {"d/notes [1]": Reason.KEPT_ASIDE, "keys": Reason.IGNORED}
+    assert b"SECRET" not in all_objects(str(tmp_path / "plain"))
+    assert (clone(directory_url, key="key").root / "d/notes [1]").read_text() == "SECRET 3"
+
+
+def test_a_file_that_git_no_longer_excludes_is_ordinary_again(ws, root, directory_url, clone):
+    make(root, REPOSITORY | {".git/info/exclude": b"notes\n", "notes": b"notes"})
+    ws.push(directory_url)
+    copy = clone(directory_url)
+    make(root, {".git/info/exclude": b""})
+    ws.push()
+    copy.pull()
+    assert "notes" not in [item.path for item in copy.push().skipped]
+    assert copy.read_text("notes") == "notes"
