@@ -223,6 +223,17 @@ def test_a_full_stdout_is_reported_once(ws, root, lines):
     assert done.returncode == 1
 
 
+@pytest.mark.parametrize("command", [["diff"], ["grep", "line"]])
+def test_a_closed_pipe_has_the_status_of_sigpipe(ws, root, command):
+    ws.write_text("a", "line\n" * 10_000)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed:
+        done = subprocess.run([*TREEHOLD, *command], cwd=root, stdout=closed, stderr=subprocess.PIPE)
+    assert done.stderr == b""
+    assert done.returncode == 141
+
+
 def test_the_log_keeps_outside_changes_on_their_side_of_a_checkpoint(ws, root):
     ws.checkpoint("start")
     for name in ("first", "second"):

@@ -38,6 +38,13 @@ class _LazyGroup(click.Group):
         command: click.Command = importlib.import_module(f"treehold._cli.commands.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        """Run the command. If its pipe is closed, click would exit with 1, which from a search means no match."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            ctx.exit(exit_status.BROKEN_PIPE)
+
 
 @click.group("treehold", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("-C", "directory", metavar="DIR", help="Make DIR both the root and the current directory.")
