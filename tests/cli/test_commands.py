@@ -249,6 +249,15 @@ def test_the_log_keeps_outside_changes_on_their_side_of_a_checkpoint(ws, root):
     ]
 
 
+def test_a_moved_directory_is_told_how_to_find_its_history(root):
+    cli(root, "checkpoint", "before")
+    moved = root.rename(root.with_name("moved"))
+    assert b"treehold stores --attach OLD NEW" in cli(moved, "log", status=1).stderr
+    cli(moved, "status")
+    cli(moved, "stores", "--attach", root, moved)
+    assert b"checkpoint before" in cli(moved, "log").stdout
+
+
 def test_a_count_out_of_range_is_wrong_usage(root):
     assert b"Invalid value for '-n' / '--limit'" in cli(root, "log", "--limit", 1 << 64, status=2).stderr
 

@@ -216,7 +216,8 @@ class Session:
             raise TreeholdError(
                 f"{self.root} has no history yet.",
                 hint="`treehold run -- COMMAND` or `treehold checkpoint` starts one. "
-                "If an agent has worked here, `treehold doctor` says why it was not recorded.",
+                "If an agent has worked here, `treehold doctor` says why it was not recorded.\n"
+                "If the directory has moved, `treehold stores --attach OLD NEW` brings its history along.",
             )
 
     def _find_draft(self, workspace: Workspace) -> None:
