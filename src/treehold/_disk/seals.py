@@ -94,17 +94,12 @@ class Seals:
             return
         from treehold._posix.seal_pool import checking_in_workers
 
-        directories = []
-        for path in sorted(rows, key=_walk_order):
-            row = rows[path]
-            holder, inner_path = self._locate(path)
-            if row.seal and holder is backend:
-                directories.append((inner_path, packed_names_of(row), row.seal))
         with contextlib.ExitStack() as workers:
             with contextlib.suppress(OSError):  # The walk reports a root that cannot be opened.
                 root_fd = workers.enter_context(open_directory(backend, ROOT))
                 device = self._trusted_device(backend)
                 max_workers = sealed_bytes // _LISTING_BYTES_PER_WORKER
+                directories = self._sealed_directories(backend, rows)
                 self._checked_here = set()
                 self._found_intact = workers.enter_context(
                     checking_in_workers(root_fd, device, directories, self._checked_here, max_workers)
@@ -114,6 +109,16 @@ class Seals:
                 yield
             finally:
                 self._worker_backend = None
+
+    def _sealed_directories(
+        self, backend: LocalFileSystem, rows: Mapping[str, StatCacheRow]
+    ) -> Iterator[tuple[str, bytes, bytes]]:
+        """Yield the path, the packed names and the seal of each sealed directory of a backend, in the walk's order."""
+        for path in sorted(rows, key=_walk_order):
+            row = rows[path]
+            holder, inner_path = self._locate(path)
+            if row.seal and holder is backend:
+                yield inner_path, packed_names_of(row), row.seal
 
     def _locate(self, path: str) -> tuple[LocalFileSystem | None, str]:
         """Return the backend of a directory, or None if it has to be scanned through that, and the path in it."""

@@ -7,7 +7,7 @@ have not found intact by then. So a worker that is slow, stuck or dead costs onl
 
 import contextlib
 import marshal
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from threading import Thread
 
 from treehold._posix import seal_worker
@@ -21,24 +21,28 @@ SealedDirectory = tuple[str, bytes, bytes]
 def checking_in_workers(
     root_fd: int,
     trusted_device: int | None,
-    directories: list[SealedDirectory],
+    directories: Iterable[SealedDirectory],
     passed: Container[str],
     max_workers: int,
 ) -> Iterator[set[str]]:
     """Check directories during a `with` block, and give it a set that fills with the paths of the intact ones.
 
     The directories must be in the order of the walk. The walk keeps in `passed` those that it has checked itself,
-    and a worker is stopped when it gets to one of them.
+    and a worker is stopped when it gets to one of them. `directories` is read while the workers start up.
     """
     intact: set[str] = set()
     worker_count = min(max_workers, usable_cores() - 1)
     with contextlib.ExitStack() as stopping:
-        for number in range(worker_count):
+        workers = []
+        for _ in range(worker_count):
             worker = start_worker([seal_worker.__file__], with_output=True, pass_fds=[root_fd])
             if worker is None:
                 break
             stopping.callback(stop_worker, worker)
-            share = directories[::-1][number::worker_count]
+            workers.append(worker)
+        last_first = list(directories)[::-1] if workers else []
+        for number, worker in enumerate(workers):
+            share = last_first[number :: len(workers)]
             job = marshal.dumps((root_fd, trusted_device, share))
             thread = Thread(
                 target=_run_job, args=(worker, job, share, passed, intact), name="treehold-seals", daemon=True

@@ -63,6 +63,9 @@ def command(
     if isinstance(files, Workspace) and not is_filtered:
         found += files.checkpoints(limit=limit + 1)
     filters = _Filters(full_name(files, by), _parse_since(since), containing)
+    if len(found) > limit:
+        # A step that is older than all of these checkpoints would not be shown.
+        filters = filters._replace(since=min(item.time for item in found))
     steps: dict[str, Step] = {}
     host_paths: list[Path | None] = [Path(session.root, session.relative(path)) for path in paths]
     for path in host_paths or [None]:
@@ -85,11 +88,11 @@ def command(
         return
 
     items: list[LogItem] = [*shown]
-    if not is_filtered:
+    if not is_filtered and (shown or not is_truncated):
         checkpoint_times = sorted(item.time for item in found if isinstance(item, Checkpoint))
-        for changes in recent_outside_changes(files, checkpoint_times):
-            if not is_truncated or (shown and changes.time > shown[-1].time):
-                items.append(changes)
+        items += recent_outside_changes(
+            files, checkpoint_times, after=shown[-1].time if is_truncated else None
+        )
     items.sort(key=lambda item: item.time, reverse=True)
     terminal.page(terminal.render(log_lines(items, drafted, width=terminal.width(), stat=stat), sys.stdout))
     if is_truncated:

@@ -96,6 +96,8 @@ def fit(text: str, width: int) -> str:
 
 
 def _columns(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(
         2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1
         for letter in text

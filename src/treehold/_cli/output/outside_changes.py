@@ -2,7 +2,6 @@
 
 import bisect
 import contextlib
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
 
 _MAX_RECORDS = 500
 """How many of the newest records are searched."""
+_RECORDS_PER_PAGE = 25
 
 
 class OutsideChanges(NamedTuple):
@@ -26,22 +26,26 @@ class OutsideChanges(NamedTuple):
 
 
 def recent_outside_changes(
-    files: "Workspace | Transaction", checkpoint_times: Sequence[datetime]
+    files: "Workspace | Transaction", checkpoint_times: Sequence[datetime], *, after: datetime | None
 ) -> Iterator[OutsideChanges]:
-    """Yield the outside changes that history has lately recorded, oldest first.
+    """Yield the outside changes that history has lately recorded, newest first, back to the time `after`.
 
     Changes on either side of one of the sorted `checkpoint_times` are kept apart.
     """
 
-    def place(record: Record) -> tuple[bool, int]:
-        return record.step is None, bisect.bisect_left(checkpoint_times, record.time)
+    def checkpoints_before(record: Record) -> int:
+        return bisect.bisect_left(checkpoint_times, record.time)
 
-    records = files.history(limit=_MAX_RECORDS)
-    for (is_outside, _), group in itertools.groupby(records, key=place):
-        run = list(group)
-        paths = _changed_files(run) if is_outside else []
-        if paths:
-            yield OutsideChanges(run[-1].time, paths)
+    run: list[Record] = []
+    for record in _newest_records(files):
+        if run and (record.step is not None or checkpoints_before(record) != checkpoints_before(run[0])):
+            yield from _as_changes(run)
+            run = []
+        if not run and after is not None and record.time <= after:
+            return
+        if record.step is None:
+            run.append(record)
+    yield from _as_changes(run)
 
 
 def newer_changes_lines(files: "Workspace | Transaction", step: Step) -> list[terminal.Line]:
@@ -68,6 +72,24 @@ def no_turn_hint(files: "Workspace | Transaction") -> str | None:
     if any(step.kind is StepKind.RECORDING for step in steps):
         return None
     return "No turn of an agent has been recorded here. If one has worked here, `treehold doctor` says why."
+
+
+def _newest_records(files: "Workspace | Transaction") -> Iterator[Record]:
+    """Yield the newest records first. Each takes time to build, so they are fetched a few at a time."""
+    before = None
+    for _ in range(_MAX_RECORDS // _RECORDS_PER_PAGE):
+        page = files.history(before=before, limit=_RECORDS_PER_PAGE, newest_first=True)
+        yield from page
+        if len(page) < _RECORDS_PER_PAGE:
+            return
+        before = page[-1].sequence
+
+
+def _as_changes(newest_first: list[Record]) -> Iterator[OutsideChanges]:
+    """Yield what a run of records changed, unless that is nothing."""
+    paths = _changed_files(reversed(newest_first))
+    if paths:
+        yield OutsideChanges(newest_first[0].time, paths)
 
 
 def _changed_files(records: Iterable[Record]) -> list[str]:
