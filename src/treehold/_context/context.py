@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from treehold._context.options import listed_limits
 from treehold._context.resources import Resources
@@ -18,8 +19,7 @@ StepListener = Callable[[int], None]
 """Takes the number of a new step. It is called inside the database transaction that adds the step."""
 
 
-@dataclass(frozen=True)
-class Actor:
+class Actor(msgspec.Struct, frozen=True):
     """Who is acting, and what they may do."""
 
     author: str | None

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Collection, Mapping
-from typing import NamedTuple, Unpack, cast
+from typing import Unpack, cast
+
+import msgspec
 
 from treehold._context.options import MountOptions, Options, check_options
 from treehold._errors import InvalidArgumentError
@@ -45,7 +47,7 @@ class Mount:
 MountSource = PathArgument | FileSystem | Mount
 
 
-class ResolvedMount(NamedTuple):
+class ResolvedMount(msgspec.Struct, frozen=True):
     """One mount, with its backend made and its options checked."""
 
     backend: FileSystem

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
-from typing import Annotated, Any, Literal, NamedTuple, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 
@@ -58,7 +58,7 @@ class Options(MountOptions, total=False):
     rebuildable: Sequence[str]
 
 
-class _Requirement(NamedTuple):
+class _Requirement(msgspec.Struct, frozen=True):
     """What the value of one option must be."""
 
     description: str

@@ -7,7 +7,8 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from treehold._paths.ignore_patterns import matches_wildcards
 from treehold._paths.wildcards import escape
@@ -27,14 +28,14 @@ _STATEMENT = r"""(?x)
 """
 
 
-class ConfigFile(NamedTuple):
+class ConfigFile(msgspec.Struct, frozen=True):
     """The content of a configuration file, and where it is on this machine, if it is here."""
 
     content: bytes
     path: str | None
 
 
-class IncludeContext(NamedTuple):
+class IncludeContext(msgspec.Struct, frozen=True):
     """What the conditions of `includeIf` ask about a repository."""
 
     git_directory: str | None

@@ -6,7 +6,8 @@ git describes them in `gitformat-index` and in `technical/reftable`.
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+
+import msgspec
 
 SHA1_SIZE = 20
 SHA256_SIZE = 32
@@ -38,7 +39,7 @@ DAMAGE = (struct.error, zlib.error, IndexError, ValueError)
 """What the parsers that do not tolerate damage raise for it."""
 
 
-class Index(NamedTuple):
+class Index(msgspec.Struct, frozen=True):
     """What an index holds, without its stat data."""
 
     entries: list[tuple[bytes, int, int, bytes, int]]

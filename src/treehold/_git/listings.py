@@ -9,8 +9,8 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
+import msgspec
 from blake3 import blake3
 
 from treehold._fs.protocol import Stat
@@ -29,7 +29,7 @@ _RECENT_REFS = 8
 """How many of the loose refs that changed last are read even if their metadata is the same."""
 
 
-class Source(NamedTuple):
+class Source(msgspec.Struct, frozen=True):
     """A part of a repository."""
 
     stamp: str

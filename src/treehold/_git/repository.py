@@ -8,6 +8,7 @@ import re
 import stat
 from typing import NamedTuple
 
+import msgspec
 from blake3 import blake3
 
 from treehold._cache import LruCache
@@ -57,7 +58,7 @@ Heads = dict[str, Head]
 """HEAD, by the `path` of each `Repository`."""
 
 
-class Directory(NamedTuple):
+class Directory(msgspec.Struct, frozen=True):
     """A directory that holds files of git's. Whatever cannot be read in it counts as empty."""
 
     filesystem: FileSystem

@@ -9,7 +9,8 @@ given a linked worktree alone. Such a tree has no index and no HEAD, but its ign
 
 import os
 import re
-from typing import NamedTuple
+
+import msgspec
 
 from treehold._fs.capabilities import backend_at, host_roots
 from treehold._fs.protocol import FileSystem
@@ -27,7 +28,7 @@ _UNLIKELY_NAME = "\x01"
 """A pattern that matches this name is one that matches every name."""
 
 
-class GitRules(NamedTuple):
+class GitRules(msgspec.Struct, frozen=True):
     """What a repository brings to the directory where it starts to apply, besides that one's `.gitignore`."""
 
     repository: Repository

@@ -1,7 +1,8 @@
 """Working out which changes in history are still in effect, after any undos and redos."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+
+import msgspec
 
 from treehold._paths.names import enclosing, parent
 from treehold._store.store import Store
@@ -9,7 +10,7 @@ from treehold._store.tables.records import RecordBody, RecordRow, RevertedBlocks
 from treehold._store.tables.scope import WORKSPACE, Scope
 
 
-class _Reversal(NamedTuple):
+class _Reversal(msgspec.Struct, frozen=True):
     """A stored `Reversal`, with its paths in sets."""
 
     by: int
@@ -24,7 +25,7 @@ class _Reversal(NamedTuple):
     """The files of which it took back only some hunks."""
 
 
-class _Commit(NamedTuple):
+class _Commit(msgspec.Struct, frozen=True):
     """A commit that has a draft's record beneath it."""
 
     sequence: int

@@ -1,7 +1,8 @@
 """Finding in history the ignored data that protected steps saved, which no revision's own tree has."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+
+import msgspec
 
 from treehold._history.revisions import ResolvedRevision, find_step
 from treehold._objects.diff import compose_deltas
@@ -12,7 +13,7 @@ from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, RecordKind
 
 
-class DataChanges(NamedTuple):
+class DataChanges(msgspec.Struct, frozen=True):
     """What protected steps did to ignored data between two revisions, net of undos."""
 
     deltas: list[Delta]

@@ -1,7 +1,8 @@
 """Finding the state that a revision names."""
 
 import re
-from typing import NamedTuple
+
+import msgspec
 
 from treehold._arguments import check_text
 from treehold._errors import InvalidArgumentError, RevisionNotFoundError, UnsupportedError
@@ -18,7 +19,7 @@ _MAX_ID_LENGTH = 18
 """A longer id would overflow SQLite's integers, and so names nothing."""
 
 
-class ResolvedRevision(NamedTuple):
+class ResolvedRevision(msgspec.Struct, frozen=True):
     """The state that a revision names."""
 
     name: str

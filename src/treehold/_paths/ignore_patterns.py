@@ -13,6 +13,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+import msgspec
+
 from treehold._paths.wildcards import escape, join_wildcards
 
 _POSIX_CLASSES = {
@@ -66,7 +68,7 @@ class IgnoreFile(NamedTuple):
     """What to put in their place. It is empty unless that directory is above the workspace's root."""
 
 
-class _Pattern(NamedTuple):
+class _Pattern(msgspec.Struct, frozen=True):
     """One line of an ignore file."""
 
     ignores: bool
@@ -80,7 +82,7 @@ class _Pattern(NamedTuple):
     """The tokens of its last name."""
 
 
-class _Run(NamedTuple):
+class _Run(msgspec.Struct, frozen=True):
     """Consecutive patterns that all ignore or all include, joined so that they cost two matches."""
 
     ignores: bool

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
+
+import msgspec
 
 from treehold._errors import InvalidArgumentError, InvalidPathError, LimitError
 from treehold._paths.names import (
@@ -21,8 +22,7 @@ from treehold._real_path import real_path
 MAX_PATH = 16_384
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(msgspec.Struct, frozen=True, dict=True):
     """The arrangement of a workspace's mounts.
 
     A mount is known by its mount point, which is the workspace path of its root. A workspace of one
@@ -30,9 +30,9 @@ class Layout:
     """
 
     mount_points: frozenset[str] = frozenset({ROOT})
-    hosts: Mapping[str, str] = field(default_factory=dict)
+    hosts: Mapping[str, str] = msgspec.field(default_factory=dict)
     """The mount point for each spelling of a mount's host directory. Real paths come first."""
-    hidden_directories: Mapping[str, str | None] = field(default_factory=dict)
+    hidden_directories: Mapping[str, str | None] = msgspec.field(default_factory=dict)
     """Directories that are left out of their mount: the mount point that shows each, or None for a store."""
     read_only: frozenset[str] = frozenset()
     """The mount points of the mounts that cannot be changed."""

@@ -4,22 +4,22 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+
+import msgspec
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._objects.entry import Entry, same_content
 from treehold._paths.names import ROOT, join, parts, split
 
 
-@dataclass(eq=False, slots=True)
-class Node:
+class Node(msgspec.Struct, eq=False):
     """One entry of a mutable tree. It keeps its identity when it is moved, which is how a plan finds moves."""
 
     entry: Entry
     """What it is now. For a directory, this is shallow."""
     origin: str | None = None
     """The path that this very entry has in the source, or None if it is new."""
-    children: dict[str, "Node | None"] = field(default_factory=dict)
+    children: dict[str, "Node | None"] = msgspec.field(default_factory=dict)
     """The children that have been read or changed. None marks a name that is absent."""
     hard_link_group: "list[Node] | None" = None
     """The nodes that edits have hard-linked together, this one among them. They all share this list."""

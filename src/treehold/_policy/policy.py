@@ -9,7 +9,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from treehold._errors import ConflictError, DeniedError, InvalidArgumentError, refusal_error
 from treehold._paths.glob import Globs, State
@@ -122,7 +124,7 @@ class _Layer:
         return self._globs.state_of(parts(directory))
 
 
-class _Approval(NamedTuple):
+class _Approval(msgspec.Struct, frozen=True):
     """Exactly what one question was about."""
 
     layer: _Layer

@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import AnyStr, NamedTuple
 
+import msgspec
+
 from treehold._disk.symlinks import resolve_links
 from treehold._errors import InvalidArgumentError, QuotaError, TreeholdError
 from treehold._objects.blobs import CHUNK_SIZE
@@ -66,8 +68,7 @@ class _Usage(NamedTuple):
         return _Usage(self.bytes + other.bytes, self.entries + other.entries)
 
 
-@dataclass(slots=True)
-class _CacheSlot:
+class _CacheSlot(msgspec.Struct):
     """Holds a stored tree's total, once that has been added up."""
 
     total: _Usage | None = None

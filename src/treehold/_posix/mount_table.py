@@ -2,14 +2,15 @@
 
 import os
 import re
-from typing import NamedTuple
+
+import msgspec
 
 MOUNT_TABLE = "/proc/self/mountinfo"
 _ESCAPED_BYTES = b"\\ \t\n"
 """The table writes these as a backslash and three octal digits. The backslash has to be escaped first."""
 
 
-class _Mount(NamedTuple):
+class _Mount(msgspec.Struct, frozen=True):
     parent_id: bytes
     point: bytes
 

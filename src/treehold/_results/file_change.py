@@ -6,6 +6,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import msgspec
+
 from treehold._errors import CorruptStoreError, UnavailableError
 from treehold._objects.blobs import Objects
 from treehold._objects.entry import Entry, Kind, same_content
@@ -65,7 +67,7 @@ class ContentSource(NamedTuple):
     """Returns whether the rules permit reading a path. None permits all."""
 
 
-class _Rendered(NamedTuple):
+class _Rendered(msgspec.Struct, frozen=True):
     """A diff, or the reason why there is none."""
 
     text: str = ""

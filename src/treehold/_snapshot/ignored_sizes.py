@@ -6,7 +6,8 @@ wrote or saw it, and no content.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+
+import msgspec
 
 from treehold._objects.diff import flatten
 from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind, Move, is_saved_directory
@@ -19,7 +20,7 @@ _Changes = dict[str, Entry | None]
 """The new entry for each path. None removes the path."""
 
 
-class SizedTree(NamedTuple):
+class SizedTree(msgspec.Struct, frozen=True):
     """A tree together with its ignored sizes, which are None until there has been something to note."""
 
     tree: Entry

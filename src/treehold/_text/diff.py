@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from treehold._text.lines import split_lines
 
 _MAX_PAIRS = 20_000**2
@@ -26,7 +28,7 @@ class Block(NamedTuple):
     new_end: int
 
 
-class UnifiedDiff(NamedTuple):
+class UnifiedDiff(msgspec.Struct, frozen=True):
     """The hunks of a unified diff, without its header, and how many lines they add and remove."""
 
     text: str

@@ -1,7 +1,8 @@
 """Making a version of a file that has only some of the changes between two others, byte for byte."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+
+import msgspec
 
 from treehold._text.diff import Block, diff_lines
 from treehold._text.encoding import Decoded, as_latin1, decode
@@ -10,7 +11,7 @@ from treehold._text.lines import split_lines
 _WIDE_CODECS = ("utf-16", "utf-32")
 
 
-class LineChanges(NamedTuple):
+class LineChanges(msgspec.Struct, frozen=True):
     """The blocks of lines that differ between two versions of a text file. A block is known by its `old_start`."""
 
     blocks: list[Block]

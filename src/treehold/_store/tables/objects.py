@@ -5,7 +5,8 @@ the check of the object's hash.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from treehold._objects.rows import CHUNKED_FORMS, Block, Form, ObjectRow, decode_chunks, decode_location
 from treehold._store.database import Database
@@ -19,14 +20,13 @@ _ROWS_PER_DELETE_ON_TIGHT_DISK = 16
 _VALUES = "CAST(size AS INTEGER), form, CAST(data AS BLOB)"
 
 
-@dataclass
-class BlockUsage:
+class BlockUsage(msgspec.Struct):
     """How much of a block is still in use."""
 
     number: int
     size: int
     """The size of its whole content."""
-    members: list[bytes] = field(default_factory=list)
+    members: list[bytes] = msgspec.field(default_factory=list)
     """The objects that are read from it."""
     used_size: int = 0
     """The sum of their sizes."""
