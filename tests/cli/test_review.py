@@ -204,3 +204,21 @@ def test_a_hunk_that_needs_another_of_its_step_names_it(ws, root):
     assert "The step's own change to d is in the way." in message
     follow(root, message, "take that back too")
     assert (root / "d/file").read_bytes() == b"old\n"
+
+
+def test_log_joins_a_long_run_of_outside_changes_and_leaves_out_those_before_its_limit(ws, root):
+    ws.checkpoint()
+    make(root, {"early": b""})
+    turn(ws, root, "first", "echo 1 > one")
+    for number in range(30):
+        make(root, {f"late{number}": b""})
+        ws.diff()
+    turn(ws, root, "second", "echo 2 > two")
+
+    def outside_counts(*options):
+        lines = output(root, "log", *options).splitlines()
+        return [line.rpartition("  ")[2] for line in lines if "outside any step" in line]
+
+    assert outside_counts() == ["30 files", "1 file"]
+    assert outside_counts("--limit=2") == ["30 files"]
+    assert outside_counts("--limit=1") == []

@@ -28,28 +28,55 @@ def test_the_version_and_the_help_import_no_library(root, option):
 
 
 _UNWANTED = {
-    *("asyncio", "logging", "numpy", "chardet", "rich", "regex", "treehold._api"),
     *(
-        "treehold._transaction",
-        "treehold._undo",
-        "treehold._watch",
-        "treehold._checkout",
-        "treehold._edit.editor",
+        "asyncio",
+        "chardet",
+        "concurrent",
+        "difflib",
+        "logging",
+        "numpy",
+        "rapidfuzz",
+        "regex",
+        "rich",
+        "tomllib",
     ),
+    "treehold._api",
+    "treehold._checkout",
+    "treehold._edit.edit",
+    "treehold._instructions.files",
+    "treehold._threads.pool",
+    "treehold._transaction",
+    "treehold._undo",
+    "treehold._watch",
+    "treehold._writer.writer",
 }
 
 
 @pytest.mark.parametrize(
-    ("command", "most"),
-    [("status", 245), ("log", 220), ("diff", 215), ("checkpoint", 210), ("grep new", 235)],
+    ("command", "most", "starts_processes"),
+    [
+        ("status", 210, False),
+        ("log", 182, False),
+        ("diff", 180, False),
+        ("checkpoint", 176, False),
+        ("grep new", 204, True),
+        ("run -- true", 192, True),
+    ],
 )
-def test_a_common_command_loads_few_modules(root, ws, command, most):
+def test_a_common_command_loads_few_modules(root, ws, command, most, starts_processes):
     """If this fails, look for the new import with `python -X importtime`, before raising the limit."""
     ws.checkpoint()
     ws.write_text("a.txt", "new\n")
+    ws.close()  # This ends its batch, for which a command would otherwise need the writer.
     loaded = modules_loaded_by(root, *command.split())
     assert loaded & _UNWANTED == set()
+    assert starts_processes or "subprocess" not in loaded
     assert len([name for name in loaded if name.startswith("treehold")]) <= most
+
+
+def test_undo_does_not_import_the_whole_api(root, ws):
+    ws.write_text("a.txt", "new\n")
+    assert "treehold._api" not in modules_loaded_by(root, "undo")
 
 
 def test_a_name_that_is_imported_by_a_shortcut_is_the_public_one():

@@ -60,8 +60,6 @@ def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[Block]:
 
 def _changed_flags(old: list[int], new: list[int]) -> tuple[bytearray, bytearray]:
     """Return a flag for each line of either side, set if it changed, and an unset one after the last."""
-    from rapidfuzz.distance import Indel
-
     old_changed = bytearray(b"\1" * len(old) + b"\0")
     new_changed = bytearray(b"\1" * len(new) + b"\0")
     shorter = min(len(old), len(new))
@@ -75,6 +73,10 @@ def _changed_flags(old: list[int], new: list[int]) -> tuple[bytearray, bytearray
 
     # A line that only one side has is certainly changed, so only the others are compared.
     shared = set(old[head : len(old) - tail]) & set(new[head : len(new) - tail])
+    if not shared:
+        return old_changed, new_changed
+    from rapidfuzz.distance import Indel
+
     old_indexes = [i for i in range(head, len(old) - tail) if old[i] in shared]
     new_indexes = [j for j in range(head, len(new) - tail) if new[j] in shared]
     old_shared = [old[i] for i in old_indexes]

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from treehold._context.context import Context
-from treehold._edit.edit import Edit, only_path
 from treehold._errors import TreeholdError
 from treehold._fs.protocol import FileSystem
 from treehold._history.protected_data import tree_for_path
@@ -17,6 +16,7 @@ from treehold._read.source import FileSource, SearchInput
 from treehold._results.history import Revision
 
 if TYPE_CHECKING:
+    from treehold._edit.edit import Edit
     from treehold._transaction.state import TransactionState
 
 
@@ -24,16 +24,25 @@ class FileAccess(FileSource, Protocol):
     """Files that can be edited as well as read."""
 
     def open_for_edits(
-        self, edits: Sequence[Edit], *, dry_run: bool
+        self, edits: Sequence["Edit"], *, dry_run: bool
     ) -> contextlib.AbstractContextManager[Context]:
         """Take the locks that these edits need, and give the context whose tree they are made in."""
 
 
-class WorkspaceAccess:
-    """The `FileAccess` of a workspace, whose files are those on the disk."""
+class _RevisionAccess:
+    """What a workspace and a draft do alike, which is to find the files of a revision."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
+
+    def tree_for_path(self, at: Revision, path: str) -> Entry:
+        """Return the tree in which to read a path at a revision."""
+        assert at is not None
+        return tree_for_path(self.context.store, resolve_revision(self.context.store, at), path)
+
+
+class WorkspaceAccess(_RevisionAccess):
+    """The `FileAccess` of a workspace, whose files are those on the disk."""
 
     @property
     def layout(self) -> Layout:
@@ -45,11 +54,6 @@ class WorkspaceAccess:
         if at is None:
             return self.context.snapshotter.snapshot().tree
         return resolve_revision(self.context.store, at).tree
-
-    def tree_for_path(self, at: Revision, path: str) -> Entry:
-        """Return the tree in which to read a path at a revision."""
-        assert at is not None
-        return tree_for_path(self.context.store, resolve_revision(self.context.store, at), path)
 
     @contextlib.contextmanager
     def open_filesystem(self, path: str) -> Iterator[FileSystem]:
@@ -74,17 +78,17 @@ class WorkspaceAccess:
             yield SearchInput(tree, filesystem, is_on_disk=True)
 
     @contextlib.contextmanager
-    def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Context]:
+    def open_for_edits(self, edits: Sequence["Edit"], *, dry_run: bool) -> Iterator[Context]:
         """Give the disk, under the write lock."""
         with self.context.snapshotter.write_lock():
             yield self.context
 
 
-class DraftAccess:
+class DraftAccess(_RevisionAccess):
     """The `FileAccess` of a transaction, whose files are those of its draft."""
 
     def __init__(self, context: Context, number: int) -> None:
-        self.context = context
+        super().__init__(context)
         self._number = number
 
     @property
@@ -97,11 +101,6 @@ class DraftAccess:
         if at is None:
             return self._load().refresh().row.tree
         return resolve_revision(self.context.store, at).tree
-
-    def tree_for_path(self, at: Revision, path: str) -> Entry:
-        """Return the tree in which to read a path at a revision."""
-        assert at is not None
-        return tree_for_path(self.context.store, resolve_revision(self.context.store, at), path)
 
     @contextlib.contextmanager
     def open_filesystem(self, path: str) -> Iterator[FileSystem]:
@@ -126,7 +125,7 @@ class DraftAccess:
             yield SearchInput(tree, state.files(), is_on_disk=not can_use_tree)
 
     @contextlib.contextmanager
-    def open_for_edits(self, edits: Sequence[Edit], *, dry_run: bool) -> Iterator[Context]:
+    def open_for_edits(self, edits: Sequence["Edit"], *, dry_run: bool) -> Iterator[Context]:
         """Give the draft, locked unless this is a dry run."""
         from treehold._transaction.draft_tree import draft_context
 
@@ -147,8 +146,10 @@ class DraftAccess:
         return TransactionState(self.context, self._number)
 
 
-def _paths_to_refresh(layout: Layout, edits: Sequence[Edit]) -> set[str]:
+def _paths_to_refresh(layout: Layout, edits: Sequence["Edit"]) -> set[str]:
     """Return the paths of a checkout that must be scanned before these edits are planned."""
+    from treehold._edit.edit import only_path
+
     paths = set()
     for edit in edits:
         path = only_path(edit)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from treehold._arguments import check_text, choose
 from treehold._context.context import Context
 from treehold._edit.arguments import OnError
+from treehold._edit.batch import EditBatch
 from treehold._edit.edit import Edit
 from treehold._edit.editor import Editor
 from treehold._errors import InvalidArgumentError, RaceError, RollbackError, TreeholdError
@@ -67,8 +68,6 @@ class _ApplyCall:
 
     def apply_to(self, target: Context) -> Applied:
         """Plan and write the edits. If one cannot be written and the rest may be kept, plan again without it."""
-        from treehold._edit.batch import EditBatch  # It is imported on first use, to keep start-up quick.
-
         authorizer = self.context.authorizer_for(self.author)
         unwritable: dict[int, TreeholdError] = {}
         while True:

@@ -1,6 +1,6 @@
 """`Files`: the methods that read, search and edit, which `Workspace` and `Transaction` share.
 
-`workspace.py` says why so much is imported late.
+Their code is imported on first use, as `workspace.py` explains.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """`History`: the methods for steps, undo and events, which a workspace and a draft share.
 
-`workspace.py` says why so much is imported late.
+Much of their code is imported on first use, as `workspace.py` explains.
 """
 
 from __future__ import annotations

@@ -69,10 +69,9 @@ def command(
 def _start_of_latest_change(workspace: Workspace) -> str | None:
     """Return the revision to start from if the latest steps changed nothing, or None if the library's default does."""
     checkpoints = workspace.checkpoints(limit=1)
-    steps = [step for step in workspace.steps(limit=_MAX_STEPS_SEARCHED) if step.parent is None]
+    since = checkpoints[0].time if checkpoints else None
+    steps = [step for step in workspace.steps(limit=_MAX_STEPS_SEARCHED, since=since) if step.parent is None]
     for step in reversed(steps):
-        if checkpoints and step.time < checkpoints[0].time:
-            return checkpoints[0].id
         if step.recording or step.changes or step.changes.kept_aside or step.changes.skipped:
             return None if step is steps[-1] else f"{step.id}^"
     return checkpoints[0].id if checkpoints else None

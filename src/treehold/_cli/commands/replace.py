@@ -5,7 +5,7 @@ import click
 from treehold import Edit
 from treehold._cli import exit_status
 from treehold._cli.options import edit_options
-from treehold._cli.options.globs import check_paths_exist, glob_from_root
+from treehold._cli.options.globs import check_paths_exist, exclude_option, glob_from_root
 from treehold._cli.session import Session, session_command
 
 _MAX_TEXT_IN_LABEL = 80
@@ -15,9 +15,7 @@ _MAX_TEXT_IN_LABEL = 80
 @click.argument("old")
 @click.argument("new")
 @click.argument("globs", metavar="[GLOB]...", nargs=-1)
-@click.option(
-    "--exclude", metavar="GLOB", multiple=True, help="Leave out what this matches. May be repeated."
-)
+@exclude_option
 @click.option(
     "--regex", is_flag=True, help=r"OLD is a regex in ripgrep's syntax, and NEW may hold \1 or \g<name>."
 )

@@ -3,6 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
+import click
+
 from treehold import TreeholdError, Workspace
 from treehold._cli.session import Session
 
@@ -12,6 +14,10 @@ if TYPE_CHECKING:
 _PATTERN_CHARACTERS = frozenset("*?[{\\")
 """An argument with none of these is a plain path."""
 _ESCAPED_CHARACTERS = frozenset("*?[]{},\\")
+
+exclude_option = click.option(
+    "--exclude", metavar="GLOB", multiple=True, help="Leave out what this matches. May be repeated."
+)
 
 
 def check_paths_exist(

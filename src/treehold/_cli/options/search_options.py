@@ -10,6 +10,7 @@ import click
 
 from treehold import Page, Reason, Workspace
 from treehold._cli import exit_status
+from treehold._cli.options.globs import exclude_option
 from treehold._cli.options.option_types import POSITIVE_COUNT
 from treehold._cli.output import report, terminal
 from treehold._cli.session import Session, session_command
@@ -22,9 +23,7 @@ T = TypeVar("T")
 
 _TAB_WIDTH = 4
 _OPTIONS = (
-    click.option(
-        "--exclude", metavar="GLOB", multiple=True, help="Leave out what this matches. May be repeated."
-    ),
+    exclude_option,
     click.option("--ignored", is_flag=True, help="Look at ignored paths too."),
     click.option("--at", metavar="REV", help="Look at this revision."),
     click.option("--draft", metavar="NAME", help="Look at this draft."),
