@@ -12,8 +12,8 @@ else:
     _SHORTCUTS = {
         "_disk.progress": "Progress",
         "_edit.edit": "Edit",
-        "_errors": "ConfigError ConflictError ExistsError LimitError NotFoundError TransactionEndedError "
-        "TreeholdError UnavailableError",
+        "_errors": "ConfigError ConflictError CorruptStoreError ExistsError LimitError NotFoundError "
+        "TransactionEndedError TreeholdError UnavailableError",
         "_history.applied": "Applied",
         "_objects.entry": "Kind",
         "_policy.quota": "Limits",
