@@ -429,6 +429,39 @@ def test_a_file_that_was_made_after_its_rule_had_gone_is_committed(root, ws):
     assert commits(root, ws.export("out")) == [("First", [".env", ".gitignore"]), ("Second", [".env"])]
 
 
+@pytest.mark.parametrize("since", [None, "start", "unignored"])
+@pytest.mark.parametrize("keep_steps", [1, 2])
+def test_a_file_that_was_ignored_stays_out_after_a_compaction_dropped_its_rule(root, ws, since, keep_steps):
+    make(root, {".env": b"secret\n"})
+    ws.checkpoint("start")
+    step(ws, "First", "rm .gitignore")
+    ws.checkpoint("unignored")
+    step(ws, "Second", "echo secret again >> .env; echo 2 > b")
+    step(ws, "Third", "rm .env; echo 3 > b")
+    ws.compact(keep_steps=keep_steps, keep_days=0)
+    ws.export("out", since=since)
+    assert "secret" not in text(root, "log", "-p", "out")
+    assert text(root, "show", "out:b") == "3"
+
+
+def test_a_file_that_was_ignored_in_the_workspace_stays_out_of_the_export_of_a_draft(root, ws):
+    make(root, {".env": b"secret\n"})
+    step(ws, "First", "rm .gitignore")
+    draft = ws.begin("tidy")
+    draft.write_text("b", "2\n")
+    draft.remove(".env")
+    draft.export("out")
+    assert "secret" not in text(root, "log", "-p", "out")
+
+
+def test_a_file_that_a_kept_step_made_is_exported_after_a_compaction(root, ws):
+    step(ws, "First", "echo 1 > b")
+    step(ws, "Second", "echo note > scratch")
+    step(ws, "Third", "rm scratch")
+    ws.compact(keep_steps=2, keep_days=0)
+    assert commits(root, ws.export("out"))[1:] == [("Second", ["scratch"]), ("Third", ["scratch"])]
+
+
 def test_a_file_that_was_ignored_before_the_exported_steps_stays_out(root, ws):
     make(root, {".env": b"secret\n"})
     first = step(ws, "First", "rm .gitignore")

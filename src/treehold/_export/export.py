@@ -4,7 +4,6 @@ git itself says what the working tree is, so the last tree is right even for wha
 before it differ only at the paths that the stages change.
 """
 
-import contextlib
 import tempfile
 from typing import NamedTuple
 
@@ -56,21 +55,28 @@ def export(context: Context, branch: str, *, since: Revision, by: str | None, sq
         on_disk = context.snapshotter.snapshot().tree if store.scope.parts else now.tree
         with store.gc_lock(shared=True):
             trees = store.builder()
-            whole = timeline = read_timeline(store, trees, now.tree, last=last, since=revision)
+            timeline = read_timeline(store, trees, now.tree, last=last, since=revision)
+            whole = timeline
+            # A draft's history starts at its base, and a compaction drops the oldest records.
+            is_past_known = not store.scope.parts and not store.state.get().gc_count
             if revision is None:
                 timeline = _from_first_step(timeline, by)
                 first_step = timeline.stages[0].step
                 assert first_step is not None
-                heads, first_tree = first_step.heads_before, first_step.before
+                heads = first_step.heads_before
+                first_tree = first_step.before
             else:
-                heads, first_tree = revision.heads, revision.tree
+                heads = revision.heads
+                first_tree = revision.tree
                 # Earlier steps tell which files were ignored, unless their states were not kept.
-                with contextlib.suppress(UnsupportedError):
+                try:
                     whole = read_timeline(store, trees, now.tree, last=last, since=None)
+                except UnsupportedError:
+                    is_past_known = False
             base = _base_commit(git, heads)
             planner = _Planner(context, git, trees, base)
             planner.overlay(on_disk, now.tree)
-            planned = planner.plan(timeline, whole, first_tree, now.tree)
+            planned = planner.plan(timeline, whole, first_tree, now.tree, is_past_known=is_past_known)
         if by is not None:
             planned = _pick(git, base, planner.base_tree, planned, by)
         if not planned:
@@ -177,15 +183,20 @@ class _Planner:
         self._working = self._working._replace(entries=self._git.start_from(self._git.write_tree()))
         self._git.start_from(self.base_tree)
 
-    def plan(self, timeline: Timeline, whole: Timeline, first_tree: Entry, present: Entry) -> list[_Planned]:
+    def plan(
+        self, timeline: Timeline, whole: Timeline, first_tree: Entry, present: Entry, *, is_past_known: bool
+    ) -> list[_Planned]:
         """Return the commits that lead from the base to the working tree, without any that would be empty.
 
         `first_tree` is the stored tree at the timeline's start, and `present` the one at its end. `whole` is all
-        that was read of history, of which `timeline` is the end.
+        that was read of history, of which `timeline` is the end. Unless `is_past_known`, more came before it.
         """
         paths = [path for path in timeline.start if self._is_in_repository(path)]
         absent = {path for path in paths if path not in self._working.entries}
-        self._ignored = self._git.ignored(absent) | self._once_ignored(whole, absent - self._base.keys())
+        in_neither_end = absent - self._base.keys()
+        self._ignored = self._git.ignored(absent) | self._once_ignored(whole, in_neither_end)
+        if not is_past_known:
+            self._ignored |= _older_than_history(timeline, whole, in_neither_end)
         self._filtered = self._git.filtered(paths)
 
         # What differs from the base, and was watched all along without being seen to change, is earlier work.
@@ -264,6 +275,15 @@ class _Planner:
             self._planned.append(_Planned(tree, message, stage))
 
 
+def _older_than_history(timeline: Timeline, whole: Timeline, paths: set[str]) -> set[str]:
+    """Return those of these files whose creation no record shows. A rule that is gone may have ignored them."""
+    older = _files_among(whole.start, paths)
+    for stage in (*whole.stages, *timeline.stages):
+        if not stage.is_recorded:
+            older |= paths & stage.entries.keys()
+    return older
+
+
 def _files_among(entries: dict[str, Entry | None], paths: set[str]) -> set[str]:
     """Return those of these paths at which the entries have a file or a link, or may have had one."""
     existing = {path: entry for path, entry in entries.items() if entry is not None and path in paths}
@@ -280,7 +300,8 @@ def _pick(
     """Return only an author's commits, each merged onto the one before as by a cherry-pick."""
     git.start_from(base)
     picked = []
-    previous_tree = picked_tree = base_tree
+    previous_tree = base_tree
+    picked_tree = base_tree
     for each in planned:
         if _is_by(each.stage, by):
             conflict = git.apply_difference(previous_tree, each.tree)
