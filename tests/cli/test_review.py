@@ -76,6 +76,19 @@ def test_the_log_is_filtered(ws, root):
     assert " b | +1 -0" in output(root, "log", "--stat")
 
 
+@pytest.mark.parametrize("path", [".env", "data/key"])
+@pytest.mark.parametrize("command", [["show", "s1"], ["diff", "--by", "app"]])
+def test_an_ignored_file_that_an_edit_wrote_is_named_without_its_content(ws, root, path, command):
+    make(root, {".gitignore": b".env\ndata/\n", path: b"old secret\n"})
+    ws.acting(author="app").write_text(path, "new secret\n")
+    printed = cli(root, *command)
+    assert path.encode() in printed.stderr
+    assert b"secret" not in printed.stdout + printed.stderr
+    as_json = cli_json(root, *command)
+    assert [change["path"] for change in as_json["kept_aside"]] == [path]
+    assert "secret" not in str(as_json)
+
+
 def test_show_and_diff_take_steps_ranges_and_authors(ws, root):
     turn(ws, root, "Make b", "echo new > b")
     turn(ws, root, "Make c", "echo new > c", author="codex:short")

@@ -11,7 +11,7 @@ from treehold._history.find_steps import is_by
 from treehold._history.protected_data import data_changes
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step, latest_revision, resolve_revision
-from treehold._objects.entry import Delta
+from treehold._objects.entry import Delta, Entry, ExclusionReason, is_saved_file
 from treehold._paths.names import PathArgument, Paths
 from treehold._results.changeset import ChangeSet
 from treehold._results.history import Record, Revision, Step
@@ -137,4 +137,14 @@ def _records_by(store: Store, author: str) -> list[list[Delta]]:
             deltas[reversing] = [
                 delta for delta in store.records.body(reversing).deltas if delta.path in paths
             ]
-    return [deltas[sequence] for sequence in sorted(deltas)]
+    return [
+        [Delta(path, _set_aside(before), _set_aside(after)) for path, before, after in deltas[sequence]]
+        for sequence in sorted(deltas)
+    ]
+
+
+def _set_aside(entry: Entry | None) -> Entry | None:
+    """Mark as kept aside a file that an edit saved in an ignored directory, so that no diff shows its content."""
+    if entry is not None and is_saved_file(entry) and entry.exclusion is ExclusionReason.IGNORED:
+        return entry.with_exclusion(ExclusionReason.KEPT_ASIDE)
+    return entry

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from treehold import Kind, Transaction, TreeholdError, Workspace
+from treehold import ChangeSet, Kind, Transaction, TreeholdError, Workspace
 from treehold._cli.output import diffs, report, terminal
 from treehold._cli.session import Session, draft_option, session_command
 
@@ -63,7 +63,7 @@ def command(session: Session, revision: str, path: str | None) -> None:
 
 
 def _show_step(session: Session, files: Workspace | Transaction, step_id: str) -> None:
-    changes = files.diff(step=step_id)
+    changes = _with_ignored_files_aside(files.diff(step=step_id))
     step = files.step(step_id)
     if session.json:
         terminal.print_json(step.to_dict() | changes.to_dict())
@@ -81,3 +81,10 @@ def _show_step(session: Session, files: Workspace | Transaction, step_id: str) -
         "",
     )
     diffs.show(changes, as_json=False, stat=False)
+
+
+def _with_ignored_files_aside(changes: ChangeSet) -> ChangeSet:
+    """Return changes in which an ignored file is only named, even if it was an edit that wrote it."""
+    covered = tuple(change for change in changes if change.covered)
+    ignored = tuple(change for change in changes if not change.covered)
+    return ChangeSet(covered, kept_aside=(*ignored, *changes.kept_aside), skipped=changes.skipped)
