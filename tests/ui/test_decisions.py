@@ -285,10 +285,55 @@ def test_the_second_click_of_a_double_click_does_not_reverse_the_first(changed, 
     page = visit("review?step=s1")
     posts = []
     page.on("request", lambda sent: sent.method == "POST" and posts.append(sent.url.rpartition("/")[2]))
-    button(page, "Keep hunk").first.click()
+    button(file_in(page, "a.py"), "Keep hunk").first.click()
     expect_hunks(page, "k-")
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
-    button(page, "Reject hunk").nth(1).click()
+    button(file_in(page, "a.py"), "Reject hunk").nth(1).click()
     expect_hunks(page, "kr")
     assert posts == ["keep", "reject"]
+
+
+def hold_next_answer(page, pattern):
+    """Let the server answer the next request that matches, and return a function that passes that answer on."""
+    held = []
+
+    def hold(route):
+        held.append((route, route.fetch()))
+        page.evaluate("document.documentElement.dataset.held = 'yes'")
+
+    def release():
+        route, response = held[0]
+        route.fulfill(response=response)
+
+    page.route(pattern, hold, times=1)
+    return release
+
+
+def wait_until_held(page):
+    expect(page.locator("html")).to_have_attribute("data-held", "yes")
+
+
+def test_a_diff_that_arrives_late_does_not_hide_a_decision(changed, visit):
+    page = visit()
+    release = hold_next_answer(page, "**/reviews/*/1/diff*")
+    visit("review?step=s1")
+    wait_until_held(page)
+    expect(page.locator("#totals")).not_to_be_empty()
+    button(page, "Keep all").click()
+    expect(page.locator("#t1")).to_have_attribute("data-state", "k")
+    release()
+    expect(page.locator("#f1 .hunk")).to_have_attribute("data-state", "k")
+
+
+def test_the_answer_to_a_decision_that_arrives_late_does_not_hide_a_newer_one(changed, visit):
+    page = visit("review?step=s1")
+    release = hold_next_answer(page, "**/keep")
+    first = button(file_in(page, "a.py"), "Keep hunk").first
+    first.click()
+    wait_until_held(page)
+    button(file_in(page, "a.py"), "Keep hunk").nth(1).click()
+    expect_hunks(page, "kk")
+    release()
+    expect(first).not_to_have_attribute("aria-busy", "true")
+    expect_hunks(page, "kk")

@@ -18,7 +18,15 @@ from treehold._ui import wording
 from treehold._ui.errors import Offer, OutdatedError, PageError
 from treehold._ui.reading import MAX_TEXT_BYTES, listed_changes
 from treehold._ui.review import rejecting
-from treehold._ui.review.drawn import KEPT, OPEN, PARTLY_UNDONE, DrawnReview, ReviewedFile, lines_of
+from treehold._ui.review.drawn import (
+    KEPT,
+    OPEN,
+    PARTLY_UNDONE,
+    DrawnReview,
+    HunkStates,
+    ReviewedFile,
+    lines_of,
+)
 from treehold._ui.review.notes import Layout
 from treehold._ui.review.scopes import DraftScope, RestoreScope, UnreviewedScope
 from treehold._ui.visit import Visit, as_json
@@ -63,18 +71,20 @@ class _Target:
                     raise OutdatedError("this file has no such hunk.")
                 self.hunk = self.file.change.hunks[self.request.hunk]
 
-    def states(self) -> dict[int, str]:
+    def states(self) -> HunkStates:
         """Return the states of the hunks of each of its files."""
-        files = [self.review.files[position] for position in self.positions]
-        states = self.review.states(files, self.visit.project.notes.read())
-        return dict(zip(self.positions, states, strict=True))
+        return self.review.states(self.positions, self.visit.project.notes)
+
+    def answer(self, **fields: object) -> Response:
+        """Answer an action with the states that it has led to, and some more fields."""
+        return as_json({**self.states()._asdict(), **fields})
 
     def hunks(self) -> Iterator[tuple[Hunk, str, str]]:
         """Yield each of its hunks, with its mark and its state."""
-        for position, states in self.states().items():
+        for position, states in self.states().states.items():
             file = self.review.files[position]
             for hunk, mark, state in zip(file.change.hunks, file.marks, states, strict=True):
-                if self.hunk is None or hunk is self.hunk:
+                if self.hunk is None or hunk.id == self.hunk.id:
                     yield hunk, mark, state
 
 
@@ -87,7 +97,7 @@ def keep(visit: Visit) -> Response:
             notes.kept.pop(mark, None)
             if not target.request.clear:
                 notes.kept[mark] = True
-    return as_json({"states": target.states()})
+    return target.answer()
 
 
 def reject(visit: Visit) -> Response:
@@ -98,7 +108,7 @@ def reject(visit: Visit) -> Response:
         raise InvalidArgumentError("these changes cannot be rejected.")
     standing = [(hunk, mark) for hunk, mark, state in target.hunks() if state in (OPEN, KEPT, PARTLY_UNDONE)]
     if target.file is not None and not standing:
-        return as_json({"states": target.states()})
+        return target.answer()
     with _offering_ways_on(target), review.acting():
         try:
             results = rejecting.reject(review, target.file, target.hunk, target.options)
@@ -139,7 +149,7 @@ def reject(visit: Visit) -> Response:
         message = (
             f"Rejected {'' if target.hunk is None else 'a hunk of '}{wording.visible(target.file.path)}."
         )
-    return as_json({"states": target.states(), "message": message, "details": details, "steps": steps})
+    return target.answer(message=message, details=details, steps=steps)
 
 
 def take_back(visit: Visit) -> Response:
@@ -171,7 +181,7 @@ def take_back(visit: Visit) -> Response:
     message = (
         "Taken back." if any(result.reverted for result in results) else "There is nothing to take back."
     )
-    return as_json({"states": target.states(), "message": message, "details": _remarks(results)})
+    return target.answer(message=message, details=_remarks(results))
 
 
 def finish(visit: Visit) -> Response:

@@ -64,12 +64,9 @@ def summary(visit: Visit) -> Response:
     """Give the counts of lines and the states of the hunks of each file on a page. This computes every diff."""
     review = _review(visit)
     shown = _shown_files(visit, review)
-    files = review.files[shown.start : shown.stop]
-    states = review.states(files, visit.project.notes.read())
-    counts = (count_lines([file.change]) for file in files)
-    return as_json(
-        {"states": dict(zip(shown, states, strict=True)), "counts": dict(zip(shown, counts, strict=True))}
-    )
+    states = review.states(shown, visit.project.notes)
+    counts = {position: count_lines([review.files[position].change]) for position in shown}
+    return as_json({**states._asdict(), "counts": counts})
 
 
 def outdated(visit: Visit) -> Response:
@@ -80,9 +77,10 @@ def outdated(visit: Visit) -> Response:
 def diff(visit: Visit) -> Response:
     """Give the start of a file's diff, or with `start`, a later piece of it."""
     review = _review(visit)
-    file = review.file(visit.names["file"])
+    position = visit.names["file"]
+    file = review.file(position)
     start = visit.number("start")
-    notes = visit.project.notes.read()
+    states, serial = review.states([position], visit.project.notes)
     is_notebook = file.path.endswith(".ipynb") and file.diff.versions is not None
     cells = None
     if is_notebook and file.diff.versions is not None and not (start or "raw" in visit.query):
@@ -94,7 +92,7 @@ def diff(visit: Visit) -> Response:
         "diff.html",
         review=review,
         file=file,
-        base=f"reviews/{review.id}/{visit.names['file']}",
+        base=f"reviews/{review.id}/{position}",
         layout=visit.query.get("layout"),
         start=start,
         piece_rows=PIECE_ROWS,
@@ -103,7 +101,8 @@ def diff(visit: Visit) -> Response:
         is_notebook=is_notebook,
         images=images,
         remark=_remark(file, has_images=bool(images)),
-        states=review.states([file], notes)[0],
+        states=states[position],
+        serial=serial,
         comments=comments_by_line(visit, file),
     )
 

@@ -6,20 +6,22 @@ applies to what the person saw, and never to a change that has been made since.
 
 import contextlib
 import hashlib
+import itertools
 import os
 import secrets
 import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from treehold import ChangeSet, FileChange, Hunk, RevisionNotFoundError, Step
 from treehold._text.encoding import decode
 from treehold._ui.diffs.rows import FileDiff
 from treehold._ui.errors import OutdatedError
 from treehold._ui.reading import MAX_TEXT_BYTES, listed_changes
-from treehold._ui.review.notes import Notes
-from treehold._ui.review.scopes import DraftScope, Scope, StepScope
+from treehold._ui.review.notes import NotesFile
+from treehold._ui.review.scopes import DraftScope, ReviewScope, StepScope
 
 _MAX_REVIEWS = 16
 
@@ -32,10 +34,19 @@ UNDONE = "u"
 PARTLY_UNDONE = "p"
 
 
+class HunkStates(NamedTuple):
+    """What had been decided about some files at one moment."""
+
+    states: dict[int, str]
+    """By a file's position, a letter for each of its hunks."""
+    serial: int
+    """It is higher for a later moment. Answers can overtake each other, so the page keeps the highest."""
+
+
 class ReviewedFile:
     """One changed path. Nothing is read until it is asked for."""
 
-    def __init__(self, scope: Scope, change: FileChange) -> None:
+    def __init__(self, scope: ReviewScope, change: FileChange) -> None:
         self.change = change
         self.path = change.path
         self.old_path = change.moved_from or change.path
@@ -75,7 +86,7 @@ class ReviewedFile:
 class _Undos:
     """What has been undone. It holds until there is a newer step, and is kept because each file needs it."""
 
-    def __init__(self, scope: Scope, newest: list[Step]) -> None:
+    def __init__(self, scope: ReviewScope, newest: list[Step]) -> None:
         self.newest = newest
         self._scope = scope
         self._standing: dict[str, bool] = {}
@@ -101,7 +112,7 @@ class _Undos:
 class DrawnReview:
     """The changes of a scope at one moment."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ReviewScope) -> None:
         self.id = secrets.token_hex(6)
         self.scope = scope
         self._expected = scope.changes()
@@ -113,6 +124,7 @@ class DrawnReview:
         ]
         self.files = sorted(files, key=lambda file: _tree_order(file.path))
         self._undos = _Undos(scope, [])
+        self._serials = itertools.count(1)
 
     def file(self, index: int) -> ReviewedFile:
         """Return the file at a position."""
@@ -158,8 +170,11 @@ class DrawnReview:
         # In a scope that follows undos, a hunk that comes back with the same id is a new change.
         return f"{self.id if self.scope.follows_undos else self.scope.key} {hunk.id}"
 
-    def states(self, files: Iterable[ReviewedFile], notes: Notes) -> list[str]:
-        """Return for each of some files a string that has the state of each of its hunks."""
+    def states(self, positions: Iterable[int], notes_file: NotesFile) -> HunkStates:
+        """Return the state of each hunk of some files."""
+        # It is taken before anything is read, so these states include every action whose answer has a lower one.
+        serial = next(self._serials)
+        notes = notes_file.read()
         undos = self._current_undos()
         in_effect = undos.hunks_in_effect
 
@@ -172,10 +187,12 @@ class DrawnReview:
                 return PARTLY_UNDONE if any(piece.id in in_effect for piece in hunk.split()) else UNDONE
             return KEPT if mark in notes.kept else OPEN
 
-        return [
-            "".join(state_of(hunk, mark) for hunk, mark in zip(file.change.hunks, file.marks, strict=True))
-            for file in files
-        ]
+        def letters_of(file: ReviewedFile) -> str:
+            return "".join(
+                state_of(hunk, mark) for hunk, mark in zip(file.change.hunks, file.marks, strict=True)
+            )
+
+        return HunkStates({position: letters_of(self.files[position]) for position in positions}, serial)
 
     def _current_undos(self) -> _Undos:
         newest = self.scope.owner.steps(limit=1)

@@ -22,7 +22,7 @@ from treehold._text.diff import Block, diff_lines
 from treehold._ui.diffs.rows import parse_hunk, sides_of_hunk
 from treehold._ui.errors import OutdatedError, PageError
 from treehold._ui.review.drawn import DrawnReview, ReviewedFile, lines_of
-from treehold._ui.review.scopes import AuthorScope, RangeScope, Scope, StepScope
+from treehold._ui.review.scopes import AuthorScope, RangeScope, ReviewScope, StepScope
 
 
 class Options(NamedTuple):
@@ -121,7 +121,7 @@ def _reject_net_hunk(review: DrawnReview, file: ReviewedFile, hunk: Hunk, option
     )
 
 
-def _pieces_within(scope: Scope, step: Step, file: ReviewedFile, hunk: Hunk) -> list[Hunk]:
+def _pieces_within(scope: ReviewScope, step: Step, file: ReviewedFile, hunk: Hunk) -> list[Hunk]:
     """Return the runs of changed lines that a step has in effect where a later version of the file has a hunk."""
     changes = [change for change in step.changes if change.path == file.path]
     if not changes or changes[0].effect is not Effect.MODIFIED:

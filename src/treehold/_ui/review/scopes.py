@@ -1,5 +1,6 @@
 """The things that can be reviewed. Each says what its changes are, and which steps made them."""
 
+import abc
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,7 @@ _RECORDS_PER_PAGE = 50
 _MAX_OUTSIDE_RECORDS = 2000
 
 
-class Scope:
+class ReviewScope(abc.ABC):
     """Some changes that are reviewed together."""
 
     kind: str
@@ -52,9 +53,9 @@ class Scope:
         """Whether its changes are a draft's, of which the workspace has no events."""
         return self.owner is not self.workspace or "draft" in self.query
 
+    @abc.abstractmethod
     def changes(self) -> list[ChangeSet]:
         """Return its changes as they are now. Only outside changes come in more than one set."""
-        raise NotImplementedError
 
     def present_changes(self) -> list[ChangeSet]:
         """Return the changes from its start that are in the files now, if it can tell. Otherwise there are none."""
@@ -65,7 +66,7 @@ class Scope:
         return []
 
 
-class StepScope(Scope):
+class StepScope(ReviewScope):
     """One turn, or any other step."""
 
     kind = "step"
@@ -89,7 +90,7 @@ class StepScope(Scope):
         return [self.step]
 
 
-class RangeScope(Scope):
+class RangeScope(ReviewScope):
     """The difference between two revisions, or between one and the present."""
 
     kind = "range"
@@ -142,7 +143,7 @@ class UnreviewedScope(RangeScope):
         self.title = "New since your last review"
 
 
-class AuthorScope(Scope):
+class AuthorScope(ReviewScope):
     """The net change of one conversation, or of any other author."""
 
     kind = "conversation"
@@ -163,7 +164,7 @@ class AuthorScope(Scope):
         return _own_work(self.workspace.steps(by=self.author, path=path))
 
 
-class OutsideScope(Scope):
+class OutsideScope(ReviewScope):
     """A run of records that belong to no step."""
 
     kind = "outside"
@@ -180,7 +181,7 @@ class OutsideScope(Scope):
         return [record.changes for record in records if record.step is None]
 
 
-class RestoreScope(Scope):
+class RestoreScope(ReviewScope):
     """What a restore would change."""
 
     kind = "restore"
@@ -196,7 +197,7 @@ class RestoreScope(Scope):
         return [self.workspace.restore(self.revision, paths=self.paths, dry_run=True, force=True)]
 
 
-class DraftScope(Scope):
+class DraftScope(ReviewScope):
     """A draft's changes, or its differences from another draft."""
 
     def __init__(self, workspace: Workspace, query: Mapping[str, str]) -> None:
@@ -218,7 +219,7 @@ class DraftScope(Scope):
 
 
 _ARGUMENTS = ("step", "from", "to", "by", "outside", "restore", "draft", "against", "path")
-_SCOPES: dict[str, type[Scope]] = {
+_SCOPES: dict[str, type[ReviewScope]] = {
     "step": StepScope,
     "from": RangeScope,
     "by": AuthorScope,
@@ -228,7 +229,7 @@ _SCOPES: dict[str, type[Scope]] = {
 }
 
 
-def scope_for(workspace: Workspace, query: Mapping[str, str], reviewed_through: str | None) -> Scope:
+def scope_for(workspace: Workspace, query: Mapping[str, str], reviewed_through: str | None) -> ReviewScope:
     """Return the scope that the arguments of an address name. With none, it is all that has not been reviewed."""
     known = {name: query[name] for name in _ARGUMENTS if name in query}
     for name, kind in _SCOPES.items():

@@ -19,7 +19,7 @@ function targetOf(inner) {
 async function decide(action, body) {
   const result = await act(`${address}/${action}`, body, (changed) => decide(action, changed));
   if (!result?.states) return;
-  setStates(result.states);
+  setStates(result);
   if (action !== "keep") document.getElementById("badges")?.remove();
   if (result.steps?.length) {
     takeBackLast = () => {

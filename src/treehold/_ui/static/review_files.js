@@ -7,10 +7,12 @@ export const review = document.getElementById("review");
 export const files = [...review.querySelectorAll(".file")];
 export const address = `reviews/${review.dataset.review}`;
 
-const VERDICTS = { r: "Rejected", u: "Undone", p: "Partly undone" };
+const STATE_LABELS = { r: "Rejected", u: "Undone", p: "Partly undone" };
 // By a file's position: one letter for the state of each hunk, and its counts of lines.
 const states = new Map();
 let counts = {};
+// By a file's position, the serial number of the answer that its states came from.
+const serials = new Map();
 const loads = new Map();
 
 const nearness = new IntersectionObserver(
@@ -31,7 +33,7 @@ export async function drawFile(file, source) {
   let body;
   try {
     body = (await request(source)).firstElementChild;
-    states.set(file.dataset.file, body.dataset.states);
+    noteStates(file.dataset.file, body.dataset.states, Number(body.dataset.serial));
   } catch (problem) {
     body = element("p", "body remark bad", `${problem.message} ${problem.hint ?? ""}`);
   }
@@ -50,9 +52,16 @@ loadListeners.push((fragment, placeholder) => {
   if (file) showHunks(fragment, states.get(file.dataset.file));
 });
 
-export function setStates(changed) {
-  for (const [position, letters] of Object.entries(changed)) {
-    states.set(position, letters);
+// Answers can overtake each other, so the states in one that is older than what is shown are dropped.
+function noteStates(position, letters, serial) {
+  if (serial < (serials.get(position) ?? 0)) return;
+  serials.set(position, serial);
+  states.set(position, letters);
+}
+
+export function setStates(answer) {
+  for (const [position, letters] of Object.entries(answer.states)) {
+    noteStates(position, letters, answer.serial);
     showFile(position);
   }
   const progress = document.getElementById("progress");
@@ -62,14 +71,9 @@ export function setStates(changed) {
 }
 
 export async function loadSummary() {
-  const known = new Map(states);
   const summary = await request(`${address}/summary?first=${review.dataset.first}`);
   counts = summary.counts;
-  // What was decided while the summary was on its way is newer than the summary.
-  for (const [position, letters] of states) {
-    if (known.get(position) !== letters) summary.states[position] = letters;
-  }
-  setStates(summary.states);
+  setStates(summary);
   const sum = (side) => Object.values(counts).reduce((total, pair) => total + pair[side], 0);
   showCounts(document.getElementById("totals"), [sum(0), sum(1)]);
 }
@@ -101,7 +105,7 @@ function showHunks(parent, letters) {
 
 function showControls(bar, state) {
   const hadFocus = bar.contains(document.activeElement);
-  bar.querySelector(".verdict").textContent = VERDICTS[state] ?? "";
+  bar.querySelector(".state-label").textContent = STATE_LABELS[state] ?? "";
   bar.querySelector("[data-do=take-back]").hidden = state !== "r";
   bar.querySelector("[data-do=reject]").hidden = !review.matches(".can-reject") || "ru".includes(state);
   const keep = bar.querySelector("[data-do=keep]");
