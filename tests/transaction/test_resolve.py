@@ -214,7 +214,9 @@ def test_markers_block_the_commit_after_a_move_and_after_another_rebase(ws, root
 
 def test_a_file_that_markers_would_make_too_large_to_check_stays_in_conflict(ws, root, monkeypatch):
     draft = conflicting(ws, root)
-    monkeypatch.setattr("treehold._transaction.markers.MAX_MERGE_BYTES", len(draft.read_bytes("a.txt")) + 20)
+    monkeypatch.setattr(
+        "treehold._transaction.merging.markers.MAX_MERGE_BYTES", len(draft.read_bytes("a.txt")) + 20
+    )
     draft.rebase(markers=True)
     with pytest.raises(ConflictError):
         draft.commit()

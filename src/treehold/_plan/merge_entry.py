@@ -1,7 +1,7 @@
 """The three-way merge of one entry: its content, its mode, and its text line by line.
 
 Two drivers use this rule. `_plan/apply_delta.py` visits only the paths of a recorded change, for undo and
-restore. `_transaction/merge_trees.py` compares stored trees, for commit and rebase.
+restore. `_transaction/merging/merge_trees.py` compares stored trees, for commit and rebase.
 """
 
 from collections.abc import Callable

@@ -23,7 +23,7 @@ from treehold._paths.names import ROOT, enclosing, is_repository_name, is_within
 from treehold._snapshot.attribution import share_out
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, Recording, RecordKind, RecordRow
-from treehold._store.tables.steps import Interval
+from treehold._store.tables.steps import Interval, StepRow
 
 
 class NewRecord(NamedTuple):
@@ -33,6 +33,19 @@ class NewRecord(NamedTuple):
     body: RecordBody
     interval: Interval | None
     """The interval that it belongs to, if any."""
+
+
+def interval_record(step: StepRow, interval: Interval, *, uncertain: bool) -> RecordRow:
+    """Return the row of a record for changes that were made during an interval of a step."""
+    return RecordRow(
+        RecordKind.OUTSIDE,
+        step.number,
+        step.author,
+        changed=True,
+        uncertain=uncertain,
+        interval=interval.claim,
+        recording=step.recording,
+    )
 
 
 class OutsideChangeRecorder:
@@ -95,16 +108,9 @@ class OutsideChangeRecorder:
         deltas = self._expand_newly_ignored(old_tree, deltas)
         body = RecordBody(deltas, moves, self._files_moved_in(deltas, moves, interval.began_ns))
         has_died = not self._store.locks.is_claimed(interval.claim)
-        row = RecordRow(
-            RecordKind.OUTSIDE,
-            step.number,
-            step.author,
-            changed=any(map(body.concerns_undo, deltas)),
-            uncertain=has_died or interval.is_uncertain,
-            overlapping=is_overlapping,
-            interval=interval.claim,
-            recording=step.recording,
-        )
+        row = interval_record(step, interval, uncertain=has_died or interval.is_uncertain)
+        row.changed = any(map(body.concerns_undo, deltas))
+        row.overlapping = is_overlapping
         return NewRecord(row, body, interval)
 
     def save_ignored_files(self, tree: Entry, paths: Iterable[str]) -> dict[str, Entry | None]:
@@ -149,16 +155,8 @@ class OutsideChangeRecorder:
                     deltas.append(Delta(path, before, after))
         if deltas:
             disk.trees.buffer.flush()
-            row = RecordRow(
-                RecordKind.OUTSIDE,
-                step.number,
-                step.author,
-                changed=True,
-                uncertain=uncertain or interval.is_background,
-                interval=interval.claim,
-                is_of_saved_files=True,
-                recording=step.recording,
-            )
+            row = interval_record(step, interval, uncertain=uncertain or interval.is_background)
+            row.is_of_saved_files = True
             self._store.records.add(row, RecordBody(deltas, moves=[]))
 
     def _unowned_record(self, deltas: list[Delta]) -> NewRecord | None:

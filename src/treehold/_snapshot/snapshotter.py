@@ -47,7 +47,8 @@ if TYPE_CHECKING:
 _MAX_TOUCHED_PATHS = 500
 """If more paths than this were touched during a scan, the whole tree is walked again instead."""
 _MAX_NEW_FILE_SIZE_WHEN_FULL = 64 << 10
-_MAX_LISTED_OMISSIONS = 500
+MAX_LISTED_OMISSIONS = 500
+"""How many omitted paths are kept with a step."""
 
 
 class Snapshot(NamedTuple):
@@ -426,5 +427,5 @@ class Snapshotter:
 
 def _list_omissions(trees: Trees, tree: Entry) -> dict[str, ExclusionReason] | None:
     """Return what a tree omits, or None if that is too much to keep with each step."""
-    omitted = dict(itertools.islice(omissions(trees, tree), _MAX_LISTED_OMISSIONS + 1))
-    return omitted if len(omitted) <= _MAX_LISTED_OMISSIONS else None
+    omitted = dict(itertools.islice(omissions(trees, tree), MAX_LISTED_OMISSIONS + 1))
+    return omitted if len(omitted) <= MAX_LISTED_OMISSIONS else None

@@ -4,8 +4,7 @@ A transaction has three trees. The *base* is the workspace as the transaction la
 base with the transaction's changes, and the *parent* is the workspace as it is now. The first two are stored in
 its row, which `state.py` loads and saves.
 
-`update.py` changes the draft. `merge_trees.py` merges the three trees, and `commit.py` writes the result to the
-workspace, whereas `rebase.py` makes it the new draft. `conflicts.py` describes what could not be merged,
-and `resolve.py` ends such a conflict. `draft_tree.py` gives a draft to the code that keeps history, so that it has
-steps and undo as a workspace does.
+`update.py` changes the draft, and `filesystem.py` reads it. `draft_tree.py` gives it to the code that keeps history,
+so that it has steps and undo as a workspace does. `merging/` merges the three trees, and `committing/` writes the
+result to the workspace.
 """

@@ -17,15 +17,14 @@ from treehold._policy.requests import Request
 from treehold._posix.system import file_clock_ns
 from treehold._results.skipped import Reason
 from treehold._snapshot.ignored_sizes import SizedTree
-from treehold._snapshot.snapshotter import Snapshot
-from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
+from treehold._snapshot.outside_changes import interval_record
+from treehold._snapshot.snapshotter import MAX_LISTED_OMISSIONS, Snapshot
+from treehold._store.tables.records import RecordBody, RecordKind
 from treehold._store.tables.steps import Interval
-from treehold._transaction.deferred_requests import deferred_requests_after
+from treehold._transaction.committing.deferred_requests import deferred_requests_after
 from treehold._transaction.state import TransactionState
 from treehold._transaction.unsaved_data import list_unsaved_data, losses
 from treehold._transaction.update import after_plan
-
-_MAX_LISTED_OMISSIONS = 500
 
 
 def draft_context(state: TransactionState) -> Context:
@@ -166,7 +165,7 @@ class DraftTree:
         paths = [path for path, reason in state.left_out.items() if reason is Reason.IGNORED and path != ROOT]
         if state.checkout is not None:
             paths += state.checkout.row.shared
-        return dict.fromkeys(sorted(paths)[:_MAX_LISTED_OMISSIONS], ExclusionReason.IGNORED)
+        return dict.fromkeys(sorted(paths)[:MAX_LISTED_OMISSIONS], ExclusionReason.IGNORED)
 
     def _record_losses(self, interval: Interval, *, uncertain: bool) -> None:
         state = self._state
@@ -178,13 +177,5 @@ class DraftTree:
         if interval.evidence is not None and interval.evidence.changes_only_named:
             deltas = [delta for delta in deltas if delta.path in interval.evidence.named]
         if deltas:
-            record = RecordRow(
-                RecordKind.OUTSIDE,
-                step.number,
-                step.author,
-                changed=True,
-                uncertain=uncertain or interval.is_uncertain,
-                interval=interval.claim,
-                recording=step.recording,
-            )
+            record = interval_record(step, interval, uncertain=uncertain or interval.is_uncertain)
             history.records.add(record, RecordBody(deltas, moves=[]))

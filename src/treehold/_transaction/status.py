@@ -9,9 +9,9 @@ from treehold._results.page import Page
 from treehold._results.skipped import Reason, as_skipped
 from treehold._results.transactions import PathState, PathStatus
 from treehold._transaction.checkout import paths_tied_to_location
-from treehold._transaction.markers import marker_conflicts
-from treehold._transaction.merge import known_conflicts
-from treehold._transaction.merge_trees import is_draft_change
+from treehold._transaction.merging.markers import marker_conflicts
+from treehold._transaction.merging.merge import known_conflicts
+from treehold._transaction.merging.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
 
 

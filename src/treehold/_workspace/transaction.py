@@ -190,7 +190,7 @@ class Transaction(History):
             TransactionEndedError: It has been committed or discarded already.
         """
         from treehold._transaction import checkout as checkouts
-        from treehold._transaction.commit import commit as commit_draft
+        from treehold._transaction.committing.commit import commit as commit_draft
 
         chosen = choose("strategy", Strategy, strategy)
         state = self._load()
@@ -236,7 +236,7 @@ class Transaction(History):
             markers: Write both sides of each conflict between texts into the draft's file, with git's markers
                 around them. Removing the markers ends the conflict, and a file that has them blocks a commit.
         """
-        from treehold._transaction.rebase import rebase as rebase_draft
+        from treehold._transaction.merging.rebase import rebase as rebase_draft
         from treehold._transaction.status import draft_status
 
         def attempt() -> "TransactionState":
@@ -267,8 +267,8 @@ class Transaction(History):
         Returns:
             A result that lists each change that was in no conflict, and that the file now lacks.
         """
-        from treehold._transaction.resolve import Choice, Preference
-        from treehold._transaction.resolve import resolve as resolve_conflict
+        from treehold._transaction.merging.resolve import Choice, Preference
+        from treehold._transaction.merging.resolve import resolve as resolve_conflict
 
         given = [value for value in (take, content, prefer) if value is not None]
         if len(given) != 1 or not isinstance(content, str | Bytes | None):

@@ -32,6 +32,13 @@ class StoredConflict(msgspec.Struct):
     is_standing: bool = False
     """Whether a rebase has moved the base past it, so that no merge would find it again."""
 
+    @classmethod
+    def at(
+        cls, path: str, kind: ConflictKind, base: Entry | None, parent: Entry | None, draft: Entry | None
+    ) -> "StoredConflict":
+        """Return a conflict over an entry that neither side has moved."""
+        return cls(path, kind, base, parent, draft, parent_path=path, draft_path=path, base_path=path)
+
     @property
     def paths(self) -> set[str]:
         """Its paths in the parent and in the draft."""

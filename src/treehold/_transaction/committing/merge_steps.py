@@ -41,7 +41,7 @@ def merge_steps(
     unwritten = {delta.path for step, deltas in changes if step in merged for delta in deltas} - paths
     if is_whole and unwritten:
         net = compose_deltas(deltas for _, deltas in changes)
-        unwritten &= {delta.path for delta in net if _has_given_way(history.trees, delta, tree)}
+        unwritten &= {delta.path for delta in net if _has_parent_version(history.trees, delta, tree)}
     row = history.steps.get(commit)
     assert row is not None
     row.merged = state.row.scope.up_to(history.steps.last_number(), history.records.last_sequence())
@@ -49,7 +49,7 @@ def merge_steps(
     history.steps.save(row)
 
 
-def _has_given_way(trees: Trees, net: Delta, tree: Entry) -> bool:
+def _has_parent_version(trees: Trees, net: Delta, tree: Entry) -> bool:
     """Return whether the parent's version stands in place of the steps' net change to a path that was not written.
 
     It does not if the steps cancel each other out there, or if the file has been committed under another name.

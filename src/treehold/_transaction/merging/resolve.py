@@ -19,10 +19,15 @@ from treehold._text.document import Document
 from treehold._text.encoding import decode, encode_new
 from treehold._text.markers import parse_markers
 from treehold._text.merge import MAX_MERGE_BYTES, Decide, decided_lines, missing_clean_changes
-from treehold._transaction import transitions
-from treehold._transaction.conflicts import lines_of, may_show_content, merge_conflicting_file, resolving_file
-from treehold._transaction.markers import marker_conflicts
-from treehold._transaction.merge import merge_with_parent
+from treehold._transaction.merging import transitions
+from treehold._transaction.merging.conflicts import (
+    lines_of,
+    may_show_content,
+    merge_conflicting_file,
+    resolving_file,
+)
+from treehold._transaction.merging.markers import marker_conflicts
+from treehold._transaction.merging.merge import merge_with_parent
 from treehold._transaction.state import TransactionState
 
 
@@ -83,7 +88,7 @@ def _find_conflict(state: TransactionState, path: str, snapshot: Entry, disk: Di
         # The markers hold the parent's side as it was at the base. What it has done since is still to be merged.
         kind = ConflictKind.MARKERS
         parent = base
-    return StoredConflict(path, kind, base, parent, draft, parent_path=path, draft_path=path, base_path=path)
+    return StoredConflict.at(path, kind, base, parent, draft)
 
 
 def _as_last_reported(row: TransactionRow, conflict: StoredConflict) -> StoredConflict:
@@ -164,7 +169,7 @@ def _dropped_changes(
     for path in sorted(paths):
         inner_path = relocate(path, conflict.path, ROOT)
         base, draft, parent, kept = (side and disk.trees.lookup(side, inner_path) for side in sides)
-        inner = StoredConflict(path, conflict.kind, base, parent, draft, path, path, path)
+        inner = StoredConflict.at(path, conflict.kind, base, parent, draft)
         changes = _dropped_from_entry(disk, authorizer, inner, kept)
         is_shown = authorizer.may_show(path)
         dropped += [

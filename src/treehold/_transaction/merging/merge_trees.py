@@ -358,6 +358,4 @@ class _Merger:
 
     def _add_conflict(self, sides: _Sides, kind: ConflictKind) -> None:
         path, base, parent, draft = sides
-        self._conflicts.append(
-            StoredConflict(path, kind, base, parent, draft, parent_path=path, draft_path=path, base_path=path)
-        )
+        self._conflicts.append(StoredConflict.at(path, kind, base, parent, draft))

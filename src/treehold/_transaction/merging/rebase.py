@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from treehold._results.transactions import Strategy
-from treehold._transaction import transitions
-from treehold._transaction.markers import with_markers
-from treehold._transaction.merge import merge_with_parent
+from treehold._transaction.merging import transitions
+from treehold._transaction.merging.markers import with_markers
+from treehold._transaction.merging.merge import merge_with_parent
 from treehold._transaction.state import TransactionState
 
 

@@ -27,7 +27,7 @@ _DEFAULT_FILE_MODE = 0o644
 def public_conflict(objects: Objects, authorizer: Authorizer, conflict: StoredConflict) -> Conflict:
     """Return a conflict as the caller sees it: with its diffs and its merged text, if those may be shown."""
     sides = (conflict.base, conflict.draft, conflict.parent)
-    if not may_show_content(authorizer, {*conflict.paths, conflict.base_path}, sides):
+    if not may_show_conflict(authorizer, conflict):
         return Conflict(conflict.path, conflict.kind)
 
     def diff_from_base(side: Entry | None) -> str | None:
@@ -46,6 +46,12 @@ def public_conflict(objects: Objects, authorizer: Authorizer, conflict: StoredCo
         merged=None if versions is None else "".join(decided_lines(stretches, marked_lines)),
         hunks=conflict_hunks(stretches),
     )
+
+
+def may_show_conflict(authorizer: Authorizer, conflict: StoredConflict) -> bool:
+    """Return whether the caller may be shown all three sides of a conflict."""
+    sides = (conflict.base, conflict.draft, conflict.parent)
+    return may_show_content(authorizer, {*conflict.paths, conflict.base_path}, sides)
 
 
 def may_show_content(authorizer: Authorizer, paths: Iterable[str], sides: Iterable[Entry | None]) -> bool:

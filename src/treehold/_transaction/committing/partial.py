@@ -13,7 +13,7 @@ from treehold._results.find_hunks import find_hunks
 from treehold._results.hunk import HunkName
 from treehold._store.tables.transactions import TransactionRow
 from treehold._text.partial import line_changes
-from treehold._transaction import transitions
+from treehold._transaction.merging import transitions
 
 
 def with_only_paths(trees: TreeBuilder, row: TransactionRow, paths: Collection[str]) -> TransactionRow:

@@ -14,15 +14,19 @@ from treehold._store.tables.transactions import TransactionRow
 from treehold._text.encoding import decode
 from treehold._text.markers import count_markers, marked_lines, parse_markers
 from treehold._text.merge import MAX_MERGE_BYTES
-from treehold._transaction import transitions
-from treehold._transaction.conflicts import conflict_hunks, may_show_content, merge_conflicting_file
+from treehold._transaction.merging import transitions
+from treehold._transaction.merging.conflicts import (
+    conflict_hunks,
+    may_show_conflict,
+    may_show_content,
+    merge_conflicting_file,
+)
 
 
 def with_markers(row: TransactionRow, disk: DiskCache, authorizer: Authorizer) -> TransactionRow:
     """Return a rebased row in which each conflict between two texts has become markers in the draft's file."""
     for conflict in row.conflicts:
-        sides = (conflict.base, conflict.draft, conflict.parent)
-        if not may_show_content(authorizer, {*conflict.paths, conflict.base_path}, sides):
+        if not may_show_conflict(authorizer, conflict):
             continue
         if not authorizer.may(Operation.WRITE_FILE, conflict.path):
             continue

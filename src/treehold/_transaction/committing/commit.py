@@ -26,14 +26,14 @@ from treehold._store.tables.checkpoints import CheckpointRow, Origin
 from treehold._store.tables.records import RecordKind, RecordRow
 from treehold._store.tables.steps import StepRow
 from treehold._store.tables.transactions import StoredConflict, TransactionRow
-from treehold._transaction import transitions
-from treehold._transaction.conflicts import public_conflict
-from treehold._transaction.deferred_requests import requests_of_commit
-from treehold._transaction.markers import marker_conflicts
-from treehold._transaction.merge import commit_conflict_error, merge_with_parent
-from treehold._transaction.merge_steps import merge_steps
-from treehold._transaction.merge_trees import is_draft_change
-from treehold._transaction.partial import with_only_hunks, with_only_paths
+from treehold._transaction.committing.deferred_requests import requests_of_commit
+from treehold._transaction.committing.merge_steps import merge_steps
+from treehold._transaction.committing.partial import with_only_hunks, with_only_paths
+from treehold._transaction.merging import transitions
+from treehold._transaction.merging.conflicts import public_conflict
+from treehold._transaction.merging.markers import marker_conflicts
+from treehold._transaction.merging.merge import commit_conflict_error, merge_with_parent
+from treehold._transaction.merging.merge_trees import is_draft_change
 from treehold._transaction.state import TransactionState
 from treehold._transaction.update import valid_moves
 

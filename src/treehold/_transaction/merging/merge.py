@@ -10,9 +10,9 @@ from treehold._objects.entry import Entry
 from treehold._plan.apply_delta import describe_conflicts
 from treehold._results.transactions import Strategy
 from treehold._store.tables.transactions import TransactionRow
-from treehold._transaction import transitions
-from treehold._transaction.conflicts import public_conflict
-from treehold._transaction.merge_trees import MergeResult, merge_trees
+from treehold._transaction.merging.conflicts import public_conflict
+from treehold._transaction.merging.merge_trees import MergeResult, merge_trees
+from treehold._transaction.merging.parent_side import parent_changes, parent_side
 from treehold._transaction.state import TransactionState
 
 _EXPLANATIONS = {
@@ -33,9 +33,9 @@ def merge_with_parent(
 
     The parent's tree is `snapshot`, together with the omitted entries that the merge has to compare.
     """
-    parent = transitions.parent_side(row, snapshot, disk)
+    parent = parent_side(row, snapshot, disk)
     if strategy is Strategy.STRICT:
-        conflicts = transitions.parent_changes(disk.trees, row, parent)
+        conflicts = parent_changes(disk.trees, row, parent)
         if conflicts:
             return parent, MergeResult(parent, conflicts)
     history = RenameHistory(state.context.store, by_content=False)
