@@ -107,8 +107,13 @@ def _device(path: str) -> int | None:
 
 
 def _is_shared(directory: str) -> bool:
-    """Return whether a directory is another user's, or is one like `/tmp` in which all users keep files."""
-    return not is_own(directory) or os.lstat(directory).st_mode & _SHARED_MODE == _SHARED_MODE
+    """Return whether a directory is another user's, or is open to all."""
+    return not is_own(directory) or is_open_to_all(directory)
+
+
+def is_open_to_all(directory: str) -> bool:
+    """Return whether a directory is one like `/tmp`, in which all users keep files."""
+    return os.stat(directory).st_mode & _SHARED_MODE == _SHARED_MODE
 
 
 def has_repository(directory: str) -> bool:

@@ -9,8 +9,9 @@ import pytest
 
 from treehold import LocalFileSystem
 from treehold._git.advice import commands_to_revert, describe
+from treehold._git.changes import GitChanges
 from treehold._git.repository import Repository
-from treehold._git.state import GitChanges, GitState, changes_of_head_move, git_changes, read_git_state
+from treehold._git.state import GitState, changes_of_head_move, git_changes, read_git_state
 from treehold._store.codec import pack, unpack
 
 pytestmark = pytest.mark.skipif(shutil.which("git") is None, reason="git is not installed")

@@ -27,15 +27,15 @@ class Turn(msgspec.Struct, eq=False):
     is_over: bool = False
 
 
-class ConversationState(msgspec.Struct):
-    """One conversation."""
+class AgentConversation(msgspec.Struct):
+    """What is known of one conversation of an agent."""
 
     told_through: int
     """The last record of history that its model need not be told about."""
     turn: Turn = msgspec.field(default_factory=Turn)
     """Its latest turn."""
     prompt_key: str = ""
-    """That of the latest prompt that has been handled."""
+    """The key of the latest prompt that has been handled."""
     agent_pid: int = 0
     """The process that ran the latest hook."""
 
@@ -43,7 +43,7 @@ class ConversationState(msgspec.Struct):
 class HookState(msgspec.Struct):
     """All that is kept from one watcher to the next."""
 
-    conversations: dict[str, ConversationState] = {}
+    conversations: dict[str, AgentConversation] = {}
     """By their authors, with the one that was active last at the end."""
     last_events: dict[str, float] = {}
     """When each agent last sent an event."""

@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 from treehold._agents import events
 from treehold._agents.adapters import adapter_for
-from treehold._agents.conversations import ConversationState, Turn, load_state, save_state
+from treehold._agents.conversations import AgentConversation, Turn, load_state, save_state
 from treehold._agents.events import Event
-from treehold._agents.evidence import weigh_tool
+from treehold._agents.evidence import examine_tool
 from treehold._agents.notice import notice_of_reverts
 from treehold._agents.outbox import take_messages
 from treehold._agents.roots import main_worktree
@@ -111,7 +111,7 @@ class EventHandler:
         """End every recording that is still open."""
         self._end_each(self._calls, ToolCall.abandon)
 
-    def _dispatch(self, conversation: ConversationState, event: Event) -> Reply:
+    def _dispatch(self, conversation: AgentConversation, event: Event) -> Reply:
         match event.kind:
             case events.PROMPT:
                 notices = [
@@ -140,14 +140,14 @@ class EventHandler:
 
     # Conversations and turns
 
-    def _conversation_of(self, event: Event) -> ConversationState:
+    def _conversation_of(self, event: Event) -> AgentConversation:
         """Return the event's conversation, and note that it is the one that was active last."""
         conversations = self._state.conversations
         conversation = conversations.pop(event.author, None)
         if conversation is None:
-            # It may be a fork of another conversation, with the same old picture. So it hears what no other has.
+            # It may be a fork, which remembers the same files. So it is told of the undos that no other has been.
             told = [other.told_through for other in conversations.values()]
-            conversation = ConversationState(
+            conversation = AgentConversation(
                 max(told, default=self._context.store.records.last_lasting_sequence())
             )
         conversations[event.author] = conversation
@@ -160,7 +160,7 @@ class EventHandler:
         conversation.agent_pid = event.agent_pid
         return conversation
 
-    def _take_prompt(self, conversation: ConversationState, event: Event) -> None:
+    def _take_prompt(self, conversation: AgentConversation, event: Event) -> None:
         """Begin a turn, unless the agent has taken the message into the one that is under way."""
         conversation.prompt_key = event.prompt_key
         is_mid_turn = event.turn_id in conversation.turn.ids and not conversation.turn.is_over
@@ -169,7 +169,7 @@ class EventHandler:
             is_own_id = event.turn_id and not event.subagent
             conversation.turn = Turn(event.prompt, [event.turn_id] if is_own_id else [])
 
-    def _take_notification(self, conversation: ConversationState, event: Event) -> None:
+    def _take_notification(self, conversation: AgentConversation, event: Event) -> None:
         """Let the latest turn go on, and end the background task that the notification is about."""
         if event.turn_id and event.turn_id not in conversation.turn.ids:
             conversation.turn.ids.append(event.turn_id)
@@ -177,7 +177,7 @@ class EventHandler:
             calls = [call for call in self._calls_of(event) if call.task_id == event.task_id]
             self._end_each(calls, ToolCall.finish)
 
-    def _turn_of(self, conversation: ConversationState, event: Event) -> Turn:
+    def _turn_of(self, conversation: AgentConversation, event: Event) -> Turn:
         """Return the turn that the sender of an event works for."""
         if event.subagent:
             return self._subagent_turns.setdefault((event.author, event.subagent), conversation.turn)
@@ -188,7 +188,7 @@ class EventHandler:
             conversation.turn.ids.append(event.turn_id)
         return conversation.turn
 
-    def _notice_for(self, conversation: ConversationState) -> str:
+    def _notice_for(self, conversation: AgentConversation) -> str:
         store = self._context.store
         after = conversation.told_through
         conversation.told_through = store.records.last_lasting_sequence()
@@ -203,13 +203,13 @@ class EventHandler:
 
     # Tools
 
-    def _before_tool(self, conversation: ConversationState, event: Event) -> Reply:
+    def _before_tool(self, conversation: AgentConversation, event: Event) -> Reply:
         """Start recording a tool in its turn's step."""
         turn = self._turn_of(conversation, event)
         # An agent finishes with the tools of one turn before it starts those of the next.
         self._leave_behind([call for call in self._own_calls(event, Phase.RUNNING) if call.turn is not turn])
 
-        tool = weigh_tool(self._context.tree.disk() or self._context.filesystem, self._root, event)
+        tool = examine_tool(self._context.tree.disk() or self._context.filesystem, self._root, event)
         # The hooks may be installed twice, for the project and for the user.
         is_repeated = event.call_id and any(call.key == event.call_id for call in self._calls_of(event))
         if not is_repeated:
@@ -227,7 +227,7 @@ class EventHandler:
 
     def _add_call(self, call: ToolCall) -> None:
         """Add a call. Being the newest, it is given the changes of those that are running already."""
-        call.has_had_company = any(other.phase is not Phase.OTHER_HOOKS for other in self._calls)
+        call.has_overlapped = any(other.phase is not Phase.OTHER_HOOKS for other in self._calls)
         self._calls.append(call)
 
     def _after_tool(self, event: Event) -> Reply:
@@ -302,7 +302,7 @@ class EventHandler:
             with self._dropping_ended_calls():
                 if _may_still_run(call):
                     call.move_to_background(is_end_awaited=True)
-                    call.doubt()
+                    call.mark_uncertain()
                 else:
                     call.abandon()
 

@@ -19,7 +19,7 @@ _PLACEHOLDER_NAMES = (".agents", ".aws", ".codex", ".git")
 _MAX_NAMED_WORDS = 200
 
 
-class WeighedTool(NamedTuple):
+class ExaminedTool(NamedTuple):
     """What is known of a tool before it runs."""
 
     evidence: Evidence
@@ -29,7 +29,7 @@ class WeighedTool(NamedTuple):
     """The other projects that it works in."""
 
 
-def weigh_tool(filesystem: FileSystem, root: str, event: Event) -> WeighedTool:
+def examine_tool(filesystem: FileSystem, root: str, event: Event) -> ExaminedTool:
     """Return what the event before a tool says about it. `root` is the real path of the filesystem's root."""
     paths = named_paths(event.tool_input, event.cwd)
     is_edit = event.tool_kind == events.EDIT_TOOL and bool(paths.targets)
@@ -51,7 +51,7 @@ def weigh_tool(filesystem: FileSystem, root: str, event: Event) -> WeighedTool:
             placeholders=tuple(path for path in candidates if is_absent_or_empty(filesystem, path)),
         )
     others = other_projects(root, paths.targets if is_edit else (), paths.directories[1:])
-    return WeighedTool(evidence, _in_root(paths.files, root), tuple(others))
+    return ExaminedTool(evidence, _in_root(paths.files, root), tuple(others))
 
 
 def _in_root(host_paths: Iterable[str], root: str) -> list[str]:

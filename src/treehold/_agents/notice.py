@@ -2,10 +2,9 @@
 
 import json
 
+from treehold._history.file_history import REVERTING_KINDS
 from treehold._store.store import Store
-from treehold._store.tables.records import RecordKind
 
-_KINDS = (RecordKind.UNDO, RecordKind.REDO, RecordKind.RESTORE)
 _MAX_NAMED_FILES = 30
 
 
@@ -13,7 +12,7 @@ def notice_of_reverts(store: Store, root: str, *, after: int, through: int) -> s
     """Return the notice for the records with `after < sequence <= through`, or nothing if none reverted a file."""
     exists: dict[str, bool] = {}
     for record in store.records.scan(after, through + 1, backward=False):
-        if record.kind not in _KINDS:
+        if record.kind not in REVERTING_KINDS:
             continue
         for path, before, now in store.records.body(record.sequence).deltas:
             if any(entry is not None and not entry.is_directory for entry in (before, now)):

@@ -4,14 +4,11 @@ Here a draft counts as a root too. It is known by its *slot*, the directory in t
 """
 
 import os
-import stat
 from collections.abc import Iterable, Sequence
 
 from treehold._real_path import real_path
-from treehold._root_search import has_repository, nearest_root
+from treehold._root_search import has_repository, is_open_to_all, nearest_root
 from treehold._store.location import find_store, stores_directory
-
-_SHARED_MODE = stat.S_ISVTX | stat.S_IWOTH
 
 
 def roots_for(cwd: str, known_roots: Sequence[str]) -> list[str]:
@@ -97,7 +94,7 @@ def _is_too_wide(directory: str) -> bool:
     """Return whether a directory is the home directory, holds it, or is one like `/tmp` that all users share."""
     if _holds(directory, real_path(os.path.expanduser("~"))):
         return True
-    return os.path.isdir(directory) and os.stat(directory).st_mode & _SHARED_MODE == _SHARED_MODE
+    return os.path.isdir(directory) and is_open_to_all(directory)
 
 
 def _holds(directory: str, path: str) -> bool:

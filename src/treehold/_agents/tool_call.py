@@ -12,7 +12,7 @@ from treehold._agents.conversations import Turn
 from treehold._agents.events import Event
 from treehold._agents.transcript import TranscriptReader
 from treehold._context.context import Context
-from treehold._history.record import Span, add_recording_step, records_of_interval, set_uncertain
+from treehold._history.record import IntervalHold, add_recording_step, records_of_interval, set_uncertain
 from treehold._objects.entry import Entry
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.steps import Evidence, Interval, StepKind, StepRow
@@ -42,7 +42,7 @@ class ToolCall:
         key: What pairs that event with the one after it.
         task_id: The agent's id for it, once it is in the background.
         task_pid: The process of that task, if the agent will not say when it ends.
-        has_had_company: Whether it may have been given the changes of another tool that ran at the same time.
+        has_overlapped: Whether it may have been given the changes of another tool that ran at the same time.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class ToolCall:
         self.phase = Phase.RUNNING
         self.task_id = ""
         self.task_pid = 0
-        self.has_had_company = False
+        self.has_overlapped = False
         self.transcript = TranscriptReader(event)
         self._context = context
         self._evidence = evidence
@@ -66,7 +66,7 @@ class ToolCall:
         # Without a transcript, a tool that the person has refused looks like one that is running.
         first_evidence = msgspec.structs.replace(evidence, may_end_unseen=not self.transcript.exists)
         with context.tree.locked_snapshot(complete=True) as now:
-            self._span = self._open_span(now, first_evidence, save)
+            self._hold = self._open_hold(now, first_evidence, save)
 
     @property
     def is_overdue(self) -> bool:
@@ -84,23 +84,23 @@ class ToolCall:
 
     def disown(self) -> None:
         """End the recording of a tool that never ran. What changed meanwhile belongs to nobody."""
-        if self.has_had_company:
+        if self.has_overlapped:
             self.abandon()  # They may be that tool's, and an undo must not pass them over in silence.
             return
         self._end(is_uncertain=None)
         store = self._context.store
         with store.write_lock(), store.transaction(durable=True):
-            for record in records_of_interval(store, self._span.interval):
+            for record in records_of_interval(store, self._hold.interval):
                 store.records.disown(record)
 
     def move_to_background(self, *, is_end_awaited: bool) -> None:
         """Go on recording, as uncertain. If an end that is awaited comes in time, the changes become certain."""
         evidence = msgspec.structs.replace(self._evidence, is_background=True)
         with self._changing_phase(Phase.BACKGROUND) as now:
-            self._replace_span(now, evidence, self._span.interval.saved)
+            self._replace_hold(now, evidence, self._hold.interval.saved)
         self._is_end_awaited = is_end_awaited
 
-    def doubt(self) -> None:
+    def mark_uncertain(self) -> None:
         """Mark what it has recorded so far as uncertain too."""
         with self._context.store.write_lock():
             self._mark(is_uncertain=True)
@@ -110,14 +110,14 @@ class ToolCall:
         store = self._context.store
         with self._changing_phase(Phase.OTHER_HOOKS) as now:
             self._context.tree.record_data()
-            interval = self._span.interval
+            interval = self._hold.interval
             bodies = [store.records.body(record.sequence) for record in records_of_interval(store, interval)]
             changed = {
                 path for body in bodies for path, _, after in body.deltas if after and not after.is_directory
             }
             saved = interval.saved if self._evidence.changes_only_named else ()
             evidence = Evidence(named=(*changed, *saved), changes_only_named=True)
-            self._replace_span(now, evidence, saved)
+            self._replace_hold(now, evidence, saved)
 
     @property
     def _seconds_in_phase(self) -> float:
@@ -136,12 +136,12 @@ class ToolCall:
             raise
         finally:
             if self.phase is Phase.ENDED:
-                self._span.close()
+                self._hold.close()
 
     def _end(self, *, is_uncertain: bool | None) -> None:
         """Close the interval. Unless `is_uncertain` is None, set it on all the call's records."""
         with self._changing_phase(Phase.ENDED) as now:
-            self._span.end(now)
+            self._hold.end(now)
             if is_uncertain is not None:
                 self._mark(is_uncertain=is_uncertain)
 
@@ -153,27 +153,27 @@ class ToolCall:
             for interval in self._intervals:
                 set_uncertain(store, interval, is_uncertain=is_uncertain)
 
-    def _replace_span(self, now: Snapshot, evidence: Evidence, save: Collection[str]) -> None:
+    def _replace_hold(self, now: Snapshot, evidence: Evidence, save: Collection[str]) -> None:
         """Open the next interval before closing the last, so that no change falls between them.
 
         The agent has just told of the tool, so the changes in the last are certain.
         """
-        with contextlib.closing(self._span) as previous:
-            self._span = self._open_span(now, evidence, save)
+        with contextlib.closing(self._hold) as previous:
+            self._hold = self._open_hold(now, evidence, save)
             previous.end(now)
         with self._context.store.transaction():
             set_uncertain(self._context.store, previous.interval, is_uncertain=False)
 
-    def _open_span(self, now: Snapshot, evidence: Evidence, save: Collection[str]) -> Span:
-        span = Span(self._context)
+    def _open_hold(self, now: Snapshot, evidence: Evidence, save: Collection[str]) -> IntervalHold:
+        hold = IntervalHold(self._context)
         try:
-            step = span.begin(now, self._find_step, save=save, protect=True, evidence=evidence)
+            step = hold.begin(now, self._find_step, save=save, protect=True, evidence=evidence)
         except BaseException:
-            span.close()
+            hold.close()
             raise
         self.turn.step = step.number
-        self._intervals.append(span.interval)
-        return span
+        self._intervals.append(hold.interval)
+        return hold
 
     def _find_step(self, now: Snapshot, whole_tree: Entry | None) -> StepRow:
         """Return the turn's step. The turn's first tool adds it, and so does one that finds it compacted away."""

@@ -26,7 +26,7 @@ class TranscriptReader:
         return os.path.isfile(self._path)
 
     def outcome(self) -> str | None:
-        """Return how the call has ended, or None if the lines that are new since the last look do not say."""
+        """Return how the call has ended, or None if the lines that are new since the last call do not say."""
         if not self.exists:
             return None
         with contextlib.suppress(OSError), open(self._path, "rb") as file:

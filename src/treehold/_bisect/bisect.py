@@ -70,8 +70,9 @@ class _Search:
     """The timeline that is searched, and what the check has said of its states."""
 
     def __init__(self, context: Context, transaction: TransactionState, check: Check, good: Revision) -> None:
+        store = context.store
         self._context = context
-        self._store = store = context.store
+        self._store = store
         self._transaction = transaction
         self._check = check
         self._trees = store.builder()

@@ -101,7 +101,7 @@ class Checkout:
     Attributes:
         row: The stored state. Change it with `save()`.
         parent: The workspace that the draft belongs to.
-        lock: The name of a lock, held shared while somebody works here, and exclusively while the pool does.
+        lock_name: The name of a lock, held shared while somebody works here, and exclusively while the pool does.
         slot: The directory that holds `directory`, with room for temporary files. It is named after the draft.
         directory: The host path of the checkout's top.
         filesystem: A backend whose root is `directory`.
@@ -153,9 +153,8 @@ class Checkout:
             head = repository.head()
             if head is None:
                 return True
-            return head == self.row.heads[directory] and work_stamp(repository) == self.row.refs.get(
-                directory
-            )
+            is_at_given_head = head == self.row.heads[directory]
+            return is_at_given_head and work_stamp(repository) == self.row.refs.get(directory)
         return path in self.row.shared and os.path.islink(os.path.join(self.directory, path))
 
     def repository(self, path: str) -> Repository:

@@ -14,9 +14,10 @@ from pathlib import Path
 
 import msgspec
 
+from treehold._git.changes import BRANCHES, TAGS
 from treehold._git.formats import DAMAGE
 from treehold._git.mirror import borrow_objects
-from treehold._git.repository import Repository, start_of
+from treehold._git.repository import Repository, is_lost_alternate, start_of
 from treehold._git.tips import DETACHED, STASH, Tip, read_tips
 from treehold._posix.bulk_write import sync_on_exit
 from treehold._results.skipped import Note, NoteKind
@@ -26,8 +27,6 @@ from treehold._writer.cleanup import remove_on_host
 _ACCOUNTED_FILE = "treehold-tips"
 """In a checkout's repository, this lists the tips that it was given, and those that have been kept."""
 _DESCRIPTION_FILE = "treehold.json"
-_BRANCHES = "refs/heads/"
-_TAGS = "refs/tags/"
 _MAX_NAMED_REFS = 20
 
 
@@ -100,7 +99,8 @@ def describe(directory: str, name: str, original: Repository) -> Note:
     kept = Path(directory, f"{name}.git")
     description = _read_description(kept)
     directories = original.host_directories()
-    if description.borrows_objects and directories and original.exists and _has_lost_alternate(kept):
+    may_borrow = description.borrows_objects and original.exists
+    if may_borrow and directories and is_lost_alternate((kept / "objects/info/alternates").read_bytes()):
         # The root has been moved since.
         borrow_objects(directories[1], kept)
 
@@ -121,11 +121,6 @@ def describe(directory: str, name: str, original: Repository) -> Note:
 
 def _read_description(kept: Path) -> _Description:
     return unpack((kept / _DESCRIPTION_FILE).read_text("utf-8"), _Description)
-
-
-def _has_lost_alternate(kept: Path) -> bool:
-    alternate = (kept / "objects/info/alternates").read_bytes().strip().strip(b'"')
-    return b"\\" not in alternate and not os.path.isdir(alternate)
 
 
 def _names(stem: str) -> Iterator[str]:
@@ -178,14 +173,14 @@ def _copy_as_bare(source: Path, destination: Path) -> None:
 def _refspecs(tips: list[Tip] | None, namespace: str) -> list[str]:
     """Return the refspecs that give each tip a new name beneath `namespace`, so that no ref of the parent moves."""
     refspecs = []
-    for prefix in (_BRANCHES, _TAGS):
+    for prefix in (BRANCHES, TAGS):
         names = [tip.name.removeprefix(prefix) for tip in tips or () if tip.name.startswith(prefix)]
         if tips is None or len(names) > _MAX_NAMED_REFS:
             names = ["*"]
         refspecs += [f"{prefix}{name}:{prefix}{namespace}/{name}" for name in names]
     for kind in (STASH, DETACHED):
         ids = [tip.id for tip in tips or () if tip.name == kind]
-        refspecs += [f"{id}:{_BRANCHES}{namespace}/{kind}-{number}" for number, id in enumerate(ids)]
+        refspecs += [f"{id}:{BRANCHES}{namespace}/{kind}-{number}" for number, id in enumerate(ids)]
     return refspecs
 
 
@@ -194,8 +189,8 @@ def _in_words(tips: list[Tip] | None) -> str:
         return "a damaged repository"
     phrases = []
     for start, one, many in (
-        (_BRANCHES, "branch", "branches"),
-        (_TAGS, "tag", "tags"),
+        (BRANCHES, "branch", "branches"),
+        (TAGS, "tag", "tags"),
         (STASH, "stash", "stashes"),
         (DETACHED, "commit on no branch", "commits on no branch"),
     ):

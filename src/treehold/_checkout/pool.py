@@ -62,7 +62,7 @@ def release(checkout: Checkout, left_out: Iterable[str]) -> list[str]:
         for row in parent.store.checkouts.all():
             if (row.number, row.path) == (checkout.row.number, checkout.row.path):
                 current = Checkout(parent, row)
-                keep_git_work(current, left_out)
+                _keep_all_git_work(current, left_out)
                 kept = current.row.kept
                 if kept:
                     current.save(kept=[])
@@ -166,14 +166,14 @@ def _clean(checkout: Checkout) -> list[str]:
     """Rid a free checkout of what its last user left, and return the paths that were lost by that.
 
     Edits made since the last scan are kept as a new draft, `recovered-N`, and git's work is kept too.
-    What no draft can hold, such as
-    ignored files, is deleted. So are hard links, through which a later edit could reach another file.
+    What no draft can hold, such as ignored files, is deleted. So are hard links, through which a later edit could
+    reach another file.
     """
     store = checkout.parent.store
     known_tree = checkout.row.tree
     identity = None if known_tree is None else checkout.identity()
     if known_tree is None or identity is None:
-        keep_git_work(checkout, ())
+        _keep_all_git_work(checkout, ())
         checkout.save(tree=None)
         return _clean_surroundings(checkout)
 
@@ -192,7 +192,7 @@ def _clean(checkout: Checkout) -> list[str]:
         )
 
     scanned = checkout.scan([ROOT], keep_as_draft)
-    keep_git_work(checkout, scanned.left_out)
+    _keep_all_git_work(checkout, scanned.left_out)
     lost = [path for path in scanned.left_out if not checkout.is_managed(path) and split(path)[1] != ".git"]
     to_delete = [*scanned.left_out, *scanned.hard_linked]
     # The row is saved first. Otherwise, after a crash, these would look like somebody's deletions.
@@ -218,7 +218,7 @@ def _clean_surroundings(checkout: Checkout) -> list[str]:
     return lost
 
 
-def keep_git_work(checkout: Checkout, left_out: Iterable[str]) -> None:
+def _keep_all_git_work(checkout: Checkout, left_out: Iterable[str]) -> None:
     """Keep the new work in a checkout's repositories, given the paths that a scan has left out."""
     outside = list(surroundings.written_outside(checkout))
     tops = [*checkout.row.heads, *outside]

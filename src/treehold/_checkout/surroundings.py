@@ -48,10 +48,10 @@ def link_outside(checkout: Checkout, target: str) -> None:
     if in_slot is None or workspace.root is None or not _exists_outside(workspace, target):
         return
     name = checkout.row.name
-    off_the_way = [path for path in self_and_ancestors(in_slot) if not is_within(name, path)]
-    if not off_the_way or off_the_way[-1] in checkout.row.placed or is_within(in_slot, name):
+    non_ancestors = [path for path in self_and_ancestors(in_slot) if not is_within(name, path)]
+    if not non_ancestors or non_ancestors[-1] in checkout.row.placed or is_within(in_slot, name):
         return
-    link = off_the_way[-1]
+    link = non_ancestors[-1]
     original = os.path.normpath(os.path.join(workspace.root, os.path.relpath(link, name)))
     if not _is_in_parent(workspace, original):
         with contextlib.suppress(FileExistsError, PermissionError):
@@ -102,9 +102,8 @@ def written_outside(checkout: Checkout) -> Iterator[str]:
     """Yield what programs have written around the checkout's directory, by paths from it such as `../out`."""
     row = checkout.row
     for path in entries_around(checkout):
-        is_ours = path.startswith(TEMPORARY_PREFIX) or _stamp(
-            os.path.join(checkout.slot, path)
-        ) == row.placed.get(path)
+        stamp = _stamp(os.path.join(checkout.slot, path))
+        is_ours = path.startswith(TEMPORARY_PREFIX) or stamp == row.placed.get(path)
         from_root = os.path.relpath(path, row.name)
         if not is_ours and from_root.removesuffix("/.git") not in row.heads:
             yield from_root
@@ -112,14 +111,14 @@ def written_outside(checkout: Checkout) -> Iterator[str]:
 
 def entries_around(checkout: Checkout) -> Iterator[str]:
     """Yield the paths in the slot that are beside the checkout's directory, or beside an ancestor of it."""
-    for on_the_way in self_and_ancestors(checkout.row.name):
-        if on_the_way == ROOT:
+    for ancestor in self_and_ancestors(checkout.row.name):
+        if ancestor == ROOT:
             continue
         with contextlib.suppress(OSError):
-            directory = parent(on_the_way)
+            directory = parent(ancestor)
             for name in checkout.slot_filesystem.names(directory):
                 path = os.path.normpath(os.path.join(directory, name))
-                if path != on_the_way:
+                if path != ancestor:
                     yield path
 
 

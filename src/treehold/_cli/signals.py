@@ -24,7 +24,7 @@ class Stopper:
     is nothing to report yet and the store is safe at any moment.
 
     Attributes:
-        asked: Set once a signal has asked for the stop.
+        stop_requested: Set once a signal has asked for the stop.
     """
 
     def __init__(self) -> None:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import assert_never
 
-import msgspec
-
 from treehold._edit import files, notebook, specs, text
 from treehold._edit.arguments import OnError
 from treehold._edit.edit import Edit, Failure
@@ -47,7 +45,7 @@ class EditBatch:
         """Return the indexes of the edits that succeeded without finding any path to write to."""
         return tuple(index for index, paths in self._touched.items() if not paths)
 
-    def blame(self, error: TreeholdError) -> int | None:
+    def attribute(self, error: TreeholdError) -> int | None:
         """Return the index of the edit behind an error from planning or writing, and note it in the error."""
         path = error.path
         index = None if path is None else self._last_edit_at(path)
@@ -114,7 +112,7 @@ def _make_edit(editor: Editor, spec: specs.EditSpec) -> None:
         case specs.Insert():
             text.insert(editor, spec)
         case specs.ReplaceAcross():
-            replace_across(editor, **msgspec.structs.asdict(spec))
+            replace_across(editor, spec)
         case specs.Patch():
             patch(editor, spec)
         case specs.MakeDirectory():

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from treehold._edit import specs
 from treehold._edit.editor import MAX_TEXT_FILE, Editor
 from treehold._edit.text import read_document, write_document
 from treehold._errors import EncodingError, MountUnavailableError, errors_at
 from treehold._objects.entry import Entry, Kind
 from treehold._paths.glob import GlobSelection, State
-from treehold._paths.names import PathArgument, join, relocate
+from treehold._paths.names import join, relocate
 from treehold._policy.authorizer import Authorizer
 from treehold._policy.requests import Operation
 from treehold._results.skipped import Note, NoteKind, Reason
@@ -21,29 +22,19 @@ _FIRST_READ_SIZE = 1 << 16
 """How much of a file is read to tell whether it can be text."""
 
 
-def replace_across(
-    editor: Editor,
-    pattern: str,
-    replacement: str,
-    include: tuple[str, ...],
-    exclude: tuple[str, ...],
-    root: PathArgument,
-    regex: bool,
-    ignore_case: bool,
-    encoding: str | None = None,
-) -> None:
+def replace_across(editor: Editor, spec: specs.ReplaceAcross) -> None:
     """Replace every match in the text files under `root` that the globs select.
 
     It sees the earlier edits of its batch, under the ignore rules from before the batch. `root` is entered even
     if it is ignored, and if it is a file, the globs do not apply. The files that are passed over go into
     `editor.skipped`. With an `encoding`, a file is binary only if it does not decode in that.
     """
-    compiled = Pattern(pattern, is_regex=regex, ignore_case=ignore_case)
-    dollar_reference = compiled.dollar_reference_in(replacement)
-    include_globs = GlobSelection(include, for_contents=True)
-    exclude_globs = GlobSelection(exclude, for_contents=True)
-    with editor.at(root, None, follow=True, writing=False) as real_root:
-        named_root = editor.layout.normalize(root)
+    compiled = Pattern(spec.pattern, is_regex=spec.regex, ignore_case=spec.ignore_case)
+    dollar_reference = compiled.dollar_reference_in(spec.replacement)
+    include_globs = GlobSelection(spec.include, for_contents=True)
+    exclude_globs = GlobSelection(spec.exclude, for_contents=True)
+    with editor.at(spec.root, None, follow=True, writing=False) as real_root:
+        named_root = editor.layout.normalize(spec.root)
         is_directory = editor.existing(real_root).is_directory
     if is_directory:
         files = _select_files(editor, real_root, include_globs, exclude_globs)
@@ -58,13 +49,13 @@ def replace_across(
             continue
         with errors_at(path):
             # Most files hold no match. They are only peeked at, so they stay out of the plan and the store.
-            peeked = _peek_document(editor, path, entry, encoding)
+            peeked = _peek_document(editor, path, entry, spec.encoding)
             if isinstance(peeked, Reason):
                 editor.skipped[path] = peeked
                 continue
-            if peeked is None or next(compiled.splices(peeked.text, replacement), None) is None:
+            if peeked is None or next(compiled.splices(peeked.text, spec.replacement), None) is None:
                 continue
-            document = read_document(editor, path, encoding)
+            document = read_document(editor, path, spec.encoding)
             if editor.layout.mount_of(path) in skipped_mounts:
                 editor.skipped[path] = Reason.READ_ONLY
                 continue
@@ -73,7 +64,7 @@ def replace_across(
             editor.touched.append(path)
             splices = (
                 Splice(start, end, document.normalize_new_text(new))
-                for start, end, new in compiled.splices(document.text, replacement)
+                for start, end, new in compiled.splices(document.text, spec.replacement)
             )
             write_document(editor, path, document, document.spliced(splices))
             if dollar_reference is not None:

@@ -12,6 +12,7 @@ import zlib
 from treehold._git.formats import DAMAGE, read_varint
 from treehold._git.repository import Directory, Repository
 from treehold._paths.names import join
+from treehold._text.git_delta import apply_delta, result_size
 
 _MAX_COMMITS = 5000
 """How far back a search goes. One for a commit that is no ancestor would otherwise read the whole history."""
@@ -119,7 +120,9 @@ class _Pack:
             if kind == _COMMIT:
                 content = self._inflate(offset + position)
                 for delta in reversed(deltas):
-                    content = _apply_delta(content, delta)
+                    if result_size(delta) > _MAX_COMMIT_SIZE:
+                        raise ValueError("the object is too large")
+                    content = apply_delta(content, delta)
                 return content
             if kind == _DELTA_BY_OFFSET:
                 distance, position = read_varint(header, position)
@@ -158,26 +161,3 @@ def _skip_size(data: bytes, position: int) -> int:
     while data[position] & 0x80:
         position += 1
     return position + 1
-
-
-def _apply_delta(base: bytes, delta: bytes) -> bytes:
-    """Return what a delta makes of its base. After two sizes, it has instructions to insert or to copy."""
-    position = _skip_size(delta, _skip_size(delta, 0))
-    result = bytearray()
-    while position < len(delta) and len(result) <= _MAX_COMMIT_SIZE:
-        instruction = delta[position]
-        position += 1
-        if not instruction & 0x80:
-            result += delta[position : position + instruction]
-            position += instruction
-            continue
-        # The other seven bits say which bytes follow: four of an offset, and then three of a length.
-        operands = bytearray(7)
-        for bit in range(7):
-            if instruction >> bit & 1:
-                operands[bit] = delta[position]
-                position += 1
-        start = int.from_bytes(operands[:4], "little")
-        length = int.from_bytes(operands[4:], "little") or 0x10000
-        result += base[start : start + length]
-    return bytes(result)

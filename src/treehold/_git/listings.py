@@ -16,7 +16,6 @@ from blake3 import blake3
 from treehold._fs.protocol import Stat
 from treehold._git.formats import INTENT_TO_ADD, SKIP_WORKTREE, Index, reftable_log, reftable_refs
 from treehold._git.repository import Directory, Repository, read_ref
-from treehold._paths.names import join
 
 UNREADABLE = "?"
 """The value of a ref whose file is damaged."""
@@ -71,10 +70,7 @@ def ref_sources(repository: Repository) -> tuple[Source, Source, Source]:
 def worktree_branches(repository: Repository) -> Source:
     """Return the branches that any worktree of the repository has checked out."""
     common = repository.common_directory
-    linked = [
-        Directory(common.filesystem, join(common.path, f"worktrees/{name}"))
-        for name in common.scan("worktrees")
-    ]
+    linked = repository.linked_git_directories()
     if not linked:
         return Source("", bytes)
     is_bare = re.search(rb"(?im)^\s*bare\s*=\s*true", common.read("config"))

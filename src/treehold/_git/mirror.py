@@ -67,7 +67,7 @@ def mirror_repository(
     for name in ("refs", "info"):
         (new / name).mkdir(exist_ok=True)
 
-    settings = [*_settings_tied_to_place(original, new, final_path), *_OVERRIDES]
+    settings = [*_settings_tied_to_location(original, new, final_path), *_OVERRIDES]
     if original.prefix:
         settings += _SPARSE_OVERRIDES
     text = os.fsencode("\n" + "".join(map(format_setting, settings)))
@@ -127,7 +127,7 @@ def _is_small(top: Path) -> bool:
     return True
 
 
-def _settings_tied_to_place(original: Repository, new: Path, final_path: str) -> Iterator[Setting]:
+def _settings_tied_to_location(original: Repository, new: Path, final_path: str) -> Iterator[Setting]:
     """Yield the settings that make up for the copy's being elsewhere.
 
     These are the ones that the parent gets from `includeIf "gitdir:…"` or from a relative include, and the

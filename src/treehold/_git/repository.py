@@ -286,9 +286,15 @@ class Repository:
 
     def has_objects(self) -> bool:
         """Return False if the repository borrows its objects from a directory that has gone."""
-        alternate = self.common_directory.read("objects/info/alternates").strip().strip(b'"')
-        # A path with escapes is not decoded, and is taken to exist.
-        return not alternate or b"\\" in alternate or os.path.isdir(alternate)
+        return not is_lost_alternate(self.common_directory.read("objects/info/alternates"))
+
+    def linked_git_directories(self) -> list[Directory]:
+        """Return the git directory of each worktree that `git worktree add` has made."""
+        common = self.common_directory
+        return [
+            Directory(common.filesystem, join(common.path, f"worktrees/{name}"))
+            for name in common.scan("worktrees")
+        ]
 
     @functools.cached_property
     def git_directory(self) -> Directory:
@@ -333,6 +339,13 @@ class Repository:
         if self.folding.precompose:
             paths = [path if path.isascii() else self.folding.fold(os.fsdecode(path)) for path in paths]
         return sorted(paths)
+
+
+def is_lost_alternate(content: bytes) -> bool:
+    """Return whether the content of an `alternates` file names a directory that has gone."""
+    alternate = content.strip().strip(b'"')
+    # A path with escapes is not decoded, and is taken to exist.
+    return bool(alternate) and b"\\" not in alternate and not os.path.isdir(alternate)
 
 
 def _config_file(directory: Directory, name: str) -> ConfigFile:

@@ -24,8 +24,6 @@ from treehold._git.changes import (
 from treehold._git.formats import DAMAGE, INTENT_TO_ADD, SKIP_WORKTREE, Index, read_index
 from treehold._git.repository import Head, Repository
 
-__all__ = ["GitChanges", "GitState", "changes_of_head_move", "git_changes", "read_git_state"]
-
 _Save = Callable[[bytes], bytes]
 _Load = Callable[[bytes], bytes]
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from treehold._git import listings
 from treehold._git.repository import Directory, Repository, read_ref
-from treehold._paths.names import join
 
 STASH = "stash"
 DETACHED = "detached"
@@ -35,10 +34,7 @@ def read_tips(repository: Repository) -> list[Tip]:
     tips += [Tip(STASH, id) for _, id in reversed(stashes)]
 
     common = repository.common_directory
-    linked = [
-        Directory(common.filesystem, join(common.path, f"worktrees/{name}"))
-        for name in common.scan("worktrees")
-    ]
+    linked = repository.linked_git_directories()
     named = {tip.id for tip in tips}
     for directory in [common, *linked]:
         for id in [read_ref(directory, b"HEAD").decode(errors="replace"), *abandoned_commits(directory)]:

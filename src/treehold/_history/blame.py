@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import itertools
-import operator
 from typing import NamedTuple
 
 from treehold._context.context import Context
@@ -20,7 +18,7 @@ from treehold._results.page import Page
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordKind, RecordRow
 from treehold._store.tables.scope import WORKSPACE, DraftPart, Scope
-from treehold._text.diff import Block, diff_lines
+from treehold._text.diff import Block, common_start, diff_lines
 from treehold._text.encoding import decode
 from treehold._text.lines import split_lines
 
@@ -81,11 +79,10 @@ def blame(context: Context, given_path: PathArgument, data: bytes, at: Revision)
     @functools.cache
     def credit(origin: int) -> tuple[str | None, str | None, str | None]:
         lineage = list(store.steps.with_ancestors(origin if origin > 0 else None))
-        return (
-            (f"s{lineage[-1].number}", lineage[-1].author, lineage[-1].label)
-            if lineage
-            else (None, None, None)
-        )
+        if not lineage:
+            return None, None, None
+        outermost = lineage[-1]
+        return f"s{outermost.number}", outermost.author, outermost.label
 
     return Page(
         tuple(
@@ -263,16 +260,10 @@ def _shared_lines(old: _Version, lines: list[str]) -> dict[int, int]:
 
 def _changed_blocks(old: list[str], new: list[str]) -> list[Block]:
     """Diff two versions without most of the lines that they share at either end, which would take most of the time."""
-    start = max(_common_start(old, new) - _MARGIN_LINES, 0)
-    end = max(_common_start(old[start:][::-1], new[start:][::-1]) - _MARGIN_LINES, 0)
+    start = max(common_start(old, new) - _MARGIN_LINES, 0)
+    end = max(common_start(old[start:][::-1], new[start:][::-1]) - _MARGIN_LINES, 0)
     blocks = diff_lines(old[start : len(old) - end], new[start : len(new) - end])
     return [Block(*(index + start for index in block)) for block in blocks]
-
-
-def _common_start(one: list[str], other: list[str]) -> int:
-    """Return how many lines two lists share at their start."""
-    differences = itertools.compress(itertools.count(), map(operator.ne, one, other))
-    return next(differences, min(len(one), len(other)))
 
 
 def _comparable_lines(data: bytes) -> list[str]:

@@ -27,7 +27,8 @@ def trace_file(store: Store, path: str, before: int | None = None) -> Iterator[F
     """Yield what happened to the file that was at a path before some record, newest first, back to its creation."""
     current: str | None = path
     while current is not None:
-        name, current = current, None
+        name = current
+        current = None
         for record in store.records.at_path(name, beneath=False, before=before):
             body = store.records.body(record.sequence)
             delta = next((delta for delta in body.deltas if delta.path == name), None)

@@ -9,7 +9,7 @@ from treehold._context.context import Context
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step, resolve_revision
 from treehold._paths.names import PathArgument, is_within
-from treehold._results.file_change import changes_occurrences
+from treehold._results.file_change import alters_occurrences
 from treehold._results.history import Revision, Step
 from treehold._store.store import Store
 from treehold._store.tables.records import Recording
@@ -47,7 +47,7 @@ def list_steps(
         if containing is None:
             return True
         changes = results.step_changes(row.number, None if named is None else {named})
-        return any(changes_occurrences(change, containing) for change in changes)
+        return any(alters_occurrences(change, containing) for change in changes)
 
     rows: Iterator[StepRow]
     if under is not None:

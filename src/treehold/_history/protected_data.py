@@ -19,7 +19,7 @@ class DataChanges(msgspec.Struct, frozen=True):
     deltas: list[Delta]
     moves: list[Move]
 
-    def complete(
+    def added_to(
         self, tree_deltas: list[Delta], tops: Collection[str]
     ) -> tuple[list[Delta], dict[str, Reason]]:
         """Add these changes, at or beneath `tops`, to those between two trees. Also return what is skipped."""

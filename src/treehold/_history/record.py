@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Collection, Iterator
 
-from treehold._arguments import check_text
+from treehold._arguments import check_flags, check_text
 from treehold._context.context import Context, StepListener
 from treehold._errors import InvalidArgumentError, TransactionEndedError
 from treehold._history.current_step import enclosing_step
@@ -38,8 +38,7 @@ def record_step(
     named = context.layout.normalize_all(save)
     check_text("author", author)
     check_text("label", label)
-    if not isinstance(protect, bool):
-        raise InvalidArgumentError(f"protect must be True or False, not {protect!r}.")
+    check_flags(protect=protect)
     results = ResultBuilder(context)
 
     def find_or_add_step(now: Snapshot, whole_tree: Entry | None) -> StepRow:
@@ -51,9 +50,9 @@ def record_step(
             listener(row.number)
         return row
 
-    with contextlib.closing(Span(context)) as span:
+    with contextlib.closing(IntervalHold(context)) as hold:
         with context.tree.locked_snapshot(complete=True) as now:
-            row = span.begin(now, find_or_add_step, save=named or (), protect=protect)
+            row = hold.begin(now, find_or_add_step, save=named or (), protect=protect)
 
         recorded = results.step(row)
         try:
@@ -61,12 +60,12 @@ def record_step(
         finally:
             # A draft that has ended meanwhile has closed its intervals.
             with contextlib.suppress(TransactionEndedError), context.tree.locked_snapshot() as now:
-                span.end(now)
-            results.complete(recorded, row.number)
+                hold.end(now)
+            results.update_ended_step(recorded, row.number)
             rescan_after_action(context.resources)
 
 
-class Span:
+class IntervalHold:
     """This process's hold on one interval. If the process dies, others see that the interval's end was missed.
 
     Call `begin` and `end` inside `TrackedTree.locked_snapshot`, and `close` in any case.
@@ -83,7 +82,7 @@ class Span:
     def begin(
         self,
         now: Snapshot,
-        find_step: Callable[[Snapshot, Entry | None], StepRow],
+        step_for: Callable[[Snapshot, Entry | None], StepRow],
         *,
         save: Collection[str],
         protect: bool,
@@ -93,7 +92,7 @@ class Span:
 
         Args:
             now: The snapshot that has just been taken.
-            find_step: Finds or adds the step, given `now` and the tree with the ignored data in it, if any.
+            step_for: Finds or adds the step, given `now` and the tree with the ignored data in it, if any.
             save: Files to cover even if they are ignored.
             protect: Save ignored data first.
             evidence: What is known of the tool that is about to run.
@@ -102,7 +101,7 @@ class Span:
         tree = self._context.tree
         whole_tree = tree.protect_data(now) if protect else tree.record_data()
         with store.transaction(durable=True):
-            row = find_step(now, whole_tree)
+            row = step_for(now, whole_tree)
             interval = Interval(
                 row.number, self._claim, now.heads, 0, is_protected=protect, evidence=evidence
             )

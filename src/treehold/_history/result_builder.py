@@ -122,7 +122,7 @@ class ResultBuilder:
         if data is None:
             skipped = skip_reasons(deltas, None)
         else:
-            deltas, skipped = data.complete(deltas, tops)
+            deltas, skipped = data.added_to(deltas, tops)
         return self.changes(deltas, moves, skipped, max_text_bytes=max_text_bytes, pairs_similar=True)
 
     def step_changes(
@@ -249,7 +249,7 @@ class ResultBuilder:
             commit=f"s{commits[-1]}" if commits else None,
         )
 
-    def complete(self, step: Step, number: int) -> None:
+    def update_ended_step(self, step: Step, number: int) -> None:
         """Update the step that `record()` handed out, now that its block has ended.
 
         Its lazy properties are filled too, so that they can be read after the workspace is closed.

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from treehold._errors import InvalidArgumentError, LimitError
-from treehold._paths.wildcards import escape as escape
 from treehold._paths.wildcards import join_wildcards
 
 MAX_LENGTH = 4096
@@ -48,7 +47,7 @@ class Globs:
 
     Attributes:
         start: The state at the root.
-        signs: Literal text for ruling out names quickly. The last name of every path that matches
+        name_literals: Literal text for ruling out names quickly. The last name of every path that matches
             holds one of these, once it is put between slashes.
     """
 

@@ -91,7 +91,7 @@ class Quota:
 
     Attributes:
         limits: The limits. A plan must keep to every one.
-        has_walked: Whether the whole tree has been scanned, as it must be before the first check.
+        has_scanned: Whether the whole tree has been scanned, as it must be before the first check.
     """
 
     def __init__(self, limits: Sequence[Limits] = ()) -> None:
@@ -273,9 +273,9 @@ def _count_new_bytes(plan: Plan, before: Entry, after: Entry, limit: int) -> int
     old_lines = split_lines(old.decode("latin-1"))
     new_lines = split_lines(new.decode("latin-1"))
     count = 0
-    for hunk in diff_lines(old_lines, new_lines):
-        removed = old_lines[hunk.old_start : hunk.old_end]
-        added = new_lines[hunk.new_start : hunk.new_end]
+    for block in diff_lines(old_lines, new_lines):
+        removed = old_lines[block.old_start : block.old_end]
+        added = new_lines[block.new_start : block.new_end]
         if len(removed) != len(added):
             removed = ["".join(removed)]
             added = ["".join(added)]

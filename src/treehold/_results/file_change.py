@@ -66,6 +66,10 @@ class ContentSource(NamedTuple):
     may_read: Callable[[str, Kind], bool] | None = None
     """Returns whether the rules permit reading a path. None permits all."""
 
+    def permits(self, path: str, entry: Entry) -> bool:
+        """Return whether the rules permit reading one side of a change."""
+        return self.may_read is None or self.may_read(path, entry.kind)
+
 
 class _Rendered(msgspec.Struct, frozen=True):
     """A diff, or the reason why there is none."""
@@ -131,8 +135,7 @@ class FileChange(PlainData):
         path, entry = (self._old_path, self._before) if before else (self.path, self._after)
         if entry is None or entry.kind is not Kind.FILE or not entry.id or entry.size > max_bytes:
             return None
-        may_read = self._contents.may_read
-        if self._contents.withheld or (may_read and not may_read(path, entry.kind)):
+        if self._contents.withheld or not self._contents.permits(path, entry):
             return None
         return self._read(entry)
 
@@ -167,11 +170,10 @@ class FileChange(PlainData):
         language = syntax.language_of(self.path)
         if language is None or language != syntax.language_of(self._old_path) or self._contents.withheld:
             return None
-        may_read = self._contents.may_read
         for path, entry in ((self._old_path, self._before), (self.path, self._after)):
             if entry is None or entry.kind is not Kind.FILE or not entry.id:
                 return None
-            if entry.size > syntax.MAX_SIZES[language] or (may_read and not may_read(path, entry.kind)):
+            if entry.size > syntax.MAX_SIZES[language] or not self._contents.permits(path, entry):
                 return None
         if same_content(self._before, self._after):
             return None
@@ -196,8 +198,7 @@ class FileChange(PlainData):
         new = _unless_directory(self._after)
         sides = [(path, entry) for path, entry in ((self._old_path, old), (self.path, new)) if entry]
 
-        may_read = self._contents.may_read
-        if may_read and not all(may_read(path, entry.kind) for path, entry in sides):
+        if not all(self._contents.permits(path, entry) for path, entry in sides):
             return _Rendered(omission=Omission.DENIED)
         if not sides or not all(entry.id for _, entry in sides):
             return _Rendered(omission=Omission.METADATA_ONLY)
@@ -268,7 +269,7 @@ def sides_of(change: FileChange) -> tuple[Entry | None, Entry | None]:
     return change._before, change._after
 
 
-def changes_occurrences(change: FileChange, text: str) -> bool:
+def alters_occurrences(change: FileChange, text: str) -> bool:
     """Return whether a change alters how often a file holds some text. Ignored and denied files are not read."""
     contents = change._contents
     old = _unless_directory(change._before)
@@ -280,7 +281,7 @@ def changes_occurrences(change: FileChange, text: str) -> bool:
             continue
         if entry.exclusion is not None or not entry.id or entry.size > _MAX_SEARCHED_BYTES:
             return False
-        if contents.may_read and not contents.may_read(path, entry.kind):
+        if not contents.permits(path, entry):
             return False
     before, after = ((_as_text(change._read(entry), exact=False) or "").count(text) for entry in (old, new))
     return before != after

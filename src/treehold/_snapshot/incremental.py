@@ -52,7 +52,7 @@ class IncrementalScan:
         taken: The entries that counted against the limit, in order. The last is the next pass's cursor.
         listings: For each directory that was listed: its names, and whether each is a directory.
         unlisted: The directories that could not be listed or searched, and why.
-        is_cut: Whether the limit stopped the pass before it had covered its scope.
+        hit_limit: Whether the limit stopped the pass before it had covered its scope.
     """
 
     def __init__(self, store: Store, disk: DiskCache, scope: str, limit: int) -> None:

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import operator
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -46,16 +47,22 @@ def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[Block]:
     _slide_changes(old_ids, old_changed, new_changed)
     _slide_changes(new_ids, new_changed, old_changed)
 
-    hunks = []
+    blocks = []
     old_start = new_start = 0
     while old_start < len(old_ids) or new_start < len(new_ids):
         old_end = old_changed.index(0, old_start)
         new_end = new_changed.index(0, new_start)
         if old_end > old_start or new_end > new_start:
-            hunks.append(Block(old_start, old_end, new_start, new_end))
+            blocks.append(Block(old_start, old_end, new_start, new_end))
         old_start = old_end + 1
         new_start = new_end + 1
-    return hunks
+    return blocks
+
+
+def common_start(one: Sequence[str], other: Sequence[str]) -> int:
+    """Return how many lines, or characters, two sequences share at their start."""
+    differences = itertools.compress(itertools.count(), map(operator.ne, one, other))
+    return next(differences, min(len(one), len(other)))
 
 
 def _changed_flags(old: list[int], new: list[int]) -> tuple[bytearray, bytearray]:

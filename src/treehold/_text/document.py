@@ -7,9 +7,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from treehold._errors import EncodingError, InvalidArgumentError
-from treehold._text.diff import diff_lines
-from treehold._text.encoding import Decoded, codec_declared_in, decode, encode_new, encode_strictly
-from treehold._text.encoding import unencodable_error as unencodable_error
+from treehold._text.diff import common_start, diff_lines
+from treehold._text.encoding import (
+    Decoded,
+    codec_declared_in,
+    decode,
+    encode_new,
+    encode_strictly,
+    unencodable_error,
+)
 from treehold._text.lines import split_lines, with_line_feeds
 
 _CRLF = re.compile("\r\n")
@@ -170,20 +176,20 @@ class Document:
         old_lines = split_lines(self.text[splice.start : splice.end])
         new_lines = split_lines(splice.new)
         offsets = list(itertools.accumulate(map(len, old_lines), initial=splice.start))
-        for hunk in diff_lines(old_lines, new_lines):
-            added = new_lines[hunk.new_start : hunk.new_end]
-            if len(added) == hunk.old_end - hunk.old_start:
-                for number, line in enumerate(added, hunk.old_start):
+        for block in diff_lines(old_lines, new_lines):
+            added = new_lines[block.new_start : block.new_end]
+            if len(added) == block.old_end - block.old_start:
+                for number, line in enumerate(added, block.old_start):
                     yield from self._changed_characters(offsets[number], offsets[number + 1], line)
             else:
-                start, end = offsets[hunk.old_start], offsets[hunk.old_end]
+                start, end = offsets[block.old_start], offsets[block.old_end]
                 yield from self._changed_characters(start, end, "".join(added))
 
     def _changed_characters(self, start: int, end: int, new: str) -> Iterator[Splice]:
         """Leave out the unchanged ends of a change, and its unchanged middle if that has unusual bytes."""
         old = self.text[start:end]
-        head = _common_prefix_length(old, new)
-        tail = _common_prefix_length(old[head:][::-1], new[head:][::-1])
+        head = common_start(old, new)
+        tail = common_start(old[head:][::-1], new[head:][::-1])
         start += head
         end -= tail
         new = new[head : len(new) - tail]
@@ -191,8 +197,8 @@ class Document:
         if self.decoded.exact[replaced] == self.decoded.text[replaced]:
             yield Splice(start, end, new)
             return
-        for hunk in diff_lines(self.text[start:end], new):
-            yield Splice(start + hunk.old_start, start + hunk.old_end, new[hunk.new_start : hunk.new_end])
+        for block in diff_lines(self.text[start:end], new):
+            yield Splice(start + block.old_start, start + block.old_end, new[block.new_start : block.new_end])
 
     def _with_local_endings(self, new: str, start: int, end: int) -> str:
         """Return new text with the line ending of the line that it joins. Refuse text with a NUL."""
@@ -215,10 +221,3 @@ def adds_non_ascii(old: str, new: str) -> bool:
     if new.isascii():
         return False
     return not set(_NON_ASCII_RUN.findall(new)) <= set(_NON_ASCII_RUN.findall(old))
-
-
-def _common_prefix_length(one: str, other: str) -> int:
-    for index, (left, right) in enumerate(zip(one, other, strict=False)):
-        if left != right:
-            return index
-    return min(len(one), len(other))

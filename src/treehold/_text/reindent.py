@@ -67,11 +67,11 @@ def _counterparts(old: list[str], new: list[str]) -> list[int]:
     """Return, for each new line, the index of the old line that it keeps, replaces or follows."""
     counterparts: list[int] = []
     position = 0
-    for hunk in diff_lines([line.strip(BLANKS) for line in old], [line.strip(BLANKS) for line in new]):
-        counterparts += range(position, hunk.old_start)
-        for offset in range(hunk.new_end - hunk.new_start):
-            counterparts.append(max(min(hunk.old_start + offset, hunk.old_end - 1), 0))
-        position = hunk.old_end
+    for block in diff_lines([line.strip(BLANKS) for line in old], [line.strip(BLANKS) for line in new]):
+        counterparts += range(position, block.old_start)
+        for offset in range(block.new_end - block.new_start):
+            counterparts.append(max(min(block.old_start + offset, block.old_end - 1), 0))
+        position = block.old_end
     counterparts += range(position, len(old))
     return counterparts
 

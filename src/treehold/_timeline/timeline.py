@@ -144,7 +144,8 @@ class _TimelineBuilder:
 
         start = {}
         for path, versions in self._versions.items():
-            previous = start[path] = versions[0].entry
+            previous = versions[0].entry
+            start[path] = previous
             for index, entry in versions[1:]:
                 if not same_entry(previous, entry):
                     self._stages[index].entries[path] = entry
@@ -219,7 +220,9 @@ class _TimelineBuilder:
     def _fold(self, record: RecordRow, delta: Delta, targets: set[int]) -> bool:
         """Fold one delta of an undo or a redo into the stages that it reverses, and return whether that worked."""
         versions = self._versions[delta.path]
-        first = next((place for place, version in enumerate(versions) if version.stage in targets), None)
+        first = next(
+            (position for position, version in enumerate(versions) if version.stage in targets), None
+        )
         if first is None or not delta.is_known:
             return False
         # Otherwise a file could come back at a time when its name, or one above it, was used for something else.
@@ -248,13 +251,15 @@ class _TimelineBuilder:
         self, versions: list[_Version], first: int, entry: Entry | None, targets: set[int]
     ) -> list[_Version] | None:
         """Return the versions with the newest ones emptied, if those are all reversed and `entry` preceded them."""
-        for place in reversed(range(first, len(versions))):
-            stage, own = versions[place]
-            previous = versions[place - 1].entry
+        for position in reversed(range(first, len(versions))):
+            stage, own = versions[position]
+            previous = versions[position - 1].entry
             if stage not in targets and not same_entry(previous, own):
                 return None
             if same_entry(previous, entry):
-                return versions[:place] + [_Version(version.stage, entry) for version in versions[place:]]
+                return versions[:position] + [
+                    _Version(version.stage, entry) for version in versions[position:]
+                ]
         return None
 
     def _merged(self, versions: list[_Version], first: int, delta: Delta) -> list[_Version] | None:

@@ -131,7 +131,7 @@ def _failure(visit: Visit, error: Exception, *, is_page: bool) -> Response:
 
     details = list(error.details) if isinstance(error, PageError) else []
     if isinstance(error, ConflictError):
-        details = [f"{item.path}: {wording.conflict_text(item.kind)}" for item in error.conflicts]
+        details = wording.conflict_lines(error)
     message = f"{error.path}: {error.message}" if error.path else wording.sentence(error.message)
     problem = {
         "message": wording.visible(message),

@@ -7,7 +7,7 @@ from treehold import TreeholdError
 
 
 class Offer(NamedTuple):
-    """A way on from an error. It is a link, or else the same action again with one flag set."""
+    """A remedy for an error. It is a link, or else the same action again with one flag set."""
 
     label: str
     href: str | None = None
@@ -15,7 +15,7 @@ class Offer(NamedTuple):
 
 
 class PageError(TreeholdError):
-    """A failure for which the page can offer ways on."""
+    """A failure for which the page can offer remedies."""
 
     def __init__(
         self, message: str, *, hint: str, details: Sequence[str] = (), offers: Sequence[Offer] = ()

@@ -44,9 +44,10 @@ def is_covered(files: Workspace, path: str, at: str | None) -> bool:
     return path in files.glob(pattern, at=at).items
 
 
-def listed_changes(changes: Iterable[FileChange]) -> list[FileChange]:
-    """Return the changes without the directories that only hold other changes."""
-    return [change for change in changes if change.kind is not Kind.DIRECTORY or change.hunks]
+def listed_changes(changes: ChangeSet) -> list[FileChange]:
+    """Return the changes, with those that are kept aside, and without the directories that only hold others."""
+    every = (*changes, *changes.kept_aside)
+    return [change for change in every if change.kind is not Kind.DIRECTORY or change.hunks]
 
 
 def lost_paths(changes: ChangeSet) -> list[str]:

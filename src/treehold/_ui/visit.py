@@ -47,11 +47,11 @@ class Visit:
         """Return the values of an argument that may be repeated."""
         return [value for key, value in self._pairs if key == name]
 
-    def number(self, name: str, default: int = 0) -> int:
-        """Return an argument that is a whole number."""
+    def number(self, name: str) -> int:
+        """Return an argument that is a whole number, or 0 if it is not given."""
         text = self.query.get(name)
         if text is None:
-            return default
+            return 0
         if not (text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS):
             raise InvalidArgumentError(f"{name} must be a whole number, not {text!r}.")
         return int(text)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any
 
-from treehold import ConflictKind, Reason, Step
+from treehold import ConflictError, ConflictKind, Reason, Step
 from treehold._authors import short_name
 
 HIDDEN_FILE = "This file is ignored and may hold secrets, so its content is never shown."
@@ -65,6 +65,11 @@ def reason_text(reason: Reason) -> str:
 def conflict_text(kind: ConflictKind) -> str:
     """Return how two changes conflict."""
     return _CONFLICTS.get(kind, "it has changed since")
+
+
+def conflict_lines(error: ConflictError) -> list[str]:
+    """Return a line for each path that is in conflict."""
+    return [f"{conflict.path}: {conflict_text(conflict.kind)}" for conflict in error.conflicts]
 
 
 def _day(time: datetime) -> str:

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from treehold._errors import HeadMovedError
 from treehold._fs.protocol import FileSystem
 from treehold._git.advice import commands_to_revert, describe
+from treehold._git.changes import GitChanges
 from treehold._git.repository import Head, Heads, Repository, start_of
-from treehold._git.state import GitChanges, changes_of_head_move
+from treehold._git.state import changes_of_head_move
 from treehold._paths.names import ROOT, enclosing
 from treehold._results.skipped import Note, NoteKind
 from treehold._store.tables.steps import StepRow

@@ -81,7 +81,7 @@ class _ApplyCall:
             except (RaceError, RollbackError):
                 raise
             except TreeholdError as error:
-                index = batch.blame(error)
+                index = batch.attribute(error)
                 if index is None or self.on_error is OnError.ROLLBACK:
                     raise
                 unwritable[index] = error

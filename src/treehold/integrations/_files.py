@@ -66,15 +66,6 @@ def target_info(files: Files, info: Info) -> Info:
     return info
 
 
-def leads_to_directory(files: Files, path: str) -> bool:
-    """Return whether a path is a directory that can be listed, or a symlink to one."""
-    try:
-        files.list(path, max_entries=1)
-    except TreeholdError:
-        return False
-    return True
-
-
 def _link_target(files: Files, path: str | None) -> str | None:
     """Return a symlink's target, or None if there is no symlink at the path."""
     if path is None or path == ".":

@@ -12,17 +12,10 @@ from treehold._errors import refused_paths
 from treehold._workspace.tool_support import context_of, locate, path_layout
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError, describe_error
+from treehold.tools._fitting import clip, describe_remarks, encodable, largest_fitting, printable, size_of
 from treehold.tools._memory import Memory
 from treehold.tools._read_tracker import Files, ReadTracker
-from treehold.tools._results import (
-    ToolResult,
-    clip,
-    describe_remarks,
-    encodable,
-    largest_fitting,
-    printable,
-    size_of,
-)
+from treehold.tools._results import ToolResult
 from treehold.tools._spelling import misspelling, spelling_advice
 
 DEFAULT_BYTES = 65_536

@@ -10,14 +10,8 @@ from treehold._search.paging import decode_cursor, encode_cursor
 from treehold.tools._call import Call, nothing_fits_error
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._results import (
-    ENCODING_ADVICE,
-    ToolResult,
-    clip,
-    describe_skipped,
-    largest_fitting,
-    printable,
-)
+from treehold.tools._fitting import clip, describe_skipped, largest_fitting, printable
+from treehold.tools._results import ENCODING_ADVICE, ToolResult
 
 _DEFAULT_DIFF_BYTES = 8192
 _MAX_DIFF_BYTES = 65_536
@@ -238,10 +232,8 @@ def _show_git_changes(notes: Sequence[Note], budget: int) -> tuple[Json, str]:
             "commands_omitted": True,
         }, f"{text} The commands to put that back do not fit."
     listed = "".join(f"{printable(command)}\n" for command in commands)
-    return {
-        "detail": detail,
-        "commands": commands,
-    }, f"{text} To put git back, run these in order from the root:\n{listed}"
+    data = {"detail": detail, "commands": commands}
+    return data, f"{text} To put git back, run these in order from the root:\n{listed}"
 
 
 def _show_guesses(guesses: dict[str, str | None], budget: int) -> tuple[Json, str]:
@@ -257,11 +249,8 @@ def _show_guesses(guesses: dict[str, str | None], budget: int) -> tuple[Json, st
     parts = [f"{printable(file['path'])} was written as {file['encoding']}" for file in files]
     if len(files) < len(guesses):
         parts.append(f"{len(guesses) - len(files)} files are not listed")
-    return {
-        "count": len(guesses),
-        "files": files,
-        "hint": ENCODING_ADVICE,
-    }, f"{'; '.join(parts)}. {ENCODING_ADVICE}"
+    data = {"count": len(guesses), "files": files, "hint": ENCODING_ADVICE}
+    return data, f"{'; '.join(parts)}. {ENCODING_ADVICE}"
 
 
 def _has_visible_diff(change: FileChange) -> bool:

@@ -9,8 +9,9 @@ from treehold.tools._call import Call
 from treehold.tools._changes import applied_result, count_before_cursor, cursor_at
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
+from treehold.tools._fitting import clip, printable
 from treehold.tools._read_tracker import Files
-from treehold.tools._results import ToolResult, clip, printable
+from treehold.tools._results import ToolResult
 
 _MIN_BUDGET_FOR_DIFFS = 4096
 _MIN_ENTRY_BYTES = 20

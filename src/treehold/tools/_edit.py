@@ -160,9 +160,8 @@ def _edit_options(call: Call, fields: Json) -> Json:
         check_encoding(options["encoding"])  # `Edit` checks it too, but its error would not say which edit.
     _decode_values(op, options)
     if op == "edit_cell":
-        Edit.edit_cell(
-            **options
-        )  # Its arguments are checked now, so that an error says which edit it is about.
+        # Its arguments are checked now, so that an error says which edit it is about.
+        Edit.edit_cell(**options)
     if op in _PATH_PARAMETERS and "path" in options:
         options[_PATH_PARAMETERS[op]] = options.pop("path")
     return options

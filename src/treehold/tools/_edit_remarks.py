@@ -11,7 +11,7 @@ from treehold._text.syntax import MAX_SIZES, language_of
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
 from treehold.tools._empty_results import explain_replacement, narrow_include_hints, shallow_exclude_hints
-from treehold.tools._results import printable
+from treehold.tools._fitting import printable
 
 Batch = list[tuple[str, Json]]
 """The operation and the library's options of each edit."""

@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from treehold import Kind, Page, Reason, TreeholdError
-from treehold._paths.glob import GlobSelection, escape
+from treehold._paths.glob import GlobSelection
 from treehold._paths.names import ROOT, is_within, parts, relocate
+from treehold._paths.wildcards import escape
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
-from treehold.tools._results import printable
+from treehold.tools._fitting import printable
 
 _MAX_IGNORED_ENTRIES = 20_000
 """How many entries a trial among ignored files examines. Directories such as `node_modules` can be huge."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from treehold import ConflictError, ConflictKind, HeadMovedError, TreeholdError
 from treehold._errors import refused_paths
 from treehold.tools._definitions import Json
-from treehold.tools._results import printable
+from treehold.tools._fitting import printable
 
 _NameOf = Callable[[str], str | None]
 """Returns what an error calls a path, or None if it must not name it."""

@@ -14,7 +14,8 @@ from treehold.tools._empty_results import (
     narrow_include_hints,
     shallow_exclude_hints,
 )
-from treehold.tools._results import ToolResult, describe_gaps, largest_fitting, printable
+from treehold.tools._fitting import describe_gaps, largest_fitting, printable
+from treehold.tools._results import ToolResult
 
 _DEFAULT_LIMIT = 1000
 _MAX_LIMIT = 10_000

@@ -5,7 +5,8 @@ from treehold.tools._call import Call
 from treehold.tools._changes import applied_result, changes_result
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
-from treehold.tools._results import ToolResult, clip, describe_gaps, describe_skipped, printable
+from treehold.tools._fitting import clip, describe_gaps, describe_skipped, printable
+from treehold.tools._results import ToolResult
 
 _DEFAULT_HISTORY_LIMIT = 20
 _MAX_HISTORY_LIMIT = 1000

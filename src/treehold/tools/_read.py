@@ -13,8 +13,9 @@ from treehold._workspace.tool_support import locate
 from treehold.tools._call import Call
 from treehold.tools._definitions import Json
 from treehold.tools._errors import ToolError
+from treehold.tools._fitting import encodable
 from treehold.tools._notebook_view import notebook_view
-from treehold.tools._results import ENCODING_ADVICE, NOTEBOOK_ADVICE, Image, ToolResult, encodable
+from treehold.tools._results import ENCODING_ADVICE, NOTEBOOK_ADVICE, Image, ToolResult
 
 CUT_MARK = re.compile(
     r"\[\d+ more characters: read this line alone, or from offset=\d+\]"

@@ -1,4 +1,8 @@
-"""`Toolbox`: the tools of one model, and the dispatch of its calls."""
+"""`Toolbox`: the tools of one model, and the dispatch of its calls.
+
+`_definitions.py` lists the tools, and `_HANDLERS` says which module runs each. A handler gets a `Call` (`_call.py`),
+which resolves its paths and keeps its result within the budget.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar

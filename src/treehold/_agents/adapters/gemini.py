@@ -35,9 +35,8 @@ class _Gemini(Adapter):
     user_directory = ".gemini"
     user_settings = "settings.json"
     timeout_units_per_second = 1000
-    extra_hook_fields = MappingProxyType(
-        {"name": "treehold"}
-    )  # Its messages would otherwise quote the command.
+    # Without a name, its messages would quote the command.
+    extra_hook_fields = MappingProxyType({"name": "treehold"})
     undo_command = (
         "gemini-command.toml",
         ".gemini/commands/treehold-undo.toml",
@@ -59,11 +58,9 @@ class _Gemini(Adapter):
 
     def user_path(self, name: str = "") -> str:
         home = os.environ.get("GEMINI_CLI_HOME")
-        return (
-            os.path.normpath(os.path.join(home, self.user_directory, name))
-            if home
-            else super().user_path(name)
-        )
+        if not home:
+            return super().user_path(name)
+        return os.path.normpath(os.path.join(home, self.user_directory, name))
 
 
 ADAPTER = _Gemini()

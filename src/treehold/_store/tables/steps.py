@@ -10,8 +10,8 @@ from enum import StrEnum
 
 import msgspec
 
+from treehold._git.changes import GitChanges
 from treehold._git.repository import Head, Heads
-from treehold._git.state import GitChanges
 from treehold._objects.entry import Entry, ExclusionReason
 from treehold._store.codec import pack, unpack
 from treehold._store.database import MAX_ROW_NUMBER, NO_LIMIT, Database

@@ -5,14 +5,13 @@ import string
 import zlib
 
 from treehold._errors import InvalidArgumentError, LimitError
+from treehold._text.git_delta import apply_delta, result_size
 from treehold._text.patch.model import BinaryHunk
 
 BINARY_MARKER = "GIT binary patch"
 MAX_BINARY_FILE = 256 << 20
 _LENGTH_LETTERS = string.ascii_uppercase + string.ascii_lowercase
 """A line starts with a letter that says how many bytes it holds, from 1 to 52."""
-_COPY_FLAG = 0x80
-_DEFAULT_COPY_SIZE = 0x10000
 
 
 def format_binary(old: bytes, new: bytes) -> str:
@@ -46,9 +45,12 @@ def apply_binary(old: bytes, hunk: BinaryHunk) -> bytes:
         raise damaged_error() from None
     if len(data) != hunk.size or not inflater.eof:
         raise damaged_error()
+    if not hunk.is_delta:
+        return data
     try:
-        return _apply_delta(old, data) if hunk.is_delta else data
-    except IndexError:
+        _check_size(result_size(data))
+        return apply_delta(old, data)
+    except (IndexError, ValueError):
         raise damaged_error() from None
 
 
@@ -57,49 +59,6 @@ def damaged_error() -> InvalidArgumentError:
     return InvalidArgumentError(
         "its binary data in the patch is damaged or cut short.", path="", hint="Make the patch again."
     )
-
-
-def _apply_delta(old: bytes, delta: bytes) -> bytes:
-    """Follow a delta: the two sizes, and then instructions that copy from `old` or insert new bytes."""
-    old_size, position = _read_size(delta, 0)
-    new_size, position = _read_size(delta, position)
-    _check_size(new_size)
-    new = bytearray()
-    while position < len(delta) and len(new) <= new_size:
-        instruction = delta[position]
-        position += 1
-        if instruction & _COPY_FLAG:
-            # The other seven bits say which bytes follow, of a 4-byte offset and a 3-byte size.
-            fields = bytearray(7)
-            for bit in range(len(fields)):
-                if instruction >> bit & 1:
-                    fields[bit] = delta[position]
-                    position += 1
-            offset = int.from_bytes(fields[:4], "little")
-            size = int.from_bytes(fields[4:], "little") or _DEFAULT_COPY_SIZE
-            piece = old[offset : offset + size]
-        else:
-            size = instruction
-            piece = delta[position : position + size]
-            position += size
-        if not size or len(piece) != size:
-            raise damaged_error()
-        new += piece
-    if old_size != len(old) or new_size != len(new):
-        raise damaged_error()
-    return bytes(new)
-
-
-def _read_size(delta: bytes, position: int) -> tuple[int, int]:
-    """Return a number that is written seven bits to a byte, lowest first, and the position after it."""
-    size = 0
-    for shift in range(0, 64, 7):
-        byte = delta[position]
-        position += 1
-        size |= (byte & 0x7F) << shift
-        if not byte & 0x80:
-            return size, position
-    raise damaged_error()
 
 
 def _check_size(size: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from treehold._text.diff import unified_diff
-from treehold._ui.diffs.rows import FileDiff, Segment, split_lines
+from treehold._ui.diffs.rows import FileDiff, Segment, bare_lines
 
 _MAX_ROWS = 5000
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
@@ -91,12 +91,12 @@ def changed_cells(old_lines: list[str], new_lines: list[str]) -> list[CellChange
 def _content_of(cell: _Cell) -> _Content:
     lines = []
     for output in cell.outputs:
-        lines += split_lines("".join(output.text))
-        lines += split_lines(_COLOUR_CODE.sub("", "\n".join(output.traceback)))
+        lines += bare_lines("".join(output.text))
+        lines += bare_lines(_COLOUR_CODE.sub("", "\n".join(output.traceback)))
         for media_type, value in output.data.items():
             text = "".join(map(str, value)) if isinstance(value, list) else str(value)
             lines += (
-                split_lines(text) if media_type == "text/plain" else [f"[{media_type}, {len(text):,} bytes]"]
+                bare_lines(text) if media_type == "text/plain" else [f"[{media_type}, {len(text):,} bytes]"]
             )
     return _Content(cell.cell_type, "".join(cell.source), "\n".join(lines))
 

@@ -27,7 +27,7 @@ from treehold._ui.review.drawn import (
     ReviewedFile,
     lines_of,
 )
-from treehold._ui.review.notes import Layout
+from treehold._ui.review.notes import DiffLayout
 from treehold._ui.review.scopes import DraftScope, RestoreScope, UnreviewedScope
 from treehold._ui.visit import Visit, as_json
 
@@ -47,7 +47,7 @@ class _Request(msgspec.Struct):
 
 
 class _Preference(msgspec.Struct):
-    layout: Layout
+    layout: DiffLayout
 
 
 class _Target:
@@ -109,7 +109,7 @@ def reject(visit: Visit) -> Response:
     standing = [(hunk, mark) for hunk, mark, state in target.hunks() if state in (OPEN, KEPT, PARTLY_UNDONE)]
     if target.file is not None and not standing:
         return target.answer()
-    with _offering_ways_on(target), review.acting():
+    with _offering_remedies(target), review.acting():
         try:
             results = rejecting.reject(review, target.file, target.hunk, target.options)
         except NotFoundError:
@@ -168,7 +168,7 @@ def take_back(visit: Visit) -> Response:
     if target.file is not None:
         names = rejecting.names_through(map(visit.workspace.step, steps), target.file.old_path)
         paths = sorted({target.file.path, *names})
-    with _offering_ways_on(target), review.acting():
+    with _offering_remedies(target), review.acting():
         results = rejecting.undo_each(review.scope.owner, steps, paths=paths, options=target.options)
 
     left = {item.path for result in results for item in result.skipped}
@@ -209,7 +209,7 @@ def restore(visit: Visit) -> Response:
         raise InvalidArgumentError("this is no preview of a restore.")
     if target.review.is_outdated():
         raise OutdatedError("the files have changed since this preview was drawn.")
-    with _offering_ways_on(target):
+    with _offering_remedies(target):
         result = visit.workspace.restore(scope.revision, paths=scope.paths, force=target.options.force)
     return _show_result(visit, result, f"Restored {_file_count(result)}.")
 
@@ -251,7 +251,7 @@ def set_layout(visit: Visit) -> Response:
 
 
 @contextlib.contextmanager
-def _offering_ways_on(target: _Target) -> Iterator[None]:
+def _offering_remedies(target: _Target) -> Iterator[None]:
     """Add to the errors of an undo or a restore what the page can do about them."""
     try:
         yield
@@ -285,11 +285,11 @@ def _show_result(visit: Visit, result: Applied, message: str) -> Response:
 
 
 def _file_count(result: Applied) -> str:
-    return wording.plural(len(listed_changes([*result, *result.kept_aside])), "file")
+    return wording.plural(len(listed_changes(result)), "file")
 
 
 def _conflict_lines(error: ConflictError) -> list[str]:
-    return _shortened([f"{item.path}: {wording.conflict_text(item.kind)}" for item in error.conflicts])
+    return _shortened(wording.conflict_lines(error))
 
 
 def _remarks(results: Sequence[Applied]) -> list[str]:

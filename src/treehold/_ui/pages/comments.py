@@ -12,7 +12,7 @@ from treehold._agents import outbox
 from treehold._agents.adapters import NAMES as AGENT_NAMES
 from treehold._ui.errors import OutdatedError
 from treehold._ui.review.drawn import ReviewedFile
-from treehold._ui.review.notes import Comment, Side, storable
+from treehold._ui.review.notes import Comment, DiffSide, storable
 from treehold._ui.visit import Visit, as_json
 
 _MAX_TEXT_LENGTH = 10_000
@@ -21,7 +21,7 @@ _MAX_QUOTE_LENGTH = 200
 
 class _NewComment(msgspec.Struct):
     file: int
-    side: Side
+    side: DiffSide
     line: int
     text: str
 
@@ -116,9 +116,9 @@ def delete(visit: Visit) -> Response:
     return as_json({})
 
 
-def comments_by_line(visit: Visit, file: ReviewedFile) -> dict[tuple[Side, int], list[ShownComment]]:
+def comments_by_line(visit: Visit, file: ReviewedFile) -> dict[tuple[DiffSide, int], list[ShownComment]]:
     """Return the comments, from any review, on lines that this diff has in the same place, by side and number."""
-    found: dict[tuple[Side, int], list[ShownComment]] = {}
+    found: dict[tuple[DiffSide, int], list[ShownComment]] = {}
     for comment in visit.project.notes.read().comments:
         if comment.path != storable(file.path):
             continue

@@ -34,7 +34,7 @@ _CONTEXT_LINES = 3
 class _Decision(msgspec.Struct):
     draft: str
     conflict: str
-    """The fingerprint of the conflict as it was shown."""
+    """The digest of the conflict as it was shown."""
     choices: list[Literal["draft", "parent", "both"]]
 
 
@@ -59,7 +59,7 @@ class ShownConflict(NamedTuple):
     """A conflict. If it has no parts, it can only be decided as a whole."""
 
     conflict: Conflict
-    fingerprint: str
+    digest: str
     parts: list[Part]
     sides: dict[str, WholeSide]
     """For one without parts, what `parent` and `draft` each did."""
@@ -84,7 +84,7 @@ def state(visit: Visit) -> Response:
     return visit.html(
         "draft_state.html",
         draft=draft,
-        file_count=len(listed_changes([*changes, *changes.kept_aside])),
+        file_count=len(listed_changes(changes)),
         totals=count_lines(changes),
         conflicts=conflicts,
         problem=problem,
@@ -102,7 +102,7 @@ def resolve(visit: Visit) -> Response:
     """End one file's conflict in the draft, with a choice for each part."""
     decision = visit.body(_Decision)
     draft = visit.workspace.resume(decision.draft)
-    matching = [item for item in _conflicts(draft) if _fingerprint(visit, draft, item) == decision.conflict]
+    matching = [item for item in _conflicts(draft) if _digest(visit, draft, item) == decision.conflict]
     if not matching:
         raise OutdatedError("this file has changed, in the draft or on the disk, since this page was drawn.")
     conflict = matching[0]
@@ -190,10 +190,10 @@ def _shown(visit: Visit, draft: Transaction, conflict: Conflict) -> ShownConflic
     if not parts:
         sides["parent"] = side(visit.workspace, conflict.parent_diff)
         sides["draft"] = side(draft, conflict.draft_diff)
-    return ShownConflict(conflict, _fingerprint(visit, draft, conflict), parts, sides)
+    return ShownConflict(conflict, _digest(visit, draft, conflict), parts, sides)
 
 
-def _fingerprint(visit: Visit, draft: Transaction, conflict: Conflict) -> str:
+def _digest(visit: Visit, draft: Transaction, conflict: Conflict) -> str:
     """Return a name for a conflict that changes when either side does."""
     path = conflict.path
     versions = [
@@ -217,7 +217,7 @@ def _parts(conflict: Conflict) -> list[Part]:
 
     stretches = _stretches(conflict)
     plain = [stretch for stretch in stretches if not isinstance(stretch, LineConflict)]
-    disputed = [stretch for stretch in stretches if isinstance(stretch, LineConflict)]
+    conflicting = [stretch for stretch in stretches if isinstance(stretch, LineConflict)]
     return [
         Part(
             conflict.hunks[index].line_number,
@@ -226,5 +226,5 @@ def _parts(conflict: Conflict) -> list[Part]:
             parent=drawn(list(part.theirs)),
             below=drawn(plain[index + 1][:_CONTEXT_LINES]),
         )
-        for index, part in enumerate(disputed)
+        for index, part in enumerate(conflicting)
     ]

@@ -17,7 +17,7 @@ _ENTRIES_PER_PAGE = 1000
 _LISTED_STEPS = 30
 
 
-class Block(NamedTuple):
+class BlamedLines(NamedTuple):
     """A run of lines that one step wrote."""
 
     origin: BlameLine
@@ -85,7 +85,7 @@ def _content(visit: Visit, info: Info, at: str | None) -> dict[str, Any]:
     blocks = []
     for _, group in itertools.groupby(lines, key=lambda pair: (pair[0].step, pair[0].before_history)):
         run = list(group)
-        blocks.append(Block(run[0][0], [(line.line_number, line_html(tokens)) for line, tokens in run]))
+        blocks.append(BlamedLines(run[0][0], [(line.line_number, line_html(tokens)) for line, tokens in run]))
     return {
         "blocks": blocks,
         "shown": range(first, first + len(shown)),

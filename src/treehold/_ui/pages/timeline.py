@@ -24,7 +24,7 @@ _MAX_COUNTED_FILES = 150
 _FILTERS = ("agent", "path", "text", "in")
 
 
-class StepRow(NamedTuple):
+class ListedStep(NamedTuple):
     """A step, with what the timeline says of it."""
 
     time: datetime
@@ -34,14 +34,14 @@ class StepRow(NamedTuple):
     counts: tuple[int, int] | None
 
 
-class CheckpointRow(NamedTuple):
+class ListedCheckpoint(NamedTuple):
     """A checkpoint."""
 
     time: datetime
     checkpoint: Checkpoint
 
 
-class OutsideRow(NamedTuple):
+class ListedRecords(NamedTuple):
     """A run of changes that belong to no step."""
 
     time: datetime
@@ -52,7 +52,7 @@ class OutsideRow(NamedTuple):
 
 
 class _Page(NamedTuple):
-    rows: list[StepRow | CheckpointRow | OutsideRow]
+    rows: list[ListedStep | ListedCheckpoint | ListedRecords]
     more: str | None
     """The address of the next page."""
 
@@ -128,19 +128,19 @@ def _find_rows(visit: Visit) -> _Page:
                 floor = _microseconds(record.time)
                 break
 
-    found: list[StepRow | CheckpointRow | OutsideRow] = list(_outside_rows(records))
+    found: list[ListedStep | ListedCheckpoint | ListedRecords] = list(_outside_rows(records))
     budget = _MAX_COUNTED_FILES
     for item in items:
         if _microseconds(item.time) < floor:
             break
         if isinstance(item, Checkpoint):
-            found.append(CheckpointRow(item.time, item))
+            found.append(ListedCheckpoint(item.time, item))
             continue
         totals = None
         if len(item.changes) <= budget:
             budget -= len(item.changes)
             totals = count_lines(item.changes)
-        found.append(StepRow(item.time, item, _paths(item.changes), lost_paths(item.changes), totals))
+        found.append(ListedStep(item.time, item, _paths(item.changes), lost_paths(item.changes), totals))
     found.sort(key=lambda row: row.time, reverse=True)
     last_record = records[-1].sequence if records else visit.query.get("record")
     more = visit.url("timeline/rows", before=floor, record=last_record, **_filters(visit))
@@ -165,7 +165,7 @@ def _records(workspace: Workspace, path: str | None, before: int | None) -> Iter
         before = records[-1].sequence
 
 
-def _outside_rows(newest_first: list[Record]) -> Iterator[OutsideRow]:
+def _outside_rows(newest_first: list[Record]) -> Iterator[ListedRecords]:
     for is_outside, group in itertools.groupby(newest_first, key=lambda record: record.step is None):
         if not is_outside:
             continue
@@ -173,7 +173,7 @@ def _outside_rows(newest_first: list[Record]) -> Iterator[OutsideRow]:
         paths = sorted({path for record in run for path in _paths(record.changes)})
         lost = sorted({path for record in run for path in lost_paths(record.changes)})
         if paths or lost:
-            yield OutsideRow(run[0].time, run[-1].sequence, run[0].sequence, paths, lost)
+            yield ListedRecords(run[0].time, run[-1].sequence, run[0].sequence, paths, lost)
 
 
 def _conversations(workspace: Workspace) -> list[Step]:
@@ -186,7 +186,7 @@ def _conversations(workspace: Workspace) -> list[Step]:
 
 
 def _paths(changes: ChangeSet) -> list[str]:
-    return [change.path for change in listed_changes([*changes, *changes.kept_aside])]
+    return [change.path for change in listed_changes(changes)]
 
 
 def _has_news(changes: ChangeSet) -> bool:

@@ -118,9 +118,7 @@ class DrawnReview:
         self._expected = scope.changes()
         self.skipped = [item for changes in self._expected for item in changes.skipped]
         files = [
-            ReviewedFile(scope, change)
-            for changes in self._expected
-            for change in listed_changes([*changes, *changes.kept_aside])
+            ReviewedFile(scope, change) for changes in self._expected for change in listed_changes(changes)
         ]
         self.files = sorted(files, key=lambda file: _tree_order(file.path))
         self._undos = _Undos(scope, [])

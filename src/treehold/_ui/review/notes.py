@@ -14,8 +14,8 @@ from treehold._posix.locks import FileLocks
 _FILE_NAME = "review.json"
 _MAX_MARKS = 100_000
 
-Layout = Literal["unified", "split"]
-Side = Literal["old", "new"]
+DiffLayout = Literal["unified", "split"]
+DiffSide = Literal["old", "new"]
 
 
 class Comment(msgspec.Struct):
@@ -25,7 +25,7 @@ class Comment(msgspec.Struct):
     text: str
     path: str
     """With escapes for any bytes that are not UTF-8."""
-    side: Side
+    side: DiffSide
     line: int
     quote: str
     """The line's text."""
@@ -47,7 +47,7 @@ class Notes(msgspec.Struct):
     comments: list[Comment] = []
     reviewed_through: str | None = None
     """The checkpoint that was made when the last review was finished."""
-    layout: Layout = "unified"
+    layout: DiffLayout = "unified"
 
 
 class NotesFile:

@@ -19,7 +19,7 @@ from treehold import (
     Workspace,
 )
 from treehold._text.diff import Block, diff_lines
-from treehold._ui.diffs.rows import parse_hunk, sides_of_hunk
+from treehold._ui.diffs.hunks import parse_hunk, sides_of_hunk
 from treehold._ui.errors import OutdatedError, PageError
 from treehold._ui.review.drawn import DrawnReview, ReviewedFile, lines_of
 from treehold._ui.review.scopes import AuthorScope, RangeScope, ReviewScope, StepScope
