@@ -80,7 +80,7 @@ def _day(time: datetime) -> str:
 
 def _size(count: float) -> str:
     for unit in ("B", "kB", "MB"):
-        if count < 1000:
+        if round(count) < 1000:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:.1f} GB"

@@ -91,8 +91,9 @@ def undo_each(
             results.append(workspace.undo(step, paths=paths, hunks=own, **options._asdict()))
     except TreeholdError:
         for result in reversed(results):
-            if result.step is not None:
-                workspace.undo(result.step, force=options.force)
+            made = result.step or result.draft_step
+            if made is not None:
+                workspace.undo(made, force=options.force)
         raise
     return results
 
