@@ -45,6 +45,6 @@ class TranscriptReader:
             return None
         try:
             entry = json.loads(line)
-        except ValueError:
+        except (ValueError, RecursionError):
             return None
         return self._adapter.outcome_in(entry, self._call_id) if isinstance(entry, dict) else None

@@ -10,10 +10,10 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from treehold import TreeholdError, Workspace, store_for
 from treehold._agents import events
+from treehold._agents.adapters.base import value_of
 from treehold._agents.client import PROTOCOL, SOCKET_NAME
 from treehold._agents.events import Event
 from treehold._agents.router import Router
@@ -79,7 +79,10 @@ def _serve_until_idle(
     while socket_path.exists() and not is_idle():
         timeout = _RECORDING_POLL_SECONDS if router.is_recording else _IDLE_POLL_SECONDS
         # Go on if no client comes in time, or if one goes away or sends something that is not JSON.
-        with contextlib.suppress(OSError, ValueError), listener.accept(timeout=timeout) as connection:
+        with (
+            contextlib.suppress(OSError, ValueError, RecursionError),
+            listener.accept(timeout=timeout) as connection,
+        ):
             connection.set_timeout(_CLIENT_TIMEOUT_SECONDS)
             event = _event_of(json.loads(connection.receive_line()))
             reply = _answer(router, event) if event.kind else {}
@@ -91,11 +94,16 @@ def _serve_until_idle(
             router.end_unreported_calls()
 
 
-def _event_of(request: Any) -> Event:
-    """Return a request's event. That of another version's client has no kind."""
-    if not isinstance(request, dict) or request.get("protocol") != PROTOCOL:
+def _event_of(request: object) -> Event:
+    """Return a request's event. That of another version's client has no kind, and nor has a malformed one."""
+    fields = value_of(request, "fields")
+    if value_of(request, "protocol") != PROTOCOL or not isinstance(fields, dict):
         return Event()
-    return Event(**request["fields"])
+    for name, value in fields.items():
+        default = getattr(Event, name, None)
+        if default is not None and type(value) is not type(default):
+            return Event()  # The value would go into the history, which could then not be read.
+    return Event(**fields)
 
 
 def _answer(router: Router, event: Event) -> dict[str, object]:
