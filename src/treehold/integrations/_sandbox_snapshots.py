@@ -1,9 +1,10 @@
 """Keeping the snapshots of OpenAI Agents sandboxes on a remote.
 
-A snapshot is a tar file, and is kept byte for byte, with `.git` and all. It is pushed as a workspace of one file, which
-is cut into chunks by content, so only the parts that differ from the last snapshot are uploaded.
+A snapshot is a tar file, and is kept byte for byte, with `.git` and all. It is pushed as a workspace of the three
+files of `_tar_parts`. Those are cut into chunks by content, so only what differs from the last snapshot is uploaded.
 """
 
+import contextlib
 import hashlib
 import io
 import os
@@ -16,11 +17,12 @@ from typing import BinaryIO, Literal, cast
 from agents.sandbox.errors import SnapshotNotRestorableError, SnapshotPersistError, SnapshotRestoreError
 from agents.sandbox.session.dependencies import Dependencies
 from agents.sandbox.snapshot import SnapshotBase, SnapshotSpec
+from pydantic import field_validator
 
 from treehold import NotFoundError, Remote, Workspace
 from treehold._threads.awaiting import in_thread
+from treehold.integrations import _tar_parts
 
-_ARCHIVE = "workspace.tar"
 _PLAIN_ID = re.compile("[a-z0-9._-]{1,100}")
 
 
@@ -33,6 +35,12 @@ class TreeholdSnapshot(SnapshotBase):
 
     type: Literal["treehold"] = "treehold"
     url: str
+
+    @field_validator("url")
+    @classmethod
+    def _make_absolute(cls, url: str) -> str:
+        """A session that is resumed from another directory would otherwise find no snapshot, and start empty."""
+        return url if not url or "://" in url else os.path.abspath(os.path.expanduser(url))
 
     @property
     def name(self) -> str:
@@ -69,8 +77,9 @@ class TreeholdSnapshot(SnapshotBase):
         with tempfile.TemporaryDirectory(prefix="treehold-snapshot-") as scratch:
             root = Path(scratch, "tree")
             root.mkdir()
-            with open(root / _ARCHIVE, "wb") as archive:
+            with tempfile.TemporaryFile() as archive:
                 shutil.copyfileobj(cast(BinaryIO, data), archive)
+                _tar_parts.split(archive, root)
             with Workspace.open(
                 root, store=Path(scratch, "store"), gitignore=False, max_file_size=None
             ) as ws:
@@ -80,8 +89,12 @@ class TreeholdSnapshot(SnapshotBase):
         with tempfile.TemporaryDirectory(prefix="treehold-snapshot-") as scratch:
             root = Path(scratch, "tree")
             Workspace.clone(self.url, root, name=self.name, store=Path(scratch, "store")).close()
-            # A remote is not trusted, and a link could lead to any file of this machine.
-            return open(os.open(root / _ARCHIVE, os.O_RDONLY | os.O_NOFOLLOW), "rb")
+            with contextlib.ExitStack() as cleanup:
+                archive = cleanup.enter_context(tempfile.TemporaryFile())
+                _tar_parts.join(root, archive)
+                archive.seek(0)
+                cleanup.pop_all()
+        return cast(io.IOBase, archive)
 
 
 class TreeholdSnapshotSpec(SnapshotSpec):
