@@ -69,6 +69,18 @@ def test_200_workspaces_take_under_20_threads_and_leave_nothing_behind(new_root)
     assert open_descriptors() <= before
 
 
+@in_a_child
+def test_the_streams_of_drafts_share_their_threads_too(new_root):
+    with Workspace.open(new_root()) as ws:
+        drafts = [ws.begin(f"draft{number}") for number in range(25)]
+        streams = [draft.events(debounce=0) for draft in drafts]
+        wait_for_threads(lambda count: count < 20)
+        with drafts[0].checkout() as directory:
+            assert_hears(directory, streams[0])
+        drafts[1].discard()
+        assert list(streams[1]) == []
+
+
 def wait_for_threads(is_few_enough):
     """Wait for threads to end, until few enough are left."""
     deadline = time.monotonic() + PATIENCE

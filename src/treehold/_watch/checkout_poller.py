@@ -7,15 +7,19 @@ from collections.abc import Callable
 
 from treehold._context.tracked_tree import TrackedTree
 from treehold._errors import TransactionEndedError, TreeholdError
+from treehold._threads.pool import Pool
+from treehold._threads.task import Task
 from treehold._watch.subscription import Subscription
 
 _MIN_PAUSE_SECONDS = 0.2
 _PAUSE_PER_SCAN = 5
 """It pauses this many times as long as the last scan took, so that a large checkout does not occupy a core."""
 
+_pool = Pool("treehold-checkout-poller", 2)
+
 
 class CheckoutPoller:
-    """A thread that brings a checkout's changes into its draft's history, from which the stream reads them."""
+    """Brings a checkout's changes into its draft's history, from which the stream reads them."""
 
     def __init__(self, draft: TrackedTree) -> None:
         self._draft = draft
@@ -34,11 +38,14 @@ class CheckoutPoller:
         """Scan until the stream ends. If the draft ends first, end the stream after a last batch."""
 
         def run() -> None:
-            while not subscription.has_ended:
-                began = time.monotonic()
-                if not self.scan():
-                    close_batch(subscription)
-                    subscription.end()
-                time.sleep(max(_MIN_PAUSE_SECONDS, (time.monotonic() - began) * _PAUSE_PER_SCAN))
+            if subscription.has_ended:
+                return
+            began = time.monotonic()
+            if self.scan():
+                task.wake_after(max(_MIN_PAUSE_SECONDS, (time.monotonic() - began) * _PAUSE_PER_SCAN))
+            else:
+                close_batch(subscription)
+                subscription.end()
 
-        threading.Thread(target=run, name="treehold-checkout-poller", daemon=True).start()
+        task = Task(_pool, run)
+        task.wake()
