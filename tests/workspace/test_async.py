@@ -228,6 +228,34 @@ def test_a_call_that_fails_or_is_cancelled_while_it_waits_holds_up_no_later_one(
 
 
 @in_a_child
+def test_a_transaction_that_is_cancelled_while_it_begins_is_discarded(root, monkeypatch):
+    has_begun = threading.Event()
+    is_cancelled = threading.Event()
+    begin = Workspace.begin
+
+    def begin_slowly(*arguments, **keywords):
+        has_begun.set()
+        is_cancelled.wait(PATIENCE)
+        return begin(*arguments, **keywords)
+
+    async def work(ws):
+        async with ws.transaction("idea"):
+            pass
+
+    async def main():
+        async with AsyncWorkspace.open(root) as ws:
+            task = asyncio.create_task(work(ws))
+            await asyncio.to_thread(has_begun.wait, PATIENCE)
+            task.cancel()
+            is_cancelled.set()
+            await asyncio.wait([task])
+            assert task.cancelled()
+            assert await ws.transactions() == []
+
+    monkeypatch.setattr(Workspace, "begin", begin_slowly)
+    asyncio.run(main())
+
+
 def test_a_close_that_is_cancelled_while_it_waits_still_closes(root):
     blocker = Blocker("first")
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from types import TracebackType
@@ -456,8 +456,14 @@ class AsyncWorkspace(AsyncHistory[Workspace]):
         self, name: str | None = None, /, *, label: str | None = None
     ) -> AsyncIterator[AsyncTransaction]:
         """Start a transaction for an `async with` block, which commits it or discards it on an error."""
-        async with await self.begin(name, label=label) as transaction:
-            yield transaction
+
+        @contextlib.contextmanager
+        def begun() -> Iterator[Transaction]:
+            with self._wrapped.transaction(name, label=label) as transaction:
+                yield transaction
+
+        async with _entered_in_thread(self._wrapped, begun()) as transaction:
+            yield AsyncTransaction(transaction)
 
     async def resume(self, name: str, /) -> AsyncTransaction:
         """Return the open draft that has this name."""
@@ -546,5 +552,8 @@ async def _entered_in_thread(
     stack = contextlib.ExitStack()
     try:
         yield await _in_order(handle, lambda: stack.enter_context(manager), access)
-    finally:
-        await in_thread(stack.close, call_order_of(handle), access, is_cleanup=True)
+    except BaseException as error:
+        leave = functools.partial(stack.__exit__, type(error), error, error.__traceback__)
+        await in_thread(leave, call_order_of(handle), access, is_cleanup=True)
+        raise
+    await in_thread(stack.close, call_order_of(handle), access, is_cleanup=True)
