@@ -4,6 +4,7 @@ The remotes here have no key, so the tests can seal what they have changed. `SEE
 """
 
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -15,19 +16,19 @@ import zstandard
 
 from treehold import CorruptStoreError, LimitError, Remote, TreeholdError, UnsupportedError, Workspace
 from treehold._objects.blobs import object_id
-from treehold._objects.entry import Delta, Entry, Kind
+from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind
 from treehold._remote.files import packs, sealing
 from treehold._remote.files.connection import Connection
-from treehold._remote.files.format import BlockKind
+from treehold._remote.files.format import CONFIG, BlockKind
 from treehold._remote.projection import RowProjector
 from treehold._remote.rows import decode_state
 from treehold._store.codec import pack
 from treehold._store.tables.records import RecordBody, encode_body
 
+from support.mutations import mutated_json, mutations, seeds
 from support.remotes import IS_LONG, backend_of, files_of
-from support.trees import make, snapshot
+from support.trees import contents, make, snapshot
 
-seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
 EVIL = b"evil"
 FILE = Entry(Kind.FILE, 0o644, len(EVIL), object_id(EVIL))
 ODD_VALUES = [
@@ -276,4 +277,102 @@ def test_fuzzed_objects_in_packs(sample, directory_url, monkeypatch, seed):
     for number in range(40 if IS_LONG else 12):
         sample.push(f"{directory_url}/{number}")
         outcomes.add(use(f"{directory_url}/{number}") is None)
+    assert outcomes == {True, False}
+
+
+@seeds
+@pytest.mark.parametrize("key", [None, "a key"])
+def test_fuzzed_config(ws, root, directory_url, monkeypatch, seed, key):
+    if key is not None:
+        monkeypatch.setenv("TREEHOLD_KEY", key)
+    make(root, {"a": b"a"})
+    ws.push(directory_url)
+    rng = random.Random(seed)
+    backend = backend_of(directory_url)
+    original, _ = backend.read(CONFIG, 1 << 20)
+    changed = [json.dumps(mutated_json(rng, json.loads(original))).encode() for _ in range(12)]
+    outcomes = set()
+    for data in [original, *changed, *mutations(seed, [original], 6)]:
+        backend.write(CONFIG, data)
+        files = use(directory_url)
+        assert files in (None, snapshot(root))
+        outcomes.add(files is None)
+        for call in (ws.push, lambda: Remote(directory_url).gc(grace_hours=0)):
+            with contextlib.suppress(TreeholdError):
+                call()
+    backend.write(CONFIG, original)
+    assert use(directory_url) == snapshot(root)
+    assert outcomes == {True, False}
+
+
+@seeds
+def test_fuzzed_trees(directory_url, tmp_path, seed):
+    """Trees are changed before they are hashed. A clone that is accepted must be a sound workspace."""
+    rng = random.Random(seed)
+    link = Entry(Kind.SYMLINK, 0o777, len(b"../.."), object_id(b"../.."))
+    omitted = Entry(Kind.FILE, 0o644, 5, exclusion=ExclusionReason.IGNORED)
+    outcomes = set()
+    for number in range(30):
+        url = f"{directory_url}/{number}"
+        forger = Forger(url)
+        forger.objects.append((b"../..", BlockKind.CONTENT))
+        entries = {"a": FILE, "d": forger.tree({"b": FILE}), "link": link, "omitted": omitted}
+        forger.tree(entries)
+        data, _ = forger.objects.pop()
+        data = mutate(rng, data) if number else data
+        forger.objects.append((data, BlockKind.TREE))
+        inner = Entry(Kind.DIRECTORY, 0o755, 0, object_id(data), totals=(0, 0, 0))
+        forger.publish(forger.tree({"top": inner}))
+        box = tmp_path / f"box-{number}"
+        try:
+            copy = Workspace.clone(url, box / "copy", store=":memory:")
+        except TreeholdError:
+            outcomes.add(False)
+        else:
+            with copy:
+                copy.checkpoint()
+                assert copy.verify().ok
+            outcomes.add(True)
+        assert set(contents(box).values()) <= {EVIL}
+        assert os.listdir(box) == ["copy"]
+    assert outcomes == {True, False}
+
+
+@seeds
+def test_a_pull_of_fuzzed_history_loses_nothing(ws, root, directory_url, clone, monkeypatch, seed):
+    """The pull is refused and changes no file, or else it gives the right files. Unsaved work stays either way."""
+    from treehold._remote.upload import Uploader
+
+    rng = random.Random(seed)
+    add_metadata = Uploader.add_metadata
+
+    def add_mutated(uploader, data):
+        return add_metadata(uploader, mutate(rng, data) if rng.random() < 0.15 else data)
+
+    outcomes = set()
+    # Most seeds give both outcomes in the first few rounds.
+    for number in itertools.takewhile(lambda number: number < 6 or len(outcomes) < 2, range(60)):
+        url = f"{directory_url}/{number}"
+        ws.push(url)
+        other = clone(url, store=":memory:")
+        make(other.root, {"mine": b"unsaved"})
+        before = contents(other.root)
+        ws.write_text("a", str(number))
+        ws.checkpoint()
+        ws.begin(f"idea{number}").write_text("b", "draft")
+        with monkeypatch.context() as patch:
+            patch.setattr(Uploader, "add_metadata", add_mutated)
+            ws.push()
+        try:
+            other.pull()
+        except TreeholdError:
+            outcomes.add(False)
+            assert contents(other.root) == before
+        else:
+            outcomes.add(True)
+            assert contents(other.root) == contents(root) | {"mine": b"unsaved"}
+        for call in (other.checkpoint, other.steps, other.history, other.undo, other.verify, other.compact):
+            with contextlib.suppress(TreeholdError):
+                call()
+        assert (other.root / "mine").read_bytes() == b"unsaved"
     assert outcomes == {True, False}
