@@ -167,9 +167,8 @@ def _log_operation(name: str, seconds: float, details: Mapping[str, Any], failur
 def _tracer() -> "Tracer":
     from opentelemetry import trace
 
-    return trace.get_tracer(
-        _NAME
-    )  # Until a provider is set, this stands in for the tracer that it will give.
+    # Until a provider is set, this stands in for the tracer that it will give.
+    return trace.get_tracer(_NAME)
 
 
 def _span(name: str) -> "contextlib.AbstractContextManager[Span | None]":

@@ -40,9 +40,8 @@ class Timer:
         with self._changed:
             if self._thread is None:
                 thread = threading.Thread(target=self._run, name="treehold-timer", daemon=True)
-                with contextlib.suppress(
-                    RuntimeError
-                ):  # The system has no thread to give. The next call tries again.
+                # If the system has no thread to give, the next call tries again.
+                with contextlib.suppress(RuntimeError):
                     thread.start()
                     self._thread = thread
             heapq.heappush(self._heap, (time.monotonic() + seconds, next(self._tie_breakers), call))

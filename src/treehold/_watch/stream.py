@@ -193,9 +193,8 @@ class AsyncEvents:
 
     async def __aenter__(self) -> Self:
         if self._events is None and self._made_at == Position.now(self._resources.store):
-            self._made_at = (
-                None  # Nothing has been missed, and what starting finds happened before the block.
-            )
+            # Nothing has been missed, and what starting finds happened before the block.
+            self._made_at = None
         await self._started()
         return self
 
