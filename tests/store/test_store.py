@@ -74,7 +74,8 @@ def test_a_restore_that_lacks_content_writes_nothing(root, damage):
         with pytest.raises(TreeholdError) as caught:
             ws.restore(checkpoint)
     assert (caught.value.code, caught.value.path) == ("storage_corrupted", "z")
-    assert not filesystem.paths("create")
+    assert not filesystem.paths("exchange") + filesystem.paths("rename")
+    assert {path.name: path.read_bytes() for path in root.iterdir()} == {"a": b"1", "z": b"2"}
 
 
 def test_what_is_overwritten_is_stored_again_if_its_copy_is_damaged(root, ws):

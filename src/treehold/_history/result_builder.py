@@ -317,7 +317,7 @@ class ResultBuilder:
     ) -> "Applied":
         """Return the result of a plan. Without a `step` it was not written, as in a dry run."""
         from treehold._history.applied import Applied
-        from treehold._writer.stage import check_content
+        from treehold._writer.content import check_content
 
         objects = None
         if step is None:

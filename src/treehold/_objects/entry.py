@@ -216,10 +216,10 @@ class Delta(NamedTuple):
     @property
     def is_kept_aside(self) -> bool:
         """Whether either side is kept aside."""
-        return any(
-            side is not None and side.exclusion is ExclusionReason.KEPT_ASIDE
-            for side in (self.before, self.after)
-        )
+        _, before, after = self
+        if before is not None and before.exclusion is ExclusionReason.KEPT_ASIDE:
+            return True
+        return after is not None and after.exclusion is ExclusionReason.KEPT_ASIDE
 
 
 class Move(NamedTuple):

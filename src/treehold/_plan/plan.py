@@ -291,6 +291,7 @@ class _Planner:
                 entry.id
                 and entry.exclusion is None
                 and path not in self._before
+                and enclosing(parent(path), texts) is not None
                 and enclosing(path, moved) is None
             ):
                 self._after[path] = entry.with_exclusion(self._source.exclusion_for(path, entry, coverage))

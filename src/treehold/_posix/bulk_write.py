@@ -2,15 +2,16 @@
 
 import contextlib
 import errno
+import functools
 import os
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from treehold._fs.capabilities import backend_at
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._posix import drive_cache, syscalls
-from treehold._posix.filesystem import LocalFileSystem
+from treehold._posix.filesystem import LocalFileSystem, directory_descriptor, open_directory
 
 _NO_REFLINK_ERRNOS = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EXDEV, errno.EINVAL, errno.ENOTTY, errno.ENOSYS)
 _SYNC_INTERVAL_SECONDS = 0.2
@@ -67,15 +68,46 @@ def sync_on_exit(directory: str) -> Iterator[None]:
 
     Where the whole disk can be synced, a thread keeps doing so meanwhile, so that little is left for the end.
     """
-    if not syscalls.can_sync_disk():
+    if syscalls.can_sync_disk():
+        with _sync_disk_on_exit(lambda: os.open(directory, os.O_RDONLY)):
+            yield
+    else:
         yield
         _sync_each_entry(directory)
-        return
+
+
+def disk_sync_for(
+    filesystem: FileSystem, directories: Collection[str]
+) -> contextlib.AbstractContextManager[None] | None:
+    """Return what `sync_on_exit` does for some directories of a tree, if one sync of their disk is enough.
+
+    It is None unless they are all on one disk of this machine, on which that is as safe as syncing each entry.
+    """
+    openers = {}
+    for directory in directories:
+        backend, inner_path = backend_at(filesystem, directory)
+        if type(backend) is not LocalFileSystem:  # A subclass may write somewhere else.
+            return None
+        try:
+            with open_directory(backend, inner_path) as fd:
+                if not syscalls.is_disk_sync_as_good_as_fsync(fd):
+                    return None
+                openers[os.fstat(fd).st_dev] = functools.partial(directory_descriptor, backend, inner_path)
+        except OSError:
+            return None
+    if len(openers) != 1:
+        return None
+    (opener,) = openers.values()
+    return _sync_disk_on_exit(opener)
+
+
+@contextlib.contextmanager
+def _sync_disk_on_exit(open_descriptor: Callable[[], int]) -> Iterator[None]:
     with contextlib.ExitStack() as cleanup:
         # A failure is reported once for each descriptor, so the final sync has one of its own.
-        final_fd = os.open(directory, os.O_RDONLY)
+        final_fd = open_descriptor()
         cleanup.callback(os.close, final_fd)
-        background_fd = os.open(directory, os.O_RDONLY)
+        background_fd = open_descriptor()
         cleanup.callback(os.close, background_fd)
 
         done = threading.Event()

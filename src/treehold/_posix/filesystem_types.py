@@ -23,5 +23,7 @@ REFUSE_LEASES = frozenset({NFS, CIFS, SMB2})
 """These refuse every lease that their server has not delegated, so a refusal says nothing about writers."""
 KEEP_DIRECTORY_TIMES = frozenset({EXT, XFS, BTRFS, TMPFS, RAMFS, F2FS, ZFS, BCACHEFS})
 """On these, a directory's ctime moves whenever its names change. On overlayfs it tells of only one of the layers."""
+SYNC_WHOLE = frozenset({EXT, XFS, BTRFS})
+"""On these, `syncfs` does all that an `fsync` of each file would. On FUSE, for one, it does not reach the server."""
 REPORT_EVERY_CHANGE = frozenset({EXT, XFS, BTRFS, TMPFS, RAMFS, OVERLAYFS, F2FS, ZFS, BCACHEFS})
 """Every change to one of these goes through this kernel, under the name that a listing shows, so inotify sees it."""

@@ -8,6 +8,7 @@ import ctypes
 import errno
 import fcntl
 import os
+import re
 import signal
 import struct
 import sys
@@ -18,6 +19,7 @@ from treehold._posix import drive_cache, filesystem_types
 _libc = ctypes.CDLL(None, use_errno=True)
 _IS_MACOS = sys.platform == "darwin"
 _UNSUPPORTED_ERRNOS = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
+_SYNCFS_REPORTS_ERRORS_SINCE = (5, 17)
 _RESULT_BUFFER_SIZE = 256
 """Enough for a `struct statx` or a `struct statfs`."""
 _MACOS_STATFS_SIZE = 2168
@@ -207,6 +209,14 @@ def full_sync(fd: int) -> None:
 def can_sync_disk() -> bool:
     """Return whether `sync_disk` works here. macOS has only `sync`, which takes every disk and may not wait."""
     return hasattr(_libc, "syncfs")
+
+
+def is_disk_sync_as_good_as_fsync(fd: int) -> bool:
+    """Return whether `sync_disk` makes files as safe as syncing each would, and reports the same failures."""
+    if not can_sync_disk() or filesystem_type(fd) not in filesystem_types.SYNC_WHOLE:
+        return False
+    version = re.match(r"(\d+)\.(\d+)", os.uname().release)
+    return version is not None and (int(version[1]), int(version[2])) >= _SYNCFS_REPORTS_ERRORS_SINCE
 
 
 def sync_disk(fd: int) -> None:

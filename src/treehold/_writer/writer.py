@@ -43,9 +43,10 @@ from treehold._store.tables.steps import StepKind, StepRow
 from treehold._tracing import warn
 from treehold._writer.apply import BatchApplier
 from treehold._writer.cleanup import BatchCleanup, temporary_names
+from treehold._writer.content import check_content, list_new_entries
 from treehold._writer.fsync import sync_all
 from treehold._writer.order import changed_paths, make_batch, split_by_mount
-from treehold._writer.stage import check_content, restore_directory_modes, stage
+from treehold._writer.stage import restore_directory_modes, stage
 
 _MAX_DEFERRED_BATCHES = 16
 """How many cleaned-up batches wait in the journal before they are dropped together."""
@@ -86,9 +87,12 @@ class Writer:
         """
         store = self._store
         trees = plan.source.trees
-        content = check_content(trees, plan.actions if plan.stage is None else [], for_staging=True)
-        meter = ProgressMeter(self._progress, "writing", content.entry_count)
         batch = make_batch(plan, title)
+        # Staging checks the content as it goes. A file that is written in place is not staged.
+        check_content(trees, [action for action in batch.actions if action.in_place])
+        staged_actions = [action for action in batch.actions if not action.in_place]
+        entries = list_new_entries(trees, staged_actions) if plan.stage is None else []
+        meter = ProgressMeter(self._progress, "writing", len(entries))
         applier = BatchApplier(self._filesystem, trees, batch)
         trees.buffer.wait()
         self._end_cleaned_up_if_affected(batch)
@@ -103,7 +107,7 @@ class Writer:
 
                 # Step 2. Readers can go on meanwhile, because no real name changes.
                 if plan.stage is None:
-                    stage(self._filesystem, plan, batch, content, meter)
+                    stage(self._filesystem, plan, batch, entries, meter)
                     meter.finish()
                 else:
                     plan.stage(batch)

@@ -11,7 +11,7 @@ from treehold._cli import exit_status
 from treehold._cli.options import edit_options
 from treehold._cli.options.authors import full_name
 from treehold._cli.output import report, terminal
-from treehold._cli.output.outside_changes import newer_changes_lines, no_turn_hint
+from treehold._cli.output.outside_changes import newer_changes_lines, no_turn_hint, notice_outside_changes
 from treehold._cli.session import CommandWithPaths, Session, draft_option
 from treehold._cli.undo.advice import (
     ask,
@@ -79,6 +79,8 @@ def command(
         )
 
     by = full_name(files, by)
+    if not paths:
+        notice_outside_changes(files)
     try:
         result = undo(step)
     except ConflictError as error:

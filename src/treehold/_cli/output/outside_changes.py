@@ -48,15 +48,23 @@ def recent_outside_changes(
     yield from _as_changes(run)
 
 
+def notice_outside_changes(files: "Workspace | Transaction") -> None:
+    """Have history record the outside changes so far, for `newer_changes_lines`.
+
+    Call it before an undo. Afterwards, the snapshot would have to read every file that the undo wrote.
+    """
+    with contextlib.suppress(TreeholdError):  # An undo can do without.
+        files.diff(None, None)
+
+
 def newer_changes_lines(files: "Workspace | Transaction", step: Step) -> list[terminal.Line]:
     """Return the lines that name the files which have changed outside any step since this one, if any have."""
     with contextlib.suppress(TreeholdError):  # This is only a remark on an undo that is done.
-        files.diff(None, None)  # This takes a snapshot, without which history may not know of them yet.
         last_records = files.history(step=step, limit=1)
-        recent = files.history(limit=_MAX_RECORDS, kinds="outside") if last_records else []
-        paths = _changed_files(
-            record for record in recent if record.step is None and record.sequence > last_records[0].sequence
-        )
+        if not last_records:
+            return []
+        newer = files.history(after=last_records[0].sequence, limit=_MAX_RECORDS, kinds="outside")
+        paths = _changed_files(record for record in newer if record.step is None)
         if paths:
             names = report.first_paths(paths, report.MAX_NAMED)
             return [

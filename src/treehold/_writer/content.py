@@ -1,0 +1,66 @@
+"""Listing the entries that a batch brings into the tree, and reading their content from the store."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from treehold._errors import CorruptStoreError
+from treehold._objects.blobs import Objects, in_batches
+from treehold._objects.diff import flatten
+from treehold._objects.entry import Entry
+from treehold._objects.tree import Trees
+from treehold._store.tables.journal import Action, Op
+
+
+class NewEntry(NamedTuple):
+    """An entry that an action brings into the tree."""
+
+    action: Action
+    path: str
+    """Where it will be after the batch."""
+    entry: Entry
+    """For a directory, this is shallow."""
+
+
+def list_new_entries(trees: Trees, actions: Iterable[Action]) -> list[NewEntry]:
+    """Return the entries that some actions bring, parents first."""
+    # Neighbouring paths share their blocks in the store, so this order is the quickest to read.
+    return [
+        NewEntry(action, path, entry)
+        for action in sorted(actions, key=lambda action: action.path)
+        if action.after is not None and action.op in (Op.CREATE, Op.REPLACE)
+        for path, entry in flatten(trees, action.after, action.path)
+    ]
+
+
+def with_content(objects: Objects, entries: Iterable[NewEntry]) -> Iterator[tuple[NewEntry, Iterable[bytes]]]:
+    """Yield each entry with the chunks of its content. Only a few megabytes are in memory at a time.
+
+    If the content is missing from the store, or is damaged, going through the chunks raises `CorruptStoreError`.
+    """
+    for batch in in_batches(entries, lambda new: new.entry.size):
+        try:
+            contents = objects.read_small({new.entry.id for new in batch if new.entry.id})
+        except CorruptStoreError:
+            contents = {}  # Reading them one by one finds the path to name.
+        for new in batch:
+            content = contents.get(new.entry.id)
+            yield new, _read_chunks(objects, new) if content is None else [content]
+
+
+def check_content(trees: Trees, actions: Iterable[Action]) -> None:
+    """Raise `CorruptStoreError` unless all the content that some actions bring can be read."""
+    entries = [new for new in list_new_entries(trees, actions) if new.entry.id]
+    for _, chunks in with_content(trees.objects, entries):
+        for _ in chunks:
+            pass
+
+
+def _read_chunks(objects: Objects, new: NewEntry) -> Iterator[bytes]:
+    try:
+        yield from objects.chunks(new.entry.id)
+    except CorruptStoreError:
+        raise CorruptStoreError(
+            "its saved content is missing or damaged. Nothing was written.",
+            path=new.path,
+            hint="Name the other paths to bring back those alone.",
+        ) from None

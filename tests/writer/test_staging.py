@@ -1,0 +1,81 @@
+"""Staging: content is checked as it is written, and a large batch syncs its disk once."""
+
+import errno
+import os
+
+import pytest
+
+from treehold import CorruptStoreError, FileError, Workspace
+from treehold._objects.blobs import object_id
+from treehold._posix import bulk_write, syscalls
+from treehold._writer import stage
+
+from support.trees import make, snapshot, sql
+
+FILES = {"a": b"first", "d/b": b"second", "d/e/c": b"third"}
+
+
+def remove_all_files(ws, root):
+    make(root, FILES)
+    ws.checkpoint()
+    ws.remove("a")
+    ws.remove("d", recursive=True)
+
+
+@pytest.fixture
+def disk_sync(root, monkeypatch):
+    """Every batch counts as large, and its disk is synced only at the end of staging."""
+    fd = os.open(root, os.O_RDONLY)
+    is_supported = syscalls.is_disk_sync_as_good_as_fsync(fd)
+    os.close(fd)
+    if not is_supported:
+        pytest.skip("this disk is not synced as a whole")
+    monkeypatch.setattr(stage, "_MIN_ENTRIES_FOR_DISK_SYNC", 1)
+    monkeypatch.setattr(bulk_write, "_SYNC_INTERVAL_SECONDS", 3600)
+
+
+def test_missing_content_is_named_and_what_was_staged_before_it_is_removed(root):
+    with Workspace.open(root) as ws:
+        remove_all_files(ws, root)
+    sql(root, f"DELETE FROM objects WHERE id = x'{object_id(b'third').hex()}'")
+    with Workspace.open(root) as ws, pytest.raises(CorruptStoreError, match="Nothing was written") as caught:
+        ws.restore("c1")
+    assert caught.value.path == "d/e/c"
+    assert os.listdir(root) == []
+
+
+def test_the_disk_is_synced_once_all_is_staged_and_before_any_name_changes(ws, root, monkeypatch, disk_sync):
+    remove_all_files(ws, root)
+    seen = []
+
+    def sync_disk(fd):
+        staged = sorted(path.read_bytes() for path in root.rglob("*") if path.is_file())
+        real_names = [name for name in os.listdir(root) if not name.startswith(".treehold-")]
+        seen.append((os.fstat(fd).st_dev, staged, real_names))
+
+    monkeypatch.setattr(syscalls, "sync_disk", sync_disk)
+    ws.restore("c1")
+    assert seen == [(root.stat().st_dev, sorted(FILES.values()), [])]
+
+
+def test_a_batch_is_rolled_back_if_its_disk_cannot_be_synced(ws, root, monkeypatch, disk_sync):
+    remove_all_files(ws, root)
+    before = snapshot(root)
+
+    def sync_disk(fd):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(syscalls, "sync_disk", sync_disk)
+    with pytest.raises(FileError):
+        ws.restore("c1")
+    assert snapshot(root) == before
+
+
+@pytest.mark.parametrize("release", ["4.19.0-26-amd64", "5.16.20", "unknown"])
+def test_each_file_is_synced_where_the_kernel_would_hide_a_failure(ws, root, monkeypatch, disk_sync, release):
+    remove_all_files(ws, root)
+    synced = set()
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result(("Linux", "host", release, "", "")))
+    monkeypatch.setattr(syscalls, "full_sync", lambda fd: synced.add(os.fstat(fd).st_ino))
+    ws.restore("c1")
+    assert synced >= {(root / path).stat().st_ino for path in FILES}
