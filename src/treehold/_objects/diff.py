@@ -11,6 +11,8 @@ from treehold._objects.tree import Tree, Trees
 from treehold._paths.names import ROOT, join
 
 _NO_CHILDREN = Tree({})
+_OMITTED_COUNT = 2
+"""The position in `Entry.totals` of the number of omissions."""
 
 
 def diff_trees(trees: Trees, old: Entry | None, new: Entry | None, path: str = ROOT) -> Iterator[Delta]:
@@ -77,15 +79,14 @@ def omissions(trees: Trees, entry: Entry, path: str = ROOT) -> Iterator[tuple[st
             continue
         if entry.totals is None:
             continue
-        _, _, omitted_count = entry.totals
-        if omitted_count:
+        if entry.totals[_OMITTED_COUNT]:
             tree = trees.read(entry.id)
             if tree.absent is not None:
                 yield path, ExclusionReason.NOT_REACHED
             stack += [
                 (join(path, name), child)
                 for name, child in reversed(tree.entries.items())
-                if child.exclusion or child.totals
+                if child.exclusion or (child.totals and child.totals[_OMITTED_COUNT])
             ]
 
 

@@ -33,6 +33,7 @@ from treehold._snapshot.change_tracker import ChangeTracker
 from treehold._store.tables.records import RecordKind
 from treehold._threads.pool import Pool, end_background_threads
 from treehold._threads.task import Task
+from treehold._threads.timer import DelayedCall, timer
 from treehold._tracing import warn
 from treehold._watch.debounce import BatchEnd, Debouncer
 from treehold._watch.event_reader import Position, Span
@@ -48,6 +49,8 @@ _DEFAULT_SAVE_TIMEOUT = 1.0
 """How long a save is waited for if no stream is interested in its file."""
 _RECORDING_WINDOW = 0.5
 """The debounce window after which changes are recorded, if no stream asks for them sooner."""
+_NOTICE_DELAY = 0.05
+"""How long notices wait if there is no stream. A round at each would compete with the snapshot that often follows."""
 _MIN_SLEEP = 0.001
 _MAX_SLEEP = 60
 
@@ -74,6 +77,7 @@ class Watcher:
         self._lock = threading.RLock()
         self._task = Task(_pool, self._run)
         self._first_walk = Task(_first_walk_pool, self._walk_for_first_time)
+        self._delayed_wake: DelayedCall | None = None
         self._shutdown_lock = threading.Lock()
         self._has_shut_down = False
         self._is_stopping = False
@@ -205,8 +209,12 @@ class Watcher:
             self._tracker.watches.is_stopping = True
 
     def _on_notice(self) -> None:
-        if not self.is_inherited:  # The feed of a backend in memory goes on in a forked child.
+        if self.is_inherited:  # The feed of a backend in memory goes on in a forked child.
+            return
+        if self._subscriptions:
             self._task.wake()
+        elif self._delayed_wake is None or self._delayed_wake.function is None:
+            self._delayed_wake = timer.call_later(_NOTICE_DELAY, self._task.wake)
 
     def _answer_other_process(self) -> watcher_ipc.WatcherReply:
         """Bring the last known tree up to date for another process. This runs in a thread of the server's pool."""
@@ -312,6 +320,7 @@ class Watcher:
             if self._tracker is not None:
                 with self._tracker.lock:
                     self._tracker.watches.close()
+            timer.cancel(self._delayed_wake)
 
     # Opening batches. From here on, `_lock` must be held.
 
