@@ -10,6 +10,7 @@ import pytest
 import regex
 
 import treehold._index.background
+import treehold._search.prefilter_worker
 import treehold._search.scan
 import treehold._text.regex
 from treehold import MatchCount, TreeholdError, Workspace
@@ -165,7 +166,7 @@ def test_only_four_letters_beyond_ascii_match_an_ascii_one():
 
 
 def test_the_prefilter_workers_miss_nothing(ws, root, monkeypatch):
-    filler = b"." * ((1 << 17) - 3)
+    filler = b"." * (treehold._search.prefilter_worker._BUFFER_SIZE - 3)
     make(
         root,
         {f"z/{path}": data for path, data in FILES.items()}

@@ -106,18 +106,19 @@ class Matcher:
         """The seconds that it may use on the current file."""
         self._time_left = 0.0
 
-    def spans(self, text: str) -> Iterator[_Span]:
+    def spans(self, text: str, *, is_prefiltered: bool = False) -> Iterator[_Span]:
         """Return the spans of the matches, in order.
 
         An empty match counts only if it is the first in a line that has no other match. The iterator raises
-        `LimitError` if the pattern runs out of time.
+        `LimitError` if the pattern runs out of time. `is_prefiltered` says that the text has only the lines
+        that can match.
         """
         if self._exact_text is not None:
             length = len(self._exact_text)
             return ((start, start + length) for start in _occurrences(text, self._exact_text))
-        return self._regex_spans(text)
+        return self._regex_spans(text, self._all_lines(text) if is_prefiltered else self._regions(text))
 
-    def _regex_spans(self, text: str) -> Iterator[_Span]:
+    def _regex_spans(self, text: str, regions: Iterator[_Span]) -> Iterator[_Span]:
         """Run the regex on each region that can match, under a time limit."""
         # Each file has its own time limit. The credit also ends a pattern that nearly reaches it in every file.
         self._credit += time_limit_for(text) - SECONDS_PER_FILE + _CREDIT_PER_FILE
@@ -129,7 +130,7 @@ class Matcher:
         # Short lines, such as a lone brace, come again and again.
         short_line_spans: dict[str, list[_Span]] = {}
         spans: Iterable[_Span] | None
-        for offset, region_end in self._regions(text):
+        for offset, region_end in regions:
             region = text[offset:region_end]
             is_short = region_end - offset <= _MAX_CACHED_LINE_LENGTH
             spans = short_line_spans.get(region) if is_short else None
@@ -184,7 +185,7 @@ class Matcher:
                 yield 0, len(text)
             return
         if not clauses:
-            yield from _blocks(text, _BLOCK_SIZE if self._can_take_blocks else 0)
+            yield from self._all_lines(text)
             return
         rarest = self._rarest_clause(haystack)
         occurrences = (offset for literal in rarest for offset in _occurrences(haystack, literal))
@@ -201,6 +202,9 @@ class Matcher:
             if offset > line_end:
                 line_end = _line_end(text, offset)
                 yield text.rfind("\n", 0, offset) + 1, line_end
+
+    def _all_lines(self, text: str) -> Iterator[_Span]:
+        return _blocks(text, _BLOCK_SIZE if self._can_take_blocks else 0)
 
     def _rarest_clause(self, haystack: str) -> frozenset[str]:
         """Return the clause, among the first few, whose literals occur least often."""
@@ -226,7 +230,7 @@ def locate_matches(
         context: How many lines to add before and after each match.
         line_numbers: If `text` has only some of the file's lines, their numbers.
     """
-    _, count = _find_and_count(text)
+    count = str.count if line_numbers is not None else _find_and_count(text)[1]
     line_index = 0
     line_start = 0
     line_end = -1
@@ -240,7 +244,7 @@ def locate_matches(
             line_start = text.rfind("\n", counted_to, start) + 1
         counted_to = start
         line_number = line_index + 1 if line_numbers is None else line_numbers[line_index]
-        last_character = max(start, end - 1)
+        last_character = end - 1 if end > start else start
         if last_character > line_end:
             line_end = _line_end(text, last_character)
         if context:
@@ -249,13 +253,12 @@ def locate_matches(
         if line_end - line_start <= MAX_LINE:
             # A frozen dataclass's own constructor takes several times as long as this.
             match = object.__new__(Match)
-            vars(match).update(
-                path=path,
-                line_number=line_number,
-                column=start - line_start + 1,
-                line=text[line_start:line_end],
-                text=text[start:end],
-            )
+            fields = match.__dict__
+            fields["path"] = path
+            fields["line_number"] = line_number
+            fields["column"] = start - line_start + 1
+            fields["line"] = text[line_start:line_end]
+            fields["text"] = text[start:end]
             yield dataclasses.replace(match, before=before, after=after) if context else match
         else:
             clip_start = max(line_start, start - _CHARACTERS_BEFORE_MATCH)

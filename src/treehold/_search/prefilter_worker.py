@@ -28,9 +28,13 @@ Outcome = int | tuple[list[int], bytes]
 """One of the three constants, or the numbers and the bytes of the only lines that can match."""
 
 _LENGTH_BYTES = 4
-_BUFFER_SIZE = 1 << 17  # Small enough to stay in the processor's cache.
+_BUFFER_SIZE = 1 << 19  # Small enough to stay in the processor's cache.
+_MAX_EXCERPT_SIZE = 1 << 17
 _MAX_OFFSETS = 1 << 15
 _LINE_FEED = ord("\n")
+_TO_LOWER_CASE = bytes(range(256)).lower()
+_LINE_FEED_TO_ONE = bytes(byte == _LINE_FEED for byte in range(256))
+"""Adding up what this table gives counts lines several times faster than searching for each line feed."""
 _FOLDS_TO_ASCII = "\u0130\u0131\u017f\u212a"
 """The other characters that match an ASCII letter when case is ignored."""
 _DIRECTORY_FLAGS = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | getattr(os, "O_NOFOLLOW", 0)
@@ -72,6 +76,8 @@ class Prefilter:
 
         self._find = stringzilla.find
         self._count = stringzilla.count
+        self._translate = stringzilla.translate
+        self._sum = stringzilla.bytesum
         self._clauses = clauses
         self._ignore_case = ignore_case
         self._needs_ascii = needs_ascii
@@ -113,28 +119,35 @@ class Prefilter:
                     return MAYBE
             if buffer.find(0, 0, size) >= 0:
                 return MAYBE if offset or buffer.startswith(self._wide_marks) else BINARY
-            chunk: bytes | memoryview = self._view[:size]
-            if self._ignore_case or self._needs_ascii:
-                chunk = bytes(chunk)
-                if self._can_match_other_bytes(chunk):
-                    return MAYBE
-                if self._ignore_case:
-                    chunk = chunk.lower()
+            haystack = self._haystack(self._view[:size])
+            if haystack is None:
+                return MAYBE
             for clause in unmet:
                 for literal in clause:
-                    if find(chunk, literal) >= 0:
+                    if find(haystack, literal) >= 0:
                         unmet = [other for other in unmet if other is not clause]
                         break
             if not unmet:
-                is_whole_file = not offset and size < _BUFFER_SIZE
-                data = buffer[:size] if is_whole_file else os.pread(fd, os.fstat(fd).st_size, 0)
-                return self._candidate_lines(data)
+                if not self._by_line:
+                    return MAYBE
+                if not offset and size < _BUFFER_SIZE:
+                    return self._candidate_lines(buffer, haystack)
+                data = os.pread(fd, os.fstat(fd).st_size, 0)
+                haystack = self._haystack(memoryview(data))
+                return MAYBE if haystack is None or 0 in data else self._candidate_lines(data, haystack)
             if size < _BUFFER_SIZE:
                 break
             offset += size - self._overlap
         return NO_MATCH
 
-    def _can_match_other_bytes(self, data: bytes | bytearray) -> bool:
+    def _haystack(self, content: memoryview) -> bytes | memoryview | None:
+        """Return the bytes in which to look for the literals, or None if no bytes can tell."""
+        if not (self._ignore_case or self._needs_ascii):
+            return content
+        data: bytes = self._translate(content, _TO_LOWER_CASE) if self._ignore_case else bytes(content)
+        return None if self._can_match_other_bytes(data) else data
+
+    def _can_match_other_bytes(self, data: bytes) -> bool:
         """Return whether the decoded text could hold a literal although these bytes do not."""
         if not self._needs_ascii or data.isascii():
             return False
@@ -144,32 +157,32 @@ class Prefilter:
             return True
         return not self._has_ascii_literals or any(letter in text for letter in _FOLDS_TO_ASCII)
 
-    def _candidate_lines(self, data: bytes | bytearray) -> Outcome:
-        """Return the lines of a whole file that can match, or `MAYBE` if the caller needs all of it."""
-        if not self._by_line or 0 in data or self._can_match_other_bytes(data):
+    def _candidate_lines(self, data: bytes | bytearray, haystack: bytes | memoryview) -> Outcome:
+        """Return the lines of a file that can match, or `MAYBE` if the caller needs all of it.
+
+        The file is at the start of `data`, and is as long as `haystack`.
+        """
+        offsets = self._offsets_of_rarest_clause(haystack)
+        if offsets is None:
             return MAYBE
-        count = self._count
+        size = len(haystack)
+        view = memoryview(data)
         line_numbers = []
         lines = []
         line_number = 0
         line_end = 0
-        offsets = self._offsets_of_rarest_clause(data.lower() if self._ignore_case else data)
-        if offsets is None:
-            return MAYBE
         for offset in offsets:
             if offset >= line_end:
-                line_number += count(data, b"\n", line_end, offset) + 1
+                line_number += self._sum(self._translate(view[line_end:offset], _LINE_FEED_TO_ONE)) + 1
                 line_start = data.rfind(_LINE_FEED, 0, offset) + 1
-                line_end = data.find(_LINE_FEED, offset) + 1
-                if not line_end:
-                    line_end = len(data)
+                line_end = data.find(_LINE_FEED, offset, size) + 1 or size
                 line_numbers.append(line_number)
-                lines.append(data[line_start:line_end])
+                lines.append(view[line_start:line_end])
         excerpt = b"".join(lines)
         # Only ASCII reads the same whatever the encoding of the rest of the file turns out to be.
-        return (line_numbers, excerpt) if excerpt.isascii() and len(excerpt) < _BUFFER_SIZE else MAYBE
+        return (line_numbers, excerpt) if excerpt.isascii() and len(excerpt) < _MAX_EXCERPT_SIZE else MAYBE
 
-    def _offsets_of_rarest_clause(self, data: bytes | bytearray) -> list[int] | None:
+    def _offsets_of_rarest_clause(self, data: bytes | memoryview) -> list[int] | None:
         """Return, in order, where the literals of the rarest clause are, or None if there are too many to keep."""
         find = self._find
         count = self._count

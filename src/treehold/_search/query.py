@@ -279,7 +279,7 @@ def _match_texts(
 def _results(matcher: Matcher, file: "FileText", output: Output, context: int) -> Iterator[_Result]:
     """Return the results of one file, in the form that `output` asks for."""
     path, text, line_numbers = file
-    spans = matcher.spans(text)
+    spans = matcher.spans(text, is_prefiltered=line_numbers is not None)
     if output is Output.MATCHES:
         return locate_matches(path, text, spans, context, line_numbers)
     if output is Output.FILES:

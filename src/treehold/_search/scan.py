@@ -26,6 +26,8 @@ from treehold._text.required_literals import RequiredLiterals
 FILES_BEFORE_WORKERS = 250
 """How many files this process prefilters itself before it is worth using worker processes."""
 
+_PREDICTED_FILES_FOR_WORKERS = 600
+"""If the index leaves no more files than this, reading them takes less time than starting workers would save."""
 _FILES_PER_BATCH = 150
 _FIRST_READ_SIZE = 1 << 20
 """A file that is shorter than this is read in one call, without asking for its size."""
@@ -139,11 +141,16 @@ class Scanner:
         events: Iterator[WalkEvent],
         running: contextlib.ExitStack,
     ) -> Generator[_Prefiltered, None, PrefilterPool | None]:
-        """Prefilter about `FILES_BEFORE_WORKERS` files. Return the pool for the rest, which `running` closes."""
+        """Prefilter files until workers are worth using. Return the pool for the rest, which `running` closes."""
         prefilter = Prefilter(*spec)
-        # If the index predicts many files, the workers start up while the first ones are being read.
-        expects_many = len(self._hints.candidates) > 2 * FILES_BEFORE_WORKERS
-        start_pool_after = FILES_BEFORE_WORKERS // 10 if expects_many else FILES_BEFORE_WORKERS
+        predicted = len(self._hints.candidates)
+        if predicted > _PREDICTED_FILES_FOR_WORKERS:
+            # The workers start up while the first files are being read.
+            start_pool_after = FILES_BEFORE_WORKERS // 10
+            stop_after = FILES_BEFORE_WORKERS
+        else:
+            start_pool_after = predicted + FILES_BEFORE_WORKERS
+            stop_after = start_pool_after
         pool = None
         file_count = 0
         for event in events:
@@ -154,7 +161,7 @@ class Scanner:
             if pool is None and file_count > start_pool_after:
                 pool = running.enter_context(contextlib.closing(PrefilterPool(filesystem, spec)))
             yield event, prefilter_in_process(filesystem, prefilter, event.directory, event.names)
-            if file_count > FILES_BEFORE_WORKERS:
+            if file_count > stop_after:
                 break
         return pool
 
