@@ -10,7 +10,7 @@ from treehold._disk.progress import ProgressMeter
 from treehold._disk.view import DiskView
 from treehold._disk.walk import Walk
 from treehold._errors import Conflict, ConflictKind, RaceError, errors_at
-from treehold._fs.capabilities import host_mount_points, unlisted_mount_points
+from treehold._fs.capabilities import host_mount_points, unlisted_mount_points, working_in
 from treehold._fs.errors import stat_or_none
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._objects.diff import flatten
@@ -214,13 +214,15 @@ class DiskCache:
             parent_entry = self.seen[parent(path)]
             if parent_entry is None or not parent_entry.is_directory:
                 return None
-        stat = self._view.stat(path)
-        if stat is None:
-            return None
-        self.stats[path] = stat
-        if path == ROOT:
-            return Entry(Kind.DIRECTORY, S_IMODE(stat.mode))
-        entry, _ = self._capture.entry(path, stat, self.coverage.rules_in(parent(path)))
+        # The entry, its other spellings, and the `.git` and `.gitignore` beside it are all in one directory.
+        with working_in(self.filesystem, parent(path)):
+            stat = self._view.stat(path)
+            if stat is None:
+                return None
+            self.stats[path] = stat
+            if path == ROOT:
+                return Entry(Kind.DIRECTORY, S_IMODE(stat.mode))
+            entry, _ = self._capture.entry(path, stat, self.coverage.rules_in(parent(path)))
         return entry
 
     def _force_save(self, path: str, entry: Entry, without: Collection[str]) -> Entry:

@@ -26,6 +26,7 @@ The result is not an atomic picture of the disk. `Snapshotter` scans again whate
 recorded during the walk.
 """
 
+import contextlib
 from collections.abc import Callable, Container, Generator
 from stat import S_IMODE
 from typing import Protocol
@@ -288,7 +289,8 @@ class Walk:
         remaining_names = sorted(name for name in listing if name not in entries)
         subdirectories: dict[str, IgnoreStatus] = {}
         stats_to_cache = dict(listing)
-        with working_in(self._filesystem, path):
+        has_several_names = len(remaining_names) > 1
+        with working_in(self._filesystem, path) if has_several_names else contextlib.nullcontext():
             for name in remaining_names:
                 self._meter.advance()
                 child_stat = listing[name]

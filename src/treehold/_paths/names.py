@@ -16,6 +16,8 @@ Paths = PathArgument | Iterable[PathArgument] | None
 ROOT = "."
 TEMPORARY_PREFIX = ".treehold-"
 
+_LONG_PATH = 100
+"""A path of more characters may have more ancestors than there are directories to compare it with."""
 _TEMPORARY_NAME = re.compile(r"\.treehold-[0-9a-f]{16}-\d+\.(?:tmp|old)\Z")
 _REPOSITORY_NAMES = frozenset({".git", ".hg", ".svn", ".jj"})
 
@@ -63,10 +65,14 @@ def enclosing(path: str, directories: Container[str]) -> str | None:
     """Return the innermost of `directories` that is `path` or holds it, or None."""
     if not directories:
         return None
-    for candidate in self_and_ancestors(path):
-        if candidate in directories:
-            return candidate
-    return None
+    if len(path) > _LONG_PATH and isinstance(directories, set | dict) and len(directories) < depth(path):
+        holders = [directory for directory in directories if is_within(path, directory)]
+        return max(holders, key=depth, default=None)
+    while path not in directories:
+        if path == ROOT:
+            return None
+        path = path.rpartition("/")[0] or ROOT
+    return path
 
 
 def outermost(paths: Collection[str]) -> list[str]:

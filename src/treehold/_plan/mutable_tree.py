@@ -9,7 +9,7 @@ import msgspec
 
 from treehold._disk.disk_cache import DiskCache
 from treehold._objects.entry import Entry, same_content
-from treehold._paths.names import ROOT, join, parts, split
+from treehold._paths.names import ROOT, join, split
 
 
 class Node(msgspec.Struct, eq=False):
@@ -45,6 +45,8 @@ class MutableTree:
         self.root = Node(root, ROOT)
         self.rewritten: set[str] = set()
         self._rollback: list[Callable[[], object]] = []
+        # Some of the directories, by path, so that a lookup in a deep tree need not start at the root.
+        self._directories = {ROOT: self.root}
 
     @contextlib.contextmanager
     def atomically(self) -> Iterator[None]:
@@ -56,6 +58,7 @@ class MutableTree:
             while self._rollback:
                 reverse_change = self._rollback.pop()
                 reverse_change()
+            self._directories = {ROOT: self.root}
             raise
 
     def entry(self, path: str) -> Entry | None:
@@ -157,13 +160,23 @@ class MutableTree:
         directory, name = split(path)
         parent = self.node(directory)
         assert parent is not None and parent.entry.is_directory and path != ROOT
-        self._rollback.append(functools.partial(parent.children.__setitem__, name, self.node(path)))
+        old = self.node(path)
+        self._rollback.append(functools.partial(parent.children.__setitem__, name, old))
         parent.children[name] = node
+        if old is not None and any(old.children.values()):
+            self._directories = {ROOT: self.root}
+        else:
+            self._directories.pop(path, None)
 
     def node(self, path: str) -> Node | None:
         """Return the node at a path, or None. It and its ancestors are read from the source on first use."""
-        node = self.root
-        for name in parts(path):
+        to_descend = []
+        while path not in self._directories:
+            directory, name = split(path)
+            to_descend.append((path, name))
+            path = directory
+        node = self._directories[path]
+        for path, name in reversed(to_descend):
             if name not in node.children:
                 if node.origin is None or not node.entry.is_directory:
                     return None
@@ -174,4 +187,6 @@ class MutableTree:
             if child is None:
                 return None
             node = child
+            if node.entry.is_directory:
+                self._directories[path] = node
         return node

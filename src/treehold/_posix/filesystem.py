@@ -421,17 +421,15 @@ class LocalFileSystem:
         parent_path, _, name = path.rpartition("/")
         if parent_path == self._working_directory.path and name not in ("", ".."):
             return self._working_directory.fd, name
-        names = path.split("/")
-        if ".." in names or "" in names:
+        if not _is_normalised(path):
             raise OSError(errno.EINVAL, "the path is not normalised")
-        directories = names[:-1]
-        if len(directories) > 1:
+        if "/" in parent_path:
             # Linux can take the steps of the loop below, under the same rules, in one call.
             fd = syscalls.open_directory_beneath(root_fd, parent_path)
             if fd >= 0:
                 return fd, name
         fd = root_fd
-        for directory in directories:
+        for directory in path.split("/")[:-1]:
             outer_fd = fd
             try:
                 fd = os.open(directory, _TRAVERSE_FLAGS | os.O_NOFOLLOW, dir_fd=outer_fd)
@@ -448,7 +446,7 @@ class LocalFileSystem:
     def _open(self, path: str, flags: int = 0) -> int:
         """Open an entry for reading, and return a descriptor that the caller must close."""
         root_fd = self._root_fd
-        if flags == os.O_DIRECTORY and root_fd >= 0 and {"", ".."}.isdisjoint(path.split("/")):
+        if flags == os.O_DIRECTORY and root_fd >= 0 and _is_normalised(path):
             # Linux can do it in one call. If that fails, the slower method finds the right error.
             fd = syscalls.open_directory_beneath(root_fd, path, for_listing=True)
             if fd >= 0:
@@ -525,6 +523,12 @@ def _ignore_unsupported_modes() -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
             raise
+
+
+def _is_normalised(path: str) -> bool:
+    """Return whether no name in a path is empty or `..`. Splitting a deep path would take far longer."""
+    between_slashes = f"/{path}/"
+    return "//" not in between_slashes and (".." not in path or "/../" not in between_slashes)
 
 
 def _kind_of_non_file(entry: os.DirEntry[str]) -> int:
