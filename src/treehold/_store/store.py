@@ -110,11 +110,8 @@ class Store:
 
     def last_known_tree(self) -> Entry:
         """Return the tree that this view's history ends at: the disk as it was last seen, or else the open draft."""
-        if self.scope.draft is not None:
-            for row in self.transactions.all():
-                if row.scope.draft == self.scope.draft:
-                    return row.tree
-        return self.state.get().latest
+        row = None if self.scope.draft is None else self.transactions.of_draft(self.scope.draft)
+        return self.state.get().latest if row is None else row.tree
 
     def builder(self, *, repair: bool = False) -> TreeBuilder:
         """Return a tree builder with an empty write buffer, for one operation.

@@ -201,6 +201,11 @@ class TransactionTable:
         """Return the transaction with this number, if it is open."""
         return self._select_one("WHERE number = ?", number)
 
+    def of_draft(self, draft: int) -> TransactionRow | None:
+        """Return the open transaction whose history is kept under this number, if there is one."""
+        # One that was discarded and brought back has a later number than its history.
+        return self.get(draft) or self._select_one("WHERE json_extract(data, '$.first_number') = ?", draft)
+
     def named(self, name: str) -> TransactionRow | None:
         """Return the transaction with this name, if there is one."""
         return self._select_one("WHERE name = ?", pack(name))
