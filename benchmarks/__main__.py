@@ -1,3 +1,5 @@
+"""Running the scenarios: `python -m benchmarks [PRESET]`."""
+
 import argparse
 import compileall
 import json
@@ -7,6 +9,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import treehold
@@ -50,10 +53,10 @@ PRESETS = {
     "small": {
         "files": [1_000],
         "repeats": 5,
-        "only": "first_check|one_change|run_nothing|one_edit|feed|drafts|search_(un)?indexed|hooks|startup",
+        "only": "first|one_change|^run_|one_edit|feed_checkpoint|drafts|search_(un)?indexed|hooks|startup_alone",
     },
     "ordinary": {"files": [1_000], "repeats": 21, "only": "startup|one_edit"},
-    "linux": {"only": "first|one_change|^run_|feed|hooks|^beside|search|drafts", "repeats": 7},
+    "linux": {"only": "first|one_change|^run_|feed|hooks|search|drafts", "repeats": 7},
     "storage": {"only": "^store_|^remote_", "repeats": 7},
     "page": {"files": [10], "only": "review_page"},
 }
@@ -106,8 +109,10 @@ def run_on_tree(size, chosen, arguments, earlier):
         trees.settle()
         for scenario in chosen:
             name = f"{scenario.__name__}[{size}]"
+            start = time.monotonic()
             figures = scenario(Bench(root, scratch, arguments.repeats))
             show(name, figures, earlier)
+            print(f"  (the scenario took {time.monotonic() - start:.0f} s)", flush=True)
             yield name, figures
 
 

@@ -1,5 +1,7 @@
 """Scenarios: checkpoints, diff and restore."""
 
+import os
+
 from benchmarks import trees
 from benchmarks.measure import Samples, append, versus
 from treehold import Workspace
@@ -19,10 +21,11 @@ def first_checkpoint(bench):
 
 
 def warm_up(bench):
+    """Give both contestants a checkpoint whose stat caches are valid, and return a file to change."""
     trees.settle()
     bench.treehold("checkpoint")
     bench.git_checkpoint()
-    trees.settle()
+    os.sync()
     return trees.source_files(bench.root)[0]
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks import trees
-from benchmarks.remotes import _REQUEST_LINE, _counting_proxy, _environment, _minio
+from benchmarks.object_store import REQUEST_LINE, client_environment, counting_proxy, running_minio
 from treehold import Remote, Workspace
 from treehold.tools import Toolbox
 
@@ -39,7 +39,7 @@ def reporting(name, passed, times=1):
     passed.clear()
     yield
     traffic = b"".join(passed)
-    methods = collections.Counter(line.split()[0].decode() for line in _REQUEST_LINE.findall(traffic))
+    methods = collections.Counter(line.split()[0].decode() for line in REQUEST_LINE.findall(traffic))
     requests = ", ".join(f"{count / times:.1f} {method}" for method, count in sorted(methods.items()))
     print(f"{name:34} {len(traffic) / times / 1e3:8.1f} KB  {requests}", flush=True)
 
@@ -86,9 +86,9 @@ def main():
         os.environ["TREEHOLD_HOME"] = str(scratch / "data")
         trees.generate(scratch / "base", arguments.files)
         with (
-            _minio(scratch / "minio") as port,
-            _counting_proxy(port) as (proxy_port, passed),
-            mock.patch.dict(os.environ, _environment(proxy_port), clear=True),
+            running_minio(scratch / "minio") as port,
+            counting_proxy(port) as (proxy_port, passed),
+            mock.patch.dict(os.environ, client_environment(proxy_port), clear=True),
         ):
             measure(scratch, passed, arguments.turns)
 
