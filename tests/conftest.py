@@ -60,4 +60,4 @@ def steady_mounts(monkeypatch):
     A mount anywhere on the machine causes one, and other tests make mounts at the same time.
     """
     if sys.platform == "linux":
-        monkeypatch.setattr("treehold._posix.inotify_queue.MOUNT_TABLE", os.devnull)
+        monkeypatch.setattr("treehold._posix.feeds.inotify_queue.MOUNT_TABLE", os.devnull)

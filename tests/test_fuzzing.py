@@ -14,8 +14,8 @@ import zlib
 from treehold import Archive, Edit, TreeholdError
 from treehold._config import parse_config
 from treehold._objects.blobs import CHUNK_SIZE, Objects
+from treehold._store.maintenance.verify import verify
 from treehold._store.store import Store
-from treehold._store.verify import verify
 from treehold.integrations import _tar_parts
 from treehold.tools import Toolbox
 

@@ -79,11 +79,11 @@ from treehold._results.skipped import Note, NoteKind, Reason, Skipped
 from treehold._results.transactions import DroppedChange, PathState, PathStatus, Resolution, Side, Strategy
 from treehold._search.arguments import Output
 from treehold._search.match import Match, MatchCount
-from treehold._store.gc import Compaction
+from treehold._store.maintenance.gc import Compaction
+from treehold._store.maintenance.verify import Verification
 from treehold._store.tables.checkpoints import Origin, Summary
 from treehold._store.tables.records import Recording, RecordKind
 from treehold._store.tables.steps import StepKind
-from treehold._store.verify import Verification
 from treehold._watch.debounce import BatchEnd
 from treehold._watch.events import (
     ChangeEvent,

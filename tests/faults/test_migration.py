@@ -12,8 +12,8 @@ from faults.calls import DEATH, FAULTS, HALT, Calls, Halt
 from faults.sweep import IS_LONG
 
 from treehold import TreeholdError
+from treehold._store.maintenance.verify import verify
 from treehold._store.store import Store
-from treehold._store.verify import verify
 
 from support.processes import was_killed
 

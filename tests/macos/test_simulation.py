@@ -44,7 +44,7 @@ def test_there_is_no_proc():
 def test_the_feed_is_not_inotify(root):
     with Workspace.open(root, watch="always") as ws:
         assert "only Linux's inotify" in ws.status().mounts[0].walks_because
-    assert "treehold._posix.inotify" not in sys.modules
+    assert "treehold._posix.feeds.inotify" not in sys.modules
 
 
 def test_a_socket_path_has_at_most_103_bytes(tmp_path, monkeypatch):

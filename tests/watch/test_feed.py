@@ -11,7 +11,7 @@ import threading
 import pytest
 
 from treehold import IncompleteScan, MemoryFileSystem, Notice, UnavailableError, Workspace
-from treehold._posix.watchfiles_feed import WatchfilesFeed
+from treehold._posix.feeds.watchfiles_feed import WatchfilesFeed
 
 from support.filesystems import Watched, mounted
 from support.processes import in_a_child, start, wait
@@ -283,7 +283,7 @@ def test_the_feed_of_other_systems_raises_if_it_cannot_start(root, monkeypatch):
 
 
 def test_the_feed_of_other_systems_starts_again_after_a_failure_and_logs_nothing(root, monkeypatch, caplog):
-    monkeypatch.setattr("treehold._posix.watchfiles_feed._RETRY_SECONDS", 0)
+    monkeypatch.setattr("treehold._posix.feeds.watchfiles_feed._RETRY_SECONDS", 0)
     caplog.set_level("DEBUG", "watchfiles")
     notices = queue.Queue()
     failures = [RuntimeError("the library has failed")]

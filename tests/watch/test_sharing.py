@@ -118,7 +118,7 @@ def test_workspaces_that_are_stuck_hold_up_no_other_and_their_threads_end_afterw
 
 @linux_only
 def test_a_feed_whose_callback_is_stuck_holds_up_no_other_on_its_instance(new_root, monkeypatch):
-    monkeypatch.setattr("treehold._posix.inotify_queue._MAX_INSTANCES", 1)
+    monkeypatch.setattr("treehold._posix.feeds.inotify_queue._MAX_INSTANCES", 1)
     reached = threading.Event()
     released = threading.Event()
 
@@ -146,8 +146,8 @@ def test_a_feed_whose_callback_is_stuck_holds_up_no_other_on_its_instance(new_ro
 @linux_only
 @in_a_child
 def test_a_feed_that_falls_behind_is_the_only_one_on_its_instance_to_overflow(new_root, monkeypatch):
-    monkeypatch.setattr("treehold._posix.inotify_queue._MAX_INSTANCES", 1)
-    monkeypatch.setattr("treehold._posix.inotify_queue._MAX_QUEUED_EVENTS", 50)
+    monkeypatch.setattr("treehold._posix.feeds.inotify_queue._MAX_INSTANCES", 1)
+    monkeypatch.setattr("treehold._posix.feeds.inotify_queue._MAX_QUEUED_EVENTS", 50)
     with opened(filesystem := FaultyFeedFileSystem(new_root())) as noisy, opened(new_root()) as quiet:
         noisy_events = noisy.events()
         quiet_events = quiet.events()
@@ -167,9 +167,9 @@ def test_an_interrupt_in_one_workspace_loses_no_change_of_another_on_its_instanc
         assert instance.inotify.read(timeout)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("treehold._posix.inotify_queue._MAX_INSTANCES", 1)
-    monkeypatch.setattr("treehold._posix.inotify_queue.start_polling", lambda *_: None)
-    monkeypatch.setattr("treehold._posix.inotify_queue.stop_polling", lambda *_: None)
+    monkeypatch.setattr("treehold._posix.feeds.inotify_queue._MAX_INSTANCES", 1)
+    monkeypatch.setattr("treehold._posix.feeds.inotify_queue.start_polling", lambda *_: None)
+    monkeypatch.setattr("treehold._posix.feeds.inotify_queue.stop_polling", lambda *_: None)
     with opened(filesystem := FaultyFeedFileSystem(new_root())) as first, opened(new_root()) as other:
         first.events().close()
         other.events().close()

@@ -157,10 +157,10 @@ class LocalFileSystem:
             OSError: The system could not start one.
         """
         if sys.platform == "linux":
-            from treehold._posix.inotify import InotifyFeed
+            from treehold._posix.feeds.inotify import InotifyFeed
 
             return InotifyFeed(lambda path: self._open(path, os.O_DIRECTORY), notify)
-        from treehold._posix.watchfiles_feed import WatchfilesFeed
+        from treehold._posix.feeds.watchfiles_feed import WatchfilesFeed
 
         return WatchfilesFeed(self.host_roots[0], notify)
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from treehold._remote.fetch import Fetcher
     from treehold._remote.files.backend import Backend
     from treehold._remote.files.connection import Connection
-    from treehold._store.verify import Verification
+    from treehold._store.maintenance.verify import Verification
 
 _MIN_SLOW_FAILURE_SECONDS = 1
 
@@ -82,7 +82,7 @@ class RemoteAccess:
 
     def verify(self, store: Store) -> "Verification":
         """Verify the store. If it has left content on its remote, check that this is still there."""
-        from treehold._store.verify import verify
+        from treehold._store.maintenance.verify import verify
 
         link = store.remote.state().link
         if link is None:

@@ -17,8 +17,8 @@ from treehold._results.history import Checkpoint
 
 if TYPE_CHECKING:
     from treehold._remote.access import RemoteAccess
-    from treehold._store.gc import Compaction
-    from treehold._store.verify import Verification
+    from treehold._store.maintenance.gc import Compaction
+    from treehold._store.maintenance.verify import Verification
 
 _MAX_INDEX_HELPERS = 3
 
@@ -51,7 +51,7 @@ def compact_store(
     dry_run: bool,
 ) -> "Compaction":
     """Drop old checkpoints and old history, as `Workspace.compact` describes."""
-    from treehold._store.gc import Retention, compact
+    from treehold._store.maintenance.gc import Retention, compact
 
     check_count("keep_latest", keep_latest)
     check_count("keep_steps", keep_steps)

@@ -15,9 +15,9 @@ from treehold._objects.entry import Entry
 from treehold._paths.names import ROOT
 from treehold._plain_data import PlainData
 from treehold._store.database import MAX_ROW_NUMBER
-from treehold._store.old_data import add_recent_data, forget_data
+from treehold._store.maintenance.old_data import add_recent_data, forget_data
+from treehold._store.maintenance.repack import repack
 from treehold._store.reachability import Reachability, entries_of_batch, entries_of_body
-from treehold._store.repack import repack
 from treehold._store.store import Store
 from treehold._store.tables.checkpoints import CheckpointRow, Summary
 from treehold._store.tables.records import Recording, RecordRow

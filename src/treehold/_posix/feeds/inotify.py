@@ -16,9 +16,10 @@ from inotify_simple import INotify, flags
 
 from treehold._fs.protocol import Notice, Notify
 from treehold._paths.names import ROOT, is_temporary_name, join
-from treehold._posix import filesystem_types, inotify_queue, syscalls
+from treehold._posix import filesystem_types, syscalls
+from treehold._posix.feeds import inotify_queue
+from treehold._posix.feeds.short_lived_names import ShortLivedNames
 from treehold._posix.mount_table import mount_points_beneath
-from treehold._posix.short_lived_names import ShortLivedNames
 from treehold._threads.pool import Pool
 from treehold._threads.task import Task
 

@@ -1,0 +1,1 @@
+"""Work on a whole store: compaction and verification."""
