@@ -6,6 +6,7 @@ import pytest
 
 from treehold import TreeholdError
 from treehold._paths.layout import Layout
+from treehold._paths.names import enclosing
 
 normalize = Layout(hosts={"/work/project": "."}).normalize
 
@@ -41,3 +42,12 @@ def test_bad_paths_are_refused(spelled):
 def test_a_string_that_starts_with_the_host_root_is_ambiguous():
     with pytest.raises(TreeholdError, match=r"'src/a\.py'"):
         normalize("/work/project/src/a.py")
+
+
+@pytest.mark.parametrize("depth", [3, 300])
+def test_the_innermost_directory_encloses_a_path_however_deep(depth):
+    path = "ab/" * depth + "file"
+    assert enclosing(path, {".", "ab", "ab/ab", "ab/ab/a"}) == "ab/ab"
+    assert enclosing(path, {".", "a"}) == "."
+    assert enclosing(path, {"ab", path}) == path
+    assert enclosing(path, {"a", path + "/beneath"}) is None
