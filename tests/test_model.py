@@ -14,6 +14,7 @@ from treehold import (
     LocalFileSystem,
     MemoryFileSystem,
     OverlayFileSystem,
+    Remote,
     TreeholdError,
     Workspace,
 )
@@ -251,10 +252,10 @@ class Machine:
         self.ws.close()
         self.ws = self.open_workspace()
 
-    def run(self, count):
+    def run(self, count, reopen_weight=1):
         weights = {"edit": 8, "outside": 4, "checkpoint": 2, "undo": 4, "draft": 6, "commit": 2}
         weights |= {"draft_command": 2, "draft_undo": 3, "undiscard": 0.5}
-        weights |= {"restore": 1, "compact": 1, "reopen": 1}
+        weights |= {"restore": 1, "compact": 1, "reopen": reopen_weight}
         for name in self.rng.choices(list(weights), list(weights.values()), k=count):
             getattr(self, f"do_{name}")()
             assert self.on_the_backend() == self.tree, name
@@ -290,3 +291,41 @@ def test_against_a_dictionary(root, tmp_path, backend, seed):
         machine.run(100)
     finally:
         machine.ws.close()
+
+
+class MovingMachine(Machine):
+    """Pushes instead of reopening, and goes on in a new clone or pulls into one that it has left."""
+
+    def __init__(self, rng, root, url):
+        self.url = url
+        self.roots = [root]
+        super().__init__(rng, self.backends_in(root), lambda: Workspace.open(root))
+
+    def backends_in(self, root):
+        return {top: (LocalFileSystem(root), top) for top in TOPS}
+
+    def do_reopen(self):
+        self.ws.push(self.url)
+        self.ws.close()
+        if self.rng.random() < 0.5:
+            Remote(self.url).gc(grace_hours=0)
+        if self.rng.random() < 0.5:
+            self.ws = Workspace.open(self.rng.choice(self.roots))
+            self.ws.pull()
+        else:
+            self.roots.append(self.roots[0].with_name(f"clone{len(self.roots)}"))
+            self.ws = Workspace.clone(self.url, self.roots[-1])
+        self.backends = self.backends_in(self.ws.root)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
+def test_against_a_dictionary_from_machine_to_machine(root, tmp_path, monkeypatch, seed):
+    monkeypatch.delenv("TREEHOLD_KEY", raising=False)
+    for top in TOPS:
+        (root / top).mkdir()
+    machine = MovingMachine(random.Random(seed), root, tmp_path / "remote")
+    try:
+        machine.run(100, reopen_weight=4)
+    finally:
+        machine.ws.close()
+    assert Remote(machine.url).verify().ok
