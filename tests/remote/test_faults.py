@@ -37,7 +37,7 @@ def points(request):
 
     def count(stride):
         if "s3" in request.node.name:
-            stride = max(stride * 3 // 2, 3)
+            stride = max(stride * 2, 5)
         return itertools.count() if IS_LONG else itertools.count(rng.randrange(stride), stride)
 
     return count

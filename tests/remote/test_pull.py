@@ -209,7 +209,11 @@ def test_random_work_passes_from_machine_to_machine(ws, directory_url, clone, se
         if rng.random() < 0.25:
             machines.append(clone(directory_url))
         current = rng.choice(machines)
-        current.pull()
+        before = snapshot(current.root)
+        if current.pull().changes and turn % 2:
+            current.undo()
+            assert snapshot(current.root) == before
+            current.redo()
         assert snapshot(current.root) == snapshot(previous.root)
         assert current.verify().ok
 

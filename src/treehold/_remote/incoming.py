@@ -1,7 +1,7 @@
 """The history that a pull brings: fetching it, checking it, and putting it in place of the store's own."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from treehold._history.revisions import resolve_revision
 from treehold._objects.entry import Entry
@@ -11,6 +11,7 @@ from treehold._remote.files.format import Manifest
 from treehold._remote.link import last_numbers
 from treehold._remote.pages import Page, compare_pages, large_values, pages_of, read_rows
 from treehold._remote.projection import RowMerger
+from treehold._remote.pull_step import PullStep
 from treehold._remote.rows import check_row
 from treehold._store.codec import unpack
 from treehold._store.store import Store
@@ -121,7 +122,7 @@ class IncomingHistory:
                 latest.append(row)
         return latest
 
-    def install(self, overtaken_paths: Collection[str], add_pull: Callable[[], None]) -> set[str]:
+    def install(self, overtaken_paths: Collection[str], step: PullStep | None) -> set[str]:
         """Replace the store's history. The write lock must be held, and a database transaction be open.
 
         The store must have no new history, in the sense of `has_new_history`. Its new steps are dropped, and the
@@ -129,7 +130,7 @@ class IncomingHistory:
 
         Args:
             overtaken_paths: The paths that the pull changes. What those records say of them no longer fits.
-            add_pull: Adds the pull's own step, between the incoming history and those records.
+            step: The pull's own step, which goes between the incoming history and those records.
 
         Returns:
             The paths that the records still tell of.
@@ -152,7 +153,8 @@ class IncomingHistory:
         rows.forget_changes(rows.log_position())
         self._store.remote.set_pages(self._changes, replace_all=False)
 
-        add_pull()
+        if step is not None:
+            step.add()
         recorded: set[str] = set()
         for record, body in own_records:
             deltas = [delta for delta in body.deltas if delta.path not in overtaken_paths]

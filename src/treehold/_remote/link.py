@@ -102,16 +102,6 @@ def _may_be_dropped(store: Store, record: RecordRow) -> bool:
     )
 
 
-def has_only_a_pull(store: Store, link: Link) -> bool:
-    """Return whether the step of a pull is all that has changed in history since the link was made."""
-    step = store.remote.state().last_pull
-    last = last_numbers(link)
-    if step is None or step <= last["steps"] or store.records.last_lasting_sequence() != last["records"]:
-        return False
-    expected = {"steps": [step], "records": [last["records"] + 1]}
-    return all(store.history_rows.changed_keys(table) == expected.get(table, []) for table in KEY_COLUMNS)
-
-
 def fetch_everything(context: Context, access: RemoteAccess, link: Link) -> None:
     """Store all the old content that was left on the link's remote. If there is none, the remote is not needed."""
     store = context.store

@@ -48,7 +48,8 @@ def match_ignore_rules(context: Context, old: Entry | None, new: Entry, *, lacks
     unignore = dict.fromkeys(options.unignore)
     inherited = dict.fromkeys(options.inherited_ignore)
     coverage = context.snapshotter.new_coverage()
-    for path, entry in _doubtful_entries(context.store.trees, coverage, old, new):
+    suspects_from = coverage if lacks_index or inherited else None
+    for path, entry in _doubtful_entries(context.store.trees, suspects_from, old, new):
         pattern = _pattern_for(path)
         is_covered = coverage.status_of(path, entry.is_directory).is_covered
         if entry.exclusion in _IGNORED and is_covered and options.gitignore:
@@ -63,9 +64,9 @@ def match_ignore_rules(context: Context, old: Entry | None, new: Entry, *, lacks
 
 
 def _doubtful_entries(
-    trees: Trees, coverage: Coverage, old: Entry | None, new: Entry
+    trees: Trees, coverage: Coverage | None, old: Entry | None, new: Entry
 ) -> Iterator[tuple[str, Entry]]:
-    """Yield the entries that differ from those of an old tree, and that are ignored there or may be here."""
+    """Yield the entries that differ from those of an old tree, and that are excluded or that `coverage` may ignore."""
     pending = [(ROOT, old, new)]
     while pending:
         directory, before, after = pending.pop()
@@ -73,11 +74,13 @@ def _doubtful_entries(
         changed = {
             name: entry for name, entry in trees.read(after.id).entries.items() if entry != earlier.get(name)
         }
-        suspects = set(coverage.possibly_ignored(coverage.rules_in(directory), directory, changed))
+        suspects: set[str] = set()
+        if coverage is not None:
+            suspects.update(coverage.possibly_ignored(coverage.rules_in(directory), directory, changed))
         for name, entry in changed.items():
             if name in suspects or entry.exclusion is not None:
                 yield join(directory, name), entry
-            if entry.exclusion is None and is_saved_directory(entry):
+            if entry.exclusion is None and entry.totals is not None:
                 pending.append((join(directory, name), earlier.get(name), entry))
 
 

@@ -2,18 +2,13 @@
 
 All that is needed is downloaded first, with no lock on the tree. Then one batch of the writer changes the files, and
 the database transaction that commits it also puts the remote's history in place.
-
-A pull then adds a step of its own. Until that is pushed it is provisional: the next pull drops it, and the other
-machine's next step gets its number. So pulling never makes two histories diverge.
 """
 
 import collections
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
-
-import msgspec
 
 from treehold._context.context import Context
 from treehold._disk.progress import ProgressMeter
@@ -53,15 +48,14 @@ from treehold._remote.link import (
 )
 from treehold._remote.options import adopt_options, match_ignore_rules
 from treehold._remote.projection import RowMerger
+from treehold._remote.pull_step import PullStep
 from treehold._remote.push import check_is_outside
 from treehold._remote.results import Pulled
 from treehold._remote.rows import body_of, check_entry, decode_state, kept_entries
 from treehold._results.skipped import Reason
-from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.store import Store
-from treehold._store.tables.records import PULL_RECORD, RecordBody, RecordKind, RecordRow
+from treehold._store.tables.records import RecordBody, RecordKind, RecordRow
 from treehold._store.tables.remote import Link
-from treehold._store.tables.steps import StepKind, StepRow
 from treehold._store.tables.transactions import TransactionRow
 from treehold._undo.restore import restore
 
@@ -254,9 +248,8 @@ class _Pull:
             own_edits = [delta for delta in differences if delta.is_change and delta.path != ROOT]
 
             def commit() -> None:
-                self._commit(
-                    own_edits, {delta.path for delta in plan.deltas}, self._step_adder(plan, before, after)
-                )
+                step = None if self._link is None else PullStep(context, self._link, plan, before, after)
+                self._commit(own_edits, {delta.path for delta in plan.deltas}, step)
                 match_ignore_rules(
                     context,
                     None if self._link is None else self._link.tree,
@@ -291,49 +284,6 @@ class _Pull:
             drafts.check_can_replace(self._context, row, ignored)
         return replaced
 
-    def _step_adder(self, plan: Plan, before: Snapshot, after: Entry) -> Callable[[], None]:
-        """Return what adds the pull's own step. Call this before the history is replaced, and that afterwards."""
-        store = self._store
-        if self._link is None:
-            return lambda: None
-        last = last_numbers(self._link)
-        step = StepRow(
-            kind=StepKind.PULL,
-            author=self._context.actor.author,
-            label=f"pull from {self._target.name}",
-            parent=None,
-            before=before.tree,
-            after=after,
-            heads_before=before.heads,
-            heads_after=before.heads,
-            recording=self._context.resources.recording,
-        )
-        start = last["records"]
-        body = RecordBody(plan.deltas, plan.moves)
-        is_changed = bool(plan.actions)
-
-        # A pull that writes nothing leaves the one before it for a plain undo to take back.
-        number = store.remote.state().last_pull or 0
-        previous = store.steps.get(number) if number > last["steps"] and not is_changed else None
-        if previous is not None:
-            [record] = store.records.of_steps([number])
-            step = msgspec.structs.replace(previous, time=step.time)
-            start = previous.sequence
-            body = store.records.body(record.sequence)
-            is_changed = record.changed
-
-        def add() -> None:
-            store.steps.add(step)
-            step.sequence = start  # The records that came are part of what it did.
-            store.steps.save(step)
-            row = RecordRow(
-                PULL_RECORD, step.number, step.author, changed=is_changed, recording=step.recording
-            )
-            store.records.add(row, body)
-            store.remote.update(last_pull=step.number)
-
-        return add
-
     def _plan(self, found: Entry) -> _Written:
         """Plan the changes, given the tree that is on the disk."""
         trees = self._store.trees
@@ -362,11 +312,11 @@ class _Pull:
         ]
         return _Written(plan, applier.skipped)
 
-    def _commit(self, own_edits: list[Delta], written: set[str], add_pull: Callable[[], None]) -> None:
+    def _commit(self, own_edits: list[Delta], written: set[str], step: PullStep | None) -> None:
         """Put the remote's history in place, followed by the edits by which the disk differs from its tree."""
         store = self._store
         self._check_no_new_history()  # A conversation or a draft can change without the write lock.
-        recorded = self.history.install(written, add_pull)
+        recorded = self.history.install(written, step)
         unrecorded = [delta for delta in own_edits if delta.path not in recorded]
         if unrecorded:
             recording = self._context.resources.recording

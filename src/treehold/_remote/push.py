@@ -36,7 +36,6 @@ from treehold._remote.link import (
     REMOTE_LOCK,
     fetch_everything,
     has_new_history,
-    has_only_a_pull,
     manifest_of,
     pointer_of,
     save_link,
@@ -44,6 +43,7 @@ from treehold._remote.link import (
 from treehold._remote.old_content import LostContentError
 from treehold._remote.pages import FrozenPages, PageChanges
 from treehold._remote.projection import RowProjector
+from treehold._remote.pull_step import has_only_a_pull
 from treehold._remote.results import Pushed
 from treehold._remote.rows import WorkspaceState, decode_state
 from treehold._remote.upload import Uploader

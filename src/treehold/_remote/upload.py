@@ -6,12 +6,12 @@ bit on a file. Unless the remote is encrypted, ignored files whose content was s
 
 import contextlib
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Mapping
 
 from treehold._disk.progress import ProgressMeter
 from treehold._errors import LimitError
 from treehold._objects.blobs import in_batches, object_id
-from treehold._objects.chunking import cut
+from treehold._objects.chunking import MAX_CHUNK_SIZE, cut
 from treehold._objects.entry import Entry, ExclusionReason, Kind
 from treehold._objects.tree import Tree
 from treehold._remote.files.format import MAX_BLOCK_BYTES, BlockKind
@@ -104,14 +104,7 @@ class Uploader:
     def add_files(self, entries: Iterable[Entry]) -> None:
         """Upload the contents of projected files and links."""
         sizes = {entry.id: entry.size for entry in entries if entry.id}
-        objects = self._store.objects
-        for batch in in_batches(self._unknown(sizes), sizes.__getitem__):
-            contents = objects.read_small(batch)
-            for id in batch:
-                if id in contents:
-                    self._add_bytes(id, contents[id], is_tree=False, is_metadata=False)
-                else:
-                    self._add_pieces(id, objects.chunks(id), sizes[id])
+        self._add_contents(sizes)
         self._meter.advance(len(sizes))
 
     def add_metadata(self, data: bytes) -> bytes:
@@ -188,11 +181,27 @@ class Uploader:
         known = self._store.remote.holding(new, (self._edition, UNPUBLISHED), _ALL_KINDS)
         return [id for id in new if id not in known]
 
-    def _add_pieces(self, id: bytes, pieces: Iterator[bytes], size: int) -> None:
-        if size > _MAX_WHOLE_BYTES:
-            self._add_chunked(id, pieces, BlockKind.CHUNKED_CONTENT, is_metadata=False)
+    def _add_contents(self, sizes: Mapping[bytes, int]) -> None:
+        for batch in in_batches(self._unknown(sizes), sizes.__getitem__):
+            contents = self._store.objects.read_small(batch)
+            for id in batch:
+                if id in contents:
+                    self._add_bytes(id, contents[id], is_tree=False, is_metadata=False)
+                else:
+                    self._add_large(id, sizes[id])
+
+    def _add_large(self, id: bytes, size: int) -> None:
+        """Upload an object that the store has in chunks, or has yet to fetch."""
+        objects = self._store.objects
+        chunks = objects.load(id)
+        if isinstance(chunks, bytes) or size <= _MAX_WHOLE_BYTES:
+            self._add_bytes(id, objects.read(id), is_tree=False, is_metadata=False)
+        elif max(length for _, length in chunks) > MAX_CHUNK_SIZE:  # Format 1 cut by position.
+            self._add_chunked(id, objects.chunks(id), BlockKind.CHUNKED_CONTENT, is_metadata=False)
         else:
-            self._add_bytes(id, b"".join(pieces), is_tree=False, is_metadata=False)
+            # The store's own cuts serve, which spares hashing the content three times.
+            self._add_contents(dict(chunks))
+            self._add_chunk_list(id, [chunk_id for chunk_id, _ in chunks], BlockKind.CHUNKED_CONTENT)
 
     def _add_bytes(self, id: bytes, data: bytes, *, is_tree: bool, is_metadata: bool) -> None:
         if len(data) > _MAX_WHOLE_BYTES:
@@ -212,6 +221,9 @@ class Uploader:
             for chunk_id in self._unknown(chunks):
                 self._add_bytes(chunk_id, chunks[chunk_id], is_tree=False, is_metadata=is_metadata)
             chunk_ids += batch_ids
+        self._add_chunk_list(id, chunk_ids, kind)
+
+    def _add_chunk_list(self, id: bytes, chunk_ids: list[bytes], kind: BlockKind) -> None:
         listing = b"".join(chunk_ids)
         if len(listing) > MAX_BLOCK_BYTES:
             raise LimitError("a file of more than about 16 GiB cannot be pushed.", hint="Ignore it.")

@@ -31,11 +31,15 @@ BLOCK_BYTES = BLOCK_SIZE
 """As in the store, which can then keep a downloaded block without compressing it again."""
 PACK_BYTES = 8 << 20
 """Before compression. Readers depend on neither size."""
+CACHED_INDEXES = 16
+"""How many index files to keep in memory while going through names, which may share them."""
 
 _UPLOAD_THREADS = 4
 _DOWNLOAD_THREADS = 5
 _UNSEALING_THREADS = 2
 _BLOCKS_PER_TASK = 8
+_UNSEALING_LEAD = 12
+"""How many tasks each of those threads may be ahead, so that they go on while the store waits for its disk."""
 _MAX_RANGE_BYTES = 2 << 20
 _MAX_GAP_BYTES = 16 << 10
 """Two blocks that are closer than this are fetched in one request."""
@@ -189,7 +193,7 @@ class PackReader:
         )
         with (
             contextlib.closing(ranges),
-            contextlib.closing(in_parallel(unseal, tasks, _UNSEALING_THREADS)) as done,
+            contextlib.closing(in_parallel(unseal, tasks, _UNSEALING_THREADS, lead=_UNSEALING_LEAD)) as done,
         ):
             for blocks in done:
                 yield from blocks

@@ -18,7 +18,8 @@ from treehold._remote.files.format import Config, Encryption, new_token
 KEY_VARIABLE = "TREEHOLD_KEY"
 EXTRA_HINT = "Install treehold with its extra `remote`."
 
-_COMPRESSION_LEVEL = 3
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, hash_log=15, chain_log=14, min_match=5)
+"""Level 3, but with smaller tables, which fit the cache and so are faster."""
 _CHECKSUM_SIZE = 16
 _NONCE_SIZE = 12
 _TAG_SIZE = 16
@@ -28,7 +29,7 @@ class _Codecs(threading.local):
     """One compressor and one decompressor for each thread, because neither is thread-safe."""
 
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=_COMPRESSION_LEVEL)
+        self.compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
         self.decompressor = zstandard.ZstdDecompressor()
 
 

@@ -13,7 +13,6 @@ import contextlib
 import functools
 import time
 from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -32,12 +31,12 @@ from treehold._remote.files.format import (
     TOKEN_PATTERN,
     Index,
 )
-from treehold._remote.files.packs import PackReader, pack_path, walk_indexes
+from treehold._remote.files.packs import CACHED_INDEXES, PackReader, pack_path, walk_indexes
 from treehold._remote.files.transfers import in_parallel
 from treehold._remote.results import RemoteCompaction
 from treehold._remote.upkeep.repack import Repack
 
-_CACHED_INDEXES = 16
+_OTHER_COLLECTIONS = "other garbage collections keep starting on the remote."
 
 
 class _Marker:
@@ -102,17 +101,14 @@ def _find_garbage(
     ]
     epoch = None if dry_run else _raise_epoch(connection, cutoff)
 
-    names = {found.name: found for found in in_parallel(connection.read_name, connection.names())}
-    unpublished = _unpublished_manifests(backend.list(MANIFESTS), names)
-    is_fenced = False
-    for name in {each.name for each in unpublished if each.file.modified < cutoff and not dry_run}:
-        # The push seems to have died. If it has not, it finds the pointer changed, and starts again.
-        with contextlib.suppress(OvertakenError):
-            connection.move_pointer(name, name.pointer)
-        is_fenced = True
-    if is_fenced:
-        names = {found.name: found for found in in_parallel(connection.read_name, connection.names())}
-        unpublished = _unpublished_manifests(backend.list(MANIFESTS), names)
+    names, unpublished = _read_pointers(connection)
+    stalled = {each.name for each in unpublished if each.file.modified < cutoff}
+    if stalled and not dry_run:
+        for name in stalled:
+            # The push seems to have died. If it has not, it finds the pointer changed, and starts again.
+            with contextlib.suppress(OvertakenError):
+                connection.move_pointer(name, name.pointer)
+        names, unpublished = _read_pointers(connection)
 
     used: set[str] = set()
     current = [found.pointer.manifest for found in names.values() if found.pointer.manifest is not None]
@@ -124,7 +120,7 @@ def _find_garbage(
             used |= marker.files_of(each.file.path)
 
     if epoch is not None and connection.current_config()[0].epoch != epoch:
-        raise OvertakenError("other garbage collections keep starting on the remote.")
+        raise OvertakenError(_OTHER_COLLECTIONS)
     return [file for file in candidates if file.path not in used]
 
 
@@ -132,19 +128,21 @@ def _raise_epoch(connection: Connection, cutoff: float) -> int:
     config, version = connection.current_config()
     raised = msgspec.structs.replace(config, epoch=config.epoch + 1, cutoff=max(config.cutoff, cutoff))
     if not connection.backend.write_if(CONFIG, msgspec.json.encode(raised), version):
-        raise OvertakenError("other garbage collections keep starting on the remote.")
+        raise OvertakenError(_OTHER_COLLECTIONS)
     return raised.epoch
 
 
-def _unpublished_manifests(files: Iterable[ListedFile], names: dict[str, Name]) -> list[_Unpublished]:
+def _read_pointers(connection: Connection) -> tuple[dict[str, Name], list[_Unpublished]]:
+    """Read every pointer, and then find the manifests that are ahead of theirs. That order matters."""
+    names = {found.name: found for found in in_parallel(connection.read_name, connection.names())}
     unpublished = []
-    for file in files:
+    for file in connection.backend.list(MANIFESTS):
         match = MANIFEST_PATTERN.fullmatch(file.path)
         if match is not None:
             name = names.get(match["name"]) or Name.unused(match["name"])
             if int(match["generation"]) > name.pointer.generation:
                 unpublished.append(_Unpublished(file, name))
-    return unpublished
+    return names, unpublished
 
 
 def _repack_all(connection: Connection, marker: _Marker, *, dry_run: bool) -> list[str]:
@@ -163,7 +161,7 @@ def _repack_all(connection: Connection, marker: _Marker, *, dry_run: bool) -> li
     shared = {path.partition("/")[2] for path, count in uses.items() if count > 1}
 
     reader = PackReader(connection)
-    read_index = functools.lru_cache(_CACHED_INDEXES)(connection.read_index)
+    read_index = functools.lru_cache(CACHED_INDEXES)(connection.read_index)
     repacked = []
     for found in names:
         # A damaged workspace keeps all that it has. `verify` reports it.

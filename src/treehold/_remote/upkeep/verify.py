@@ -8,12 +8,11 @@ from treehold._disk.progress import ProgressHandler, ProgressMeter
 from treehold._errors import CorruptStoreError
 from treehold._remote.files.backend import damage_error
 from treehold._remote.files.connection import Connection, Name
-from treehold._remote.files.packs import PackReader, walk_indexes
+from treehold._remote.files.packs import CACHED_INDEXES, PackReader, walk_indexes
 from treehold._remote.results import RemoteVerification
 from treehold._remote.upkeep.contents import Contents, locations_in
 from treehold._store.tables.remote import Location
 
-_CACHED_INDEXES = 16
 _CHUNKS_PER_ROUND = 200
 
 
@@ -40,7 +39,7 @@ class _Verifier:
         self.object_count = 0
         self._connection = connection
         self._reader = PackReader(connection)
-        self._read_index = functools.lru_cache(_CACHED_INDEXES)(connection.read_index)
+        self._read_index = functools.lru_cache(CACHED_INDEXES)(connection.read_index)
         self._read_objects: set[Location] = set()
         self._pack_problems: dict[str, str] = {}
         self._joined: set[tuple[bytes, Location]] = set()

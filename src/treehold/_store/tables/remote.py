@@ -5,13 +5,15 @@ relies only on the edition that it knows to be current, but any edition may tell
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from treehold._objects.entry import Entry
 from treehold._store.codec import pack, unpack
 from treehold._store.database import Database
+
+T = TypeVar("T")
 
 UNPUBLISHED = 0
 """The edition of the blocks that an unfinished push has uploaded."""
@@ -104,13 +106,16 @@ class RemoteTable:
 
     def locate(self, ids: Collection[bytes]) -> dict[bytes, Location]:
         """Return where objects are, by the newest edition that has each. Those that none has are left out."""
-        rows = self._select_objects("id, pack, start, length, kind, offset, size", ids, "edition")
-        places: dict[BlockPlace, BlockPlace] = {}  # Sharing them saves much memory.
-        locations = {}
-        for id, name, start, length, kind, offset, size in rows:
-            place = BlockPlace(name, start, length, kind)
-            locations[id] = Location(places.setdefault(place, place), offset, size)
-        return locations
+        rows = list(self._select_objects("id, block, offset, size", ids, "edition"))
+        places: dict[int, BlockPlace] = {}
+        for batch in _in_batches(list({row[1] for row in rows})):
+            sql = f"""SELECT number, pack, start, length, kind
+                FROM remote_blocks WHERE number IN ({_placeholders(batch)})"""
+            places |= {number: BlockPlace(*place) for number, *place in self._database.query(sql, batch)}
+        # Another process may have dropped an edition between the two queries.
+        return {
+            id: Location(places[block], offset, size) for id, block, offset, size in rows if block in places
+        }
 
     def holding(
         self, ids: Collection[bytes], editions: Collection[int], kinds: Collection[int]
@@ -177,7 +182,7 @@ class RemoteTable:
         self._database.execute_many("INSERT INTO remote_pages VALUES (?, ?, ?, ?)", rows)
 
     def _select_objects(self, columns: str, ids: Collection[bytes], order: str) -> Iterator[Any]:
-        for batch in _in_batches(list(ids)):
+        for batch in _in_batches(sorted(ids)):
             yield from self._database.query(
                 f"SELECT {columns} FROM remote_objects CROSS JOIN remote_blocks ON block = number "
                 f"WHERE id IN ({_placeholders(batch)}) ORDER BY {order}",
@@ -193,10 +198,10 @@ class RemoteTable:
                 self._database.execute(f"DELETE FROM remote_blocks WHERE {condition}", parameters)
 
 
-def _in_batches(ids: list[bytes]) -> Iterator[list[bytes]]:
+def _in_batches(ids: list[T]) -> Iterator[list[T]]:
     for start in range(0, len(ids), _IDS_PER_QUERY):
         yield ids[start : start + _IDS_PER_QUERY]
 
 
-def _placeholders(batch: list[bytes]) -> str:
+def _placeholders(batch: list[T]) -> str:
     return ",".join("?" * len(batch))
