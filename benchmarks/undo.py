@@ -11,7 +11,7 @@ from benchmarks.checkpoints import warm_up
 from benchmarks.measure import TREEHOLD, Samples, versus
 
 _KILLS = 50
-_PHASES = {2: "staging", 3: "landing", 4: "committed", 5: "rolled_back"}
+_PHASES = {2: "staging", 3: "applying", 4: "committed", 5: "rolled_back"}
 
 
 def destructive_command(bench):
@@ -56,16 +56,16 @@ def killed_undo(bench):
     bench.treehold("undo", samples=whole)
     bench.treehold("redo")
     known = {}
-    counts = dict.fromkeys(["between_first_and_last_write", "half_landed", "left_before", "left_after"], 0)
+    counts = dict.fromkeys(["between_first_and_last_write", "half_applied", "left_before", "left_after"], 0)
     for kill in range(_KILLS):
         with subprocess.Popen([*TREEHOLD, "-C", bench.root, "undo"], stdout=subprocess.DEVNULL) as process:
-            while kill % 2 and process.poll() is None and _phase(bench) != "landing":
+            while kill % 2 and process.poll() is None and _phase(bench) != "applying":
                 time.sleep(0.002)
             time.sleep(rng.uniform(0, 0.05 if kill % 2 else whole.median))
             process.kill()
         phase = _phase(bench)
         counts["between_first_and_last_write"] += trees.digest(bench.root, known) not in (done, undone)
-        counts["half_landed"] += phase == "landing"
+        counts["half_applied"] += phase == "applying"
         bench.treehold("status")
         state = trees.digest(bench.root, known)
         assert state in (done, undone), f"a kill while {phase} left a mixed tree"

@@ -116,8 +116,8 @@ class Seals:
         """Yield the path, the packed names and the seal of each sealed directory of a backend, in the walk's order."""
         for path in sorted(rows, key=_walk_order):
             row = rows[path]
-            holder, inner_path = self._locate(path)
-            if row.seal and holder is backend:
+            its_backend, inner_path = self._locate(path)
+            if row.seal and its_backend is backend:
                 yield inner_path, packed_names_of(row), row.seal
 
     def _locate(self, path: str) -> tuple[LocalFileSystem | None, str]:

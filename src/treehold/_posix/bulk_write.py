@@ -1,4 +1,4 @@
-"""Filling a new directory quickly: with reflinks, and with one sync for all of it."""
+"""Writing many files quickly: with reflinks, and with one sync for all of them."""
 
 import contextlib
 import errno
@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from treehold._fs.capabilities import backend_at
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._posix import drive_cache, syscalls
-from treehold._posix.filesystem import LocalFileSystem, directory_descriptor, open_directory
+from treehold._posix.filesystem import LocalFileSystem, directory_descriptor, open_directory, stat_from
 
 _NO_REFLINK_ERRNOS = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EXDEV, errno.EINVAL, errno.ENOTTY, errno.ENOSYS)
 _SYNC_INTERVAL_SECONDS = 0.2
@@ -49,7 +49,7 @@ class Cloner:
             if error.errno in _NO_REFLINK_ERRNOS:
                 self._without_reflinks.add(backend)
             return None
-        return Stat(raw.st_mode, raw.st_size, raw.st_mtime_ns, raw.st_ctime_ns, raw.st_ino, raw.st_nlink)
+        return stat_from(raw)
 
 
 def last_past_time_ns(directory: str) -> int:

@@ -109,7 +109,7 @@ class LocalFileSystem:
             raw = os.lstat(name, dir_fd=parent_fd)
         finally:
             self._close_parent(parent_fd)
-        return Stat(raw.st_mode, raw.st_size, raw.st_mtime_ns, raw.st_ctime_ns, raw.st_ino, raw.st_nlink)
+        return stat_from(raw)
 
     def identify(self, path: str) -> str:
         """Return a token made of an entry's inode number and birth time.
@@ -496,6 +496,11 @@ def create_in(directory_fd: int, name: str, chunks: Iterable[bytes], mode: int) 
             syscalls.full_sync(fd)  # Nothing will be able to open it later.
     finally:
         os.close(fd)
+    return stat_from(raw)
+
+
+def stat_from(raw: os.stat_result) -> Stat:
+    """Return the fields of a system's `stat` that treehold uses."""
     return Stat(raw.st_mode, raw.st_size, raw.st_mtime_ns, raw.st_ctime_ns, raw.st_ino, raw.st_nlink)
 
 

@@ -341,11 +341,12 @@ class Snapshotter:
             The snapshot as it was stored, with the last known content of unavailable mounts, and the deltas from
             the previous tree.
         """
-        latest = self._store.state.get().latest
+        state = self._store.state.get()
+        latest = state.latest
         tree = keep_last_known(trees, self._layout.mount_points, now.tree, latest, self.roots.unavailable)
         now = now._replace(tree=tree)
         deltas = list(diff_trees(trees, latest, tree))
-        previous = SizedTree(latest, self._store.state.get().ignored_sizes)
+        previous = SizedTree(latest, state.ignored_sizes)
         try:
             ignored_sizes = update_ignored_sizes(trees, previous, tree, deltas, seen or {})
         except CorruptStoreError:
