@@ -1,3 +1,4 @@
+import collections
 import itertools
 import os
 import secrets
@@ -8,7 +9,29 @@ import pytest
 from treehold import Workspace
 from treehold._remote.files import connection
 
-from support.remotes import BUCKET, KEPT_VARIABLES, Requests, client_environment, is_required, running_minio
+from support.remotes import (
+    BUCKET,
+    IS_LONG,
+    KEPT_VARIABLES,
+    Requests,
+    client_environment,
+    is_required,
+    running_minio,
+)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Every case runs on a directory. On MinIO only every second case of a test does, unless TREEHOLD_LONG=1."""
+    counts = collections.Counter()
+    left_out = []
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if not IS_LONG and parameters.get("url") == "s3":
+            counts[item.function] += 1
+            if counts[item.function] % 2 == 0:
+                left_out.append(item)
+    items[:] = [item for item in items if item not in left_out]
+    config.hook.pytest_deselected(items=left_out)
 
 
 @pytest.fixture(scope="session")
