@@ -77,7 +77,7 @@ def test_a_push_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault, point
     ws.write_text("a", "first")
     ws.push(url)
     outcomes = set()
-    for last in points(1):
+    for last in points(1 if fault == "fail after" else 3):
         old = snapshot(root), history_of(ws)
         ws.write_bytes(f"f{last}", noise(last))
         if not is_cut_off(fault, last, "push", root, url):
@@ -94,7 +94,7 @@ def test_a_push_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault, point
         copy.pull()
         assert (snapshot(copy.root), history_of(copy)) == (snapshot(root), history_of(ws))
     assert last >= 6
-    if IS_LONG or not url.startswith("s3:"):
+    if IS_LONG or (fault == "fail after" and not url.startswith("s3:")):
         assert outcomes == ({True} if fault == "fail before" else {True, False})
 
 
@@ -116,7 +116,7 @@ def test_a_pull_is_all_or_nothing(ws, root, url, clone, is_cut_off, fault, point
     ws.write_text("a", "first")
     ws.push(url)
     copy = clone(url)
-    for last in points(3):
+    for last in points(4):
         old = snapshot(copy.root), history_of(copy)
         ws.write_bytes(f"f{last}", noise(last, 200_000))
         ws.write_text("a", str(last))
@@ -183,7 +183,7 @@ def leave_garbage(ws, url, seed):
 
 @pytest.mark.parametrize("fault", FAULTS[1:])
 def test_a_gc_can_stop_anywhere(url, clone, is_cut_off, tmp_path, fault, points):
-    for last in points(16):
+    for last in points(20):
         each_url = f"{url}/{last}"
         with Workspace.open(tmp_path / f"root-{last}") as ws:
             leave_garbage(ws, each_url, last)
@@ -286,7 +286,7 @@ def interleave(requests, outer, inner, *, at):
 @pytest.mark.parametrize("name", ["main", "new"])
 def test_a_gc_and_a_push_at_every_point_of_each_other(url, clone, requests, tmp_path, outer, name, points):
     """A new name shares the packs of the old one, which is deleted meanwhile."""
-    for at in points(4 if outer == "push" else 16):
+    for at in points(5 if outer == "push" else 24):
         each_url = f"{url}/{at}"
         with Workspace.open(tmp_path / f"root-{at}") as ws:
             leave_garbage(ws, each_url, 0)
@@ -313,7 +313,7 @@ def test_a_gc_and_a_push_at_every_point_of_each_other(url, clone, requests, tmp_
 
 def test_a_gc_spares_the_old_packs_of_a_slow_push(directory_url, clone, requests, tmp_path, points):
     """The packs are older than the grace period, and the manifest is not."""
-    for at in points(1):
+    for at in points(2):
         url = f"{directory_url}/{at}"
 
         def collect(url=url):

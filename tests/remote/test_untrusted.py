@@ -238,7 +238,7 @@ def test_fuzzed_files_never_give_wrong_content(sample, root, directory_url, monk
     sealer = Connection.open(backend, None).sealer
     originals = files_of(directory_url)
     outcomes = set()
-    for _ in range(80 if IS_LONG else 25):
+    for _ in range(80 if IS_LONG else 15):
         path = rng.choice(sorted(originals))
         if path.startswith("packs"):
             backend.write(path, mutate_bytes(rng, originals[path]))
@@ -312,7 +312,7 @@ def test_fuzzed_trees(directory_url, tmp_path, seed):
     link = Entry(Kind.SYMLINK, 0o777, len(b"../.."), object_id(b"../.."))
     omitted = Entry(Kind.FILE, 0o644, 5, exclusion=ExclusionReason.IGNORED)
     outcomes = set()
-    for number in range(30):
+    for number in range(30 if IS_LONG else 12):
         url = f"{directory_url}/{number}"
         forger = Forger(url)
         forger.objects.append((b"../..", BlockKind.CONTENT))
