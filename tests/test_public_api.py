@@ -16,11 +16,12 @@ import pytest
 import treehold
 import treehold.integrations
 from treehold._cli.main import _treehold
+from treehold._config import DEFAULTS, Config
 from treehold._context.options import Options
 from treehold.tools import Toolbox
 
 CONSTRUCTED = re.compile(
-    r"(Workspace|^Mount|^Rules?|Approvals|Limits|\wFileSystem|Toolbox|Backend|EditorTool|^Stat)$"
+    r"(^(Async)?Workspace|^Mount|^Rules?|Approvals|Limits|\wFileSystem|Toolbox|Backend|EditorTool|^Stat)$"
 )
 RELEASED = Path(__file__).with_name("released")
 PINNED = Path(__file__).with_name("public_api.txt")
@@ -128,8 +129,13 @@ def tools():
                 )
 
 
+def configuration():
+    return (f"treehold.toml {key}" for key in [*DEFAULTS, *Config._field_defaults])
+
+
 def surface():
-    return sorted({*library(), *command_line("$ treehold", _treehold), *error_codes(), *tools()})
+    commands = command_line("$ treehold", _treehold)
+    return sorted({*library(), *commands, *configuration(), *error_codes(), *tools()})
 
 
 def test_the_surface_is_the_pinned_one():
@@ -137,12 +143,20 @@ def test_the_surface_is_the_pinned_one():
     assert surface() == PINNED.read_text().splitlines()
 
 
+def name_in(line):
+    return re.split(r"\(| -> ", line)[0]
+
+
 def keeps(released, pinned):
     """Whether a pinned line is the released one, with nothing added but types and optional parameters."""
-    old_name, _, old_parameters = released.removesuffix(")").partition("(")
-    name, _, parameters = pinned.partition(" -> ")[0].removesuffix(")").partition("(")
+    old_signature, _, old_result = released.partition(" -> ")
+    signature, _, result = pinned.partition(" -> ")
+    if old_result and old_result != result:
+        return False
+    old_name, _, old_parameters = old_signature.removesuffix(")").partition("(")
+    name, _, parameters = signature.removesuffix(")").partition("(")
     # Optional positional parameters may be put in front of keyword-only ones.
-    if old_parameters.startswith("*"):
+    if old_parameters.startswith("*") and not parameters.startswith("*"):
         parameters = re.sub(r"^([^*,][^,]*=[^,]*, )+", "", parameters)
     # A method that passed `**options` on may spell them out instead.
     kept = old_parameters if "**options" in parameters else old_parameters.removesuffix(", **options")
@@ -155,13 +169,29 @@ def keeps(released, pinned):
 def test_nothing_that_was_released_has_gone(release):
     pinned = collections.defaultdict(list)
     for line in PINNED.read_text().splitlines():
-        pinned[re.split(r"\(| -> ", line)[0]].append(line)
+        pinned[name_in(line)].append(line)
     lost = [
         line
         for line in release.read_text().splitlines()
-        if not any(keeps(line, each) for each in pinned[line.partition("(")[0]])
+        if not any(keeps(line, each) for each in pinned[name_in(line)])
     ]
     assert lost == []
+
+
+@pytest.mark.parametrize(
+    ("pinned", "is_kept"),
+    [
+        ("A.b(x, *y=1) -> int", True),
+        ("A.b(x, *y=1, *z=None) -> int", True),
+        ("A.b(x, *y=1, *z) -> int", False),
+        ("A.b(x, *y=2) -> int", False),
+        ("A.b(x, *y=10) -> int", False),
+        ("A.b(x) -> int", False),
+        ("A.b(x, *y=1) -> str", False),
+    ],
+)
+def test_what_keeps_a_released_line(pinned, is_kept):
+    assert keeps("A.b(x, *y=1) -> int", pinned) == is_kept
 
 
 def test_every_public_name_is_listed():

@@ -1,3 +1,3 @@
 """The release's number. The build reads it from here, because looking up an installed package's is slow."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

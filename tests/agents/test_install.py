@@ -78,6 +78,16 @@ def test_hooks_of_the_first_release_work_and_are_replaced(root):
     assert sys.executable not in (root / settings_path("claude")).read_text()
 
 
+def test_the_hooks_and_the_launcher_of_release_0_2_work(root, tmp_path):
+    released = Path(__file__).parents[1] / "released/hooks_0.2"
+    agent = Agent(root, "claude")
+    agent.settings = json.loads((released / "claude.json").read_text())
+    launcher = (released / "launcher").read_text().replace("PYTHON", shlex.quote(sys.executable))
+    (tmp_path / "data/bin/treehold").write_text(launcher)
+    agent.turn("go", "echo 1 > a")
+    assert steps(root) == [("claude:one", "go", ["a"])]
+
+
 @pytest.mark.parametrize("name", ["claude", "gemini", "copilot"])
 def test_a_teammate_without_treehold_is_warned_and_never_blocked(root, tmp_path, name):
     hooks = Agent(root, name).settings["hooks"]

@@ -1,4 +1,4 @@
-"""How the stores beside this file were made: `python write_store.py DIRECTORY`. A released one never changes."""
+"""How `format_1` was made, with release 0.1: `python write_format_1.py DIRECTORY`. What is released never changes."""
 
 import os
 import shutil

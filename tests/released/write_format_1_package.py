@@ -1,4 +1,4 @@
-"""How `format_1_package` was made, with release 0.1: `python write_package_store.py DIRECTORY`.
+"""How `format_1_package` was made, with release 0.1: `python write_format_1_package.py DIRECTORY`.
 
 That release read no ignore file outside the root, so the store covers files that git ignores.
 """

@@ -1,4 +1,4 @@
-"""What a release stored opens whole."""
+"""A store that release 0.1 wrote opens whole."""
 
 import contextlib
 import os
