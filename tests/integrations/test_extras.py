@@ -32,5 +32,5 @@ def test_a_missing_extra_says_what_to_install(monkeypatch, adapter, library):
     for name in [library, *(each for each in sys.modules if each.startswith(f"{library}."))]:
         monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.delitem(sys.modules, f"treehold.integrations.{adapter}", raising=False)
-    with pytest.raises(ImportError, match=rf"pip install 'treehold\[{adapter.replace('_', '-')}\]'"):
+    with pytest.raises(ImportError, match=rf"pip install '\.\[{adapter.replace('_', '-')}\]'"):
         importlib.import_module(f"treehold.integrations.{adapter}")

@@ -10,4 +10,6 @@ def _requires_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ImportError(f"This needs an extra: pip install 'treehold[{extra}]'") from error
+        raise ImportError(
+            f"This needs an extra. In a clone of treehold, run: pip install '.[{extra}]'"
+        ) from error
