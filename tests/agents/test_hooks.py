@@ -198,3 +198,13 @@ def test_a_watcher_that_dies_of_an_event_is_reported(root, monkeypatch, capsys):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(payload).encode())))
     client.run(None, "claude")
     assert "gave no answer" in json.loads(capsys.readouterr().out)["systemMessage"]
+
+
+def test_a_long_prompt_is_kept_and_a_cut_is_marked(root):
+    agent = Agent(root, "claude")
+    long_prompt = "Please tidy this up. " * 50 + "Keep the tests."
+    agent.turn(long_prompt, "echo 1 > a")
+    assert long_prompt in cli(root, "show", "s2").stdout.decode()
+    agent.turn("x" * 5000, "echo 2 > a")
+    assert steps(root)[0][1] == "x" * 2000 + "..."
+    assert f"s3 ({'x' * 200}...)" in cli(root, "undo").stdout.decode()

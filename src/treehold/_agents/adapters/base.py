@@ -22,7 +22,8 @@ SUBAGENT_EVENTS = {"SubagentStart": events.SUBAGENT_START, "SubagentStop": event
 _COMMON_READ_ONLY_TOOLS = (
     "Read", "Glob", "Grep", "WebFetch", "WebSearch", "Task", "Agent", "TodoWrite", "AskUserQuestion", "ExitPlanMode",
 )  # fmt: skip
-_MAX_PROMPT_LENGTH = 200
+_MAX_PROMPT_LENGTH = 2000
+"""A prompt can hold a whole pasted file, and it becomes a label that every listing of steps reads."""
 _NOTIFICATION_TAGS = ("<task-notification>", "<system_notification>")
 _ENDED_STATUSES = ("completed", "failed", "killed", "cancelled", "stopped")
 
@@ -88,7 +89,9 @@ class Adapter:
             cwd=text_of(payload, "cwd"),
         )
         if kind == events.PROMPT:
-            event.prompt = " ".join(text_of(payload, "prompt").split())[:_MAX_PROMPT_LENGTH]
+            event.prompt = " ".join(text_of(payload, "prompt").split())
+            if len(event.prompt) > _MAX_PROMPT_LENGTH:
+                event.prompt = event.prompt[:_MAX_PROMPT_LENGTH] + "..."
             if event.subagent:
                 event.kind = events.SUBAGENT_START
             elif not event.prompt or event.prompt.startswith(_NOTIFICATION_TAGS):

@@ -25,6 +25,7 @@ from treehold._cli.output.terminal import Line
 if TYPE_CHECKING:
     from treehold import Compaction
 
+_MAX_TITLE_LENGTH = 200
 MAX_LISTED = 40
 """How many changes are listed, or paths named in a warning, before the rest are only counted."""
 MAX_NAMED = 8
@@ -282,8 +283,11 @@ def _lines_by_reason(skipped: Sequence[Skipped], texts: Mapping[Reason, str]) ->
 
 
 def step_title(step: Step) -> str:
-    """Return a step's id, with its label in brackets if it has one."""
-    return f"{step.id} ({step.label})" if step.label else step.id
+    """Return a step's id, with the start of its label in brackets if it has one."""
+    if not step.label:
+        return step.id
+    ellipsis = "..." if len(step.label) > _MAX_TITLE_LENGTH else ""
+    return f"{step.id} ({step.label[:_MAX_TITLE_LENGTH]}{ellipsis})"
 
 
 def checkpoint_title(checkpoint: Checkpoint) -> str:
