@@ -1,6 +1,7 @@
 """A fault at each call of a scenario. Each sweep takes a seeded sample, or with TREEHOLD_LONG=1 every case."""
 
 import contextlib
+import math
 import os
 import random
 from itertools import product
@@ -11,6 +12,8 @@ from faults.power import LOSSES
 from support.trees import snapshot
 
 IS_LONG = os.environ.get("TREEHOLD_LONG") == "1"
+SHARE = 1 if os.environ.get("TREEHOLD_FULL_SAMPLES") == "1" else 1 / 3
+"""How much of each sample is tried. `.ci/run` tries all of it."""
 
 
 class Sweep:
@@ -93,7 +96,9 @@ class Sweep:
     def sample(self, cases, size, *seed):
         cases = list(cases)
         self._random(*seed).shuffle(cases)
-        return cases if IS_LONG else cases[:size]
+        if IS_LONG or size is None:
+            return cases
+        return cases[: math.ceil(size * SHARE)]
 
     @contextlib.contextmanager
     def trial(self, *case, power=False):
