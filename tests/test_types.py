@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -51,7 +52,8 @@ def test_pyright_rejects_exactly_the_wrong_calls(project):
 def test_help_shows_the_true_signature_of_an_edit(kind):
     signature = inspect.signature(kind.replace)
     assert list(signature.parameters)[:2] == ["self", "path"]
-    assert signature.return_annotation is treehold.Applied
+    assert signature.parameters["old"].annotation is str
+    assert typing.get_type_hints(kind.replace)["return"] is treehold.Applied
     assert inspect.getdoc(kind.replace).startswith("Replace literal text")
 
 

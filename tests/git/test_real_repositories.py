@@ -10,7 +10,7 @@ from treehold import ConflictError, HeadMovedError, LocalFileSystem, MemoryFileS
 from treehold._git.repository import Repository
 
 from support.processes import NOBODY, cli
-from support.trees import DIRECTORY, Link, commit_all, contents, git, make, sh
+from support.trees import DIRECTORY, Link, commit_all, contents, git, make, sh, skip_unless_git
 from support.watching import linux_only
 
 FIVE = b"1\n2\n3\n4\n5\n"
@@ -148,6 +148,8 @@ def test_a_repository_whose_working_tree_is_elsewhere_has_no_say(root, package, 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only the superuser can give files away")
 @pytest.mark.parametrize("safe", [[], ["*"], ["*", ""], ["{0}"], ["{0}/pkg"], ["{0.parent}/*"]])
 def test_another_users_repository_counts_only_if_git_trusts_it(root, package, safe):
+    if safe == ["{0.parent}/*"]:
+        skip_unless_git(2, 46)
     git(root, "config", "safe.directory", "*")  # A repository cannot vouch for itself.
     for value in safe:
         git(root, "config", "--global", "--add", "safe.directory", value.format(root))
@@ -361,6 +363,8 @@ def test_a_watcher_notices_each_change_of_the_rules_outside_the_root(root):
     ],
 )
 def test_symbolic_refs_are_followed_to_their_end(root, script):
+    if "reftable" in script:
+        skip_unless_git(2, 45)
     sh(root, script)
     sh(root, "git switch -qc real; git commit -q --allow-empty -m one")
     git(root, "symbolic-ref", "refs/heads/inner", "refs/heads/real")

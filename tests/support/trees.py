@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import sqlite3
 import stat
@@ -107,6 +108,13 @@ def reasons(skipped):
 
 def sh(root, script):
     subprocess.run(["sh", "-ec", script], cwd=root, check=True)
+
+
+def skip_unless_git(*version):
+    """Skip a test that needs this version of git or a later one."""
+    installed = re.search(rb"(\d+)\.(\d+)", git(".", "--version")).groups()
+    if tuple(map(int, installed)) < version:
+        pytest.skip(f"git is older than {'.'.join(map(str, version))}")
 
 
 def git(root, *arguments, input=None, check=True):

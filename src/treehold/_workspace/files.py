@@ -3,8 +3,6 @@
 Their code is imported on first use, as `workspace.py` explains.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
@@ -58,7 +56,7 @@ class Files:
     """
 
     _context: Context
-    _origin: Files | None = None
+    _origin: "Files | None" = None
     """The handle that `acting` made this one from. It must not be garbage collected first."""
 
     def acting(
@@ -67,7 +65,7 @@ class Files:
         author: str | None = None,
         authorizer: Rules | Approvals | None = None,
         limits: Limits | Sequence[Limits] | None = None,
-        conversation: treehold.Conversation | None = None,
+        conversation: "treehold.Conversation | None" = None,
     ) -> Self:
         """Return a handle on the same files for another author, or bound by further rules.
 
@@ -90,7 +88,7 @@ class Files:
     @traced
     def read(
         self, path: PathArgument, *, at: Revision = None, encoding: str | None = None
-    ) -> treehold.Content:
+    ) -> "treehold.Content":
         """Return a file's bytes, text, encoding and version, all from one moment.
 
         Args:
@@ -165,7 +163,7 @@ class Files:
 
         return exists(self._access(), path, at=at)
 
-    def info(self, path: PathArgument, *, at: Revision = None) -> treehold.Info:
+    def info(self, path: PathArgument, *, at: Revision = None) -> "treehold.Info":
         """Return an entry's kind, size, mode and version. A symlink is described as a symlink."""
         from treehold._read.files import info
 
@@ -179,7 +177,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> treehold.Page[treehold.Info]:
+    ) -> "treehold.Page[treehold.Info]":
         """Return a directory's entries in order of name, ignored ones included.
 
         Args:
@@ -200,7 +198,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> treehold.Page[treehold.Info]:
+    ) -> "treehold.Page[treehold.Info]":
         """Return everything beneath a directory. Ignored directories are listed, but not entered.
 
         The arguments are those of `list`.
@@ -210,7 +208,7 @@ class Files:
         return list_entries(self._access(), path, at, max_entries, cursor, recursive=True)
 
     @traced
-    def archive(self, path: PathArgument = ".", *, at: Revision = None) -> treehold.Archive:
+    def archive(self, path: PathArgument = ".", *, at: Revision = None) -> "treehold.Archive":
         """Return what is covered at and beneath a path, in a form that any workspace can import."""
         from treehold._edit.import_export import export_archive
 
@@ -231,7 +229,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> treehold.Page[str]:
+    ) -> "treehold.Page[str]":
         """Return the paths that match a glob, in path order.
 
         Args:
@@ -267,19 +265,19 @@ class Files:
         *,
         output: Literal[Output.MATCHES, "matches"] = ...,
         **options: Unpack[SearchOptions],
-    ) -> treehold.Page[treehold.Match]: ...
+    ) -> "treehold.Page[treehold.Match]": ...
     @overload
     def search(
         self, pattern: str, *, output: Literal[Output.FILES, "files"], **options: Unpack[SearchOptions]
-    ) -> treehold.Page[str]: ...
+    ) -> "treehold.Page[str]": ...
     @overload
     def search(
         self, pattern: str, *, output: Literal[Output.COUNTS, "counts"], **options: Unpack[SearchOptions]
-    ) -> treehold.Page[treehold.MatchCount]: ...
+    ) -> "treehold.Page[treehold.MatchCount]": ...
     @overload
     def search(
         self, pattern: str, *, output: Output | OutputName, **options: Unpack[SearchOptions]
-    ) -> treehold.Page[treehold.Match | str | treehold.MatchCount]: ...
+    ) -> "treehold.Page[treehold.Match | str | treehold.MatchCount]": ...
 
     @traced
     def search(
@@ -302,7 +300,7 @@ class Files:
         max_entries: int | None = None,
         cursor: str | None = None,
         at: Revision = None,
-    ) -> treehold.Page[treehold.Match | str | treehold.MatchCount]:
+    ) -> "treehold.Page[treehold.Match | str | treehold.MatchCount]":
         """Search the text files under `root`, in path order.
 
         Args:
@@ -357,12 +355,12 @@ class Files:
     @traced
     def apply(
         self,
-        edits: treehold.Edit | Iterable[treehold.Edit],
+        edits: "treehold.Edit | Iterable[treehold.Edit]",
         *,
         on_error: OnError | OnErrorName = OnError.ROLLBACK,
         author: str | None = None,
         label: str | None = None,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Make several edits as one step. Each edit sees the results of those before it.
 
         Args:
@@ -385,10 +383,10 @@ class Files:
     @traced
     def preview(
         self,
-        edits: treehold.Edit | Iterable[treehold.Edit],
+        edits: "treehold.Edit | Iterable[treehold.Edit]",
         *,
         on_error: OnError | OnErrorName = OnError.ROLLBACK,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Return or raise what `apply` would, but write nothing and add no step."""
         from treehold._workspace.apply_edits import apply_edits
 
@@ -396,7 +394,7 @@ class Files:
 
     def write_text(
         self, path: PathArgument, text: str, *, expect: Expect = None, encoding: str | None = None
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Write a text file, making the directories above it if need be.
 
         An existing text file keeps its encoding, byte order mark and line endings. A new file is UTF-8.
@@ -415,7 +413,7 @@ class Files:
         """
         return self.apply([treehold.Edit.write_text(path, text, expect=expect, encoding=encoding)])
 
-    def write_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> treehold.Applied:
+    def write_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> "treehold.Applied":
         """Write exactly these bytes to a file, making the directories above it if need be."""
         return self.apply([treehold.Edit.write_bytes(path, data, expect=expect)])
 
@@ -427,7 +425,7 @@ class Files:
         indent: int | None = 2,
         expect: Expect = None,
         encoding: str | None = None,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Write a value as JSON, with a final newline.
 
         Raises:
@@ -439,11 +437,11 @@ class Files:
 
     def append_text(
         self, path: PathArgument, text: str, *, expect: Expect = None, encoding: str | None = None
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Add text to the end of a file, in its encoding and line endings. A missing file is made."""
         return self.apply([treehold.Edit.append_text(path, text, expect=expect, encoding=encoding)])
 
-    def append_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> treehold.Applied:
+    def append_bytes(self, path: PathArgument, data: Bytes, *, expect: Expect = None) -> "treehold.Applied":
         """Add bytes to the end of a file. A missing file is made."""
         return self.apply([treehold.Edit.append_bytes(path, data, expect=expect)])
 
@@ -457,7 +455,7 @@ class Files:
         exact: bool = False,
         expect: Expect = None,
         encoding: str | None = None,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Replace literal text in one file. Every other byte stays as it is.
 
         Args:
@@ -480,7 +478,7 @@ class Files:
 
     def insert(
         self, path: PathArgument, line: int, text: str, *, expect: Expect = None, encoding: str | None = None
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Insert whole lines after line number `line`. Line 0 is the top of the file."""
         return self.apply([treehold.Edit.insert(path, line, text, expect=expect, encoding=encoding)])
 
@@ -493,7 +491,7 @@ class Files:
         action: CellAction = "replace",
         cell_type: CellType | None = None,
         expect: Expect = None,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Replace, insert or delete one cell of a Jupyter notebook. Every other byte stays as it is.
 
         Args:
@@ -521,7 +519,7 @@ class Files:
         regex: bool = False,
         ignore_case: bool = False,
         encoding: str | None = None,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         r"""Replace every match of a pattern in many text files, as one step.
 
         Ignored files are left alone and named in `skipped`, unless `root` itself is ignored.
@@ -548,7 +546,9 @@ class Files:
         )
         return self.apply([edit])
 
-    def patch(self, text: str, *, root: PathArgument = ".", encoding: str | None = None) -> treehold.Applied:
+    def patch(
+        self, text: str, *, root: PathArgument = ".", encoding: str | None = None
+    ) -> "treehold.Applied":
         """Apply a unified diff, a git diff or a `*** Begin Patch` envelope, wholly or not at all.
 
         Args:
@@ -562,13 +562,13 @@ class Files:
         """
         return self.apply([treehold.Edit.patch(text, root=root, encoding=encoding)])
 
-    def mkdir(self, path: PathArgument, *, expect: Expect = None) -> treehold.Applied:
+    def mkdir(self, path: PathArgument, *, expect: Expect = None) -> "treehold.Applied":
         """Make a directory and those above it. One that exists is no error, unless `expect=ABSENT`."""
         return self.apply([treehold.Edit.mkdir(path, expect=expect)])
 
     def remove(
         self, path: PathArgument, *, recursive: bool = False, expect: Expect = None
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Remove a file, a symlink or a directory. What is removed is saved first, even if it is ignored.
 
         Raises:
@@ -584,7 +584,7 @@ class Files:
         *,
         overwrite: bool = False,
         expect: Expect = None,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Copy a file or a directory. Symlinks are copied as symlinks.
 
         Args:
@@ -605,27 +605,29 @@ class Files:
         *,
         overwrite: bool = False,
         expect: Expect = None,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Move or rename a file or a directory. The arguments are those of `copy`."""
         return self.apply([treehold.Edit.move(source, destination, overwrite=overwrite, expect=expect)])
 
-    def symlink(self, path: PathArgument, target: PathArgument, *, expect: Expect = None) -> treehold.Applied:
+    def symlink(
+        self, path: PathArgument, target: PathArgument, *, expect: Expect = None
+    ) -> "treehold.Applied":
         """Make `path` a symlink. `target` is stored as given, so a relative one starts beside the link."""
         return self.apply([treehold.Edit.symlink(path, target, expect=expect)])
 
     def hardlink(
         self, path: PathArgument, target: PathArgument, *, expect: Expect = None
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Make `path` another name for the file at the workspace path `target`."""
         return self.apply([treehold.Edit.hardlink(path, target, expect=expect)])
 
-    def chmod(self, path: PathArgument, mode: int, *, expect: Expect = None) -> treehold.Applied:
+    def chmod(self, path: PathArgument, mode: int, *, expect: Expect = None) -> "treehold.Applied":
         """Set the permission bits of a file or a directory, such as `0o755`."""
         return self.apply([treehold.Edit.chmod(path, mode, expect=expect)])
 
     def import_archive(
-        self, archive: treehold.Archive, path: PathArgument = ".", *, overwrite: bool = False
-    ) -> treehold.Applied:
+        self, archive: "treehold.Archive", path: PathArgument = ".", *, overwrite: bool = False
+    ) -> "treehold.Applied":
         """Put an archive's entries beneath `path`, among whatever is there.
 
         Raises:
@@ -633,7 +635,7 @@ class Files:
         """
         return self.apply([treehold.Edit.import_archive(archive, path, overwrite=overwrite)])
 
-    def _access(self) -> FileAccess:
+    def _access(self) -> "FileAccess":
         """Return the means to read and edit these files. A transaction gives those of its draft."""
         from treehold._workspace.access import WorkspaceAccess
 
@@ -647,7 +649,7 @@ class Files:
         return second_handle(self, _context=context, _origin=self)
 
 
-def step_listener(conversation: treehold.Conversation | None) -> StepListener | None:
+def step_listener(conversation: "treehold.Conversation | None") -> StepListener | None:
     """Return the function that notes a new step in a conversation, if there is a conversation."""
     return None if conversation is None else conversation._note_step
 

@@ -3,8 +3,6 @@
 Much of their code is imported on first use, as `workspace.py` explains.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -45,7 +43,7 @@ class History(Files):
         author: str | None = None,
         label: str | None = None,
         step: str | Step | None = None,
-        conversation: treehold.Conversation | None = None,
+        conversation: "treehold.Conversation | None" = None,
         save: Paths = None,
         protect: bool = False,
     ) -> Iterator[Step]:
@@ -126,7 +124,7 @@ class History(Files):
         return get_step(self._history_context(), id)
 
     @traced
-    def blame(self, path: PathArgument, /, *, at: Revision = None) -> treehold.Page[treehold.BlameLine]:
+    def blame(self, path: PathArgument, /, *, at: Revision = None) -> "treehold.Page[treehold.BlameLine]":
         """Return each line of a text file with the step that wrote it, following renames and undos.
 
         Args:
@@ -189,7 +187,7 @@ class History(Files):
         debounce: float = 0.1,
         glob: str | Sequence[str] | None = None,
         effects: EffectFilter = None,
-    ) -> treehold.Events:
+    ) -> "treehold.Events":
         """Return a stream of the changes and checkpoints that any process on the store makes from now on.
 
         A draft's stream has only the draft's changes, and ends with the draft.
@@ -223,7 +221,7 @@ class History(Files):
         dry_run: bool = False,
         force: bool = False,
         hunks: str | Hunk | Iterable[str | Hunk] | None = None,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Take back a step, and keep whatever has changed since.
 
         A draft's step is undone in the draft. Once it has been committed, it can be undone in the workspace too.
@@ -263,7 +261,7 @@ class History(Files):
     @traced
     def redo(
         self, *, paths: Paths = None, skip_conflicts: bool = False, dry_run: bool = False, force: bool = False
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Take back the latest undo that is still in effect. The arguments are those of `undo`."""
         from treehold._undo.undo import redo
 
@@ -276,7 +274,7 @@ class History(Files):
     @traced
     def export(
         self, branch: str, /, *, since: Revision = None, by: str | None = None, squash: bool = False
-    ) -> treehold.Export:
+    ) -> "treehold.Export":
         """Make a new git branch with one commit for each step that is in effect.
 
         It starts at the commit that the work started from. Changes made between steps get commits of their own,

@@ -8,8 +8,6 @@ common commands need it. They name its classes as `treehold.NAME`, which is impo
 `typing.get_type_hints` can resolve.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -211,7 +209,7 @@ class Workspace(History):
         )
 
     @traced
-    def status(self) -> treehold.Status:
+    def status(self) -> "treehold.Status":
         """Return what has changed lately, what is not covered, and what is being watched or recorded.
 
         While there is nothing to compare with, it does not make the first walk of the tree.
@@ -228,7 +226,7 @@ class Workspace(History):
         paths: Paths = None,
         dry_run: bool = False,
         force: bool = False,
-    ) -> treehold.Applied:
+    ) -> "treehold.Applied":
         """Make the files on disk match an earlier revision.
 
         The restore is a step of its own, so `undo()` brings back what it replaced.
@@ -249,8 +247,8 @@ class Workspace(History):
 
     @traced
     def bisect(
-        self, check: Callable[[treehold.Transaction], bool | None], /, *, good: Revision = None
-    ) -> treehold.Bisection:
+        self, check: "Callable[[treehold.Transaction], bool | None]", /, *, good: Revision = None
+    ) -> "treehold.Bisection":
         """Find the first step in effect, or outside change, at which a check fails. The tree is not touched.
 
         Args:
@@ -275,7 +273,7 @@ class Workspace(History):
     @traced
     def begin(
         self, name: str | None = None, /, *, label: str | None = None, at: Revision = None
-    ) -> treehold.Transaction:
+    ) -> "treehold.Transaction":
         """Start a transaction from the tree as it is now.
 
         Args:
@@ -292,11 +290,11 @@ class Workspace(History):
         row, claim = begin_transaction(self._context, name, label, at)
         return Transaction(self, row, claim=claim, is_new=True)
 
-    def transaction(self, name: str | None = None, /, *, label: str | None = None) -> treehold.Transaction:
+    def transaction(self, name: str | None = None, /, *, label: str | None = None) -> "treehold.Transaction":
         """Start a transaction for a `with` block, which commits it at the end or discards it on an error."""
         return self.begin(name, label=label)
 
-    def resume(self, name: str, /) -> treehold.Transaction:
+    def resume(self, name: str, /) -> "treehold.Transaction":
         """Return the open draft that has this name.
 
         Raises:
@@ -307,7 +305,7 @@ class Workspace(History):
 
         return Transaction(self, find_transaction(self._context, name))
 
-    def undiscard(self, name: str, /, *, new_name: str | None = None) -> treehold.Transaction:
+    def undiscard(self, name: str, /, *, new_name: str | None = None) -> "treehold.Transaction":
         """Bring back a discarded draft, with its steps. It is kept until the next compaction.
 
         Args:
@@ -323,7 +321,7 @@ class Workspace(History):
 
         return Transaction(self, undiscard_transaction(self._context, name, new_name))
 
-    def transactions(self) -> list[treehold.Transaction]:
+    def transactions(self) -> "list[treehold.Transaction]":
         """Return the open transactions that have names, oldest first."""
         from treehold._workspace.transaction import Transaction
 
@@ -338,7 +336,7 @@ class Workspace(History):
     # Watching
 
     @traced
-    def sync(self, path: PathArgument = ".", /, *, resume: bool = True) -> treehold.SyncReport:
+    def sync(self, path: PathArgument = ".", /, *, resume: bool = True) -> "treehold.SyncReport":
         """Make one bounded pass over the files, and record the outside changes that it finds.
 
         A pass takes at most `walk_cap` entries of each mount. The cap does not bound the names that are
@@ -363,7 +361,7 @@ class Workspace(History):
         names: Sequence[str] = DEFAULT_NAMES,
         global_file: PathArgument | None = None,
         max_bytes: int = DEFAULT_BUDGET,
-    ) -> treehold.Conversation:
+    ) -> "treehold.Conversation":
         """Begin a conversation that tracks which instructions a model has been given, or go on with one.
 
         Args:
@@ -409,7 +407,7 @@ class Workspace(History):
         name: str | None = None,
         key: str | None = None,
         overwrite: bool = False,
-    ) -> treehold.Pushed:
+    ) -> "treehold.Pushed":
         """Save the tree, its history, its named drafts and its conversations on a remote, wholly or not at all.
 
         Only what the remote lacks is sent. `.git` never is, and ignored files such as `.env` only with a key.
@@ -432,7 +430,7 @@ class Workspace(History):
         return push(self._context, self._remote, url, name, key, overwrite=overwrite)
 
     @traced
-    def pull(self, *, key: str | None = None, full: bool = False) -> treehold.Pulled:
+    def pull(self, *, key: str | None = None, full: bool = False) -> "treehold.Pulled":
         """Bring the files and the history forward to what has been pushed since, wholly or not at all.
 
         Edits that other programs have made here are kept, and merged line by line where need be. The pull is a step
@@ -510,7 +508,7 @@ class Workspace(History):
         keep_days: float = 14,
         keep: Iterable[str | Checkpoint] = (),
         dry_run: bool = False,
-    ) -> treehold.Compaction:
+    ) -> "treehold.Compaction":
         """Drop old checkpoints and old history, and give their space back. Labelled checkpoints stay.
 
         Args:
@@ -535,7 +533,7 @@ class Workspace(History):
         return build_search_index(self._context)
 
     @traced
-    def verify(self) -> treehold.Verification:
+    def verify(self) -> "treehold.Verification":
         """Check every object in the store. If any is damaged, the next checkpoint saves the whole tree afresh."""
         return verify_store(self._context, self._remote)
 
