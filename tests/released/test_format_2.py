@@ -15,6 +15,7 @@ RELEASED = Path(__file__).with_name("format_2")
 AT_THE_END = {
     "src/a.py": source(first=b"kept", middle=b"merged"),
     "large": b"!" + LARGE,
+    "pulled": b"from another machine\n",
     "notes": b"by the model\n",
 }
 WITH_IGNORED_FILES = ["store", "encrypted_remote"]
@@ -50,12 +51,13 @@ def test_the_tree_and_the_checkpoints(old, root):
 
 
 def test_the_steps_and_who_wrote_each_line(old):
-    _, turn, undo, commit, _ = old.steps()
+    _, _, pull, turn, undo, commit, _ = old.steps()
     assert (turn.label, turn.author, turn.partly_undone) == ("a turn", "agent", True)
-    assert (undo.kind, commit.kind) == ("undo", "commit")
+    assert (pull.kind, undo.kind, commit.kind) == ("pull", "undo", "commit")
     assert [each.author for each in old.steps(under=commit)] == ["worker"]
     authors = {line.line_number: line.author for line in old.blame("src/a.py") if line.author}
     assert authors == {1: "agent", 21: "worker"}
+    assert [line.author for line in old.blame("pulled")] == ["elsewhere"]
 
 
 @pytest.mark.parametrize("old", WITH_IGNORED_FILES, indirect=True)

@@ -51,6 +51,11 @@ def fill(ws, root, url, key):
     ws.push(url, key=key)
     Remote(url, key=key).fork("main", "at-start")
 
+    with Workspace.clone(url, root.with_name("other"), key=key, store=root.with_name("other store")) as other:
+        other.acting(author="elsewhere").write_bytes("pulled", b"from another machine\n")
+        other.push(key=key)
+    ws.pull(key=key, full=True)
+
     disputed = ws.begin("disputed")
     disputed.write_bytes("src/a.py", source(first=b"disputed"))
 
