@@ -10,12 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from treehold import LocalFileSystem
-from treehold._posix import syscalls
+from treehold._posix import bulk_write, syscalls
+from treehold._writer import stage
 
 from support.filesystems import MUTATING, Folding
 from support.processes import die
 
 TREE, STORE = "tree", "store"
+SYNC_DISK = "sync the disk"
 _WRITING = re.compile(
     r"INSERT|UPDATE|DELETE|BEGIN|COMMIT|ROLLBACK|CREATE|ALTER|DROP"
     r"|PRAGMA (incremental_vacuum|wal_checkpoint|user_version =)"
@@ -112,6 +114,18 @@ class Calls:
         monkeypatch.setattr(sqlite3, "connect", self._connect)
         monkeypatch.setattr(syscalls, "full_sync", self._full_sync)
         return self
+
+    def count_every_batch_as_large(self, monkeypatch):
+        """Staging then syncs the disk once, as it does for a thousand entries, and that is a numbered call."""
+        monkeypatch.setattr(stage, "_MIN_ENTRIES_FOR_DISK_SYNC", 1)
+        monkeypatch.setattr(bulk_write, "LocalFileSystem", Disk)
+        monkeypatch.setattr(bulk_write, "_SYNC_INTERVAL_SECONDS", 3600)
+        monkeypatch.setattr(syscalls, "is_disk_sync_as_good_as_fsync", lambda fd: True)
+        monkeypatch.setattr(syscalls, "sync_disk", lambda fd: self.make(TREE, SYNC_DISK, self._sync_disk))
+
+    def _sync_disk(self):
+        if self.power is not None:
+            self.power.synced_disk()
 
     def _connect(self, *arguments, **keywords):
         connection = _connect(*arguments, **keywords, factory=_Connection)

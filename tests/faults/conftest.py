@@ -8,7 +8,9 @@ def sweep_of(tmp_path, monkeypatch, request):
     """Makes the `Sweep` of a scenario. The number of trials goes into the `--junitxml` report."""
     calls, sweeps = Calls().install(monkeypatch), []
 
-    def make(scenario, *, tree_disk=tmp_path, store_disk=tmp_path):
+    def make(scenario, *, tree_disk=tmp_path, store_disk=tmp_path, as_large=False):
+        if as_large:
+            calls.count_every_batch_as_large(monkeypatch)
         sweeps.append(Sweep(scenario, calls, tree_disk, store_disk))
         return sweeps[-1]
 

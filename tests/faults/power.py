@@ -98,6 +98,11 @@ class Power:
         ):
             change.is_safe = True
 
+    def synced_disk(self):
+        self._note_changes()
+        for change in self._changes:
+            change.is_safe = True
+
     def committed(self, image, *, is_synced):
         if image != self._commits[-1]:  # SQLite syncs nothing for a transaction that wrote nothing
             self._commits = [image] if is_synced else [*self._commits, image]

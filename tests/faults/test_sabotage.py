@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from faults.calls import DEATH, EIO
+from faults.power import Power
 from faults.scenarios import CHECKPOINT, EDIT, MOVE_AFTER_EDIT
 from faults.sweep import IS_LONG
 from faults.trial import Broken
@@ -112,3 +113,9 @@ def test_a_sweep_fails_without(sweep_of, monkeypatch, safeguard):
 def test_the_same_sweep_passes_with(sweep_of, safeguard):
     *_, scenario, run, _ = SABOTAGE[safeguard]
     run(sweep_of(scenario))
+
+
+def test_the_sweeps_notice_a_large_batch_whose_disk_is_not_synced(sweep_of, monkeypatch):
+    monkeypatch.setattr(Power, "synced_disk", nothing)
+    with pytest.raises(Broken, match=TORN):
+        power(sweep_of(EDIT, as_large=True))

@@ -4,8 +4,8 @@ import os
 import signal
 
 import pytest
-from faults.calls import Calls
-from faults.scenarios import BATCHES, READ_ONLY, SCENARIOS
+from faults.calls import FAULTS, SYNC_DISK, Calls
+from faults.scenarios import APPLY, BATCHES, READ_ONLY, SCENARIOS, UNDO
 from faults.sweep import IS_LONG, Sweep
 
 from treehold import Workspace
@@ -38,6 +38,17 @@ def test_a_loss_of_power_at_any_call_of_recovery(sweep_of, scenario):
 @pytest.mark.parametrize("scenario", BATCHES, ids=str)
 def test_a_loss_of_power_at_any_call_of_a_rollback(sweep_of, scenario):
     sweep_of(scenario).lose_power_in_rollback(3)
+
+
+@pytest.mark.parametrize("scenario", [APPLY, UNDO], ids=str)
+def test_faults_in_a_batch_that_syncs_its_disk_once(sweep_of, scenario):
+    sweep = sweep_of(scenario, as_large=True)
+    for fault in FAULTS:
+        with sweep.trial(SYNC_DISK, fault) as trial:
+            trial.run((sweep.log.index(SYNC_DISK) + 1, fault))
+            assert trial.struck
+    sweep.fail(1)
+    sweep.lose_power(20)
 
 
 @as_ordinary_user
