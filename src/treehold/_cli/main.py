@@ -22,6 +22,9 @@ from treehold._version import VERSION
 
 _COMPLETION_VARIABLE = "_TREEHOLD_COMPLETE"
 """A shell sets it to ask for completions."""
+_LONG_LIVED_COMMANDS = {"hook", "mcp", "ui", "watch"}
+_CHANGING_COMMANDS = {"run", "undo", "redo", "restore", "bisect", "apply", "replace", "draft", "pull"}
+"""These change the tree, or run a program that may."""
 
 
 class _LazyGroup(click.Group):
@@ -58,6 +61,12 @@ def _treehold(session: Session, directory: str | None, force: bool, accept_root:
     session.directory = directory
     session.force = force
     session.accept_root = accept_root
+    command = click.get_current_context().invoked_subcommand
+    session.may_change_tree = command in _CHANGING_COMMANDS
+    if command in _LONG_LIVED_COMMANDS:
+        from treehold._cli.preload import preload
+
+        preload()
 
 
 def main() -> NoReturn:

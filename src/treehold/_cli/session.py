@@ -31,6 +31,7 @@ class Session:
         directory: The argument of `-C`, if there was one.
         force: Whether `--force` was given.
         accept_root: Whether `--accept-root` was given.
+        may_change_tree: Whether the command changes the tree, or runs a program that may.
         json: Whether `--json` was given.
         failure_status: The exit status for an error other than a conflict.
         root: The real path of the workspace's root.
@@ -45,6 +46,7 @@ class Session:
         self.directory: str | None = None
         self.force = False
         self.accept_root = False
+        self.may_change_tree = False
         self.json = False
         self.failure_status = exit_status.FAILURE
         self.root = ""
@@ -81,6 +83,11 @@ class Session:
                 hint=f"`treehold undo` takes back a step of the draft. For the parent, add: -C {self.root}",
             )
         self._check_root(needs_history=needs_history)
+        if self.may_change_tree:
+            from treehold._cli import preload
+
+            if preload.is_installed_in(self.root):
+                preload.preload(draws_progress=self.progress is not None)
         try:
             self.config = read_config(self.root)
         except ConfigError as error:

@@ -97,6 +97,10 @@ class IntervalHold:
             protect: Save ignored data first.
             evidence: What is known of the tool that is about to run.
         """
+        # What is recorded may delete the environment that these are in, and the end needs them to store content.
+        import pyfastcdc  # noqa: F401
+        import zstandard  # noqa: F401
+
         store = self._context.store
         tree = self._context.tree
         whole_tree = tree.protect_data(now) if protect else tree.record_data()
