@@ -74,8 +74,10 @@ def test_hooks_of_the_first_release_work_and_are_replaced(root):
     make(root, {settings_path("claude"): json.dumps(released).encode()})
     agent.turn("go", "echo 1 > a")
     assert steps(root) == [("claude:one", "go", ["a"])]
+    assert b"of an older kind" in cli(root, "doctor").stdout
     cli(root, "install", "claude")
     assert sys.executable not in (root / settings_path("claude")).read_text()
+    assert b"of an older kind" not in cli(root, "doctor").stdout
 
 
 def test_the_hooks_and_the_launcher_of_release_0_2_work(root, tmp_path):

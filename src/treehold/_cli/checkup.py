@@ -8,7 +8,7 @@ from typing import NamedTuple
 from treehold import ConfigError, Reason, Status, TreeholdError, Workspace, store_for
 from treehold._agents.client import is_watcher_answering
 from treehold._agents.roots import roots_for
-from treehold._agents.setup.agent_checks import check_agents
+from treehold._agents.setup.agent_checks import check_agents, install_again, is_outdated
 from treehold._agents.setup.probe import probe_hook_command
 from treehold._agents.watcher import watcher_pid
 from treehold._cli.output import report
@@ -97,6 +97,10 @@ def _agent_findings(root: str, *, is_in_subdirectory: bool) -> Iterator[Finding]
             yield Finding(name, Level.NOTE, text, fix)
         else:
             yield Finding(name, Level.OK, text)
+        for file in status.hook_files:
+            if is_outdated(status.adapter, file):
+                text = f"the hooks in {file.path} are of an older kind, and can miss subagents and worktrees."
+                yield Finding(name, Level.NOTE, text, install_again(status.adapter, file))
         has_global_hooks = any(file.is_global for file in status.hook_files)
         if is_in_subdirectory and not (has_global_hooks or status.adapter.finds_settings_above):
             text = "it is not recorded if it is started in this subdirectory."

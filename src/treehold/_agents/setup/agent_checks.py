@@ -97,6 +97,11 @@ def _problem_with(adapter: Adapter, file: HookFile, root: str) -> Problem | None
     return None
 
 
+def is_outdated(adapter: Adapter, file: HookFile) -> bool:
+    """Return whether a file's hooks are those of release 0.1, which hear of fewer events and follow no worktree."""
+    return any(program_of_plain_command(command, adapter.name) for command in file.commands.values())
+
+
 def install_again(adapter: Adapter, file: HookFile) -> str:
     """Return the command that writes a file's hooks anew."""
     return f"treehold install {adapter.name}{' --global' if file.is_global else ''}"
