@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from treehold import ChangeEvent, ConflictError, IncompleteScan, StepKind, Workspace
+from treehold import ChangeEvent, ConflictError, IncompleteScan, RevisionNotFoundError, StepKind, Workspace
 
 from support.remotes import history_of
 from support.trees import make, snapshot
@@ -151,6 +151,60 @@ def test_a_machine_that_only_pulls_never_diverges(ws, other):
     other.pull()
     other.undo()
     assert snapshot(other.root) == before
+
+
+@pytest.mark.parametrize("key", [None, "a long key"])
+def test_a_push_with_nothing_to_send_does_not_make_histories_diverge(ws, root, directory_url, clone, key):
+    make(root, {".gitignore": b"cache/\nbuild/\n.env\n", "build/out": b"out", "d/a": b"a"})
+    ws.push(directory_url, key=key)
+    other = clone(directory_url, key=key)
+    assert not other.push().changed
+    ws.write_text("first", "first")
+    ws.push()
+    other.pull()
+    make(other.root, {"d/cache/entry": b"entry"} | ({} if key else {".env": b"secret"}))
+    other.compact()
+    pushed = other.push()
+    assert not pushed.changed
+    assert {item.path for item in pushed.skipped} == {"d/cache"} | (set() if key else {".env"})
+
+    ws.write_text("second", "second")
+    ws.push()
+    other.pull()
+    make(other.root, {"d/a": b"outside"})
+    assert other.push().changed
+    ws.pull()
+    assert ws.read_text("d/a") == "outside"
+    assert ws.verify().ok
+    assert clone(directory_url, key=key).read_text("second") == "second"
+
+
+def test_an_ignored_file_is_worth_a_push_with_a_key(ws, root, directory_url, clone):
+    make(root, {".gitignore": b".env\n", ".env": b"old"})
+    ws.push(directory_url, key="a long key")
+    make(root, {".env": b"newer"})
+    assert ws.push().changed
+    assert clone(directory_url, key="a long key").read_text(".env") == "newer"
+
+
+@pytest.mark.parametrize("is_pull", [False, True])
+def test_a_dropped_step_is_not_taken_for_the_one_that_has_its_id(ws, other, is_pull):
+    if is_pull:
+        ws.write_text("first", "first")
+        ws.push()
+        other.pull()
+    else:
+        with other.record(label="look around"):
+            pass
+    dropped = other.steps()[-1]
+    ws.write_text("second", "second")
+    ws.push()
+    other.pull()
+    for use in (other.undo, other.restore):
+        with pytest.raises(RevisionNotFoundError, match="a pull has dropped this step"):
+            use(dropped)
+    other.undo(other.step(dropped.id))
+    assert not other.exists("second")
 
 
 def test_machines_take_turns(ws, other, directory_url, clone):

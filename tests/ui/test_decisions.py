@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from treehold import StepKind
+from treehold import StepKind, Workspace
 
 from support.reviews import ORIGINAL, button, edited, file_in, turn
 from support.trees import contents, git, make
@@ -337,3 +337,22 @@ def test_the_answer_to_a_decision_that_arrives_late_does_not_hide_a_newer_one(ch
     release()
     expect(first).not_to_have_attribute("aria-busy", "true")
     expect_hunks(page, "kk")
+
+
+def test_a_pull_is_reviewed_and_rejected_like_a_turn(ws, root, tmp_path, visit):
+    make(root, {"a.py": ORIGINAL})
+    ws.push(tmp_path / "remote")
+    with Workspace.clone(tmp_path / "remote", tmp_path / "other") as other:
+        turn(other, "Change things", {"a.py": TWO_HUNKS})
+        make(other.root, {"b.txt": b"outside\n"})
+        other.push()
+    ws.pull()
+    expect(visit().get_by_text("pull from main")).to_be_visible()
+
+    page = visit("review?step=s2")
+    button(file_in(page, "a.py"), "Reject hunk").first.click()
+    expect_hunks(page, "r-")
+    button(page, "Reject all").click()
+    expect(page.locator("#t1")).to_have_attribute("data-state", "r")
+    assert contents(root) == {"a.py": ORIGINAL}
+    expect_hunks(visit("review?step=s1"), "uu")

@@ -1,6 +1,7 @@
 """Finding the state that a revision names."""
 
 import re
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -50,7 +51,8 @@ def resolve_revision(store: Store, revision: str | Checkpoint | Step) -> Resolve
     name = _name_of(revision)
     match = _ID.fullmatch(name)
     if match is not None and match["step"]:
-        return _resolve_step(store, name, find_step(store, "s" + match["step"]), before=bool(match["before"]))
+        step = find_step(store, revision if isinstance(revision, Step) else "s" + match["step"])
+        return _resolve_step(store, name, step, before=bool(match["before"]))
 
     row = None
     if match is None:
@@ -70,6 +72,12 @@ def find_step(store: Store, step: str | Step) -> StepRow:
     row = store.steps.get(int(name[1:])) if len(name) <= _MAX_ID_LENGTH else None
     if row is None:
         raise _not_found_error("step", name)
+    is_another = isinstance(step, Step) and step.time != datetime.fromtimestamp(row.time, UTC)
+    if is_another and store.remote.state().last_pull is not None:
+        raise RevisionNotFoundError(
+            f"a pull has dropped this step, and {name} is now another.",
+            hint="The log lists those that there are.",
+        )
     return row
 
 

@@ -12,7 +12,6 @@ from treehold._plan.plan import Plan
 from treehold._remote.link import last_numbers
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.store import Store
-from treehold._store.tables.history_rows import KEY_COLUMNS
 from treehold._store.tables.records import PULL_RECORD, RecordBody, RecordRow
 from treehold._store.tables.remote import Link
 from treehold._store.tables.steps import StepKind, StepRow
@@ -39,7 +38,7 @@ class PullStep:
         self._is_change = bool(plan.actions)
 
         # A pull that writes nothing leaves the one before it for a plain undo to take back.
-        number = _provisional_step(store, link)
+        number = provisional_step(store, link)
         previous = None if number is None or self._is_change else store.steps.get(number)
         if previous is not None:
             [record] = store.records.of_steps([previous.number])
@@ -62,17 +61,7 @@ class PullStep:
         store.remote.update(last_pull=step.number)
 
 
-def has_only_a_pull(store: Store, link: Link) -> bool:
-    """Return whether the step of a pull is all that has changed in history since the link was made."""
-    step = _provisional_step(store, link)
-    last_record = last_numbers(link)["records"]
-    if step is None or store.records.last_lasting_sequence() != last_record:
-        return False
-    expected = {"steps": [step], "records": [last_record + 1]}
-    return all(store.history_rows.changed_keys(table) == expected.get(table, []) for table in KEY_COLUMNS)
-
-
-def _provisional_step(store: Store, link: Link) -> int | None:
+def provisional_step(store: Store, link: Link) -> int | None:
     """Return the number of the latest pull's step, unless it has been pushed."""
     number = store.remote.state().last_pull
     return number if number is not None and number > last_numbers(link)["steps"] else None

@@ -10,7 +10,7 @@ import msgspec
 from treehold._context.context import Context
 from treehold._disk.progress import ProgressMeter
 from treehold._errors import ConflictError, InvalidArgumentError, NotPermittedError
-from treehold._objects.diff import omissions
+from treehold._objects.diff import diff_trees, omissions
 from treehold._objects.entry import Entry
 from treehold._paths.names import PathArgument, beneath_host
 from treehold._remote.access import RemoteAccess
@@ -30,6 +30,7 @@ from treehold._remote.files.format import (
     new_token,
 )
 from treehold._remote.files.packs import PackWriter, pack_path
+from treehold._remote.idle import is_idle
 from treehold._remote.ignored import IgnoredPaths
 from treehold._remote.link import (
     DEFAULT_NAME,
@@ -43,7 +44,6 @@ from treehold._remote.link import (
 from treehold._remote.old_content import LostContentError
 from treehold._remote.pages import FrozenPages, PageChanges
 from treehold._remote.projection import RowProjector
-from treehold._remote.pull_step import has_only_a_pull
 from treehold._remote.results import Pushed
 from treehold._remote.rows import WorkspaceState, decode_state
 from treehold._remote.upload import Uploader
@@ -156,6 +156,7 @@ class _Push:
             self._store.remote.update(link=self._link)
         resumed = self._resume_upload()
         basis = self._choose_basis()
+        is_encrypted = self._connection.sealer.is_encrypted
 
         with contextlib.ExitStack() as cleanup:
             with self._context.snapshotter.locked_snapshot(complete=True) as now:
@@ -163,8 +164,8 @@ class _Push:
                 cleanup.enter_context(self._store.gc_lock(shared=True))
                 local = self._store.state.get()
                 pages = None
-                # Pushed by itself, a pull's step would take the number of the other machine's next step.
-                if not (self._link and basis.is_link and has_only_a_pull(self._store, self._link)):
+                link = self._link if basis.is_link else None
+                if link is None or not is_idle(self._store, link, local.latest, is_encrypted=is_encrypted):
                     pages = FrozenPages(self._store, everything=not basis.is_link)
                     cleanup.callback(pages.close)
             sent = self._send(basis, local, pages)
@@ -181,6 +182,9 @@ class _Push:
                 local.dropped,
                 bool(local.gc_count),
             )
+            if pages is None and link is not None:
+                known = decode_state(manifest_of(link).state)
+                state = msgspec.structs.replace(state, dropped=known.dropped, is_compacted=known.is_compacted)
             manifest = Manifest(schema.FORMAT, pack(state), sent.tables, basis.index)
             is_unchanged = self._link is not None and basis.is_link and manifest == manifest_of(self._link)
             if is_unchanged and is_continued and not (sent.packs or resumed):
@@ -188,7 +192,6 @@ class _Push:
             else:
                 manifest, pointer = self._publish(manifest, basis, [*resumed, *sent.packs], is_continued)
 
-            is_encrypted = self._connection.sealer.is_encrypted
             with self._store.transaction(durable=True):
                 for new_pack in sent.packs:
                     add_to_catalog(self._store.remote, basis.edition, _part_of(new_pack, is_content=False))
@@ -205,13 +208,13 @@ class _Push:
                 encrypted=is_encrypted,
                 objects=sum(len(block.sizes) for new_pack in sent.packs for block in new_pack.blocks),
                 bytes=sum(new_pack.size for new_pack in sent.packs),
-                skipped=_skipped(self._store, local.latest, sent.tree),
+                skipped=_skipped(self._store, local.latest, sent.tree, is_older=pages is None),
                 sent_earlier=tuple(sent.exposed_paths),
                 lost_objects=sent.lost_objects,
             )
 
     def _send(self, basis: _Basis, local: MountState, pages: FrozenPages | None) -> _Sent:
-        """Upload the tree and some pages. With none, the history stays as the link has it."""
+        """Upload the tree and some pages. With none, the tree and the history stay as the link has them."""
         link = self._link
         files = None if basis.is_link or local.latest.totals is None else local.latest.totals[0]
         meter = ProgressMeter(self._context.resources.progress, "uploading", files)
@@ -220,7 +223,10 @@ class _Push:
         page_changes: PageChanges = {}
         with PackWriter(self._connection, self._note_upload) as writer:
             uploader = Uploader(self._store, writer, basis.edition, meter, is_encrypted=is_encrypted)
-            tree = uploader.add_entry(local.latest, may_be_lost=False)
+            if pages is None and link is not None:
+                tree = link.tree
+            else:
+                tree = uploader.add_entry(local.latest, may_be_lost=False)
             uploader.store_projections()
             exposed_paths = []
             if ignored is not None and link is not None:
@@ -355,10 +361,18 @@ def _unpublished_packs(store: Store) -> list[Pack]:
     return [Pack(name, listed[-1].start + listed[-1].length, listed) for name, listed in blocks.items()]
 
 
-def _skipped(store: Store, local: Entry, pushed: Entry) -> tuple[Skipped, ...]:
-    """Return what a pushed tree omits. What the local tree has saved all the same counts as kept aside."""
+def _skipped(store: Store, local: Entry, pushed: Entry, *, is_older: bool) -> tuple[Skipped, ...]:
+    """Return what a push left out. What the local tree has saved all the same counts as kept aside.
+
+    If the pushed tree `is_older` than the local one, they differ only in what is left out.
+    """
+    omitted = dict(omissions(store.trees, pushed))
+    for path, _, now in diff_trees(store.trees, pushed, local) if is_older else ():
+        omitted.pop(path, None)
+        if now is not None and now.exclusion is not None and not now.is_internal:
+            omitted[path] = now.exclusion
     reasons = {}
-    for path, exclusion in omissions(store.trees, pushed):
+    for path, exclusion in omitted.items():
         entry = store.trees.lookup(local, path)
         reasons[path] = Reason.KEPT_ASIDE if entry is not None and entry.id else Reason(exclusion)
     return as_skipped(reasons)
