@@ -4,7 +4,15 @@ import subprocess
 
 import pytest
 
-from treehold import ChangeEvent, ConflictError, IncompleteScan, RevisionNotFoundError, StepKind, Workspace
+from treehold import (
+    ChangeEvent,
+    ConflictError,
+    IncompleteScan,
+    Remote,
+    RevisionNotFoundError,
+    StepKind,
+    Workspace,
+)
 
 from support.remotes import history_of
 from support.trees import make, snapshot
@@ -177,6 +185,22 @@ def test_a_push_with_nothing_to_send_does_not_make_histories_diverge(ws, root, d
     assert ws.read_text("d/a") == "outside"
     assert ws.verify().ok
     assert clone(directory_url, key=key).read_text("second") == "second"
+
+
+def test_a_push_has_nothing_to_send_after_garbage_collection(ws, other, directory_url, clone):
+    for number in range(3):
+        ws.write_text("b", str(number))
+        ws.push()
+    other.pull()
+    Remote(directory_url).gc(grace_hours=0)
+    assert not other.push().changed
+    ws.write_text("b", "later")
+    ws.push()
+    other.pull()
+    other.write_text("b", "last")
+    other.push()
+    assert history_of(clone(directory_url)) == history_of(other)
+    assert Remote(directory_url).verify().ok
 
 
 def test_an_ignored_file_is_worth_a_push_with_a_key(ws, root, directory_url, clone):

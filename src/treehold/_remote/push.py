@@ -157,6 +157,11 @@ class _Push:
         resumed = self._resume_upload()
         basis = self._choose_basis()
         is_encrypted = self._connection.sealer.is_encrypted
+        # Garbage collection gives a name other packs, but leaves it the same tree and history.
+        link = self._link
+        is_at_link = link is not None and self._target.pointer.revision == pointer_of(link).revision
+        if not (basis.is_link or (self._target.exists and is_at_link)):
+            link = None
 
         with contextlib.ExitStack() as cleanup:
             with self._context.snapshotter.locked_snapshot(complete=True) as now:
@@ -164,7 +169,6 @@ class _Push:
                 cleanup.enter_context(self._store.gc_lock(shared=True))
                 local = self._store.state.get()
                 pages = None
-                link = self._link if basis.is_link else None
                 if link is None or not is_idle(self._store, link, local.latest, is_encrypted=is_encrypted):
                     pages = FrozenPages(self._store, everything=not basis.is_link)
                     cleanup.callback(pages.close)
@@ -186,7 +190,9 @@ class _Push:
                 known = decode_state(manifest_of(link).state)
                 state = msgspec.structs.replace(state, dropped=known.dropped, is_compacted=known.is_compacted)
             manifest = Manifest(schema.FORMAT, pack(state), sent.tables, basis.index)
-            is_unchanged = self._link is not None and basis.is_link and manifest == manifest_of(self._link)
+            is_unchanged = link is not None and manifest == msgspec.structs.replace(
+                manifest_of(link), index=basis.index
+            )
             if is_unchanged and is_continued and not (sent.packs or resumed):
                 pointer = self._target.pointer
             else:
@@ -197,8 +203,8 @@ class _Push:
                     add_to_catalog(self._store.remote, basis.edition, _part_of(new_pack, is_content=False))
                 self._store.remote.keep_editions(basis.edition, [UNPUBLISHED])
                 self._store.remote.add_projections(sent.projections, is_encrypted=is_encrypted)
-                self._store.remote.set_pages(sent.page_changes, replace_all=not basis.is_link)
                 if pages is not None:
+                    self._store.remote.set_pages(sent.page_changes, replace_all=not basis.is_link)
                     self._store.history_rows.forget_changes(pages.log_position)
                 save_link(self._store, self._connection, self._target.name, pointer, manifest, basis.edition)
             return Pushed(
