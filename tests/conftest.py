@@ -1,3 +1,5 @@
+import collections
+import math
 import os
 import sys
 import tempfile
@@ -7,12 +9,36 @@ from hypothesis import HealthCheck, settings
 
 from treehold import Workspace
 
+from support.effort import IS_THOROUGH, PLAIN_SHARE
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
 
 _USER_SETTINGS = ("TREEHOLD_STEP", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "NO_COLOR", "SUDO_UID")
+
+
+def pytest_collection_modifyitems(items):
+    """In a plain run, skip the slow tests, those that drive a browser, and all but the first seeds of each test."""
+    if IS_THOROUGH:
+        return
+    slow = [item for item in items if item.get_closest_marker("slow") or "browser" in item.fixturenames]
+    for item in slow + _later_seeds(items):
+        item.add_marker(pytest.mark.skip(reason="only with TREEHOLD_THOROUGH=1"))
+
+
+def _later_seeds(items):
+    cases = collections.defaultdict(list)
+    for item in items:
+        if hasattr(item, "callspec") and "seed" in item.callspec.params:
+            cases[item.function].append((item.callspec.params["seed"], item))
+    later = []
+    for pairs in cases.values():
+        seeds = list(dict.fromkeys(seed for seed, _ in pairs))
+        first_seeds = seeds[: math.ceil(len(seeds) * PLAIN_SHARE)]
+        later += [item for seed, item in pairs if seed not in first_seeds]
+    return later
 
 
 @pytest.fixture(autouse=True, scope="session")

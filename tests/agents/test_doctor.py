@@ -71,6 +71,7 @@ def test_hooks_that_are_turned_off_are_a_problem(root):
     assert "turns all its hooks off" in problems(root)["claude"]["text"]
 
 
+@pytest.mark.slow
 def test_a_stuck_watcher_is_a_problem(root):
     Agent(root, "claude").prompt("go")
     os.kill(watcher_of(root), signal.SIGSTOP)

@@ -284,6 +284,7 @@ def test_shared_directories_are_linked_and_never_part_of_the_draft(ws, root):
     assert (root / "d/node_modules/m").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pointer", ["pth", "finder"])
 def test_pytest_in_a_draft_runs_the_drafts_code(root, pointer):
     test = b"import thing\ndef test():\n    assert thing.VALUE == 2\n"

@@ -453,6 +453,7 @@ def test_preview_equals_apply_a_batch_equals_its_edits_and_undo_gives_the_exact_
             assert state_of(filesystem) == state
 
 
+@pytest.mark.slow
 def test_random_batches_survive_faults_and_death(root):
     rng = random.Random(1)
     for round in range(120):

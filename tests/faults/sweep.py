@@ -2,18 +2,14 @@
 
 import contextlib
 import math
-import os
 import random
 from itertools import product
 
 from faults.calls import EIO, FAULTS, HALT
 from faults.power import LOSSES
 
+from support.effort import IS_LONG, IS_THOROUGH, PLAIN_SHARE
 from support.trees import snapshot
-
-IS_LONG = os.environ.get("TREEHOLD_LONG") == "1"
-SHARE = 1 if os.environ.get("TREEHOLD_FULL_SAMPLES") == "1" else 1 / 3
-"""How much of each sample is tried. `.ci/run` tries all of it."""
 
 
 class Sweep:
@@ -98,7 +94,7 @@ class Sweep:
         self._random(*seed).shuffle(cases)
         if IS_LONG or size is None:
             return cases
-        return cases[: math.ceil(size * SHARE)]
+        return cases[: size if IS_THOROUGH else math.ceil(size * PLAIN_SHARE)]
 
     @contextlib.contextmanager
     def trial(self, *case, power=False):

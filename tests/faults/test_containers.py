@@ -15,7 +15,7 @@ from dataclasses import replace
 import pytest
 from faults.calls import DEATH, HALT, Calls, Disk
 from faults.scenarios import BATCHES, Scenario
-from faults.sweep import IS_LONG, Sweep
+from faults.sweep import Sweep
 from faults.trial import Broken
 
 from treehold import Edit, LocalFileSystem
@@ -24,6 +24,7 @@ from treehold._posix import overwrite
 from treehold._writer import apply, gather, in_place
 
 from support.containers import bind_mounted, in_image
+from support.effort import IS_LONG
 from support.processes import as_ordinary_user
 from support.trees import DIRECTORY, make
 
@@ -104,11 +105,13 @@ ON_REAL_MOUNTS = [
 USUAL_ON_OVERLAY = [on_overlay(scenario) for scenario in BATCHES]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", ON_REAL_MOUNTS + USUAL_ON_OVERLAY, ids=str)
 def test_a_fault_at_any_call(sweep_of, scenario):
     sweep_of(scenario).fail(2 if scenario in ON_REAL_MOUNTS else 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", ON_REAL_MOUNTS, ids=str)
 def test_a_fault_at_any_call_of_recovery(sweep_of, scenario):
     sweep_of(scenario).fail_in_recovery(3)
@@ -143,6 +146,7 @@ def simulated(scenario):
     return replace(scenario, name=f"{scenario}-simulated", disk=Container, setting=setting)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scenario", [simulated(each) for each in (DIRECTORIES, SWAPS, WRITE, UNDO_WRITES)], ids=str
 )

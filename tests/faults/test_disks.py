@@ -59,6 +59,7 @@ FULL_DISKS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scenario", "full"), FULL_DISKS, ids=str)
 def test_a_disk_that_fills_up_at_any_page(sweep_of, tmp_path, scenario, full):
     with mounted(tmp_path / "small", "tmpfs", "size=3m") as disk:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 from faults.calls import DEATH, FAULTS, HALT, Calls, Halt
-from faults.sweep import IS_LONG
 
 from treehold import TreeholdError
 from treehold._store.maintenance.verify import verify
 from treehold._store.store import Store
 
+from support.effort import IS_LONG
 from support.processes import was_killed
 
 RELEASED = Path(__file__).parents[1] / "released/format_1"

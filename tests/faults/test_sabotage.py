@@ -6,13 +6,14 @@ import pytest
 from faults.calls import DEATH, EIO
 from faults.power import Power
 from faults.scenarios import CHECKPOINT, EDIT, MOVE_AFTER_EDIT
-from faults.sweep import IS_LONG
 from faults.trial import Broken
 
 from treehold import Edit
 from treehold._store.database import Database
 from treehold._store.tables.journal import JournalTable
 from treehold._writer import apply, stage, writer
+
+from support.effort import IS_LONG
 
 TORN = "neither before nor after|history disagrees"
 TWO_EDITS = replace(

@@ -6,11 +6,12 @@ import signal
 import pytest
 from faults.calls import FAULTS, SYNC_DISK, Calls
 from faults.scenarios import APPLY, BATCHES, READ_ONLY, SCENARIOS, UNDO
-from faults.sweep import IS_LONG, Sweep
+from faults.sweep import Sweep
 
 from treehold import Workspace
 from treehold._posix import syscalls
 
+from support.effort import IS_LONG
 from support.processes import as_ordinary_user
 from support.trees import make
 

@@ -17,6 +17,7 @@ def fs(ws):
     return TreeholdFileSystem(ws)
 
 
+@pytest.mark.slow
 class TestAbstractSuite(
     abstract.AbstractCopyTests,
     abstract.AbstractGetTests,

@@ -1,6 +1,5 @@
 """After one undo, all that a random command changed is back or named, and earlier work is untouched."""
 
-import os
 import random
 import subprocess
 
@@ -8,9 +7,10 @@ import pytest
 
 from treehold import Workspace
 
+from support.effort import IS_LONG
 from support.trees import make, snapshot
 
-SEEDS = 2000 if os.environ.get("TREEHOLD_LONG") else 40
+SEEDS = 2000 if IS_LONG else 40
 SEEDS_THAT_MOVE_NODE_MODULES = (50, 308, 473)
 BUDGET = 200
 LARGE = 300

@@ -26,7 +26,8 @@ from treehold import (
 from treehold._store.tables.history_rows import KEY_COLUMNS
 from treehold.tools import Toolbox
 
-from support.remotes import IS_LONG, files_of, history_of, wide_directory
+from support.effort import IS_LONG
+from support.remotes import files_of, history_of, wide_directory
 from support.trees import DIRECTORY, Link, empty_repository, git, make, sh, snapshot, sql
 
 

@@ -19,8 +19,9 @@ from treehold._paths.names import is_temporary_name
 from treehold._remote.files import packs
 from treehold._store.tables.journal import JournalTable, Phase
 
+from support.effort import IS_LONG
 from support.processes import die, was_killed
-from support.remotes import IS_LONG, history_of, operate, was_killed_in_new_process
+from support.remotes import history_of, operate, was_killed_in_new_process
 from support.trees import make, snapshot
 
 FAULTS = ["fail before", "fail after", "kill"]

@@ -7,7 +7,8 @@ import pytest
 
 from treehold import ConflictError, CorruptStoreError, IncompleteScan, InvalidArgumentError, Remote
 
-from support.remotes import IS_LONG, backend_of, files_of, history_of
+from support.effort import IS_LONG
+from support.remotes import backend_of, files_of, history_of
 from support.trees import make, snapshot
 
 LINES = "".join(f"{number}\n" for number in range(10, 40))

@@ -25,8 +25,9 @@ from treehold._remote.rows import decode_state
 from treehold._store.codec import pack
 from treehold._store.tables.records import RecordBody, encode_body
 
+from support.effort import IS_LONG
 from support.mutations import mutated_json, mutations, seeds
-from support.remotes import IS_LONG, backend_of, files_of
+from support.remotes import backend_of, files_of
 from support.trees import contents, make, snapshot
 
 EVIL = b"evil"

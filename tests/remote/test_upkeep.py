@@ -9,7 +9,8 @@ import pytest
 from treehold import CorruptStoreError, ExistsError, NotFoundError, Remote, UnavailableError, Workspace
 from treehold._remote.files import connection
 
-from support.remotes import IS_LONG, backend_of, files_of, history_of, wide_directory
+from support.effort import IS_LONG
+from support.remotes import backend_of, files_of, history_of, wide_directory
 from support.trees import make, snapshot
 
 MB = 1_000_000

@@ -17,7 +17,6 @@ from treehold._remote.files import connection
 from treehold._remote.files.packs import PackReader, walk_indexes
 from treehold._remote.upkeep.contents import locations_in
 
-IS_LONG = os.environ.get("TREEHOLD_LONG") == "1"
 BUCKET = "bucket"
 USER = "made-up-user"
 PASSWORD = "made-up-password"

@@ -347,6 +347,7 @@ def test_the_with_form(ws, root):
         assert again.resume(raised.value.transaction).read_text("a") == "second\n"
 
 
+@pytest.mark.slow
 def test_eight_processes_lose_no_commit(root):
     make(root, {f"f{n}": b"count 0\n\n" + b"".join(b"%d:\n\n" % each for each in range(8)) for n in range(3)})
 

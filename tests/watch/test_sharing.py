@@ -48,6 +48,7 @@ def assert_hears(root, events, name="new"):
     assert next_event(events).changes.paths == [name]
 
 
+@pytest.mark.slow
 @in_a_child
 def test_200_workspaces_take_under_20_threads_and_leave_nothing_behind(new_root):
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
