@@ -9,9 +9,9 @@ import pytest
 from treehold import Workspace
 from treehold._remote.files import connection
 
+from support.effort import IS_THOROUGH
 from support.remotes import (
     BUCKET,
-    IS_LONG,
     KEPT_VARIABLES,
     Requests,
     client_environment,
@@ -21,12 +21,12 @@ from support.remotes import (
 
 
 def pytest_collection_modifyitems(config, items):
-    """Every case runs on a directory. On MinIO only every second case of a test does, unless TREEHOLD_LONG=1."""
+    """Every case runs on a directory. On MinIO only every second case of a test does, unless TREEHOLD_THOROUGH=1."""
     counts = collections.Counter()
     left_out = []
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if not IS_LONG and parameters.get("url") == "s3":
+        if not IS_THOROUGH and parameters.get("url") == "s3":
             counts[item.function] += 1
             if counts[item.function] % 2 == 0:
                 left_out.append(item)
