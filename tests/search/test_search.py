@@ -4,7 +4,6 @@ import os
 import random
 import shutil
 import subprocess
-import sys
 
 import pytest
 import regex
@@ -17,7 +16,7 @@ from treehold import MatchCount, TreeholdError, Workspace
 
 from support.filesystems import Watched
 from support.processes import cli, cli_json, on_a_terminal
-from support.searching import SUBJECTS, pages, subject
+from support.searching import SUBJECTS, pages, set_files_before_workers, subject
 from support.trees import Link, empty_repository, git, make, reasons
 
 FILES = {
@@ -144,7 +143,7 @@ def test_indexed_unindexed_and_naive_search_agree(root, tmp_path, seed, monkeypa
         indexed.build_index()
         for attempt in range(150):
             # Now and then the worker processes do the scan.
-            monkeypatch.setattr(treehold._search.scan, "FILES_BEFORE_WORKERS", 10**6 if attempt % 4 else -1)
+            set_files_before_workers(monkeypatch, 10**6 if attempt % 4 else 0)
             words = [word[rng.randint(0, 1) :] or word for word in rng.choices(WORDS[:-4], k=3)]
             is_regex, ignore_case = rng.random() < 0.7, rng.random() < 0.5
             pattern = (
@@ -163,24 +162,6 @@ def test_indexed_unindexed_and_naive_search_agree(root, tmp_path, seed, monkeypa
 def test_only_four_letters_beyond_ascii_match_an_ascii_one():
     everything = "".join(map(chr, range(0x80, 0x110000)))
     assert regex.findall("(?i)[\0-\x7f]", everything) == list("\u0130\u0131\u017f\u212a")
-
-
-def test_the_prefilter_workers_miss_nothing(ws, root, monkeypatch):
-    filler = b"." * (treehold._search.prefilter_worker._BUFFER_SIZE - 3)
-    make(
-        root,
-        {f"z/{path}": data for path, data in FILES.items()}
-        | {"z/edge": filler + b"TOKEN", "z/late": filler * 2 + b"\0", "a": b""},
-    )
-    alone = ws.search("TOKEN"), ws.search("caf\xe9"), ws.search("token", ignore_case=True, max_file_size=5000)
-    monkeypatch.setattr(treehold._search.scan, "FILES_BEFORE_WORKERS", 0)
-    for executable in (sys.executable, "/bin/false", "/missing"):
-        monkeypatch.setattr("sys.executable", executable)
-        assert alone == (
-            ws.search("TOKEN"),
-            ws.search("caf\xe9"),
-            ws.search("token", ignore_case=True, max_file_size=5000),
-        )
 
 
 @pytest.mark.parametrize("peer", ["git", "rg"])

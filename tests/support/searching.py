@@ -2,6 +2,7 @@
 
 import contextlib
 
+import treehold._search.scan
 from treehold import LocalFileSystem, OverlayFileSystem, Workspace
 
 from .trees import make
@@ -19,6 +20,13 @@ def subject(kind, root, files):
         if kind in ("indexed", "draft"):
             ws.build_index()
         yield ws.begin() if kind == "draft" else ws, checkpoint if kind == "checkpoint" else None
+
+
+def set_files_before_workers(monkeypatch, count):
+    """Have a search prefilter this many files itself, and leave the rest to worker processes."""
+    monkeypatch.setattr(treehold._search.scan, "FILES_BEFORE_WORKERS", count)
+    monkeypatch.setattr(treehold._search.scan, "_FIRST_FILES", count)
+    monkeypatch.setattr(treehold._search.scan, "_FILES_DURING_START", 0)
 
 
 def pages(method, *arguments, **options):

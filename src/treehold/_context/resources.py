@@ -82,6 +82,7 @@ class Resources:
         call_order: The order of the awaited calls.
         unstarted_streams: They are started before the workspace closes, so that their events can still be read.
         checkout_trackers: The feeds of the checkouts, if the workspace has a feed itself.
+        on_close: What the layers above have asked to be called when the workspace closes.
         startup_lock: Held while a part that is made on first use is being made.
     """
 
@@ -98,6 +99,7 @@ class Resources:
         self.watcher: Watcher | None = None
         self.call_order = CallOrder()
         self.unstarted_streams: weakref.WeakSet[UnstartedStream] = weakref.WeakSet()
+        self.on_close: set[Callable[[], None]] = set()
         self.startup_lock = threading.Lock()
         self.checkout_trackers = self._new_checkout_trackers()
         self._writer: Writer | None = None
@@ -197,6 +199,8 @@ class Resources:
                 stream._start_now()
         if self.watcher is not None:
             self.watcher.stop()
+        for function in list(self.on_close):
+            function()
         if "protector" in vars(self):
             self.protector.close()
         if self.checkout_trackers is not None:

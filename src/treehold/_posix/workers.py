@@ -73,6 +73,12 @@ def stop_worker(worker: Worker) -> None:
         pass
 
 
+def stop_workers(workers: Sequence[Worker]) -> None:
+    """Stop several workers."""
+    for worker in workers:
+        stop_worker(worker)
+
+
 def lower_priority() -> None:
     """Have this process yield the processor to other programs, as background work should."""
     os.nice(_BACKGROUND_NICENESS)

@@ -6,14 +6,16 @@ prefilter itself is in `prefilter_worker`.
 
 import contextlib
 import itertools
+import os
 from collections import deque
 from typing import NamedTuple
 
 from treehold._paths.names import ROOT
 from treehold._posix.filesystem import LocalFileSystem, open_directory
-from treehold._posix.workers import Worker, import_path, start_worker, stop_worker, usable_cores
+from treehold._posix.workers import Worker, import_path, start_worker, stop_workers, usable_cores
 from treehold._search import prefilter_worker
 from treehold._search.prefilter_worker import MAYBE, Outcome, Prefilter
+from treehold._search.spare_workers import spare_workers
 from treehold._text.encoding import WIDE_BYTE_ORDER_MARKS
 from treehold._text.required_literals import RequiredLiterals
 
@@ -87,14 +89,13 @@ class PrefilterPool:
     def __init__(self, filesystem: LocalFileSystem, spec: PrefilterSpec) -> None:
         self._workers: list[Worker] = []
         self._pending: deque[tuple[Worker | None, int]] = deque()
-        """The worker and the number of files of each batch whose result has not been taken."""
-        with contextlib.suppress(OSError, ValueError), open_directory(filesystem, ROOT) as root_fd:
-            for _ in range(usable_cores()):
-                worker = start_worker([prefilter_worker.__file__], with_output=True, pass_fds=[root_fd])
-                if worker is None:
-                    break
-                self._workers.append(worker)
-                _send(worker, (import_path(), root_fd, tuple(spec)))
+        """The worker and the number of files of each batch whose result has not been read."""
+        self._has_failed = False
+        self._job: tuple[object, ...] = ()
+        with contextlib.suppress(OSError), open_directory(filesystem, ROOT) as root_fd:
+            root = os.fstat(root_fd)
+            self._job = (filesystem.host_roots[0], (root.st_dev, root.st_ino), tuple(spec))
+            self._workers = spare_workers.take() or _start_workers()
         self._rotation = itertools.cycle(self._workers)
 
     @property
@@ -105,22 +106,37 @@ class PrefilterPool:
     def submit(self, batch: Batch) -> None:
         """Send a batch to the next worker."""
         worker = next(self._rotation, None)
-        if worker is not None:
-            _send(worker, batch)
         self._pending.append((worker, sum(len(names) for _, names in batch)))
+        if worker is not None:
+            _send(worker, (*self._job, batch))
 
     def next_result(self) -> list[Outcome]:
         """Wait for the oldest pending batch, and return the outcome for each of its files."""
-        worker, file_count = self._pending.popleft()
+        worker, file_count = self._pending[0]
         outcomes: list[Outcome] | None = None
         if worker is not None and worker.stdout is not None:
             outcomes = prefilter_worker.receive(worker.stdout)
-        return outcomes or [MAYBE] * file_count
+        # The batch stays pending until here, so that a worker whose reply was interrupted is never used again.
+        self._pending.popleft()
+        if outcomes is None:
+            self._has_failed = True
+            return [MAYBE] * file_count
+        return outcomes
 
     def close(self) -> None:
-        """Stop the workers, whatever they have pending."""
-        for worker in self._workers:
-            stop_worker(worker)
+        """Leave the workers to the next search. If one has failed or has a batch pending, stop them instead."""
+        if self._pending or self._has_failed:
+            stop_workers(self._workers)
+        else:
+            spare_workers.keep(self._workers)
+
+
+def _start_workers() -> list[Worker]:
+    arguments = [prefilter_worker.__file__, *import_path()]
+    started = [
+        start_worker(arguments, with_output=True, own_process_group=True) for _ in range(usable_cores())
+    ]
+    return [worker for worker in started if worker is not None]
 
 
 def _send(worker: Worker, message: object) -> None:

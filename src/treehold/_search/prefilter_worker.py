@@ -2,9 +2,9 @@
 
 The program is run by its path. It imports nothing of treehold, and as little else as it can, to start quickly.
 
-Each message, in either direction, is a length followed by a marshalled value. The first message to a worker is its
-job: the import path, the root directory's descriptor, and the fields of a `prefilter.PrefilterSpec`. Each later one
-is a batch: a list of directories, each with the names of some files. The reply is an outcome for each name.
+Its arguments are the import path. Each message, in either direction, is a length followed by a marshalled value. A
+request has the root's path, the root's device and inode, the fields of a `prefilter.PrefilterSpec`, and a batch: a
+list of directories, each with the names of some files. The reply is an outcome for each name.
 """
 
 import _thread
@@ -72,7 +72,7 @@ class Prefilter:
         max_size: int,
         wide_marks: tuple[bytes, ...],
     ) -> None:
-        import stringzilla  # A worker can find it only after it has received the import path.
+        import stringzilla  # A worker can find it only after it has set its import path.
 
         self._find = stringzilla.find
         self._count = stringzilla.count
@@ -216,9 +216,7 @@ class _OpenDirectories:
         shared = 0
         while shared < len(opened) and shared < len(names) and opened[shared][0] == names[shared]:
             shared += 1
-        while len(opened) > shared:
-            _, fd = opened.pop()
-            os.close(fd)
+        self.close(keep=shared)
         fd = opened[-1][1] if opened else self._root_fd
         try:
             for name in names[shared:]:
@@ -227,6 +225,32 @@ class _OpenDirectories:
         except OSError:
             return None
         return fd
+
+    def close(self, keep: int = 0) -> None:
+        """Close the directories, but for the `keep` outermost ones."""
+        while len(self._opened) > keep:
+            _, fd = self._opened.pop()
+            os.close(fd)
+
+
+def _check_batch(
+    prefilter: Prefilter, root_path: str, root_id: tuple[int, int], batch: list[tuple[str, list[str]]]
+) -> list[Outcome] | None:
+    """Return the outcome for each file of a batch, or None if the root is no longer at its path."""
+    root_fd = os.open(root_path, _DIRECTORY_FLAGS)
+    directories = _OpenDirectories(root_fd)
+    try:
+        root = os.fstat(root_fd)
+        if (root.st_dev, root.st_ino) != root_id:
+            return None
+        outcomes: list[Outcome] = []
+        for path, names in batch:
+            fd = directories.open(path)
+            outcomes += [MAYBE] * len(names) if fd is None else prefilter.check_files(fd, names)
+        return outcomes
+    finally:
+        directories.close()
+        os.close(root_fd)
 
 
 def _main() -> None:
@@ -242,15 +266,11 @@ def _main() -> None:
 
     # Without a thread that always reads, both processes could wait for ever, each to write to a full pipe.
     _thread.start_new_thread(read_messages, ())
-    sys.path, root_fd, spec = messages.get()
-    prefilter = Prefilter(*spec)
-    directories = _OpenDirectories(root_fd)
+    sys.path = sys.argv[1:]
+    os.chdir("/")  # A spare worker must not keep a disk from being unmounted.
     while True:
-        outcomes: list[Outcome] = []
-        for path, names in messages.get():
-            fd = directories.open(path)
-            outcomes += [MAYBE] * len(names) if fd is None else prefilter.check_files(fd, names)
-        send(replies, outcomes)
+        root_path, root_id, spec, batch = messages.get()
+        send(replies, _check_batch(Prefilter(*spec), root_path, root_id, batch))
 
 
 if __name__ == "__main__":

@@ -114,6 +114,7 @@ def search(
     # These are imported here so that a program that never searches starts faster.
     from treehold._index.index import gram_query
     from treehold._search.scan import IndexHints, Scanner
+    from treehold._search.spare_workers import spare_workers
 
     check_flags(regex=regex, ignore_case=ignore_case, multiline=multiline)
     check_limits(limit=limit, max_files=max_files, max_bytes=max_bytes, max_file_size=max_file_size)
@@ -134,6 +135,7 @@ def search(
         other_arguments=(pattern, regex, ignore_case, multiline, output),
         for_contents=True,
     )
+    source.context.resources.on_close.add(spare_workers.stop)
     index = source.context.resources.index
     grams = gram_query(matcher.required_literals)
     is_broad = max_entries is None and scope.include.outlook(scope.include.start).is_deep

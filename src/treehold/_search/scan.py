@@ -18,17 +18,24 @@ from treehold._posix.filesystem import LocalFileSystem
 from treehold._results.skipped import Reason
 from treehold._search.prefilter import PrefilterPool, PrefilterSpec, prefilter_in_process, prefilter_spec
 from treehold._search.prefilter_worker import BINARY, MAYBE, Outcome, Prefilter
+from treehold._search.spare_workers import spare_workers
 from treehold._search.walk import Found, Gap, Halt, WalkEvent, reason_for_error
 from treehold._text.encoding import decode
 from treehold._text.lines import with_line_feeds
 from treehold._text.required_literals import RequiredLiterals
 
-FILES_BEFORE_WORKERS = 250
-"""How many files this process prefilters itself before it is worth using worker processes."""
+FILES_BEFORE_WORKERS = 1500
+"""How many files this process prefilters itself before it is worth starting worker processes."""
 
 _PREDICTED_FILES_FOR_WORKERS = 600
 """If the index leaves no more files than this, reading them takes less time than starting workers would save."""
+_FIRST_FILES = 25
+"""This process always prefilters these itself, because they are often all that a page needs."""
+_FILES_DURING_START = 225
+"""This process prefilters these while its workers start."""
 _FILES_PER_BATCH = 150
+_BATCH_GROWTH = 15
+"""The first batch has this many files, and each has this many more than the last, so that few files are shared too."""
 _FIRST_READ_SIZE = 1 << 20
 """A file that is shorter than this is read in one call, without asking for its size."""
 _FILE = Kind.FILE  # Looking up an enum member is slow, and this is done for every entry.
@@ -144,13 +151,11 @@ class Scanner:
         """Prefilter files until workers are worth using. Return the pool for the rest, which `running` closes."""
         prefilter = Prefilter(*spec)
         predicted = len(self._hints.candidates)
-        if predicted > _PREDICTED_FILES_FOR_WORKERS:
-            # The workers start up while the first files are being read.
-            start_pool_after = FILES_BEFORE_WORKERS // 10
-            stop_after = FILES_BEFORE_WORKERS
+        if spare_workers or predicted > _PREDICTED_FILES_FOR_WORKERS:
+            start_pool_after = _FIRST_FILES
         else:
             start_pool_after = predicted + FILES_BEFORE_WORKERS
-            stop_after = start_pool_after
+        stop_after = start_pool_after if spare_workers else start_pool_after + _FILES_DURING_START
         pool = None
         file_count = 0
         for event in events:
@@ -245,16 +250,18 @@ def _split_long_runs(events: Iterator[WalkEvent]) -> Iterator[WalkEvent]:
 
 
 def _batches(events: Iterator[WalkEvent]) -> Iterator[list[WalkEvent]]:
-    """Group events into batches of about `_FILES_PER_BATCH` paths. The last one may be empty."""
+    """Group events into batches, which grow to about `_FILES_PER_BATCH` paths. The last one may be empty."""
     batch: list[WalkEvent] = []
     size = 0
+    wanted_size = _BATCH_GROWTH
     for event in events:
         batch.append(event)
         size += len(event.names) if isinstance(event, Found) else 1
-        if size >= _FILES_PER_BATCH:
+        if size >= wanted_size:
             yield batch
             batch = []
             size = 0
+            wanted_size = min(wanted_size + _BATCH_GROWTH, _FILES_PER_BATCH)
     yield batch
 
 
