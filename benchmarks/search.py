@@ -102,6 +102,17 @@ def search_unindexed(bench):
     return versus(ours, peer, "rg")
 
 
+def search_unindexed_process(bench):
+    """The same as a whole process."""
+    ours, peer = Samples(), Samples()
+    shutil.rmtree(bench.store / "index", ignore_errors=True)
+    pattern, flags = TYPED[0]
+    for _ in range(bench.repeats):
+        ours.call(subprocess.run, [*TREEHOLD, "grep", pattern], cwd=bench.root, capture_output=True, check=False)
+        _time_peer(bench, peer, _ripgrep(pattern, flags))
+    return versus(ours, peer, "rg")
+
+
 def search_index_build(bench):
     ours, git = Samples(), Samples()
     bench.forget()
@@ -162,6 +173,7 @@ def search_memory(bench):
 SCENARIOS = [
     search_agreement,
     search_unindexed,
+    search_unindexed_process,
     search_index_build,
     search_indexed,
     search_glob,

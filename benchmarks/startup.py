@@ -14,8 +14,8 @@ from benchmarks.measure import Samples, append
 from treehold._cli.handover.protocol import SOCKET_NAME
 
 _PROGRAM = Path(sys.executable).with_name("treehold")
-_WATCHER_SETTLE_SECONDS = 3
-"""Time for a watcher to index the tree, and for its runner to start."""
+_WATCHER_SETTLE_SECONDS = 2
+"""Time for a watcher to finish its index, once the first segment is there."""
 
 
 def _beside(bench, peer_code, commands):
@@ -36,17 +36,22 @@ def _beside(bench, peer_code, commands):
     return figures
 
 
+def _wait_for(condition, watcher):
+    while not condition():
+        if watcher.poll() is not None:
+            raise RuntimeError("the watcher has failed")
+        time.sleep(0.05)
+
+
 @contextlib.contextmanager
 def _watching(bench):
     command = [_PROGRAM, "-C", bench.root, "watch", "--json", "--ready-file", bench.scratch / "ready"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as watcher:
         try:
-            while not (bench.scratch / "ready").exists():
-                if watcher.poll() is not None:
-                    raise RuntimeError("the watcher has failed")
-                time.sleep(0.05)
+            _wait_for((bench.scratch / "ready").exists, watcher)
             assert (bench.store / SOCKET_NAME).exists()
             Samples().process([_PROGRAM, "status"], bench.root)  # The first command starts the runner.
+            _wait_for(lambda: any(bench.store.glob("index/*.segment")), watcher)
             time.sleep(_WATCHER_SETTLE_SECONDS)
             yield
         finally:
@@ -64,7 +69,7 @@ def startup_alone(bench):
 
 
 def startup_watched(bench):
-    """The search finds one file."""
+    """The watcher has indexed the tree, and the search finds one file."""
     (bench.root / "needle.txt").write_text("a_rare_needle\n")
     warm_up(bench)
     with _watching(bench):

@@ -72,7 +72,8 @@ class WorkspaceAccess(_RevisionAccess):
         snapshotter = self.context.snapshotter
         tree = None
         # Without a feed a snapshot costs a whole walk, which pays only if the index then spares reading.
-        if not with_ignored and (snapshotter.has_trusted_feed() or (for_index and root == ROOT)):
+        # The feed is asked about last, because it may be in another process.
+        if not with_ignored and ((for_index and root == ROOT) or snapshotter.has_trusted_feed()):
             tree = snapshotter.snapshot().tree
         with self.open_filesystem(root) as filesystem:
             yield SearchInput(tree, filesystem, is_on_disk=True)
