@@ -49,7 +49,7 @@ from treehold._fs.overlay import OverlayFileSystem
 from treehold._fs.protocol import Feed, FileSystem, Notice, Stat
 from treehold._fs.read_only import ReadOnlyFileSystem
 from treehold._history.applied import Applied
-from treehold._history.sync import SyncReport
+from treehold._history.writing.sync import SyncReport
 from treehold._instructions.conversation import Conversation
 from treehold._objects.entry import Kind
 from treehold._policy.approvals import Answer, Approvals, Question

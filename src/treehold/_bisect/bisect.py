@@ -12,7 +12,7 @@ from treehold._context.context import Context
 from treehold._errors import AmbiguousMatchError, InvalidArgumentError, NoMatchError, UnavailableError
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import resolve_revision
-from treehold._history.run_mutation import retry_on_race
+from treehold._history.writing.run_mutation import retry_on_race
 from treehold._objects.entry import Entry
 from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Revision

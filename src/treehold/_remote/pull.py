@@ -21,7 +21,7 @@ from treehold._errors import (
     LimitError,
 )
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.run_mutation import authorize_plan, retry_on_race
+from treehold._history.writing.run_mutation import authorize_plan, retry_on_race
 from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Delta, Entry, same_content
 from treehold._objects.tree import Trees

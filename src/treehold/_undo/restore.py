@@ -8,11 +8,11 @@ from treehold._disk.symlinks import try_resolve_links
 from treehold._disk.view import TreeView
 from treehold._errors import ConflictKind, NotFoundError
 from treehold._history.applied import Applied
-from treehold._history.history_writer import HistoryWriter
 from treehold._history.protected_data import whole_tree
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import resolve_revision
-from treehold._history.run_mutation import authorize_plan, run_mutation
+from treehold._history.writing.history_writer import HistoryWriter
+from treehold._history.writing.run_mutation import authorize_plan, run_mutation
 from treehold._objects.diff import diff_trees, flatten, omissions
 from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind
 from treehold._objects.tree import Trees

@@ -12,11 +12,11 @@ from treehold._disk.symlinks import try_resolve_links
 from treehold._disk.view import DiskView
 from treehold._errors import InvalidArgumentError, NotPermittedError, UnsupportedError
 from treehold._history.applied import Applied
-from treehold._history.current_step import enclosing_step
-from treehold._history.history_writer import HistoryWriter
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step, resolve_revision
-from treehold._history.run_mutation import authorize_plan, run_mutation
+from treehold._history.writing.current_step import enclosing_step
+from treehold._history.writing.history_writer import HistoryWriter
+from treehold._history.writing.run_mutation import authorize_plan, run_mutation
 from treehold._objects.diff import compose_deltas
 from treehold._paths.names import ROOT, Paths, enclosing
 from treehold._plan.apply_delta import conflict_error

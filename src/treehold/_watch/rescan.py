@@ -7,7 +7,7 @@ from collections.abc import Callable
 from treehold._context.options import Watch
 from treehold._context.resources import Resources
 from treehold._fs.protocol import Notice
-from treehold._history.sync import scan_incrementally
+from treehold._history.writing.sync import scan_incrementally
 from treehold._snapshot.dirty_set import DirtySet
 from treehold._snapshot.incremental import changed_entries
 

@@ -26,9 +26,9 @@ from treehold._context.options import Options
 from treehold._disk.progress import ProgressHandler
 from treehold._fs.protocol import FileSystem
 from treehold._history.applied import Applied
-from treehold._history.current_step import inside_step
 from treehold._history.log import LATEST
-from treehold._history.record import record_step
+from treehold._history.writing.current_step import inside_step
+from treehold._history.writing.record import record_step
 from treehold._instructions.conversation import Conversation
 from treehold._instructions.defaults import DEFAULT_BUDGET, DEFAULT_NAMES
 from treehold._paths.names import PathArgument, Paths

@@ -14,9 +14,9 @@ from treehold._edit.edit import Edit
 from treehold._edit.editor import Editor
 from treehold._errors import InvalidArgumentError, RaceError, RollbackError, TreeholdError
 from treehold._history.applied import Applied
-from treehold._history.history_writer import HistoryWriter
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.run_mutation import authorize_plan, run_mutation
+from treehold._history.writing.history_writer import HistoryWriter
+from treehold._history.writing.run_mutation import authorize_plan, run_mutation
 from treehold._plan.mutable_tree import MutableTree
 from treehold._plan.plan import Plan, make_plan
 from treehold._policy.requests import READ_OPERATIONS

@@ -10,9 +10,9 @@ from typing import Literal
 
 import treehold
 from treehold._context.context import Context
-from treehold._history.current_step import inside_step
 from treehold._history.find_steps import get_step, list_steps
 from treehold._history.log import list_records
+from treehold._history.writing.current_step import inside_step
 from treehold._paths.names import PathArgument, Paths
 from treehold._results.file_change import Effect
 from treehold._results.history import Record, Revision, Step
@@ -63,7 +63,7 @@ class History(Files):
         Yields:
             The step. Its `changes` are complete once the block has ended.
         """
-        from treehold._history.record import record_step
+        from treehold._history.writing.record import record_step
 
         recording = record_step(
             self._history_context(),
@@ -79,7 +79,7 @@ class History(Files):
 
     def abandon(self, step: str | Step, /) -> None:
         """End a recording whose real end was missed. What changed during it is marked as uncertain."""
-        from treehold._history.record import abandon_step
+        from treehold._history.writing.record import abandon_step
 
         abandon_step(self._history_context(), step)
 
@@ -198,7 +198,7 @@ class History(Files):
             glob: Report only paths that match. Globs start at `path`.
             effects: Report only changes with these effects.
         """
-        from treehold._history.sync import resolve_scope
+        from treehold._history.writing.sync import resolve_scope
         from treehold._watch.event_reader import EventFilter
         from treehold._watch.stream import Events
 

@@ -10,8 +10,8 @@ from treehold._arguments import check_count
 from treehold._context.context import Context
 from treehold._disk.progress import ProgressMeter
 from treehold._errors import InvalidArgumentError
-from treehold._history.history_writer import HistoryWriter
 from treehold._history.revisions import resolve_revision
+from treehold._history.writing.history_writer import HistoryWriter
 from treehold._plain_data import PlainData
 from treehold._results.history import Checkpoint
 

@@ -16,7 +16,7 @@ from treehold._errors import (
     UnsupportedError,
     errors_at,
 )
-from treehold._history.current_step import live_intervals
+from treehold._history.writing.current_step import live_intervals
 from treehold._paths.names import ROOT, PathArgument
 from treehold._plain_data import PlainData, plain_fields
 from treehold._posix.filesystem import LocalFileSystem

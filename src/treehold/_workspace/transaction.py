@@ -21,7 +21,7 @@ from treehold._errors import InvalidArgumentError, TransactionEndedError, Treeho
 from treehold._history.applied import Applied
 from treehold._history.log import LATEST, diff_revisions
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.run_mutation import retry_on_race, run_mutation
+from treehold._history.writing.run_mutation import retry_on_race, run_mutation
 from treehold._paths.names import PathArgument, Paths
 from treehold._results.changeset import ChangeSet
 from treehold._results.file_change import MAX_TEXT_BYTES

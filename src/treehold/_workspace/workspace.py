@@ -22,9 +22,9 @@ from treehold._context.options import Options, Watch, listed_limits
 from treehold._context.resources import Resources
 from treehold._errors import InvalidArgumentError
 from treehold._fs.protocol import FileSystem
-from treehold._history.checkpoints import list_checkpoints, take_checkpoint
 from treehold._history.log import LATEST, diff_revisions
 from treehold._history.result_builder import ResultBuilder
+from treehold._history.writing.checkpoints import list_checkpoints, take_checkpoint
 from treehold._instructions.defaults import DEFAULT_BUDGET, DEFAULT_NAMES
 from treehold._paths.names import ROOT, PathArgument, Paths
 from treehold._policy.policy import Policy
@@ -346,7 +346,7 @@ class Workspace(History):
             path: The mount, directory or file to scan.
             resume: Start where the last pass over this path stopped, and note where this one stops.
         """
-        from treehold._history.sync import sync as sync_mounts
+        from treehold._history.writing.sync import sync as sync_mounts
 
         return sync_mounts(self._context, path, resume=resume)
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from treehold._disk.disk_cache import DiskCache, race_error
 from treehold._errors import Conflict, ConflictError, ConflictKind
 from treehold._history.applied import Applied
-from treehold._history.history_writer import HistoryWriter
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.run_mutation import authorize_plan
+from treehold._history.writing.history_writer import HistoryWriter
+from treehold._history.writing.run_mutation import authorize_plan
 from treehold._objects.diff import diff_trees, flatten
 from treehold._objects.entry import Delta, Entry, Move, is_saved_file, same_entry
 from treehold._objects.tree import Trees

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterator
 from treehold._arguments import check_flags, check_text
 from treehold._context.context import Context, StepListener
 from treehold._errors import InvalidArgumentError, TransactionEndedError
-from treehold._history.current_step import enclosing_step
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import find_step
-from treehold._history.sync import rescan_after_action
+from treehold._history.writing.current_step import enclosing_step
+from treehold._history.writing.sync import rescan_after_action
 from treehold._objects.entry import Entry
 from treehold._paths.names import Paths
 from treehold._results.history import Step

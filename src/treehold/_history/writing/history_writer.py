@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from treehold._context.context import Context
 from treehold._errors import CorruptStoreError
-from treehold._history.current_step import enclosing_step, live_intervals
+from treehold._history.writing.current_step import enclosing_step, live_intervals
 from treehold._objects.diff import diff_trees
 from treehold._objects.entry import Entry
 from treehold._plan.plan import Plan

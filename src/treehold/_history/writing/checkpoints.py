@@ -3,9 +3,9 @@
 from treehold._arguments import check_count
 from treehold._context.context import Context
 from treehold._errors import CorruptStoreError
-from treehold._history.history_writer import HistoryWriter
 from treehold._history.result_builder import ResultBuilder
 from treehold._history.revisions import check_label
+from treehold._history.writing.history_writer import HistoryWriter
 from treehold._results.history import Checkpoint
 from treehold._store.tables.checkpoints import Origin
 

@@ -8,7 +8,7 @@ from treehold._context.context import Context
 from treehold._errors import QuotaError, RaceError
 from treehold._history.applied import Applied
 from treehold._history.result_builder import ResultBuilder
-from treehold._history.sync import rescan_after_action
+from treehold._history.writing.sync import rescan_after_action
 from treehold._plan.plan import Plan
 from treehold._policy.authorizer import Authorizer
 from treehold._policy.policy import UnansweredError, with_approvals
