@@ -12,7 +12,12 @@ from treehold._agents.conversations import Turn
 from treehold._agents.events import Event
 from treehold._agents.transcript import TranscriptReader
 from treehold._context.context import Context
-from treehold._history.record import IntervalHold, add_recording_step, records_of_interval, set_uncertain
+from treehold._history.writing.record import (
+    IntervalHold,
+    add_recording_step,
+    records_of_interval,
+    set_uncertain,
+)
 from treehold._objects.entry import Entry
 from treehold._snapshot.snapshotter import Snapshot
 from treehold._store.tables.steps import Evidence, Interval, StepKind, StepRow
