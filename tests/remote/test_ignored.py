@@ -2,10 +2,10 @@
 
 import pytest
 
-from treehold import ConflictError, Reason, Remote, Workspace
+from treehold import ConflictError, NotPermittedError, Reason, Remote, Workspace
 
 from support.remotes import all_objects
-from support.trees import make, snapshot
+from support.trees import contents, make, snapshot
 
 RULES = ".env\nkeys/\n"
 REPOSITORY = {".git/HEAD": b"ref: refs/heads/main\n", ".git/objects/x": b"", ".git/refs/x": b""}
@@ -120,3 +120,76 @@ def test_a_file_that_git_no_longer_excludes_is_ordinary_again(ws, root, director
     copy.pull()
     assert "notes" not in [item.path for item in copy.push().skipped]
     assert copy.read_text("notes") == "notes"
+
+
+@pytest.mark.parametrize("has_pushed", [False, True])
+@pytest.mark.parametrize("age", ["older", "newer", "deleted since"])
+@pytest.mark.parametrize("how", ["undo", "restore"])
+def test_a_push_does_not_send_what_an_undone_rule_hid(ws, root, directory_url, how, age, has_pushed):
+    secrets = {"app/.env": b"SECRET 1", "keys/deep/key": b"SECRET 2"}
+    make(root, {"app/main": b"public"} | (secrets if age == "older" else {}))
+    ws.checkpoint()
+    step = ws.write_text(".gitignore", RULES).step
+    make(root, secrets)
+    if has_pushed:
+        ws.push(directory_url)
+    if how == "undo":
+        ws.undo(step)
+    else:
+        ws.restore(f"{step.id}^", paths=".gitignore")
+    if age == "deleted since":
+        ws.remove("app/.env")
+        ws.remove("keys", recursive=True)
+
+    for _ in range(2):
+        with pytest.raises(NotPermittedError, match=r"rule for app/\.env, keys/deep/key, which"):
+            ws.push(directory_url)
+    ws.write_text(".gitignore", RULES)
+    ws.push(directory_url)
+    assert b"SECRET" not in all_objects(directory_url)
+
+
+@pytest.mark.parametrize("way", ["unignore", "key", "sent before", "undone too", "deleted by hand"])
+def test_a_push_goes_ahead_if_an_undone_rule_exposes_nothing_by_accident(ws, root, directory_url, clone, way):
+    key = "key" if way == "key" else None
+    if way == "sent before":
+        make(root, {".env": b"older"})
+        ws.push(directory_url)
+    with ws.record():
+        make(root, {".gitignore": RULES.encode()} | ({".env": b"SECRET"} if way == "undone too" else {}))
+    if way != "undone too":
+        make(root, {".env": b"meant"})
+    ws.remove(".gitignore") if way == "deleted by hand" else ws.undo()
+    if way == "unignore":
+        Workspace.open(root, unignore=[".env"]).close()
+    ws.push(directory_url, key=key)
+    expected = {} if way == "undone too" else {".env": b"meant"}
+    assert contents(clone(directory_url, key=key).root) == expected
+
+
+def test_a_file_stays_ignored_if_a_machine_that_lacks_it_undoes_its_rule(ws, root, directory_url, clone):
+    ws.write_text(".gitignore", RULES)
+    make(root, {".env": b"SECRET 1", "keys/key": b"SECRET 2"})
+    ws.push(directory_url)
+    copy = clone(directory_url)
+    copy.undo()
+    copy.push()
+    ws.pull()
+    assert not (root / ".gitignore").exists()
+    ws.write_text("a", "later")
+    assert {item.path for item in ws.push().skipped} == {".env", "keys"}
+    assert b"SECRET" not in all_objects(directory_url)
+
+
+@pytest.mark.parametrize("revision", ["checkpoint", "step"])
+def test_a_clones_status_lists_only_the_ignored_paths_that_it_has(ws, root, directory_url, clone, revision):
+    make(root, {".gitignore": RULES.encode(), ".env": b"SECRET 1", "keys/key": b"SECRET 2"})
+    ws.checkpoint()
+    if revision == "step":
+        ws.write_text("a", "a")
+    ws.push(directory_url)
+    copy = clone(directory_url)
+    status = copy.status()
+    assert status.changes.skipped == status.omitted == ()
+    make(copy.root, {"keys/own": b"own"})
+    assert [item.path for item in copy.status().changes.skipped] == ["keys"]

@@ -12,8 +12,17 @@ from treehold._objects.entry import Delta, Entry, ExclusionReason, is_saved_dire
 from treehold._objects.tree import Tree
 from treehold._paths.names import join, outermost, parent, split
 from treehold._remote.upload import Uploader, withheld
-from treehold._store.tables.records import Recording
+from treehold._store.tables.records import Recording, RecordRow
 from treehold._store.tables.scope import EVERYTHING, DraftPart, Scope
+
+
+def is_of_ignored_file(record: RecordRow, delta: Delta) -> bool:
+    """Return whether both sides of a delta are ignored, even if they are not marked so.
+
+    Neither the files that a step saved by name, nor the version that an edit of an ignored file replaced, are marked.
+    """
+    new = delta.after
+    return record.is_of_saved_files or (new is not None and bool(new.id) and new.exclusion is not None)
 
 
 class IgnoredPaths:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from treehold._context.context import Context
-from treehold._disk.ignore_rules import Coverage
+from treehold._disk.ignore_rules import Coverage, IgnoreStatus
 from treehold._objects.entry import Entry, ExclusionReason, is_saved_directory
 from treehold._objects.tree import Trees
 from treehold._paths.names import ROOT, join
@@ -33,7 +33,9 @@ def adopt_options(store: Store, pushed: WorkspaceState) -> None:
     )
 
 
-def match_ignore_rules(context: Context, old: Entry | None, new: Entry, *, lacks_index: bool) -> None:
+def match_ignore_rules(
+    context: Context, old: Entry | None, new: Entry, local: Entry, *, lacks_index: bool
+) -> None:
     """Add a pattern for each path that the rules here treat otherwise than a pushed tree does.
 
     Otherwise the next push would send a secret, or leave out a file that git tracked.
@@ -42,14 +44,16 @@ def match_ignore_rules(context: Context, old: Entry | None, new: Entry, *, lacks
         context: The workspace, with the tree's files in place.
         old: The tree that was pulled before. What has not changed since is left alone.
         new: The tree.
+        local: What is on the disk, marked as ignored by the rules from before the pull.
         lacks_index: Whether it comes from a repository that is not here, and whose index may have covered more.
     """
+    trees = context.store.trees
     options = context.store.state.get().options
     unignore = dict.fromkeys(options.unignore)
     inherited = dict.fromkeys(options.inherited_ignore)
     coverage = context.snapshotter.new_coverage()
     suspects_from = coverage if lacks_index or inherited else None
-    for path, entry in _doubtful_entries(context.store.trees, suspects_from, old, new):
+    for path, entry in doubtful_entries(trees, suspects_from, old, new):
         pattern = _pattern_for(path)
         is_covered = coverage.status_of(path, entry.is_directory).is_covered
         if entry.exclusion in _IGNORED and is_covered and options.gitignore:
@@ -58,12 +62,17 @@ def match_ignore_rules(context: Context, old: Entry | None, new: Entry, *, lacks
             del inherited[pattern]
         elif entry.exclusion is None and lacks_index and not (is_covered or entry.is_directory):
             unignore[pattern] = None
+    # The other machine may have dropped a rule without knowing of the file that it hid here.
+    for path, entry in doubtful_entries(trees, None, new, local):
+        is_only_here = entry.exclusion in _IGNORED and trees.lookup(new, path) is None
+        if is_only_here and coverage.status_of(path, entry.is_directory) is IgnoreStatus.COVERED:
+            inherited[_pattern_for(path)] = None
     matched = msgspec.structs.replace(options, unignore=tuple(unignore), inherited_ignore=tuple(inherited))
     if matched != options:
         context.store.state.update(options=matched)
 
 
-def _doubtful_entries(
+def doubtful_entries(
     trees: Trees, coverage: Coverage | None, old: Entry | None, new: Entry
 ) -> Iterator[tuple[str, Entry]]:
     """Yield the entries that differ from those of an old tree, and that are excluded or that `coverage` may ignore."""

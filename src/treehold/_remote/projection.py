@@ -9,7 +9,7 @@ from treehold._errors import CorruptStoreError
 from treehold._objects.diff import diff_trees
 from treehold._objects.entry import UNSEEN, Delta, Entry, ExclusionReason
 from treehold._paths.names import ROOT
-from treehold._remote.ignored import IgnoredPaths
+from treehold._remote.ignored import IgnoredPaths, is_of_ignored_file
 from treehold._remote.rows import SHAPES, body_of, map_entries
 from treehold._remote.upload import SET_ID_BITS, Uploader, withheld
 from treehold._store.codec import pack, unpack
@@ -88,11 +88,7 @@ class RowProjector:
     def _project_delta(self, record: RecordRow, delta: Delta) -> Delta:
         """Project both sides so that they differ as they did, by which undo knows what it cannot bring back."""
         path, old, new = delta
-        # Neither the files that a step saved by name, nor the version that an edit of an ignored file replaced, are
-        # marked as ignored.
-        is_ignored = record.is_of_saved_files or (
-            new is not None and bool(new.id) and new.exclusion is not None
-        )
+        is_ignored = is_of_ignored_file(record, delta)
 
         def project(side: Entry | None, mark: int) -> Entry | None:
             if side is None:

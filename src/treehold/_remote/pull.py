@@ -254,6 +254,7 @@ class _Pull:
                     context,
                     None if self._link is None else self._link.tree,
                     self._state.tree,
+                    after,
                     lacks_index=bool(self._state.heads.keys() - now.heads.keys()),
                 )
                 for row in replaced_drafts:

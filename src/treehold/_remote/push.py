@@ -46,6 +46,7 @@ from treehold._remote.pages import FrozenPages, PageChanges
 from treehold._remote.projection import RowProjector
 from treehold._remote.results import Pushed
 from treehold._remote.rows import WorkspaceState, decode_state
+from treehold._remote.undone_rules import check_nothing_is_exposed
 from treehold._remote.upload import Uploader
 from treehold._results.skipped import Reason, Skipped, as_skipped
 from treehold._store import schema
@@ -229,6 +230,8 @@ class _Push:
         page_changes: PageChanges = {}
         with PackWriter(self._connection, self._note_upload) as writer:
             uploader = Uploader(self._store, writer, basis.edition, meter, is_encrypted=is_encrypted)
+            if not is_encrypted:
+                check_nothing_is_exposed(self._context, uploader, link, local.latest)
             if pages is None and link is not None:
                 tree = link.tree
             else:

@@ -21,6 +21,7 @@ from treehold._results.file_change import MAX_TEXT_BYTES
 from treehold._results.history import Step
 from treehold._results.protection import Protection
 from treehold._results.skipped import Skipped
+from treehold._store.store import Store
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,9 @@ def workspace_status(context: Context) -> Status:
         then = resolve_revision(store, since)
         data = data_changes(store, then.sequence, None)
         changes = results.difference(then.tree, now, None, MAX_TEXT_BYTES, data=data)
+        if store.remote.state().link is not None:
+            here = [item for item in changes.skipped if not _was_left_behind(store, item, then.tree, now)]
+            changes = replace(changes, skipped=tuple(here))
     open_steps = dict.fromkeys(interval.step for interval in store.steps.intervals())
     recording = filter(None, map(store.steps.get, open_steps))
     options = msgspec.structs.asdict(store.state.get().options)
@@ -106,6 +110,13 @@ def workspace_status(context: Context) -> Status:
         mounts=_mount_statuses(context, now),
         _protection=lambda: _visible_protection(context),
     )
+
+
+def _was_left_behind(store: Store, item: Skipped, then: Entry, now: Entry) -> bool:
+    """Return whether a path is only on the machine that pushed a tree. A push drops an omitted entry's identity."""
+    entry = store.trees.lookup(then, item.path)
+    is_foreign = entry is not None and not (entry.is_saved or entry.identity)
+    return is_foreign and store.trees.lookup(now, item.path) is None
 
 
 def _visible_protection(context: Context) -> Protection:

@@ -422,6 +422,7 @@ class Workspace(History):
         Raises:
             ConflictError: The name has history that this workspace lacks. Pull, or push under a new name.
             DeniedError: The key does not fit, or the server refuses access.
+            NotPermittedError: There is no key, and a file would be sent only because its ignore rule was undone.
             UnavailableError: The remote cannot be reached. The next push goes on where this one stopped.
             UnsupportedError: The remote has a newer format, or its server ignores conditional writes.
         """
