@@ -152,6 +152,13 @@ def test_a_person_s_edit_is_named_and_no_command_pretends_to_get_past_it(ws, roo
     assert BOTH not in message
 
 
+@pytest.mark.parametrize("arguments", [["s1"], ["s1", "--", "a"], ["--by", CLAUDE]])
+def test_skipping_conflicts_is_not_offered_if_it_would_do_nothing(ws, root, arguments):
+    turn(ws, root, "first", "sed -i 1s/.*/mine/ a" + ("; touch b" if "a" in arguments else ""))
+    sh(root, "sed -i 1s/.*/typed/ a")
+    assert "--skip-conflicts" not in conflict(root, *arguments)
+
+
 @pytest.mark.parametrize(("remark", "left"), [(BOTH, {}), (CLEAN, {30: "later"})])
 def test_a_conflict_is_explained_in_a_file_that_was_renamed(ws, root, remark, left):
     turn(ws, root, "first", "sed -i '1s/.*/mine/; 30s/.*/mine/' a")

@@ -1,6 +1,6 @@
 """Carrying out an undo or a redo. A redo is the undo of an undo, so they differ only in what they select."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -370,9 +370,7 @@ class _UndoOperation:
             keep_directories_of(tree, applier, unlisted)
             if applier.conflicts:
                 if not self.skip_conflicts or applier.conflicts.keys() <= left.keys():
-                    hint = (
-                        "Pass --skip-conflicts (skip_conflicts=True) to take back the rest and leave these."
-                    )
+                    hint = _conflict_hint(selection, paths, applier.conflicts.keys())
                     raise conflict_error(self.kind, applier.conflicts, hint)
                 conflicts = applier.conflicts.keys() | _old_paths_of(applier.conflicts, new_paths)
                 left |= dict.fromkeys(with_both_ends_of_moves(conflicts, selection.bodies), Reason.CONFLICT)
@@ -405,3 +403,11 @@ class _UndoOperation:
         if self.hunks is not None:
             label += " in part"
         return HistoryWriter(self.context).write(plan, self.kind, label, also=mark_reversed)
+
+
+def _conflict_hint(selection: Selection, paths: set[str] | None, conflicts: Set[str]) -> str:
+    """Return how to go on. Skipping the conflicts is offered only if some other path is to be reversed."""
+    others = {delta.path for body in selection.bodies for delta in body.deltas} - conflicts
+    if any(paths is None or enclosing(path, paths) for path in others):
+        return "Pass --skip-conflicts (skip_conflicts=True) to take back the rest and leave these."
+    return "Take back the later changes first, or edit those files yourself."

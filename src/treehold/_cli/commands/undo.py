@@ -131,8 +131,15 @@ def _explain(
             step_id, paths=session.paths(paths), skip_conflicts=True, dry_run=True, force=True
         )
         if preview.reverted and error.conflicts:
+            has_clean_files = bool(preview or preview.kept_aside)
             error.hint = explain_conflict(
-                session, files, preview.reverted[0], error, paths=paths, hunks=hunks
+                session,
+                files,
+                preview.reverted[0],
+                error,
+                paths=paths,
+                hunks=hunks,
+                has_clean_files=has_clean_files,
             )
 
 

@@ -21,10 +21,12 @@ def explain_conflict(
     *,
     paths: Sequence[str],
     hunks: Sequence[str | Hunk],
+    has_clean_files: bool,
 ) -> str:
     """Return the hint for a conflict in undoing a step.
 
     If the person asked for only some `paths` or `hunks`, no command takes back more of the step without saying so.
+    `has_clean_files` says whether `--skip-conflicts` would change anything.
     """
     pieces = _chosen_pieces(step, hunks) if hunks else split_hunks(step)
     undo = f"{command_for(session, 'undo')}" + (" --force" if session.force else "")
@@ -55,7 +57,7 @@ def explain_conflict(
         in_conflict = {obstacle.own_path for obstacle in obstacles} | {each.path for each in error.conflicts}
         clean += [piece for piece in pieces if piece.path not in in_conflict]
     commands = [f"{undo} {step.id}{_hunk_options(clean)}"] if clean else []
-    if not hunks:
+    if has_clean_files and not hunks:
         commands.append(f"{undo} {step.id} --skip-conflicts{at_paths}")
     if commands:
         ways.append(f"  {' && '.join(commands)}  # take back only what is clean")

@@ -269,7 +269,8 @@ def _offering_remedies(target: _Target) -> Iterator[None]:
             path = error.conflicts[0].path if len(error.conflicts) == 1 else None
             href = target.visit.url("review", **{"from": since, "path": path})
             offers.append(Offer("See what has changed since", href=href))
-        if target.file is None and not isinstance(scope, RestoreScope):
+        others = {file.path for file in target.review.files} - {each.path for each in error.conflicts}
+        if others and target.file is None and not isinstance(scope, RestoreScope):
             offers.append(Offer("Leave these files, and do the rest", flag="skip_conflicts"))
         raise PageError(
             "this conflicts with a later change.",
