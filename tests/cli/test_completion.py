@@ -10,6 +10,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from click.shell_completion import ShellComplete
+
+from treehold import store_for
+from treehold._cli.main import _treehold
+from treehold._cli.session import Session
 
 from support.processes import TREEHOLD
 
@@ -23,11 +28,12 @@ COMPLETIONS = {
     "draft comm": "draft commit",
     "log --sin": "log --since",
     "blame gree": "blame greeting.txt",
+    "draft commit gree": "draft commit greener",
 }
 
 
 @pytest.fixture(autouse=True)
-def _program_on_path(tmp_path, root, monkeypatch):
+def _program_on_path(tmp_path, root, ws, monkeypatch):
     """Outside completion, this `treehold` only prints its arguments."""
     program = tmp_path / "bin/treehold"
     program.parent.mkdir()
@@ -38,6 +44,7 @@ def _program_on_path(tmp_path, root, monkeypatch):
     monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
     monkeypatch.setenv("TERM", "xterm")
     (root / "greeting.txt").touch()
+    ws.begin("greener")
 
 
 def documented_line(shell):
@@ -59,7 +66,7 @@ def read_until(terminal, pattern):
 
 
 @pytest.mark.parametrize("shell", SHELLS)
-def test_tab_completes_commands_options_and_files(root, shell):
+def test_tab_completes_commands_options_drafts_and_files(root, shell):
     command, preparation = SHELLS[shell]
     line = documented_line(shell)
     terminal, inner = pty.openpty()
@@ -79,8 +86,31 @@ def test_tab_completes_commands_options_and_files(root, shell):
     assert completed == COMPLETIONS
 
 
-def test_fish_completes_commands_options_and_files(root):
+def test_fish_completes_commands_options_drafts_and_files(root):
     script = [documented_line("fish"), *(f"complete -C 'treehold {typed}'" for typed in COMPLETIONS)]
     done = subprocess.run(["fish", "-c", "\n".join(script)], cwd=root, capture_output=True, text=True)
     offered = [line.split("\t")[0] for line in done.stdout.splitlines()]
     assert offered == [line.split()[-1] for line in COMPLETIONS.values()], done.stderr
+
+
+def offered(*words):
+    completer = ShellComplete(_treehold, {"obj": Session()}, "treehold", "_TREEHOLD_COMPLETE")
+    return [item.value for item in completer.get_completions(list(words), "")]
+
+
+def test_drafts_are_offered_silently_wherever_one_is_named(ws, root, tmp_path, monkeypatch, capsys):
+    ws.begin("needs quotes")
+    (root / "below").mkdir()
+    monkeypatch.chdir(root / "below")
+    monkeypatch.setenv("PWD", str(root / "below"))
+    for words in ["draft diff", "draft resolve", "draft diff a --against", "draft new a --from"]:
+        assert offered(*words.split()) == ["greener"], words
+    for command in ["undo", "run", "grep", "mcp"]:
+        assert offered(command, "--draft") == ["greener"], command
+    assert offered("draft", "new") == offered("draft", "resolve", "greener") == []
+
+    monkeypatch.chdir(tmp_path / "bin")
+    assert offered("draft", "diff") == []
+    assert not store_for(tmp_path / "bin").exists()
+    assert offered("-C", str(root), "draft", "diff") == ["greener"]
+    assert capsys.readouterr() == ("", "")

@@ -1,6 +1,8 @@
 """One run of the program: finding the root, opening it, and reading paths as a shell user means them."""
 
+import contextlib
 import os
+import shlex
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -304,6 +306,23 @@ def _session_flag(name: str, help: str) -> Callable[[Any], Any]:
     return click.option(name, is_flag=True, expose_value=False, callback=remember, help=help)
 
 
+def complete_draft_name(context: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+    """Return the drafts' names for shell completion. One that needs quotes is left out, because bash would add none."""
+    session = Session(shows_progress=False)
+    directory = context.find_root().params.get("directory")
+    session.directory = directory and os.path.expanduser(directory)
+    names = []
+    with (
+        contextlib.suppress(TreeholdError, OSError),
+        contextlib.closing(session),
+        open(os.devnull, "w") as nowhere,
+        contextlib.redirect_stderr(nowhere),
+    ):
+        workspace = session.open(needs_history=True, tolerates_bad_config=True, allows_checkout=True)
+        names = [draft.name for draft in workspace.transactions() if draft.name]
+    return [name for name in names if name.startswith(incomplete) and shlex.quote(name) == name]
+
+
 def _remember_draft(context: click.Context, _: click.Parameter, name: str | None) -> None:
     context.obj.draft_name = name
 
@@ -313,6 +332,7 @@ draft_option = click.option(
     metavar="NAME",
     expose_value=False,
     callback=_remember_draft,
+    shell_complete=complete_draft_name,
     help="Use this draft's history. In a checkout, that draft's is the default.",
 )
 """For the commands that call `Session.open_history`."""

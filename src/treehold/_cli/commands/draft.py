@@ -13,11 +13,17 @@ from treehold._cli.drafts.run import warn_of_unrecorded_agents
 from treehold._cli.drafts.status import draft_json, show_conflict, show_resolution, show_status
 from treehold._cli.options import edit_options
 from treehold._cli.output import diffs, report, terminal
-from treehold._cli.session import CommandWithPaths, Session, session_command
+from treehold._cli.session import CommandWithPaths, Session, complete_draft_name, session_command
 from treehold._plain_data import plain
 from treehold._text.encoding import decode
 
-_name_argument = click.argument("name", required=False)
+_name_argument = click.argument("name", required=False, shell_complete=complete_draft_name)
+
+
+def _complete_name_before_path(
+    context: click.Context, parameter: click.Parameter, incomplete: str
+) -> list[str]:
+    return [] if context.params.get("names") else complete_draft_name(context, parameter, incomplete)
 
 
 @click.group("draft")
@@ -33,7 +39,13 @@ def command() -> None:
 @click.option("--label", metavar="TEXT", help="What to call its commit.")
 @click.option("--author", metavar="NAME", help="Whose step its commit is.")
 @click.option("--at", "revision", metavar="REV", help="Begin from this revision.")
-@click.option("--from", "original", metavar="DRAFT", help="Begin with this draft's base and changes.")
+@click.option(
+    "--from",
+    "original",
+    metavar="DRAFT",
+    shell_complete=complete_draft_name,
+    help="Begin with this draft's base and changes.",
+)
 @session_command()
 def new(
     session: Session,
@@ -77,7 +89,12 @@ def status(session: Session, name: str | None) -> None:
 @command.command("diff", cls=CommandWithPaths)
 @_name_argument
 @click.option("--stat", is_flag=True, help="Count lines instead of showing them.")
-@click.option("--against", metavar="DRAFT", help="Compare with this draft instead of the base.")
+@click.option(
+    "--against",
+    metavar="DRAFT",
+    shell_complete=complete_draft_name,
+    help="Compare with this draft instead of the base.",
+)
 @click.option("--binary", is_flag=True, help="Include binary files, in a form that can be applied.")
 @session_command()
 def diff(
@@ -106,7 +123,7 @@ def rebase(session: Session, name: str | None, markers: bool) -> int:
 
 
 @command.command("resolve")
-@click.argument("names", metavar="[NAME] PATH", nargs=-1)
+@click.argument("names", metavar="[NAME] PATH", nargs=-1, shell_complete=_complete_name_before_path)
 @click.option(
     "--prefer",
     type=click.Choice([side.value for side in Side]),

@@ -6,14 +6,19 @@ import click
 
 from treehold import TreeholdError
 from treehold._cli.output import terminal
-from treehold._cli.session import Session, roots_needing_force
+from treehold._cli.session import Session, complete_draft_name, roots_needing_force
 from treehold._real_path import real_path
 
 
 @click.command("mcp")
 @click.argument("directories", metavar="[DIR]...", nargs=-1)
 @click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
-@click.option("--draft", metavar="NAME", help="Keep edits in this draft, until `treehold draft commit`.")
+@click.option(
+    "--draft",
+    metavar="NAME",
+    shell_complete=complete_draft_name,
+    help="Keep edits in this draft, until `treehold draft commit`.",
+)
 @click.option("--author", metavar="NAME", help="Whose steps these are. By default, a new mcp:ID.")
 @click.option("--compat", is_flag=True, help="Offer the tools of the reference filesystem server instead.")
 @click.option("--force", is_flag=True, help="Allow / or the home directory.")

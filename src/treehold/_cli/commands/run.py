@@ -11,7 +11,7 @@ from treehold import ChangeSet, Kind, Step, StepKind, UnavailableError, Workspac
 from treehold._cli.auto_compact import compact_if_large
 from treehold._cli.child import Child, step_variable
 from treehold._cli.output import report, terminal
-from treehold._cli.session import Session, session_command
+from treehold._cli.session import Session, complete_draft_name, session_command
 from treehold._plain_data import plain
 
 _MAX_LABEL_LENGTH = 200
@@ -24,7 +24,10 @@ _STDOUT_AND_STDERR = (1, 2)
 @click.option("--author", metavar="NAME", help="Whose step this is.")
 @click.option("--label", metavar="TEXT", help="What to call the step, instead of the command.")
 @click.option(
-    "--draft", metavar="NAME", help="Run it in this draft's checkout. The draft is begun if need be."
+    "--draft",
+    metavar="NAME",
+    shell_complete=complete_draft_name,
+    help="Run it in this draft's checkout. The draft is begun if need be.",
 )
 @click.option(
     "--at", metavar="REV", help="Run it in a throwaway checkout of this revision, and record nothing."

@@ -13,7 +13,7 @@ from treehold._cli import exit_status
 from treehold._cli.options.globs import exclude_option
 from treehold._cli.options.option_types import POSITIVE_COUNT
 from treehold._cli.output import report, terminal
-from treehold._cli.session import Session, session_command
+from treehold._cli.session import Session, complete_draft_name, session_command
 
 if TYPE_CHECKING:
     from treehold import Transaction
@@ -26,7 +26,7 @@ _OPTIONS = (
     exclude_option,
     click.option("--ignored", is_flag=True, help="Look at ignored paths too."),
     click.option("--at", metavar="REV", help="Look at this revision."),
-    click.option("--draft", metavar="NAME", help="Look at this draft."),
+    click.option("--draft", metavar="NAME", shell_complete=complete_draft_name, help="Look at this draft."),
     click.option("--limit", type=POSITIVE_COUNT, help="Stop after this many results."),
     click.option("--max-entries", type=POSITIVE_COUNT, help="Stop after looking at this many entries."),
     click.option("--cursor", help="Go on where a cut result ended."),
