@@ -1,5 +1,6 @@
 """Keys, and what is said when a remote cannot be used."""
 
+import asyncio
 import contextlib
 import http.server
 import json
@@ -192,6 +193,18 @@ def test_a_missing_bucket(ws, s3_url, clone):
     for call in (ws.push, clone):
         with pytest.raises(NotFoundError, match="the bucket of s3://no-such-bucket/x does not exist"):
             call("s3://no-such-bucket/x")
+
+
+def test_a_missing_bucket_is_not_taken_for_a_missing_sandbox_snapshot(s3_url):
+    errors = pytest.importorskip("agents.sandbox.errors")
+    from treehold.integrations.openai_agents import TreeholdSnapshot
+
+    assert not asyncio.run(TreeholdSnapshot(id="a", url=s3_url).restorable())
+    snapshot = TreeholdSnapshot(id="a", url="s3://no-such-bucket/x")
+    with pytest.raises(NotFoundError, match="the bucket"):
+        asyncio.run(snapshot.restorable())
+    with pytest.raises(errors.SnapshotRestoreError):
+        asyncio.run(snapshot.restore())
 
 
 @pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])

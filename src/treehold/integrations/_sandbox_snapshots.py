@@ -60,17 +60,19 @@ class TreeholdSnapshot(SnapshotBase):
         """Return the archive, as a temporary file that goes when it is closed."""
         try:
             return await in_thread(self._download)
-        except NotFoundError as error:
-            raise SnapshotNotRestorableError(snapshot_id=self.id, path=Path(self.name)) from error
         except Exception as error:
+            if _means_no_snapshot(error):
+                raise SnapshotNotRestorableError(snapshot_id=self.id, path=Path(self.name)) from error
             raise SnapshotRestoreError(snapshot_id=self.id, path=Path(self.name), cause=error) from error
 
     async def restorable(self, *, dependencies: Dependencies | None = None) -> bool:
-        """Return whether there is a snapshot. A remote that cannot be reached raises, and does not count as empty."""
+        """Return whether there is a snapshot. A missing bucket or an unreachable remote raises, and is not empty."""
         try:
             await in_thread(lambda: Remote(self.url).info(self.name))
-        except NotFoundError:
-            return False
+        except NotFoundError as error:
+            if _means_no_snapshot(error):
+                return False
+            raise
         return True
 
     def _push(self, data: io.IOBase) -> None:
@@ -110,3 +112,8 @@ class TreeholdSnapshotSpec(SnapshotSpec):
     def build(self, snapshot_id: str) -> SnapshotBase:
         """Return the snapshot that has this id."""
         return TreeholdSnapshot(id=snapshot_id, url=self.url)
+
+
+def _means_no_snapshot(error: Exception) -> bool:
+    """Return whether the remote or the name has yet to be made. The error for a missing bucket has that as its path."""
+    return isinstance(error, NotFoundError) and error.path is None

@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from obstore import exceptions
 from obstore.store import from_url
@@ -148,6 +149,7 @@ class ObjectStoreBackend:
         if _NO_BUCKET.search(str(error)):
             return NotFoundError(
                 f"the bucket of {self.url} does not exist.",
+                path=urlsplit(self.url).netloc,
                 hint="Create it first. treehold makes no buckets.",
             )
         denials = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
