@@ -9,7 +9,7 @@ import pytest
 from treehold import NoteKind, Workspace, store_for
 
 from support.processes import cli, cli_json, die, was_killed
-from support.trees import commit_all, contents, git, make, reasons, sh, snapshot
+from support.trees import commit_all, contents, git, make, reasons, sh, skip_unless_git, snapshot
 
 FILES = {"a": b"1\n", "d/b": b"2\n"}
 MONOREPO = {
@@ -43,8 +43,9 @@ def branches(directory):
 @pytest.mark.parametrize("ref_format", ["files", "reftable"])
 def test_every_kind_of_work_is_kept_and_can_be_fetched(ws, root, end, ref_format):
     make(root, FILES)
-    if ref_format == "reftable" and git(root, "init", "--ref-format=reftable", check=False).returncode:
-        pytest.skip("this git has no reftables")
+    if ref_format == "reftable":
+        skip_unless_git(2, 45)
+        git(root, "init", "--ref-format=reftable")
     commit_all(root)
     git(root, "branch", "untouched")
     (root / "a").write_bytes(b"the parent's stash\n")

@@ -26,7 +26,7 @@ from treehold._store.codec import pack
 from treehold._store.tables.records import RecordBody, encode_body
 
 from support.effort import IS_LONG
-from support.mutations import mutated_json, mutations, seeds
+from support.mutations import mutated_json, mutated_part, mutations, seeds
 from support.remotes import backend_of, files_of
 from support.trees import contents, make, snapshot
 
@@ -174,17 +174,10 @@ def mutate_bytes(rng, data):
     return data[:at] + piece + data[at + rng.choice([0, 1, len(piece), len(data)]) :]
 
 
-def mutate_value(rng, value):
-    """Change one part of a decoded structure, so that the result still decodes."""
+def other_value(rng, value):
+    """Return something to put in place of a part of a decoded structure, so that the result still decodes."""
     if isinstance(value, str) and value.startswith("{"):
-        return json.dumps(mutate_value(rng, json.loads(value)), default=list)
-    if isinstance(value, list | dict) and value and rng.random() < 0.9:
-        key = rng.choice(list(value)) if isinstance(value, dict) else rng.randrange(len(value))
-        if rng.random() < 0.1:
-            del value[key]
-        else:
-            value[key] = mutate_value(rng, value[key])
-        return value
+        return json.dumps(mutated_part(rng, json.loads(value), other_value), default=list)
     if isinstance(value, bytes) and rng.random() < 0.7:
         return mutate_bytes(rng, value)
     if type(value) is int and rng.random() < 0.5:
@@ -195,7 +188,7 @@ def mutate_value(rng, value):
 def mutate(rng, data):
     with contextlib.suppress(msgspec.DecodeError):
         if rng.random() < 0.8:
-            return msgspec.msgpack.encode(mutate_value(rng, msgspec.msgpack.decode(data)))
+            return msgspec.msgpack.encode(mutated_part(rng, msgspec.msgpack.decode(data), other_value))
     return mutate_bytes(rng, data)
 
 

@@ -35,16 +35,25 @@ def mutated_text(rng, text):
     return os.fsdecode(data) + rng.choice(["", "", "", "\ud83d"])
 
 
+def mutated_part(rng, value, replacement):
+    """Return a copy of nested lists and dicts in which one part is gone, or is `replacement(rng, part)`."""
+    if not (isinstance(value, list | dict) and value and rng.random() < 0.95):
+        return replacement(rng, value)
+    key = rng.choice(list(value)) if isinstance(value, dict) else rng.randrange(len(value))
+    value = copy.copy(value)
+    if rng.random() < 0.1:
+        del value[key]
+    else:
+        value[key] = mutated_part(rng, value[key], replacement)
+    return value
+
+
 def mutated_json(rng, value):
     """Return a copy of a JSON value in which one part is changed, or is gone."""
-    if isinstance(value, list | dict) and value and rng.random() < 0.95:
-        key = rng.choice(list(value)) if isinstance(value, dict) else rng.randrange(len(value))
-        value = copy.copy(value)
-        if rng.random() < 0.1:
-            del value[key]
-        else:
-            value[key] = mutated_json(rng, value[key])
-        return value
+    return mutated_part(rng, value, _other_json)
+
+
+def _other_json(rng, value):
     if isinstance(value, str) and rng.random() < 0.7:
         return mutated_text(rng, value)
     return rng.choice([None, True, -1, 0, 1 << 70, 1e300, "", "\ud83d", "\0", [], {}, [[]], [None], {"": {}}])

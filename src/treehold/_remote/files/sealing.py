@@ -75,9 +75,9 @@ class Sealer:
         nonce = os.urandom(_NONCE_SIZE)
         return nonce + AESGCM(_file_key(self._master_key, path)).encrypt(nonce, frame, b"%d" % start)
 
-    def unseal(self, sealed: bytes, path: str, start: int = 0, *, limit: int) -> bytes:
-        """Return what was sealed, which is at most `limit` bytes, or raise `CorruptStoreError`."""
-        return self.unseal_with_frame(sealed, path, start, limit=limit)[0]
+    def unseal(self, sealed: bytes, path: str, *, limit: int) -> bytes:
+        """Return what was sealed as a whole file, which is at most `limit` bytes, or raise `CorruptStoreError`."""
+        return self.unseal_with_frame(sealed, path, 0, limit=limit)[0]
 
     def unseal_with_frame(self, sealed: bytes, path: str, start: int, *, limit: int) -> tuple[bytes, bytes]:
         """Return what was sealed, and also the zstd frame that holds it."""
