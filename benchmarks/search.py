@@ -108,7 +108,9 @@ def search_unindexed_process(bench):
     shutil.rmtree(bench.store / "index", ignore_errors=True)
     pattern, flags = TYPED[0]
     for _ in range(bench.repeats):
-        ours.call(subprocess.run, [*TREEHOLD, "grep", pattern], cwd=bench.root, capture_output=True, check=False)
+        ours.call(
+            subprocess.run, [*TREEHOLD, "grep", pattern], cwd=bench.root, capture_output=True, check=False
+        )
         _time_peer(bench, peer, _ripgrep(pattern, flags))
     return versus(ours, peer, "rg")
 

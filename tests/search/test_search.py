@@ -16,21 +16,8 @@ from treehold import MatchCount, TreeholdError, Workspace
 
 from support.filesystems import Watched
 from support.processes import cli, cli_json, on_a_terminal
-from support.searching import SUBJECTS, pages, set_files_before_workers, subject
-from support.trees import Link, empty_repository, git, make, reasons
-
-FILES = {
-    ".ci/job.yml": b"TOKEN\n",
-    ".gitignore": b"*.log\n",
-    "out.log": b"TOKEN\n",
-    "crlf": b"a\r\nb TOKEN TOKEN\r\nc\r\n",
-    "wide": "caf\xe9 TOKEN\r\n".encode("utf-16"),
-    "latin": b"caf\xe9 TOKEN is on the menu",
-    "blob": b"TOKEN\0",
-    "large": b"TOKEN\n" + b"." * 6000,
-    "long": b"x" * 2000 + b"TOKEN" + b"y" * 2000,
-    "link": Link("crlf"),
-}
+from support.searching import SUBJECTS, VARIED_FILES, pages, set_files_before_workers, subject
+from support.trees import empty_repository, git, make, reasons
 
 
 def places(matches):
@@ -39,7 +26,7 @@ def places(matches):
 
 @pytest.mark.parametrize("kind", SUBJECTS)
 def test_a_search(root, kind):
-    with subject(kind, root, FILES) as (files, at):
+    with subject(kind, root, VARIED_FILES) as (files, at):
 
         def search(pattern, **options):
             return files.search(pattern, at=at, max_file_size=5000, **options)
@@ -185,7 +172,7 @@ def test_results_equal_the_peers_on_our_own_source(root, peer):
 
 
 def test_the_commands(root):
-    make(root, FILES | {"d/a.py": b"one\nTOKEN TOKEN\nthree\n\x1b[2J TOKEN\n"} | empty_repository())
+    make(root, VARIED_FILES | {"d/a.py": b"one\nTOKEN TOKEN\nthree\n\x1b[2J TOKEN\n"} | empty_repository())
     done = cli(root, "grep", "TOKEN")
     assert done.stdout.startswith(b".ci/job.yml:1:1:TOKEN\ncrlf:2:3:b TOKEN TOKEN\nd/a.py:2:1:")
     assert b"out.log" in done.stderr and b"--ignored" in done.stderr and b"blob" in done.stderr

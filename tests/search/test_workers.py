@@ -14,8 +14,8 @@ from treehold import Workspace
 from treehold._search.spare_workers import spare_workers
 
 from support.processes import start, wait, wait_until
-from support.searching import set_files_before_workers
-from support.trees import Link, make
+from support.searching import VARIED_FILES, set_files_before_workers
+from support.trees import make
 
 FILES = {f"d{n % 5}/f{n:03}": b"TOKEN\n" if n % 10 == 0 else b"other\n" for n in range(200)}
 MATCHING = sorted(path for path, data in FILES.items() if data == b"TOKEN\n")
@@ -49,17 +49,7 @@ def running(workers):
 @pytest.mark.parametrize("executable", [sys.executable, "/bin/false", "/missing"])
 def test_the_workers_miss_nothing(ws, root, monkeypatch, executable):
     filler = b"." * (treehold._search.prefilter_worker._BUFFER_SIZE - 3)
-    files = {
-        "crlf": b"a\r\nb TOKEN TOKEN\r\nc\r\n",
-        "wide": "caf\xe9 TOKEN\r\n".encode("utf-16"),
-        "latin": b"caf\xe9 TOKEN is on the menu",
-        "blob": b"TOKEN\0",
-        "large": b"TOKEN\n" + b"." * 6000,
-        "long": b"x" * 2000 + b"TOKEN" + b"y" * 2000,
-        "link": Link("crlf"),
-        "edge": filler + b"TOKEN",
-        "late": filler * 2 + b"\0",
-    }
+    files = VARIED_FILES | {"edge": filler + b"TOKEN", "late": filler * 2 + b"\0"}
     make(root, {f"z/{path}": data for path, data in files.items()} | {"a": b""})
 
     def search():

@@ -5,9 +5,23 @@ import contextlib
 import treehold._search.scan
 from treehold import LocalFileSystem, OverlayFileSystem, Workspace
 
-from .trees import make
+from .trees import Link, make
 
 SUBJECTS = ["disk", "feed", "indexed", "checkpoint", "draft", "overlay"]
+
+VARIED_FILES = {
+    ".ci/job.yml": b"TOKEN\n",
+    ".gitignore": b"*.log\n",
+    "out.log": b"TOKEN\n",
+    "crlf": b"a\r\nb TOKEN TOKEN\r\nc\r\n",
+    "wide": "caf\xe9 TOKEN\r\n".encode("utf-16"),
+    "latin": b"caf\xe9 TOKEN is on the menu",
+    "blob": b"TOKEN\0",
+    "large": b"TOKEN\n" + b"." * 6000,
+    "long": b"x" * 2000 + b"TOKEN" + b"y" * 2000,
+    "link": Link("crlf"),
+}
+"""Files that hold `TOKEN`, in the forms that a search must treat differently."""
 
 
 @contextlib.contextmanager
