@@ -146,7 +146,7 @@ def test_spare_workers_are_not_used_by_a_process_that_has_become_another_user(ws
     assert not running(started)
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="only /proc shows what a process has open")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what a process has open")
 def test_a_spare_worker_holds_nothing_of_the_project_open(ws, root, started, monkeypatch):
     make(root, FILES)
     monkeypatch.chdir(root)
