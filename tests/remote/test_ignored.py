@@ -149,6 +149,16 @@ def test_a_push_does_not_send_what_an_undone_rule_hid(ws, root, directory_url, h
     assert b"SECRET" not in all_objects(directory_url)
 
 
+def test_a_redo_does_not_expose_a_file_either(ws, root, directory_url):
+    make(root, {".gitignore": RULES.encode()})
+    ws.remove(".gitignore")
+    ws.undo()
+    make(root, {".env": b"SECRET"})
+    ws.redo()
+    with pytest.raises(NotPermittedError, match=r"rule for \.env,"):
+        ws.push(directory_url)
+
+
 @pytest.mark.parametrize("way", ["unignore", "key", "sent before", "undone too", "deleted by hand"])
 def test_a_push_goes_ahead_if_an_undone_rule_exposes_nothing_by_accident(ws, root, directory_url, clone, way):
     key = "key" if way == "key" else None

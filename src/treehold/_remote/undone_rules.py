@@ -22,7 +22,7 @@ _MAX_NAMED_PATHS = 5
 
 
 def check_nothing_is_exposed(context: Context, uploader: Uploader, link: Link | None, present: Entry) -> None:
-    """Raise if a file is new to the remote, and a rule ignored it until an undo or a restore since the link."""
+    """Raise if a file is new to the remote, and a rule ignored it until an undo, a redo or a restore since the link."""
     store = context.store
     scanned = store.records.scan(last_numbers(link)["records"], backward=False)
     records = [record for record in scanned if record.recording == Recording.FULL]
@@ -47,10 +47,10 @@ def check_nothing_is_exposed(context: Context, uploader: Uploader, link: Link | 
 def _replaced_gitignores(
     store: Store, records: list[RecordRow], can_read: Callable[[bytes], bool]
 ) -> list[dict[str, bytes]]:
-    """Return the texts that each undo or restore took out of `.gitignore` files, by directory."""
+    """Return the texts that each undo, redo or restore took out of `.gitignore` files, by directory."""
     replaced = []
     for record in records:
-        if record.kind not in (RecordKind.UNDO, RecordKind.RESTORE):
+        if record.kind not in (RecordKind.UNDO, RecordKind.REDO, RecordKind.RESTORE):
             continue
         texts = {
             parent(path): store.objects.read(before.id)
@@ -82,8 +82,8 @@ def _refusal(paths: list[str]) -> NotPermittedError:
     if len(paths) > _MAX_NAMED_PATHS:
         named += f" and {len(paths) - _MAX_NAMED_PATHS:,} more"
     return NotPermittedError(
-        f"an undo or a restore has taken back the ignore rule for {named}, which this push would send unencrypted. "
-        "Nothing was pushed.",
+        f"an undo, a redo or a restore has removed the ignore rule for {named}, which this push would send "
+        "unencrypted. Nothing was pushed.",
         hint="To leave them out, put the rule back in .gitignore. "
         "To send them, name them in the option `unignore` of treehold.toml.",
     )
