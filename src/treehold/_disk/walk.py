@@ -305,7 +305,7 @@ class Walk:
                     entries[name] = entry
                 if not is_cacheable(child_stat, entry, status, cutoff_ns):
                     stats_to_cache[name] = _NEVER_MATCHES
-        was_replaced = not is_same_directory(self._filesystem, path, stat)
+        may_cache = self._update_stat_cache and is_same_directory(self._filesystem, path, stat)
 
         # Visit the subdirectories.
         present: dict[str, IgnoreStatus] = {}
@@ -320,7 +320,7 @@ class Walk:
                 present[name] = status
 
         directory = self._trees.write(Tree(entries), S_IMODE(stat.mode))
-        if self._update_stat_cache and not was_replaced:
+        if may_cache:
             new_row = StatCacheRow(
                 listing=encode_listing(stats_to_cache),
                 rules=inherited.digest,

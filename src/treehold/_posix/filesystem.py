@@ -448,7 +448,10 @@ class LocalFileSystem:
         root_fd = self._root_fd
         if flags == os.O_DIRECTORY and root_fd >= 0 and _is_normalised(path):
             # Linux can do it in one call. If that fails, the slower method finds the right error.
-            fd = syscalls.open_directory_beneath(root_fd, path, for_listing=True)
+            if path == self._working_directory.path:
+                fd = syscalls.open_directory_beneath(self._working_directory.fd, ".", for_listing=True)
+            else:
+                fd = syscalls.open_directory_beneath(root_fd, path, for_listing=True)
             if fd >= 0:
                 return fd
         parent_fd, name = self._open_parent(path)

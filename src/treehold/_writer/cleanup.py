@@ -11,6 +11,7 @@ import os
 from stat import S_IMODE, S_ISDIR
 
 from treehold._disk.disk_cache import save_everything
+from treehold._fs.capabilities import working_in
 from treehold._fs.errors import stat_or_none
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._objects.diff import flatten
@@ -136,24 +137,34 @@ def remove_matching(
     """
     left: list[str] = []
     directories: list[str] = []
+
+    def remove_file(path: str, expected: Entry | None) -> None:
+        if inspector.matches(path, expected):
+            filesystem.remove(path)
+        elif inspector.stat(path) is not None:
+            left.append(path)
+
     stack = [(path, expected)]
     while stack:
         path, expected = stack.pop()
+        if not expected.is_directory:
+            remove_file(path, expected)
+            continue
         found = inspector.stat(path)
         if found is None:
             continue
-        if S_ISDIR(found.mode) and expected.is_directory:
-            directories.append(path)
-            children = trees.read(expected.id).entries
-            for name in _make_writable_and_list(filesystem, path, found):
-                if name in children:
-                    stack.append((join(path, name), children[name]))
-                else:
-                    left.append(join(path, name))
-        elif inspector.matches(path, expected):
-            filesystem.remove(path)
-        else:
+        if not S_ISDIR(found.mode):
             left.append(path)
+            continue
+        directories.append(path)
+        children = trees.read(expected.id).entries
+        with working_in(filesystem, path):
+            for name in _make_writable_and_list(filesystem, path, found):
+                child = children.get(name)
+                if child is not None and child.is_directory:
+                    stack.append((join(path, name), child))
+                else:
+                    remove_file(join(path, name), child)
     for directory in reversed(directories):
         if not filesystem.scan(directory):
             filesystem.remove(directory)

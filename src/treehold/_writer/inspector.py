@@ -5,6 +5,7 @@ from stat import S_IMODE
 
 from treehold._disk.capture import hash_file
 from treehold._disk.view import DiskView
+from treehold._fs.capabilities import working_in
 from treehold._fs.errors import GONE_ERRNOS, stat_or_none
 from treehold._fs.protocol import FileSystem, Stat
 from treehold._objects.blobs import object_id
@@ -41,29 +42,42 @@ class Inspector:
         """
         if expected is None:
             return False
-        stack = [(path, expected)]
         try:
-            while stack:
-                path, expected = stack.pop()
-                found = self.stat(path)
-                if found is None or kind_of(found.mode) is not expected.kind:
-                    return False
-                if expected.is_directory:
-                    children = self._trees.read(expected.id).entries
-                    if children.keys() != self._filesystem.scan(path).keys():
-                        return False
-                    stack += [(join(path, name), child) for name, child in children.items()]
-                elif expected.kind is Kind.SYMLINK:
-                    target = os.fsencode(self._filesystem.read_link(path))
-                    if object_id(target) != expected.id:
-                        return False
-                elif not self._file_matches(path, found, expected, strictly=strictly):
-                    return False
+            if not self._entry_matches(path, expected, strictly=strictly):
+                return False
+            return not expected.is_directory or self._children_match(path, expected, strictly=strictly)
         except OSError as error:
             if error.errno not in GONE_ERRNOS:
                 raise
             return False
+
+    def _children_match(self, top: str, expected: Entry, *, strictly: bool) -> bool:
+        """Return whether all that is beneath a directory matches."""
+        stack = [(top, expected)]
+        while stack:
+            directory, expected = stack.pop()
+            children = self._trees.read(expected.id).entries
+            with working_in(self._filesystem, directory):
+                if children.keys() != self._filesystem.scan(directory).keys():
+                    return False
+                for name, child in children.items():
+                    path = join(directory, name)
+                    if not self._entry_matches(path, child, strictly=strictly):
+                        return False
+                    if child.is_directory:
+                        stack.append((path, child))
         return True
+
+    def _entry_matches(self, path: str, expected: Entry, *, strictly: bool) -> bool:
+        """Return whether one entry matches, leaving aside the children of a directory."""
+        found = self.stat(path)
+        if found is None or kind_of(found.mode) is not expected.kind:
+            return False
+        if expected.is_directory:
+            return True
+        if expected.kind is Kind.SYMLINK:
+            return object_id(os.fsencode(self._filesystem.read_link(path))) == expected.id
+        return self._file_matches(path, found, expected, strictly=strictly)
 
     def _file_matches(self, path: str, found: Stat, expected: Entry, *, strictly: bool) -> bool:
         has_expected_mode = S_IMODE(found.mode) == expected.mode
