@@ -121,6 +121,7 @@ class Coverage:
         max_new_file_size: While the store's disk is full, the size of the largest new file that is saved.
         git_rules: What was found in each directory where a repository may start: the root of a mount, or one
             with a `.git`. It is None where none does.
+        recent_git_rules: What another `Coverage` has just found in some such directories, to spare reading it again.
         index_dependent: The directories in which some path's status depends on a git index.
     """
 
@@ -135,6 +136,7 @@ class Coverage:
         self.layout = layout
         self.max_new_file_size: int | None = None
         self.git_rules: dict[str, GitRules | None] = {}
+        self.recent_git_rules: Mapping[str, GitRules | None] = {}
         self.index_dependent: set[str] = set()
         self._filesystem = filesystem
         self._copy_of = copy_of
@@ -247,7 +249,9 @@ class Coverage:
     def git_rules_at(self, directory: str) -> GitRules | None:
         """Return the rules of the repository that starts at a directory, or None if none does."""
         if directory not in self.git_rules:
-            if self._copy_of is None:
+            if directory in self.recent_git_rules:
+                self.git_rules[directory] = self.recent_git_rules[directory]
+            elif self._copy_of is None:
                 self.git_rules[directory] = find_git_rules(self._filesystem, directory)
             else:
                 self.git_rules[directory] = find_git_rules_of_copy(self._filesystem, self._copy_of, directory)

@@ -123,7 +123,7 @@ class ChangeTracker:
                 paths.update(self.watches.walk_reasons().keys() - set(unavailable))
         self._coverage_digest = coverage.digest
         self._unavailable = set(unavailable)
-        scan.scan_paths(paths)
+        scan.scan_paths(paths, polled=coverage)
 
         # A path that has gone may have been renamed a moment ago, and both ends belong in one record.
         for _ in range(_MAX_RENAME_ROUNDS):

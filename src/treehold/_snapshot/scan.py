@@ -59,10 +59,14 @@ class Scan:
         self._known_tree = known_tree
         self._results: list[dict[str, Entry | None]] = []
 
-    def scan_paths(self, paths: Collection[str]) -> None:
-        """Read these paths and all that is beneath them, and then any more that the watches ask for."""
+    def scan_paths(self, paths: Collection[str], *, polled: Coverage | None = None) -> None:
+        """Read these paths and all that is beneath them, and then any more that the watches ask for.
+
+        `polled` has read some repositories since the paths were reported, so they need not be read again.
+        """
         while paths:
-            paths = self._scan_once(paths)
+            paths = self._scan_once(paths, polled)
+            polled = None
 
     def apply_to(self, tree: Entry) -> Entry:
         """Return a tree with every scanned path replaced by what was found there."""
@@ -70,11 +74,13 @@ class Scan:
             tree = self.trees.graft(tree, result)
         return tree
 
-    def _scan_once(self, paths: Collection[str]) -> Collection[str]:
+    def _scan_once(self, paths: Collection[str], polled: Coverage | None) -> Collection[str]:
         """Read these paths with freshly loaded ignore rules, and return the paths that must be read too."""
         latest = self._known_tree or self._store.state.get().latest
         coverage = self._new_coverage()
         coverage.max_new_file_size = self._max_new_file_size
+        if polled is not None:
+            coverage.recent_git_rules = polled.git_rules
         disk = DiskCache(self._filesystem, self._store, coverage, self.trees)
         tops = outermost(self._widen(latest, paths))
         is_whole_tree = tops == [ROOT]
