@@ -64,7 +64,7 @@ SABOTAGE = {
     "the sync between groups": (apply, "sync_groups", lambda all: [list(all)], MOVE_AND_EDIT, power, TORN),
     "the sync before a move": (
         writer.Writer,
-        "_end_cleaned_up_if_affected",
+        "_drop_finished_if_affected",
         nothing,
         MOVE_AFTER_EDIT,
         power,

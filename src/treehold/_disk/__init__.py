@@ -5,6 +5,6 @@ entry has an exclusion reason, and no content. A small ignored text file is betw
 which means that its content is saved although the path counts as ignored.
 
 `ignore_rules` decides what is covered, and `capture` turns one path into a tree entry. `walk` does that for a
-whole directory, helped by `stat_cache`, while `disk_cache` does it lazily for the paths that a plan asks about.
-`view` and `symlinks` read and resolve paths without storing anything.
+whole directory, helped by `stat_cache` and `seals`, while `disk_cache` does it lazily for the paths that a plan asks
+about. `view` and `symlinks` read and resolve paths without storing anything.
 """

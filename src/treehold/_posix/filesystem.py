@@ -345,9 +345,8 @@ class LocalFileSystem:
         stack = [top]
         while stack:
             directory = stack.pop()
-            with contextlib.suppress(
-                OSError
-            ):  # What cannot be listed cannot be saved, and so is not removed.
+            # What cannot be listed cannot be saved, and so is not removed.
+            with contextlib.suppress(OSError):
                 with self._in_parent(directory) as (parent_fd, name):
                     if os.lstat(name, dir_fd=parent_fd).st_dev != device:
                         found.append(directory)

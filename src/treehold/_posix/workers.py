@@ -1,4 +1,4 @@
-"""Starting and stopping the worker processes that search and indexing use."""
+"""Starting and stopping the worker processes that walks, searches and indexing use."""
 
 import contextlib
 import os

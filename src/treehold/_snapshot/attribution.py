@@ -30,7 +30,7 @@ class Share(NamedTuple):
     is_overlapping: bool = False
 
 
-def share_out(
+def attribute_changes(
     deltas: list[Delta], intervals: Sequence[Interval], find_moves: Callable[[list[Delta]], list[Move]]
 ) -> list[Share]:
     """Divide changes among the open intervals, which are given oldest first. Nobody's share comes first."""

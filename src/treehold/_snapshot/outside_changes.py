@@ -20,7 +20,7 @@ from treehold._fs.protocol import FileSystem
 from treehold._objects.diff import flatten
 from treehold._objects.entry import Delta, Entry, ExclusionReason, Kind, Move, kind_of, same_entry
 from treehold._paths.names import ROOT, enclosing, is_repository_name, is_within, parent, relocate, split
-from treehold._snapshot.attribution import share_out
+from treehold._snapshot.attribution import attribute_changes
 from treehold._store.store import Store
 from treehold._store.tables.records import RecordBody, Recording, RecordKind, RecordRow
 from treehold._store.tables.steps import Interval, StepRow
@@ -84,7 +84,7 @@ class OutsideChangeRecorder:
 
         records = []
         find_moves = functools.partial(_renames_by_identity, self._filesystem)
-        for interval, own_deltas, is_overlapping in share_out(deltas, intervals, find_moves):
+        for interval, own_deltas, is_overlapping in attribute_changes(deltas, intervals, find_moves):
             if interval is None:
                 record = self._unowned_record(own_deltas)
             else:

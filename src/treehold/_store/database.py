@@ -13,13 +13,15 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from treehold._errors import FileError, TreeholdError, UnavailableError, corrupt_store_error
 from treehold._posix.database_files import DatabaseFiles, guard_database
 from treehold._store import schema
 from treehold._store.disk_space import DiskSpace
 from treehold._store.locks import Locks
+
+T = TypeVar("T")
 
 FILE_NAME = "store.db"
 MAX_ROW_NUMBER = 1 << 62
@@ -29,6 +31,7 @@ NO_LIMIT = -1
 
 DATABASE_LOCK = "database"
 _BUSY_TIMEOUT_SECONDS = 60
+_VALUES_PER_QUERY = 500
 _PAGES_PER_VACUUM = 2000
 _PAGES_PER_VACUUM_ON_TIGHT_DISK = 16
 _PRIMARY_ERROR_CODE_BITS = 0xFF
@@ -268,6 +271,17 @@ class Database:
             self.space.release_reserve()
             return self.space.full_error()
         return FileError(f"the store at {self._path} failed: {error}.")
+
+
+def placeholders(count: int) -> str:
+    """Return the SQL for a list of so many parameters, without the parentheses."""
+    return ",".join("?" * count)
+
+
+def in_query_batches(values: list[T]) -> Iterator[list[T]]:
+    """Cut a list into parts that are short enough to be the parameters of one query."""
+    for start in range(0, len(values), _VALUES_PER_QUERY):
+        yield values[start : start + _VALUES_PER_QUERY]
 
 
 def _is_intact(connection: sqlite3.Connection) -> bool:

@@ -37,13 +37,10 @@ class DiskSpace:
                 with open(self._reserve_path, "wb") as file:
                     file.write(os.urandom(_RESERVE_BYTES))  # A disk that compresses would not store zeros.
 
-    def release_reserve(self) -> bool:
-        """Delete the reserve file, and return whether that succeeded."""
-        try:
+    def release_reserve(self) -> None:
+        """Delete the reserve file. A failure is ignored."""
+        with contextlib.suppress(OSError):
             os.unlink(self._reserve_path)
-        except OSError:
-            return False
-        return True
 
     def require_room_for(self, size: int) -> None:
         """Raise `DiskFullError` if a large write would nearly fill the disk, which other programs use too."""

@@ -1,1 +1,1 @@
-"""The one journaled writer, which applies a plan to the disk."""
+"""The one journaled writer, which applies a plan to the disk. Start with `writer`."""

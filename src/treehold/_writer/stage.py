@@ -73,9 +73,8 @@ def _make_entries(filesystem: FileSystem, plan: Plan, entries: list[NewEntry], m
                         # A replacement gets the owner and the extended attributes of the file that it replaces.
                         filesystem.create(temporary, chunks, entry.mode, action.source or None)
                         measure("bytes_written", entry.size)
-                    if (
-                        path != action.path
-                    ):  # The top entry gets its real name, and is checked, when it arrives.
+                    # The top entry gets its real name, and is checked, when it arrives.
+                    if path != action.path:
                         check_spelling(filesystem, temporary)
                 if path in group_of:
                     link_targets[group_of[path]] = temporary

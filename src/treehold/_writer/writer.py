@@ -95,7 +95,7 @@ class Writer:
         meter = ProgressMeter(self._progress, "writing", len(entries))
         applier = BatchApplier(self._filesystem, trees, batch)
         trees.buffer.wait()
-        self._end_cleaned_up_if_affected(batch)
+        self._drop_finished_if_affected(batch)
 
         with contextlib.ExitStack() as tree_lock, errors_at(None):
             has_tree_lock = False
@@ -189,8 +189,8 @@ class Writer:
             if parts.keys() & unavailable:
                 journal.split(batch, phase, parts)
 
-    def _end_cleaned_up_if_affected(self, batch: Batch) -> None:
-        """End the `cleaned_up` batches now, if this batch changes a directory that held their temporary files.
+    def _drop_finished_if_affected(self, batch: Batch) -> None:
+        """Drop the `cleaned_up` batches now, if this batch changes a directory that held their temporary files.
 
         A loss of power can bring those files back. Recovery finds them only at the paths in the journal, so
         no directory above them may move until their removal is durable.

@@ -10,8 +10,8 @@ from treehold._store.store import Store
 from treehold._store.tables.records import Recording, RecordRow
 from treehold._store.tables.steps import StepRow
 
-_SHARE_OF_BUDGET = 4
-"""Old versions may take this fraction of the budget: one part in so many."""
+_BUDGET_DIVISOR = 4
+"""Old versions may take a quarter of the protection budget."""
 
 
 def add_recent_data(
@@ -21,9 +21,10 @@ def add_recent_data(
     records: list[RecordRow],
     sizes: Mapping[bytes, int],
 ) -> set[int]:
-    """Reach the data of the newest steps, until it fills its share of the budget. Return the other steps' numbers.
+    """Mark the data of the newest steps as reachable, and return the numbers of the steps that lose theirs.
 
-    The newest step that changed data always keeps it, however large that is.
+    Data is kept until it fills its share of the budget. The newest step that changed data always keeps it,
+    however large that is.
 
     Args:
         store: The store that is being compacted.
@@ -37,14 +38,14 @@ def add_recent_data(
         if record.has_data and record.recording == Recording.FULL:
             records_of.setdefault(record.step, []).append(record)
     open_steps = {interval.step for interval in store.steps.intervals()}
-    room = store.state.get().protection.budget // _SHARE_OF_BUDGET
+    room = store.state.get().protection.budget // _BUDGET_DIVISOR
     has_kept_a_change = False
     dropped = set()
     for step in reversed(steps):
         if step.whole_before is None and step.number not in records_of:
             continue
-        is_due = step.recording != Recording.FULL or (room < 0 and has_kept_a_change)
-        if is_due and step.number not in open_steps:
+        may_drop = step.recording != Recording.FULL or (room < 0 and has_kept_a_change)
+        if may_drop and step.number not in open_steps:
             dropped.add(step.number)
             continue
         entries = [] if step.whole_before is None else [step.whole_before]
@@ -81,6 +82,7 @@ def forget_data(
 
 
 def _unless_gone(entry: Entry | None, reachable: Container[bytes], *, modified: int) -> Entry | None:
+    """Return an entry as it is if its content stays, and otherwise as an omitted one with this mtime."""
     if entry is None or not entry.id or entry.id in reachable:
         return entry
     return Entry(entry.kind, entry.mode, entry.size, exclusion=ExclusionReason.IGNORED, modified=modified)

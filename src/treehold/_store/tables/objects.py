@@ -9,9 +9,8 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from treehold._objects.rows import CHUNKED_FORMS, Block, Form, ObjectRow, decode_chunks, decode_location
-from treehold._store.database import Database
+from treehold._store.database import Database, in_query_batches, placeholders
 
-_IDS_PER_QUERY = 500
 _ROWS_PER_INSERT = 200
 _BLOCKS_PER_INSERT = 20
 """Each number of rows makes another statement, and a cached statement keeps a copy of its last values."""
@@ -46,7 +45,7 @@ class ObjectTable:
     def get_many(self, ids: Collection[bytes]) -> list[ObjectRow]:
         """Return the rows that exist for up to 500 ids, with those of each block together."""
         # This gives the order of storing. With ORDER BY alone, SQLite would copy all the data in order to sort it.
-        rowids = f"SELECT rowid FROM objects WHERE id IN ({_placeholders(len(ids))})"
+        rowids = f"SELECT rowid FROM objects WHERE id IN ({placeholders(len(ids))})"
         sql = f"SELECT id, {_VALUES} FROM objects WHERE rowid IN ({rowids}) ORDER BY rowid"
         return self._database.query(sql, list(ids))
 
@@ -59,9 +58,8 @@ class ObjectTable:
     def present(self, ids: list[bytes]) -> set[bytes]:
         """Return the ids that have rows."""
         present: set[bytes] = set()
-        for start in range(0, len(ids), _IDS_PER_QUERY):
-            batch = ids[start : start + _IDS_PER_QUERY]
-            sql = f"SELECT id FROM objects WHERE id IN ({_placeholders(len(batch))})"
+        for batch in in_query_batches(ids):
+            sql = f"SELECT id FROM objects WHERE id IN ({placeholders(len(batch))})"
             present.update(id for (id,) in self._database.query(sql, batch))
         return present
 
@@ -99,7 +97,7 @@ class ObjectTable:
         # for it.
         for start in range(0, len(rows), step):
             batch = rows[start : start + step]
-            values = ",".join([f"({_placeholders(len(batch[0]))})"] * len(batch))
+            values = ",".join([f"({placeholders(len(batch[0]))})"] * len(batch))
             self._database.execute(f"{insert} VALUES {values}", [value for row in batch for value in row])
 
     def is_in_transaction(self) -> bool:
@@ -160,7 +158,3 @@ class ObjectTable:
         for start in range(0, len(keys), step):
             self._database.execute_many(sql, [(key,) for key in keys[start : start + step]])
             self._database.empty_log_if_disk_is_tight()
-
-
-def _placeholders(count: int) -> str:
-    return ",".join("?" * count)

@@ -16,7 +16,7 @@ from treehold._objects.compression import compress, decompress
 from treehold._objects.entry import Delta, Entry, Move
 from treehold._paths.names import ROOT, pack_names, unpack_names
 from treehold._store.codec import pack, unpack
-from treehold._store.database import MAX_ROW_NUMBER, Database
+from treehold._store.database import MAX_ROW_NUMBER, Database, placeholders
 from treehold._store.tables.record_paths import RecordPathTable
 from treehold._store.tables.scope import WORKSPACE, Scope
 
@@ -268,7 +268,7 @@ class RecordTable:
         for start in range(0, len(sequences), _ROWS_PER_QUERY):
             page = sequences[start : start + _ROWS_PER_QUERY]
             rows = self._select(
-                f"WHERE sequence IN ({', '.join('?' * len(page))}) ORDER BY sequence DESC", *page
+                f"WHERE sequence IN ({placeholders(len(page))}) ORDER BY sequence DESC", *page
             )
             for row in rows:
                 is_in_scope = self._scope.has_record(row.draft, row.sequence)
@@ -331,9 +331,8 @@ class RecordTable:
             with self._database.transaction():
                 for sequence in self._paths.unindexed(limit=_ROWS_PER_QUERY):
                     paths = []
-                    with contextlib.suppress(
-                        CorruptStoreError
-                    ):  # One damaged record must not hide the others.
+                    # One damaged record must not hide the others.
+                    with contextlib.suppress(CorruptStoreError):
                         paths = [delta.path for delta in self.body(sequence).deltas]
                     self._paths.add(sequence, paths)
 

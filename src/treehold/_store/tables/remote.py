@@ -5,24 +5,20 @@ relies only on the edition that it knows to be current, but any edition may tell
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
 from treehold._objects.entry import Entry
 from treehold._store.codec import pack, unpack
-from treehold._store.database import Database
-
-T = TypeVar("T")
+from treehold._store.database import Database, in_query_batches, placeholders
 
 UNPUBLISHED = 0
 """The edition of the blocks that an unfinished push has uploaded."""
 
-_IDS_PER_QUERY = 500
-
 
 class Link(msgspec.Struct, frozen=True):
-    """The workspace on a remote that this store was last the same as."""
+    """The workspace on a remote that this store last pushed to or pulled from."""
 
     url: str
     remote_id: str
@@ -108,9 +104,9 @@ class RemoteTable:
         """Return where objects are, by the newest edition that has each. Those that none has are left out."""
         rows = list(self._select_objects("id, block, offset, size", ids, "edition"))
         places: dict[int, BlockPlace] = {}
-        for batch in _in_batches(list({row[1] for row in rows})):
+        for batch in in_query_batches(list({row[1] for row in rows})):
             sql = f"""SELECT number, pack, start, length, kind
-                FROM remote_blocks WHERE number IN ({_placeholders(batch)})"""
+                FROM remote_blocks WHERE number IN ({placeholders(len(batch))})"""
             places |= {number: BlockPlace(*place) for number, *place in self._database.query(sql, batch)}
         # Another process may have dropped an edition between the two queries.
         return {
@@ -138,7 +134,7 @@ class RemoteTable:
         self._drop_blocks("edition = ?1 AND pack = coalesce(?2, pack)", UNPUBLISHED, pack_name)
 
     def keep_editions(self, kept: int, merged: Iterable[int]) -> None:
-        """Add some editions to one, and forget all the others."""
+        """Move the blocks of the `merged` editions into `kept`, and forget every other edition."""
         for edition in merged:
             self._database.execute("UPDATE remote_blocks SET edition = ? WHERE edition = ?", (kept, edition))
         self._drop_blocks("edition < ?1 OR edition > ?1", kept)
@@ -149,8 +145,8 @@ class RemoteTable:
     def projections(self, ids: list[bytes], *, is_encrypted: bool) -> dict[bytes, Entry]:
         """Return the entries that these trees were pushed as, for those that were pushed as other trees."""
         found: dict[bytes, Entry] = {}
-        for batch in _in_batches(ids):
-            sql = f"SELECT id, entry FROM remote_trees WHERE encrypted = ? AND id IN ({_placeholders(batch)})"
+        for batch in in_query_batches(ids):
+            sql = f"SELECT id, entry FROM remote_trees WHERE encrypted = ? AND id IN ({placeholders(len(batch))})"
             found |= {
                 id: unpack(text, Entry) for id, text in self._database.query(sql, (is_encrypted, *batch))
             }
@@ -182,10 +178,10 @@ class RemoteTable:
         self._database.execute_many("INSERT INTO remote_pages VALUES (?, ?, ?, ?)", rows)
 
     def _select_objects(self, columns: str, ids: Collection[bytes], order: str) -> Iterator[Any]:
-        for batch in _in_batches(sorted(ids)):
+        for batch in in_query_batches(sorted(ids)):
             yield from self._database.query(
                 f"SELECT {columns} FROM remote_objects CROSS JOIN remote_blocks ON block = number "
-                f"WHERE id IN ({_placeholders(batch)}) ORDER BY {order}",
+                f"WHERE id IN ({placeholders(len(batch))}) ORDER BY {order}",
                 batch,
             )
 
@@ -196,12 +192,3 @@ class RemoteTable:
             with self._database.transaction():
                 self._database.execute(f"DELETE FROM remote_objects WHERE block IN ({numbers})", parameters)
                 self._database.execute(f"DELETE FROM remote_blocks WHERE {condition}", parameters)
-
-
-def _in_batches(ids: list[T]) -> Iterator[list[T]]:
-    for start in range(0, len(ids), _IDS_PER_QUERY):
-        yield ids[start : start + _IDS_PER_QUERY]
-
-
-def _placeholders(batch: list[T]) -> str:
-    return ",".join("?" * len(batch))
