@@ -11,6 +11,7 @@ import threading
 import pytest
 
 from treehold import IncompleteScan, MemoryFileSystem, Notice, UnavailableError, Workspace
+from treehold._disk import ignore_rules
 from treehold._posix.feeds.watchfiles_feed import WatchfilesFeed
 
 from support.filesystems import Watched, mounted
@@ -96,6 +97,22 @@ def test_the_index_and_the_exclude_file_take_effect(root, ws):
         ws.checkpoint()
         sh(root, script)
         assert_up_to_date(ws, root)
+
+
+def test_a_checkpoint_reads_the_rules_of_a_repository_once(root, ws, monkeypatch):
+    commit_all(root)
+    ws.checkpoint()
+    find_git_rules = ignore_rules.find_git_rules
+    reads = []
+
+    def counted(filesystem, directory):
+        reads.append(threading.current_thread())
+        return find_git_rules(filesystem, directory)
+
+    monkeypatch.setattr(ignore_rules, "find_git_rules", counted)
+    make(root, {"a": b"changed"})
+    assert ws.checkpoint().summary.modified == 1
+    assert reads.count(threading.current_thread()) == 1
 
 
 def test_head_is_known_without_a_walk(root, ws):
