@@ -1,11 +1,13 @@
-"""Staging: content is checked as it is written, and a large batch syncs its disk once."""
+"""Staging: content is checked as it is written, and a large batch reads ahead and syncs its disk once."""
 
 import errno
 import os
+import threading
 
 import pytest
 
-from treehold import CorruptStoreError, FileError, Workspace
+from treehold import CorruptStoreError, FileError, LocalFileSystem, Workspace
+from treehold._objects import blobs
 from treehold._objects.blobs import object_id
 from treehold._posix import bulk_write, syscalls
 from treehold._writer import stage
@@ -34,7 +36,45 @@ def disk_sync(root, monkeypatch):
     monkeypatch.setattr(bulk_write, "_SYNC_INTERVAL_SECONDS", 3600)
 
 
-def test_missing_content_is_named_and_what_was_staged_before_it_is_removed(root):
+@pytest.fixture
+def read_ahead(monkeypatch):
+    """Every batch is read ahead, one entry at a time."""
+    monkeypatch.setattr(stage, "_MIN_ENTRIES_TO_READ_AHEAD", 1)
+    monkeypatch.setattr(blobs, "_READ_BATCH_OBJECTS", 1)
+
+
+def test_content_that_is_read_ahead_reaches_the_right_files(ws, root, read_ahead):
+    make(root, {"d/large": bytes(range(256)) * 10_000})
+    remove_all_files(ws, root)
+    ws.restore("c1")
+    assert {path: (root / path).read_bytes() for path in FILES} == FILES
+    assert (root / "d/large").read_bytes() == bytes(range(256)) * 10_000
+
+
+def test_the_reading_thread_has_ended_when_a_failure_to_stage_is_raised(ws, root, monkeypatch, read_ahead):
+    remove_all_files(ws, root)
+    reader_counts = []
+
+    def count_readers():
+        reader_counts.append(sum(thread.name.startswith("treehold-read") for thread in threading.enumerate()))
+
+    def create(*arguments):
+        count_readers()
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(LocalFileSystem, "create", create)
+    with pytest.raises(FileError) as caught:  # Its traceback keeps the frames of the staging alive.
+        ws.restore("c1")
+    count_readers()
+    assert caught.value.path == "a"
+    assert reader_counts == [1, 0]
+    assert os.listdir(root) == []
+
+
+@pytest.mark.parametrize("is_read_ahead", [False, True])
+def test_missing_content_is_named_and_what_was_staged_before_it_is_removed(root, request, is_read_ahead):
+    if is_read_ahead:
+        request.getfixturevalue("read_ahead")
     with Workspace.open(root) as ws:
         remove_all_files(ws, root)
     sql(root, f"DELETE FROM objects WHERE id = x'{object_id(b'third').hex()}'")

@@ -1,6 +1,7 @@
 """Listing the entries that a batch brings into the tree, and reading their content from the store."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
 from treehold._errors import CorruptStoreError
@@ -9,6 +10,9 @@ from treehold._objects.diff import flatten
 from treehold._objects.entry import Entry
 from treehold._objects.tree import Trees
 from treehold._store.tables.journal import Action, Op
+from treehold._tracing import in_context
+
+_BATCHES_AHEAD = 2
 
 
 class NewEntry(NamedTuple):
@@ -32,19 +36,32 @@ def list_new_entries(trees: Trees, actions: Iterable[Action]) -> list[NewEntry]:
     ]
 
 
-def with_content(objects: Objects, entries: Iterable[NewEntry]) -> Iterator[tuple[NewEntry, Iterable[bytes]]]:
+def with_content(
+    objects: Objects, entries: Iterable[NewEntry], *, read_ahead: bool = False
+) -> Generator[tuple[NewEntry, Iterable[bytes]], None, None]:
     """Yield each entry with the chunks of its content. Only a few megabytes are in memory at a time.
 
     If the content is missing from the store, or is damaged, going through the chunks raises `CorruptStoreError`.
+
+    With `read_ahead`, a thread reads the next contents while the caller uses these. A write buffer must have been
+    flushed, and no database transaction may be open. Close the generator to end the thread.
     """
-    for batch in in_batches(entries, lambda new: new.entry.size):
-        try:
-            contents = objects.read_small({new.entry.id for new in batch if new.entry.id})
-        except CorruptStoreError:
-            contents = {}  # Reading them one by one finds the path to name.
-        for new in batch:
-            content = contents.get(new.entry.id)
-            yield new, _read_chunks(objects, new) if content is None else [content]
+    batches = in_batches(entries, lambda new: new.entry.size)
+    if not read_ahead:
+        for batch in batches:
+            yield from _read_batch(objects, batch)
+        return
+
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    reads: deque[Future[list[tuple[NewEntry, Iterable[bytes]]]]] = deque()
+    with ThreadPoolExecutor(1, thread_name_prefix="treehold-read") as pool:
+        for batch in batches:
+            reads.append(pool.submit(in_context(_read_batch), objects, batch))
+            if len(reads) > _BATCHES_AHEAD:
+                yield from reads.popleft().result()
+        while reads:
+            yield from reads.popleft().result()
 
 
 def check_content(trees: Trees, actions: Iterable[Action]) -> None:
@@ -53,6 +70,18 @@ def check_content(trees: Trees, actions: Iterable[Action]) -> None:
     for _, chunks in with_content(trees.objects, entries):
         for _ in chunks:
             pass
+
+
+def _read_batch(objects: Objects, batch: list[NewEntry]) -> list[tuple[NewEntry, Iterable[bytes]]]:
+    """Read the small contents of some entries at once. Any other is read when its chunks are gone through."""
+    try:
+        contents = objects.read_small({new.entry.id for new in batch if new.entry.id})
+    except CorruptStoreError:
+        contents = {}  # Reading them one by one finds the path to name.
+    return [
+        (new, [contents[new.entry.id]] if new.entry.id in contents else _read_chunks(objects, new))
+        for new in batch
+    ]
 
 
 def _read_chunks(objects: Objects, new: NewEntry) -> Iterator[bytes]:

@@ -4,8 +4,10 @@ All the work that takes time or disk space happens here, where a failure leaves 
 A new directory is staged with everything in it, so that it arrives in one rename.
 """
 
+import contextlib
 import itertools
 import os
+from collections.abc import Iterable
 from stat import S_IMODE, S_ISDIR
 
 from treehold._disk.progress import ProgressMeter
@@ -25,6 +27,7 @@ from treehold._writer.order import OWNER_ALL
 
 _MIN_ENTRIES_FOR_DISK_SYNC = 1000
 """Syncing a whole disk also waits for what other programs have written, so it pays only in a large batch."""
+_MIN_ENTRIES_TO_READ_AHEAD = 1000
 
 
 def stage(
@@ -43,19 +46,23 @@ def stage(
         from treehold._posix.bulk_write import disk_sync_for
 
         disk_sync = disk_sync_for(filesystem, {parent(new.action.temporary) for new in entries})
+    read_ahead = len(entries) >= _MIN_ENTRIES_TO_READ_AHEAD
+    contents = with_content(plan.source.trees.objects, entries, read_ahead=read_ahead)
+    with disk_sync or contextlib.nullcontext(), contextlib.closing(contents):
+        _make_entries(filesystem, plan, contents, meter)
     if disk_sync is None:
-        _make_entries(filesystem, plan, entries, meter)
         sync_all(filesystem, _paths_to_sync(batch, entries))
-    else:
-        with disk_sync:
-            _make_entries(filesystem, plan, entries, meter)
 
 
-def _make_entries(filesystem: FileSystem, plan: Plan, entries: list[NewEntry], meter: ProgressMeter) -> None:
+def _make_entries(
+    filesystem: FileSystem,
+    plan: Plan,
+    contents: Iterable[tuple[NewEntry, Iterable[bytes]]],
+    meter: ProgressMeter,
+) -> None:
     group_of = {path: group for group, (_, paths) in enumerate(plan.hard_link_groups) for path in paths}
     # For each hard-link group, a file to link its next member to. None until the first member has been created.
     link_targets = [existing for existing, _ in plan.hard_link_groups]
-    contents = with_content(plan.source.trees.objects, entries)
     for directory, run in itertools.groupby(contents, key=lambda pair: parent(_temporary_path(pair[0]))):
         with working_in(filesystem, directory):
             for new, chunks in run:
