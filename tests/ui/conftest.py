@@ -50,7 +50,8 @@ def visit(browser, server):
     context.grant_permissions(["clipboard-read", "clipboard-write"])
     page = context.new_page()
     problems = []
-    page.on("pageerror", problems.append)
+    # Older versions of Playwright take no built-in method as a handler.
+    page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or problems.append(sent.url))
     address = None
