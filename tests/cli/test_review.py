@@ -63,6 +63,14 @@ def test_the_log_has_one_short_line_for_each_step_under_its_conversation(ws, roo
     assert len(cli_json(root, "log")["steps"]) == 4
 
 
+def test_undo_by_an_agent_names_its_conversations_and_undoes_none(ws, root):
+    turn(ws, root, "first", "echo new > b")
+    turn(ws, root, "second", "echo new > c", author="claude:short")
+    assert b"claude:short, claude:6f2a91" in cli(root, "undo", "--by", "claude", status=1).stderr
+    assert (root / "b").exists()
+    assert (root / "c").exists()
+
+
 def test_the_log_is_filtered(ws, root):
     turn(ws, root, "first", "echo needle > b")
     turn(ws, root, "second", "echo hay >> a", author="codex:short")

@@ -9,7 +9,7 @@ import click
 from treehold import Applied, ConflictError, Hunk, Reason, Step, Transaction, TreeholdError, Workspace
 from treehold._cli import exit_status
 from treehold._cli.options import edit_options
-from treehold._cli.options.authors import full_name
+from treehold._cli.options.authors import conversations_hint, full_name
 from treehold._cli.output import report, terminal
 from treehold._cli.output.outside_changes import newer_changes_lines, no_turn_hint, notice_outside_changes
 from treehold._cli.session import CommandWithPaths, Session, draft_option
@@ -93,7 +93,10 @@ def command(
     if result.stopped_at is None:
         where = " at those paths" if paths else " in those hunks" if hunks else ""
         failure = f"nothing of {step} is in effect{where}." if step else f"nothing to undo{where}."
-        edit_options.require_reverted(result, failure, None if result.reverted else no_turn_hint(files))
+        if not result.reverted:
+            edit_options.require_reverted(
+                result, failure, conversations_hint(files, by) or no_turn_hint(files)
+            )
 
     if result.stopped_at is None or not _is_only_uncertain(result):
         _print_result(session, result, dry_run=dry_run)
