@@ -2,7 +2,10 @@
 
 import errno
 import os
+import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,7 +13,7 @@ from treehold import CorruptStoreError, FileError, LocalFileSystem, Workspace
 from treehold._objects import blobs
 from treehold._objects.blobs import object_id
 from treehold._posix import bulk_write, syscalls
-from treehold._writer import stage
+from treehold._writer import content, stage
 
 from support.trees import make, snapshot, sql
 
@@ -49,6 +52,42 @@ def test_content_that_is_read_ahead_reaches_the_right_files(ws, root, read_ahead
     ws.restore("c1")
     assert {path: (root / path).read_bytes() for path in FILES} == FILES
     assert (root / "d/large").read_bytes() == bytes(range(256)) * 10_000
+
+
+RESTORE_AT_EXIT = """
+import atexit, sys
+from treehold import Workspace
+from treehold._writer import stage
+
+stage._MIN_ENTRIES_TO_READ_AHEAD = 1
+atexit.register(Workspace.open(sys.argv[1]).restore, "c1")
+"""
+
+
+def test_a_large_batch_is_written_while_the_interpreter_exits(root):
+    with Workspace.open(root) as ws:
+        remove_all_files(ws, root)
+    ended = subprocess.run([sys.executable, "-c", RESTORE_AT_EXIT, root], capture_output=True, check=True)
+    assert ended.stderr == b""
+    assert {path: (root / path).read_bytes() for path in FILES} == FILES
+
+
+def test_no_entry_is_lost_or_repeated_if_the_thread_refuses_work_midway(ws, root, monkeypatch, read_ahead):
+    remove_all_files(ws, root)
+    monkeypatch.setattr(content, "_BATCHES_AHEAD", 1)
+    submit = ThreadPoolExecutor.submit
+    submitted = []
+
+    def submit_two(pool, *arguments):
+        submitted.append(arguments)
+        if len(submitted) > 2:
+            pool.shutdown()
+        return submit(pool, *arguments)
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", submit_two)
+    ws.restore("c1")
+    assert len(submitted) == 3
+    assert {path: (root / path).read_bytes() for path in FILES} == FILES
 
 
 def test_the_reading_thread_has_ended_when_a_failure_to_stage_is_raised(ws, root, monkeypatch, read_ahead):

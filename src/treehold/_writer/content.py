@@ -1,5 +1,7 @@
 """Listing the entries that a batch brings into the tree, and reading their content from the store."""
 
+import contextlib
+import itertools
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
@@ -46,22 +48,13 @@ def with_content(
     With `read_ahead`, a thread reads the next contents while the caller uses these. A write buffer must have been
     flushed, and no database transaction may be open. Close the generator to end the thread.
     """
-    batches = in_batches(entries, lambda new: new.entry.size)
-    if not read_ahead:
-        for batch in batches:
-            yield from _read_batch(objects, batch)
-        return
-
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    reads: deque[Future[list[tuple[NewEntry, Iterable[bytes]]]]] = deque()
-    with ThreadPoolExecutor(1, thread_name_prefix="treehold-read") as pool:
-        for batch in batches:
-            reads.append(pool.submit(in_context(_read_batch), objects, batch))
-            if len(reads) > _BATCHES_AHEAD:
-                yield from reads.popleft().result()
-        while reads:
-            yield from reads.popleft().result()
+    unread = deque(in_batches(entries, lambda new: new.entry.size))
+    if read_ahead:
+        # An executor refuses work once the main thread has ended, as in an `atexit` function.
+        with contextlib.suppress(RuntimeError):
+            yield from _read_in_thread(objects, unread)
+    for batch in unread:
+        yield from _read_batch(objects, batch)
 
 
 def check_content(trees: Trees, actions: Iterable[Action]) -> None:
@@ -70,6 +63,22 @@ def check_content(trees: Trees, actions: Iterable[Action]) -> None:
     for _, chunks in with_content(trees.objects, entries):
         for _ in chunks:
             pass
+
+
+def _read_in_thread(
+    objects: Objects, unread: deque[list[NewEntry]]
+) -> Iterator[tuple[NewEntry, Iterable[bytes]]]:
+    """Yield the contents of some batches. Each is taken out of `unread` only when it has been read."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    reads: deque[Future[list[tuple[NewEntry, Iterable[bytes]]]]] = deque()
+    with ThreadPoolExecutor(1, thread_name_prefix="treehold-read") as pool:
+        while unread:
+            for batch in itertools.islice(unread, len(reads), _BATCHES_AHEAD + 1):
+                reads.append(pool.submit(in_context(_read_batch), objects, batch))
+            contents = reads.popleft().result()
+            unread.popleft()
+            yield from contents
 
 
 def _read_batch(objects: Objects, batch: list[NewEntry]) -> list[tuple[NewEntry, Iterable[bytes]]]:
