@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 
 import pytest
 
@@ -135,6 +136,21 @@ def test_a_forked_child_leaves_its_parents_workers_alone(ws, root, tmp_path, sta
     assert wait(start(search_in_child)) == 0
     assert found(ws) == MATCHING
     assert len(started) == len(running(started)) == 2
+
+
+def test_a_fork_gives_no_warning_about_spare_workers(ws, root, started):
+    make(root, FILES)
+    found(ws)
+    assert spare_workers
+    started.clear()
+
+    def check_warnings():
+        assert shown == []
+
+    shown = []
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda message, *_: shown.append(message)
+        assert wait(start(check_warnings)) == 0
 
 
 def test_spare_workers_are_not_used_by_a_process_that_has_become_another_user(ws, root, started, monkeypatch):

@@ -68,6 +68,11 @@ def start_worker(
 def stop_worker(worker: Worker) -> None:
     """Kill a worker, close its pipes and wait for it."""
     worker.kill()
+    release_worker(worker)
+
+
+def release_worker(worker: Worker) -> None:
+    """Close a worker's pipes and wait for it. In a forked child there is no wait, and the parent can still use it."""
     # Leaving the block closes the pipes and waits. Flushing stdin can fail, because nothing reads it any more.
     with contextlib.suppress(OSError), worker:
         pass

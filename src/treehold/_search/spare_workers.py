@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 
-from treehold._posix.workers import Worker, stop_workers
+from treehold._posix.workers import Worker, release_worker, stop_workers
 from treehold._threads.timer import DelayedCall, timer
 
 IDLE_SECONDS = 30.0
@@ -20,7 +20,12 @@ class SpareWorkers:
     def __init__(self) -> None:
         self._reset()
         if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._reset)
+            os.register_at_fork(after_in_child=self._leave_to_parent)
+
+    def _leave_to_parent(self) -> None:
+        for worker in self._workers:
+            release_worker(worker)
+        self._reset()
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
