@@ -191,6 +191,38 @@ def test_a_file_stays_ignored_if_a_machine_that_lacks_it_undoes_its_rule(ws, roo
     assert b"SECRET" not in all_objects(directory_url)
 
 
+@pytest.mark.parametrize("pulls_between", [False, True])
+def test_a_file_stays_ignored_if_another_machine_fills_its_directory(
+    ws, root, directory_url, clone, pulls_between
+):
+    ws.write_text(".gitignore", RULES)
+    make(root, {"keys/key": b"SECRET 1", "keys/deep/key": b"SECRET 2", "keys/own/key": b"SECRET 3"})
+    ws.push(directory_url)
+    copy = clone(directory_url)
+    copy.undo()
+    copy.push()
+    if pulls_between:
+        ws.pull()
+    copy.write_text("keys/deep/notes", "notes")
+    copy.push()
+    ws.pull()
+    ws.write_text("keys/deep/notes", "edited")
+    ws.write_text("keys/later", "later")
+    assert {item.path for item in ws.push().skipped} == {"keys/key", "keys/deep/key", "keys/own"}
+    assert b"SECRET" not in all_objects(directory_url)
+    copy.pull()
+    assert contents(copy.root) == {"keys/deep/notes": b"edited", "keys/later": b"later"}
+
+
+def test_a_rule_that_was_deleted_by_hand_is_not_blamed_on_the_undo_of_another(ws, root, directory_url, clone):
+    make(root, {".gitignore": b"vendor/\n", "vendor/library": b"meant"})
+    ws.write_text(".gitignore", "vendor/\n*.log\n")
+    ws.undo()
+    ws.remove(".gitignore")
+    ws.push(directory_url)
+    assert contents(clone(directory_url).root) == {"vendor/library": b"meant"}
+
+
 @pytest.mark.parametrize("revision", ["checkpoint", "step"])
 def test_a_clones_status_lists_only_the_ignored_paths_that_it_has(ws, root, directory_url, clone, revision):
     make(root, {".gitignore": RULES.encode(), ".env": b"SECRET 1", "keys/key": b"SECRET 2"})

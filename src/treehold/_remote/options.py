@@ -3,6 +3,7 @@
 That one's rules may have come from what is not pushed: git's index, `.git/info/exclude` and a global ignore file.
 """
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import TypeVar
@@ -11,9 +12,10 @@ import msgspec
 
 from treehold._context.context import Context
 from treehold._disk.ignore_rules import Coverage, IgnoreStatus
+from treehold._fs.capabilities import list_names
 from treehold._objects.entry import Entry, ExclusionReason, is_saved_directory
 from treehold._objects.tree import Trees
-from treehold._paths.names import ROOT, join
+from treehold._paths.names import ROOT, is_temporary_name, join
 from treehold._paths.wildcards import escape
 from treehold._remote.rows import WorkspaceState
 from treehold._store.store import Store
@@ -62,14 +64,36 @@ def match_ignore_rules(
             del inherited[pattern]
         elif entry.exclusion is None and lacks_index and not (is_covered or entry.is_directory):
             unignore[pattern] = None
-    # The other machine may have dropped a rule without knowing of the file that it hid here.
-    for path, entry in doubtful_entries(trees, None, new, local):
-        is_only_here = entry.exclusion in _IGNORED and trees.lookup(new, path) is None
-        if is_only_here and coverage.status_of(path, entry.is_directory) is IgnoreStatus.COVERED:
-            inherited[_pattern_for(path)] = None
     matched = msgspec.structs.replace(options, unignore=tuple(unignore), inherited_ignore=tuple(inherited))
     if matched != options:
         context.store.state.update(options=matched)
+
+    # The other machine may have dropped a rule without knowing of the file that it hid here.
+    if uncovered := list(_paths_that_lost_their_rule(context, new, local)):
+        patterns = (*inherited, *map(_pattern_for, uncovered))
+        context.store.state.update(options=msgspec.structs.replace(matched, inherited_ignore=patterns))
+
+
+def _paths_that_lost_their_rule(context: Context, new: Entry, local: Entry) -> Iterator[str]:
+    """Yield the paths that `local` marks as ignored, or that lie in those, which are covered now and not in `new`."""
+    trees = context.store.trees
+    coverage = context.snapshotter.new_coverage()
+    pending = [
+        (path, entry.is_directory)
+        for path, entry in doubtful_entries(trees, None, new, local)
+        if entry.exclusion in _IGNORED
+    ]
+    while pending:
+        path, is_directory = pending.pop()
+        if coverage.status_of(path, is_directory) is not IgnoreStatus.COVERED:
+            continue
+        pushed = trees.lookup(new, path)
+        if pushed is None:
+            yield path
+        elif is_directory and is_saved_directory(pushed):
+            with contextlib.suppress(OSError):  # What cannot be listed is not pushed either.
+                names = list_names(context.filesystem, path)
+                pending += [(join(path, name), names[name]) for name in names if not is_temporary_name(name)]
 
 
 def doubtful_entries(

@@ -9,7 +9,7 @@ from treehold._context.context import Context
 from treehold._disk.ignore_rules import Coverage, IgnoreStatus
 from treehold._errors import NotPermittedError
 from treehold._objects.entry import Entry, is_saved_file
-from treehold._paths.names import parent, split
+from treehold._paths.names import join, split
 from treehold._remote.ignored import is_of_ignored_file
 from treehold._remote.link import last_numbers
 from treehold._remote.options import doubtful_entries
@@ -33,33 +33,51 @@ def check_nothing_is_exposed(context: Context, uploader: Uploader, link: Link | 
         known = None if pushed is None else store.trees.lookup(pushed, path)
         return not (known is not None and known.is_saved) and not uploader.was_sent(entry.id)
 
+    changes = _gitignore_changes(store, records, uploader.can_read)
+    if not changes:
+        return
+    recorded: dict[str, dict[str, set[Entry]]] = {}
+    for path, entry in _recorded_entries(store, records):
+        directory, name = split(path)
+        recorded.setdefault(directory, {}).setdefault(name, set()).add(entry)
+
     exposed = set()
-    for texts in _replaced_gitignores(store, records, uploader.can_read):
-        former = coverage.with_gitignores(texts)
-        in_tree = doubtful_entries(store.trees, former, pushed, present)
-        for path, entry in (*in_tree, *_recorded_entries(store, records)):
-            if _has_lost_its_rule(path, entry, former, coverage) and is_new(path, entry):
+    for old_texts, new_texts in changes:
+        before = coverage.with_gitignores(old_texts)
+        after = coverage.with_gitignores(new_texts)
+        suspects = list(doubtful_entries(store.trees, before, pushed, present))
+        for directory, versions in recorded.items():
+            for name in before.possibly_ignored(before.rules_in(directory), directory, versions):
+                suspects += [(join(directory, name), entry) for entry in versions[name]]
+        for path, entry in suspects:
+            if _has_lost_its_rule(path, entry, before, after, coverage) and is_new(path, entry):
                 exposed.add(path)
     if exposed:
         raise _refusal(sorted(exposed))
 
 
-def _replaced_gitignores(
+def _gitignore_changes(
     store: Store, records: list[RecordRow], can_read: Callable[[bytes], bool]
-) -> list[dict[str, bytes]]:
-    """Return the texts that each undo, redo or restore took out of `.gitignore` files, by directory."""
-    replaced = []
+) -> list[tuple[dict[str, bytes], dict[str, bytes]]]:
+    """Return the texts of the `.gitignore` files that each undo, redo or restore changed, before and after it."""
+
+    def text_of(entry: Entry | None) -> bytes:
+        return store.objects.read(entry.id) if entry and is_saved_file(entry) and can_read(entry.id) else b""
+
+    changes = []
     for record in records:
         if record.kind not in (RecordKind.UNDO, RecordKind.REDO, RecordKind.RESTORE):
             continue
-        texts = {
-            parent(path): store.objects.read(before.id)
-            for path, before, _ in store.records.body(record.sequence).deltas
-            if split(path)[1] == ".gitignore" and before and is_saved_file(before) and can_read(before.id)
-        }
-        if texts and texts not in replaced:
-            replaced.append(texts)
-    return replaced
+        old_texts = {}
+        new_texts = {}
+        for path, before, after in store.records.body(record.sequence).deltas:
+            directory, name = split(path)
+            if name == ".gitignore" and (text := text_of(before)):
+                old_texts[directory] = text
+                new_texts[directory] = text_of(after)
+        if old_texts and (old_texts, new_texts) not in changes:
+            changes.append((old_texts, new_texts))
+    return changes
 
 
 def _recorded_entries(store: Store, records: list[RecordRow]) -> Iterator[tuple[str, Entry]]:
@@ -70,11 +88,15 @@ def _recorded_entries(store: Store, records: list[RecordRow]) -> Iterator[tuple[
                 yield from ((delta.path, side) for side in (delta.before, delta.after) if side is not None)
 
 
-def _has_lost_its_rule(path: str, entry: Entry, former: Coverage, present: Coverage) -> bool:
+def _has_lost_its_rule(path: str, entry: Entry, before: Coverage, after: Coverage, present: Coverage) -> bool:
+    """Return whether a file was ignored before a change of the rules, and is neither after it nor now."""
     if not (is_saved_file(entry) and entry.size and entry.exclusion is None):
         return False
-    was_ignored = not former.status_of(path, is_directory=False).is_covered
-    return was_ignored and present.status_of(path, is_directory=False) is IgnoreStatus.COVERED
+    return (
+        not before.status_of(path, is_directory=False).is_covered
+        and after.status_of(path, is_directory=False).is_covered
+        and present.status_of(path, is_directory=False) is IgnoreStatus.COVERED
+    )
 
 
 def _refusal(paths: list[str]) -> NotPermittedError:
