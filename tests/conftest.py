@@ -20,12 +20,21 @@ _USER_SETTINGS = ("TREEHOLD_STEP", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "NO_COLOR
 
 
 def pytest_collection_modifyitems(items):
-    """In a plain run, skip the slow tests, those that drive a browser, and all but the first seeds of each test."""
+    """In a plain run, skip the slow tests, those that drive a browser, and most seeds and sampled cases."""
     if IS_THOROUGH:
         return
     slow = [item for item in items if item.get_closest_marker("slow") or "browser" in item.fixturenames]
-    for item in slow + _later_seeds(items):
+    for item in slow + _later_seeds(items) + _cases_outside_sample(items):
         item.add_marker(pytest.mark.skip(reason="only with TREEHOLD_THOROUGH=1"))
+
+
+def _cases_outside_sample(items):
+    cases = collections.defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sampled"):
+            cases[item.function].append(item)
+    stride = round(1 / PLAIN_SHARE)
+    return [item for own in cases.values() for number, item in enumerate(own) if number % stride]
 
 
 def _later_seeds(items):

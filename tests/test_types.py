@@ -36,6 +36,7 @@ def test_mypy_rejects_exactly_the_wrong_calls(project):
     assert rejected == WRONG_LINES, output
 
 
+@pytest.mark.slow
 def test_pyright_rejects_exactly_the_wrong_calls(project):
     package = importlib.util.find_spec("pyright")
     if package is None or shutil.which("node") is None:

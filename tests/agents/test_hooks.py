@@ -17,6 +17,7 @@ from support.processes import cli, wait_until
 from support.trees import contents, make
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "qwen", "copilot"])
 def test_a_turn_is_one_step_without_what_the_person_typed(root, name):
     make(root, {"a": b"1\n", "b": b"2\n", "notes": b"mine\n"})
@@ -34,6 +35,7 @@ def test_a_turn_is_one_step_without_what_the_person_typed(root, name):
     assert contents(root) == before | {"notes": b"typed\n", "more": b"typed\n"}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "given",
     [
@@ -117,6 +119,7 @@ def test_two_conversations_have_their_own_steps(root):
     assert set(map(str, steps(root)[:2])) == {"('claude:one', '1', ['a', 'c'])", "('claude:two', '2', ['b'])"}
 
 
+@pytest.mark.slow
 def test_a_killed_watcher_is_replaced_and_an_idle_one_exits(root, monkeypatch):
     agent = Agent(root, "claude")
     agent.prompt("first")
@@ -173,6 +176,7 @@ def test_the_client_imports_nothing_slow():
     assert {"click", "dataclasses", "msgspec", "sqlite3", "treehold._api"}.isdisjoint(loaded)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("is_replaced_meanwhile", [False, True])
 def test_a_watcher_that_is_killed_during_a_tool_is_reported_when_the_tool_ends(root, is_replaced_meanwhile):
     make(root, {"a": b"a"})

@@ -52,6 +52,7 @@ def test_settings_that_cannot_be_kept_whole_are_left_alone(root, text):
     assert (root / settings_path("gemini")).read_bytes() == text
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", NAMES)
 def test_what_is_installed_names_nothing_of_this_machine_and_is_removed_whole(root, tmp_path, name):
     cli(root, "install", name)
@@ -122,6 +123,7 @@ def test_a_plugin_of_the_person_s_own_is_left_alone(root):
     assert contents(root) == {settings_path("pi"): b"// Mine.\n"}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", NAMES)
 def test_a_global_installation_leaves_the_project_alone_and_gives_the_home_no_store(root, name):
     path = Path(cli_json(root, "install", name, "--global")["path"])

@@ -27,6 +27,7 @@ def act_as_the_tool(root, payload, number):
     return path.name
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: path.stem)
 def test_a_recorded_turn_is_one_step_with_all_that_its_tools_did(root, recording):
     name = recording.stem.partition("-")[0]

@@ -21,6 +21,7 @@ def agent(root):
     return Agent(root, "claude")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("command", "place"),
     [

@@ -312,6 +312,7 @@ def test_pytest_in_a_draft_runs_the_drafts_code(root, pointer):
     assert b"thing.pth" in cli(root, "draft", "commit", "t").stdout
 
 
+@pytest.mark.slow
 def test_the_draft_commands(root):
     make(root, PROJECT)
     cli(root, "draft", "new", "fix", "--author", "bot")

@@ -149,6 +149,7 @@ def test_work_beside_the_checkout_and_lfs_objects_are_kept(ws, root):
     assert contents(root / ".git/lfs") == {"objects/ab/cd/abcd": b"large"}
 
 
+@pytest.mark.slow
 def test_the_command_line_says_how_to_fetch_even_after_the_root_has_moved(root, tmp_path):
     make(root, FILES)
     commit_all(root)

@@ -30,6 +30,7 @@ def answering(root, typed, *arguments):
     return done.stdout, b"Allow it?" in shown
 
 
+@pytest.mark.slow
 def test_it_is_asked_about_once_and_again_when_it_changes(root, tmp_path):
     log = tmp_path / "log"
     configure(root, f'mkdir deps; echo "$TREEHOLD_PARENT" > deps/from; echo one | tee -a {log}')

@@ -99,6 +99,7 @@ def test_colour_appears_only_on_a_terminal_and_content_never_acts_on_it(root, mo
     assert b"\x1b" not in on_a_terminal(root, "diff")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_apply_takes_a_patch_however_it_was_saved(root, encoding):
     make(root, {"a": "é\n".encode()})
@@ -145,6 +146,7 @@ def test_grep_does_not_suggest_a_flag_that_was_given(root):
     assert remarks == b"  not covered (ignored): build\n"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("given", "written"),
     [

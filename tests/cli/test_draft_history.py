@@ -25,6 +25,7 @@ def checkout(root):
     return Path(cli_json(root, "draft path", "work")["directory"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("way", ["inside", "named"])
 def test_each_command_uses_the_drafts_history(root, way):
     before = snapshot(root)

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from support.processes import on_a_terminal
 from support.trees import make
 
@@ -9,6 +11,7 @@ EVIL = "\x1b]0;t\x07\x1b[2J\x9b2J\u202e[/bold][link=x]\r{0}%s".replace("/", "\\"
 OUR_COLOURS = re.compile(rb"\x1b\[\d+m")
 
 
+@pytest.mark.slow
 def test_no_command_passes_them_on(root):
     name = f"{EVIL}/{EVIL}.txt"
     make(root, {name: f"one {EVIL}\n".encode(), f"{EVIL}/AGENTS.md": EVIL.encode(), ".gitignore": b"*.o\n"})

@@ -231,6 +231,7 @@ def is_busy(root):
         return raised.type is TimeoutError
 
 
+@pytest.mark.slow
 def test_a_slow_command_holds_up_no_hook_and_stops_with_its_client(root):
     agent = Agent(root, "claude")
     try:

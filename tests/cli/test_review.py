@@ -192,6 +192,7 @@ def test_steps_that_are_only_near_or_are_undone_are_not_in_the_way(ws, root):
     assert contents(root) == {"a": body_with({12: "near"})}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("first", "second"),
     [

@@ -33,6 +33,7 @@ def _history(root, _scratch_home):
     cli(root, "-C", root, "checkpoint")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("harm", HARMS)
 def test_harm_to_the_store_is_reported_and_the_tree_is_left_alone(root, harm):
     done = run_in_store(root, HARMS[harm], status=1)

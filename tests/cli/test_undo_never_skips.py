@@ -253,6 +253,7 @@ def repository(project, monkeypatch):
     return project
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("script", "status"),
     [

@@ -125,6 +125,7 @@ def test_a_move_to_another_disk_carries_everything_and_is_undone(root, two):
         assert snapshot(root) == before
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault", [io_error, die])
 def test_a_batch_across_mounts_is_all_or_nothing(root, two, fault):
     before = snapshot(root)

@@ -100,6 +100,7 @@ SABOTAGE = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("safeguard", SABOTAGE)
 def test_a_sweep_fails_without(sweep_of, monkeypatch, safeguard):
     owner, name, broken, scenario, run, complaint = SABOTAGE[safeguard]

@@ -21,6 +21,7 @@ def test_a_fault_at_any_call(sweep_of, scenario):
     sweep_of(scenario).fail(3)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("scenario", BATCHES, ids=str)
 def test_a_fault_at_any_call_of_recovery(sweep_of, scenario):
     sweep_of(scenario).fail_in_recovery(4)
@@ -31,11 +32,13 @@ def test_a_loss_of_power_at_any_call(sweep_of, scenario):
     sweep_of(scenario).lose_power(20)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("scenario", BATCHES, ids=str)
 def test_a_loss_of_power_at_any_call_of_recovery(sweep_of, scenario):
     sweep_of(scenario).lose_power_in_recovery(2)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("scenario", BATCHES, ids=str)
 def test_a_loss_of_power_at_any_call_of_a_rollback(sweep_of, scenario):
     sweep_of(scenario).lose_power_in_rollback(3)
@@ -52,6 +55,7 @@ def test_faults_in_a_batch_that_syncs_its_disk_once(sweep_of, scenario):
     sweep.lose_power(20)
 
 
+@pytest.mark.slow
 @as_ordinary_user
 def test_faults_in_read_only_directories(root):
     """Root would pass through them."""

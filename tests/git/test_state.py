@@ -155,6 +155,7 @@ CASES = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", CASES)
 def test_the_commands_put_back_what_a_step_changed(any_project, case):
     setup, script, description = CASES[case]

@@ -37,6 +37,7 @@ def rows(root):
         return db.execute("SELECT x FROM t").fetchall()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("ignored", IGNORED)
 @pytest.mark.parametrize("crash_before", [False, True])
 @pytest.mark.parametrize("crash", [False, True])

@@ -177,6 +177,7 @@ def test_a_workspace_needs_a_remote(ws):
             call()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10 if IS_LONG else 1))
 def test_random_work_passes_from_machine_to_machine(ws, directory_url, clone, seed):
     """Whoever has the turn works at random. Every revision must then read the same on the next machine."""

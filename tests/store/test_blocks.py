@@ -53,6 +53,7 @@ def test_what_small_files_have_in_common_takes_little_space(root, ws):
     assert ws.storage().bytes - before < 1000 * len(header) / 5
 
 
+@pytest.mark.slow
 def test_a_byte_inserted_into_100_mb_stores_under_2_mb(root, ws):
     data = random.Random(0).randbytes(100_000_000)
     make(root, {"f": data})
@@ -66,6 +67,7 @@ def test_a_byte_inserted_into_100_mb_stores_under_2_mb(root, ws):
     assert object_id(ws.read_bytes("f", at=checkpoint)) == object_id(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through", ["the disk", "treehold"])
 def test_a_line_appended_to_20_mb_stores_under_100_kb(root, ws, through):
     """This is the worst case: nothing can be compressed, and the last chunk is as long as a chunk can be."""

@@ -43,6 +43,7 @@ def agreement_with_git(root, rng, count):
     return merged, alike, unlike
 
 
+@pytest.mark.slow
 def test_it_merges_what_git_merges_with_the_same_result(root):
     merged, alike, _ = agreement_with_git(root, random.Random(0), 600)
     assert merged > 250 and alike >= 0.98 * merged

@@ -88,6 +88,7 @@ def test_changes_that_merge(ws, root, tmp_path, one, other, together, flipped):
     assert root.stat().st_mode == (tmp_path / "expected").stat().st_mode
 
 
+@pytest.mark.sampled
 @either_way
 @pytest.mark.parametrize(
     "take, rebases", [("draft", False), ("parent", True), ("draft", True), ("parent", False)]

@@ -143,6 +143,7 @@ def test_a_wrong_id_is_refused(ws, root, step, hunks, error):
     assert contents(root) == after
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("keys", "left"),
     [

@@ -91,6 +91,7 @@ def wait_for_threads(is_few_enough):
             threading.enumerate()[-1].join(0.1)
 
 
+@pytest.mark.slow
 @in_a_child
 def test_workspaces_that_are_stuck_hold_up_no_other_and_their_threads_end_afterwards(new_root):
     reached = queue.Queue()
@@ -235,6 +236,7 @@ def test_a_forked_child_watches_with_threads_of_its_own(new_root):
         assert ask_watcher(str(ws.storage().directory)) is not None
 
 
+@pytest.mark.slow
 @in_a_child
 def test_a_workspace_that_nobody_closed_stops_its_watching_when_it_is_collected(new_root):
     ws = opened(new_root())

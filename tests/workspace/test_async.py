@@ -99,6 +99,7 @@ def test_a_handler_can_await_the_workspace_that_asks_it(root, monkeypatch):
     assert contents(root) == {"a": b"1", "audit": b"a"}
 
 
+@pytest.mark.slow
 def test_workspaces_that_are_stuck_hold_up_no_other(tmp_path):
     blocker = Blocker("stuck")
 
@@ -359,6 +360,7 @@ def test_a_stream_with_a_wrong_argument_fails_at_its_first_use_and_not_at_closin
 # Closing
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("watch", ["never", "always"])
 @pytest.mark.parametrize(
     "source",

@@ -22,6 +22,7 @@ async def ok(client, tool, **arguments):
     return result.structured_content
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("mode", "is_modern"), [("auto", True), ("legacy", False)])
 def test_a_rename_and_twenty_parallel_edits_and_their_undo(root, mode, is_modern):
     shutil.copytree(Path(json.__file__).parent, root / "json", ignore=shutil.ignore_patterns("__pycache__"))
